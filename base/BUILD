@@ -1,0 +1,25 @@
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+sw_library(
+    name = "status",
+    hdrs = ["status.h"],
+    deps = ["@abseil"],
+)
+
+sw_library(
+    name = "numeric",
+    hdrs = [
+        "bfloat16.h",
+        "integer.h",
+        "philox.h",
+    ],
+)
+
+sw_library(
+    name = "text",
+    srcs = ["text.cc"],
+    hdrs = ["text.h"],
+    deps = ["@abseil"],
+)

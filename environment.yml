@@ -1,0 +1,15 @@
+# The build tool, the compiler and the libraries. ./bazelw creates this on first use.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - bazel=7.7.1
+  - gxx_linux-64=14.4
+  - sysroot_linux-64=2.28
+  - catch2=3.16.0
+  - cli11=2.7.2
+  - libabseil=20260107.1
+  - libhwy=1.4.0
+  - nlohmann_json=3.12.0
+  - onednn=3.13.4=omp_*
+  - yaml-cpp=0.8.0

@@ -1,0 +1,11 @@
+# The linters. tools/lint.sh creates this on first use.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - buildifier=8.5.1
+  - clang-format=22.1.0
+  - clang-tools=22.1.0
+  - mypy=2.3.0
+  - ruff=0.16.9
+  - shellcheck=0.11.0

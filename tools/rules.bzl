@@ -1,0 +1,39 @@
+"""C++ rules with the project's include prefix and warnings."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+WARNINGS = [
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    # Designated initialisers leave members at their defaults on purpose.
+    "-Wno-missing-field-initializers",
+]
+
+def sw_library(name, copts = [], **kwargs):
+    """A library whose headers are included as "shardwright/<path in the repository>"."""
+    cc_library(
+        name = name,
+        copts = WARNINGS + copts,
+        include_prefix = "shardwright",
+        strip_include_prefix = "/",
+        **kwargs
+    )
+
+def sw_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = WARNINGS + copts, **kwargs)
+
+def sw_test_library(name, deps = [], **kwargs):
+    """Code shared by tests. Like them it is unoptimised, which halves its compile time."""
+    sw_library(name = name, testonly = True, copts = ["-O0"], deps = deps + ["@catch2"], **kwargs)
+
+def sw_test(name, srcs = None, deps = [], size = "small", **kwargs):
+    """A Catch2 test, built from <name>.cc unless `srcs` says otherwise."""
+    cc_test(
+        name = name,
+        size = size,
+        srcs = [name + ".cc"] if srcs == None else srcs,
+        copts = WARNINGS + ["-O0"],
+        deps = deps + ["@catch2"],
+        **kwargs
+    )
