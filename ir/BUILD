@@ -1,0 +1,50 @@
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = ["//:__subpackages__"])
+
+sw_library(
+    name = "type",
+    srcs = [
+        "attributes.cc",
+        "type.cc",
+    ],
+    hdrs = [
+        "attributes.h",
+        "target.h",
+        "type.h",
+    ],
+    deps = [
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+# One library, because gradient rules are written with the functions that build
+# graphs, and those look up op definitions.
+sw_library(
+    name = "graph",
+    srcs = [
+        "autograd.cc",
+        "builder.cc",
+        "functions.cc",
+        "graph.cc",
+        "op.cc",
+        "tensor.cc",
+    ] + glob(["ops/*.cc"]),
+    hdrs = [
+        "autograd.h",
+        "builder.h",
+        "functions.h",
+        "graph.h",
+        "op.h",
+        "ops/families.h",
+        "optimizer.h",
+        "tensor.h",
+    ],
+    deps = [
+        ":type",
+        "//base:numeric",
+        "//base:status",
+        "@abseil",
+    ],
+)

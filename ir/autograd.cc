@@ -1,0 +1,129 @@
+#include "shardwright/ir/autograd.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/ir/builder.h"
+#include "shardwright/ir/functions.h"
+#include "shardwright/ir/op.h"
+
+namespace shardwright {
+namespace {
+
+// One reverse sweep over the nodes that the builder holds at the start.
+class Sweep {
+ public:
+  Sweep(GraphBuilder& builder, const std::vector<Tensor>& wrt)
+      : builder_(builder),
+        varies_(builder.graph().value_count()),
+        gradients_(builder.graph().value_count()) {
+    const Graph& graph = builder.graph();
+    for (const Tensor& tensor : wrt) varies_[tensor.id()] = true;
+    for (const Node& node : graph.nodes()) {
+      if (node.outputs.empty() || !IsFloat(graph.type(node.outputs[0]).dtype)) {
+        continue;
+      }
+      if (std::ranges::any_of(node.inputs,
+                              [&](ValueId input) { return varies_[input]; })) {
+        varies_[node.outputs[0]] = true;
+      }
+    }
+  }
+
+  Tensor gradient(ValueId value) const { return gradients_[value]; }
+
+  void Contribute(ValueId value, Tensor gradient) {
+    if (!varies_[value] || !gradient.valid()) return;
+    const TensorType type = builder_.graph().type(value);
+    if (gradient.shape() != type.shape) {
+      builder_.Fail(
+          "autograd",
+          absl::StrCat("a gradient ", ToString(gradient.type()),
+                       " does not match its tensor ", ToString(type)));
+      return;
+    }
+    if (gradient.dtype() != type.dtype) gradient = Cast(gradient, type.dtype);
+    Tensor& total = gradients_[value];
+    total = total.valid() ? total + gradient : gradient;
+  }
+
+  // Passes the gradient of the node's result on to its operands. The node is a
+  // copy, since the graph grows meanwhile.
+  void Visit(const Node& node) {
+    if (node.inputs.empty() || node.outputs.empty()) return;
+    Backward backward{.attributes = node.attributes,
+                      .dy = gradients_[node.outputs[0]]};
+    if (!backward.dy.valid()) return;
+    builder_.metadata() = node.metadata;
+    builder_.metadata().phase = Phase::kBackward;
+    if (!node.op->gradient) {
+      builder_.Fail(node.op->name, "has no gradient");
+      return;
+    }
+    for (const ValueId id : node.inputs) {
+      backward.inputs.emplace_back(&builder_, id);
+    }
+    for (const ValueId id : node.outputs) {
+      backward.outputs.emplace_back(&builder_, id);
+    }
+    const std::vector<Tensor> gradients = node.op->gradient(backward);
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      Contribute(node.inputs[i], gradients[i]);
+    }
+  }
+
+ private:
+  GraphBuilder& builder_;
+  std::vector<bool> varies_;  // Whether a value depends on one of `wrt`.
+  std::vector<Tensor> gradients_;
+};
+
+// Maps a node's position to the indices of `wrt` whose gradients are complete
+// once the sweep has passed it: it is their first reader.
+std::multimap<int, int> CompletionPoints(const Graph& graph, int end,
+                                         const std::vector<Tensor>& wrt) {
+  std::vector<int> first_use(graph.value_count(), end);
+  for (int position = end; position >= 0; --position) {
+    for (const ValueId input : graph.nodes()[position].inputs) {
+      first_use[input] = position;
+    }
+  }
+  std::multimap<int, int> points;
+  for (int i = 0; i < std::ssize(wrt); ++i) {
+    points.emplace(first_use[wrt[i].id()], i);
+  }
+  return points;
+}
+
+}  // namespace
+
+void Differentiate(Tensor y, Tensor dy, const std::vector<Tensor>& wrt,
+                   const std::function<void(int, Tensor)>& ready) {
+  if (!y.valid() || !y.builder()->status().ok()) return;
+  GraphBuilder& builder = *y.builder();
+  const Metadata outer = builder.metadata();
+  builder.PinLocations();
+
+  const int end = builder.graph().position(y.id());
+  const auto points = CompletionPoints(builder.graph(), end, wrt);
+  Sweep sweep(builder, wrt);
+  sweep.Contribute(y.id(), dy);
+  for (int position = end; position >= 0 && builder.status().ok(); --position) {
+    sweep.Visit(Node(builder.graph().nodes()[position]));
+    for (auto [it, last] = points.equal_range(position); it != last; ++it) {
+      const Tensor gradient = sweep.gradient(wrt[it->second].id());
+      if (gradient.valid()) ready(it->second, gradient);
+    }
+  }
+  builder.metadata() = outer;
+}
+
+std::vector<Tensor> Differentiate(Tensor y, Tensor dy,
+                                  const std::vector<Tensor>& wrt) {
+  std::vector<Tensor> gradients(wrt.size());
+  Differentiate(y, dy, wrt, [&](int i, Tensor g) { gradients[i] = g; });
+  return gradients;
+}
+
+}  // namespace shardwright

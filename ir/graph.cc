@@ -1,0 +1,63 @@
+#include "shardwright/ir/graph.h"
+
+#include <array>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/ir/op.h"
+
+namespace shardwright {
+
+std::string_view Name(Phase phase) {
+  constexpr std::array kNames = {"forward", "backward", "recompute", "update"};
+  return kNames[static_cast<int>(phase)];
+}
+
+std::string_view Name(Section section) {
+  constexpr std::array kNames = {"first", "middle", "last", "update"};
+  return kNames[static_cast<int>(section)];
+}
+
+std::string_view Name(StreamId stream) {
+  constexpr std::array kNames = {"compute", "gather", "reduce"};
+  return kNames[static_cast<int>(stream)];
+}
+
+bool Node::Is(std::string_view op_name) const { return op->name == op_name; }
+
+std::string Describe(std::string_view op_name, const Metadata& metadata) {
+  return absl::StrCat(metadata.location, metadata.location.empty() ? "" : ": ",
+                      op_name, metadata.module.empty() ? "" : " in ",
+                      metadata.module);
+}
+
+std::string Describe(const Node& node) {
+  return Describe(node.op->name, node.metadata);
+}
+
+const Node& Graph::Append(Node node, const std::vector<TensorType>& types) {
+  node.outputs.clear();
+  for (const TensorType& type : types) {
+    node.outputs.push_back(value_count());
+    types_.push_back(type);
+    positions_.push_back(node_count());
+  }
+  return nodes_.emplace_back(std::move(node));
+}
+
+std::vector<TensorType> Graph::types(const std::vector<ValueId>& values) const {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const ValueId value : values) types.push_back(type(value));
+  return types;
+}
+
+std::vector<int> Graph::UseCounts() const {
+  std::vector<int> counts(value_count());
+  for (const Node& node : nodes_) {
+    for (const ValueId input : node.inputs) ++counts[input];
+  }
+  return counts;
+}
+
+}  // namespace shardwright

@@ -1,0 +1,92 @@
+#ifndef SHARDWRIGHT_IR_GRAPH_H_
+#define SHARDWRIGHT_IR_GRAPH_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardwright/ir/attributes.h"
+#include "shardwright/ir/type.h"
+
+namespace shardwright {
+
+struct OpDef;
+
+// Values are numbered from 0 in the order of their definitions.
+using ValueId = int;
+inline constexpr ValueId kNoValue = -1;
+
+enum class Phase : uint8_t { kForward, kBackward, kRecompute, kUpdate };
+
+// The parts of an optimizer step, in the order they run. A step of G
+// micro-batches runs kFirst, then kMiddle G - 2 times, then kLast, then
+// kUpdate. A graph of one micro-batch has no kMiddle and no kLast.
+enum class Section : uint8_t { kFirst, kMiddle, kLast, kUpdate };
+
+// Work on one stream runs in order. Streams run side by side.
+enum class StreamId : uint8_t { kCompute, kGather, kReduce };
+inline constexpr int kStreamCount = 3;
+
+std::string_view Name(Phase phase);
+std::string_view Name(Section section);
+std::string_view Name(StreamId stream);
+
+// Where a node comes from, and when and where it runs.
+struct Metadata {
+  std::string module;    // "model.layers.3.mlp"
+  std::string location;  // "model.cc:52"
+  Phase phase = Phase::kForward;
+  Section section = Section::kFirst;
+  StreamId stream = StreamId::kCompute;
+
+  bool operator==(const Metadata&) const = default;
+};
+
+struct Node {
+  const OpDef* op = nullptr;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+  Metadata metadata;
+
+  bool Is(std::string_view op_name) const;
+  bool operator==(const Node&) const = default;
+};
+
+// "model.cc:52: matmul in layers.3.mlp", to open a message with.
+std::string Describe(std::string_view op_name, const Metadata& metadata);
+std::string Describe(const Node& node);
+
+// An ordered list of nodes in SSA form. It checks nothing itself: GraphBuilder
+// makes valid graphs, and VerifyGraph says whether one is.
+class Graph {
+ public:
+  // Appends `node` with a new output value for each of `types`.
+  const Node& Append(Node node, const std::vector<TensorType>& types);
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+  int node_count() const { return static_cast<int>(nodes_.size()); }
+  int value_count() const { return static_cast<int>(types_.size()); }
+
+  const TensorType& type(ValueId value) const { return types_[value]; }
+  std::vector<TensorType> types(const std::vector<ValueId>& values) const;
+
+  // The node that defines `value`, and its place in nodes().
+  const Node& producer(ValueId value) const { return nodes_[position(value)]; }
+  int position(ValueId value) const { return positions_[value]; }
+
+  // For each value, how many operands refer to it.
+  std::vector<int> UseCounts() const;
+
+  bool operator==(const Graph&) const = default;
+
+ private:
+  std::vector<Node> nodes_;
+  std::vector<TensorType> types_;
+  std::vector<int> positions_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_IR_GRAPH_H_

@@ -1,0 +1,106 @@
+#include "shardwright/ir/op.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <utility>
+
+#include "shardwright/base/status.h"
+#include "shardwright/ir/ops/families.h"
+
+namespace shardwright {
+namespace {
+
+// In the order of Attribute's alternatives.
+constexpr std::array kAttributeTypes = {
+    "a bool",   "an integer",         "a float",
+    "a string", "a list of integers", "a list of floats"};
+
+// Returns `given` in the definition's order, with defaults filled in.
+absl::StatusOr<Attributes> Complete(const OpDef& op, const Attributes& given) {
+  for (const auto& [name, value] : given.entries()) {
+    if (std::ranges::count(op.attributes, name, &AttributeSpec::name) == 0) {
+      return Invalid("has no attribute '", name, "'");
+    }
+  }
+  Attributes complete;
+  for (const AttributeSpec& spec : op.attributes) {
+    const Attribute* value = given.Find(spec.name);
+    if (value == nullptr && spec.required) {
+      return Invalid("needs the attribute '", spec.name, "'");
+    }
+    if (value != nullptr && value->index() != spec.value.index()) {
+      return Invalid("attribute '", spec.name, "' must be ",
+                     kAttributeTypes[spec.value.index()]);
+    }
+    complete.Set(spec.name, value != nullptr ? *value : spec.value);
+  }
+  return complete;
+}
+
+}  // namespace
+
+const std::vector<OpDef>& AllOps() {
+  static const auto* const kOps = [] {
+    auto* ops = new std::vector<OpDef>;
+    for (const auto define :
+         {DefineAttentionOps, DefineElementwiseOps, DefineLayoutOps,
+          DefineLookupOps, DefineMatmulOps, DefineNormalizationOps,
+          DefineReductionOps, DefineStepOps, DefineUpdateOps}) {
+      define(*ops);
+    }
+    return ops;
+  }();
+  return *kOps;
+}
+
+const OpDef* FindOp(std::string_view name) {
+  static const auto* const kByName = [] {
+    auto* index = new std::unordered_map<std::string_view, const OpDef*>;
+    for (const OpDef& op : AllOps()) index->emplace(op.name, &op);
+    return index;
+  }();
+  const auto found = kByName->find(name);
+  return found == kByName->end() ? nullptr : found->second;
+}
+
+absl::Status InferTypes(const OpDef& op, Signature& signature) {
+  if (op.arity == kVariadic) {
+    if (signature.inputs.empty()) return Invalid("needs at least one operand");
+  } else if (std::cmp_not_equal(signature.inputs.size(), op.arity)) {
+    return Invalid("takes ", op.arity, " operands, not ",
+                   signature.inputs.size());
+  }
+  if (op.declares_type) {
+    if (signature.outputs.empty()) return Invalid("needs a result type");
+    for (const TensorType& type : signature.outputs) {
+      SW_RETURN_IF_ERROR(CheckShape(type.shape));
+    }
+  }
+  SW_ASSIGN_OR_RETURN(signature.attributes, Complete(op, signature.attributes));
+  SW_ASSIGN_OR_RETURN(signature.outputs, op.infer(signature));
+  for (const TensorType& type : signature.outputs) {
+    SW_RETURN_IF_ERROR(CheckShape(type.shape));
+  }
+  return absl::OkStatus();
+}
+
+Signature SignatureOf(const Graph& graph, const Node& node) {
+  return {graph.types(node.inputs), graph.types(node.outputs), node.attributes};
+}
+
+Cost CostOf(const OpDef& op, const Signature& signature) {
+  if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return {};
+  Cost cost;
+  for (const Types* types : {&signature.inputs, &signature.outputs}) {
+    for (const TensorType& type : *types) {
+      cost.bytes += type.bytes();
+      cost.flops = std::max(cost.flops, type.elements());
+    }
+  }
+  if (op.kind != OpKind::kKernel) cost.flops = 0;
+  if (op.flops) cost.flops = op.flops(signature);
+  return cost;
+}
+
+}  // namespace shardwright

@@ -1,0 +1,92 @@
+// The op families, and what their definitions share.
+//
+// Unless an op says otherwise, its float operands and result have one type, f32
+// or bf16, and its kernels compute in fp32 and round once.
+
+#ifndef SHARDWRIGHT_IR_OPS_FAMILIES_H_
+#define SHARDWRIGHT_IR_OPS_FAMILIES_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/base/status.h"
+#include "shardwright/ir/op.h"
+
+namespace shardwright {
+
+void DefineAttentionOps(std::vector<OpDef>& ops);
+void DefineElementwiseOps(std::vector<OpDef>& ops);
+void DefineLayoutOps(std::vector<OpDef>& ops);
+void DefineLookupOps(std::vector<OpDef>& ops);
+void DefineMatmulOps(std::vector<OpDef>& ops);
+void DefineNormalizationOps(std::vector<OpDef>& ops);
+void DefineReductionOps(std::vector<OpDef>& ops);
+void DefineStepOps(std::vector<OpDef>& ops);
+void DefineUpdateOps(std::vector<OpDef>& ops);
+
+using Inferred = absl::StatusOr<Types>;
+using Gradients = std::vector<Tensor>;
+
+template <typename T>
+AttributeSpec Required(std::string name) {
+  return {std::move(name), T{}, true};
+}
+
+inline absl::Status ExpectFloat(const TensorType& type) {
+  if (IsFloat(type.dtype)) return absl::OkStatus();
+  return Invalid("needs a float operand, not ", ToString(type));
+}
+
+// A float tensor that has a last axis to work along.
+inline absl::Status ExpectRows(const TensorType& type) {
+  if (type.rank() == 0) return Invalid("needs an operand that is not a scalar");
+  return ExpectFloat(type);
+}
+
+inline absl::Status ExpectType(std::string_view what, const TensorType& actual,
+                               const TensorType& expected) {
+  if (actual == expected) return absl::OkStatus();
+  return Invalid(what, " must be ", ToString(expected), ", not ",
+                 ToString(actual));
+}
+
+inline absl::Status ExpectAxis(const TensorType& type, int64_t axis) {
+  if (axis >= 0 && axis < type.rank()) return absl::OkStatus();
+  return Invalid(ToString(type), " has no axis ", axis);
+}
+
+// The shape of `type` less its last `axes` axes.
+inline Shape Leading(const TensorType& type, int axes = 1) {
+  return {type.shape.begin(), type.shape.end() - axes};
+}
+
+inline Shape Appended(Shape shape, int64_t size) {
+  shape.push_back(size);
+  return shape;
+}
+
+// The shape rule of an op whose result is like its first operand, a float.
+inline Inferred LikeFirst(const Signature& s) {
+  SW_RETURN_IF_ERROR(ExpectFloat(s.inputs[0]));
+  return Types{s.inputs[0]};
+}
+
+inline Gradients NoGradient(const Backward& /*unused*/) { return {}; }
+
+// The result of broadcasting two shapes against each other.
+absl::StatusOr<Shape> BroadcastShapes(const TensorType& a, const TensorType& b);
+
+// The gradient of a broadcast: sums `x` down to `shape`.
+Tensor SumTo(Tensor x, const Shape& shape);
+
+// Reductions split their input into at most this many parts, whatever the
+// number of threads or blocks, and keep fp32 partial results in workspace.
+inline constexpr int64_t kMaxPartials = 256;
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_IR_OPS_FAMILIES_H_

@@ -1,0 +1,120 @@
+// Ops with an operand of indices. The engine checks indices that it is given.
+// One that is out of range all the same never leads a kernel outside its
+// operands: it makes the forward result NaN, and adds nothing to a table.
+
+#include <vector>
+
+#include "shardwright/ir/builder.h"
+#include "shardwright/ir/functions.h"
+#include "shardwright/ir/ops/families.h"
+
+namespace shardwright {
+namespace {
+
+Gradients EmbeddingGradient(const Backward& b) {
+  const Tensor ids = b.inputs[1];
+  Tensor dy = b.dy;
+  if (const int64_t fixed = b.attributes.Int("fixed_row"); fixed >= 0) {
+    const Tensor distance =
+        Abs(Cast(ids, DType::kF32) - static_cast<double>(fixed));
+    const Tensor learns = Greater(distance, Full(ids, {DType::kF32}, 0));
+    dy = dy * Reshape(Cast(learns, dy.dtype()), Appended(ids.shape(), 1));
+  }
+  return {Apply("embedding_grad", dy, {ids}, {{"rows", b.inputs[0].dim(0)}})};
+}
+
+// embedding(table [rows, width], ids i32[...]) -> [..., width]. No gradient
+// flows to `fixed_row`.
+OpDef EmbeddingOp() {
+  return {
+      .name = "embedding",
+      .arity = 2,
+      .attributes = {{"fixed_row", int64_t{-1}}},
+      .infer = [](const Signature& s) -> Inferred {
+        const TensorType& table = s.inputs[0];
+        const TensorType& ids = s.inputs[1];
+        if (!IsFloat(table.dtype) || table.rank() != 2 || IsFloat(ids.dtype)) {
+          return Invalid("needs a float matrix and i32 ids, not ",
+                         ToString(table), " and ", ToString(ids));
+        }
+        return Types{{table.dtype, Appended(ids.shape, table.dim(1))}};
+      },
+      .gradient = EmbeddingGradient,
+      .flops = [](const Signature& s) { return s.outputs[0].elements(); },
+      .precision = Precision::kCompute,
+      .index_operand =
+          [](const Signature& s) {
+            return IndexOperand{.input = 1, .limit = s.inputs[0].dim(0)};
+          }};
+}
+
+// embedding_grad(dy [..., width], ids) -> f32[rows, width]. Row r is the sum of
+// the rows of dy whose id is r.
+OpDef EmbeddingGradOp() {
+  return {.name = "embedding_grad",
+          .arity = 2,
+          .attributes = {Required<int64_t>("rows")},
+          .infer = [](const Signature& s) -> Inferred {
+            const TensorType& dy = s.inputs[0];
+            SW_RETURN_IF_ERROR(ExpectRows(dy));
+            SW_RETURN_IF_ERROR(
+                ExpectType("ids", s.inputs[1], {DType::kI32, Leading(dy)}));
+            return Types{{DType::kF32, {s.attributes.Int("rows"), dy.dim(-1)}}};
+          }};
+}
+
+// The type of one f32 for each target.
+absl::StatusOr<TensorType> PerTarget(const Signature& s) {
+  SW_RETURN_IF_ERROR(ExpectRows(s.inputs[0]));
+  const Shape shape = Leading(s.inputs[0]);
+  SW_RETURN_IF_ERROR(
+      ExpectType(absl::StrCat("the targets of ", ToString(s.inputs[0])),
+                 s.inputs[1], {DType::kI32, shape}));
+  return TensorType{DType::kF32, shape};
+}
+
+// cross_entropy(logits [..., classes], targets i32[...]) -> loss, lse, both
+// f32[...]. lse is log(sum(exp(logits))) and loss is lse - logits[target]. Both
+// are 0 where the target is negative, whatever the logits are.
+OpDef CrossEntropyOp() {
+  return {.name = "cross_entropy",
+          .arity = 2,
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
+            return Types{type, type};
+          },
+          .gradient =
+              [](const Backward& b) {
+                return Gradients{Apply("cross_entropy_grad", b.inputs[0],
+                                       {b.inputs[1], b.outputs[1], b.dy})};
+              },
+          .index_operand =
+              [](const Signature& s) {
+                return IndexOperand{.input = 1,
+                                    .limit = s.inputs[0].dim(-1),
+                                    .negative_is_masked = true};
+              }};
+}
+
+// cross_entropy_grad(logits, targets, lse, dloss) is
+// dloss * (exp(logits - lse) - onehot(target)), and 0 for a negative target.
+OpDef CrossEntropyGradOp() {
+  return {.name = "cross_entropy_grad",
+          .arity = 4,
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
+            SW_RETURN_IF_ERROR(ExpectType("lse", s.inputs[2], type));
+            SW_RETURN_IF_ERROR(ExpectType("dloss", s.inputs[3], type));
+            return Types{s.inputs[0]};
+          },
+          .aliasing = Aliasing::kMayReuse};
+}
+
+}  // namespace
+
+void DefineLookupOps(std::vector<OpDef>& ops) {
+  ops.insert(ops.end(), {EmbeddingOp(), EmbeddingGradOp(), CrossEntropyOp(),
+                         CrossEntropyGradOp()});
+}
+
+}  // namespace shardwright

@@ -1,0 +1,142 @@
+// Ops that join a model's graph to the rest of a step: its data, its state and
+// the other ranks. None of them has a kernel.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardwright/ir/ops/families.h"
+
+namespace shardwright {
+namespace {
+
+// An op that makes a named value of the declared type from no operands.
+OpDef Source(std::string name, OpKind kind,
+             std::vector<AttributeSpec> attributes) {
+  attributes.insert(attributes.begin(), Required<std::string>("name"));
+  return {.name = std::move(name),
+          .kind = kind,
+          .arity = 0,
+          .attributes = std::move(attributes),
+          .declares_type = true,
+          .infer = [](const Signature& s) { return Types{s.outputs[0]}; },
+          .has_effect = kind != OpKind::kTransfer};
+}
+
+// An op that takes a named f32 value out of the graph.
+OpDef Sink(std::string name, OpKind kind) {
+  return {.name = std::move(name),
+          .kind = kind,
+          .attributes = {Required<std::string>("name")},
+          .infer = [](const Signature& s) -> Inferred {
+            SW_RETURN_IF_ERROR(ExpectType("the operand", s.inputs[0],
+                                          {DType::kF32, s.inputs[0].shape}));
+            return Types{};
+          },
+          .precision = Precision::kFloat32,
+          .has_effect = true};
+}
+
+// Each operand is a collective of its own among the ranks of `group`, and all
+// of them are launched together.
+OpDef Collective(std::string name) {
+  return {.name = std::move(name),
+          .kind = OpKind::kCollective,
+          .arity = kVariadic,
+          .attributes = {{"group", std::string("world")}}};
+}
+
+// Checks that each whole is the same number of its flat shards.
+absl::Status CheckShards(const Types& shards, const Types& wholes) {
+  if (shards.size() != wholes.size()) {
+    return Invalid("needs one result for each operand");
+  }
+  const int64_t ranks = wholes[0].elements() / shards[0].elements();
+  for (size_t i = 0; i < shards.size(); ++i) {
+    const TensorType whole{shards[i].dtype, {shards[i].elements() * ranks}};
+    if (shards[i].rank() != 1 || wholes[i] != whole) {
+      return Invalid(ToString(shards[i]), " is not a flat shard of ",
+                     ToString(wholes[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void DefineCollectives(std::vector<OpDef>& ops) {
+  // Joins the ranks' flat shards in rank order.
+  OpDef gather = Collective("all_gather");
+  gather.declares_type = true;
+  gather.infer = [](const Signature& s) -> Inferred {
+    SW_RETURN_IF_ERROR(CheckShards(s.inputs, s.outputs));
+    return s.outputs;
+  };
+  ops.push_back(std::move(gather));
+
+  // Gives rank r the r-th run of the sum over ranks.
+  OpDef scatter = Collective("reduce_scatter");
+  scatter.declares_type = true;
+  scatter.infer = [](const Signature& s) -> Inferred {
+    SW_RETURN_IF_ERROR(CheckShards(s.outputs, s.inputs));
+    return s.outputs;
+  };
+  ops.push_back(std::move(scatter));
+
+  // Gives every rank the sum over ranks, in place.
+  OpDef reduce = Collective("all_reduce");
+  reduce.infer = [](const Signature& s) { return s.inputs; };
+  reduce.aliasing = Aliasing::kOverwrites;
+  ops.push_back(std::move(reduce));
+}
+
+}  // namespace
+
+void DefineStepOps(std::vector<OpDef>& ops) {
+  // Data from the host: one value for each micro-batch, or for the update.
+  ops.push_back(Source("input", OpKind::kTransfer, {}));
+  // A value for the host.
+  ops.push_back(Sink("output", OpKind::kTransfer));
+
+  // A whole weight as the model sees it, and the gradient of one.
+  ops.push_back(Source("parameter", OpKind::kAbstract,
+                       {{"block", std::string()}, {"trainable", true}}));
+  ops.push_back(Sink("gradient", OpKind::kAbstract));
+
+  // This rank's flat part of a tensor that lasts from step to step. `slot` says
+  // which of the parameter's it is; ir/state.h lists them.
+  ops.push_back(
+      Source("state", OpKind::kFree,
+             {{"slot", std::string("master")}, {"block", std::string()}}));
+
+  // The operand's elements, then zeros, in memory that no other value shares.
+  // It moves nothing when it can take over the operand's buffer.
+  ops.push_back({.name = "copy",
+                 .kind = OpKind::kTransfer,
+                 .declares_type = true,
+                 .infer = [](const Signature& s) -> Inferred {
+                   const TensorType type{s.inputs[0].dtype, s.outputs[0].shape};
+                   if (type.elements() < s.inputs[0].elements()) {
+                     return Invalid(ToString(s.inputs[0]), " does not fit in ",
+                                    ToString(type));
+                   }
+                   return Types{type};
+                 },
+                 .aliasing = Aliasing::kMayExtend});
+
+  // The end of an asynchronous operation. It keeps the operation's buffers from
+  // being reused until here, so that nothing before it has to wait.
+  ops.push_back({.name = "done",
+                 .kind = OpKind::kFree,
+                 .arity = kVariadic,
+                 .infer = [](const Signature& /*s*/) { return Types{}; },
+                 .has_effect = true});
+
+  // Sets every bit of a dead buffer, which makes its floats NaN.
+  ops.push_back({.name = "poison",
+                 .kind = OpKind::kTransfer,
+                 .infer = [](const Signature& s) { return s.inputs; },
+                 .aliasing = Aliasing::kOverwrites});
+
+  DefineCollectives(ops);
+}
+
+}  // namespace shardwright

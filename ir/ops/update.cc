@@ -1,0 +1,91 @@
+// Ops that work in place on accumulators and state. Their tensors are f32
+// unless they say otherwise, and operands that go element by element need only
+// agree in count.
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardwright/ir/ops/families.h"
+
+namespace shardwright {
+namespace {
+
+// Checks that `tensors` operands of one size are followed by scalars.
+absl::Status CheckOperands(const Signature& s, int tensors) {
+  for (int i = 0; i < std::ssize(s.inputs); ++i) {
+    const int64_t count = i < tensors ? s.inputs[0].elements() : 1;
+    if (s.inputs[i].dtype != DType::kF32 || s.inputs[i].elements() != count) {
+      return Invalid("operand ", i, " must hold ", count, " f32, not ",
+                     ToString(s.inputs[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// An op that overwrites its first `written` operands, reads one more of their
+// size, and then reads `scalars` scalars.
+OpDef InPlace(std::string name, int written, int scalars,
+              std::vector<AttributeSpec> attributes = {}) {
+  return {.name = std::move(name),
+          .arity = written + 1 + scalars,
+          .attributes = std::move(attributes),
+          .infer = [written](const Signature& s) -> Inferred {
+            SW_RETURN_IF_ERROR(CheckOperands(s, written + 1));
+            return Types(s.inputs.begin(), s.inputs.begin() + written);
+          },
+          .aliasing = Aliasing::kOverwrites};
+}
+
+}  // namespace
+
+void DefineUpdateOps(std::vector<OpDef>& ops) {
+  // accumulate(total, x): total += x.
+  ops.push_back(InPlace("accumulate", 1, 0));
+
+  // sum_squares(total, x): the scalar total += sum(x^2). The order of the sum
+  // depends on the size of x alone.
+  ops.push_back({.name = "sum_squares",
+                 .arity = 2,
+                 .infer = [](const Signature& s) -> Inferred {
+                   SW_RETURN_IF_ERROR(
+                       ExpectType("the total", s.inputs[0], {DType::kF32}));
+                   SW_RETURN_IF_ERROR(ExpectType(
+                       "x", s.inputs[1], {DType::kF32, s.inputs[1].shape}));
+                   return Types{s.inputs[0]};
+                 },
+                 .workspace =
+                     [](const Signature& /*s*/, const Target& /*target*/) {
+                       return 4 * kMaxPartials * 8;  // Room for 1024 doubles.
+                     },
+                 .aliasing = Aliasing::kOverwrites});
+
+  // cast_into(copy, x): writes the f32 x over the bf16 copy.
+  ops.push_back(
+      {.name = "cast_into",
+       .arity = 2,
+       .infer = [](const Signature& s) -> Inferred {
+         const Shape& shape = s.inputs[0].shape;
+         SW_RETURN_IF_ERROR(
+             ExpectType("the copy", s.inputs[0], {DType::kBF16, shape}));
+         SW_RETURN_IF_ERROR(ExpectType("x", s.inputs[1], {DType::kF32, shape}));
+         return Types{s.inputs[0]};
+       },
+       .aliasing = Aliasing::kOverwrites});
+
+  // The optimizers follow PyTorch's formulas on the gradient g * scale. When
+  // `apply` is 0 they write nothing.
+
+  // sgd(w, g, rate, scale, apply): w -= rate * (g * scale + weight_decay * w).
+  ops.push_back(InPlace("sgd", 1, 3, {{"weight_decay", 0.0}}));
+
+  // adamw(w, m, v, g, rate, scale, apply, count) -> w, m, v. `count` numbers
+  // this update, from 1.
+  ops.push_back(InPlace("adamw", 3, 4,
+                        {Required<double>("beta1"),
+                         Required<double>("beta2"),
+                         Required<double>("epsilon"),
+                         {"weight_decay", 0.0}}));
+}
+
+}  // namespace shardwright

@@ -1,0 +1,24 @@
+#ifndef SHARDWRIGHT_IR_TARGET_H_
+#define SHARDWRIGHT_IR_TARGET_H_
+
+#include <cstdint>
+
+namespace shardwright {
+
+enum class DeviceKind : uint8_t { kCpu, kCuda };
+
+// What the compiler knows of the machine. It is plain data, so a program can be
+// planned for a machine that is not there.
+struct Target {
+  DeviceKind device = DeviceKind::kCpu;
+  int ranks = 1;
+  // Compute threads per CPU rank.
+  int threads = 1;
+  // The part of each rank's budget that is not ours to lay out: on CUDA, the
+  // context and the libraries' own buffers.
+  int64_t reserved_bytes = 0;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_IR_TARGET_H_
