@@ -1,0 +1,72 @@
+#include "shardwright/nn/layers.h"
+
+#include <cmath>
+
+#include "shardwright/ir/functions.h"
+
+namespace shardwright::nn {
+namespace {
+
+Init FanIn(int64_t inputs) {
+  return Init::Uniform(1 / std::sqrt(static_cast<float>(inputs)));
+}
+
+}  // namespace
+
+Linear::Linear(Module* parent, std::string_view name, int64_t inputs,
+               int64_t outputs, const LinearOptions& options)
+    : Module(parent, name),
+      weight_(this, "weight", {outputs, inputs},
+              options.init.value_or(FanIn(inputs))) {
+  if (options.bias) {
+    bias_.emplace(this, "bias", Shape{outputs},
+                  options.init ? Init::Constant(0) : FanIn(inputs));
+  }
+}
+
+Tensor Linear::operator()(Operand x) const {
+  const Scope scope = Enter(x);
+  const Tensor y = Matmul(x, weight_.In(x), {.transpose_b = true});
+  return bias_ ? x.With(y) + bias_->In(x) : y;
+}
+
+Embedding::Embedding(Module* parent, std::string_view name, int64_t rows,
+                     int64_t width, const EmbeddingOptions& options)
+    : Module(parent, name),
+      weight_(this, "weight", {rows, width}, options.init),
+      padding_id_(options.padding_id) {}
+
+Tensor Embedding::operator()(Operand ids) const {
+  const Scope scope = Enter(ids);
+  return shardwright::Embedding(ids.With(weight_.In(ids)), ids, padding_id_);
+}
+
+Tensor Embedding::Project(Operand x) const {
+  const Scope scope = Enter(x);
+  return Matmul(x, weight_.In(x), {.transpose_b = true});
+}
+
+RmsNorm::RmsNorm(Module* parent, std::string_view name, int64_t width,
+                 double epsilon)
+    : Module(parent, name),
+      weight_(this, "weight", {width}, Init::Constant(1)),
+      epsilon_(epsilon) {}
+
+Tensor RmsNorm::operator()(Operand x) const {
+  const Scope scope = Enter(x);
+  return shardwright::RmsNorm(x, weight_.In(x), epsilon_);
+}
+
+LayerNorm::LayerNorm(Module* parent, std::string_view name, int64_t width,
+                     double epsilon)
+    : Module(parent, name),
+      weight_(this, "weight", {width}, Init::Constant(1)),
+      bias_(this, "bias", {width}, Init::Constant(0)),
+      epsilon_(epsilon) {}
+
+Tensor LayerNorm::operator()(Operand x) const {
+  const Scope scope = Enter(x);
+  return shardwright::LayerNorm(x, weight_.In(x), bias_.In(x), epsilon_);
+}
+
+}  // namespace shardwright::nn

@@ -1,0 +1,51 @@
+#include "shardwright/nn/model.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/ir/builder.h"
+
+namespace shardwright::nn {
+
+Tensor Inputs::Floats(std::string_view name, const Shape& shape,
+                      Location location) {
+  return Declare({std::string(name), {DType::kF32, shape}}, location);
+}
+
+Tensor Inputs::Integers(std::string_view name, const Shape& shape,
+                        Location location) {
+  return Declare({std::string(name), {DType::kI32, shape}}, location);
+}
+
+Tensor Inputs::Labels(std::string_view name, const Shape& shape,
+                      Location location) {
+  return Declare({std::string(name), {DType::kI32, shape}, true}, location);
+}
+
+int64_t Inputs::samples() const { return builder_->options().samples; }
+
+Tensor Inputs::Declare(const InputSpec& spec, const Location& location) {
+  builder_->Locate(location);
+  if (spec.name.starts_with('$')) {
+    builder_->Fail("input", "names that begin with '$' are the engine's");
+  }
+  for (const InputSpec& other : specs_) {
+    if (spec.labels && other.labels && other.name != spec.name) {
+      builder_->Fail("input",
+                     absl::StrCat("'", other.name, "' and '", spec.name,
+                                  "' cannot both be the labels that the loss "
+                                  "is averaged over"));
+    }
+  }
+  const auto known = std::ranges::find(specs_, spec.name, &InputSpec::name);
+  if (known == specs_.end()) {
+    specs_.push_back(spec);
+  } else {
+    known->labels = known->labels || spec.labels;
+  }
+  TensorType type = spec.sample;
+  type.shape.insert(type.shape.begin(), samples());
+  return builder_->Input(spec.name, type);
+}
+
+}  // namespace shardwright::nn

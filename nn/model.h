@@ -1,0 +1,64 @@
+#ifndef SHARDWRIGHT_NN_MODEL_H_
+#define SHARDWRIGHT_NN_MODEL_H_
+
+#include <cstdint>
+#include <source_location>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardwright/ir/tensor.h"
+#include "shardwright/ir/type.h"
+#include "shardwright/nn/module.h"
+
+namespace shardwright::nn {
+
+// One column of a batch.
+struct InputSpec {
+  std::string name;
+  TensorType sample;  // The type of one sample's part.
+  bool labels = false;
+};
+
+// The micro-batch that a model's loss is built on. Each call declares a column
+// of the batch by one sample's shape, and returns [samples(), shape...].
+class Inputs {
+ public:
+  using Location = std::source_location;
+
+  explicit Inputs(GraphBuilder* builder) : builder_(builder) {}
+
+  Tensor Floats(std::string_view name, const Shape& shape,
+                Location location = Location::current());
+  Tensor Integers(std::string_view name, const Shape& shape,
+                  Location location = Location::current());
+  // Integers of which the negative ones are masked. A model has at most one
+  // such column, and the step's loss is divided by its unmasked count.
+  Tensor Labels(std::string_view name, const Shape& shape,
+                Location location = Location::current());
+
+  // The engine picks it, so a model must work for any number.
+  int64_t samples() const;
+
+  const std::vector<InputSpec>& specs() const { return specs_; }
+
+ private:
+  Tensor Declare(const InputSpec& spec, const Location& location);
+
+  GraphBuilder* builder_;
+  std::vector<InputSpec> specs_;
+};
+
+// The root module of something to train.
+class Model : public Module {
+ public:
+  // Returns one loss per target, with the samples along axis 0. The step's loss
+  // is their sum over the whole batch, divided by the number of unmasked labels
+  // or, in a model without labels, by the number of losses. One sample's losses
+  // must not depend on another sample.
+  virtual Tensor Loss(Inputs& inputs) const = 0;
+};
+
+}  // namespace shardwright::nn
+
+#endif  // SHARDWRIGHT_NN_MODEL_H_

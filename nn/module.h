@@ -1,0 +1,110 @@
+// Modules and their named parameters. They hold no numbers and know nothing of
+// ranks, precision or memory: calling one only adds nodes to a graph.
+
+#ifndef SHARDWRIGHT_NN_MODULE_H_
+#define SHARDWRIGHT_NN_MODULE_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "shardwright/ir/tensor.h"
+#include "shardwright/ir/type.h"
+#include "shardwright/nn/init.h"
+
+namespace shardwright::nn {
+
+class Module;
+
+// A weight, named by its owner's path and its own name: "mlp.up.weight". Using
+// one in several places ties them.
+class Parameter {
+ public:
+  Parameter(Module* owner, std::string_view name, Shape shape, Init init);
+  Parameter(const Parameter&) = delete;
+  Parameter& operator=(const Parameter&) = delete;
+
+  // The weight as a tensor in the graph of `like`.
+  Tensor In(Tensor like) const;
+  Tensor In(GraphBuilder& builder) const;
+
+  const std::string& name() const { return name_; }
+  const Shape& shape() const { return shape_; }
+  const Init& init() const { return init_; }
+
+ private:
+  const Module* owner_;
+  std::string name_;
+  Shape shape_;
+  Init init_;
+};
+
+// A node of a model's tree. Submodules and parameters are members, constructed
+// with `this` and a name:
+//
+//   class Mlp : public nn::Module {
+//    public:
+//     Mlp(Module* parent, std::string_view name) : Module(parent, name) {}
+//
+//     Tensor operator()(Tensor x) const {
+//       const Scope scope = Enter(x);
+//       return down_(Relu(up_(x)));
+//     }
+//
+//    private:
+//     nn::Linear up_{this, "up", 64, 256};
+//     nn::Linear down_{this, "down", 256, 64};
+//   };
+class Module {
+ public:
+  Module(Module* parent, std::string_view name);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  virtual ~Module() = default;
+
+  // The names from the root down, joined by dots.
+  const std::string& path() const { return path_; }
+
+  // Its own and its submodules', in the order of construction.
+  const std::vector<const Parameter*>& parameters() const {
+    return parameters_;
+  }
+
+  // Makes this module one block: the unit in which sharded weights are gathered
+  // and released. Outside any block, each module's own weights make one.
+  void MarkAsBlock() { is_block_ = true; }
+
+ protected:
+  // While it lives, new nodes carry the module's path, for errors and dumps.
+  class [[nodiscard]] Scope {
+   public:
+    Scope(GraphBuilder* builder, const std::string& path);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    GraphBuilder* builder_;
+    std::string outer_;
+  };
+
+  // The root of a tree.
+  Module() = default;
+
+  Scope Enter(Tensor x) const { return {x.builder(), path_}; }
+
+ private:
+  friend class Parameter;
+
+  // The path of the outermost block that holds this module, or its own.
+  const std::string& block() const;
+
+  Module* parent_ = nullptr;
+  std::string path_;
+  std::vector<const Parameter*> parameters_;
+  bool is_block_ = false;
+};
+
+}  // namespace shardwright::nn
+
+#endif  // SHARDWRIGHT_NN_MODULE_H_
