@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//train:__subpackages__",
+])
+
+sw_library(
+    name = "in_process",
+    srcs = ["in_process.cc"],
+    hdrs = ["in_process.h"],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)

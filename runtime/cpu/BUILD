@@ -1,0 +1,28 @@
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//bench:__subpackages__",
+    "//kernels/cpu:__pkg__",
+    "//tests:__subpackages__",
+    "//train:__subpackages__",
+])
+
+sw_library(
+    name = "device",
+    srcs = [
+        "cpu_device.cc",
+        "thread_pool.cc",
+    ],
+    hdrs = [
+        "cpu_device.h",
+        "thread_pool.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//base:text",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,114 @@
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_ENGINE_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_ENGINE_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/nn/model.h"
+#include "shardwright/train/engine/batch.h"
+#include "shardwright/train/engine/options.h"
+
+namespace shardwright {
+
+// What was decided before anything was allocated, per rank and per step.
+struct PlanSummary {
+  int64_t parameters = 0;  // Of the whole model.
+  int64_t micro_steps = 0;
+  int64_t device_bytes = 0;
+  int64_t host_bytes = 0;
+  // The least memory.device that the other options allow.
+  int64_t min_device_bytes = 0;
+  // Sizes of whole tensors.
+  int64_t gathered_bytes = 0;
+  int64_t reduced_bytes = 0;
+};
+
+struct StepResult {
+  int64_t step = 0;  // From 1. Skipped steps count.
+  float loss = 0;
+  float grad_norm = 0;  // Before clipping.
+  double lr = 0;
+  int64_t targets = 0;
+  // The gradient was not finite, so weights, moments and schedule stood still.
+  bool skipped = false;
+  // As the communicator counted them.
+  int64_t gathered_bytes = 0;
+  int64_t reduced_bytes = 0;
+};
+
+struct Evaluation {
+  double loss = 0;  // The mean over the targets.
+  int64_t targets = 0;
+};
+
+// Fills `values` with elements `offset` onwards of the row-major parameter
+// `name`. The ranks call it at the same time, each for its own parts, in pieces
+// of a few MiB.
+using WeightSource = std::function<absl::Status(
+    std::string_view name, int64_t offset, std::span<float> values)>;
+
+// Trains a model. It compiles the whole optimizer step for the options' ranks,
+// precision and memory, and owns the weights and the optimizer's state. One
+// thread at a time may use it.
+//
+//   SW_ASSIGN_OR_RETURN(Engine engine, Engine::Compile(model, options));
+//   for (const Batch& batch : batches) {
+//     SW_ASSIGN_OR_RETURN(const StepResult result, engine.Step(batch));
+//   }
+class Engine {
+ public:
+  // After this many skipped steps in a row, Step refuses to go on.
+  static constexpr int kMaxSkippedSteps = 10;
+
+  // Plans without allocating or reading anything.
+  static absl::StatusOr<PlanSummary> Plan(const nn::Model& model,
+                                          const EngineOptions& options);
+
+  // Plans, allocates all memory, and takes the first weights from `weights`, or
+  // else draws them from the seed. `model` need not outlive the call.
+  static absl::StatusOr<Engine> Compile(const nn::Model& model,
+                                        const EngineOptions& options,
+                                        const WeightSource& weights = nullptr);
+
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  ~Engine();
+
+  // One optimizer step on 1 to batch.global samples. A batch that is refused
+  // changes nothing.
+  absl::StatusOr<StepResult> Step(const Batch& batch);
+
+  // Not OK once kMaxSkippedSteps steps in a row were skipped. A loop checks it
+  // after its last step too, as no later Step is there to say so.
+  absl::Status CheckProgress() const;
+
+  // The loss of any number of samples, without dropout. It changes nothing.
+  absl::StatusOr<Evaluation> Evaluate(const Batch& batch);
+
+  // A parameter's fp32 values, row-major, however it is sharded: all of them,
+  // or those from `offset` on.
+  absl::StatusOr<std::vector<float>> ReadParameter(std::string_view name);
+  absl::Status ReadParameter(std::string_view name, int64_t offset,
+                             std::span<float> values);
+
+  // The options with every `auto` resolved.
+  const EngineOptions& options() const;
+  const PlanSummary& plan() const;
+
+ private:
+  class Impl;
+
+  explicit Engine(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_ENGINE_H_

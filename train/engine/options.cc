@@ -1,0 +1,75 @@
+#include "shardwright/train/engine/options.h"
+
+#include <limits>
+#include <string_view>
+
+#include "shardwright/base/status.h"
+
+namespace shardwright {
+namespace {
+
+class RangeChecks {
+ public:
+  void Integer(std::string_view key, std::optional<int64_t> value, int64_t low,
+               int64_t high = std::numeric_limits<int64_t>::max()) {
+    if (value && (*value < low || *value > high)) {
+      status_.Update(Invalid(key, " is ", *value, ", and must be at ",
+                             *value < low ? "least " : "most ",
+                             *value < low ? low : high));
+    }
+  }
+
+  // Kernels take these as floats, which sets the default limit.
+  void Real(std::string_view key, double value,
+            double limit = std::numeric_limits<float>::max()) {
+    if (!(value >= 0 && value < limit)) {
+      status_.Update(Invalid(key, " is ", value,
+                             ", and must be at least 0 and below ", limit));
+    }
+  }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  absl::Status status_;
+};
+
+}  // namespace
+
+absl::Status CheckOptions(const EngineOptions& options) {
+  RangeChecks check;
+  check.Integer("batch.global", options.batch.global, 1, kMaxBatch);
+  check.Integer("batch.micro", options.batch.micro, 1, kMaxBatch);
+  check.Integer("steps", options.steps, 1);
+  check.Real("optimizer.lr", options.optimizer.lr);
+  for (const double beta : options.optimizer.betas) {
+    check.Real("a value of optimizer.betas", beta, 1);
+  }
+  check.Real("optimizer.eps", options.optimizer.eps);
+  check.Real("optimizer.weight_decay", options.optimizer.weight_decay);
+  check.Real("optimizer.clip_norm", options.optimizer.clip_norm);
+  check.Integer("schedule.warmup_steps", options.schedule.warmup_steps, 0);
+  check.Real("schedule.min_lr", options.schedule.min_lr);
+  check.Integer("ranks", options.ranks, 1, kMaxRanks);
+  check.Integer("threads", options.threads, 1, kMaxThreads);
+  check.Integer("memory.device", options.memory.device, 1);
+  check.Integer("sharding.stage", options.sharding.stage, 0, 3);
+  SW_RETURN_IF_ERROR(check.status());
+
+  if (options.optimizer.type == nn::OptimizerType::kAdamW &&
+      options.optimizer.eps < std::numeric_limits<float>::min()) {
+    return Invalid("optimizer.eps is ", options.optimizer.eps,
+                   ", which is 0 in fp32 and would make the weights NaN "
+                   "wherever a gradient is 0");
+  }
+  if (options.schedule.min_lr > options.optimizer.lr) {
+    return Invalid("schedule.min_lr (", options.schedule.min_lr,
+                   ") is above optimizer.lr (", options.optimizer.lr, ")");
+  }
+  if (options.precision.compute == DType::kI32) {
+    return Invalid("precision.compute must be fp32 or bf16");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright

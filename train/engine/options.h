@@ -1,0 +1,63 @@
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_OPTIONS_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_OPTIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "shardwright/ir/target.h"
+#include "shardwright/ir/type.h"
+#include "shardwright/nn/optimizers.h"
+#include "shardwright/nn/schedule.h"
+
+namespace shardwright {
+
+inline constexpr int kMaxRanks = 1024;
+inline constexpr int kMaxThreads = 1024;
+inline constexpr int64_t kMaxBatch = 1 << 24;
+
+// How to train. The members have the names and meanings of the config keys in
+// docs/config.md, and an empty optional is `auto`.
+struct EngineOptions {
+  struct Batch {
+    int64_t global = 8;            // Samples per optimizer step.
+    std::optional<int64_t> micro;  // Samples per rank and micro-step.
+  };
+  struct Precision {
+    std::optional<DType> compute;
+  };
+  struct Memory {
+    std::optional<int64_t> device;  // Bytes per rank.
+  };
+  struct Sharding {
+    std::optional<int> stage;
+  };
+  struct Compile {
+    std::vector<std::string> disable;  // Names of passes.
+    std::string dump;                  // A folder for the IR after each pass.
+    bool serial = false;               // Run one instruction at a time.
+    bool poison = false;               // Fill released memory with NaN.
+  };
+
+  Batch batch;
+  int64_t steps = 100;  // The length of the schedule.
+  uint64_t seed = 0;
+  nn::OptimizerOptions optimizer;
+  nn::Schedule schedule;
+  Precision precision;
+  std::optional<DeviceKind> device;
+  std::optional<int> ranks;
+  std::optional<int> threads;
+  Memory memory;
+  Sharding sharding;
+  Compile compile;
+};
+
+// Refuses a value outside its range, naming the key.
+absl::Status CheckOptions(const EngineOptions& options);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_OPTIONS_H_
