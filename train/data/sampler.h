@@ -1,0 +1,27 @@
+#ifndef SHARDWRIGHT_TRAIN_DATA_SAMPLER_H_
+#define SHARDWRIGHT_TRAIN_DATA_SAMPLER_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace shardwright::data {
+
+// Which samples each step takes. It has no state and no table, so any step of
+// any corpus costs the same, and the order is the same on every machine.
+struct Sampler {
+  int64_t samples = 1;  // In the data set; at least 1.
+  int64_t batch = 1;    // Per step; at least 1.
+  bool shuffle = true;
+  uint64_t seed = 0;
+
+  int64_t StepsPerEpoch() const;
+
+  // The samples of `step`, counted from 0. An epoch visits each sample once, in
+  // an order that depends on seed and epoch alone, and its last step takes what
+  // is left.
+  std::vector<int64_t> Step(int64_t step) const;
+};
+
+}  // namespace shardwright::data
+
+#endif  // SHARDWRIGHT_TRAIN_DATA_SAMPLER_H_

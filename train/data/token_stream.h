@@ -1,0 +1,49 @@
+#ifndef SHARDWRIGHT_TRAIN_DATA_TOKEN_STREAM_H_
+#define SHARDWRIGHT_TRAIN_DATA_TOKEN_STREAM_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace shardwright::data {
+
+// The tokens of text and llm.c files, joined in order and read on demand. A
+// copy is cheap, and any number of threads may read.
+class TokenStream {
+ public:
+  // Open checks this many bytes of tokens against the vocabulary: every token
+  // if they fit, and otherwise an equal share from the start of each file.
+  static constexpr int64_t kScanBytes = int64_t{1} << 30;
+
+  // Each of `patterns` is a file or a glob.
+  static absl::StatusOr<TokenStream> Open(std::span<const std::string> patterns,
+                                          int64_t vocab_size,
+                                          int64_t scan_bytes = kScanBytes);
+
+  int64_t size() const { return size_; }
+  // Whether any file is text, whose tokens are its bytes.
+  bool has_text() const;
+
+  // Tokens [begin, end), for 0 <= begin <= end <= size().
+  TokenStream Slice(int64_t begin, int64_t end) const;
+
+  // Fills `tokens` from `offset` on. Refuses one outside the vocabulary.
+  absl::Status Read(int64_t offset, std::span<int32_t> tokens) const;
+
+ private:
+  struct Files;
+
+  TokenStream(std::shared_ptr<const Files> files, int64_t begin, int64_t size);
+
+  std::shared_ptr<const Files> files_;
+  int64_t begin_;
+  int64_t size_;
+};
+
+}  // namespace shardwright::data
+
+#endif  // SHARDWRIGHT_TRAIN_DATA_TOKEN_STREAM_H_

@@ -1,0 +1,31 @@
+#ifndef SHARDWRIGHT_TRAIN_HF_EXPORT_H_
+#define SHARDWRIGHT_TRAIN_HF_EXPORT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "shardwright/train/engine/engine.h"
+#include "shardwright/train/hf/source.h"
+#include "shardwright/train/hf/weight_type.h"
+
+namespace shardwright::hf {
+
+struct ExportOptions {
+  std::string folder;
+  std::optional<WeightType> type;  // Empty for the source's.
+  // More weights than this go into several files, with an index.
+  int64_t max_file_bytes = 5'000'000'000;
+};
+
+// Writes the model of `source`, with the values that `weights` gives, as a
+// Hugging Face folder, holding a few MiB at a time. An older folder is replaced
+// only once the new one is whole and on the disk. A weight too large for the
+// type is kOutOfRange.
+absl::Status ExportModel(const ModelSource& source, const WeightSource& weights,
+                         const ExportOptions& options);
+
+}  // namespace shardwright::hf
+
+#endif  // SHARDWRIGHT_TRAIN_HF_EXPORT_H_
