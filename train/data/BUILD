@@ -10,11 +10,18 @@ package(default_visibility = [
 
 sw_library(
     name = "data",
-    srcs = glob(
-        ["*.cc"],
-        allow_empty = True,
-    ),
-    hdrs = glob(["*.h"]),
+    srcs = [
+        "dataset.cc",
+        "sampler.cc",
+        "token_file.cc",
+        "token_stream.cc",
+    ],
+    hdrs = [
+        "dataset.h",
+        "sampler.h",
+        "token_file.h",
+        "token_stream.h",
+    ],
     deps = [
         "//base:numeric",
         "//base:status",

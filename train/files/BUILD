@@ -10,10 +10,10 @@ package(default_visibility = [
 
 sw_library(
     name = "files",
-    srcs = glob(
-        ["*.cc"],
-        allow_empty = True,
-    ),
+    srcs = [
+        "input.cc",
+        "output.cc",
+    ],
     hdrs = [
         "input.h",
         "output.h",

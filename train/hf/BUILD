@@ -10,11 +10,26 @@ package(default_visibility = [
 
 sw_library(
     name = "hf",
-    srcs = glob(
-        ["*.cc"],
-        allow_empty = True,
-    ),
-    hdrs = glob(["*.h"]),
+    srcs = [
+        "config.cc",
+        "config_fields.cc",
+        "export.cc",
+        "json.cc",
+        "safetensors.cc",
+        "source.cc",
+        "weight_type.cc",
+        "weights.cc",
+    ],
+    hdrs = [
+        "config.h",
+        "config_fields.h",
+        "export.h",
+        "json.h",
+        "safetensors.h",
+        "source.h",
+        "weight_type.h",
+        "weights.h",
+    ],
     deps = [
         "//base:numeric",
         "//base:status",

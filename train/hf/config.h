@@ -3,12 +3,17 @@
 
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/nn/llama.h"
+#include "shardwright/train/hf/safetensors.h"
 #include "shardwright/train/hf/weight_type.h"
 
 namespace shardwright::hf {
+
+inline constexpr std::string_view kConfigFile = "config.json";
 
 // One field of a config.json, given outside the file.
 struct ConfigField {
@@ -26,6 +31,9 @@ class ModelConfig {
       const std::string& path, std::span<const ConfigField> overrides);
 
   const nn::LlamaConfig& llama() const { return llama_; }
+
+  // The tensors that a folder of this model holds, in the model's order.
+  std::vector<TensorSpec> Tensors() const;
 
   // The config.json for weights stored as `type`. It keeps the source's other
   // fields, and means the same to transformers 4 and 5.

@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_TRAIN_HF_SOURCE_H_
 #define SHARDWRIGHT_TRAIN_HF_SOURCE_H_
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,9 @@ struct ModelSource {
   WeightSource weights;
   // The type that holds most of the weights; fp32 for fresh ones.
   WeightType weight_type = WeightType::kF32;
-  // The tokenizer and generation files beside config.json.
-  std::vector<std::string> companions;
+  // The tokenizer and generation files beside config.json, by name. They are
+  // read at once, so the source's folder may go away during a long run.
+  std::map<std::string, std::string> companions;
   // Whether those hold a vocabulary, so that tokens are not bytes.
   bool has_tokenizer = false;
 };

@@ -1,0 +1,53 @@
+#ifndef SHARDWRIGHT_TRAIN_DATA_TOKEN_FILE_H_
+#define SHARDWRIGHT_TRAIN_DATA_TOKEN_FILE_H_
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/train/files/input.h"
+
+namespace shardwright::data {
+
+// One file of a token stream: text, whose tokens are its bytes, or llm.c's
+// header followed by 16-bit or 32-bit tokens.
+class TokenFile {
+ public:
+  // Checks the format and the header. `vocab_size` must fit an int32_t.
+  static absl::StatusOr<TokenFile> Open(const std::string& path,
+                                        int64_t vocab_size);
+
+  // In tokens; at least 1.
+  int64_t size() const { return (file_.size() - start_) / token_bytes_; }
+  bool is_text() const { return token_bytes_ == 1; }
+  int64_t token_bytes() const { return token_bytes_; }
+
+  // Fills `tokens` from `offset` on. Refuses one outside the vocabulary.
+  absl::Status Read(int64_t offset, std::span<int32_t> tokens) const;
+
+  // Refuses any of the first `count` tokens that is outside the vocabulary.
+  absl::Status Scan(int64_t count) const;
+
+ private:
+  TokenFile(files::InputFile file, int64_t start, int64_t token_bytes,
+            int64_t vocab_size)
+      : file_(std::move(file)),
+        start_(start),
+        token_bytes_(token_bytes),
+        vocab_size_(vocab_size) {}
+
+  template <typename Token>
+  absl::Status ReadAs(int64_t offset, std::span<int32_t> tokens) const;
+
+  files::InputFile file_;
+  int64_t start_;  // The byte offset of the first token.
+  int64_t token_bytes_;
+  int64_t vocab_size_;
+};
+
+}  // namespace shardwright::data
+
+#endif  // SHARDWRIGHT_TRAIN_DATA_TOKEN_FILE_H_

@@ -1,0 +1,62 @@
+#ifndef SHARDWRIGHT_TRAIN_HF_CONFIG_FIELDS_H_
+#define SHARDWRIGHT_TRAIN_HF_CONFIG_FIELDS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/train/hf/config.h"
+#include "shardwright/train/hf/json.h"
+
+namespace shardwright::hf {
+
+// The fields of a config.json with its overrides applied, for a model family to
+// read. It keeps the first error, which names where the field was given. After
+// an error a reader still returns its default, so that reading can go on.
+class ConfigFields {
+ public:
+  // `path` may be empty. Wherever rope_theta is nested, it is moved to the top.
+  static absl::StatusOr<ConfigFields> Load(
+      const std::string& path, std::span<const ConfigField> overrides);
+
+  // Null if absent. Asking for a field makes its name a known one.
+  const Json& Get(const std::string& name);
+
+  // These take a number in quotes too, and write back the value they return.
+  std::optional<int64_t> OptionalInteger(const std::string& name, int64_t min,
+                                         int64_t max);
+  int64_t Size(const std::string& name, int64_t absent, int64_t max);
+  double Number(const std::string& name, double absent, double min, double max);
+  bool Flag(const std::string& name);
+
+  // Refuses any value but null and `neutral`, for a feature that we lack.
+  void RequireNeutral(const std::string& name, const Json& neutral);
+
+  // The message is "<place>: <name> is <value>, " and then `problem`.
+  void Fail(const std::string& name, std::string_view problem);
+
+  // The fields, unless there was an error or an override has an unknown name.
+  absl::StatusOr<Json> Finish() &&;
+
+ private:
+  ConfigFields() = default;
+
+  void HoistRopeTheta();
+  std::string Describe(const std::string& name) const;
+
+  std::string path_;
+  Json fields_ = Json::object();
+  std::map<std::string, std::string> origins_;  // Of the overrides.
+  std::set<std::string> known_;
+  absl::Status status_;
+};
+
+}  // namespace shardwright::hf
+
+#endif  // SHARDWRIGHT_TRAIN_HF_CONFIG_FIELDS_H_

@@ -1,0 +1,55 @@
+// The safetensors format: the length of a JSON header as 8 little-endian bytes,
+// the header, and the tensors' bytes with no gap between them.
+
+#ifndef SHARDWRIGHT_TRAIN_HF_SAFETENSORS_H_
+#define SHARDWRIGHT_TRAIN_HF_SAFETENSORS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/ir/type.h"
+#include "shardwright/train/engine/engine.h"
+#include "shardwright/train/files/input.h"
+#include "shardwright/train/hf/weight_type.h"
+
+namespace shardwright::hf {
+
+// The most elements that anything here holds in memory at once.
+inline constexpr int64_t kPieceElements = int64_t{1} << 20;
+
+// A tensor whose place in its file has been checked.
+struct StoredTensor {
+  files::InputFile file;
+  int64_t start = 0;  // A byte offset in the file.
+  WeightType type = WeightType::kF32;
+  Shape shape;
+
+  // Fills `values` with the elements from `offset` on, and reads only those.
+  // Any number of threads may call it.
+  absl::Status Read(int64_t offset, std::span<float> values) const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+
+// Reads a file's header, and trusts none of it.
+absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path);
+
+struct TensorSpec {
+  std::string name;
+  Shape shape;
+};
+
+// Writes `tensors`, in order, with the values that `values` gives piece by
+// piece. The file appears only once it is whole.
+absl::Status WriteSafetensors(const std::string& path,
+                              std::span<const TensorSpec> tensors,
+                              WeightType type, const WeightSource& values);
+
+}  // namespace shardwright::hf
+
+#endif  // SHARDWRIGHT_TRAIN_HF_SAFETENSORS_H_

@@ -1,0 +1,150 @@
+#include "shardwright/train/hf/weights.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <map>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "shardwright/base/status.h"
+#include "shardwright/train/files/output.h"
+#include "shardwright/train/hf/json.h"
+
+namespace shardwright::hf {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kSingleFile = "model.safetensors";
+constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+
+// A link whose target is gone counts, so that opening it gives the error.
+bool IsPresent(const fs::path& path) {
+  std::error_code error;
+  return fs::exists(fs::symlink_status(path, error));
+}
+
+// By its name alone: the hub's cache makes every file a link to another folder.
+bool StaysInFolder(const Json& file) {
+  if (!file.is_string()) return false;
+  const fs::path path = file.get<std::string>();
+  return path.is_relative() && path.has_filename() &&
+         std::ranges::count(path, "..") == 0 &&
+         std::ranges::none_of(path.native(),
+                              [](unsigned char c) { return c < ' '; });
+}
+
+absl::StatusOr<StoredTensors> OpenIndexed(const fs::path& folder) {
+  const std::string index_path = folder / kIndexFile;
+  SW_ASSIGN_OR_RETURN(const Json index, ReadJsonObject(index_path));
+  const Json& weight_map = Member(index, "weight_map");
+  if (!weight_map.is_object() || weight_map.empty()) {
+    return Invalid(index_path,
+                   ": weight_map must give the file of each tensor, and is ",
+                   Show(weight_map));
+  }
+  std::map<std::string, std::vector<std::string>> names_by_file;
+  for (const auto& [name, file] : weight_map.items()) {
+    if (!StaysInFolder(file)) {
+      return Invalid(index_path, ": tensor ", Show(name), " is in ", Show(file),
+                     ", which is not a file inside the folder");
+    }
+    names_by_file[file.get<std::string>()].push_back(name);
+  }
+  StoredTensors all;
+  for (const auto& [file, names] : names_by_file) {
+    const std::string path = folder / file;
+    SW_ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(path));
+    for (const std::string& name : names) {
+      if (!tensors.contains(name)) {
+        return Invalid(path, ": tensor ", Show(name), " is missing, though ",
+                       kIndexFile, " puts it here");
+      }
+    }
+    all.merge(tensors);
+    if (!tensors.empty()) {
+      const std::string& name = tensors.begin()->first;
+      return Invalid(path, ": tensor ", Show(name), " is also in ",
+                     all.at(name).file.path());
+    }
+  }
+  return all;
+}
+
+absl::Status RefuseOtherWeights(const fs::path& folder) {
+  constexpr auto kExtensions = std::to_array<std::string_view>(
+      {".ckpt", ".gguf", ".h5", ".msgpack", ".npz", ".onnx", ".pt", ".pth"});
+  std::error_code error;
+  fs::directory_iterator entry(folder, error);
+  for (; !error && entry != fs::end(entry); entry.increment(error)) {
+    const fs::path& path = entry->path();
+    const std::string name = path.filename();
+    if (absl::StrContains(name, ".safetensors")) {
+      return Invalid(folder.native(), ": has ", name, " but neither ",
+                     kSingleFile, " nor ", kIndexFile,
+                     "; download the whole model");
+    }
+    if (name.starts_with("pytorch_model") || name == "adapter_model.bin" ||
+        std::ranges::count(kExtensions, path.extension().native()) > 0) {
+      return Invalid(path.native(),
+                     ": only safetensors weights can be read; save the model "
+                     "again with transformers' save_pretrained, or name its "
+                     "config.json in model.from for fresh weights");
+    }
+  }
+  if (error) return Invalid(folder.native(), ": ", error.message());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::optional<StoredTensors>> OpenWeights(
+    const fs::path& folder) {
+  // The order in which transformers looks.
+  if (IsPresent(folder / kSingleFile)) {
+    return OpenSafetensors(folder / kSingleFile);
+  }
+  if (IsPresent(folder / kIndexFile)) return OpenIndexed(folder);
+  SW_RETURN_IF_ERROR(RefuseOtherWeights(folder));
+  return std::nullopt;
+}
+
+absl::Status WriteWeights(const fs::path& folder,
+                          std::span<const TensorSpec> tensors, WeightType type,
+                          const WeightSource& values, int64_t max_file_bytes) {
+  std::vector<std::vector<TensorSpec>> shards;
+  int64_t shard_bytes = 0;
+  int64_t total_bytes = 0;
+  for (const TensorSpec& tensor : tensors) {
+    const int64_t bytes = Elements(tensor.shape) * SizeOf(type);
+    if (shards.empty() || shard_bytes + bytes > max_file_bytes) {
+      shards.emplace_back();
+      shard_bytes = 0;
+    }
+    shards.back().push_back(tensor);
+    shard_bytes += bytes;
+    total_bytes += bytes;
+  }
+  if (shards.size() <= 1) {
+    return WriteSafetensors(folder / kSingleFile, tensors, type, values);
+  }
+  Json index = {{"metadata", {{"total_size", total_bytes}}}};
+  for (size_t i = 0; i < shards.size(); ++i) {
+    const std::string file =
+        absl::StrFormat("model-%05d-of-%05d.safetensors", i + 1, shards.size());
+    SW_RETURN_IF_ERROR(
+        WriteSafetensors(folder / file, shards[i], type, values));
+    for (const TensorSpec& tensor : shards[i]) {
+      index["weight_map"][tensor.name] = file;
+    }
+  }
+  return files::WriteFile(folder / kIndexFile, index.dump(2) + "\n");
+}
+
+}  // namespace shardwright::hf
