@@ -1,0 +1,59 @@
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = ["//tests:__subpackages__"])
+
+exports_files(
+    ["shardwright.cc"],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
+)
+
+sw_library(
+    name = "progress",
+    srcs = ["progress.cc"],
+    hdrs = [
+        "progress.h",
+        "step_record.h",
+    ],
+    deps = [
+        "//train/engine",
+        "@abseil",
+    ],
+)
+
+# The command without main(), so that a test can link it against other platforms.
+sw_library(
+    name = "main",
+    srcs = [
+        "main.cc",
+        "process.cc",
+        "run_folder.cc",
+        "trainer.cc",
+    ],
+    hdrs = [
+        "main.h",
+        "process.h",
+        "run_folder.h",
+        "trainer.h",
+    ],
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        ":progress",
+        "//base:status",
+        "//base:text",
+        "//nn:llama",
+        "//train/config",
+        "//train/data",
+        "//train/engine",
+        "//train/files",
+        "//train/hf",
+        "@abseil",
+        "@cli11",
+        "@json",
+    ],
+)

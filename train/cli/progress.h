@@ -1,0 +1,51 @@
+#ifndef SHARDWRIGHT_TRAIN_CLI_PROGRESS_H_
+#define SHARDWRIGHT_TRAIN_CLI_PROGRESS_H_
+
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <string>
+
+#include "shardwright/train/cli/step_record.h"
+
+namespace shardwright::cli {
+
+// "42s", "3m05s", "2h07m".
+std::string FormatDuration(double seconds);
+
+// The width of standard error, if it is a terminal that can redraw a line.
+std::optional<int> TerminalColumns();
+
+// Shows how a run is going: on a terminal as one line that is redrawn, and
+// elsewhere as a line now and then. Validation results and skipped steps get
+// lines that stay.
+class Progress {
+ public:
+  Progress(std::ostream& out, std::optional<int> columns, int64_t steps)
+      : out_(out), columns_(columns), steps_(steps) {}
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  // Ends the line, so that what follows starts on its own.
+  ~Progress();
+
+  // `elapsed` is in seconds since step 1 began.
+  void Update(const StepRecord& record, double elapsed);
+
+ private:
+  bool IsDue(int64_t step, double elapsed) const;
+  void Print(const std::string& line);
+  void Redraw(const std::string& line);
+
+  std::ostream& out_;
+  std::optional<int> columns_;
+  int64_t steps_;
+  double shown_at_ = 0;
+  bool line_is_open_ = false;
+  // Decaying sums, whose ratio follows the recent speed.
+  double tokens_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_TRAIN_CLI_PROGRESS_H_

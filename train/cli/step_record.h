@@ -1,0 +1,19 @@
+#ifndef SHARDWRIGHT_TRAIN_CLI_STEP_RECORD_H_
+#define SHARDWRIGHT_TRAIN_CLI_STEP_RECORD_H_
+
+#include <optional>
+
+#include "shardwright/train/engine/engine.h"
+
+namespace shardwright::cli {
+
+// What is reported of one step.
+struct StepRecord {
+  StepResult result;
+  double seconds = 0;  // With reading the batch, and without validation.
+  std::optional<double> validation_loss;
+};
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_TRAIN_CLI_STEP_RECORD_H_

@@ -1,0 +1,47 @@
+load("//tools:rules.bzl", "sw_library")
+
+sw_library(
+    name = "values",
+    srcs = [
+        "document.cc",
+        "node.cc",
+        "values.cc",
+    ],
+    hdrs = [
+        "document.h",
+        "node.h",
+        "values.h",
+    ],
+    deps = [
+        "//base:status",
+        "@abseil",
+        "@yaml_cpp",
+    ],
+)
+
+sw_library(
+    name = "config",
+    srcs = [
+        "config.cc",
+        "schema.cc",
+    ],
+    hdrs = [
+        "config.h",
+        "schema.h",
+    ],
+    visibility = [
+        "//:__pkg__",
+        "//bench:__subpackages__",
+        "//tests:__subpackages__",
+        "//train:__subpackages__",
+    ],
+    deps = [
+        ":values",
+        "//base:status",
+        "//base:text",
+        "//train/engine:options",
+        "//train/files",
+        "//train/hf",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,242 @@
+#include "shardwright/train/config/config.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <string_view>
+#include <system_error>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
+#include "shardwright/train/config/document.h"
+#include "shardwright/train/config/schema.h"
+#include "shardwright/train/config/values.h"
+#include "shardwright/train/files/input.h"
+
+namespace shardwright {
+namespace {
+
+namespace fs = std::filesystem;
+using config::Key;
+using config::Node;
+using config::Schema;
+
+enum class Scope : uint8_t { kEngine, kAll };
+
+// Top-level keys that begin so are only there to hold anchors.
+constexpr std::string_view kAnchorPrefix = "x-";
+
+absl::StatusOr<fs::path> Canonical(const fs::path& folder) {
+  std::error_code error;
+  fs::path result = fs::canonical(folder, error);
+  if (error) return Invalid(folder.string(), ": ", error.message());
+  return result;
+}
+
+// `bazel run` starts a program elsewhere, and says where its caller was.
+absl::StatusOr<fs::path> CallerFolder() {
+  const char* folder = std::getenv("BUILD_WORKING_DIRECTORY");
+  return Canonical(folder == nullptr ? "." : folder);
+}
+
+// The names directly under `prefix`, which is "" or a section and its dot.
+std::vector<std::string> Members(std::string_view prefix,
+                                 bool available_only = false) {
+  std::vector<std::string> members;
+  for (const Key& key : Schema()) {
+    std::string_view rest = key.name;
+    if (!absl::ConsumePrefix(&rest, prefix)) continue;
+    if (available_only && !key.write) continue;
+    rest = rest.substr(0, rest.find('.'));
+    if (members.empty() || members.back() != rest) members.emplace_back(rest);
+  }
+  return members;
+}
+
+std::string Suggestion(const Node& node, const std::string& prefix) {
+  std::string near = DidYouMean(node.key, Members(prefix));
+  if (!near.empty()) return near;
+  // The right name in the wrong place, as a slip in indentation gives.
+  for (const Key& key : Schema()) {
+    if (key.name == node.key || key.name.ends_with("." + node.key)) {
+      return absl::StrCat("; did you mean '", key.name, "'?");
+    }
+  }
+  if (!Members(node.key + ".").empty()) {
+    return absl::StrCat("; did you mean '", node.key, "', not indented?");
+  }
+  if (node.anchored && prefix.empty()) {
+    return absl::StrCat("; if it only holds an anchor, name it '",
+                        kAnchorPrefix, node.key, "'");
+  }
+  const std::vector<std::string> known = Members(prefix, true);
+  if (known.empty()) return "";
+  return absl::StrCat("; the keys here are ", absl::StrJoin(known, ", "));
+}
+
+absl::Status About(const Node& node, std::string_view name,
+                   const absl::Status& status) {
+  if (status.ok()) return status;
+  return Invalid(node.Origin(), ": ", name, " ", status.message());
+}
+
+absl::Status ReadSection(const Node& section, const std::string& prefix,
+                         Scope scope, Config& config) {
+  for (const Node& node : section.children) {
+    const std::string name = prefix + node.key;
+    if (name.starts_with(kAnchorPrefix) && node.source->has_lines) continue;
+    if (scope == Scope::kEngine && !config::IsForEngine(name)) {
+      return Invalid(node.Origin(), ": '", name,
+                     "' is for `shardwright train`, and this program has a "
+                     "model, data and output of its own; remove it");
+    }
+    if (const Key* key = config::FindKey(name)) {
+      SW_RETURN_IF_ERROR(About(node, name, key->read(node, config)));
+      if (node.kind != Node::Kind::kNull && !config::Is(node, "auto")) {
+        config.origins[name] = node.Origin();
+      }
+      continue;
+    }
+    const std::vector<std::string> members = Members(name + ".");
+    if (members.empty()) {
+      return Invalid(node.Origin(), ": unknown key '", name, "'",
+                     Suggestion(node, prefix));
+    }
+    if (node.kind != Node::Kind::kMap && node.kind != Node::Kind::kNull) {
+      const std::string expected =
+          absl::StrCat("a section with keys such as ", name, ".", members[0]);
+      return About(node, name, config::Mismatch(node, expected));
+    }
+    SW_RETURN_IF_ERROR(ReadSection(node, name + ".", scope, config));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Config> Load(const std::string& path,
+                            std::span<const std::string> overrides,
+                            Scope scope) {
+  SW_ASSIGN_OR_RETURN(const fs::path caller, CallerFolder());
+  const fs::path file = config::ResolvePath(caller, path);
+  SW_ASSIGN_OR_RETURN(const std::string text,
+                      files::ReadText(file, config::kMaxFileBytes));
+  SW_ASSIGN_OR_RETURN(const fs::path folder, Canonical(file.parent_path()));
+  SW_ASSIGN_OR_RETURN(Node root, config::ParseDocument(text, {path, folder}));
+  if (root.kind != Node::Kind::kMap) {
+    return About(root, "the config",
+                 config::Mismatch(root, "lines such as 'steps: 100'"));
+  }
+  for (const std::string& assignment : overrides) {
+    SW_RETURN_IF_ERROR(config::ApplyOverride(assignment, caller, root));
+  }
+
+  Config config{.path = file};
+  SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config));
+  SW_RETURN_IF_ERROR(Locate(config, CheckOptions(config.engine)));
+  if (config.output.dir.empty()) {
+    config.output.dir = caller / "runs" / file.stem();
+  }
+  return config;
+}
+
+bool IsIdle(const Key& key, const Config& config) {
+  return key.idle != nullptr && key.idle(config);
+}
+
+}  // namespace
+
+absl::StatusOr<EngineOptions> LoadEngineOptions(
+    const std::string& path, std::span<const std::string> overrides,
+    std::ostream& warnings) {
+  SW_ASSIGN_OR_RETURN(const Config config,
+                      Load(path, overrides, Scope::kEngine));
+  for (const std::string& warning : Warnings(config)) {
+    warnings << "warning: " << warning << '\n';
+  }
+  return config.engine;
+}
+
+absl::StatusOr<Config> LoadConfig(const std::string& path,
+                                  std::span<const std::string> overrides) {
+  SW_ASSIGN_OR_RETURN(Config config, Load(path, overrides, Scope::kAll));
+  if (config.model.from.empty() && config.model.config.empty()) {
+    return Invalid(path,
+                   ": there is no model; set model.from to a Hugging Face "
+                   "folder, or model.config to the fields of a config.json");
+  }
+  if (config.data.train.empty()) {
+    return Invalid(path,
+                   ": there is no data; set data.train to a file, a glob or a "
+                   "list of them");
+  }
+  return config;
+}
+
+absl::Status Locate(const Config& config, const absl::Status& status) {
+  const std::string_view message = status.message();
+  for (const std::string_view word :
+       absl::StrSplit(message, absl::ByAnyChar(" :=,;'()"))) {
+    // Past the first word, "steps" or "device" is only English.
+    if (word.data() != message.data() && !absl::StrContains(word, '.')) {
+      continue;
+    }
+    if (config::FindKey(word) == nullptr) continue;
+    const auto origin = config.origins.find(word);
+    if (origin == config.origins.end()) break;
+    return WithContext(status, origin->second);
+  }
+  return status;
+}
+
+std::vector<std::string> Warnings(const Config& config) {
+  std::vector<std::string> warnings;
+  for (const Key& key : Schema()) {
+    const auto origin = config.origins.find(key.name);
+    if (origin != config.origins.end() && IsIdle(key, config)) {
+      warnings.push_back(absl::StrCat(origin->second, ": ", key.name,
+                                      " has no effect, as ", key.idle_reason));
+    }
+  }
+  return warnings;
+}
+
+std::string ToYaml(const Config& config) {
+  std::string yaml;
+  std::string_view open_section;
+  for (const Key& key : Schema()) {
+    if (!key.write) continue;
+    // Loading this would warn of a setting that the user never made.
+    if (IsIdle(key, config) && !config.origins.contains(key.name)) continue;
+    std::string_view name = key.name;
+    if (const size_t dot = name.find('.'); dot != std::string_view::npos) {
+      if (name.substr(0, dot) != open_section) {
+        open_section = name.substr(0, dot);
+        absl::StrAppend(&yaml, open_section, ":\n");
+      }
+      name.remove_prefix(dot + 1);
+      yaml += "  ";
+    }
+    absl::StrAppend(&yaml, name, ": ", key.write(config), "\n");
+  }
+  return yaml;
+}
+
+std::optional<std::string> FirstDifference(const Config& wanted,
+                                           const Config& resolved) {
+  for (const Key& key : Schema()) {
+    if (!key.write || key.name == "output.dir" ||
+        key.name == "output.overwrite") {
+      continue;
+    }
+    const std::string value = key.write(wanted);
+    if (value != "auto" && value != key.write(resolved)) {
+      return std::string(key.name);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace shardwright

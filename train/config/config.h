@@ -1,0 +1,90 @@
+// A run's settings, from a YAML file and "dotted.key=value" overrides.
+// docs/config.md describes the keys.
+
+#ifndef SHARDWRIGHT_TRAIN_CONFIG_CONFIG_H_
+#define SHARDWRIGHT_TRAIN_CONFIG_CONFIG_H_
+
+#include <cstdint>
+#include <iostream>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/train/engine/options.h"
+#include "shardwright/train/hf/config.h"
+
+namespace shardwright {
+
+// For a program that brings its own model and data, so the sections `model`,
+// `data`, `evaluate` and `output` are refused. A setting that has no effect is
+// reported to `warnings`.
+absl::StatusOr<EngineOptions> LoadEngineOptions(
+    const std::string& path, std::span<const std::string> overrides = {},
+    std::ostream& warnings = std::cerr);
+
+// What `shardwright train` needs. Paths are absolute, and an empty optional is
+// `auto`.
+struct Config {
+  enum class Tokenizer : uint8_t { kBytes };
+  enum class Export : uint8_t { kF32, kBF16, kF16, kNone };
+
+  struct Model {
+    std::string from;
+    std::vector<hf::ConfigField> config;
+  };
+  // At most one of the two is set.
+  struct Validation {
+    std::vector<std::string> files;
+    std::optional<double> fraction;
+  };
+  struct Data {
+    std::vector<std::string> train;
+    Validation validation;
+    std::optional<Tokenizer> tokenizer;
+    int64_t sequence_length = 256;
+    bool shuffle = true;
+    // Not a key: whoever opens the files clears it if none is text.
+    bool has_text = true;
+  };
+  struct Output {
+    std::string dir;
+    std::optional<Export> export_type;
+    bool overwrite = false;
+  };
+
+  Model model;
+  Data data;
+  EngineOptions engine;
+  int64_t evaluate_every = 0;
+  Output output;
+
+  std::string path;  // Of the file itself.
+  // Where each key was given, such as "run.yaml:14", unless as `auto` or null.
+  std::map<std::string, std::string, std::less<>> origins;
+};
+
+absl::StatusOr<Config> LoadConfig(const std::string& path,
+                                  std::span<const std::string> overrides);
+
+// Puts before an error the place where the first key that it names was given.
+absl::Status Locate(const Config& config, const absl::Status& status);
+
+// A message for each setting that was given and has no effect. Resolving `auto`
+// values can add some.
+std::vector<std::string> Warnings(const Config& config);
+
+// A file that loads as the same config, from any folder.
+std::string ToYaml(const Config& config);
+
+// The first key that `wanted` sets otherwise than `resolved`, or nothing. An
+// `auto` matches any value, and it does not matter where the output goes.
+std::optional<std::string> FirstDifference(const Config& wanted,
+                                           const Config& resolved);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_CONFIG_CONFIG_H_

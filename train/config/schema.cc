@@ -1,0 +1,289 @@
+#include "shardwright/train/config/schema.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "shardwright/base/status.h"
+#include "shardwright/train/config/values.h"
+
+namespace shardwright::config {
+namespace {
+
+using nn::OptimizerType;
+using nn::ScheduleType;
+using Export = Config::Export;
+
+constexpr const char* kF32 = "fp32|float32|f32";
+constexpr const char* kBF16 = "bf16|bfloat16";
+constexpr const char* kF16 = "fp16|float16|f16|half";
+
+// Reaches a member of a Config, const or not.
+#define SW_FIELD(member) [](auto& config) -> auto& { return config.member; }
+
+template <typename T, typename Field>
+Key Setting(std::string_view name, Field field, const Codec<T>& codec) {
+  return {name,
+          [=](const Node& node, Config& config) -> absl::Status {
+            SW_ASSIGN_OR_RETURN(field(config), codec.read(node));
+            return absl::OkStatus();
+          },
+          [=](const Config& config) { return codec.write(field(config)); }};
+}
+
+Key IdleWhen(bool (*idle)(const Config&), std::string_view reason, Key key) {
+  key.idle = idle;
+  key.idle_reason = reason;
+  return key;
+}
+
+// A key of a later version. It may be null, or one of the `harmless` values
+// that ask for what this version does anyway.
+Key Later(std::string_view name,
+          const std::vector<std::string>& harmless = {}) {
+  return {name, [=](const Node& node, Config&) {
+            if (IsNothing(node) || MatchSpelling(node, harmless)) {
+              return absl::OkStatus();
+            }
+            if (harmless.empty()) {
+              return Invalid("is not available in this version; remove it");
+            }
+            return NotAvailable(node, "use " + ListSpellings(harmless));
+          }};
+}
+
+// The fields of a config.json. train/hf checks their names and values.
+Codec<std::vector<hf::ConfigField>> ModelFields() {
+  using Fields = std::vector<hf::ConfigField>;
+  return {[](const Node& node) -> absl::StatusOr<Fields> {
+            Fields fields;
+            if (IsNothing(node)) return fields;
+            if (node.kind != Node::Kind::kMap) {
+              return Mismatch(node,
+                              "a map of config.json fields; the path of a "
+                              "file goes in model.from");
+            }
+            for (const Node& field : node.children) {
+              const absl::StatusOr<std::string> json = ToJson(field);
+              if (!json.ok()) {
+                return Invalid("has '", field.key, "' (", field.Origin(),
+                               "), which ", json.status().message());
+              }
+              fields.push_back({field.key, *json, field.Origin()});
+            }
+            return fields;
+          },
+          [](const Fields& fields) {
+            std::string text;
+            for (const hf::ConfigField& field : fields) {
+              absl::StrAppend(&text, text.empty() ? "" : ",", "\n    ",
+                              Quote(field.name), ": ", field.json);
+            }
+            return absl::StrCat("{", text, "}");
+          }};
+}
+
+Codec<Config::Validation> FilesOrFraction() {
+  return {[](const Node& node) -> absl::StatusOr<Config::Validation> {
+            Config::Validation validation;
+            if (!LooksNumeric(node)) {
+              SW_ASSIGN_OR_RETURN(validation.files, ListOf(Path()).read(node));
+              return validation;
+            }
+            SW_ASSIGN_OR_RETURN(const double fraction, Real().read(node));
+            if (fraction < 0 || fraction >= 1) {
+              return Mismatch(node, "files, or a fraction below 1 like 0.05");
+            }
+            if (fraction > 0) validation.fraction = fraction;
+            return validation;
+          },
+          [](const Config::Validation& validation) {
+            return validation.fraction ? Real().write(*validation.fraction)
+                                       : ListOf(Path()).write(validation.files);
+          }};
+}
+
+Codec<Config::Tokenizer> TokenizerName() {
+  return {[](const Node& node) -> absl::StatusOr<Config::Tokenizer> {
+            if (Is(node, "bytes")) return Config::Tokenizer::kBytes;
+            return NotAvailable(node,
+                                "use auto or bytes, or give the data as "
+                                "tokens in llm.c .bin files");
+          },
+          [](Config::Tokenizer) { return "bytes"; }};
+}
+
+Codec<std::array<double, 2>> Betas() {
+  using Pair = std::array<double, 2>;
+  return {[](const Node& node) -> absl::StatusOr<Pair> {
+            if (node.kind != Node::Kind::kList || node.children.size() != 2) {
+              return Mismatch(node,
+                              "two numbers with decimal points, such as "
+                              "[0.9, 0.95]");
+            }
+            SW_ASSIGN_OR_RETURN(const auto betas, ListOf(Real()).read(node));
+            return Pair{betas[0], betas[1]};
+          },
+          [](const Pair& betas) {
+            return ListOf(Real()).write({betas[0], betas[1]});
+          }};
+}
+
+bool HasNoText(const Config& c) { return !c.data.has_text; }
+bool UsesSgd(const Config& c) {
+  return c.engine.optimizer.type == OptimizerType::kSgd;
+}
+bool DecaysVectorsByZero(const Config& c) {
+  return c.engine.optimizer.decay_vectors &&
+         c.engine.optimizer.weight_decay == 0;
+}
+bool EndsBeforeDecay(const Config& c) {
+  return c.engine.schedule.type != ScheduleType::kConstant &&
+         c.engine.schedule.warmup_steps >= c.engine.steps;
+}
+bool HasFloorWithoutDecay(const Config& c) {
+  return c.engine.schedule.type == ScheduleType::kConstant &&
+         c.engine.schedule.min_lr != 0;
+}
+bool UsesCuda(const Config& c) { return c.engine.device == DeviceKind::kCuda; }
+bool EvaluatesNothing(const Config& c) {
+  return c.evaluate_every > 0 && c.data.validation.files.empty() &&
+         !c.data.validation.fraction;
+}
+
+// CheckOptions has the ranges of the engine's keys.
+std::vector<Key> MakeSchema() {
+  return {
+      Setting("model.from", SW_FIELD(model.from), Path()),
+      Setting("model.config", SW_FIELD(model.config), ModelFields()),
+      Later("model.freeze"),
+
+      Setting("data.train", SW_FIELD(data.train), ListOf(Path())),
+      Setting("data.validation", SW_FIELD(data.validation), FilesOrFraction()),
+      IdleWhen(HasNoText, "the data holds tokens, not text",
+               Setting("data.tokenizer", SW_FIELD(data.tokenizer),
+                       OrAuto(TokenizerName()))),
+      Setting("data.sequence_length", SW_FIELD(data.sequence_length),
+              Integer<int64_t>(1)),
+      Setting("data.shuffle", SW_FIELD(data.shuffle), Boolean()),
+
+      Setting("batch.global", SW_FIELD(engine.batch.global),
+              Integer<int64_t>()),
+      Setting("batch.micro", SW_FIELD(engine.batch.micro),
+              OrAuto(Integer<int64_t>())),
+      Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>()),
+      Later("epochs"),
+      Later("stop_after"),
+      Setting("seed", SW_FIELD(engine.seed), Integer<uint64_t>()),
+
+      Setting("optimizer.type", SW_FIELD(engine.optimizer.type),
+              Choice<OptimizerType>({{"adamw", OptimizerType::kAdamW},
+                                     {"sgd", OptimizerType::kSgd}},
+                                    "adam|lion|adagrad")),
+      Setting("optimizer.lr", SW_FIELD(engine.optimizer.lr), Real()),
+      IdleWhen(UsesSgd, "optimizer.type is sgd",
+               Setting("optimizer.betas", SW_FIELD(engine.optimizer.betas),
+                       Betas())),
+      IdleWhen(
+          UsesSgd, "optimizer.type is sgd",
+          Setting("optimizer.eps", SW_FIELD(engine.optimizer.eps), Real())),
+      Later("optimizer.momentum", {"0|0.0"}),
+      Setting("optimizer.weight_decay", SW_FIELD(engine.optimizer.weight_decay),
+              Real()),
+      IdleWhen(DecaysVectorsByZero, "optimizer.weight_decay is 0",
+               Setting("optimizer.decay_vectors",
+                       SW_FIELD(engine.optimizer.decay_vectors), Boolean())),
+      Setting("optimizer.clip_norm", SW_FIELD(engine.optimizer.clip_norm),
+              Real()),
+
+      IdleWhen(
+          EndsBeforeDecay, "schedule.warmup_steps leaves no steps to decay in",
+          Setting("schedule.type", SW_FIELD(engine.schedule.type),
+                  Choice<ScheduleType>({{"constant", ScheduleType::kConstant},
+                                        {"linear", ScheduleType::kLinear},
+                                        {"cosine", ScheduleType::kCosine}}))),
+      Setting("schedule.warmup_steps", SW_FIELD(engine.schedule.warmup_steps),
+              Integer<int64_t>()),
+      IdleWhen(
+          HasFloorWithoutDecay, "schedule.type is constant",
+          Setting("schedule.min_lr", SW_FIELD(engine.schedule.min_lr), Real())),
+
+      Setting("precision.compute", SW_FIELD(engine.precision.compute),
+              OrAuto(Choice<DType>({{kF32, DType::kF32}, {kBF16, DType::kBF16}},
+                                   kF16))),
+      Later("precision.reduce", {kF32}),
+      Later("precision.loss_scale", {"1|1.0"}),
+
+      Setting("device", SW_FIELD(engine.device),
+              OrAuto(Choice<DeviceKind>({{"cpu", DeviceKind::kCpu},
+                                         {"cuda|gpu", DeviceKind::kCuda}}))),
+      Setting("ranks", SW_FIELD(engine.ranks), OrAuto(Integer<int>())),
+      IdleWhen(
+          UsesCuda, "the device is cuda",
+          Setting("threads", SW_FIELD(engine.threads), OrAuto(Integer<int>()))),
+
+      Setting("memory.device", SW_FIELD(engine.memory.device), OrAuto(Size())),
+      Later("memory.host", {"auto"}),
+      Later("memory.disk.path"),
+      Later("memory.disk.size", {"auto"}),
+
+      Setting("sharding.stage", SW_FIELD(engine.sharding.stage),
+              OrAuto(Integer<int>())),
+      Later("sharding.gather_bucket", {"auto"}),
+      Later("sharding.reduce_bucket", {"auto"}),
+
+      Later("recompute", {"none", "auto"}),
+      Later("offload.optimizer", {"none", "auto"}),
+      Later("offload.parameters", {"none", "auto"}),
+      Later("offload.activations", {"none", "auto"}),
+
+      Later("compile.pipeline", {"default"}),
+      Setting("compile.disable", SW_FIELD(engine.compile.disable),
+              ListOf(Word())),
+      Setting("compile.dump", SW_FIELD(engine.compile.dump), Path()),
+      Setting("compile.serial", SW_FIELD(engine.compile.serial), Boolean()),
+      Setting("compile.poison", SW_FIELD(engine.compile.poison), Boolean()),
+
+      Later("machine", {"auto"}),
+      Later("throttle.link"),
+      Later("throttle.host"),
+      Later("throttle.disk"),
+
+      IdleWhen(EvaluatesNothing, "there is no data.validation",
+               Setting("evaluate.every", SW_FIELD(evaluate_every),
+                       Integer<int64_t>(0))),
+      Later("checkpoint.every", {"0"}),
+      Later("checkpoint.keep"),
+
+      Setting("output.dir", SW_FIELD(output.dir), Path()),
+      Setting("output.export", SW_FIELD(output.export_type),
+              OrAuto(Choice<Export>({{kF32, Export::kF32},
+                                     {kBF16, Export::kBF16},
+                                     {kF16, Export::kF16},
+                                     {"none", Export::kNone}}))),
+      Setting("output.overwrite", SW_FIELD(output.overwrite), Boolean()),
+
+      Later("deepspeed"),
+      Later("accelerate"),
+  };
+}
+
+}  // namespace
+
+const std::vector<Key>& Schema() {
+  static const auto* const schema = new std::vector<Key>(MakeSchema());
+  return *schema;
+}
+
+const Key* FindKey(std::string_view name) {
+  const auto found = std::ranges::find(Schema(), name, &Key::name);
+  return found == Schema().end() ? nullptr : &*found;
+}
+
+bool IsForEngine(std::string_view name) {
+  const std::string_view section = name.substr(0, name.find('.'));
+  return section != "model" && section != "data" && section != "evaluate" &&
+         section != "output";
+}
+
+}  // namespace shardwright::config

@@ -1,0 +1,39 @@
+#ifndef SHARDWRIGHT_TRAIN_CONFIG_SCHEMA_H_
+#define SHARDWRIGHT_TRAIN_CONFIG_SCHEMA_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "shardwright/train/config/config.h"
+#include "shardwright/train/config/node.h"
+
+namespace shardwright::config {
+
+// One key of a config.
+struct Key {
+  std::string_view name;  // Dotted. What comes before a dot is a section.
+  // An error continues a sentence that begins with the name.
+  std::function<absl::Status(const Node&, Config&)> read;
+  // The value as YAML. Null for a key that is not available in this version.
+  std::function<std::string(const Config&)> write;
+  // Whether the key has no effect in this config, and then why.
+  bool (*idle)(const Config&) = nullptr;
+  std::string_view idle_reason;
+};
+
+// Every key, in the order that config.yaml has them. A section's are adjacent.
+const std::vector<Key>& Schema();
+
+// Null if there is none.
+const Key* FindKey(std::string_view name);
+
+// Whether a key or a section concerns the engine, as against the model, data
+// and output of `shardwright train`.
+bool IsForEngine(std::string_view name);
+
+}  // namespace shardwright::config
+
+#endif  // SHARDWRIGHT_TRAIN_CONFIG_SCHEMA_H_

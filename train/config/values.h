@@ -1,0 +1,145 @@
+// The kinds of value that a config holds, each read as people type it and
+// written so that it reads back the same.
+
+#ifndef SHARDWRIGHT_TRAIN_CONFIG_VALUES_H_
+#define SHARDWRIGHT_TRAIN_CONFIG_VALUES_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/numeric/int128.h"
+#include "absl/status/statusor.h"
+#include "shardwright/base/status.h"
+#include "shardwright/train/config/node.h"
+
+namespace shardwright::config {
+
+template <typename T>
+struct Codec {
+  // An error continues a sentence that begins with the key: "is 'x', and ...".
+  std::function<absl::StatusOr<T>(const Node&)> read;
+  std::function<std::string(const T&)> write;
+};
+
+// "is 'abc', and must be <expected>".
+absl::Status Mismatch(const Node& node, std::string_view expected);
+// "is 'fp16', which is not available in this version; <advice>".
+absl::Status NotAvailable(const Node& node, std::string_view advice);
+
+// Whether `node` is `word`, in any case.
+bool Is(const Node& node, std::string_view word);
+// Null, `none` or [].
+bool IsNothing(const Node& node);
+// Whether it is meant as a number, even if a comma spoils it.
+bool LooksNumeric(const Node& node);
+
+absl::StatusOr<absl::int128> ReadInteger(const Node& node, absl::int128 low,
+                                         absl::int128 high);
+// The index of the one of `spellings` that `node` is. "fp32|float32" gives a
+// name and its other forms.
+std::optional<size_t> MatchSpelling(const Node& node,
+                                    const std::vector<std::string>& spellings);
+// "fp32 or bf16".
+std::string ListSpellings(const std::vector<std::string>& spellings);
+
+// A double-quoted string of YAML and of JSON.
+std::string Quote(std::string_view text);
+absl::StatusOr<std::string> ToJson(const Node& node);
+
+// An absolute `path`, with ~ expanded. `folder` must be canonical.
+std::filesystem::path ResolvePath(const std::filesystem::path& folder,
+                                  const std::filesystem::path& path);
+
+Codec<double> Real();
+Codec<bool> Boolean();
+// Bytes, with or without a unit.
+Codec<int64_t> Size();
+Codec<std::string> Word();
+// Absolute. Null gives "".
+Codec<std::string> Path();
+
+template <typename T>
+Codec<T> Integer(T low = std::numeric_limits<T>::min()) {
+  return {[low](const Node& node) -> absl::StatusOr<T> {
+            SW_ASSIGN_OR_RETURN(
+                const absl::int128 value,
+                ReadInteger(node, low, std::numeric_limits<T>::max()));
+            return static_cast<T>(value);
+          },
+          [](T value) { return absl::StrCat(value); }};
+}
+
+// One of `choices`, each a spelling and its value. `later` spells the values
+// that a later version will take.
+template <typename T>
+Codec<T> Choice(const std::vector<std::pair<std::string, T>>& choices,
+                const std::string& later = "") {
+  std::vector<std::string> spellings(choices.size());
+  std::ranges::transform(choices, spellings.begin(),
+                         &std::pair<std::string, T>::first);
+  return {[=](const Node& node) -> absl::StatusOr<T> {
+            if (const auto index = MatchSpelling(node, spellings)) {
+              return choices[*index].second;
+            }
+            const std::string names = ListSpellings(spellings);
+            return MatchSpelling(node, {later})
+                       ? NotAvailable(node, "use " + names)
+                       : Mismatch(node, names);
+          },
+          [=](T value) {
+            for (const auto& [spelling, choice] : choices) {
+              if (choice == value) return ListSpellings({spelling});
+            }
+            return std::string("null");
+          }};
+}
+
+// `auto` and null give an empty optional.
+template <typename T>
+Codec<std::optional<T>> OrAuto(const Codec<T>& codec) {
+  return {[codec](const Node& node) -> absl::StatusOr<std::optional<T>> {
+            if (node.kind == Node::Kind::kNull || Is(node, "auto")) {
+              return std::optional<T>();
+            }
+            SW_ASSIGN_OR_RETURN(const T value, codec.read(node));
+            return std::optional(value);
+          },
+          [codec](const std::optional<T>& value) {
+            return value ? codec.write(*value) : "auto";
+          }};
+}
+
+// A single value counts as a list of one.
+template <typename T>
+Codec<std::vector<T>> ListOf(const Codec<T>& codec) {
+  return {[codec](const Node& node) -> absl::StatusOr<std::vector<T>> {
+            std::vector<T> values;
+            if (IsNothing(node)) return values;
+            const bool list = node.kind == Node::Kind::kList;
+            for (const Node& item : list ? node.children : std::vector{node}) {
+              if (IsNothing(item)) return Invalid("has an empty item");
+              SW_ASSIGN_OR_RETURN(values.emplace_back(), codec.read(item));
+            }
+            return values;
+          },
+          [codec](const std::vector<T>& values) {
+            std::string text;
+            for (const T& value : values) {
+              absl::StrAppend(&text, text.empty() ? "" : ", ",
+                              codec.write(value));
+            }
+            return absl::StrCat("[", text, "]");
+          }};
+}
+
+}  // namespace shardwright::config
+
+#endif  // SHARDWRIGHT_TRAIN_CONFIG_VALUES_H_
