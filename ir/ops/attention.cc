@@ -1,8 +1,10 @@
 // Attention and rotary positions. Heads stay where the projections put them,
 // [batch, length, heads, size], so nothing is transposed.
 
+#include <algorithm>
 #include <vector>
 
+#include "shardwright/base/integer.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/ops/families.h"
 
@@ -88,12 +90,17 @@ int64_t ScoreFlops(const Signature& s) {
          s.inputs[1].dim(1);
 }
 
-// Each CPU thread packs one head's keys and values, and their gradients, in
-// fp32, and holds a few tiles of scores.
-int64_t CpuWorkspace(const Signature& s, const Target& target) {
-  const TensorType& k = s.inputs[1];
-  return target.threads *
-         ((6 * (k.dim(1) + 64) * (k.dim(3) + 16) * 4) + (512 << 10));
+// Each CPU thread holds a few fp32 tiles of up to 64 positions, padded to
+// multiples of 16, and `whole_heads` tensors as long as the keys.
+int64_t CpuWorkspace(const Signature& s, const Target& target,
+                     int64_t whole_heads) {
+  const int64_t keys = RoundUp(s.inputs[1].dim(1), 16);
+  const int64_t size = RoundUp(s.inputs[1].dim(3), 16);
+  const int64_t side =
+      std::min<int64_t>(64, std::max(keys, RoundUp(s.inputs[0].dim(1), 16)));
+  const int64_t floats =
+      (((8 * side) + (whole_heads * keys)) * size) + (2 * side * side);
+  return target.threads * floats * 4;
 }
 
 std::vector<AttributeSpec> AttentionAttributes() {
@@ -105,25 +112,26 @@ std::vector<AttributeSpec> AttentionAttributes() {
 // head h / (heads / kv_heads). With `causal`, query i sees keys 0 to i. No
 // kernel stores the score matrix.
 OpDef AttentionOp() {
-  return {
-      .name = "attention",
-      .arity = 3,
-      .attributes = AttentionAttributes(),
-      .infer = InferAttention,
-      .gradient =
-          [](const Backward& b) {
-            return b.dy.builder()->Add("attention_grad",
-                                       {b.inputs[0], b.inputs[1], b.inputs[2],
-                                        b.outputs[0], b.outputs[1], b.dy},
-                                       b.attributes);
-          },
-      .flops = [](const Signature& s) { return 2 * ScoreFlops(s); },
-      .workspace =
-          [](const Signature& s, const Target& target) {
-            return target.device == DeviceKind::kCpu ? CpuWorkspace(s, target)
-                                                     : 0;
-          },
-      .precision = Precision::kCompute};
+  return {.name = "attention",
+          .arity = 3,
+          .attributes = AttentionAttributes(),
+          .infer = InferAttention,
+          .gradient =
+              [](const Backward& b) {
+                return b.dy.builder()->Add(
+                    "attention_grad",
+                    {b.inputs[0], b.inputs[1], b.inputs[2], b.outputs[0],
+                     b.outputs[1], b.dy},
+                    b.attributes);
+              },
+          .flops = [](const Signature& s) { return 2 * ScoreFlops(s); },
+          .workspace =
+              [](const Signature& s, const Target& target) {
+                return target.device == DeviceKind::kCpu
+                           ? CpuWorkspace(s, target, 0)
+                           : 0;
+              },
+          .precision = Precision::kCompute};
 }
 
 // attention_grad(q, k, v, out, lse, dout) -> dq, dk, dv
@@ -143,7 +151,7 @@ OpDef AttentionGradOp() {
               [](const Signature& s, const Target& target) {
                 // CUDA keeps sum(out * dout) for each row.
                 return target.device == DeviceKind::kCpu
-                           ? CpuWorkspace(s, target)
+                           ? CpuWorkspace(s, target, 2)
                            : s.inputs[4].bytes();
               }};
 }

@@ -1,0 +1,22 @@
+load("//tools:rules.bzl", "sw_library")
+
+sw_library(
+    name = "kernels",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//tests:__subpackages__",
+        "//train:__subpackages__",
+    ],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//ir:graph",
+        "//ir:type",
+        "//kernels/cpu/simd",
+        "//runtime:interfaces",
+        "//runtime/cpu:device",
+        "@abseil",
+        "@onednn",
+    ],
+)

@@ -1,0 +1,83 @@
+#include "shardwright/kernels/cpu/library.h"
+
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/simd/element_loops.h"
+#include "shardwright/runtime/cpu/cpu_device.h"
+
+namespace shardwright::cpu {
+namespace {
+
+class CpuKernelLibrary : public KernelLibrary {
+ public:
+  CpuKernelLibrary() {
+    for (const auto add :
+         {AddAttentionKernels, AddElementwiseKernels, AddLayoutKernels,
+          AddLookupKernels, AddMatmulKernels, AddNormalizationKernels,
+          AddReductionKernels, AddRotaryKernels, AddUpdateKernels}) {
+      add(binders_);
+    }
+  }
+
+  absl::StatusOr<Kernel> Bind(const KernelCall& call) override {
+    const auto binder = binders_.find(call.op);
+    if (binder == binders_.end()) {
+      return Internal("there is no CPU kernel for ", call.op);
+    }
+    SW_ASSIGN_OR_RETURN(Work work, binder->second(call));
+    return [stream = static_cast<CpuStream*>(call.stream),
+            bound = std::make_shared<const Work>(std::move(work))] {
+      // A reference fits inside the task, where a copy would allocate.
+      stream->Enqueue(std::cref(*bound));
+      return absl::OkStatus();
+    };
+  }
+
+  absl::Status Sum(Stream& stream, DType dtype, void* to,
+                   std::span<const void* const> from, int64_t count) override {
+    if (!IsFloat(dtype) || from.empty()) {
+      return Internal("cannot sum ", from.size(), " operands of ", Name(dtype));
+    }
+    const bool narrow = dtype == DType::kBF16;
+    std::vector<Floats> terms;
+    terms.reserve(from.size());
+    for (const void* term : from) {
+      terms.emplace_back(const_cast<void*>(term), narrow);
+    }
+    static_cast<CpuStream&>(stream).Enqueue(
+        [=, terms = std::move(terms)](ThreadPool& pool) {
+          return SumInOrder(pool, terms, {to, narrow}, count);
+        });
+    return absl::OkStatus();
+  }
+
+ private:
+  static absl::Status SumInOrder(ThreadPool& pool,
+                                 std::span<const Floats> terms, Floats to,
+                                 int64_t count) {
+    constexpr int64_t kPiece = 4096;
+    const ElementLoops& loops = ElementLoops::Get();
+    return ForEachPiece(pool, count, kPiece, [&](int64_t start, int64_t size) {
+      alignas(64) std::array<float, kPiece> total;
+      loops.convert(terms[0] + start, total.data(), size);
+      for (const Floats term : terms.subspan(1)) {
+        loops.accumulate(term + start, total.data(), size);
+      }
+      loops.convert(total.data(), to + start, size);
+    });
+  }
+
+  Binders binders_;
+};
+
+}  // namespace
+
+std::unique_ptr<KernelLibrary> MakeKernelLibrary() {
+  return std::make_unique<CpuKernelLibrary>();
+}
+
+}  // namespace shardwright::cpu

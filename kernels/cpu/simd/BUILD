@@ -1,0 +1,39 @@
+load("//tools:rules.bzl", "sw_library")
+
+# Leaves AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. Each one more compiles every loop again.
+UNUSED_TARGETS = [
+    "HWY_ALL_SVE",
+    "HWY_AVX10_2",
+    "HWY_AVX3_DL",
+    "HWY_AVX3_SPR",
+    "HWY_AVX3_ZEN4",
+    "HWY_NEON_BF16",
+    "HWY_SSE4",
+    "HWY_SSSE3",
+]
+
+LOOPS = [
+    "element_loops.cc",
+    "row_loops.cc",
+    "tile_loops.cc",
+]
+
+sw_library(
+    name = "simd",
+    srcs = LOOPS + ["vector-inl.h"],
+    hdrs = [
+        "element_loops.h",
+        "floats.h",
+        "row_loops.h",
+        "tile_loops.h",
+    ],
+    # The loops say where they fuse a multiply and an add. Left to the compiler, a run's last
+    # vector could round differently from the others.
+    copts = ["-ffp-contract=off"],
+    local_defines = ["HWY_DISABLED_TARGETS=" + "\\(%s\\)" % "+".join(UNUSED_TARGETS)],
+    visibility = ["//kernels/cpu:__pkg__"],
+    deps = [
+        "//base:numeric",
+        "@highway",
+    ],
+)

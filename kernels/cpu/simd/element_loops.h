@@ -1,0 +1,66 @@
+#ifndef SHARDWRIGHT_KERNELS_CPU_SIMD_ELEMENT_LOOPS_H_
+#define SHARDWRIGHT_KERNELS_CPU_SIMD_ELEMENT_LOOPS_H_
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "shardwright/kernels/cpu/simd/floats.h"
+
+namespace shardwright::cpu {
+
+// Loops over runs of `count` elements that treat each element alone, compiled
+// for this processor. A result may have the address of an operand.
+struct ElementLoops {
+  static const ElementLoops& Get();
+
+  struct Unary {
+    std::string_view op;
+    void (*run)(Floats x, Floats y, int64_t count);
+  };
+
+  // An operand whose step is 0 repeats its first element. Other steps are 1.
+  struct Binary {
+    std::string_view op;
+    void (*run)(Floats a, int64_t a_step, Floats b, int64_t b_step, Floats y,
+                int64_t count);
+  };
+
+  // Where a run stands in the sequence (seed, stream, step) of base/philox.h.
+  struct Draws {
+    uint64_t seed = 0;
+    uint32_t stream = 0;
+    uint32_t step = 0;
+    int64_t place = 0;
+  };
+
+  // The factors of one AdamW update.
+  struct AdamStep {
+    float gradient_scale = 0;
+    float weight_kept = 0;  // 1 - rate * weight_decay
+    float m_gain = 0;       // 1 - beta1
+    float beta2 = 0;
+    float v_gain = 0;        // 1 - beta2
+    float v_correction = 0;  // 1 / sqrt(1 - beta2^count)
+    float epsilon = 0;
+    float step_size = 0;  // rate / (1 - beta1^count)
+  };
+
+  std::span<const Unary> unary;
+  std::span<const Binary> binary;
+
+  void (*convert)(Floats x, Floats y, int64_t count);
+  // y += x.
+  void (*accumulate)(Floats x, Floats y, int64_t count);
+  void (*affine)(Floats x, float scale, float shift, Floats y, int64_t count);
+  void (*dropout)(Floats x, const Draws& draws, double rate, Floats y,
+                  int64_t count);
+  void (*sgd)(float* w, float* g, float rate, float scale, float weight_decay,
+              int64_t count);
+  void (*adamw)(float* w, float* m, float* v, float* g, AdamStep step,
+                int64_t count);
+};
+
+}  // namespace shardwright::cpu
+
+#endif  // SHARDWRIGHT_KERNELS_CPU_SIMD_ELEMENT_LOOPS_H_

@@ -1,0 +1,59 @@
+#ifndef SHARDWRIGHT_KERNELS_CPU_SIMD_TILE_LOOPS_H_
+#define SHARDWRIGHT_KERNELS_CPU_SIMD_TILE_LOOPS_H_
+
+#include <cstdint>
+
+#include "shardwright/kernels/cpu/simd/floats.h"
+
+namespace shardwright::cpu {
+
+// The arithmetic of attention on dense fp32 tiles that fit in cache, compiled
+// for this processor.
+//
+// A tile of scores is [keys, queries]: each query has a vector lane, so the
+// softmax needs no sum across lanes, and keys and values need no transposing.
+struct TileLoops {
+  static const TileLoops& Get();
+
+  // The sides of a tile are multiples of this.
+  static constexpr int64_t kPadding = 16;
+
+  struct Tile {
+    float* data = nullptr;
+    int64_t rows = 0;
+    int64_t columns = 0;
+  };
+
+  struct Product {
+    // Terms in each sum. It may stop short of the operands' padding.
+    int64_t depth = 0;
+    bool transpose_a = false;
+    bool accumulate = false;
+  };
+
+  // Which scores of a tile count.
+  struct Visible {
+    int64_t keys = 0;  // Later rows are padding.
+    // Whether key i is hidden from the queries before query i.
+    bool diagonal = false;
+  };
+
+  // Fills a tile with scale * from[:rows, :columns], padded with zeros.
+  void (*pack)(Rows from, int64_t rows, int64_t columns, float scale, Tile to);
+  void (*transpose)(Tile from, Tile to);
+  // c = a x b, or c += a x b.
+  void (*multiply)(Tile a, Tile b, Tile c, Product product);
+
+  // One step of the online softmax. Raises each query's `peak` to its largest
+  // score so far, turns scores into exp(score - peak), and adds those to `sum`.
+  // What `sum` and `out` [size, queries] held is rescaled to the new peak.
+  void (*weigh)(Tile scores, Visible visible, float* peak, float* sum,
+                Tile out);
+  // Turns scores into p = exp(score - lse), and dp into p * (dp - delta).
+  void (*weigh_grad)(Tile scores, Tile dp, Visible visible, float* lse,
+                     float* delta);
+};
+
+}  // namespace shardwright::cpu
+
+#endif  // SHARDWRIGHT_KERNELS_CPU_SIMD_TILE_LOOPS_H_

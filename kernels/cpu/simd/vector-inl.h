@@ -1,0 +1,125 @@
+// What the vector loops share. Highway compiles it once for each instruction
+// set, which is why the include guard toggles.
+
+#if defined(SHARDWRIGHT_KERNELS_CPU_SIMD_VECTOR_INL_H_) == \
+    defined(HWY_TARGET_TOGGLE)
+#ifdef SHARDWRIGHT_KERNELS_CPU_SIMD_VECTOR_INL_H_
+#undef SHARDWRIGHT_KERNELS_CPU_SIMD_VECTOR_INL_H_
+#else
+#define SHARDWRIGHT_KERNELS_CPU_SIMD_VECTOR_INL_H_
+#endif
+
+#include <cstdint>
+#include <limits>
+
+#include "hwy/contrib/math/math-inl.h"
+#include "hwy/highway.h"
+#include "shardwright/kernels/cpu/simd/floats.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace shardwright::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::CappedTag<float, 16>;
+using Vector = hn::Vec<Tag>;
+
+inline constexpr Tag kTag;
+inline constexpr hn::Rebind<uint32_t, Tag> kWords;
+inline constexpr hn::Rebind<uint16_t, Tag> kHalves;
+inline constexpr int64_t kLanes = hn::MaxLanes(kTag);
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
+
+// The places of one vector in a run of elements.
+struct Lanes {
+  int64_t start = 0;
+  int64_t count = kLanes;
+
+  // Lanes past `count` are 0, and their memory is not touched.
+  HWY_INLINE Vector Load(Floats from) const {
+    if (!from.narrow()) {
+      const float* at = from.f32() + start;
+      return count == kLanes ? hn::LoadU(kTag, at) : hn::LoadN(kTag, at, count);
+    }
+    const uint16_t* at = from.bf16() + start;
+    const auto halves = count == kLanes ? hn::LoadU(kHalves, at)
+                                        : hn::LoadN(kHalves, at, count);
+    return hn::BitCast(kTag, hn::ShiftLeft<16>(hn::PromoteTo(kWords, halves)));
+  }
+
+  HWY_INLINE void Store(Vector value, Floats to) const {
+    if (to.narrow()) {
+      StoreLanes(Narrow(value), kHalves, to.bf16());
+    } else {
+      StoreLanes(value, kTag, to.f32());
+    }
+  }
+
+  // `value`, with `filler` in the lanes past `count`.
+  HWY_INLINE Vector Keep(Vector value, float filler = 0) const {
+    if (count == kLanes) return value;
+    return hn::IfThenElse(hn::FirstN(kTag, count), value, Splat(filler));
+  }
+
+ private:
+  template <typename V, typename D, typename T>
+  HWY_INLINE void StoreLanes(V value, D tag, T* to) const {
+    if (count == kLanes) {
+      hn::StoreU(value, tag, to + start);
+    } else {
+      hn::StoreN(value, tag, to + start, count);
+    }
+  }
+
+  // FloatToBFloat16. The processors' own instruction flushes subnormals.
+  static HWY_INLINE hn::Vec<decltype(kHalves)> Narrow(Vector value) {
+    const auto bits = hn::BitCast(kWords, value);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+    const auto rounded =
+        hn::ShiftRight<16>(bits + odd + hn::Set(kWords, 0x7fff));
+    const auto is_nan = hn::RebindMask(kWords, hn::IsNaN(value));
+    return hn::TruncateTo(
+        kHalves, hn::IfThenElse(is_nan, hn::Set(kWords, 0x7fc0), rounded));
+  }
+};
+
+// Calls body(Lanes) along a run. The last, short vector takes the same
+// arithmetic as the others, so no result depends on where a run begins or ends.
+template <typename Body>
+HWY_INLINE HWY_FLATTEN void ForEachVector(int64_t count, Body body) {
+  int64_t start = 0;
+  for (; start + kLanes <= count; start += kLanes) body(Lanes{start, kLanes});
+  if (start < count) body(Lanes{start, count - start});
+}
+
+// Highway's functions hold for ordinary arguments only. These add the IEEE
+// results for the rest, so that a NaN or an overflow is never hidden.
+
+HWY_INLINE Vector Exp(Vector x) {
+  return hn::IfThenElse(hn::Le(x, Splat(100)), hn::Exp(kTag, x),
+                        x + Splat(kInfinity));
+}
+
+HWY_INLINE Vector Log(Vector x) {
+  const auto ordinary = hn::And(hn::Gt(x, Splat(0)), hn::IsFinite(x));
+  const Vector other =
+      hn::IfThenElse(hn::Eq(x, Splat(0)), Splat(-kInfinity),
+                     hn::IfThenElse(hn::Lt(x, Splat(0)), hn::NaN(kTag), x));
+  return hn::IfThenElse(ordinary, hn::Log(kTag, x), other);
+}
+
+HWY_INLINE Vector Tanh(Vector x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kTag, x));
+}
+
+// NaN if either is.
+HWY_INLINE Vector Maximum(Vector a, Vector b) {
+  return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);
+}
+
+}  // namespace shardwright::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // SHARDWRIGHT_KERNELS_CPU_SIMD_VECTOR_INL_H_
