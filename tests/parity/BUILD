@@ -1,0 +1,31 @@
+load("//tools:rules.bzl", "sw_binary", "sw_test", "sw_test_library")
+
+filegroup(
+    name = "fixture",
+    srcs = glob(["fixture/**"]),
+    visibility = ["//:__subpackages__"],
+)
+
+sw_test_library(
+    name = "parity",
+    srcs = ["parity.cc"],
+    hdrs = ["parity.h"],
+    data = [":fixture"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//ir:type",
+        "//nn:llama",
+        "//tests/train/files:testing",
+        "//train/data",
+        "//train/engine",
+        "//train/hf",
+        "@abseil",
+    ],
+)
+
+sw_binary(
+    name = "split_model",
+    testonly = True,
+    srcs = ["split_model.cc"],
+    deps = ["//train/hf"],
+)

@@ -1,0 +1,131 @@
+#include "shardwright/tests/parity/parity.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/nn/llama.h"
+#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/data/dataset.h"
+#include "shardwright/train/data/sampler.h"
+#include "shardwright/train/engine/engine.h"
+#include "shardwright/train/hf/json.h"
+#include "shardwright/train/hf/safetensors.h"
+#include "shardwright/train/hf/source.h"
+
+namespace shardwright::parity {
+namespace {
+
+using hf::Json;
+using testing::Must;
+
+constexpr std::string_view kFixture = "tests/parity/fixture/";
+constexpr int64_t kSteps = 5;
+
+Errors Limits(const Json& record, DType compute) {
+  if (compute == DType::kF32) return {1e-4, 1e-4, 1e-3};
+  const auto limit = [&](const char* measure) {
+    return 3 * record.at("bf16_errors").at(measure).get<double>();
+  };
+  return {limit("loss"), limit("grad_norm"), limit("update")};
+}
+
+EngineOptions Options(const Case& test, const Json& record,
+                      const Layout& layout) {
+  EngineOptions options;
+  options.batch = {.global = record.at("batch"), .micro = layout.micro};
+  options.steps = kSteps;
+  options.optimizer = {
+      .type = test.optimizer == "sgd" ? nn::OptimizerType::kSgd
+                                      : nn::OptimizerType::kAdamW,
+      .lr = record.at("lr"),
+      .betas = record.at("betas").get<std::array<double, 2>>(),
+      .eps = record.at("eps"),
+      .weight_decay = record.at("weight_decay"),
+      .decay_vectors = record.at("decay_vectors"),
+      .clip_norm = record.at("clip_norm"),
+  };
+  options.schedule.warmup_steps = record.at("warmup_steps");
+  options.precision.compute = layout.compute;
+  options.device = layout.device;
+  options.ranks = layout.ranks;
+  options.threads = 1;
+  options.sharding.stage = layout.stage;
+  return options;
+}
+
+// |ours - theirs| / |theirs - first|
+double UpdateError(const std::vector<float>& first,
+                   const std::vector<float>& ours,
+                   const std::vector<float>& theirs) {
+  REQUIRE(ours.size() == theirs.size());
+  double error = 0;
+  double update = 0;
+  for (size_t i = 0; i < theirs.size(); ++i) {
+    error += std::pow(double{ours[i]} - theirs[i], 2);
+    update += std::pow(double{theirs[i]} - first[i], 2);
+  }
+  return std::sqrt(error / update);
+}
+
+// A NaN fails too.
+void Hold(double error, double limit, double& worst) {
+  CHECK(error <= limit);
+  worst = std::max(worst, error);
+}
+
+}  // namespace
+
+Errors Check(const Case& test, const Layout& layout) {
+  CAPTURE(test.model, test.optimizer, Name(layout.compute), layout.ranks,
+          layout.stage, layout.micro);
+  const std::string folder = absl::StrCat(kFixture, test.model, "/");
+  const std::string stem = absl::StrCat(folder, test.optimizer);
+  const Json record = Must(hf::ReadJsonObject(stem + ".json"));
+  const int64_t length = record.at("sequence_length");
+  const Errors limits = Limits(record, layout.compute);
+
+  const hf::ModelSource source =
+      Must(hf::OpenModel({.from = folder + "model"}));
+  const data::Dataset dataset =
+      Must(data::OpenDatasets({.train = {absl::StrCat(kFixture, "tokens.bin")},
+                               .sequence_length = length},
+                              source.config.llama().vocab_size))
+          .train;
+  const data::Sampler sampler = {dataset.samples(), kBatch, false};
+  const nn::Llama model(source.config.llama(), length);
+  Engine engine = Must(
+      Engine::Compile(model, Options(test, record, layout), source.weights));
+
+  Errors worst;
+  for (int64_t step = 0; step < kSteps; ++step) {
+    const StepResult result =
+        Must(engine.Step(Must(dataset.Read(sampler.Step(step)))));
+    const double loss = record.at("loss").at(step);
+    const double grad_norm = record.at("grad_norm").at(step);
+    CAPTURE(result.step, result.loss, loss, result.grad_norm, grad_norm);
+    Hold(std::abs((result.loss / loss) - 1), limits.loss, worst.loss);
+    Hold(std::abs((result.grad_norm / grad_norm) - 1), limits.grad_norm,
+         worst.grad_norm);
+  }
+
+  const hf::StoredTensors last =
+      Must(hf::OpenSafetensors(stem + ".safetensors"));
+  REQUIRE(last.size() == model.parameters().size());
+  for (const auto& [name, tensor] : last) {
+    INFO("the update of " << name);
+    std::vector<float> first(Elements(tensor.shape));
+    std::vector<float> theirs(first.size());
+    Must(source.weights(name, 0, first));
+    Must(tensor.Read(0, theirs));
+    Hold(UpdateError(first, Must(engine.ReadParameter(name)), theirs),
+         limits.update, worst.update);
+  }
+  return worst;
+}
+
+}  // namespace shardwright::parity

@@ -1,0 +1,56 @@
+// Trains the Llamas of fixture/ and compares the run with PyTorch's, which
+// make_fixture.py recorded. The working folder must be the repository's root,
+// as it is under Bazel.
+
+#ifndef SHARDWRIGHT_TESTS_PARITY_PARITY_H_
+#define SHARDWRIGHT_TESTS_PARITY_PARITY_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "shardwright/ir/target.h"
+#include "shardwright/ir/type.h"
+
+namespace shardwright::parity {
+
+struct Case {
+  std::string_view model;
+  std::string_view optimizer;
+};
+
+inline constexpr auto kCases = std::to_array<Case>({
+    {"tied", "adamw"},
+    {"tied", "sgd"},
+    {"untied", "adamw"},
+    {"untied", "sgd"},
+});
+
+// The samples in each of the first four steps. The fifth and last has 5.
+inline constexpr int64_t kBatch = 12;
+
+// What must not change the result.
+struct Layout {
+  DeviceKind device = DeviceKind::kCpu;
+  DType compute = DType::kF32;
+  int ranks = 1;
+  int stage = 0;
+  int64_t micro = kBatch;
+};
+
+// Relative to PyTorch in fp32.
+struct Errors {
+  double loss = 0;       // At the worst step.
+  double grad_norm = 0;  // At the worst step.
+  double update = 0;     // In L2, of the worst tensor's change over the run.
+};
+
+// Runs `test` and checks, with Catch2, each step and each tensor. In fp32 the
+// limits are 1e-4, 1e-4 and 1e-3. In bf16 each is three times the error that
+// PyTorch itself makes on the case when it computes in bf16 with fp32 masters:
+// rounding in other places gives another error of about the same size.
+Errors Check(const Case& test, const Layout& layout);
+
+}  // namespace shardwright::parity
+
+#endif  // SHARDWRIGHT_TESTS_PARITY_PARITY_H_

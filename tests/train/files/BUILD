@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
+
+sw_test_library(
+    name = "testing",
+    srcs = ["testing.cc"],
+    hdrs = ["testing.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["@abseil"],
+)
+
+sw_test(
+    name = "files_test",
+    deps = [
+        ":testing",
+        "//train/files",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,15 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "hf_test",
+    srcs = [
+        "config_test.cc",
+        "folder_test.cc",
+        "safetensors_test.cc",
+    ],
+    deps = [
+        "//tests/train/files:testing",
+        "//train/hf",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,169 @@
+#include "shardwright/train/hf/config.h"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/hf/json.h"
+
+namespace shardwright::hf {
+namespace {
+
+using testing::CheckRefused;
+using testing::Must;
+using testing::Scratch;
+using Fields = std::vector<ConfigField>;
+
+absl::StatusOr<ModelConfig> Read(std::string_view text,
+                                 const Fields& overrides = {}) {
+  const Scratch dir;
+  return ModelConfig::Read(dir.Write("config.json", text), overrides);
+}
+
+// A Llama's file, with more members.
+std::string With(const std::string& members) {
+  return R"({"model_type": "llama", )" + members + "}";
+}
+
+TEST_CASE("absent fields take the defaults of transformers") {
+  const nn::LlamaConfig c = Must(Read(With(R"("head_dim": null)"))).llama();
+  CHECK(c.vocab_size == 32000);
+  CHECK(c.hidden_size == 4096);
+  CHECK(c.intermediate_size == 11008);
+  CHECK(c.num_hidden_layers == 32);
+  CHECK(c.num_attention_heads == 32);
+  CHECK(c.num_key_value_heads == 32);
+  CHECK(c.head_dim == 128);
+  CHECK(c.rms_norm_eps == 1e-6);
+  CHECK(c.rope_theta == 10000);
+  CHECK(c.initializer_range == 0.02);
+  CHECK_FALSE((c.tie_word_embeddings || c.attention_bias || c.mlp_bias));
+  CHECK_FALSE(c.pad_token_id.has_value());
+}
+
+TEST_CASE("rope_theta is read in either spelling, and an override wins") {
+  const std::string old = With(R"("rope_theta": 5e5, "rope_scaling": null)");
+  const std::string nested = With(
+      R"("rope_theta": 3,
+         "rope_parameters": {"rope_type": "default", "rope_theta": 5e5})");
+  for (const std::string& file : {old, nested, "\xEF\xBB\xBF" + old + "\r\n"}) {
+    const auto theta = [&](const Fields& overrides) {
+      return Must(Read(file, overrides)).llama().rope_theta;
+    };
+    CHECK(theta({}) == 5e5);
+    CHECK(theta({{"rope_theta", "70"}}) == 70);
+    CHECK(theta({{"rope_parameters", R"({"rope_theta": 80})"}}) == 80);
+    CHECK(theta({{"rope_parameters", R"({"rope_type": "default"})"}}) == 5e5);
+  }
+}
+
+TEST_CASE("fields may be given without a file, and numbers in quotes") {
+  const Fields fields = {
+      {"hidden_size", "8"},           {"hidden_size", "\"24\""},
+      {"num_attention_heads", "4.0"}, {"rms_norm_eps", "\"1e-5\""},
+      {"attention_dropout", "\"0\""}, {"hidden_act", "\"swish\""},
+      {"mlp_bias", "true"},           {"pad_token_id", "-1"}};
+  const ModelConfig config = Must(ModelConfig::Read("", fields));
+  CHECK(config.llama().head_dim == 6);
+  CHECK(config.llama().num_key_value_heads == 4);
+  CHECK(config.llama().rms_norm_eps == 1e-5);
+  CHECK(config.llama().mlp_bias);
+  CHECK(config.llama().pad_token_id == 31999);
+  const Json out = Must(ParseJson(config.ToJson(WeightType::kF32)));
+  CHECK(out.at("hidden_size").dump() == "24");
+  CHECK(out.at("num_attention_heads").dump() == "4");
+  CHECK(out.at("attention_dropout").dump() == "0.0");
+  CHECK(out.at("model_type").dump() == "\"llama\"");
+}
+
+TEST_CASE("a field that we cannot honour is refused, where it was given") {
+  const Fields bad = {
+      {"hidden_act", R"("gelu")"},
+      {"attention_dropout", "0.1"},
+      {"rope_scaling", R"({"rope_type": "llama3", "factor": 32})"},
+      {"rope_scaling", R"({"type": "linear"})"},
+      {"rope_scaling", R"("yarn")"},
+      {"rope_parameters", R"({"rope_type": "yarn", "rope_theta": 5})"},
+      {"rope_parameters", R"({"partial_rotary_factor": 0.5})"},
+      {"rope_parameters", "[1]"},
+      {"partial_rotary_factor", "0.5"},
+      {"is_causal", "false"},
+      {"sliding_window", "4096"},
+      {"quantization_config", R"({"bits": 4})"},
+      {"auto_map", R"({"AutoModel": "own.Model"})"},
+      {"vocab_size", "0"},
+      {"vocab_size", "18446744073709551615"},
+      {"vocab_size", "true"},
+      {"hidden_size", "64.5"},
+      {"hidden_size", "100"},
+      {"hidden_size", "96"},
+      {"intermediate_size", "-4"},
+      {"num_hidden_layers", "1e9"},
+      {"num_attention_heads", "0"},
+      {"num_key_value_heads", "5"},
+      {"head_dim", "7"},
+      {"head_dim", "1e12"},
+      {"rms_norm_eps", "-1"},
+      {"rope_theta", R"("nan")"},
+      {"initializer_range", "[]"},
+      {"tie_word_embeddings", "1"},
+      {"pad_token_id", "32000"},
+      {"eos_token_id", R"(["end"])"},
+      {"max_position_embeddings", R"("long")"},
+  };
+  for (const auto& [name, json, origin] : bad) {
+    CheckRefused(Read(With(absl::StrCat("\"", name, "\":", json))).status(),
+                 {"config.json: " + name + " is "});
+    CheckRefused(
+        ModelConfig::Read("", Fields{{name, json, "run.yaml:4"}}).status(),
+        {"run.yaml:4: model.config." + name + " is "});
+  }
+}
+
+TEST_CASE("what is not a Llama's config is refused") {
+  CheckRefused(Read(R"({"model_type": "mistral", "sliding_window": 9})",
+                    {{"num_local_experts", "2"}})
+                   .status(),
+               {R"(model_type is "mistral")"});
+  CheckRefused(
+      Read(R"({"architectures": ["GemmaModel"], "hidden_size": 64})").status(),
+      {"architectures is"});
+  CheckRefused(Read("{}").status(), {"not a model's config.json"});
+  CheckRefused(Read("[1]").status(), {"must hold a JSON object"});
+  CheckRefused(Read("{\n\"a\": 1,\n}").status(), {"config.json", "line 3"});
+  CheckRefused(Read(With(R"("a": 1e999)")).status(), {"not valid JSON"});
+  CheckRefused(Read(With(R"("a": 1, "a": 2)")).status(), {"appears twice"});
+}
+
+TEST_CASE("an override must name a Llama's field, or one of the file's") {
+  const std::string file = With(R"("notes": "old", "hidden_size": 24)");
+  CheckRefused(Read(file, {{"num_atention_heads", "2", "run.yaml:7"}}).status(),
+               {"run.yaml:7: unknown key 'model.config.num_atention_heads'; "
+                "did you mean 'num_attention_heads'?"});
+  const Fields heads = {{"num_attention_heads", "2"}, {"notes", "\"new\""}};
+  CHECK(Must(Read(file, heads)).llama().head_dim == 12);
+  CheckRefused(Read(With(R"("a": 1)"), {{"colour", "1"}}).status(),
+               {"unknown key 'model.config.colour'"});
+}
+
+TEST_CASE("the written config keeps other fields, and suits both versions") {
+  const ModelConfig config =
+      Must(Read(With(R"("eos_token_id": [2, 3], "torch_dtype": "float32",
+                        "rope_parameters": {"rope_theta": 9}, "own": {"a": 1})"),
+                {{"rope_theta", "70"}}));
+  const Json out = Must(ParseJson(config.ToJson(WeightType::kBF16)));
+  const Json wanted = Must(ParseJson(R"({
+    "architectures": ["LlamaForCausalLM"], "eos_token_id": [2, 3],
+    "own": {"a": 1}, "dtype": "bfloat16", "torch_dtype": "bfloat16",
+    "rope_theta": 70.0, "tie_word_embeddings": false, "head_dim": 128,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 70.0}})"));
+  for (const auto& field : wanted.items()) {
+    CHECK(Member(out, field.key()).dump() == field.value().dump());
+  }
+}
+
+}  // namespace
+}  // namespace shardwright::hf
