@@ -10,6 +10,7 @@ sw_library(
     ],
     hdrs = [
         "attributes.h",
+        "state.h",
         "target.h",
         "type.h",
     ],
@@ -44,6 +45,55 @@ sw_library(
     deps = [
         ":type",
         "//base:numeric",
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "text",
+    srcs = [
+        "parser.cc",
+        "printer.cc",
+    ],
+    hdrs = ["text.h"],
+    deps = [
+        ":graph",
+        ":program",
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "verifier",
+    srcs = ["verifier.cc"],
+    hdrs = ["verifier.h"],
+    deps = [
+        ":graph",
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    deps = [
+        ":graph",
+        ":type",
+        "//base:numeric",
+    ],
+)
+
+sw_library(
+    name = "race_verifier",
+    srcs = ["race_verifier.cc"],
+    hdrs = ["race_verifier.h"],
+    deps = [
+        ":graph",
+        ":program",
         "//base:status",
         "@abseil",
     ],

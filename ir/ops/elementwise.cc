@@ -136,7 +136,8 @@ void DefineUnaryOps(std::vector<OpDef>& ops) {
                    return Types{{s.outputs[0].dtype, s.inputs[0].shape}};
                  },
                  .gradient = [](const Backward& b) { return Gradients{b.dy}; },
-                 .precision = Precision::kKeep});
+                 .precision = Precision::kKeep,
+                 .widens_result = true});
 }
 
 void DefineBinaryOps(std::vector<OpDef>& ops) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "shardwright/ir/ops/families.h"
+#include "shardwright/ir/state.h"
 
 namespace shardwright {
 namespace {
@@ -101,11 +102,13 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                        {{"block", std::string()}, {"trainable", true}}));
   ops.push_back(Sink("gradient", OpKind::kAbstract));
 
-  // This rank's flat part of a tensor that lasts from step to step. `slot` says
-  // which of the parameter's it is; ir/state.h lists them.
-  ops.push_back(
-      Source("state", OpKind::kFree,
-             {{"slot", std::string("master")}, {"block", std::string()}}));
+  // This rank's flat part of a tensor that lasts from step to step. `name`,
+  // `shape` and `block` are its parameter's, and `slot` says which of that
+  // parameter's tensors it is: see ir/state.h.
+  ops.push_back(Source("state", OpKind::kFree,
+                       {{"slot", std::string(kMasterSlot)},
+                        {"shape", Shape()},
+                        {"block", std::string()}}));
 
   // The operand's elements, then zeros, in memory that no other value shares.
   // It moves nothing when it can take over the operand's buffer.
@@ -130,11 +133,12 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                  .infer = [](const Signature& /*s*/) { return Types{}; },
                  .has_effect = true});
 
-  // Sets every bit of a dead buffer, which makes its floats NaN.
+  // Every bit set, which is NaN in each float type.
   ops.push_back({.name = "poison",
                  .kind = OpKind::kTransfer,
-                 .infer = [](const Signature& s) { return s.inputs; },
-                 .aliasing = Aliasing::kOverwrites});
+                 .arity = 0,
+                 .declares_type = true,
+                 .infer = [](const Signature& s) { return s.outputs; }});
 
   DefineCollectives(ops);
 }

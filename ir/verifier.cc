@@ -1,0 +1,119 @@
+#include "shardwright/ir/verifier.h"
+
+#include <vector>
+
+#include "shardwright/base/status.h"
+#include "shardwright/ir/op.h"
+
+namespace shardwright {
+namespace {
+
+class Verifier {
+ public:
+  explicit Verifier(const Graph& graph)
+      : graph_(graph), values_(graph.value_count()) {}
+
+  absl::Status Visit(const Node& node, int position) {
+    SW_RETURN_IF_ERROR(CheckSection(node.metadata.section));
+    for (const ValueId input : node.inputs) {
+      SW_RETURN_IF_ERROR(CheckReadable(input, position));
+    }
+    SW_RETURN_IF_ERROR(CheckTypes(node));
+    return Define(node);
+  }
+
+  absl::Status Finish() const {
+    if (section_ != Section::kMiddle) return absl::OkStatus();
+    return Internal("the graph ends in the middle section");
+  }
+
+ private:
+  struct Value {
+    ValueId viewed = kNoValue;  // The value that it is a view of, or itself.
+    Section allocated = Section::kFirst;
+    bool overwritten = false;
+  };
+
+  absl::Status CheckSection(Section section) {
+    if (section < section_ ||
+        (section_ == Section::kMiddle && section == Section::kUpdate)) {
+      return Internal("section ", Name(section), " cannot follow section ",
+                      Name(section_));
+    }
+    section_ = section;
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckReadable(ValueId id, int position) const {
+    if (id < 0 || id >= graph_.value_count() ||
+        graph_.position(id) >= position) {
+      return Internal("uses %", id, " before its definition");
+    }
+    if (values_[values_[id].viewed].overwritten) {
+      return Internal("reads %", id, " after it was overwritten");
+    }
+    if (values_[id].allocated == Section::kMiddle &&
+        section_ != Section::kMiddle) {
+      return Internal("reads %", id,
+                      " from the middle section, which may never run");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckTypes(const Node& node) const {
+    Signature signature = SignatureOf(graph_, node);
+    if (const absl::Status status = InferTypes(*node.op, signature);
+        !status.ok()) {
+      return Internal(status.message());
+    }
+    if (signature.attributes != node.attributes) {
+      return Internal("does not have the attributes of its definition");
+    }
+    if (signature.outputs != graph_.types(node.outputs)) {
+      return Internal("does not have the result types of its definition");
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Define(const Node& node) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Value& value = values_[node.outputs[i]];
+      value = {.viewed = node.outputs[i], .allocated = section_};
+      if (node.op->aliasing == Aliasing::kView) {
+        value = values_[node.inputs[0]];
+      } else if (node.op->aliasing == Aliasing::kOverwrites) {
+        const ValueId target = values_[node.inputs[i]].viewed;
+        for (size_t j = 0; j < node.inputs.size(); ++j) {
+          if (j != i && values_[node.inputs[j]].viewed == target) {
+            return Internal("overwrites %", node.inputs[i], " while it reads %",
+                            node.inputs[j]);
+          }
+        }
+        values_[target].overwritten = true;
+        value.allocated = values_[target].allocated;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  const Graph& graph_;
+  std::vector<Value> values_;
+  Section section_ = Section::kFirst;
+};
+
+}  // namespace
+
+absl::Status VerifyGraph(const Graph& graph) {
+  Verifier verifier(graph);
+  for (int position = 0; position < graph.node_count(); ++position) {
+    const Node& node = graph.nodes()[position];
+    if (node.op == nullptr) return Internal("node ", position, " has no op");
+    if (const absl::Status status = verifier.Visit(node, position);
+        !status.ok()) {
+      return WithContext(status, Describe(node));
+    }
+  }
+  return verifier.Finish();
+}
+
+}  // namespace shardwright
