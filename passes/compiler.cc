@@ -1,0 +1,88 @@
+#include "shardwright/passes/compiler.h"
+
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <system_error>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "shardwright/base/status.h"
+#include "shardwright/ir/race_verifier.h"
+#include "shardwright/ir/text.h"
+#include "shardwright/passes/buffers.h"
+#include "shardwright/passes/events.h"
+
+namespace shardwright {
+namespace {
+
+// Writes NN-name.swir files, numbered in order. With no folder it does nothing.
+class Dump {
+ public:
+  explicit Dump(const std::string& folder) : folder_(folder) {}
+
+  template <typename Ir>
+  absl::Status Write(std::string_view name, const Ir& ir) {
+    if (folder_.empty()) return absl::OkStatus();
+    if (count_ == 0) SW_RETURN_IF_ERROR(Prepare());
+    const std::filesystem::path path =
+        folder_ / absl::StrFormat("%02d-%s%s", count_++, name, kExtension);
+    std::ofstream file(path);
+    file << ToText(ir);
+    file.close();
+    if (file) return absl::OkStatus();
+    return Invalid("cannot write ", path.string(), ": ",
+                   std::generic_category().message(errno));
+  }
+
+ private:
+  static constexpr std::string_view kExtension = ".swir";
+
+  // Removes an earlier dump, whose files would pass for part of this one.
+  absl::Status Prepare() const {
+    std::error_code error;
+    std::filesystem::create_directories(folder_, error);
+    if (error) {
+      return Invalid("cannot create the dump folder ", folder_.string(), ": ",
+                     error.message());
+    }
+    for (std::filesystem::directory_iterator it(folder_, error), end;
+         !error && it != end; it.increment(error)) {
+      const std::string name = it->path().filename();
+      if (name.ends_with(kExtension) && absl::ascii_isdigit(name[0]) &&
+          name[2] == '-') {
+        std::filesystem::remove(it->path(), error);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  std::filesystem::path folder_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
+                                         const PassContext& context,
+                                         const CompileOptions& options) {
+  Dump dump(options.dump);
+  SW_RETURN_IF_ERROR(dump.Write("model", graph));
+  SW_RETURN_IF_ERROR(pipeline.Run(
+      graph, context, [&](std::string_view pass, const Graph& result) {
+        return dump.Write(pass, result);
+      }));
+
+  CompiledStep step;
+  step.state = context.state != nullptr ? *context.state : LayOutState(graph);
+  SW_ASSIGN_OR_RETURN(
+      step.program,
+      AssignBuffers(graph, step.state, context.target, options.poison));
+  DeriveEvents(step.program);
+  SW_RETURN_IF_ERROR(dump.Write("program", step.program));
+  SW_RETURN_IF_ERROR(WithContext(VerifyProgram(step.program),
+                                 "the compiled program is unsafe"));
+  return step;
+}
+
+}  // namespace shardwright

@@ -1,0 +1,27 @@
+#ifndef SHARDWRIGHT_PASSES_PACKING_H_
+#define SHARDWRIGHT_PASSES_PACKING_H_
+
+#include <cstdint>
+#include <vector>
+
+namespace shardwright {
+
+// Memory that is needed from position `first` to position `last`, inclusive.
+struct Lifetime {
+  int64_t bytes = 0;
+  int first = 0;
+  int last = 0;
+};
+
+struct Packing {
+  std::vector<int64_t> offsets;  // Multiples of kBufferAlignment.
+  int64_t bytes = 0;
+};
+
+// Places lifetimes so that no two share a byte at one position: the largest
+// first, each in the smallest gap that holds it.
+Packing Pack(const std::vector<Lifetime>& lifetimes);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_PACKING_H_

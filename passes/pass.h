@@ -1,0 +1,51 @@
+#ifndef SHARDWRIGHT_PASSES_PASS_H_
+#define SHARDWRIGHT_PASSES_PASS_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "shardwright/ir/graph.h"
+#include "shardwright/ir/optimizer.h"
+#include "shardwright/ir/state.h"
+#include "shardwright/ir/target.h"
+#include "shardwright/passes/decisions.h"
+
+namespace shardwright {
+
+// The names by which a step talks to the host. The loss is the output that gets
+// differentiated; the rest are f32 scalars of the update.
+inline constexpr std::string_view kLossOutput = "loss";
+inline constexpr std::string_view kGradNormOutput = "grad_norm";
+inline constexpr std::string_view kRateInput = "$rate";
+inline constexpr std::string_view kUpdateCountInput = "$update_count";
+
+// All that a pass may know besides the graph.
+struct PassContext {
+  Target target;
+  DType compute = DType::kF32;
+  int64_t micro_steps = 1;
+  DecisionTable decisions;
+
+  // Null for a program that only evaluates.
+  const Optimizer* optimizer = nullptr;
+  double clip_norm = 0;
+
+  // The state that another program laid out, and this one must make do with.
+  // Null when this one lays it out.
+  const StateLayout* state = nullptr;
+};
+
+struct Pass {
+  std::string name;
+  // Replaces the graph, and says whether that changed anything.
+  std::function<absl::StatusOr<bool>(Graph&, const PassContext&)> run;
+  // An optional pass only saves time or memory, so it can be disabled.
+  bool optional = false;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_PASS_H_

@@ -1,0 +1,62 @@
+// The passes, in the order of the default pipeline. It takes the forward graph
+// of one micro-batch, in fp32 and on whole weights, and gives one rank's graph
+// of a whole optimizer step.
+
+#ifndef SHARDWRIGHT_PASSES_PASSES_H_
+#define SHARDWRIGHT_PASSES_PASSES_H_
+
+#include "shardwright/passes/pass.h"
+
+namespace shardwright {
+
+// Casts operands to the type that each op's definition asks for. Parameters
+// stay fp32, and get a cast for each use, so their gradients add up in fp32.
+Pass MixPrecision();
+
+// Appends the backward graph of the loss, with a `gradient` node for each
+// trainable parameter that the loss depends on, as early as it is complete.
+Pass Autograd();
+
+// Removes casts that change nothing. A gradient that is rounded only to be
+// widened again is produced in fp32 instead.
+Pass FoldCasts();
+
+// Removes nodes whose results nothing needs.
+Pass RemoveDeadCode();
+
+// Lays the graph out as the first, middle and last micro-step, or as many of
+// those as the step has.
+Pass Unroll();
+
+// Turns parameters into state, and gathers each sharded one just before it is
+// used, as often as its residency demands.
+Pass ShardWeights();
+
+// Sums gradients and outputs over micro-steps and ranks. It leaves one
+// `gradient` node for each parameter, shaped like that parameter's state.
+Pass ReduceGradients();
+
+// Replaces the `gradient` nodes with the global norm, the clipping factor, the
+// decision to skip and the optimizer's ops.
+Pass ApplyOptimizer();
+
+// Moves a narrowing cast ahead of the gather that feeds it, halving the
+// traffic.
+Pass CastBeforeGather();
+
+// Replaces the casts of a master with a working copy that the update refreshes.
+Pass KeepWorkingCopies();
+
+// Lets an op add its result to an accumulator itself, with no temporary.
+Pass FuseAccumulation();
+
+// Starts each block's gathers when the block before it begins.
+Pass PrefetchGathers();
+
+// Holds a reduction's buffers for about one block's computation, which then
+// need not wait for it.
+Pass OverlapReductions();
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_PASSES_H_

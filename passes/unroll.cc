@@ -1,0 +1,26 @@
+#include "shardwright/passes/passes.h"
+#include "shardwright/passes/rewriter.h"
+
+namespace shardwright {
+namespace {
+
+absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+  if (context.micro_steps == 1) return false;
+  Rewriter rewriter(graph);
+  for (const Section section :
+       {Section::kFirst, Section::kMiddle, Section::kLast}) {
+    if (section == Section::kMiddle && context.micro_steps == 2) continue;
+    for (Node node : graph.nodes()) {
+      if (node.Is("parameter") && section != Section::kFirst) continue;
+      node.metadata.section = section;
+      rewriter.Copy(node);
+    }
+  }
+  return rewriter.Finish();
+}
+
+}  // namespace
+
+Pass Unroll() { return {"unroll", Run}; }
+
+}  // namespace shardwright
