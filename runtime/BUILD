@@ -21,3 +21,16 @@ sw_library(
         "@abseil",
     ],
 )
+
+sw_library(
+    name = "executor",
+    srcs = ["executor.cc"],
+    hdrs = ["executor.h"],
+    deps = [
+        ":interfaces",
+        "//base:status",
+        "//ir:graph",
+        "//ir:program",
+        "@abseil",
+    ],
+)

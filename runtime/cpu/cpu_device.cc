@@ -14,6 +14,9 @@
 namespace shardwright::cpu {
 namespace {
 
+// Bounds a queue's memory, however many micro-steps are launched into it.
+constexpr int64_t kMaxQueued = 8192;
+
 // Each Record makes a new future, so a wait keeps the one that it saw.
 struct CpuEvent : Event {
   std::shared_future<void> reached;
@@ -42,7 +45,11 @@ CpuStream::~CpuStream() {
 
 void CpuStream::Enqueue(Task task) {
   {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
+    // Queued work waits only for work queued before it, so this cannot hang.
+    if (unfinished_ >= kMaxQueued) {
+      progressed_.wait(lock, [this] { return unfinished_ <= kMaxQueued / 2; });
+    }
     queue_.push_back(std::move(task));
     ++unfinished_;
   }
@@ -60,7 +67,10 @@ void CpuStream::Work() {
     const absl::Status status = task(pool_);
     lock.lock();
     failure_.Update(status);
-    if (--unfinished_ == 0) drained_.notify_all();
+    --unfinished_;
+    if (unfinished_ == 0 || unfinished_ == kMaxQueued / 2) {
+      progressed_.notify_all();
+    }
   }
 }
 
@@ -106,7 +116,7 @@ absl::Status CpuStream::Wait(Event& event) {
 
 absl::Status CpuStream::Synchronize() {
   std::unique_lock lock(mutex_);
-  drained_.wait(lock, [this] { return unfinished_ == 0; });
+  progressed_.wait(lock, [this] { return unfinished_ == 0; });
   return failure_;
 }
 

@@ -43,7 +43,7 @@ class CpuStream : public Stream {
   ThreadPool pool_;
   std::mutex mutex_;
   std::condition_variable has_work_;
-  std::condition_variable drained_;
+  std::condition_variable progressed_;
   std::deque<Task> queue_;
   int64_t unfinished_ = 0;
   bool closing_ = false;

@@ -1,0 +1,244 @@
+#include "shardwright/runtime/executor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shardwright/base/status.h"
+#include "shardwright/ir/op.h"
+
+namespace shardwright {
+namespace {
+
+static_assert(kAllocationAlignment % kBufferAlignment == 0);
+
+absl::Status Blame(const absl::Status& status, const Instruction& instruction) {
+  if (status.ok()) return status;
+  return WithContext(status,
+                     Describe(instruction.op->name, instruction.metadata));
+}
+
+absl::StatusOr<CollectiveKind> KindOf(const OpDef& op) {
+  if (op.name == "all_gather") return CollectiveKind::kAllGather;
+  if (op.name == "reduce_scatter") return CollectiveKind::kReduceScatter;
+  if (op.name == "all_reduce") return CollectiveKind::kAllReduce;
+  return Internal("no communicator knows this collective");
+}
+
+}  // namespace
+
+absl::StatusOr<RankResources> RankResources::Create(Device* device,
+                                                    KernelLibrary* kernels,
+                                                    Communicator* communicator,
+                                                    int64_t arena_bytes) {
+  RankResources rank{device, kernels, communicator, arena_bytes};
+  SW_ASSIGN_OR_RETURN(rank.arena,
+                      device->Allocate(arena_bytes, MemoryKind::kDevice));
+  for (int i = 0; i < kStreamCount; ++i) {
+    const bool computes = static_cast<StreamId>(i) == StreamId::kCompute;
+    SW_ASSIGN_OR_RETURN(rank.streams[i],
+                        device->CreateStream(computes ? StreamKind::kCompute
+                                                      : StreamKind::kTransfer));
+  }
+  return rank;
+}
+
+Executor::Executor(const Program& program, const RankResources& rank,
+                   Options options)
+    : program_(program),
+      rank_(rank),
+      options_(options),
+      staging_(StagingOf(program, options.micro_steps)),
+      bound_(program.instructions.size()) {}
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Bind(
+    const Program& program, const RankResources& rank, Options options) {
+  if (program.arena_bytes > rank.arena_bytes) {
+    return Internal("the program needs an arena of ", program.arena_bytes,
+                    " bytes, and has ", rank.arena_bytes);
+  }
+  std::unique_ptr<Executor> executor(new Executor(program, rank, options));
+  SW_ASSIGN_OR_RETURN(
+      executor->host_,
+      rank.device->Allocate(std::max<int64_t>(executor->staging_.bytes, 1),
+                            MemoryKind::kHost));
+  for (size_t i = 0; i < program.instructions.size(); ++i) {
+    const Instruction& instruction = program.instructions[i];
+    absl::StatusOr<Launch> launch = executor->BindInstruction(instruction);
+    SW_RETURN_IF_ERROR(Blame(launch.status(), instruction));
+    executor->bound_[i].launch = *std::move(launch);
+    for (const int wait : instruction.waits) {
+      if (std::unique_ptr<Event>& end = executor->bound_[wait].end; !end) {
+        SW_ASSIGN_OR_RETURN(end, rank.device->CreateEvent());
+      }
+    }
+  }
+  return executor;
+}
+
+absl::StatusOr<Executor::Launch> Executor::BindInstruction(
+    const Instruction& instruction) {
+  switch (instruction.op->kind) {
+    case OpKind::kKernel:
+      return BindKernel(instruction);
+    case OpKind::kTransfer:
+      return BindTransfer(instruction);
+    case OpKind::kCollective:
+      return BindCollective(instruction);
+    default:
+      return Internal("is not an instruction");
+  }
+}
+
+absl::StatusOr<Executor::Launch> Executor::BindKernel(
+    const Instruction& instruction) const {
+  KernelCall call{
+      .op = instruction.op->name,
+      .attributes = instruction.attributes,
+      .workspace = {Address(instruction.workspace.offset),
+                    static_cast<size_t>(instruction.workspace.bytes)},
+      .stream = &rank_.stream(instruction.metadata.stream)};
+  for (const Slot& slot : instruction.inputs) {
+    call.inputs.push_back({slot.type, Address(slot.offset)});
+  }
+  for (const Slot& slot : instruction.outputs) {
+    call.outputs.push_back({slot.type, Address(slot.offset)});
+  }
+  SW_ASSIGN_OR_RETURN(Kernel kernel, rank_.kernels->Bind(call));
+  return
+      [kernel = std::move(kernel)](int64_t /*micro_step*/) { return kernel(); };
+}
+
+absl::StatusOr<Executor::Launch> Executor::BindTransfer(
+    const Instruction& instruction) {
+  Stream* stream = &rank_.stream(instruction.metadata.stream);
+  const auto place = [&](const std::vector<Slot>& slots) {
+    return slots.empty()
+               ? std::span<std::byte>()
+               : std::span(Address(slots[0].offset),
+                           static_cast<size_t>(slots[0].type.bytes()));
+  };
+  const std::span<std::byte> from = place(instruction.inputs);
+  const std::span<std::byte> to = place(instruction.outputs);
+  const std::string& op = instruction.op->name;
+
+  if (op == "input") {
+    const std::byte* host = Input(instruction.attributes.String("name")).data();
+    return [=](int64_t micro_step) {
+      return stream->Copy(to.data(), host + (micro_step * std::ssize(to)),
+                          std::ssize(to));
+    };
+  }
+  if (op == "output") {
+    std::byte* host =
+        host_.get() +
+        staging_.outputs[instruction.attributes.String("name")].offset;
+    return [=](int64_t /*micro_step*/) {
+      return stream->Copy(host, from.data(), std::ssize(from));
+    };
+  }
+  if (op == "copy") {
+    return [=](int64_t /*micro_step*/) {
+      if (to.data() != from.data()) {
+        SW_RETURN_IF_ERROR(
+            stream->Copy(to.data(), from.data(), std::ssize(from)));
+      }
+      const std::span<std::byte> padding = to.subspan(from.size());
+      if (padding.empty()) return absl::OkStatus();
+      return stream->Memset(padding.data(), 0, std::ssize(padding));
+    };
+  }
+  if (op == "poison") {
+    return [=](int64_t /*micro_step*/) {
+      return stream->Memset(to.data(), 0xff, std::ssize(to));
+    };
+  }
+  return Internal("the executor does not know this transfer");
+}
+
+absl::StatusOr<Executor::Launch> Executor::BindCollective(
+    const Instruction& instruction) const {
+  SW_ASSIGN_OR_RETURN(const CollectiveKind kind, KindOf(*instruction.op));
+  Communicator* communicator = rank_.communicator;
+  if (const std::string& group = instruction.attributes.String("group");
+      group != "world") {
+    return Internal("there is no group of ranks '", group, "'");
+  }
+  std::vector<Transfer> transfers;
+  for (size_t i = 0; i < instruction.inputs.size(); ++i) {
+    const Slot& from = instruction.inputs[i];
+    const Slot& to = instruction.outputs[i];
+    const int64_t shard = std::min(from.type.elements(), to.type.elements());
+    const int64_t whole = std::max(from.type.elements(), to.type.elements());
+    if (kind != CollectiveKind::kAllReduce &&
+        shard * communicator->size() != whole) {
+      return Internal("was compiled for ", whole / shard, " ranks, not ",
+                      communicator->size());
+    }
+    transfers.push_back(
+        {from.type.dtype, Address(from.offset), Address(to.offset), whole});
+  }
+  Stream* stream = &rank_.stream(instruction.metadata.stream);
+  return [=](int64_t /*micro_step*/) {
+    return communicator->Launch(kind, transfers, *stream);
+  };
+}
+
+std::span<std::byte> Executor::Input(std::string_view name,
+                                     int64_t micro_step) {
+  const auto found = staging_.inputs.find(name);
+  if (found == staging_.inputs.end()) return {};
+  const auto [offset, bytes] = found->second;
+  return {host_.get() + offset + (micro_step * bytes),
+          static_cast<size_t>(bytes)};
+}
+
+std::span<const std::byte> Executor::Output(std::string_view name) const {
+  const auto found = staging_.outputs.find(name);
+  if (found == staging_.outputs.end()) return {};
+  return {host_.get() + found->second.offset,
+          static_cast<size_t>(found->second.bytes)};
+}
+
+absl::Status Executor::Issue(int index, int64_t micro_step) {
+  const Instruction& instruction = program_.instructions[index];
+  Stream& stream = rank_.stream(instruction.metadata.stream);
+  // An event that this step has not recorded yet holds nothing up: the step
+  // before has drained.
+  for (const int wait : instruction.waits) {
+    SW_RETURN_IF_ERROR(stream.Wait(*bound_[wait].end));
+  }
+  const Bound& bound = bound_[index];
+  SW_RETURN_IF_ERROR(bound.launch(micro_step));
+  if (bound.end) SW_RETURN_IF_ERROR(stream.Record(*bound.end));
+  if (options_.serial) return rank_.communicator->Synchronize(stream);
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Run(int64_t micro_steps) {
+  const int64_t least = program_.min_micro_steps();
+  const int64_t most =
+      std::min(options_.micro_steps, program_.has_loop() ? micro_steps : least);
+  absl::Status status;
+  if (micro_steps < least || micro_steps > most) {
+    status = Internal("the program cannot run ", micro_steps, " micro-steps");
+  } else {
+    program_.Walk(micro_steps, [&](int index, int64_t micro_step) {
+      status = Blame(Issue(index, micro_step), program_.instructions[index]);
+      return status.ok();
+    });
+  }
+  // The streams drain after a failure too, as their work refers to this object.
+  Communicator& communicator = *rank_.communicator;
+  const auto blamed = [&] {
+    return WithContext(status, absl::StrCat("rank ", communicator.rank()));
+  };
+  for (const std::unique_ptr<Stream>& stream : rank_.streams) {
+    if (!status.ok()) communicator.Abort(blamed());
+    status.Update(communicator.Synchronize(*stream));
+  }
+  if (status.ok()) return status;
+  communicator.Abort(blamed());
+  return blamed();
+}
+
+}  // namespace shardwright

@@ -1,0 +1,96 @@
+#ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_H_
+#define SHARDWRIGHT_RUNTIME_EXECUTOR_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/ir/program.h"
+#include "shardwright/runtime/communicator.h"
+#include "shardwright/runtime/device.h"
+#include "shardwright/runtime/kernel.h"
+
+namespace shardwright {
+
+// What one rank's programs run on and share. It outlives their executors.
+struct RankResources {
+  // Allocates the arena and creates the streams.
+  static absl::StatusOr<RankResources> Create(Device* device,
+                                              KernelLibrary* kernels,
+                                              Communicator* communicator,
+                                              int64_t arena_bytes);
+
+  Stream& stream(StreamId id) const { return *streams[static_cast<int>(id)]; }
+
+  Device* device = nullptr;
+  KernelLibrary* kernels = nullptr;
+  Communicator* communicator = nullptr;
+  int64_t arena_bytes = 0;
+  Memory arena;
+  std::array<std::unique_ptr<Stream>, kStreamCount> streams;
+};
+
+// Runs a program for one rank, on any device. Kernels, addresses and events are
+// resolved once, and each Run replays them.
+class Executor {
+ public:
+  struct Options {
+    // The most that Run will be asked for.
+    int64_t micro_steps = 1;
+    // Waits for each instruction before launching the next.
+    bool serial = false;
+  };
+
+  // `program` must outlive the executor.
+  static absl::StatusOr<std::unique_ptr<Executor>> Bind(
+      const Program& program, const RankResources& rank, Options options);
+
+  // Where to write an input before Run. Empty if the program does not read it.
+  std::span<std::byte> Input(std::string_view name, int64_t micro_step = 0);
+  // Where Run left an output. Empty if the program has none of that name.
+  std::span<const std::byte> Output(std::string_view name) const;
+
+  // Launches a step and waits for it. Every rank must call it, each from its
+  // own thread. A failure aborts the communicator, which ends the others' runs
+  // too.
+  absl::Status Run(int64_t micro_steps);
+
+ private:
+  // Takes the micro-step.
+  using Launch = std::function<absl::Status(int64_t)>;
+
+  struct Bound {
+    Launch launch;
+    std::unique_ptr<Event> end;  // Null unless something waits for it.
+  };
+
+  Executor(const Program& program, const RankResources& rank, Options options);
+
+  absl::StatusOr<Launch> BindKernel(const Instruction& instruction) const;
+  absl::StatusOr<Launch> BindTransfer(const Instruction& instruction);
+  absl::StatusOr<Launch> BindCollective(const Instruction& instruction) const;
+  absl::StatusOr<Launch> BindInstruction(const Instruction& instruction);
+
+  absl::Status Issue(int index, int64_t micro_step);
+  std::byte* Address(int64_t offset) const {
+    return rank_.arena.get() + offset;
+  }
+
+  const Program& program_;
+  const RankResources& rank_;
+  Options options_;
+  Staging staging_;
+  Memory host_;
+  std::vector<Bound> bound_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_RUNTIME_EXECUTOR_H_
