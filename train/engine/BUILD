@@ -34,11 +34,67 @@ sw_library(
 )
 
 sw_library(
-    name = "engine",
-    hdrs = ["engine.h"],
+    name = "host",
+    srcs = ["host.cc"],
+    hdrs = ["host.h"],
+    deps = [
+        "//base:numeric",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "cpu_platform",
+    srcs = ["cpu_platform.cc"],
+    deps = [
+        ":host",
+        ":platform",
+        "//base:status",
+        "//comm:in_process",
+        "//kernels/cpu:kernels",
+        "//runtime/cpu:device",
+    ],
+    alwayslink = True,
+)
+
+# The engine with no platform linked.
+sw_library(
+    name = "core",
+    srcs = [
+        "engine.cc",
+        "feed.cc",
+        "planner.cc",
+        "trace.cc",
+        "weights.cc",
+    ],
+    hdrs = [
+        "engine.h",
+        "feed.h",
+        "planner.h",
+        "trace.h",
+        "weights.h",
+    ],
     deps = [
         ":options",
+        ":platform",
+        "//base:numeric",
+        "//base:status",
+        "//base:text",
+        "//ir:graph",
+        "//ir:program",
+        "//ir:type",
         "//nn",
+        "//passes:compiler",
+        "//passes:pass",
+        "//runtime:executor",
         "@abseil",
+    ],
+)
+
+sw_library(
+    name = "engine",
+    deps = [
+        ":core",
+        ":cpu_platform",
     ],
 )

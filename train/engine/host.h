@@ -1,0 +1,22 @@
+// What this process may use of the machine.
+
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_HOST_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_HOST_H_
+
+#include <cstdint>
+#include <filesystem>
+
+namespace shardwright {
+
+struct HostLimits {
+  int cores = 1;
+  int64_t memory_bytes = 0;
+};
+
+// What is installed, less what the affinity mask and cgroups forbid. `root`
+// holds proc/ and sys/.
+HostLimits ReadHostLimits(const std::filesystem::path& root = "/");
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_HOST_H_

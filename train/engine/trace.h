@@ -1,0 +1,45 @@
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_TRACE_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_TRACE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/ir/builder.h"
+#include "shardwright/ir/graph.h"
+#include "shardwright/nn/model.h"
+
+namespace shardwright {
+
+// f32[samples]: what each sample's losses are multiplied by. It is 1 over the
+// step's number of targets, so reductions are plain sums, and 0 for a sample
+// that only fills a gap.
+inline constexpr std::string_view kSampleWeightInput = "$sample_weight";
+
+struct ColumnSpec {
+  nn::InputSpec input;
+  // For a column of indices, their exclusive upper limit.
+  std::optional<int64_t> limit;
+  bool allows_negative = true;
+};
+
+// What a model expects of a batch.
+struct BatchSpec {
+  std::vector<ColumnSpec> columns;
+  int64_t losses_per_sample = 0;
+};
+
+struct Trace {
+  Graph graph;  // Of one micro-batch, ending in the weighted loss.
+  BatchSpec batch;
+};
+
+// Calls the model's Loss. Every parameter is in the graph, used or not.
+absl::StatusOr<Trace> TraceModel(const nn::Model& model,
+                                 GraphBuilder::Options options);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_TRACE_H_

@@ -1,0 +1,126 @@
+#include "shardwright/train/engine/weights.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "shardwright/base/bfloat16.h"
+#include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
+
+namespace shardwright {
+namespace {
+
+constexpr int64_t kPieceElements = 1 << 20;
+constexpr int64_t kMasterSize = SizeOf(DType::kF32);
+
+template <typename T>
+absl::Status Upload(const RankResources& rank, int64_t tensor_offset,
+                    int64_t first, const std::vector<T>& values) {
+  constexpr int64_t kSize = sizeof(T);
+  Stream& stream = rank.stream(StreamId::kCompute);
+  SW_RETURN_IF_ERROR(
+      stream.Copy(rank.arena.get() + tensor_offset + (first * kSize),
+                  values.data(), std::ssize(values) * kSize));
+  return stream.Synchronize();
+}
+
+}  // namespace
+
+absl::StatusOr<Weights> Weights::Locate(const nn::Model& model,
+                                        const StateLayout& state,
+                                        const DecisionTable& decisions) {
+  Weights weights;
+  weights.state_bytes_ = state.bytes;
+  for (const nn::Parameter* parameter : model.parameters()) {
+    const std::string& name = parameter->name();
+    SW_ASSIGN_OR_RETURN(const Decision decision, decisions.Get(name));
+    const StateLayout::Entry* master = state.Find(name, kMasterSlot);
+    if (master == nullptr) return Internal("'", name, "' has no master");
+    Place place{name, Elements(parameter->shape()), master->type.elements(),
+                decision.sharded, master->offset};
+    if (const StateLayout::Entry* working = state.Find(name, kWorkingSlot)) {
+      place.working = working->offset;
+    }
+    weights.places_.push_back(std::move(place));
+  }
+  return weights;
+}
+
+absl::Status Weights::Initialize(const RankResources& rank,
+                                 const WeightSource& source) const {
+  Stream& stream = rank.stream(StreamId::kCompute);
+  SW_RETURN_IF_ERROR(stream.Memset(rank.arena.get(), 0, state_bytes_));
+  std::vector<float> piece;
+  std::vector<uint16_t> narrow;
+  for (const Place& place : places_) {
+    const int64_t begin =
+        place.sharded ? rank.communicator->rank() * place.run : 0;
+    const int64_t count = std::min(place.run, place.elements - begin);
+    for (int64_t done = 0; done < count; done += kPieceElements) {
+      piece.resize(std::min(kPieceElements, count - done));
+      SW_RETURN_IF_ERROR(source(place.name, begin + done, piece));
+      SW_RETURN_IF_ERROR(Upload(rank, place.master, done, piece));
+      if (!place.working) continue;
+      narrow.resize(piece.size());
+      std::ranges::transform(piece, narrow.begin(), FloatToBFloat16);
+      SW_RETURN_IF_ERROR(Upload(rank, *place.working, done, narrow));
+    }
+  }
+  return stream.Synchronize();
+}
+
+absl::StatusOr<const Weights::Place*> Weights::Find(
+    std::string_view name) const {
+  const auto found = std::ranges::find(places_, name, &Place::name);
+  if (found != places_.end()) return &*found;
+  std::vector<std::string> names;
+  names.reserve(places_.size());
+  for (const Place& place : places_) names.push_back(place.name);
+  return Invalid("the model has no parameter '", name, "'",
+                 DidYouMean(name, names));
+}
+
+absl::StatusOr<int64_t> Weights::Size(std::string_view name) const {
+  SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
+  return place->elements;
+}
+
+absl::Status Weights::Read(std::span<const RankResources> ranks,
+                           std::string_view name, int64_t offset,
+                           std::span<float> values) const {
+  SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
+  if (offset < 0 || offset > place->elements - std::ssize(values)) {
+    return Invalid("cannot read ", values.size(), " elements from ", offset,
+                   " on of '", name, "', which has ", place->elements);
+  }
+  // A replica is one run, so it is all read from rank 0.
+  while (!values.empty()) {
+    const RankResources& owner = ranks[offset / place->run];
+    const int64_t first = offset % place->run;
+    const int64_t count = std::min(std::ssize(values), place->run - first);
+    Stream& stream = owner.stream(StreamId::kCompute);
+    SW_RETURN_IF_ERROR(
+        stream.Copy(values.data(),
+                    owner.arena.get() + place->master + (first * kMasterSize),
+                    count * kMasterSize));
+    SW_RETURN_IF_ERROR(stream.Synchronize());
+    values = values.subspan(count);
+    offset += count;
+  }
+  return absl::OkStatus();
+}
+
+WeightSource RandomWeights(const nn::Model& model, uint64_t seed) {
+  std::map<std::string_view, const nn::Init*> inits;
+  for (const nn::Parameter* parameter : model.parameters()) {
+    inits[parameter->name()] = &parameter->init();
+  }
+  return [inits = std::move(inits), seed](std::string_view name, int64_t offset,
+                                          std::span<float> values) {
+    inits.at(name)->Draw(seed, name, offset, values);
+    return absl::OkStatus();
+  };
+}
+
+}  // namespace shardwright
