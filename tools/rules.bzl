@@ -10,6 +10,8 @@ WARNINGS = [
     "-Wno-missing-field-initializers",
 ]
 
+_UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
+
 def sw_library(name, copts = [], **kwargs):
     """A library whose headers are included as "shardwright/<path in the repository>"."""
     cc_library(
@@ -25,7 +27,7 @@ def sw_binary(name, copts = [], **kwargs):
 
 def sw_test_library(name, deps = [], **kwargs):
     """Code shared by tests. Like them it is unoptimised, which halves its compile time."""
-    sw_library(name = name, testonly = True, copts = ["-O0"], deps = deps + ["@catch2"], **kwargs)
+    sw_library(name = name, testonly = True, copts = _UNOPTIMISED, deps = deps + ["@catch2"], **kwargs)
 
 def sw_test(name, srcs = None, deps = [], size = "small", **kwargs):
     """A Catch2 test, built from <name>.cc unless `srcs` says otherwise."""
@@ -33,7 +35,7 @@ def sw_test(name, srcs = None, deps = [], size = "small", **kwargs):
         name = name,
         size = size,
         srcs = [name + ".cc"] if srcs == None else srcs,
-        copts = WARNINGS + ["-O0"],
+        copts = WARNINGS + _UNOPTIMISED,
         deps = deps + ["@catch2"],
         **kwargs
     )
