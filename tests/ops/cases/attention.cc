@@ -1,0 +1,188 @@
+#include <cmath>
+
+#include "shardwright/tests/ops/cases/families.h"
+
+namespace shardwright::op_tests {
+namespace {
+
+Entry RotaryTable() {
+  const Attributes frequencies = {
+      {"frequencies", std::vector<double>{1, 0.1, 0.0123, 1e-4, 2e-6}}};
+  return {"rotary_table",
+          [](Call& c) {
+            const auto& rates = c.attributes.Floats("frequencies");
+            const int64_t n = std::ssize(rates);
+            for (int64_t i = 0; i < c.out[0].size(); ++i) {
+              const double angle = static_cast<float>(c.in[0][i / (2 * n)]) *
+                                   static_cast<float>(rates[i % n]);
+              c.out[0][i] = i % (2 * n) < n ? std::cos(angle) : std::sin(angle);
+            }
+          },
+          {{{I32(Given({2, 3}, {0, 1, 256, 257, 131071, 1e6}))}, frequencies},
+           Large({{I32(Between(0, 9000, {3301}))}, frequencies})},
+          {DType::kF32}};
+}
+
+Entry Rope() {
+  const auto test = [](int rows, int heads, int size, bool inverse) {
+    return Case{
+        {Any({2, rows, heads, size}), F32(Between(-1, 1, {2, rows, size}))},
+        {{"inverse", inverse}}};
+  };
+  return {.name = "rope",
+          .reference =
+              [](Call& c) {
+                const Array& x = c.in[0];
+                const int64_t size = x.dim(-1);
+                const int64_t half = size / 2;
+                const double sign = c.attributes.Bool("inverse") ? -1 : 1;
+                for (int64_t i = 0; i < x.size(); ++i) {
+                  if (i % size >= half) continue;
+                  const int64_t at =
+                      (i / (size * x.dim(-2)) * size) + (i % size);
+                  const double cos = c.in[1][at];
+                  const double sin = sign * c.in[1][at + half];
+                  c.out[0][i] = (x[i] * cos) - (x[i + half] * sin);
+                  c.out[0][i + half] = (x[i + half] * cos) + (x[i] * sin);
+                }
+              },
+          .cases = {test(1, 1, 2, false), test(3, 3, 6, false),
+                    test(2, 2, 38, true), Large(test(67, 3, 64, false))},
+          .is_constant = [](const Call& /*c*/, int input,
+                            int64_t /*index*/) { return input == 1; }};
+}
+
+// One query of one head, and the keys that it sees.
+struct Query {
+  int64_t start = 0;          // In q.
+  int64_t row = 0;            // In lse.
+  std::vector<int64_t> keys;  // Their starts in k and v.
+  Array scores;
+};
+
+double Dot(const Array& a, int64_t i, const Array& b, int64_t j) {
+  const double* x = &a.values[i];
+  const double* y = &b.values[j];
+  double sum = 0;
+  for (int64_t d = a.dim(3) - 1; d >= 0; --d) sum += x[d] * y[d];
+  return sum;
+}
+
+// to[i...] += factor * from[j...], over one head.
+void AddScaled(Array& to, int64_t i, double factor, const Array& from,
+               int64_t j) {
+  double* y = &to.values[i];
+  const double* x = &from.values[j];
+  for (int64_t d = to.dim(3) - 1; d >= 0; --d) y[d] += factor * x[d];
+}
+
+void ForEachQuery(const Call& c,
+                  const std::function<void(const Query&)>& body) {
+  const Array& q = c.in[0];
+  const Array& k = c.in[1];
+  const double scale = c.attributes.Float("scale");
+  for (int64_t start = 0; start < q.size(); start += q.dim(3)) {
+    const Shape index = IndexOf(start, q.type.shape);
+    const int64_t item = index[0];
+    const int64_t position = index[1];
+    const int64_t head = index[2];
+    Query query{start, (((item * q.dim(2)) + head) * q.dim(1)) + position};
+    const int64_t first =
+        PlaceOf({item, 0, head / (q.dim(2) / k.dim(2)), 0}, k.type.shape);
+    const int64_t step = k.dim(2) * k.dim(3);
+    const int64_t seen = c.attributes.Bool("causal") ? position + 1 : k.dim(1);
+    for (int64_t key = first; key < first + (seen * step); key += step) {
+      query.keys.push_back(key);
+      query.scores.values.push_back(scale * Dot(q, start, k, key));
+    }
+    body(query);
+  }
+}
+
+void AttentionGradReference(Call& c) {
+  const Array& dout = c.in[5];
+  const double scale = c.attributes.Float("scale");
+  ForEachQuery(c, [&](const Query& query) {
+    const double delta = Dot(c.in[3], query.start, dout, query.start);
+    for (int64_t j = 0; j < query.scores.size(); ++j) {
+      const int64_t key = query.keys[j];
+      const double p = std::exp(query.scores[j] - c.in[4][query.row]);
+      const double ds =
+          scale * p * (Dot(dout, query.start, c.in[2], key) - delta);
+      AddScaled(c.out[0], query.start, ds, c.in[1], key);
+      AddScaled(c.out[1], key, ds, c.in[0], query.start);
+      AddScaled(c.out[2], key, p, dout, query.start);
+    }
+  });
+}
+
+Case Heads(const Shape& q, int64_t keys, int64_t kv_heads, bool causal) {
+  const Input kv = Between(-1, 1, {q[0], keys, kv_heads, q[3]});
+  return {{Any(q), kv, kv},
+          {{"causal", causal}, {"scale", 1.5 / std::sqrt(q[3])}}};
+}
+
+std::vector<Case> AttentionCases() {
+  Case nan = Rough(Heads({1, 3, 2, 2}, 3, 2, false));
+  nan.inputs[0].values = {kNan, 1, 2, 1, 0, 1, -1, 1, 2, -2, 1, 0.5};
+  return {Heads({2, 5, 4, 6}, 5, 2, true),
+          Heads({1, 3, 3, 5}, 7, 1, false),
+          Heads({1, 19, 1, 18}, 19, 1, true),
+          Heads({1, 1, 2, 3}, 2, 2, false),
+          nan,
+          Large(Heads({1, 131, 2, 20}, 131, 1, true)),
+          Large(Heads({2, 65, 2, 64}, 65, 2, true)),
+          Large(Heads({1, 67, 2, 9}, 150, 1, false)),
+          Large(Heads({1, 33, 1, 256}, 35, 1, false))};
+}
+
+Entry Attention() {
+  Entry entry{"attention", AttentionReference, AttentionCases()};
+  // Scores whose exponentials overflow, and whose peak keeps rising.
+  Case steep = Large(Heads({1, 2, 1, 1}, 140, 1, false));
+  steep.inputs[0].values = {2, -2};
+  for (int key = 0; key < 140; ++key) steep.inputs[1].values.push_back(key);
+  entry.cases.push_back(steep);
+  entry.cases.push_back(Rough(Heads({1, 1, 1, 1}, 1, 1, true)));
+  return entry;
+}
+
+Entry AttentionGrad() {
+  Entry entry{.name = "attention_grad",
+              .reference = AttentionGradReference,
+              .cases = AttentionCases(),
+              .prepare = [](Call& c) {
+                Call forward{c.in,
+                             {Zeros(c.in[3].type), Zeros(c.in[4].type)},
+                             c.attributes};
+                AttentionReference(forward);
+                c.in[3] = forward.out[0];
+                c.in[4] = forward.out[1];
+              }};
+  for (Case& test : entry.cases) {
+    const Shape q = test.inputs[0].shape;
+    test.inputs.insert(test.inputs.end(),
+                       {Any(q), F32(Any({q[0], q[2], q[1]})), Any(q)});
+  }
+  return entry;
+}
+
+}  // namespace
+
+void AttentionReference(Call& c) {
+  ForEachQuery(c, [&](const Query& query) {
+    const double lse = LogSumExp(query.scores, 0, query.scores.size());
+    if (c.out.size() > 1) c.out[1][query.row] = lse;
+    for (int64_t j = 0; j < query.scores.size(); ++j) {
+      AddScaled(c.out[0], query.start, std::exp(query.scores[j] - lse), c.in[2],
+                query.keys[j]);
+    }
+  });
+}
+
+void AddAttentionCases(Table& table) {
+  table.insert(table.end(),
+               {RotaryTable(), Rope(), Attention(), AttentionGrad()});
+}
+
+}  // namespace shardwright::op_tests

@@ -1,0 +1,20 @@
+#include "shardwright/tests/ops/table.h"
+
+#include "shardwright/tests/ops/cases/families.h"
+
+namespace shardwright::op_tests {
+
+const Table& OpTable() {
+  static const Table* const kTable = [] {
+    auto* table = new Table;
+    for (const auto add : {AddAttentionCases, AddElementwiseCases,
+                           AddFunctionCases, AddLayoutCases, AddLookupCases,
+                           AddMatmulCases, AddRowCases, AddUpdateCases}) {
+      add(*table);
+    }
+    return table;
+  }();
+  return *kTable;
+}
+
+}  // namespace shardwright::op_tests
