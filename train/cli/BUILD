@@ -18,7 +18,7 @@ sw_library(
         "step_record.h",
     ],
     deps = [
-        "//train/engine",
+        "//train/engine:core",
         "@abseil",
     ],
 )

@@ -57,7 +57,9 @@ absl::Status Run(int argc, const char* const* argv) {
   CLI::App* train =
       app.add_subcommand("train", "Train the model that a config describes");
   train->add_option("CONFIG", path, "A YAML file")->required()->type_name("");
-  train->add_option("KEY=VALUE", overrides, "Dotted keys with YAML values")
+  train
+      ->add_option("SETTING", overrides,
+                   "key=value, with a dotted key and a YAML value")
       ->type_name("");
   train->footer(kTrainFooter);
 

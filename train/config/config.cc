@@ -62,6 +62,7 @@ std::string Suggestion(const Node& node, const std::string& prefix) {
   if (!near.empty()) return near;
   // The right name in the wrong place, as a slip in indentation gives.
   for (const Key& key : Schema()) {
+    if (!key.write) continue;
     if (key.name == node.key || key.name.ends_with("." + node.key)) {
       return absl::StrCat("; did you mean '", key.name, "'?");
     }

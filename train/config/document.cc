@@ -140,11 +140,18 @@ class TreeBuilder : public YAML::EventHandler {
   absl::Status status_;
 };
 
-// Refuses characters that the parser would misread without a word.
-absl::Status CheckCharacters(std::string_view text, const Source& source) {
+// The text in a form that yaml-cpp reads as its author meant it, with the same
+// line numbers. It refuses characters that would be misread.
+absl::StatusOr<std::string> Normalize(std::string_view text,
+                                      const Source& source) {
+  // yaml-cpp lets a final line break close an open quote.
+  const std::string lines = absl::StrReplaceAll(
+      absl::StripTrailingAsciiWhitespace(text), {{"\r\n", "\n"}, {"\r", "\n"}});
+  const bool json = text.starts_with('{');
+  std::string result;
   int number = 0;
-  for (const std::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
+  for (const std::string_view line : absl::StrSplit(lines, '\n')) {
+    if (number++ > 0) result += '\n';
     const auto refuse = [&](std::string_view cause) {
       return Invalid(source.Origin(number), ": ", cause);
     };
@@ -154,16 +161,20 @@ absl::Status CheckCharacters(std::string_view text, const Source& source) {
     }
     const std::string_view code = line.substr(0, line.find('#'));
     const size_t indent = code.find_first_not_of(" \t");
-    if (indent == std::string_view::npos) continue;
-    if (absl::StrContains(code.substr(0, indent), '\t')) {
+    if (indent == std::string_view::npos) {
+      result += line.substr(code.size());
+      continue;
+    }
+    if (!json && absl::StrContains(code.substr(0, indent), '\t')) {
       return refuse("the line is indented with a tab; YAML needs spaces");
     }
     if (code.substr(indent).starts_with("\u00a0") ||
         absl::StrContains(code, ":\u00a0")) {
       return refuse("the line has a no-break space; use a plain one");
     }
+    result += line;
   }
-  return absl::OkStatus();
+  return result;
 }
 
 std::string_view Advice(const std::string& complaint) {
@@ -180,10 +191,7 @@ std::string_view Advice(const std::string& complaint) {
 
 absl::StatusOr<Node> ParseDocument(std::string_view text,
                                    const Source& source) {
-  // yaml-cpp lets a final line break close an open quote.
-  const std::string lines = absl::StrReplaceAll(
-      absl::StripTrailingAsciiWhitespace(text), {{"\r\n", "\n"}, {"\r", "\n"}});
-  SW_RETURN_IF_ERROR(CheckCharacters(lines, source));
+  SW_ASSIGN_OR_RETURN(const std::string lines, Normalize(text, source));
   TreeBuilder builder(source);
   try {
     std::istringstream stream(lines);

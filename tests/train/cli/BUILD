@@ -1,0 +1,28 @@
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
+
+sw_test_library(
+    name = "subprocess",
+    srcs = ["subprocess.cc"],
+    hdrs = ["subprocess.h"],
+    visibility = ["//tests:__subpackages__"],
+)
+
+sw_test(
+    name = "cli_test",
+    size = "medium",
+    srcs = [
+        "bad_input_test.cc",
+        "progress_test.cc",
+        "train_test.cc",
+        "user.cc",
+        "user.h",
+    ],
+    data = ["//:shardwright"],
+    deps = [
+        ":subprocess",
+        "//tests/train/files:testing",
+        "//train/cli:progress",
+        "@abseil",
+        "@json",
+    ],
+)

@@ -1,0 +1,92 @@
+#include "shardwright/tests/train/cli/subprocess.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "catch2/catch_test_macros.hpp"
+
+namespace shardwright::testing {
+namespace {
+
+// The reading end, then the writing end.
+using Channel = std::array<int, 2>;
+
+Channel OpenPipe() {
+  Channel ends = {};
+  REQUIRE(pipe(ends.data()) == 0);
+  return ends;
+}
+
+Channel OpenTerminal() {
+  const int master = posix_openpt(O_RDWR | O_NOCTTY);
+  REQUIRE(unlockpt(master) == 0);
+  return {master, open(ptsname(master), O_WRONLY | O_NOCTTY)};
+}
+
+bool ReadMore(int descriptor, std::string& text) {
+  std::array<char, 4096> buffer = {};
+  const ssize_t count = read(descriptor, buffer.data(), buffer.size());
+  if (count > 0) text.append(buffer.data(), count);
+  return count > 0;
+}
+
+[[noreturn]] void Become(std::vector<std::string>& command,
+                         const Launch& launch) {
+  for (const auto& [name, value] : launch.environment) {
+    setenv(name.c_str(), value.c_str(), 1);
+  }
+  if (launch.max_file_bytes) {
+    const auto bytes = static_cast<rlim_t>(*launch.max_file_bytes);
+    const rlimit limit = {bytes, bytes};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  std::vector<char*> argv(command.size() + 1);
+  for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
+  if (chdir(launch.folder.c_str()) == 0) execv(argv[0], argv.data());
+  _exit(127);
+}
+
+}  // namespace
+
+Outcome RunProgram(const std::string& program,
+                   std::vector<std::string> arguments, const Launch& launch) {
+  arguments.insert(arguments.begin(), std::filesystem::absolute(program));
+  const Channel out = OpenPipe();
+  const Channel err = launch.terminal ? OpenTerminal() : OpenPipe();
+  const pid_t child = fork();
+  if (child == 0) {
+    dup2(out[1], STDOUT_FILENO);
+    dup2(err[1], STDERR_FILENO);
+    Become(arguments, launch);
+  }
+  REQUIRE(child > 0);
+  close(out[1]);
+  close(err[1]);
+
+  Outcome outcome;
+  bool must_signal = launch.signal != 0;
+  while (ReadMore(err[0], outcome.err)) {
+    if (must_signal &&
+        outcome.err.find(launch.signal_after) != std::string::npos) {
+      kill(child, launch.signal);
+      must_signal = false;
+    }
+  }
+  while (ReadMore(out[0], outcome.out)) continue;
+  close(out[0]);
+  close(err[0]);
+
+  int status = 0;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+  return outcome;
+}
+
+}  // namespace shardwright::testing

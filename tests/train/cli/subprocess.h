@@ -1,0 +1,36 @@
+#ifndef SHARDWRIGHT_TESTS_TRAIN_CLI_SUBPROCESS_H_
+#define SHARDWRIGHT_TESTS_TRAIN_CLI_SUBPROCESS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace shardwright::testing {
+
+struct Launch {
+  std::string folder = ".";
+  std::map<std::string, std::string> environment;  // On top of the test's.
+  bool terminal = false;  // Whether standard error is one.
+  std::optional<int64_t> max_file_bytes;
+  // Sent once standard error has shown `signal_after`.
+  int signal = 0;
+  std::string signal_after;
+};
+
+struct Outcome {
+  int status = 0;  // Minus the signal's number, if one killed the program.
+  std::string out;
+  std::string err;
+};
+
+// Runs a program, given by its path from the test's folder, to its end. Its
+// standard output must fit in a pipe.
+Outcome RunProgram(const std::string& program,
+                   std::vector<std::string> arguments,
+                   const Launch& launch = {});
+
+}  // namespace shardwright::testing
+
+#endif  // SHARDWRIGHT_TESTS_TRAIN_CLI_SUBPROCESS_H_

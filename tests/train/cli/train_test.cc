@@ -1,0 +1,235 @@
+// `shardwright train`, from its command line to its files.
+
+#include <algorithm>
+#include <cmath>
+#include <csignal>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "catch2/catch_approx.hpp"
+#include "catch2/catch_test_macros.hpp"
+#include "nlohmann/json.hpp"
+#include "tests/train/cli/user.h"
+
+namespace shardwright::testing {
+namespace {
+
+using absl::StrContains;
+using Catch::Approx;
+using nlohmann::json;
+
+constexpr const char* kWeights = "out/model/model.safetensors";
+constexpr const char* kOverwrite = "output.overwrite=true";
+
+class Trainer : public User {
+ protected:
+  // One field of every line of metrics.jsonl, "absent" where a line lacks it.
+  json Metric(const char* name, const std::string& dir = "out") const {
+    json values = json::array();
+    for (const std::string_view line : absl::StrSplit(
+             folder_.Read(dir + "/metrics.jsonl"), '\n', absl::SkipEmpty())) {
+      values.push_back(json::parse(line).value(name, json("absent")));
+    }
+    return values;
+  }
+
+  std::string ExportedType() const {
+    return json::parse(folder_.Read("out/model/config.json")).at("dtype");
+  }
+};
+
+TEST_CASE_METHOD(Trainer, "help goes to standard output") {
+  const Outcome help = Shardwright({"--help"});
+  CheckEnded(help, 0);
+  CHECK(StrContains(help.out, "train"));
+  CHECK(StrContains(Shardwright({"train", "--help"}).out, "Exit status"));
+}
+
+TEST_CASE_METHOD(Trainer, "a sharded run learns, and writes its outputs") {
+  const Outcome outcome =
+      Train({"steps=60", "ranks=2", "sharding.stage=3", "batch.micro=1",
+             "data.validation=0.1", "schedule.warmup_steps=2"});
+  CheckEnded(outcome, 0,
+             {"step 60/60  loss ", " norm ", "tokens/s", " left\n"});
+  CHECK(outcome.err.find_first_of("\r\x1b") == std::string::npos);
+  CHECK(outcome.out.starts_with("Trained 60 steps"));
+  CHECK(outcome.out.ends_with("/out/model\n"));
+  CHECK(folder_.List("out") ==
+        Strings{"config.yaml", "metrics.jsonl", "model", "summary.json"});
+
+  const json loss = Metric("loss");
+  REQUIRE(loss.size() == 60);
+  CHECK(loss[0].get<double>() == Approx(std::log(128)).epsilon(0.02));
+  CHECK(loss[0].get<double>() == loss[0].get<float>());
+  CHECK(Metric("validation_loss")[59].get<double>() < 1.5);
+  CHECK(Metric("step")[0] == 1);
+  CHECK(Metric("lr")[0] == 0.005);
+  CHECK(Metric("grad_norm")[0].get<double>() > 0);
+  CHECK(Metric("skipped")[0] == false);
+  // 972 training tokens make 121 samples, so step 31 has the one left over.
+  CHECK(Metric("tokens")[29] == 32);
+  CHECK(Metric("tokens")[30] == 8);
+
+  const json summary = json::parse(folder_.Read("out/summary.json"));
+  const json& plan = summary.at("plan");
+  const json& measured = summary.at("measured");
+  CHECK(plan.at("parameters") ==
+        (2 * 128 * 16) + (4 * 16 * 16) + (3 * 16 * 24) + (3 * 16));
+  CHECK(plan.at("micro_steps") == 2);
+  CHECK(plan.at("min_device_bytes") <= plan.at("device_bytes"));
+  for (const char* name : {"gathered_bytes", "reduced_bytes"}) {
+    CHECK(measured.at(name) > 0);
+    CHECK(measured.at(name) == plan.at(name));
+  }
+  std::vector<double> seconds = Metric("seconds");
+  std::ranges::sort(seconds);
+  CHECK(measured.at("step_seconds") == (seconds[29] + seconds[30]) / 2);
+}
+
+TEST_CASE_METHOD(Trainer, "config.yaml has no auto, and gives the same run") {
+  CheckEnded(Train({"threads=auto", "ranks=2", "seed=5"}), 0);
+  const std::string resolved = folder_.Read("out/config.yaml");
+  CHECK(!StrContains(resolved, ": auto"));
+
+  const Outcome again = Shardwright(
+      {"train", folder_ / "out/config.yaml", "output.dir=" + (folder_ / "b")},
+      {.folder = "/"});
+  CheckEnded(again, 0);
+  CHECK(!StrContains(again.err, "warning"));
+  CHECK(Metric("loss", "b") == Metric("loss"));
+  CHECK((folder_.Read("b/model/model.safetensors") == folder_.Read(kWeights)));
+}
+
+TEST_CASE_METHOD(Trainer,
+                 "the seed and data.shuffle set the order of samples") {
+  CheckEnded(Train({"output.dir=base"}), 0);
+  const auto losses = [&](const char* seed, const char* shuffle) {
+    CheckEnded(Train({"model.from=base/model", seed, shuffle, kOverwrite}), 0);
+    return Metric("loss");
+  };
+  CHECK(losses("seed=1", "data.shuffle=false") ==
+        losses("seed=2", "data.shuffle=false"));
+  CHECK(losses("seed=1", "data.shuffle=true") !=
+        losses("seed=2", "data.shuffle=true"));
+}
+
+TEST_CASE_METHOD(Trainer, "validation runs when asked, and changes nothing") {
+  CheckEnded(Train({"steps=5", "evaluate.every=2", "output.dir=plain"}), 0,
+             {"warning: ", "evaluate.every has no effect"});
+  CheckEnded(Train({"steps=5", "evaluate.every=2", "data.validation=text.txt"}),
+             0, {"step 2/5  validation loss "});
+  std::vector<bool> validated;
+  for (const json& loss : Metric("validation_loss")) {
+    validated.push_back(loss.is_number());
+  }
+  CHECK(validated == std::vector{false, true, false, true, true});
+  CHECK(Metric("loss") == Metric("loss", "plain"));
+}
+
+TEST_CASE_METHOD(Trainer, "the validation loss is the mean over all targets") {
+  // 5 samples: a batch of 4 and a batch of 1.
+  folder_.Write("held.txt", "the quick brown fox jumps. the q#@!~^&*%$");
+  CheckEnded(Train({"data.validation=held.txt", "steps=20"}), 0);
+  CheckEnded(Train({"model.from=out/model", "data.train=held.txt", "steps=1",
+                    "batch.global=5", "output.dir=whole"}),
+             0);
+  CHECK(Metric("validation_loss")[19].get<double>() ==
+        Approx(Metric("loss", "whole")[0].get<double>()).epsilon(1e-5));
+}
+
+TEST_CASE_METHOD(Trainer, "under `bazel run`, paths are the caller's") {
+  CheckEnded(
+      Train({"output.dir=null", "data.train=text.txt"},
+            {.folder = "/",
+             .environment = {{"BUILD_WORKING_DIRECTORY", folder_.path()}}}),
+      0);
+  CHECK(Metric("step", "runs/run").size() == 4);
+}
+
+TEST_CASE_METHOD(Trainer, "a terminal gets a line that is redrawn") {
+  CheckEnded(Train({}, {.environment = {{"TERM", "xterm"}}, .terminal = true}),
+             0, {"\r\x1b[Kstep 1/4  loss", "\r\x1b[Kstep 4/4  loss"});
+}
+
+TEST_CASE_METHOD(Trainer, "a model is replaced only with output.overwrite") {
+  CheckEnded(Train(), 0);
+  const std::string weights = folder_.Read(kWeights);
+  const json seconds = Metric("seconds");
+
+  const Outcome again = Train();
+  CheckEnded(again, 0);
+  CHECK(StrContains(again.out, "already finished"));
+  CheckEnded(Train({"seed=1"}), 2, {"'seed'", kOverwrite});
+  CheckEnded(Train({kOverwrite, "data.train=no.txt"}), 2);
+  CheckEnded(Train({kOverwrite, "memory.device=1"}), 2);
+  CHECK(Metric("seconds") == seconds);
+  CheckEnded(Train({kOverwrite, "seed=1", "output.export=none"}), 0,
+             {"warning: ", "stays as an earlier run left it"});
+  CHECK((folder_.Read(kWeights) == weights));
+
+  const double last_loss = Metric("loss")[3];
+  CheckEnded(Train({kOverwrite, "model.from=out/model"}), 0);
+  CHECK(Metric("loss")[0].get<double>() < last_loss);
+  CHECK((folder_.Read(kWeights) != weights));
+}
+
+TEST_CASE_METHOD(Trainer,
+                 "the export has the type asked for, or the source's") {
+  CheckEnded(Train({"output.export=none"}), 0);
+  CHECK(folder_.List("out") ==
+        Strings{"config.yaml", "metrics.jsonl", "summary.json"});
+  CheckEnded(Train({"output.export=bf16"}), 0);
+  CHECK(ExportedType() == "bfloat16");
+  CheckEnded(Train({kOverwrite, "model.from=out/model"}), 0);
+  CHECK(ExportedType() == "bfloat16");
+
+  CheckEnded(Train({kOverwrite}), 0);
+  SetLastWeight(kWeights, 1e6);
+  CheckEnded(Train({kOverwrite, "model.from=out/model", "output.export=fp16"}),
+             0, {"warning: ", "in fp32 instead"});
+  CHECK(ExportedType() == "float32");
+}
+
+TEST_CASE_METHOD(Trainer, "skipped steps are logged, and ten end the run") {
+  CheckEnded(Train({"output.dir=base"}), 0);
+  SetLastWeight("base/model/model.safetensors", NAN);
+  for (const char* steps : {"steps=10", "steps=50"}) {
+    CheckEnded(Train({"model.from=base/model", steps}), 1,
+               {"step 10/", "skipped: the gradient is not finite", "error: "});
+    CHECK(Metric("skipped") == json(std::vector(10, true)));
+    CHECK(Metric("loss")[0].is_null());
+    CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl"});
+  }
+}
+
+TEST_CASE_METHOD(Trainer, "a run that does not finish keeps the older model") {
+  CheckEnded(Train(), 0);
+  const std::string weights = folder_.Read(kWeights);
+  const Strings endless = {kOverwrite, "steps=1e9"};
+
+  SECTION("a signal") {
+    for (const int signal : {SIGINT, SIGTERM}) {
+      CheckEnded(Train(endless, {.signal = signal, .signal_after = "step 1/"}),
+                 128 + signal, {"Stopped by SIG"});
+      CHECK(Metric("step").at(0) == 1);
+    }
+  }
+  SECTION("no room for the metrics") {
+    CheckEnded(Train(endless, {.max_file_bytes = 4096}), 1,
+               {"out/metrics.jsonl", "File too large"});
+  }
+  SECTION("no room for the model") {
+    CheckEnded(Train({kOverwrite}, {.max_file_bytes = 4096}), 1,
+               {"model.safetensors", "File too large"});
+  }
+  CHECK((folder_.Read(kWeights) == weights));
+  CHECK(folder_.List("out") ==
+        Strings{"config.yaml", "metrics.jsonl", "model"});
+  CheckEnded(Train(), 2, {"another run's model"});
+}
+
+}  // namespace
+}  // namespace shardwright::testing

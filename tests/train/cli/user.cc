@@ -1,0 +1,60 @@
+#include "tests/train/cli/user.h"
+
+#include "absl/strings/match.h"
+#include "catch2/catch_test_macros.hpp"
+
+namespace shardwright::testing {
+
+void CheckEnded(const Outcome& outcome, int status, const Strings& parts) {
+  INFO(outcome.err);
+  CHECK(outcome.status == status);
+  for (const std::string& part : parts) {
+    CAPTURE(part);
+    CHECK(absl::StrContains(outcome.err, part));
+  }
+}
+
+User::User() {
+  std::string text;
+  for (int i = 0; i < 40; ++i) text += "the quick brown fox jumps. ";
+  folder_.Write("text.txt", text);
+  folder_.Write("run.yaml", R"(model:
+  config: {vocab_size: 128, hidden_size: 16, intermediate_size: 24,
+           num_hidden_layers: 1, num_attention_heads: 2}
+data:
+  train: text.txt
+  sequence_length: 8
+batch: {global: 4}
+steps: 4
+optimizer: {lr: 0.01}
+device: cpu
+threads: 1
+output: {dir: out}
+)");
+}
+
+Outcome User::Shardwright(const Strings& arguments, Launch launch) const {
+  if (launch.folder == ".") launch.folder = folder_.path();
+  return RunProgram("shardwright", arguments, launch);
+}
+
+Outcome User::Train(const Strings& overrides, const Launch& launch) const {
+  Strings arguments = {"train", "run.yaml"};
+  arguments.insert(arguments.end(), overrides.begin(), overrides.end());
+  return Shardwright(arguments, launch);
+}
+
+std::string User::TokenFile(const std::vector<uint16_t>& tokens) {
+  std::vector<int32_t> header = {20240520, 1,
+                                 static_cast<int32_t>(tokens.size())};
+  header.resize(256);
+  return Bytes(header) + Bytes(tokens);
+}
+
+void User::SetLastWeight(std::string_view file, float value) const {
+  std::string bytes = folder_.Read(file);
+  bytes.resize(bytes.size() - sizeof(float));
+  folder_.Write(file, bytes + Bytes(std::vector{value}));
+}
+
+}  // namespace shardwright::testing

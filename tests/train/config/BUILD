@@ -1,0 +1,14 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "config_test",
+    srcs = [
+        "config_test.cc",
+        "syntax_test.cc",
+    ],
+    deps = [
+        "//tests/train/files:testing",
+        "//train/config",
+        "@abseil",
+    ],
+)
