@@ -29,3 +29,12 @@ sw_binary(
     srcs = ["split_model.cc"],
     deps = ["//train/hf"],
 )
+
+sw_test(
+    name = "parity_test",
+    size = "medium",
+    deps = [
+        ":parity",
+        "@abseil",
+    ],
+)

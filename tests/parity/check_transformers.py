@@ -4,7 +4,8 @@ With no argument: transformers loads each kind of export, with no missing or une
 finds the loss that Shardwright does. With a Hugging Face folder that has a tokenizer: the first
 step's loss and gradient norm on it agree.
 
-Build //:shardwright and //tests/parity:split_model, and use the Python of bench/environment.yml.
+Build //:shardwright and //tests/parity:split_model. Then, with the Python of
+bench/environment.yml, in the root: python -m tests.parity.check_transformers [FOLDER]
 """
 
 import argparse
@@ -16,8 +17,9 @@ from typing import Any
 
 import torch
 import transformers
-from reference import gradient_norm, load, mean_loss, samples, write_tokens
 from torch import Tensor
+
+from tests.parity.reference import gradient_norm, load, mean_loss, samples, write_tokens
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent

@@ -1,6 +1,6 @@
 """Writes fixture/: two small Llamas, tokens, and what PyTorch makes of them in 5 steps.
 
-Run it with the Python of bench/environment.yml.
+With the Python of bench/environment.yml, in the root: python -m tests.parity.make_fixture
 """
 
 import json
@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 import transformers
-from reference import gradient_norm, load, mean_loss, samples, write_tokens
 from safetensors.torch import save_file
 from torch import Tensor
+
+from tests.parity.reference import gradient_norm, load, mean_loss, samples, write_tokens
 
 FIXTURE = Path(__file__).parent / "fixture"
 VOCABULARY = 53

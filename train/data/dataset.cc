@@ -31,7 +31,7 @@ absl::StatusOr<Dataset> Open(std::string_view key,
 
 absl::StatusOr<Datasets> HoldOut(const TokenStream& all, double fraction,
                                  int64_t sequence_length) {
-  if (!(fraction > 0 && fraction < 1)) {
+  if (std::isnan(fraction) || fraction <= 0 || fraction >= 1) {
     return Invalid(kValidation, ": a fraction must be between 0 and 1, not ",
                    fraction);
   }

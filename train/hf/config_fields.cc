@@ -99,7 +99,7 @@ int64_t ConfigFields::Size(const std::string& name, int64_t absent,
 double ConfigFields::Number(const std::string& name, double absent, double min,
                             double max) {
   const double number = Get(name).is_null() ? absent : AsNumber(Get(name));
-  if (!(number >= min && number <= max)) {
+  if (std::isnan(number) || number < min || number > max) {
     Fail(name, absl::StrCat("and must be a number from ", min, " to ", max));
     return absent;
   }

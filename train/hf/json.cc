@@ -82,9 +82,9 @@ absl::StatusOr<Json> ReadJsonObject(const std::string& path) {
 }
 
 const Json& Member(const Json& object, std::string_view key) {
-  static const Json kNull;
+  static const Json absent;
   const auto member = object.find(key);
-  return member == object.end() ? kNull : *member;
+  return member == object.end() ? absent : *member;
 }
 
 std::optional<int64_t> AsInteger(const Json& value) {

@@ -43,7 +43,7 @@ Floats Read(const StoredTensor& tensor, int64_t offset, int64_t count) {
 
 absl::StatusOr<Halves> Narrow(WeightType type, const Floats& values) {
   Halves halves(values.size());
-  const absl::Status status =
+  absl::Status status =
       Encode(type, values, std::as_writable_bytes(std::span(halves)));
   if (!status.ok()) return status;
   return halves;

@@ -1,0 +1,58 @@
+#include "shardwright/tests/parity/parity.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <iostream>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "catch2/catch_test_macros.hpp"
+
+namespace shardwright::parity {
+namespace {
+
+// Also prints each case's worst errors, which docs/data.md quotes.
+void CheckEveryCase(const std::vector<Layout>& layouts) {
+  for (const Case& test : kCases) {
+    Errors worst;
+    for (const Layout& layout : layouts) {
+      const Errors errors = Check(test, layout);
+      worst = {std::max(worst.loss, errors.loss),
+               std::max(worst.grad_norm, errors.grad_norm),
+               std::max(worst.update, errors.update)};
+    }
+    std::cout << absl::StreamFormat(
+        "%s %s %s, %d layouts: loss %.1e, norm %.1e, update %.1e\n",
+        Name(layouts.front().compute), test.model, test.optimizer,
+        layouts.size(), worst.loss, worst.grad_norm, worst.update);
+  }
+}
+
+TEST_CASE("fp32 follows PyTorch at every stage, rank count and micro-batch") {
+  std::vector<Layout> layouts;
+  for (int stage = 0; stage <= 3; ++stage) {
+    for (int ranks = 1; ranks <= 4; ++ranks) {
+      // One micro-step; 3 to 12 of them; and several that overshoot the batch.
+      const int64_t uneven = ranks <= 2 ? 5 : 6 - ranks;
+      for (const int64_t micro : {kBatch / ranks, int64_t{1}, uneven}) {
+        layouts.push_back({.ranks = ranks, .stage = stage, .micro = micro});
+      }
+    }
+  }
+  CheckEveryCase(layouts);
+}
+
+TEST_CASE("bf16 strays about as far from fp32 as PyTorch's bf16 does") {
+  std::vector<Layout> layouts;
+  for (int stage = 0; stage <= 3; ++stage) {
+    const int ranks = stage + 1;
+    for (const int64_t micro : {kBatch / ranks, int64_t{2}}) {
+      layouts.push_back({DeviceKind::kCpu, DType::kBF16, ranks, stage, micro});
+    }
+  }
+  CheckEveryCase(layouts);
+}
+
+}  // namespace
+}  // namespace shardwright::parity
