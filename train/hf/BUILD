@@ -37,7 +37,7 @@ sw_library(
         "//ir:type",
         "//nn",
         "//nn:llama",
-        "//train/engine",
+        "//train/engine:core",
         "//train/files",
         "@abseil",
         "@json",
