@@ -11,30 +11,19 @@
 namespace shardwright::cpu {
 namespace {
 
-// Short runs are summed in fp32 and those sums in double, so the error does not
-// grow with the count.
-double SumOfSquares(Floats x, int64_t count) {
-  constexpr int64_t kRun = 1024;
-  const auto dot = RowLoops::Get().dot;
-  double total = 0;
-  for (int64_t start = 0; start < count; start += kRun) {
-    total += dot(x + start, x + start, std::min(kRun, count - start));
-  }
-  return total;
-}
-
 absl::StatusOr<Work> BindSumSquares(const KernelCall& call) {
   auto* total = call.outputs[0].As<float>();
   const Floats x = FloatsOf(call.inputs[1]);
   const int64_t count = call.inputs[1].type.elements();
   const int64_t part = PartLength({.length = count});
   const int64_t parts = CeilDiv(count, part);
-  SW_RETURN_IF_ERROR(CheckWorkspace(call, parts * 8));
-  auto* partials = reinterpret_cast<double*>(call.workspace.data());
+  SW_RETURN_IF_ERROR(CheckWorkspace(call, parts * 4));
+  auto* partials = reinterpret_cast<float*>(call.workspace.data());
   return [=](ThreadPool& pool) {
     pool.Run(parts, [&](int64_t i, int /*thread*/) {
+      const Floats run = x + (i * part);
       partials[i] =
-          SumOfSquares(x + (i * part), std::min(part, count - (i * part)));
+          RowLoops::Get().dot(run, run, std::min(part, count - (i * part)));
     });
     *total = static_cast<float>(
         std::accumulate(partials, partials + parts, double{*total}));

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "sw_test_library")
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
 
 package(default_visibility = ["//tests:__subpackages__"])
 
@@ -34,5 +34,14 @@ sw_test_library(
         ":harness",
         "//kernels/cpu:kernels",
         "//runtime/cpu:device",
+    ],
+)
+
+sw_test(
+    name = "harness_test",
+    deps = [
+        ":cpu_backend",
+        ":harness",
+        "//ir:graph",
     ],
 )

@@ -1,5 +1,6 @@
 #include "shardwright/kernels/cpu/simd/row_loops.h"
 
+#include <algorithm>
 #include <cmath>
 
 #undef HWY_TARGET_INCLUDE
@@ -12,12 +13,20 @@ HWY_BEFORE_NAMESPACE();
 namespace shardwright::cpu::HWY_NAMESPACE {
 namespace {
 
-// The sum over a row of term(Lanes).
+// The sum over a row of term(Lanes). Short runs are summed in fp32 and those
+// sums in double, so the error does not grow with the width.
 template <typename Term>
 HWY_INLINE float Total(int64_t width, Term term) {
-  Vector total = Splat(0);
-  ForEachVector(width, [&](Lanes at) { total += at.Keep(term(at)); });
-  return hn::ReduceSum(kTag, total);
+  constexpr int64_t kRun = 64 * kLanes;
+  double total = 0;
+  for (int64_t start = 0; start < width; start += kRun) {
+    Vector sum = Splat(0);
+    ForEachVector(std::min(kRun, width - start), [&](Lanes at) {
+      sum += at.Keep(term(Lanes{start + at.start, at.count}));
+    });
+    total += hn::ReduceSum(kTag, sum);
+  }
+  return static_cast<float>(total);
 }
 
 float RowSum(Floats x, int64_t width) {

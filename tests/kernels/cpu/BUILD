@@ -1,9 +1,14 @@
 load("//tools:rules.bzl", "sw_test", "sw_test_library")
 
 sw_test_library(
-    name = "table",
-    srcs = ["table_test.cc"],
+    name = "cases",
+    srcs = [
+        "scale_test.cc",
+        "table_test.cc",
+    ],
     deps = [
+        "//base:numeric",
+        "//ir:graph",
         "//tests/ops:cpu_backend",
         "//tests/ops:harness",
         "@highway",
@@ -12,17 +17,20 @@ sw_test_library(
 )
 
 # Once with all that the processor has, and once each as if it were an older one. Those two have no
-# bf16 matmul.
+# bf16 matmul. OpenMP is offered threads, so that any use of them shows.
 [
     sw_test(
         name = name,
         srcs = [],
-        env = env,
-        deps = [":table"],
+        env = dict(
+            env,
+            OMP_NUM_THREADS = "4",
+        ),
+        deps = [":cases"],
     )
     for name, env in {
-        "table_avx2_test": {"ONEDNN_MAX_CPU_ISA": "AVX2"},
-        "table_sse_test": {"ONEDNN_MAX_CPU_ISA": "SSE41"},
-        "table_test": {},
+        "avx2_test": {"ONEDNN_MAX_CPU_ISA": "AVX2"},
+        "sse_test": {"ONEDNN_MAX_CPU_ISA": "SSE41"},
+        "native_test": {},
     }.items()
 ]
