@@ -88,7 +88,7 @@ TEST_CASE("the harness catches a kernel that") {
   }
   SECTION("writes one too few") {
     CHECK_THAT(ForwardComplaint("exp", [](KernelCall& c) { Resize(c, -1); }),
-               ContainsSubstring("element 110 of f32[3,37] is nan"));
+               ContainsSubstring("element 110 of f32[3,37] is -nan"));
   }
   SECTION("writes over its input") {
     CHECK_THAT(

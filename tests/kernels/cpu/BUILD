@@ -21,6 +21,7 @@ sw_test_library(
 [
     sw_test(
         name = name,
+        size = "medium",
         srcs = [],
         env = dict(
             env,
