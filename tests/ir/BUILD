@@ -1,0 +1,17 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "ir_test",
+    srcs = [
+        "builder_test.cc",
+        "text_test.cc",
+    ],
+    tags = ["asan"],
+    deps = [
+        "//ir:graph",
+        "//ir:text",
+        "//ir:verifier",
+        "//tests/train/files:testing",
+        "@abseil",
+    ],
+)

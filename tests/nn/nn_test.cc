@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "catch2/catch_approx.hpp"
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/ir/builder.h"
+#include "shardwright/nn/init.h"
+#include "shardwright/nn/layers.h"
+#include "shardwright/nn/llama.h"
+#include "shardwright/nn/schedule.h"
+#include "shardwright/tests/train/files/testing.h"
+
+namespace shardwright::nn {
+namespace {
+
+using Catch::Approx;
+
+void CheckRates(const Schedule& schedule, const std::vector<double>& expected) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    CHECK(schedule.Rate(1, i + 1, 6) == Approx(expected[i]).margin(1e-4));
+  }
+}
+
+TEST_CASE("the schedules over six steps, and one step beyond") {
+  CheckRates({ScheduleType::kConstant, 4}, {0.25, 0.5, 0.75, 1, 1, 1, 1});
+  CheckRates({ScheduleType::kLinear, 2, 0.2},
+             {0.5, 1, 0.8, 0.6, 0.4, 0.2, 0.2});
+  CheckRates({ScheduleType::kCosine, 2}, {0.5, 1, 0.8536, 0.5, 0.1464, 0, 0});
+}
+
+std::vector<float> Draw(Init init, uint64_t seed, std::string_view name,
+                        int64_t offset = 0, int count = 40000) {
+  std::vector<float> values(count);
+  init.Draw(seed, name, offset, values);
+  return values;
+}
+
+double Moment(const std::vector<float>& values, int order) {
+  double sum = 0;
+  for (const float value : values) sum += std::pow(value, order);
+  return sum / static_cast<double>(values.size());
+}
+
+TEST_CASE("initial weights have their distributions") {
+  // Each margin is about four standard errors.
+  const std::vector<float> normal = Draw(Init::Normal(2), 0, "w");
+  CHECK(Moment(normal, 1) == Approx(0).margin(0.04));
+  CHECK(Moment(normal, 2) == Approx(4).margin(0.12));
+  CHECK(Moment(normal, 4) == Approx(48).margin(3.2));
+  const std::vector<float> uniform = Draw(Init::Uniform(3), 0, "w");
+  CHECK(Moment(uniform, 1) == Approx(0).margin(0.035));
+  CHECK(Moment(uniform, 2) == Approx(3).margin(0.055));
+  CHECK(std::ranges::max(uniform) < 3);
+}
+
+TEST_CASE("a weight depends on seed, name and index alone") {
+  const Init init = Init::Normal(1);
+  const std::vector<float> all = Draw(init, 7, "w", 0, 20);
+  CHECK(Draw(init, 7, "w", 5, 10) ==
+        std::vector(all.begin() + 5, all.begin() + 15));
+  CHECK(Draw(init, 8, "w", 0, 20) != all);
+  CHECK(Draw(init, 7, "v", 0, 20) != all);
+}
+
+TEST_CASE("a Llama's layers are its blocks, and a tied one has no head") {
+  const Llama llama({.vocab_size = 11,
+                     .hidden_size = 8,
+                     .intermediate_size = 5,
+                     .num_hidden_layers = 2,
+                     .num_attention_heads = 4,
+                     .num_key_value_heads = 2,
+                     .head_dim = 6,
+                     .tie_word_embeddings = true},
+                    3);
+  GraphBuilder builder({.samples = 2});
+  Inputs inputs(&builder);
+  CHECK(llama.Loss(inputs).shape() == Shape{2, 3});
+  std::map<std::string, std::string> found;
+  for (const Node& node : builder.graph().nodes()) {
+    if (!node.Is("parameter")) continue;
+    found[node.attributes.String("name")] =
+        node.attributes.String("block") + " " +
+        ToString(builder.graph().type(node.outputs[0]));
+  }
+  CHECK(found.size() == 2 + (2 * 9));
+  CHECK(llama.parameters().size() == found.size());
+  CHECK(found["model.embed_tokens.weight"] == "model.embed_tokens f32[11,8]");
+  CHECK(found["model.layers.1.self_attn.k_proj.weight"] ==
+        "model.layers.1 f32[12,8]");
+}
+
+TEST_CASE("a layer's error names the layer and its caller's line") {
+  Module mlp(nullptr, "mlp");
+  const Linear up(&mlp, "up", 4, 8);
+  GraphBuilder builder;
+  const Tensor x = builder.Input("x", {DType::kF32, {2, 3, 5}});
+  const int line = __LINE__ + 1;
+  up(x);
+  testing::CheckRefused(
+      builder.status(),
+      {absl::StrCat("nn_test.cc:", line, ": matmul in mlp.up"),
+       "f32[2,3,5] by f32[8,4] (transposed)"});
+}
+
+}  // namespace
+}  // namespace shardwright::nn

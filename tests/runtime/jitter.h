@@ -1,0 +1,55 @@
+// A CPU device whose streams stall at random, to bring out any missing wait.
+
+#ifndef SHARDWRIGHT_TESTS_RUNTIME_JITTER_H_
+#define SHARDWRIGHT_TESTS_RUNTIME_JITTER_H_
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "shardwright/runtime/cpu/cpu_device.h"
+
+namespace shardwright::testing {
+
+class JitterStream : public cpu::CpuStream {
+ public:
+  JitterStream(int threads, uint32_t seed)
+      : CpuStream(threads), random_(seed) {}
+
+  // A few long stalls let other streams get far ahead; many short ones would
+  // average out.
+  void Enqueue(Task task) override {
+    const std::chrono::microseconds stall(random_() % 16 == 0 ? random_() % 2000
+                                                              : 0);
+    CpuStream::Enqueue([stall, task = std::move(task)](cpu::ThreadPool& pool) {
+      std::this_thread::sleep_for(stall);
+      return task(pool);
+    });
+  }
+
+ private:
+  std::mt19937 random_;
+};
+
+class JitterDevice : public cpu::CpuDevice {
+ public:
+  JitterDevice(int threads, uint32_t seed)
+      : CpuDevice(threads), threads_(threads), random_(seed) {}
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
+      StreamKind kind) override {
+    return std::make_unique<JitterStream>(
+        kind == StreamKind::kCompute ? threads_ : 1, random_());
+  }
+
+ private:
+  int threads_;
+  std::mt19937 random_;
+};
+
+}  // namespace shardwright::testing
+
+#endif  // SHARDWRIGHT_TESTS_RUNTIME_JITTER_H_

@@ -1,0 +1,47 @@
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
+
+sw_test_library(
+    name = "models",
+    srcs = ["models.cc"],
+    hdrs = ["models.h"],
+    deps = [
+        "//ir:graph",
+        "//nn",
+        "//nn:llama",
+        "//tests/train/files:testing",
+        "//train/engine",
+    ],
+)
+
+sw_test(
+    name = "engine_test",
+    size = "medium",
+    srcs = [
+        "engine_test.cc",
+        "gradients_test.cc",
+        "host_test.cc",
+    ],
+    deps = [
+        ":models",
+        "//ir:graph",
+        "//passes:compiler",
+        "//tests/train/files:testing",
+        "//train/engine",
+        "//train/engine:host",
+    ],
+)
+
+sw_test(
+    name = "overlap_test",
+    size = "medium",
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = [
+        ":models",
+        "//tests/runtime:jitter",
+        "//tests/train/files:testing",
+        "//train/engine:platform",
+    ],
+)

@@ -1,0 +1,70 @@
+#include <memory>
+#include <vector>
+
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/tests/runtime/jitter.h"
+#include "shardwright/tests/train/engine/models.h"
+#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/engine/platform.h"
+
+namespace shardwright::testing {
+namespace {
+
+// While it lives, the CPU's streams stall at random.
+class Stalling : public Platform {
+ public:
+  explicit Stalling(uint32_t seed)
+      : seed_(seed), cpu_(RegisterPlatform(DeviceKind::kCpu, this)) {}
+  ~Stalling() override { RegisterPlatform(DeviceKind::kCpu, cpu_); }
+
+  absl::StatusOr<Machine> Describe(std::optional<int> ranks,
+                                   std::optional<int> threads) const override {
+    return cpu_->Describe(ranks, threads);
+  }
+
+  // CPU kernels and communicators work with any CPU device's streams.
+  absl::StatusOr<std::vector<Backend>> Open(
+      const Target& target) const override {
+    std::vector<Backend> backends = Must(cpu_->Open(target));
+    uint32_t seed = seed_ * kMaxRanks;
+    for (Backend& backend : backends) {
+      backend.device = std::make_unique<JitterDevice>(target.threads, seed++);
+    }
+    return backends;
+  }
+
+ private:
+  uint32_t seed_;
+  const Platform* cpu_;
+};
+
+TEST_CASE("G13: stalls and poisoned memory leave the bits of a serial run") {
+  const nn::Llama model(TinyLlama(), kTinyLength);
+  // Four micro-steps, then two.
+  const std::vector batches = {TinyBatch(12, 1), TinyBatch(5, 2)};
+  uint32_t seed = 0;
+  for (const DType compute : {DType::kF32, DType::kBF16}) {
+    for (int stage = 0; stage <= 3; ++stage) {
+      EngineOptions options = Sgd(0.01, 12, {3, stage});
+      options.optimizer.type = nn::OptimizerType::kAdamW;
+      options.optimizer.clip_norm = 1;
+      options.precision.compute = compute;
+      options.threads = 2;
+      options.compile.serial = true;
+      const Outcome serial = Train(model, options, batches);
+      REQUIRE_FALSE(serial.steps.back().skipped);
+
+      options.compile.serial = false;
+      // Poisoning adds accesses, and so waits, which could hide a missing one.
+      for (const bool poison : {false, true}) {
+        CAPTURE(compute, stage, poison);
+        options.compile.poison = poison;
+        const Stalling stalling(++seed);
+        CheckSameBits(Train(model, options, batches), serial);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace shardwright::testing
