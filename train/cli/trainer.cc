@@ -51,9 +51,10 @@ struct Run {
 };
 
 absl::StatusOr<Run> Prepare(Config config) {
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source,
-                      hf::OpenModel({config.model.from, config.model.config}));
-  const nn::LlamaConfig& llama = source.config.llama();
+  absl::StatusOr<hf::ModelSource> source =
+      hf::OpenModel({config.model.from, config.model.config});
+  SW_RETURN_IF_ERROR(Locate(config, source.status()));
+  const nn::LlamaConfig& llama = source->config.llama();
 
   absl::StatusOr<data::Datasets> datasets = data::OpenDatasets(
       {.train = config.data.train,
@@ -64,7 +65,7 @@ absl::StatusOr<Run> Prepare(Config config) {
   SW_RETURN_IF_ERROR(Locate(config, datasets.status()));
   config.data.has_text = datasets->has_text();
   if (config.data.has_text && !config.data.tokenizer) {
-    if (source.has_tokenizer) {
+    if (source->has_tokenizer) {
       return Locate(
           config,
           Invalid("model.from has a tokenizer, the data is text, and "
@@ -78,16 +79,17 @@ absl::StatusOr<Run> Prepare(Config config) {
 
   absl::StatusOr<Engine> engine =
       Engine::Compile(nn::Llama(llama, config.data.sequence_length),
-                      config.engine, source.weights);
+                      config.engine, source->weights);
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
   SW_RETURN_IF_ERROR(CheckStop());
   config.engine = engine->options();
   if (!config.output.export_type) {
     config.output.export_type =
-        std::ranges::find(kExportTypes, source.weight_type, &ExportType::second)
+        std::ranges::find(kExportTypes, source->weight_type,
+                          &ExportType::second)
             ->first;
   }
-  return Run{std::move(config), std::move(source), *std::move(datasets),
+  return Run{std::move(config), *std::move(source), *std::move(datasets),
              *std::move(engine)};
 }
 
@@ -218,6 +220,7 @@ absl::Status Train(const Config& config) {
 
   std::cout << outcome << '\n';
   if (exports) std::cout << "Model: " << model << '\n';
+  if (!std::cout.flush()) return Internal("cannot write to standard output");
   return absl::OkStatus();
 }
 

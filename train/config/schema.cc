@@ -19,7 +19,7 @@ constexpr const char* kBF16 = "bf16|bfloat16";
 constexpr const char* kF16 = "fp16|float16|f16|half";
 
 // Reaches a member of a Config, const or not.
-#define SW_FIELD(member) [](auto& config) -> auto& { return config.member; }
+#define SW_FIELD(member) ([](auto& config) -> auto& { return config.member; })
 
 template <typename T, typename Field>
 Key Setting(std::string_view name, Field field, const Codec<T>& codec) {

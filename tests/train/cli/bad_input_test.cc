@@ -61,7 +61,8 @@ TEST_CASE_METHOD(MistakenUser, "wrong data is refused") {
 }
 
 TEST_CASE_METHOD(MistakenUser, "a wrong model folder is refused") {
-  CheckRefusal(Train({"model.from=nowhere"}), {"model.from", "nowhere"});
+  CheckRefusal(Train({"model.from=nowhere"}),
+               {"argument 'model.from=nowhere'", "No such file"});
 
   CheckEnded(Train({"output.dir=base"}), 0);
   const std::string from = "model.from=base/model";
