@@ -80,9 +80,11 @@ void Convert(const Matrix& from, const Matrix& to, int64_t rows,
 
 // The tile, with no side above `limit`, that the threads get through soonest.
 Extent ChooseTile(const Product& product, int threads, int64_t limit) {
-  // A task also reads its rows of a and its columns of b, and each of those
-  // costs about as much as this many elements of the result.
-  constexpr int64_t kEdgeCost = 16;
+  // A task also reads its rows of a and its columns of b, each at the cost of
+  // so many elements of the result. oneDNN repacks a transposed b, so tasks
+  // should not share its columns; it streams a plain b best in long rows.
+  const int64_t row_cost = product.b.layout.transposed ? 8 : 16;
+  const int64_t column_cost = product.b.layout.transposed ? 16 : 8;
   const auto [m, n, k] = product.size;
   const auto side = [](int64_t size, int64_t parts) {
     return std::min(size, RoundUp(CeilDiv(size, parts), kTileMultiple));
@@ -96,8 +98,8 @@ Extent ChooseTile(const Product& product, int threads, int64_t limit) {
                         k};
       const int64_t tasks =
           product.batch * CeilDiv(m, tile.m) * CeilDiv(n, tile.n);
-      const int64_t time =
-          CeilDiv(tasks, threads) * (tile.m + kEdgeCost) * (tile.n + kEdgeCost);
+      const int64_t time = CeilDiv(tasks, threads) * (tile.m + column_cost) *
+                           (tile.n + row_cost);
       if (time < least) {
         least = time;
         best = tile;

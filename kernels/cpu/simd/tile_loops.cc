@@ -5,6 +5,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/tile_loops.cc"
+#include "hwy/cache_control.h"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "kernels/cpu/simd/vector-inl.h"
@@ -24,7 +25,10 @@ void Pack(Rows from, int64_t rows, int64_t columns, float scale, Tile to) {
     std::fill_n(to.data, to.rows * to.columns, 0.0F);
   }
   for (int64_t row = 0; row < rows; ++row) {
+    // A head's rows lie too far apart for the processor to fetch them ahead.
+    const Floats ahead = from[std::min(row + 8, rows - 1)];
     ForEachVector(columns, [=](Lanes at) {
+      hwy::Prefetch(static_cast<char*>((ahead + at.start).data()));
       at.Store(at.Load(from[row]) * Splat(scale), Row(to, row));
     });
   }
