@@ -90,8 +90,9 @@ def weights_of(model: torch.nn.Module) -> dict[str, Tensor]:
     return {name: weight.detach() for name, weight in model.named_parameters()}
 
 
-def train(folder: Path, kind: str, tokens: Tensor, compute: torch.dtype) -> Run:
+def train(folder: Path, kind: str, tokens: Tensor, compute: torch.dtype, attention: str) -> Run:
     model, recipe = load(folder), RECIPES[kind]
+    model.set_attn_implementation(attention)
     groups = [
         {"params": [p], "weight_decay": recipe.weight_decay * (p.ndim > 1 or recipe.decay_vectors)}
         for p in model.parameters()
@@ -119,25 +120,27 @@ def train(folder: Path, kind: str, tokens: Tensor, compute: torch.dtype) -> Run:
     return Run(losses, norms, weights_of(model))
 
 
-def worst_errors(run: Run, exact: Run, first: dict[str, Tensor]) -> dict[str, float]:
+def worst_errors(runs: list[Run], exact: Run, first: dict[str, Tensor]) -> dict[str, float]:
     """The measures of parity.h."""
 
     def worst(values: list[float], right: list[float]) -> float:
         return max(abs(a / b - 1) for a, b in zip(values, right, strict=True))
 
     return {
-        "loss": worst(run.loss, exact.loss),
-        "grad_norm": worst(run.grad_norm, exact.grad_norm),
+        "loss": max(worst(run.loss, exact.loss) for run in runs),
+        "grad_norm": max(worst(run.grad_norm, exact.grad_norm) for run in runs),
         "update": max(
             float(torch.dist(run.weights[name], last) / torch.dist(last, first[name]))
+            for run in runs
             for name, last in exact.weights.items()
         ),
     }
 
 
 def write_case(folder: Path, kind: str, tokens: Tensor) -> None:
-    exact = train(folder / "model", kind, tokens, torch.float32)
-    rounded = train(folder / "model", kind, tokens, torch.bfloat16)
+    exact = train(folder / "model", kind, tokens, torch.float32, "sdpa")
+    # These two round in different places, and their errors differ by up to a factor of two.
+    rounded = [train(folder / "model", kind, tokens, torch.bfloat16, a) for a in ("sdpa", "eager")]
     save_file(exact.weights, folder / f"{kind}.safetensors")
     record = {
         "made_with": f"PyTorch {torch.__version__}, transformers {transformers.__version__}",

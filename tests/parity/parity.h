@@ -46,9 +46,9 @@ struct Errors {
 };
 
 // Runs `test` and checks, with Catch2, each step and each tensor. In fp32 the
-// limits are 1e-4, 1e-4 and 1e-3. In bf16 each is three times the error that
-// PyTorch itself makes on the case when it computes in bf16 with fp32 masters:
-// rounding in other places gives another error of about the same size.
+// limits are 1e-4, 1e-4 and 1e-3. In bf16 each is three times the worst error
+// that PyTorch itself makes on the case when it computes in bf16 with fp32
+// masters: rounding in other places gives another error of about the same size.
 Errors Check(const Case& test, const Layout& layout);
 
 }  // namespace shardwright::parity

@@ -90,7 +90,7 @@ absl::Status RefuseOtherWeights(const fs::path& folder) {
                      kSingleFile, " nor ", kIndexFile,
                      "; download the whole model");
     }
-    if (name.starts_with("pytorch_model") || name == "adapter_model.bin" ||
+    if (name.starts_with("pytorch_model") || name.ends_with("model.bin") ||
         std::ranges::count(kExtensions, path.extension().native()) > 0) {
       return Invalid(path.native(),
                      ": only safetensors weights can be read; save the model "
