@@ -53,7 +53,7 @@ EngineOptions Options(const Case& test, const Json& record,
   options.precision.compute = layout.compute;
   options.device = layout.device;
   options.ranks = layout.ranks;
-  options.threads = 1;
+  if (layout.device == DeviceKind::kCpu) options.threads = 1;
   options.sharding.stage = layout.stage;
   return options;
 }
