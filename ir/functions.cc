@@ -209,7 +209,7 @@ Tensor LayerNorm(Operand x, Tensor weight, Tensor bias, double epsilon) {
 }
 
 Tensor Dropout(Operand x, double rate) {
-  if (!(rate >= 0 && rate < 1)) {
+  if (std::isnan(rate) || rate < 0 || rate >= 1) {
     return Fail(x, "dropout", absl::StrCat("rate ", rate, " is not in [0, 1)"));
   }
   GraphBuilder* builder = x.builder();

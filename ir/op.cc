@@ -41,7 +41,7 @@ absl::StatusOr<Attributes> Complete(const OpDef& op, const Attributes& given) {
 }  // namespace
 
 const std::vector<OpDef>& AllOps() {
-  static const auto* const kOps = [] {
+  static const auto* const all = [] {
     auto* ops = new std::vector<OpDef>;
     for (const auto define :
          {DefineAttentionOps, DefineElementwiseOps, DefineLayoutOps,
@@ -51,17 +51,17 @@ const std::vector<OpDef>& AllOps() {
     }
     return ops;
   }();
-  return *kOps;
+  return *all;
 }
 
 const OpDef* FindOp(std::string_view name) {
-  static const auto* const kByName = [] {
+  static const auto* const by_name = [] {
     auto* index = new std::unordered_map<std::string_view, const OpDef*>;
     for (const OpDef& op : AllOps()) index->emplace(op.name, &op);
     return index;
   }();
-  const auto found = kByName->find(name);
-  return found == kByName->end() ? nullptr : found->second;
+  const auto found = by_name->find(name);
+  return found == by_name->end() ? nullptr : found->second;
 }
 
 absl::Status InferTypes(const OpDef& op, Signature& signature) {

@@ -58,8 +58,9 @@ absl::Status CheckAlone(const Program& program,
     for (int j = 0; j < std::min(i, written); ++j) {
       const bool overlap = std::max(ranges[i].offset, ranges[j].offset) <
                            std::min(ranges[i].end(), ranges[j].end());
-      if (overlap && !(j > 0 && i >= written &&
-                       MayShare(instruction, j - 1, i - written))) {
+      const bool allowed =
+          j > 0 && i >= written && MayShare(instruction, j - 1, i - written);
+      if (overlap && !allowed) {
         return Internal("writes over a range of its own");
       }
     }

@@ -53,9 +53,9 @@ void Init::Draw(uint64_t seed, std::string_view name, int64_t offset,
         Philox(seed, static_cast<uint32_t>(hash),
                static_cast<uint32_t>(hash >> 32), index / 4);
     const auto four = kind_ == Kind::kNormal ? Normals(block) : Uniforms(block);
-    do {
-      values[index - offset] = scale_ * four[index % 4];
-    } while (++index < end && index % 4 != 0);
+    for (int64_t i = index % 4; i < 4 && index < end; ++i, ++index) {
+      values[index - offset] = scale_ * four[i];
+    }
   }
 }
 

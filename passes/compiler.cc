@@ -31,7 +31,7 @@ class Dump {
     file << ToText(ir);
     file.close();
     if (file) return absl::OkStatus();
-    return Invalid("cannot write ", path.string(), ": ",
+    return Invalid("compile.dump: cannot write ", path.string(), ": ",
                    std::generic_category().message(errno));
   }
 
@@ -43,8 +43,8 @@ class Dump {
     std::error_code error;
     std::filesystem::create_directories(folder_, error);
     if (error) {
-      return Invalid("cannot create the dump folder ", folder_.string(), ": ",
-                     error.message());
+      return Invalid("compile.dump: cannot create the folder ",
+                     folder_.string(), ": ", error.message());
     }
     for (std::filesystem::directory_iterator it(folder_, error), end;
          !error && it != end; it.increment(error)) {

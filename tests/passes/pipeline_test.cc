@@ -40,12 +40,12 @@ Graph Layers() {
 
 PassContext Context(int stage, int64_t micro_steps,
                     DType compute = DType::kF32) {
-  static const auto kAdamW = nn::MakeOptimizer({});
+  static const auto adamw = nn::MakeOptimizer({});
   return {.target = {.ranks = kRanks},
           .compute = compute,
           .micro_steps = micro_steps,
           .decisions = DecisionTable::ForStage(Layers(), stage, kRanks),
-          .optimizer = kAdamW.get(),
+          .optimizer = adamw.get(),
           .clip_norm = 1};
 }
 
@@ -174,7 +174,7 @@ TEST_CASE("a dump has a file for each pass, and replaces an earlier one") {
   CheckRefused(CompileStep(Layers(), pipeline, Context(3, 1),
                            {.dump = scratch / "notes.txt"})
                    .status(),
-               {"cannot create the dump folder", "notes.txt"});
+               {"compile.dump: cannot create the folder", "notes.txt"});
 }
 
 }  // namespace

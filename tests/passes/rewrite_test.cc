@@ -42,8 +42,8 @@ PassContext TwoRanks(Decision decision) {
 }
 
 PassContext WithSgd(PassContext context) {
-  static const auto kSgd = nn::MakeOptimizer({.type = nn::OptimizerType::kSgd});
-  context.optimizer = kSgd.get();
+  static const auto sgd = nn::MakeOptimizer({.type = nn::OptimizerType::kSgd});
+  context.optimizer = sgd.get();
   return context;
 }
 

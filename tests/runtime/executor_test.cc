@@ -59,6 +59,7 @@ class Ranks {
  public:
   Ranks(int count, const Program& program, bool serial = false) {
     std::vector<InProcessRank> members;
+    members.reserve(count);
     for (int rank = 0; rank < count; ++rank) {
       members.push_back(
           {&devices_.emplace_back(1, rank),
