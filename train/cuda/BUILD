@@ -1,11 +1,37 @@
+load("@cuda//:config.bzl", "HAS_CUDA")
 load("//tools:rules.bzl", "sw_library")
 
-# Linking this gives a program `device: cuda`.
+# Linking this gives a program `device: cuda`. Without a toolkit it is empty.
 sw_library(
     name = "platform",
     visibility = [
         "//:__pkg__",
         "//bench:__subpackages__",
+        "//examples:__subpackages__",
         "//tests:__subpackages__",
     ],
+    deps = [
+        ":host_code",
+        "//kernels/cuda:device_code",
+    ] if HAS_CUDA else [],
+)
+
+# All but the kernels and the CUDA runtime, which the tests' rig replaces.
+sw_library(
+    name = "host_code",
+    srcs = ["cuda_platform.cc"],
+    visibility = ["//tests/rig:__pkg__"],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//comm:in_process",
+        "//comm/nccl",
+        "//kernels/cuda:binders",
+        "//kernels/cuda:library",
+        "//runtime/cuda:device",
+        "//train/engine:platform",
+        "@abseil",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
 )

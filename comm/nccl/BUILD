@@ -1,0 +1,28 @@
+load("@cuda//:config.bzl", "HAS_NCCL")
+load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//train/cuda:__pkg__",
+])
+
+sw_library(
+    name = "nccl",
+    srcs = ["nccl_communicator.cc"] if HAS_NCCL else [],
+    hdrs = [
+        "api.h",
+        "nccl_communicator.h",
+    ],
+    defines = ["SW_HAS_NCCL={}".format(int(HAS_NCCL))],
+    linkopts = ["-pthread"],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//base:status",
+        "//runtime:interfaces",
+        "//runtime/cuda:device",
+        "//runtime/cuda:shared_library",
+        "@abseil",
+        "@cuda//:headers",
+    ],
+)

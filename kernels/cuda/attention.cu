@@ -1,0 +1,301 @@
+// Tiled attention with an online softmax. The backward pass computes the scores
+// twice, once in the blocks that own queries and once in those that own keys.
+// That way each gradient has one writer, and every run gives the same bits.
+
+#include <cmath>
+#include <cstdint>
+
+#include "shardwright/kernels/cuda/attention_tiles.h"
+
+namespace shardwright::cuda {
+namespace {
+
+enum Tile : uint8_t { kQ, kK, kV, kDOut };
+
+// The shape of q, or of k and v.
+struct Heads {
+  explicit Heads(const TensorType& type)
+      : batch(type.dim(0)),
+        length(type.dim(1)),
+        heads(type.dim(2)),
+        size(static_cast<int>(type.dim(3))) {}
+
+  // Up to `limit` rows from `first` on. Heads are numbered through the batch.
+  __device__ HeadRows Rows(int64_t head, int64_t first, int limit) const {
+    const int64_t position = (head / heads * length) + first;
+    return {((position * heads) + (head % heads)) * size, heads * size,
+            Remaining(first, length, limit)};
+  }
+
+  // A block takes one tile of one head. Neighbouring blocks take the same tile
+  // of different heads.
+  int64_t Blocks(int rows) const {
+    return batch * heads * CeilDiv(length, rows);
+  }
+  __device__ int64_t block_head() const {
+    return BlockIndex() % (batch * heads);
+  }
+  __device__ int64_t block_tile() const {
+    return BlockIndex() / (batch * heads);
+  }
+
+  int64_t batch;
+  int64_t length;
+  int64_t heads;
+  int size;
+};
+
+struct Problem {
+  explicit Problem(const KernelCall& call)
+      : q(call.inputs[0]),
+        k(call.inputs[1]),
+        v(call.inputs[2]),
+        queries(call.inputs[0].type),
+        keys(call.inputs[1].type),
+        group(queries.heads / keys.heads),
+        scale(static_cast<float>(call.attributes.Float("scale"))),
+        causal(call.attributes.Bool("causal")) {}
+
+  __device__ bool Sees(int64_t query, int64_t key) const {
+    return key < keys.length && (!causal || key <= query);
+  }
+
+  // The first of this block's queries. Late queries see the most keys, so their
+  // blocks start first.
+  __device__ int64_t FirstQuery(int rows) const {
+    return (CeilDiv(queries.length, rows) - 1 - queries.block_tile()) * rows;
+  }
+
+  // Loads each tile of keys and values that the block's queries can see, and
+  // calls visit(first key, number of keys).
+  template <typename T, typename Visit>
+  __device__ void ForEachKeyTile(const T& tiles, const Visit& visit) const {
+    const int64_t end = causal ? FirstQuery(T::kRows) + 1 : keys.length;
+    for (int64_t key = 0; key < end; key += T::kRows) {
+      const HeadRows rows =
+          keys.Rows(queries.block_head() / group, key, T::kRows);
+      __syncthreads();
+      tiles.Load(kK, k, rows);
+      tiles.Load(kV, v, rows);
+      __syncthreads();
+      visit(key, rows.count);
+    }
+  }
+
+  Floats q;
+  Floats k;
+  Floats v;
+  Heads queries;
+  Heads keys;
+  int64_t group;  // Query heads for each key head.
+  float scale;
+  bool causal;
+};
+
+template <typename T>
+struct Forward : Problem {
+  explicit Forward(const KernelCall& call)
+      : Problem(call), out(call.outputs[0]), lse(call.outputs[1].As<float>()) {}
+
+  __device__ void operator()() const {
+    const T tiles(queries.size);
+    const int64_t head = queries.block_head();
+    const int64_t first = FirstQuery(T::kRows);
+    const HeadRows rows = queries.Rows(head, first, T::kRows);
+    tiles.Load(kQ, q, rows);
+
+    typename T::Results results = {};
+    float max[T::kOwn];
+    float sum[T::kOwn] = {};  // This thread's part, of exp(score - max).
+    for (float& value : max) value = -INFINITY;
+    ForEachKeyTile(tiles, [&](int64_t key, int count) {
+      typename T::Scores scores = tiles.Multiply(kQ, kK);
+      for (int i = 0; i < T::kOwn; ++i) {
+        const float before = max[i];
+        for (int j = 0; j < T::kOwn; ++j) {
+          float& score = scores.at[i][j];
+          score = Sees(first + tiles.row(i), key + tiles.column(j))
+                      ? score * scale
+                      : -INFINITY;
+          max[i] = fmaxf(max[i], score);
+        }
+        max[i] = T::template AcrossRow<Max>(max[i]);
+        const float fade = expf(before - Shift(max[i]));
+        T::Scale(results, i, fade);
+        sum[i] *= fade;
+        for (float& score : scores.at[i]) {
+          score = expf(score - Shift(max[i]));
+          sum[i] += score;
+        }
+      }
+      tiles.Accumulate(scores, kV, count, results);
+    });
+
+    for (int i = 0; i < T::kOwn; ++i) {
+      const float total = T::template AcrossRow<Add>(sum[i]);
+      T::Scale(results, i, 1 / total);
+      if (tiles.leads() && tiles.row(i) < rows.count) {
+        lse[(head * queries.length) + first + tiles.row(i)] =
+            max[i] + logf(total);
+      }
+    }
+    tiles.Store(out, rows, results);
+  }
+
+  Floats out;
+  float* lse;
+};
+
+// With p = exp(score - lse) and delta = out . dout for each query, the gradient
+// of a product q . k is scale * p * (dout . v - delta).
+struct Backward : Problem {
+  explicit Backward(const KernelCall& call)
+      : Problem(call),
+        out(call.inputs[3]),
+        lse(call.inputs[4].As<float>()),
+        dout(call.inputs[5]),
+        dq(call.outputs[0]),
+        dk(call.outputs[1]),
+        dv(call.outputs[2]),
+        deltas(reinterpret_cast<float*>(call.workspace.data())) {}
+
+  // A query's entry in `lse` or `deltas`, or 0 past the end.
+  __device__ float Of(const float* values, int64_t head, int64_t query) const {
+    return query < queries.length ? values[(head * queries.length) + query] : 0;
+  }
+
+  __device__ float Probability(int64_t query, int64_t key, float product,
+                               float query_lse) const {
+    return Sees(query, key) ? expf((product * scale) - query_lse) : 0;
+  }
+
+  Floats out;
+  const float* lse;
+  Floats dout;
+  Floats dq;
+  Floats dk;
+  Floats dv;
+  float* deltas;
+};
+
+// Writes dq, and the deltas for KeyGradients.
+template <typename T>
+struct QueryGradients : Backward {
+  using Backward::Backward;
+
+  __device__ void operator()() const {
+    const T tiles(queries.size);
+    const int64_t head = queries.block_head();
+    const int64_t first = FirstQuery(T::kRows);
+    const HeadRows rows = queries.Rows(head, first, T::kRows);
+    tiles.Load(kQ, q, rows);
+    tiles.Load(kDOut, dout, rows);
+    tiles.Load(kV, out, rows);  // Until the first values need the room.
+    __syncthreads();
+
+    float delta[T::kOwn];
+    float own_lse[T::kOwn];
+    for (int i = 0; i < T::kOwn; ++i) {
+      const int64_t query = first + tiles.row(i);
+      delta[i] = tiles.RowDot(kDOut, kV, i);
+      own_lse[i] = Of(lse, head, query);
+      if (tiles.leads() && query < queries.length) {
+        deltas[(head * queries.length) + query] = delta[i];
+      }
+    }
+
+    typename T::Results results = {};
+    ForEachKeyTile(tiles, [&](int64_t key, int count) {
+      const typename T::Scores products = tiles.Multiply(kQ, kK);
+      typename T::Scores slopes = tiles.Multiply(kDOut, kV);
+      for (int i = 0; i < T::kOwn; ++i) {
+        for (int j = 0; j < T::kOwn; ++j) {
+          const float p =
+              Probability(first + tiles.row(i), key + tiles.column(j),
+                          products.at[i][j], own_lse[i]);
+          slopes.at[i][j] = scale * p * (slopes.at[i][j] - delta[i]);
+        }
+      }
+      tiles.Accumulate(slopes, kK, count, results);
+    });
+    tiles.Store(dq, rows, results);
+  }
+};
+
+// Writes dk and dv, summed over the query heads that share a key head.
+template <typename T>
+struct KeyGradients : Backward {
+  using Backward::Backward;
+
+  __device__ void operator()() const {
+    const T tiles(keys.size);
+    const int64_t key_head = keys.block_head();
+    const int64_t first = keys.block_tile() * T::kRows;
+    const HeadRows rows = keys.Rows(key_head, first, T::kRows);
+    tiles.Load(kK, k, rows);
+    tiles.Load(kV, v, rows);
+
+    typename T::Results key_results = {};
+    typename T::Results value_results = {};
+    for (int64_t head = key_head * group; head < (key_head + 1) * group;
+         ++head) {
+      for (int64_t top = causal ? first : 0; top < queries.length;
+           top += T::kRows) {
+        const HeadRows query_rows = queries.Rows(head, top, T::kRows);
+        __syncthreads();
+        tiles.Load(kQ, q, query_rows);
+        tiles.Load(kDOut, dout, query_rows);
+        __syncthreads();
+        typename T::Scores p = tiles.Multiply(kK, kQ);
+        typename T::Scores slopes = tiles.Multiply(kV, kDOut);
+        for (int j = 0; j < T::kOwn; ++j) {
+          const int64_t query = top + tiles.column(j);
+          const float query_lse = Of(lse, head, query);
+          const float delta = Of(deltas, head, query);
+          for (int i = 0; i < T::kOwn; ++i) {
+            p.at[i][j] =
+                Probability(query, first + tiles.row(i), p.at[i][j], query_lse);
+            slopes.at[i][j] = scale * p.at[i][j] * (slopes.at[i][j] - delta);
+          }
+        }
+        tiles.Accumulate(p, kDOut, query_rows.count, value_results);
+        tiles.Accumulate(slopes, kQ, query_rows.count, key_results);
+      }
+    }
+    tiles.Store(dk, rows, key_results);
+    tiles.Store(dv, rows, value_results);
+  }
+};
+
+template <typename T>
+Bound BindTiled(const KernelCall& call) {
+  const Problem problem(call);
+  const auto grid = [](const Heads& owned, Tile last) {
+    return Grid{.blocks = owned.Blocks(T::kRows),
+                .threads = T::kSide * T::kSide,
+                .shared_bytes = T::SharedBytes(last + 1)};
+  };
+  Stream& stream = *call.stream;
+  if (call.op == "attention") {
+    return BindGrid(stream, grid(problem.queries, kV), Forward<T>(call));
+  }
+  return InSequence(
+      {BindGrid(stream, grid(problem.queries, kDOut), QueryGradients<T>(call)),
+       BindGrid(stream, grid(problem.keys, kDOut), KeyGradients<T>(call))});
+}
+
+Bound BindAttention(const KernelCall& call) {
+  const int64_t size = call.inputs[0].type.dim(3);
+  if (size <= 64) return BindTiled<Tiles<64>>(call);
+  if (size <= 128) return BindTiled<Tiles<128>>(call);
+  return BindTiled<Tiles<256>>(call);
+}
+
+}  // namespace
+
+void AddAttentionKernels(Binders& binders) {
+  binders["attention"] = BindAttention;
+  binders["attention_grad"] = BindAttention;
+}
+
+}  // namespace shardwright::cuda

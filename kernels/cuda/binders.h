@@ -1,0 +1,39 @@
+// What the .cu files offer the kernel library. ir/ops/ has each op's contract.
+
+#ifndef SHARDWRIGHT_KERNELS_CUDA_BINDERS_H_
+#define SHARDWRIGHT_KERNELS_CUDA_BINDERS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "shardwright/runtime/kernel.h"
+
+namespace shardwright::cuda {
+
+using Bound = absl::StatusOr<Kernel>;
+using Binder = std::function<Bound(const KernelCall&)>;
+using Binders = std::map<std::string, Binder>;  // By the op's name.
+
+void AddAttentionKernels(Binders& binders);
+void AddElementwiseKernels(Binders& binders);
+void AddLayoutKernels(Binders& binders);
+void AddLookupKernels(Binders& binders);
+void AddNormalizationKernels(Binders& binders);
+void AddReductionKernels(Binders& binders);
+void AddRotaryKernels(Binders& binders);
+void AddUpdateKernels(Binders& binders);
+
+// The addresses travel as the kernel's argument, which has a fixed size.
+inline constexpr int kMaxSummands = 64;
+
+// KernelLibrary::Sum.
+Bound BindSum(Stream& stream, DType dtype, void* to,
+              std::span<const void* const> from, int64_t count);
+
+}  // namespace shardwright::cuda
+
+#endif  // SHARDWRIGHT_KERNELS_CUDA_BINDERS_H_

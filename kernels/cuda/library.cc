@@ -1,0 +1,52 @@
+#include "shardwright/kernels/cuda/library.h"
+
+#include <utility>
+
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/cuda/binders.h"
+#include "shardwright/kernels/cuda/matmul.h"
+
+namespace shardwright::cuda {
+namespace {
+
+class CudaKernelLibrary : public KernelLibrary {
+ public:
+  explicit CudaKernelLibrary(Binders binders) : binders_(std::move(binders)) {}
+
+  absl::StatusOr<Kernel> Bind(const KernelCall& call) override {
+    const auto binder = binders_.find(call.op);
+    if (binder == binders_.end()) {
+      return Internal("there is no CUDA kernel for ", call.op);
+    }
+    return binder->second(call);
+  }
+
+  absl::Status Sum(Stream& stream, DType dtype, void* to,
+                   std::span<const void* const> from, int64_t count) override {
+    if (count == 0) return absl::OkStatus();
+    SW_ASSIGN_OR_RETURN(const Kernel sum,
+                        BindSum(stream, dtype, to, from, count));
+    return sum();
+  }
+
+ private:
+  Binders binders_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
+  Binders binders;
+  SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
+  AddAttentionKernels(binders);
+  AddElementwiseKernels(binders);
+  AddLayoutKernels(binders);
+  AddLookupKernels(binders);
+  AddNormalizationKernels(binders);
+  AddReductionKernels(binders);
+  AddRotaryKernels(binders);
+  AddUpdateKernels(binders);
+  return std::make_unique<CudaKernelLibrary>(std::move(binders));
+}
+
+}  // namespace shardwright::cuda

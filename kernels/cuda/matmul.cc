@@ -1,0 +1,189 @@
+// Matrix products through cuBLASLt. It is column-major, and so sees each of our
+// matrices as its transpose: we ask it for c^T = b^T a^T.
+
+#include "shardwright/kernels/cuda/matmul.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/cuda/cublas_lt.h"
+#include "shardwright/runtime/cuda/cuda_device.h"
+
+namespace shardwright::cuda {
+namespace {
+
+template <typename Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+// The largest power of two, up to 256, that divides the address of every
+// column of every matrix in `buffer`.
+uint32_t AlignmentOf(const Buffer& buffer) {
+  const uint64_t row_bytes = buffer.type.dim(-1) * SizeOf(buffer.type.dtype);
+  return 1U << std::countr_zero(reinterpret_cast<uintptr_t>(buffer.data) |
+                                row_bytes | 256U);
+}
+
+// A cuBLASLt handle, and the descriptors that it works with.
+class Context {
+ public:
+  explicit Context(const CublasLt* lt) : lt_(lt) {}
+
+  absl::Status Open(int gpu) {
+    SW_RETURN_IF_ERROR(SelectGpu(gpu));
+    SW_ASSIGN_OR_RETURN(handle_,
+                        Create(lt_->cublasLtCreate, lt_->cublasLtDestroy));
+    return absl::OkStatus();
+  }
+
+  // The factors are the last two operands. c = a b + beta c.
+  Bound Bind(const KernelCall& call, float beta) const {
+    const Buffer& a = call.inputs.end()[-2];
+    const Buffer& b = call.inputs.back();
+    const Buffer& c = call.outputs[0];
+    const CudaStream* stream = &CudaStream::From(*call.stream);
+    SW_RETURN_IF_ERROR(stream->Select());
+    SW_ASSIGN_OR_RETURN(const auto operation, Operation(call.attributes));
+    SW_ASSIGN_OR_RETURN(const auto a_layout, Layout(a.type));
+    SW_ASSIGN_OR_RETURN(const auto b_layout, Layout(b.type));
+    SW_ASSIGN_OR_RETURN(const auto c_layout, Layout(c.type));
+    SW_ASSIGN_OR_RETURN(const auto preference,
+                        Preference(b, a, c, call.workspace.size()));
+
+    cublasLtMatmulHeuristicResult_t best = {};
+    int found = 0;
+    const cublasStatus_t status = lt_->cublasLtMatmulAlgoGetHeuristic(
+        handle_.get(), operation.get(), b_layout.get(), a_layout.get(),
+        c_layout.get(), c_layout.get(), preference.get(), 1, &best, &found);
+    if (status != CUBLAS_STATUS_SUCCESS || found == 0) {
+      return Internal("cuBLASLt has no algorithm for ", ToString(a.type),
+                      " by ", ToString(b.type), " giving ", ToString(c.type),
+                      ": ", lt_->cublasLtGetStatusString(status));
+    }
+    return Kernel([=, *this, a = a.data, b = b.data, c = c.data,
+                   workspace = call.workspace] {
+      constexpr float kAlpha = 1;
+      SW_RETURN_IF_ERROR(stream->Select());
+      return Check(
+          lt_->cublasLtMatmul(
+              handle_.get(), operation.get(), &kAlpha, b, b_layout.get(), a,
+              a_layout.get(), &beta, c, c_layout.get(), c, c_layout.get(),
+              &best.algo, workspace.data(), workspace.size(), stream->handle()),
+          "cublasLtMatmul");
+    });
+  }
+
+ private:
+  absl::Status Check(cublasStatus_t status, std::string_view call) const {
+    if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
+    return Internal(call, ": ", lt_->cublasLtGetStatusString(status));
+  }
+
+  template <typename Handle, typename... Arguments>
+  absl::StatusOr<Owned<Handle>> Create(
+      cublasStatus_t (*create)(Handle*, Arguments...),
+      cublasStatus_t (*destroy)(Handle),
+      std::type_identity_t<Arguments>... arguments) const {
+    Handle handle = nullptr;
+    SW_RETURN_IF_ERROR(
+        Check(create(&handle, arguments...), "creating a cuBLASLt object"));
+    return Owned<Handle>(handle, destroy);
+  }
+
+  // `Value` must be the type that cuBLASLt documents for the attribute.
+  template <typename Value, typename Handle, typename Name>
+  absl::Status Set(cublasStatus_t (*set)(Handle, Name, const void*, size_t),
+                   const Owned<Handle>& object, Name name, Value value) const {
+    return Check(set(object.get(), name, &value, sizeof(value)),
+                 "setting a cuBLASLt attribute");
+  }
+
+  absl::StatusOr<Owned<cublasLtMatmulDesc_t>> Operation(
+      const Attributes& attributes) const {
+    // Unlike CUBLAS_COMPUTE_32F_FAST_TF32, this keeps all of an f32 operand.
+    SW_ASSIGN_OR_RETURN(auto operation, Create(lt_->cublasLtMatmulDescCreate,
+                                               lt_->cublasLtMatmulDescDestroy,
+                                               CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    for (const auto& [name, ours] :
+         {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, "transpose_b"),
+          std::pair(CUBLASLT_MATMUL_DESC_TRANSB, "transpose_a")}) {
+      SW_RETURN_IF_ERROR(
+          Set<int32_t>(lt_->cublasLtMatmulDescSetAttribute, operation, name,
+                       attributes.Bool(ours) ? CUBLAS_OP_T : CUBLAS_OP_N));
+    }
+    return operation;
+  }
+
+  absl::StatusOr<Owned<cublasLtMatrixLayout_t>> Layout(
+      const TensorType& type) const {
+    if (std::ranges::max(type.shape) > std::numeric_limits<int32_t>::max()) {
+      return Invalid(ToString(type), " has an axis too long for cuBLASLt");
+    }
+    SW_ASSIGN_OR_RETURN(
+        auto layout,
+        Create(lt_->cublasLtMatrixLayoutCreate,
+               lt_->cublasLtMatrixLayoutDestroy,
+               type.dtype == DType::kBF16 ? CUDA_R_16BF : CUDA_R_32F,
+               type.dim(-1), type.dim(-2), type.dim(-1)));
+    if (type.rank() == 2) return layout;
+    const auto set = lt_->cublasLtMatrixLayoutSetAttribute;
+    SW_RETURN_IF_ERROR(Set(set, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                           static_cast<int32_t>(type.dim(0))));
+    SW_RETURN_IF_ERROR(Set<int64_t>(set, layout,
+                                    CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                    type.dim(1) * type.dim(2)));
+    return layout;
+  }
+
+  // The operands are in cuBLASLt's order.
+  absl::StatusOr<Owned<cublasLtMatmulPreference_t>> Preference(
+      const Buffer& a, const Buffer& b, const Buffer& c,
+      uint64_t workspace_bytes) const {
+    SW_ASSIGN_OR_RETURN(auto preference,
+                        Create(lt_->cublasLtMatmulPreferenceCreate,
+                               lt_->cublasLtMatmulPreferenceDestroy));
+    const auto set = lt_->cublasLtMatmulPreferenceSetAttribute;
+    SW_RETURN_IF_ERROR(Set(set, preference,
+                           CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                           workspace_bytes));
+    // The other ways to split k round the partial sums to the result's type.
+    SW_RETURN_IF_ERROR(Set<uint32_t>(set, preference,
+                                     CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                                     CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
+    // Left to itself it assumes 256 bytes.
+    for (const auto& [name, buffer] :
+         {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, &a),
+          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, &b),
+          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, &c),
+          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, &c)}) {
+      SW_RETURN_IF_ERROR(Set(set, preference, name, AlignmentOf(*buffer)));
+    }
+    return preference;
+  }
+
+  const CublasLt* lt_;
+  Owned<cublasLtHandle_t> handle_;
+};
+
+}  // namespace
+
+absl::Status AddMatmulKernels(int gpu, Binders& binders) {
+  SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
+  Context context(lt);
+  SW_RETURN_IF_ERROR(context.Open(gpu));
+  binders["matmul"] = [context](const KernelCall& call) {
+    return context.Bind(call, 0);
+  };
+  binders["matmul_add"] = [context](const KernelCall& call) {
+    return context.Bind(call, 1);
+  };
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright::cuda

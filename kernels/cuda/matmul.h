@@ -1,0 +1,14 @@
+#ifndef SHARDWRIGHT_KERNELS_CUDA_MATMUL_H_
+#define SHARDWRIGHT_KERNELS_CUDA_MATMUL_H_
+
+#include "absl/status/status.h"
+#include "shardwright/kernels/cuda/binders.h"
+
+namespace shardwright::cuda {
+
+// Opens cuBLASLt on `gpu`, and adds matmul and matmul_add.
+absl::Status AddMatmulKernels(int gpu, Binders& binders);
+
+}  // namespace shardwright::cuda
+
+#endif  // SHARDWRIGHT_KERNELS_CUDA_MATMUL_H_

@@ -1,0 +1,35 @@
+load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//comm/nccl:__pkg__",
+    "//kernels/cuda:__pkg__",
+    "//tests:__subpackages__",
+    "//train/cuda:__pkg__",
+])
+
+# Host code depends on CUDA's headers alone. //train/cuda:platform adds the runtime itself.
+sw_library(
+    name = "device",
+    srcs = ["cuda_device.cc"],
+    hdrs = ["cuda_device.h"],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//base:status",
+        "//base:text",
+        "//runtime:interfaces",
+        "@abseil",
+        "@cuda//:headers",
+    ],
+)
+
+sw_library(
+    name = "shared_library",
+    srcs = ["shared_library.cc"],
+    hdrs = ["shared_library.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        "//base:status",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,70 @@
+// A GPU as a device. CUDA keeps the current GPU per thread and any thread may
+// call, so every call selects its own.
+
+#ifndef SHARDWRIGHT_RUNTIME_CUDA_CUDA_DEVICE_H_
+#define SHARDWRIGHT_RUNTIME_CUDA_CUDA_DEVICE_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "shardwright/runtime/device.h"
+
+namespace shardwright::cuda {
+
+// The result of the runtime's function `call`. Lack of memory is
+// kResourceExhausted.
+absl::Status Check(cudaError_t error, std::string_view call);
+
+// Makes `gpu` the calling thread's current GPU.
+absl::Status SelectGpu(int gpu);
+
+class CudaStream : public Stream {
+ public:
+  // Takes over `handle`.
+  CudaStream(int gpu, cudaStream_t handle) : gpu_(gpu), handle_(handle) {}
+  CudaStream(const CudaStream&) = delete;
+  CudaStream& operator=(const CudaStream&) = delete;
+  ~CudaStream() override;
+
+  // For a stream that a CudaDevice made.
+  static CudaStream& From(Stream& stream) {
+    return static_cast<CudaStream&>(stream);
+  }
+
+  cudaStream_t handle() const { return handle_; }
+  // Call it before handing handle() to CUDA or one of its libraries.
+  absl::Status Select() const { return SelectGpu(gpu_); }
+  // Whether the queued work has finished. It does not wait.
+  absl::StatusOr<bool> Idle() const;
+
+  absl::Status Copy(void* to, const void* from, int64_t bytes) override;
+  absl::Status Memset(void* to, uint8_t value, int64_t bytes) override;
+  absl::Status Record(Event& event) override;
+  absl::Status Wait(Event& event) override;
+  absl::Status Synchronize() override;
+
+ private:
+  int gpu_;
+  cudaStream_t handle_;
+};
+
+class CudaDevice : public Device {
+ public:
+  // Several devices may share one GPU.
+  explicit CudaDevice(int gpu) : gpu_(gpu) {}
+
+  absl::StatusOr<Memory> Allocate(int64_t bytes, MemoryKind kind) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
+      StreamKind kind) override;
+  absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
+
+ private:
+  int gpu_;
+};
+
+}  // namespace shardwright::cuda
+
+#endif  // SHARDWRIGHT_RUNTIME_CUDA_CUDA_DEVICE_H_
