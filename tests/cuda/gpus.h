@@ -1,0 +1,63 @@
+// The GPUs that a test runs on, real or emulated.
+
+#ifndef SHARDWRIGHT_TESTS_CUDA_GPUS_H_
+#define SHARDWRIGHT_TESTS_CUDA_GPUS_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/engine/platform.h"
+
+namespace shardwright::cuda {
+
+using testing::Must;
+
+inline absl::StatusOr<Machine> Describe(std::optional<int> ranks = {},
+                                        std::optional<int> threads = {}) {
+  return FindPlatform(DeviceKind::kCuda)->Describe(ranks, threads);
+}
+
+// The number of GPUs. It skips the test where there is none.
+inline int RequireGpus() {
+  const absl::StatusOr<Machine> machine = Describe();
+  if (!machine.ok()) SKIP(machine.status().message());
+  return machine->target.ranks;
+}
+
+inline std::vector<Backend> OpenRanks(int ranks) {
+  RequireGpus();
+  return Must(
+      FindPlatform(DeviceKind::kCuda)->Open(Must(Describe(ranks)).target));
+}
+
+inline std::unique_ptr<Stream> NewStream(
+    const Backend& backend, StreamKind kind = StreamKind::kCompute) {
+  return Must(backend.device->CreateStream(kind));
+}
+
+// Device memory that holds `values`.
+template <typename T>
+Memory Upload(const Backend& backend, const std::vector<T>& values) {
+  const int64_t bytes = std::ssize(values) * sizeof(T);
+  Memory memory = Must(backend.device->Allocate(bytes, MemoryKind::kDevice));
+  const std::unique_ptr<Stream> stream = NewStream(backend);
+  Must(stream->Copy(memory.get(), values.data(), bytes));
+  Must(stream->Synchronize());
+  return memory;
+}
+
+template <typename T>
+std::vector<T> Download(Stream& stream, const void* from, int64_t count) {
+  std::vector<T> values(count);
+  Must(stream.Copy(values.data(), from, count * sizeof(T)));
+  Must(stream.Synchronize());
+  return values;
+}
+
+}  // namespace shardwright::cuda
+
+#endif  // SHARDWRIGHT_TESTS_CUDA_GPUS_H_

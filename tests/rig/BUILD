@@ -1,0 +1,81 @@
+load("//third_party/cuda:rules.bzl", "NEEDS_NCCL")
+load("//tools:rules.bzl", "sw_binary", "sw_library", "sw_test")
+
+package(
+    default_testonly = True,
+    default_visibility = ["//tests:__subpackages__"],
+)
+
+# Stands in for the CUDA runtime, cuBLASLt and NCCL.
+sw_library(
+    name = "rig",
+    srcs = [
+        "cublas_lt.cc",
+        "cuda_runtime.cc",
+        "fibers.cc",
+        "machine.cc",
+        "nccl.cc",
+    ],
+    hdrs = [
+        "cuda_language.h",
+        "fibers.h",
+        "machine.h",
+        "rig.h",
+    ],
+    # SharedLibrary finds the stand-ins among the program's own symbols.
+    linkopts = [
+        "-rdynamic",
+        "-pthread",
+    ],
+    target_compatible_with = NEEDS_NCCL,
+    deps = [
+        "//base:numeric",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
+)
+
+# What //train/cuda:platform is to the product: the same sources, with the rig beneath them.
+sw_library(
+    name = "platform",
+    srcs = ["//kernels/cuda:kernel_sources"],
+    copts = [
+        "-xc++",
+        "-includeshardwright/tests/rig/cuda_language.h",
+        "-Wno-unknown-pragmas",
+        "-O1",
+        # A GPU faults on a misaligned access, which x86 would allow.
+        "-fsanitize=alignment",
+        "-fsanitize-undefined-trap-on-error",
+    ],
+    deps = [
+        ":rig",
+        "//kernels/cuda:kernel_headers",
+        "//train/cuda:host_code",
+    ],
+    alwayslink = True,
+)
+
+# The command with emulated GPUs, to try `device: cuda` on a tiny model.
+sw_binary(
+    name = "shardwright",
+    srcs = ["//train/cli:shardwright.cc"],
+    deps = [
+        ":platform",
+        "//train/cli:main",
+    ],
+)
+
+sw_test(
+    name = "rig_test",
+    srcs = [
+        "platform_test.cc",
+        "rig_test.cc",
+    ],
+    deps = [
+        ":platform",
+        ":rig",
+        "//kernels/cuda:kernel_headers",
+        "//tests/cuda:gpus",
+    ],
+)

@@ -1,0 +1,327 @@
+// Stand-ins for the functions of cuBLASLt that the project calls. The heuristic
+// picks the most demanding algorithm that the preference allows: one that needs
+// all the promised alignment and overwrites all the workspace.
+
+#include <cublasLt.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "shardwright/base/bfloat16.h"
+#include "shardwright/tests/rig/machine.h"
+
+struct cublasLtContext {
+  int gpu;
+};
+
+namespace shardwright::rig {
+namespace {
+
+constexpr cublasStatus_t kSuccess = CUBLAS_STATUS_SUCCESS;
+constexpr cublasStatus_t kInvalid = CUBLAS_STATUS_INVALID_VALUE;
+constexpr cublasStatus_t kUnsupported = CUBLAS_STATUS_NOT_SUPPORTED;
+
+// Column-major.
+struct Layout {
+  cudaDataType type;
+  int64_t rows;
+  int64_t columns;
+  int64_t ld;
+  int32_t batch = 1;
+  int64_t batch_offset = 0;
+
+  int64_t element_bytes() const { return type == CUDA_R_16BF ? 2 : 4; }
+  int64_t Place(int64_t matrix, int64_t row, int64_t column) const {
+    return (matrix * batch_offset) + (column * ld) + row;
+  }
+  int64_t bytes() const {
+    return Place(batch - 1, rows, columns - 1) * element_bytes();
+  }
+  float Read(const void* data, int64_t place) const {
+    return type == CUDA_R_16BF
+               ? BFloat16ToFloat(static_cast<const uint16_t*>(data)[place])
+               : static_cast<const float*>(data)[place];
+  }
+  void Write(void* data, int64_t place, float value) const {
+    if (type == CUDA_R_16BF) {
+      static_cast<uint16_t*>(data)[place] = FloatToBFloat16(value);
+    } else {
+      static_cast<float*>(data)[place] = value;
+    }
+  }
+  bool operator==(const Layout&) const = default;
+};
+
+struct Operation {
+  int32_t transpose_a = CUBLAS_OP_N;
+  int32_t transpose_b = CUBLAS_OP_N;
+};
+
+// It doubles as the algorithm.
+struct Preference {
+  uint64_t workspace_bytes = 0;
+  uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
+  std::array<uint32_t, 4> alignment = {256, 256, 256, 256};  // A, B, C, D.
+};
+static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t));
+
+template <typename T, typename Handle>
+T& As(Handle handle) {
+  return *reinterpret_cast<T*>(handle);
+}
+
+template <typename T, typename Handle>
+cublasStatus_t Create(Handle* handle, const T& value) {
+  *handle = reinterpret_cast<Handle>(new T(value));
+  return kSuccess;
+}
+
+template <typename T, typename Handle>
+cublasStatus_t Destroy(Handle handle) {
+  delete reinterpret_cast<T*>(handle);
+  return kSuccess;
+}
+
+template <typename T>
+cublasStatus_t Assign(T& attribute, const void* value, size_t bytes) {
+  if (bytes != sizeof(T)) return Refuse(kInvalid, "an attribute's size is off");
+  std::memcpy(&attribute, value, bytes);
+  return kSuccess;
+}
+
+cublasStatus_t NotEmulated() {
+  return Refuse(kUnsupported, "this use of cuBLASLt is not emulated");
+}
+
+// d = alpha op(a) op(b) + beta c.
+struct Product {
+  Product(cublasLtMatmulDesc_t description,
+          const std::array<cublasLtMatrixLayout_t, 4>& layouts)
+      : ta(As<Operation>(description).transpose_a != CUBLAS_OP_N),
+        tb(As<Operation>(description).transpose_b != CUBLAS_OP_N),
+        a(As<Layout>(layouts[0])),
+        b(As<Layout>(layouts[1])),
+        c(As<Layout>(layouts[2])),
+        d(As<Layout>(layouts[3])),
+        depth(ta ? a.rows : a.columns) {}
+
+  cublasStatus_t Check() const {
+    if ((ta ? a.columns : a.rows) != d.rows ||
+        (tb ? b.columns : b.rows) != depth ||
+        (tb ? b.rows : b.columns) != d.columns || c != d ||
+        a.batch != d.batch || b.batch != d.batch) {
+      return Refuse(kInvalid, "the matrices' shapes do not agree");
+    }
+    if (a.type != b.type || (d.type != a.type && d.type != CUDA_R_32F)) {
+      return Refuse(kUnsupported, "cuBLASLt lacks this mix of types");
+    }
+    return kSuccess;
+  }
+
+  // With a beta of 0, c is not read.
+  void Compute(float alpha, const void* a_data, const void* b_data, float beta,
+               const void* c_data, void* d_data) const {
+    std::vector<float> left(d.rows * depth);
+    std::vector<float> sums(d.rows);
+    for (int64_t n = 0; n < d.batch; ++n) {
+      for (int64_t k = 0; k < depth; ++k) {
+        for (int64_t i = 0; i < d.rows; ++i) {
+          left[(k * d.rows) + i] =
+              a.Read(a_data, ta ? a.Place(n, k, i) : a.Place(n, i, k));
+        }
+      }
+      for (int64_t j = 0; j < d.columns; ++j) {
+        std::ranges::fill(sums, 0.0F);
+        for (int64_t k = 0; k < depth; ++k) {
+          const float right =
+              b.Read(b_data, tb ? b.Place(n, j, k) : b.Place(n, k, j));
+          for (int64_t i = 0; i < d.rows; ++i) {
+            sums[i] += left[(k * d.rows) + i] * right;
+          }
+        }
+        for (int64_t i = 0; i < d.rows; ++i) {
+          const int64_t place = d.Place(n, i, j);
+          d.Write(d_data, place,
+                  (alpha * sums[i]) +
+                      (beta == 0 ? 0 : beta * c.Read(c_data, place)));
+        }
+      }
+    }
+  }
+
+  bool ta;
+  bool tb;
+  Layout a;
+  Layout b;
+  Layout c;
+  Layout d;
+  int64_t depth;
+};
+
+bool IsOnGpu(const void* data, size_t bytes, uint32_t alignment) {
+  return Machine::Get().PlaceOf(data, bytes) == CurrentGpu() &&
+         reinterpret_cast<uintptr_t>(data) % alignment == 0;
+}
+
+}  // namespace
+
+extern "C" {
+
+const char* cublasLtGetStatusString(cublasStatus_t status) {
+  return status == kSuccess ? "success" : "an error of the emulated cuBLASLt";
+}
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  return Create(handle, cublasLtContext{CurrentGpu()});
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  return Destroy<cublasLtContext>(handle);
+}
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout,
+                                          cudaDataType type, uint64_t rows,
+                                          uint64_t columns, int64_t ld) {
+  if (type != CUDA_R_32F && type != CUDA_R_16BF) return NotEmulated();
+  if (std::cmp_less(ld, rows)) {
+    return Refuse(kInvalid, "a leading dimension below the number of rows");
+  }
+  return Create(layout, Layout{type, static_cast<int64_t>(rows),
+                               static_cast<int64_t>(columns), ld});
+}
+
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
+  return Destroy<Layout>(layout);
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(
+    cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name,
+    const void* value, size_t bytes) {
+  switch (name) {
+    case CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT:
+      return Assign(As<Layout>(layout).batch, value, bytes);
+    case CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET:
+      return Assign(As<Layout>(layout).batch_offset, value, bytes);
+    default:
+      return NotEmulated();
+  }
+}
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation,
+                                        cublasComputeType_t compute,
+                                        cudaDataType_t scale) {
+  if (compute != CUBLAS_COMPUTE_32F || scale != CUDA_R_32F)
+    return NotEmulated();
+  return Create(operation, Operation{});
+}
+
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) {
+  return Destroy<Operation>(operation);
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(
+    cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name,
+    const void* value, size_t bytes) {
+  switch (name) {
+    case CUBLASLT_MATMUL_DESC_TRANSA:
+      return Assign(As<Operation>(operation).transpose_a, value, bytes);
+    case CUBLASLT_MATMUL_DESC_TRANSB:
+      return Assign(As<Operation>(operation).transpose_b, value, bytes);
+    default:
+      return NotEmulated();
+  }
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(
+    cublasLtMatmulPreference_t* preference) {
+  return Create(preference, Preference{});
+}
+
+cublasStatus_t cublasLtMatmulPreferenceDestroy(
+    cublasLtMatmulPreference_t preference) {
+  return Destroy<Preference>(preference);
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(
+    cublasLtMatmulPreference_t handle,
+    cublasLtMatmulPreferenceAttributes_t name, const void* value,
+    size_t bytes) {
+  auto& preference = As<Preference>(handle);
+  switch (name) {
+    case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES:
+      return Assign(preference.workspace_bytes, value, bytes);
+    case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK:
+      return Assign(preference.reduction_schemes, value, bytes);
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES:
+    case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES:
+      return Assign(
+          preference
+              .alignment[name - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES],
+          value, bytes);
+    default:
+      return NotEmulated();
+  }
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t operation,
+    cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
+    cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
+    cublasLtMatmulPreference_t preference, int wanted,
+    cublasLtMatmulHeuristicResult_t results[], int* found) {
+  *found = 0;
+  if (wanted < 1) return kInvalid;
+  const cublasStatus_t status = Product(operation, {a, b, c, d}).Check();
+  if (status != kSuccess) return status;
+  results[0] = {.workspaceSize = As<Preference>(preference).workspace_bytes};
+  std::memcpy(&results[0].algo, preference, sizeof(Preference));
+  *found = 1;
+  return kSuccess;
+}
+
+cublasStatus_t cublasLtMatmul(
+    cublasLtHandle_t handle, cublasLtMatmulDesc_t operation, const void* alpha,
+    const void* a, cublasLtMatrixLayout_t a_layout, const void* b,
+    cublasLtMatrixLayout_t b_layout, const void* beta, const void* c,
+    cublasLtMatrixLayout_t c_layout, void* d, cublasLtMatrixLayout_t d_layout,
+    const cublasLtMatmulAlgo_t* algorithm, void* workspace,
+    size_t workspace_bytes, cudaStream_t stream) {
+  const Call call;
+  const std::shared_ptr<Queue> queue = Machine::Get().FindStream(stream);
+  if (queue == nullptr || queue->gpu != CurrentGpu() ||
+      handle->gpu != CurrentGpu()) {
+    return Refuse(kInvalid, "the handle or stream is not the current GPU's");
+  }
+  if (algorithm == nullptr) return NotEmulated();
+  const Product product(operation, {a_layout, b_layout, c_layout, d_layout});
+  if (const auto status = product.Check(); status != kSuccess) return status;
+  Preference needs;
+  std::memcpy(static_cast<void*>(&needs), algorithm, sizeof(needs));
+  if (!IsOnGpu(a, product.a.bytes(), needs.alignment[0]) ||
+      !IsOnGpu(b, product.b.bytes(), needs.alignment[1]) ||
+      !IsOnGpu(c, product.c.bytes(), needs.alignment[2]) ||
+      !IsOnGpu(d, product.d.bytes(), needs.alignment[3])) {
+    return Refuse(kUnsupported, "a matrix is misaligned or not on the GPU");
+  }
+  if (workspace_bytes < needs.workspace_bytes ||
+      (workspace_bytes > 0 && !IsOnGpu(workspace, workspace_bytes, 256))) {
+    return Refuse(kInvalid, "the workspace is short, misaligned or elsewhere");
+  }
+  // The scalars are in host memory, and are read now.
+  queue->tasks.emplace_back([=, gpu = queue->gpu,
+                             alpha = *static_cast<const float*>(alpha),
+                             beta = *static_cast<const float*>(beta)] {
+    Machine::Get().ExposeTo(gpu);
+    std::fill_n(static_cast<uint8_t*>(workspace), needs.workspace_bytes, 0xff);
+    product.Compute(alpha, a, b, beta, c, d);
+    return true;
+  });
+  return kSuccess;
+}
+
+}  // extern "C"
+}  // namespace shardwright::rig

@@ -1,0 +1,205 @@
+#include "shardwright/tests/rig/fibers.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+
+// Saves the callee-saved registers and the stack pointer in *from, and resumes
+// `to`. swapcontext would add a system call to every switch.
+extern "C" void ShardwrightSwitchFiber(void** from, void* to);
+asm(R"(
+  .pushsection .text
+  .globl ShardwrightSwitchFiber
+  .hidden ShardwrightSwitchFiber
+  .type ShardwrightSwitchFiber, @function
+ShardwrightSwitchFiber:
+  .irp name, rbx, rbp, r12, r13, r14, r15
+  push %\name
+  .endr
+  mov %rsp, (%rdi)
+  mov %rsi, %rsp
+  .irp name, r15, r14, r13, r12, rbp, rbx
+  pop %\name
+  .endr
+  ret
+  .popsection
+)");
+
+namespace shardwright::cuda {
+
+// The kernels' dynamic shared memory, with room to notice an overrun.
+thread_local float4 shared_memory[(rig::kMaxSharedBytes + 4096) / 16];
+
+}  // namespace shardwright::cuda
+
+namespace shardwright::rig {
+namespace {
+
+enum class State : uint8_t { kNew, kReady, kAtWarp, kAtBlock, kDone };
+
+struct Thread {
+  State state;
+  uint3 index;
+  void* stack_pointer;
+};
+
+// The odd size keeps the stacks' tops out of one another's cache sets.
+struct alignas(64) Stack {
+  std::array<void*, 4096 + 40> words;
+};
+
+uint3 Unflatten(uint64_t flat, const dim3& size) {
+  return {static_cast<unsigned>(flat % size.x),
+          static_cast<unsigned>(flat / size.x % size.y),
+          static_cast<unsigned>(flat / size.x / size.y)};
+}
+
+class Scheduler {
+ public:
+  static Scheduler& Get() {
+    static Scheduler scheduler;
+    return scheduler;
+  }
+
+  const char* Run(const cudaLaunchConfig_t& config, bool reverse,
+                  const std::function<void()>& body) {
+    body_ = &body;
+    reverse_ = reverse;
+    fault_ = nullptr;
+    const dim3 size = here.block_size = config.blockDim;
+    const dim3 grid = here.grid_size = config.gridDim;
+    count_ = static_cast<int>(size.x * size.y * size.z);
+    for (int t = 0; t < count_; ++t) threads_[t].index = Unflatten(t, size);
+
+    auto* shared = reinterpret_cast<unsigned char*>(cuda::shared_memory);
+    unsigned char* guard = shared + config.dynamicSmemBytes;
+    constexpr int kGuardBytes = 4096;
+    std::memset(guard, 0xff, kGuardBytes);
+    const uint64_t blocks = uint64_t{grid.x} * grid.y * grid.z;
+    for (uint64_t b = 0; b < blocks && fault_ == nullptr; ++b) {
+      here.block = Unflatten(reverse ? blocks - 1 - b : b, grid);
+      std::memset(shared, 0xff, config.dynamicSmemBytes);  // NaN.
+      RunBlock();
+    }
+    if (std::count(guard, guard + kGuardBytes, 0xff) != kGuardBytes) {
+      fault_ = "a kernel wrote past the shared memory that it asked for";
+    }
+    return fault_;
+  }
+
+  void Yield(State state) {
+    Thread& thread = threads_[current_];
+    thread.state = state;
+    ShardwrightSwitchFiber(&thread.stack_pointer, own_stack_pointer_);
+  }
+
+  const std::array<uint32_t, kLanes>& Exchange(unsigned mask, uint32_t value) {
+    if (mask != ~0U) fault_ = "a warp operation has a partial mask";
+    offered_[here.lane] = value;
+    Yield(State::kAtWarp);
+    return exchanged_;
+  }
+
+ private:
+  void RunBlock() {
+    for (int t = 0; t < count_; ++t) threads_[t].state = State::kNew;
+    const int warps = (count_ + kLanes - 1) / kLanes;
+    do {
+      for (int w = 0; w < warps && fault_ == nullptr; ++w) {
+        RunWarp((reverse_ ? warps - 1 - w : w) * kLanes);
+      }
+    } while (Release(0, count_, count_, State::kAtBlock,
+                     "not every thread of a block reached __syncthreads"));
+  }
+
+  void RunWarp(int first) {
+    const int end = std::min(first + kLanes, count_);
+    last_of_warp_ = reverse_ ? first : end - 1;
+    do {
+      exchanged_ = offered_;
+      for (int t = first; t < end; ++t) {
+        Resume(reverse_ ? first + end - 1 - t : t);
+      }
+    } while (Release(first, end, kLanes, State::kAtWarp,
+                     "not every lane of a warp reached a warp operation"));
+  }
+
+  // Lets go of the threads that are in `state`, which must be none or `needed`.
+  bool Release(int first, int end, int needed, State state, const char* rule) {
+    int waiting = 0;
+    for (int t = first; t < end; ++t) {
+      if (threads_[t].state != state) continue;
+      threads_[t].state = State::kReady;
+      ++waiting;
+    }
+    if (waiting != 0 && waiting != needed && fault_ == nullptr) fault_ = rule;
+    return waiting != 0 && fault_ == nullptr;
+  }
+
+  void Select(int t) {
+    current_ = t;
+    here.thread = threads_[t].index;
+    here.lane = t % kLanes;
+  }
+
+  void Resume(int t) {
+    Thread& thread = threads_[t];
+    if (thread.state == State::kNew) {
+      // Six registers, the address to return to, and the slot that leaves the
+      // stack aligned as after a call.
+      void** frame = stacks_[t].words.end() - 8;
+      frame[6] = reinterpret_cast<void*>(&Start);
+      frame[7] = nullptr;
+      thread.stack_pointer = static_cast<void*>(frame);
+    } else if (thread.state != State::kReady) {
+      return;
+    }
+    Select(t);
+    ShardwrightSwitchFiber(&own_stack_pointer_, thread.stack_pointer);
+  }
+
+  // A thread that ends hands its fiber to the next lane if that has not begun,
+  // so a kernel without barriers costs one switch for each warp.
+  static void Start() {
+    Scheduler& self = Get();
+    while (true) {
+      (*self.body_)();
+      const int next = self.current_ + (self.reverse_ ? -1 : 1);
+      if (self.current_ == self.last_of_warp_ ||
+          self.threads_[next].state != State::kNew) {
+        self.Yield(State::kDone);
+      }
+      self.threads_[self.current_].state = State::kDone;
+      self.Select(next);
+    }
+  }
+
+  const std::function<void()>* body_;
+  bool reverse_;
+  const char* fault_;
+  int count_;
+  int current_;
+  int last_of_warp_;
+  void* own_stack_pointer_;
+  std::array<uint32_t, kLanes> offered_;
+  std::array<uint32_t, kLanes> exchanged_;
+  std::array<Thread, kMaxBlockThreads> threads_;
+  std::array<Stack, kMaxBlockThreads> stacks_;
+};
+
+}  // namespace
+
+Coordinates here;
+
+const char* RunGrid(const cudaLaunchConfig_t& config, bool reverse,
+                    const std::function<void()>& body) {
+  return Scheduler::Get().Run(config, reverse, body);
+}
+
+void MeetBlock() { Scheduler::Get().Yield(State::kAtBlock); }
+
+const std::array<uint32_t, kLanes>& MeetWarp(unsigned mask, uint32_t value) {
+  return Scheduler::Get().Exchange(mask, value);
+}
+
+}  // namespace shardwright::rig

@@ -1,0 +1,30 @@
+// The host rig: an emulated machine with GPUs, for tests only. docs/gpu.md says
+// what it can and cannot show.
+
+#ifndef SHARDWRIGHT_TESTS_RIG_RIG_H_
+#define SHARDWRIGHT_TESTS_RIG_RIG_H_
+
+#include <cstdint>
+
+namespace shardwright::rig {
+
+struct Options {
+  int gpus = 2;
+  int64_t gpu_bytes = int64_t{16} << 30;
+  int compute_capability = 9;
+  int driver_version = 99000;  // 0 for no driver.
+  bool peer_access = true;
+  // Runs blocks, warps and lanes from the last to the first.
+  bool reverse = false;
+  // No collective finishes, and NCCL reports an asynchronous error.
+  bool network_down = false;
+};
+
+// Changes the machine and clears its faults. A program starts with the defaults
+// and what SHARDWRIGHT_RIG_GPUS (a number) and SHARDWRIGHT_RIG_ORDER (forward
+// or reverse) say.
+void Configure(const Options& options);
+
+}  // namespace shardwright::rig
+
+#endif  // SHARDWRIGHT_TESTS_RIG_RIG_H_
