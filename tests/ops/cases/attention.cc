@@ -133,6 +133,8 @@ std::vector<Case> AttentionCases() {
           Large(Heads({1, 131, 2, 20}, 131, 1, true)),
           Large(Heads({2, 65, 2, 64}, 65, 2, true)),
           Large(Heads({1, 67, 2, 9}, 150, 1, false)),
+          Large(Heads({1, 70, 2, 100}, 70, 1, true)),
+          Large(Heads({1, 35, 2, 130}, 35, 1, true)),
           Large(Heads({1, 33, 1, 256}, 35, 1, false))};
 }
 

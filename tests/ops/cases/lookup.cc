@@ -36,6 +36,7 @@ Entry EmbeddingGrad() {
           {{{Any({2, 6, 7}), Ids(5, {2, 6})}, {Int("rows", 9)}},
            {{Any({4, 5}), I32(Given({4}, {3, 1, -1, 2e9}))}, {Int("rows", 3)}},
            Large({{Any({301, 131}), Ids(400, {301})}, {Int("rows", 401)}}),
+           Large({{Any({40, 3}), Ids(8195, {40})}, {Int("rows", 8195)}}),
            Large({{Any({1100, 3}), Ids(2, {1100})}, {Int("rows", 2)}})}};
 }
 
