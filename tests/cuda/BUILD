@@ -1,0 +1,81 @@
+load("//third_party/cuda:rules.bzl", "NEEDS_NCCL")
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
+
+# Compiled once, and linked both against the rig and against the real libraries.
+sw_test_library(
+    name = "cases",
+    srcs = [
+        "communicator_test.cc",
+        "device_test.cc",
+        "kernels_test.cc",
+        "training_test.cc",
+    ],
+    target_compatible_with = NEEDS_NCCL,
+    deps = [
+        ":gpus",
+        "//comm/nccl",
+        "//nn:llama",
+        "//runtime/cuda:device",
+        "//tests/ops:cpu_backend",
+        "//tests/ops:harness",
+        "//tests/parity",
+        "//train/engine",
+    ],
+    alwayslink = True,
+)
+
+sw_test_library(
+    name = "gpus",
+    hdrs = ["gpus.h"],
+    visibility = ["//tests/rig:__pkg__"],
+    deps = [
+        "//tests/train/files:testing",
+        "//train/engine:platform",
+    ],
+)
+
+# Two ranks use NCCL on two GPUs, and the in-process communicator on one.
+[
+    sw_test(
+        name = name,
+        size = "medium",
+        srcs = [],
+        env = {
+            "SHARDWRIGHT_RIG_GPUS": gpus,
+            "SHARDWRIGHT_RIG_ORDER": order,
+        },
+        deps = [
+            ":cases",
+            "//tests/rig:platform",
+        ],
+    )
+    for name, gpus, order in [
+        ("emulated_one_gpu_test", "1", "forward"),
+        ("emulated_two_gpus_test", "2", "reverse"),
+    ]
+]
+
+sw_test(
+    name = "gpu_test",
+    size = "medium",
+    srcs = [],
+    tags = [
+        "local",
+        "manual",
+    ],
+    deps = [
+        ":cases",
+        "//train/cuda:platform",
+    ],
+)
+
+sw_test(
+    name = "real_libraries_test",
+    target_compatible_with = NEEDS_NCCL,
+    deps = [
+        ":gpus",
+        "//comm/nccl",
+        "//kernels/cuda:library",
+        "//train/cuda:platform",
+    ],
+)

@@ -1,0 +1,140 @@
+// Whole training runs through the CUDA device.
+
+#include <cmath>
+#include <map>
+#include <random>
+#include <string>
+
+#include "catch2/generators/catch_generators.hpp"
+#include "shardwright/nn/llama.h"
+#include "shardwright/tests/cuda/gpus.h"
+#include "shardwright/tests/parity/parity.h"
+#include "shardwright/train/engine/engine.h"
+
+namespace shardwright::cuda {
+namespace {
+
+constexpr int64_t kLength = 13;
+constexpr int64_t kBatch = 5;
+constexpr nn::LlamaConfig kConfig = {.vocab_size = 53,
+                                     .hidden_size = 21,
+                                     .intermediate_size = 37,
+                                     .num_hidden_layers = 2,
+                                     .num_attention_heads = 6,
+                                     .num_key_value_heads = 2,
+                                     .head_dim = 10,
+                                     .initializer_range = 0.1,
+                                     .tie_word_embeddings = true,
+                                     .mlp_bias = true};
+
+Batch RandomBatch(int seed) {
+  std::mt19937 random(seed);
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> targets;
+  for (int i = 0; i < kBatch * kLength; ++i) {
+    tokens.push_back(static_cast<int32_t>(random() % kConfig.vocab_size));
+    targets.push_back(i % 7 == 3 ? -100 : (tokens.back() * 3) % 50);
+  }
+  return {{"tokens", tokens}, {"targets", targets}};
+}
+
+// Named lists of numbers: the losses, the norms, and each parameter's change.
+using Run = std::map<std::string, std::vector<float>>;
+
+// SGD without clipping, as Adam would hide a wrongly scaled gradient.
+Run Train(EngineOptions options) {
+  options.batch.global = kBatch;
+  options.optimizer = {.type = nn::OptimizerType::kSgd,
+                       .lr = 0.1,
+                       .weight_decay = 0.01,
+                       .clip_norm = 0};
+  const nn::Llama model(kConfig, kLength);
+  Engine engine = Must(Engine::Compile(model, options));
+  Run first;
+  for (const nn::Parameter* parameter : model.parameters()) {
+    first[parameter->name()] = Must(engine.ReadParameter(parameter->name()));
+  }
+  Run run;
+  for (int step = 0; step < 3; ++step) {
+    const StepResult result = Must(engine.Step(RandomBatch(step)));
+    run["loss"].push_back(result.loss);
+    run["grad_norm"].push_back(result.grad_norm);
+  }
+  run["loss"].push_back(
+      static_cast<float>(Must(engine.Evaluate(RandomBatch(9))).loss));
+  for (const auto& [name, before] : first) {
+    std::vector<float>& change = run[name] = Must(engine.ReadParameter(name));
+    for (size_t i = 0; i < change.size(); ++i) change[i] -= before[i];
+  }
+  return run;
+}
+
+double RelativeError(const std::vector<float>& actual,
+                     const std::vector<float>& expected) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    error += std::pow(double{actual.at(i)} - expected[i], 2);
+    size += std::pow(double{expected[i]}, 2);
+  }
+  return std::sqrt(error / size);
+}
+
+TEST_CASE("a tiny Llama trains as on the CPU", "[training]") {
+  RequireGpus();
+  const DType compute = GENERATE(DType::kF32, DType::kBF16);
+  // Two right bf16 runs can round any value differently, by up to 2^-8 of it.
+  // A scalar averages many such values, and a change sums them with signs.
+  const double scalar_limit = compute == DType::kF32 ? 1e-5 : 0x1p-8;
+  const double change_limit = compute == DType::kF32 ? 1e-4 : 0x1p-5;
+  const Run cpu =
+      Train({.precision = {compute}, .device = DeviceKind::kCpu, .threads = 1});
+
+  struct Layout {
+    int ranks;
+    int stage;
+    int64_t micro;
+  };
+  for (const auto [ranks, stage, micro] :
+       {Layout{1, 0, 5}, Layout{1, 3, 2}, Layout{2, 0, 1}, Layout{2, 1, 2},
+        Layout{2, 2, 1}, Layout{2, 3, 1}, Layout{3, 3, 2}}) {
+    const Run gpu = Train({.batch = {.micro = micro},
+                           .precision = {compute},
+                           .device = DeviceKind::kCuda,
+                           .ranks = ranks,
+                           .sharding = {stage}});
+    for (const auto& [name, expected] : cpu) {
+      CAPTURE(Name(compute), ranks, stage, micro, name);
+      const bool scalar = name == "loss" || name == "grad_norm";
+      CHECK(RelativeError(gpu.at(name), expected) <=
+            (scalar ? scalar_limit : change_limit));
+    }
+  }
+}
+
+TEST_CASE("overlap and reuse of memory change no bit", "[training]") {
+  RequireGpus();
+  EngineOptions options = {.batch = {.micro = 1},
+                           .device = DeviceKind::kCuda,
+                           .ranks = 2,
+                           .sharding = {3}};
+  const Run overlapped = Train(options);
+  options.compile = {.serial = true, .poison = true};
+  CHECK(Train(options) == overlapped);
+}
+
+TEST_CASE("training matches PyTorch", "[parity]") {
+  RequireGpus();
+  const DType compute = GENERATE(DType::kF32, DType::kBF16);
+  for (const parity::Case& test : parity::kCases) {
+    parity::Check(test, {.device = DeviceKind::kCuda, .compute = compute});
+    parity::Check(test, {.device = DeviceKind::kCuda,
+                         .compute = compute,
+                         .ranks = 2,
+                         .stage = 3,
+                         .micro = 2});
+  }
+}
+
+}  // namespace
+}  // namespace shardwright::cuda
