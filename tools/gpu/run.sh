@@ -1,0 +1,77 @@
+#!/usr/bin/env bash
+# Runs the bundle of tools/gpu_bundle.sh, from wherever it was unpacked.
+#
+# Usage: run.sh [STAGE...]    (default: tests benchmark memcheck racecheck initcheck synccheck)
+#
+# Every stage runs even if an earlier one fails. Logs go to $LOGS (default: logs/ in the bundle).
+# The status is 0 if all passed, 1 if any failed, and 2 if there is no GPU or no such stage.
+set -euo pipefail
+
+readonly STAGES=(tests benchmark memcheck racecheck initcheck synccheck)
+
+bundle="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
+logs="$(realpath --canonicalize-missing "${LOGS:-${bundle}/logs}")"
+cd "${bundle}"
+
+# On many machines cuBLASLt and NCCL exist only inside PyTorch's wheels.
+wheel_libraries() {
+  python3 -c '
+import glob, sys
+for folder in sys.path:
+    for lib in glob.glob(folder + "/nvidia/*/lib"):
+        print(":" + lib, end="")' 2>/dev/null || true
+}
+LD_LIBRARY_PATH="${bundle}/lib${LD_LIBRARY_PATH:+:${LD_LIBRARY_PATH}}$(wheel_libraries)"
+export LD_LIBRARY_PATH
+export PATH="${PATH}:${CUDA_HOME:-/usr/local/cuda}/bin"
+
+train() {
+  bin/shardwright train benchmark.yaml "$@"
+}
+
+benchmark() {
+  local name="$1"
+  shift
+  train "output.dir=${logs}/${name}" "$@" && cat "${logs}/${name}/summary.json"
+}
+
+# NCCL's own kernels and probing calls are not ours to check, so these see one GPU and leave it out.
+sanitize() {
+  local tool="$1" tags="$2" gpus="${CUDA_VISIBLE_DEVICES:-0}"
+  CUDA_VISIBLE_DEVICES="${gpus%%,*}" compute-sanitizer --tool "${tool}" --error-exitcode 1 \
+    "${@:3}" bin/gpu_test "${tags}"
+}
+
+run_stage() {
+  local ours=(--kernel-name kns=shardwright)
+  case "$1" in
+    tests) bin/gpu_test --durations yes '*,[hardware]' ;;
+    benchmark) benchmark one-rank ranks=1 && benchmark two-ranks ranks=2 sharding.stage=3 ;;
+    memcheck) sanitize memcheck '[device],[kernels],[large],[comm]~[nccl],[training]' ;;
+    initcheck) sanitize initcheck '[kernels],[training]' ;;
+    racecheck | synccheck) sanitize "$1" '[kernels]' "${ours[@]}" ;;
+  esac
+}
+
+(($#)) || set -- "${STAGES[@]}"
+for stage in "$@"; do
+  if [[ " ${STAGES[*]} " != *" ${stage} "* ]]; then
+    echo "error: there is no stage '${stage}'; choose from ${STAGES[*]}" >&2
+    exit 2
+  fi
+done
+
+mkdir -p "${logs}"
+# The tests would only skip. This ends the run with the reason.
+train steps=1 model.config.num_hidden_layers=1 "output.dir=${logs}/first-step" || (($? != 2)) || exit 2
+nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv | tee "${logs}/gpus.csv" || true
+
+status=0
+results=()
+for stage in "$@"; do
+  start="${SECONDS}" result=passed
+  run_stage "${stage}" 2>&1 | tee "${logs}/${stage}.log" || { result=FAILED status=1; }
+  results+=("${stage}: ${result} in $((SECONDS - start)) s")
+done
+printf '%s\n' "${results[@]}" | tee "${logs}/results.txt"
+exit "${status}"
