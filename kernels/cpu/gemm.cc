@@ -49,12 +49,12 @@ absl::StatusOr<std::shared_ptr<T>> Make(dnnl_status_t (*destroy)(T*),
 // Null if there is none, which every call that takes it reports. It is never
 // destroyed, since oneDNN's cache of primitives refers to it until exit.
 dnnl_engine_t Engine() {
-  static dnnl_engine* const kEngine = [] {
+  static dnnl_engine* const shared = [] {
     dnnl_engine_t engine = nullptr;
     dnnl_engine_create(&engine, dnnl_cpu, 0);
     return engine;
   }();
-  return kEngine;
+  return shared;
 }
 
 absl::StatusOr<std::shared_ptr<dnnl_memory_desc>> Describe(

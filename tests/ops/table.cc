@@ -5,7 +5,7 @@
 namespace shardwright::op_tests {
 
 const Table& OpTable() {
-  static const Table* const kTable = [] {
+  static const Table* const all = [] {
     auto* table = new Table;
     for (const auto add : {AddAttentionCases, AddElementwiseCases,
                            AddFunctionCases, AddLayoutCases, AddLookupCases,
@@ -14,7 +14,7 @@ const Table& OpTable() {
     }
     return table;
   }();
-  return *kTable;
+  return *all;
 }
 
 }  // namespace shardwright::op_tests

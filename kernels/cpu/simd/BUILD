@@ -27,9 +27,13 @@ sw_library(
         "row_loops.h",
         "tile_loops.h",
     ],
-    # The loops say where they fuse a multiply and an add. Left to the compiler, a run's last
-    # vector could round differently from the others.
-    copts = ["-ffp-contract=off"],
+    copts = [
+        # GCC vectorises dropout's random numbers only at this level.
+        "-O3",
+        # The loops say where they fuse a multiply and an add. Left to the compiler, a run's last
+        # vector could round differently from the others.
+        "-ffp-contract=off",
+    ],
     local_defines = ["HWY_DISABLED_TARGETS=" + "\\(%s\\)" % "+".join(UNUSED_TARGETS)],
     visibility = ["//kernels/cpu:__pkg__"],
     deps = [

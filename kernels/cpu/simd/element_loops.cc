@@ -235,8 +235,8 @@ namespace shardwright::cpu {
 HWY_EXPORT(Loops);
 
 const ElementLoops& ElementLoops::Get() {
-  static const ElementLoops kLoops = HWY_DYNAMIC_DISPATCH(Loops)();
-  return kLoops;
+  static const ElementLoops loops = HWY_DYNAMIC_DISPATCH(Loops)();
+  return loops;
 }
 
 }  // namespace shardwright::cpu

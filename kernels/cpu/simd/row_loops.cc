@@ -165,8 +165,8 @@ namespace shardwright::cpu {
 HWY_EXPORT(Loops);
 
 const RowLoops& RowLoops::Get() {
-  static const RowLoops kLoops = HWY_DYNAMIC_DISPATCH(Loops)();
-  return kLoops;
+  static const RowLoops loops = HWY_DYNAMIC_DISPATCH(Loops)();
+  return loops;
 }
 
 }  // namespace shardwright::cpu

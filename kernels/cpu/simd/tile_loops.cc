@@ -196,8 +196,8 @@ namespace shardwright::cpu {
 HWY_EXPORT(Loops);
 
 const TileLoops& TileLoops::Get() {
-  static const TileLoops kLoops = HWY_DYNAMIC_DISPATCH(Loops)();
-  return kLoops;
+  static const TileLoops loops = HWY_DYNAMIC_DISPATCH(Loops)();
+  return loops;
 }
 
 }  // namespace shardwright::cpu
