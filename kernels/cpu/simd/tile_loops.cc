@@ -59,7 +59,8 @@ void Transpose(Tile from, Tile to) {
 }
 
 // Computes kVectors vectors of each row of c, from `column` on. The sums of
-// four rows at a time stay in registers.
+// four rows at a time stay in registers. They start from 0 and not from c, so a
+// long sequence rounds at c's magnitude once for each tile, not for each term.
 template <int64_t kVectors>
 HWY_INLINE void MultiplyPanel(Tile a, Tile b, Tile c,
                               TileLoops::Product product, int64_t column) {
@@ -72,9 +73,7 @@ HWY_INLINE void MultiplyPanel(Tile a, Tile b, Tile c,
     };
     std::array<Vector, kRows * kVectors> sums;
     HWY_UNROLL(16)
-    for (int64_t i = 0; i < kRows * kVectors; ++i) {
-      sums[i] = product.accumulate ? hn::LoadU(kTag, place(i)) : Splat(0);
-    }
+    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = Splat(0);
     for (int64_t k = 0; k < product.depth; ++k) {
       const float* left = a.data + (row * row_step) + (k * depth_step);
       const float* right = Row(b, k) + column;
@@ -87,6 +86,7 @@ HWY_INLINE void MultiplyPanel(Tile a, Tile b, Tile c,
     }
     HWY_UNROLL(16)
     for (int64_t i = 0; i < kRows * kVectors; ++i) {
+      if (product.accumulate) sums[i] += hn::LoadU(kTag, place(i));
       hn::StoreU(sums[i], kTag, place(i));
     }
   }

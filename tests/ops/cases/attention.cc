@@ -122,6 +122,15 @@ Case Heads(const Shape& q, int64_t keys, int64_t kv_heads, bool causal) {
           {{"causal", causal}, {"scale", 1.5 / std::sqrt(q[3])}}};
 }
 
+// A causal mask makes the first keys' gradients far larger than the median, and
+// they carry the rounding of long scores. At the usual scale, plain fp32 loops
+// already use half of the tolerance, so these scores are smaller.
+Case WideCausal(int64_t length, int64_t size) {
+  Case test = Large(Heads({1, length, 2, size}, length, 1, true));
+  test.attributes.Set("scale", 0.5 / std::sqrt(size));
+  return test;
+}
+
 std::vector<Case> AttentionCases() {
   Case nan = Rough(Heads({1, 3, 2, 2}, 3, 2, false));
   nan.inputs[0].values = {kNan, 1, 2, 1, 0, 1, -1, 1, 2, -2, 1, 0.5};
@@ -133,8 +142,8 @@ std::vector<Case> AttentionCases() {
           Large(Heads({1, 131, 2, 20}, 131, 1, true)),
           Large(Heads({2, 65, 2, 64}, 65, 2, true)),
           Large(Heads({1, 67, 2, 9}, 150, 1, false)),
-          Large(Heads({1, 70, 2, 100}, 70, 1, true)),
-          Large(Heads({1, 35, 2, 130}, 35, 1, true)),
+          WideCausal(70, 100),
+          WideCausal(35, 130),
           Large(Heads({1, 33, 1, 256}, 35, 1, false))};
 }
 
