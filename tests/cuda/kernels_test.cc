@@ -22,23 +22,15 @@ struct Gpu {
                                {.device = DeviceKind::kCuda}};
 };
 
-void CheckTable(Sizes sizes) {
+TEST_CASE("kernels match their references and the CPU", "[kernels]") {
   const Gpu gpu;
   op_tests::CpuBackend cpu(1);
   for (const Entry& entry : OpTable()) {
-    CHECK(CheckForward(gpu.backend, entry, sizes) == absl::OkStatus());
-    CHECK(CheckAgreement(gpu.backend, cpu.get(), entry, sizes) ==
+    CHECK(CheckForward(gpu.backend, entry, Sizes::kAll) == absl::OkStatus());
+    CHECK(CheckAgreement(gpu.backend, cpu.get(), entry, Sizes::kAll) ==
           absl::OkStatus());
   }
-  CHECK(CheckSum(gpu.backend, sizes) == absl::OkStatus());
-}
-
-TEST_CASE("kernels match their references and the CPU", "[kernels]") {
-  CheckTable(Sizes::kSmall);
-}
-
-TEST_CASE("they do so across many tiles and blocks", "[large]") {
-  CheckTable(Sizes::kAll);
+  CHECK(CheckSum(gpu.backend, Sizes::kAll) == absl::OkStatus());
 }
 
 TEST_CASE("gradients match finite differences", "[kernels]") {
@@ -59,7 +51,7 @@ TEST_CASE("a tensor too large for one launch is refused", "[kernels]") {
   CHECK(kernel.status().code() == absl::StatusCode::kInvalidArgument);
 }
 
-// Hidden, because it takes 5 GB, and minutes on the rig.
+// Hidden, because it takes 5 GB.
 TEST_CASE("kernels index beyond 32 bits", "[.hardware]") {
   constexpr int64_t kRows = int64_t{48} * 1024;
   constexpr int64_t kWidth = 50304;

@@ -43,7 +43,7 @@ sw_library(
         "-xc++",
         "-includeshardwright/tests/rig/cuda_language.h",
         "-Wno-unknown-pragmas",
-        "-O1",
+        "-fno-strict-aliasing",
         # A GPU faults on a misaligned access, which x86 would allow.
         "-fsanitize=alignment",
         "-fsanitize-undefined-trap-on-error",

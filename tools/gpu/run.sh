@@ -47,7 +47,7 @@ run_stage() {
   case "$1" in
     tests) bin/gpu_test --durations yes '*,[hardware]' ;;
     benchmark) benchmark one-rank ranks=1 && benchmark two-ranks ranks=2 sharding.stage=3 ;;
-    memcheck) sanitize memcheck '[device],[kernels],[large],[comm]~[nccl],[training]' ;;
+    memcheck) sanitize memcheck '[device],[kernels],[comm]~[nccl],[training]' ;;
     initcheck) sanitize initcheck '[kernels],[training]' ;;
     racecheck | synccheck) sanitize "$1" '[kernels]' "${ours[@]}" ;;
   esac
