@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 #include <future>
+#include <system_error>
 #include <utility>
 
 #include "shardwright/base/integer.h"
@@ -136,8 +137,14 @@ absl::StatusOr<Memory> CpuDevice::Allocate(int64_t bytes, MemoryKind /*kind*/) {
 
 absl::StatusOr<std::unique_ptr<Stream>> CpuDevice::CreateStream(
     StreamKind kind) {
-  return std::make_unique<CpuStream>(kind == StreamKind::kCompute ? threads_
-                                                                  : 1);
+  try {
+    return std::make_unique<CpuStream>(kind == StreamKind::kCompute ? threads_
+                                                                    : 1);
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the system refused another thread (", error.what(),
+                     "); use fewer ranks or threads"));
+  }
 }
 
 absl::StatusOr<std::unique_ptr<Event>> CpuDevice::CreateEvent() {

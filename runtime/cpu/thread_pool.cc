@@ -1,6 +1,9 @@
 #include "shardwright/runtime/cpu/thread_pool.h"
 
 #include <chrono>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
 
 namespace shardwright::cpu {
 namespace {
@@ -22,9 +25,15 @@ void WaitWhile(const std::atomic<uint32_t>& word, uint32_t value) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) {
+  // If the system refuses a thread, those before it must leave to be joined.
+  absl::Cleanup dismiss = [this] {
+    ++round_;
+    round_.notify_all();
+  };
   for (int thread = 1; thread < threads; ++thread) {
     workers_.emplace_back([this, thread] { Work(thread); });
   }
+  std::move(dismiss).Cancel();
 }
 
 ThreadPool::~ThreadPool() {

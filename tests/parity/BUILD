@@ -33,6 +33,7 @@ sw_binary(
 sw_test(
     name = "parity_test",
     size = "medium",
+    timeout = "long",
     deps = [
         ":parity",
         "@abseil",

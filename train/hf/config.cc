@@ -21,8 +21,10 @@ constexpr int64_t kMaxWidth = 1 << 17;
 constexpr int64_t kMaxMlpWidth = 1 << 20;
 constexpr int64_t kMaxLayers = 1024;
 constexpr int64_t kMaxHeads = 1024;
-constexpr int64_t kMaxHeadSize = 4096;
 constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
+
+// What the attention kernels take.
+constexpr int64_t kMaxHeadSize = 256;
 
 void CheckFamily(ConfigFields& fields) {
   const Json& architectures = fields.Get("architectures");

@@ -105,6 +105,7 @@ TEST_CASE("a field that we cannot honour is refused, where it was given") {
       {"num_attention_heads", "0"},
       {"num_key_value_heads", "5"},
       {"head_dim", "7"},
+      {"head_dim", "258"},
       {"head_dim", "1e12"},
       {"rms_norm_eps", "-1"},
       {"rope_theta", R"("nan")"},
