@@ -16,3 +16,15 @@ sw_library(
         "@abseil",
     ],
 )
+
+sw_library(
+    name = "throttled",
+    srcs = ["throttled.cc"],
+    hdrs = ["throttled.h"],
+    deps = [
+        "//base:status",
+        "//runtime:interfaces",
+        "//runtime/cpu:device",
+        "@abseil",
+    ],
+)

@@ -98,3 +98,10 @@ sw_library(
         "@abseil",
     ],
 )
+
+sw_library(
+    name = "provenance",
+    srcs = ["provenance.cc"],
+    hdrs = ["provenance.h"],
+    deps = [":graph"],
+)

@@ -52,6 +52,13 @@ Tensor GraphBuilder::AddOne(std::string_view op,
   return outputs.empty() ? Tensor(this, kNoValue) : outputs.front();
 }
 
+void GraphBuilder::AddLike(const Node& node, const std::vector<Tensor>& inputs,
+                           const std::vector<TensorType>& outputs) {
+  Node copy = node;
+  for (size_t i = 0; i < inputs.size(); ++i) copy.inputs[i] = inputs[i].id();
+  graph_.Append(std::move(copy), outputs);
+}
+
 Tensor GraphBuilder::Named(std::string_view op, std::string_view name,
                            const TensorType& type, Attributes attributes) {
   const auto [entry, is_new] = named_.try_emplace(absl::StrCat(op, " ", name));

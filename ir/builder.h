@@ -49,6 +49,11 @@ class GraphBuilder {
                 Attributes attributes = {},
                 std::vector<TensorType> declared = {});
 
+  // Appends a node of another graph on new operands of the same types, which
+  // spares checking it again. Its outputs are the last values of graph().
+  void AddLike(const Node& node, const std::vector<Tensor>& inputs,
+               const std::vector<TensorType>& outputs);
+
   // Data that the host supplies for each micro-batch. Asking for a name again
   // gives the same tensor.
   Tensor Input(std::string_view name, const TensorType& type);

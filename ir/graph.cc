@@ -52,6 +52,16 @@ std::vector<TensorType> Graph::types(const std::vector<ValueId>& values) const {
   return types;
 }
 
+std::vector<ValueId> Graph::ViewedValues() const {
+  std::vector<ValueId> viewed(value_count());
+  for (ValueId value = 0; value < value_count(); ++value) {
+    const Node& node = producer(value);
+    viewed[value] =
+        node.op->aliasing == Aliasing::kView ? viewed[node.inputs[0]] : value;
+  }
+  return viewed;
+}
+
 std::vector<int> Graph::UseCounts() const {
   std::vector<int> counts(value_count());
   for (const Node& node : nodes_) {

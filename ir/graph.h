@@ -79,6 +79,9 @@ class Graph {
   // For each value, how many operands refer to it.
   std::vector<int> UseCounts() const;
 
+  // For each value, the one that it is a view of, or itself.
+  std::vector<ValueId> ViewedValues() const;
+
   bool operator==(const Graph&) const = default;
 
  private:

@@ -100,6 +100,7 @@ Cost CostOf(const OpDef& op, const Signature& signature) {
   }
   if (op.kind != OpKind::kKernel) cost.flops = 0;
   if (op.flops) cost.flops = op.flops(signature);
+  if (op.bytes) cost.bytes = op.bytes(signature);
   return cost;
 }
 

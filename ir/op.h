@@ -60,6 +60,8 @@ enum class Aliasing : uint8_t {
   kMayReuse,
   // The same for input 0, which may be shorter than the output.
   kMayExtend,
+  // The output is input 1, which is placed where input 0 lay.
+  kCarries,
 };
 
 // The type in which an op takes its float operands under mixed precision.
@@ -104,6 +106,10 @@ struct OpDef {
   // Arithmetic operations. Empty means one for each element of the largest
   // operand or result.
   std::function<int64_t(const Signature&)> flops;
+  // Bytes read and written. Empty means all of each operand and result.
+  std::function<int64_t(const Signature&)> bytes;
+  // The share of a large matmul's arithmetic rate that its kernels reach.
+  double efficiency = 1;
   // A bound on the temporary bytes that the target's kernel needs. Empty is 0.
   std::function<int64_t(const Signature&, const Target&)> workspace;
 

@@ -81,6 +81,13 @@ class Verifier {
       value = {.viewed = node.outputs[i], .allocated = section_};
       if (node.op->aliasing == Aliasing::kView) {
         value = values_[node.inputs[0]];
+      } else if (node.op->aliasing == Aliasing::kCarries) {
+        if (section_ != Section::kMiddle ||
+            values_[node.inputs[0]].allocated != Section::kFirst) {
+          return Internal(
+              "must be in the middle section, with a value of the first");
+        }
+        value = {values_[node.inputs[1]].viewed, Section::kFirst};
       } else if (node.op->aliasing == Aliasing::kOverwrites) {
         const ValueId target = values_[node.inputs[i]].viewed;
         for (size_t j = 0; j < node.inputs.size(); ++j) {

@@ -12,7 +12,7 @@ namespace shardwright {
 // - nothing reads a value, or a view of it, once it has been overwritten;
 // - sections are in order, and a middle section comes with a last one;
 // - the middle section can run any number of times, none included: what leaves
-//   it is an in-place update of something that entered it.
+//   it is an in-place update, or a carry, of something that entered it.
 absl::Status VerifyGraph(const Graph& graph);
 
 }  // namespace shardwright

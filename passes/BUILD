@@ -1,9 +1,40 @@
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
+    "//:__pkg__",
+    "//passes:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])
+
+sw_library(
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
+    deps = [
+        "//base:status",
+        "//ir:type",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "costs",
+    srcs = [
+        "costs.cc",
+        "simulator.cc",
+    ],
+    hdrs = [
+        "costs.h",
+        "simulator.h",
+    ],
+    deps = [
+        ":machine",
+        "//ir:graph",
+        "//ir:program",
+        "//ir:type",
+    ],
+)
 
 sw_library(
     name = "pass",
@@ -17,6 +48,7 @@ sw_library(
         "rewriter.h",
     ],
     deps = [
+        ":costs",
         "//base:status",
         "//ir:graph",
         "//ir:type",
@@ -27,8 +59,11 @@ sw_library(
 sw_library(
     name = "passes",
     srcs = [
+        "activations.cc",
         "apply_optimizer.cc",
         "autograd.cc",
+        "baselines.cc",
+        "bucket_collectives.cc",
         "cast_before_gather.cc",
         "fold_casts.cc",
         "fuse_accumulation.cc",
@@ -36,17 +71,27 @@ sw_library(
         "mix_precision.cc",
         "overlap_reductions.cc",
         "prefetch_gathers.cc",
+        "recompute.cc",
         "reduce_gradients.cc",
         "remove_dead_code.cc",
         "shard_weights.cc",
+        "transfers.cc",
         "unroll.cc",
     ],
-    hdrs = ["passes.h"],
+    hdrs = [
+        "activations.h",
+        "baselines.h",
+        "passes.h",
+        "transfers.h",
+    ],
     deps = [
+        ":costs",
         ":pass",
+        ":placement",
         "//base:numeric",
         "//base:status",
         "//ir:graph",
+        "@abseil",
     ],
 )
 
@@ -55,11 +100,13 @@ sw_library(
     srcs = [
         "buffers.cc",
         "events.cc",
+        "liveness.cc",
         "packing.cc",
     ],
     hdrs = [
         "buffers.h",
         "events.h",
+        "liveness.h",
         "packing.h",
     ],
     deps = [
@@ -77,6 +124,7 @@ sw_library(
     srcs = [
         "compiler.cc",
         "pipeline.cc",
+        "registry.cc",
     ],
     hdrs = [
         "compiler.h",

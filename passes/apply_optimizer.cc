@@ -95,6 +95,8 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-Pass ApplyOptimizer() { return {"apply_optimizer", Run}; }
+Pass ApplyOptimizer() {
+  return {.name = "apply_optimizer", .run = Run, .follows_plan = true};
+}
 
 }  // namespace shardwright

@@ -5,20 +5,19 @@
 #include "shardwright/ir/graph.h"
 #include "shardwright/ir/program.h"
 #include "shardwright/ir/state.h"
-#include "shardwright/ir/target.h"
+#include "shardwright/passes/liveness.h"
 
 namespace shardwright {
 
 // Gives the graph's `state` nodes their places, in order.
 StateLayout LayOutState(const Graph& graph);
 
-// Turns a verified, lowered graph into a program with no waits yet. Values and
-// workspaces share scratch memory wherever their lifetimes in launch order
-// allow, and an op works in place wherever its definition does. With `poison`,
-// each buffer is filled with NaN when its life ends.
+// Turns a verified, lowered graph into a program with no waits yet. Buffers
+// share scratch memory wherever their lifetimes in launch order allow. With
+// `poison`, each is filled with NaN when its life ends.
 absl::StatusOr<Program> AssignBuffers(const Graph& graph,
+                                      const Liveness& liveness,
                                       const StateLayout& state,
-                                      const Target& target,
                                       bool poison = false);
 
 }  // namespace shardwright

@@ -1,6 +1,7 @@
 #include "shardwright/passes/compiler.h"
 
 #include <cerrno>
+#include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <system_error>
@@ -68,20 +69,38 @@ absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
                                          const CompileOptions& options) {
   Dump dump(options.dump);
   SW_RETURN_IF_ERROR(dump.Write("model", graph));
-  SW_RETURN_IF_ERROR(pipeline.Run(
-      graph, context, [&](std::string_view pass, const Graph& result) {
-        return dump.Write(pass, result);
-      }));
-
   CompiledStep step;
+  SW_RETURN_IF_ERROR(
+      pipeline.Run(graph, context,
+                   {.observer =
+                        [&](std::string_view pass, const Graph& result) {
+                          return dump.Write(pass, result);
+                        },
+                    .times = &step.times,
+                    .trust_built_in = options.trial}));
+
+  auto start = std::chrono::steady_clock::now();
+  const auto lap = [&](const char* stage) {
+    const auto now = std::chrono::steady_clock::now();
+    step.times.push_back(
+        {stage, std::chrono::duration<double>(now - start).count()});
+    start = now;
+  };
   step.state = context.state != nullptr ? *context.state : LayOutState(graph);
+  SW_ASSIGN_OR_RETURN(const Liveness liveness,
+                      AnalyzeLiveness(graph, context.target));
+  step.peak = liveness.Peak();
   SW_ASSIGN_OR_RETURN(
-      step.program,
-      AssignBuffers(graph, step.state, context.target, options.poison));
+      step.program, AssignBuffers(graph, liveness, step.state, options.poison));
+  lap("assign_buffers");
   DeriveEvents(step.program);
+  lap("derive_events");
+  if (options.trial) return step;
   SW_RETURN_IF_ERROR(dump.Write("program", step.program));
+  start = std::chrono::steady_clock::now();
   SW_RETURN_IF_ERROR(WithContext(VerifyProgram(step.program),
                                  "the compiled program is unsafe"));
+  lap("verify_program");
   return step;
 }
 

@@ -1,12 +1,15 @@
 #ifndef SHARDWRIGHT_PASSES_COMPILER_H_
 #define SHARDWRIGHT_PASSES_COMPILER_H_
 
+#include <array>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
 #include "shardwright/ir/program.h"
 #include "shardwright/ir/state.h"
+#include "shardwright/passes/liveness.h"
 #include "shardwright/passes/pass.h"
 #include "shardwright/passes/pipeline.h"
 
@@ -16,11 +19,18 @@ struct CompileOptions {
   // A folder to write the graph to after each pass, and then the program.
   std::string dump;
   bool poison = false;
+  // For a plan that is only being priced, and will not run: skips the
+  // verifiers.
+  bool trial = false;
 };
 
 struct CompiledStep {
   Program program;
   StateLayout state;
+  // The scratch in use at its fullest, by Purpose.
+  std::array<int64_t, kPurposeCount> peak{};
+  // The passes, then the stages after them.
+  std::vector<PassTime> times;
 };
 
 // Takes a forward graph through the pipeline, buffer assignment, event

@@ -20,6 +20,11 @@ DecisionTable DecisionTable::ForStage(const Graph& graph, int stage,
   return table;
 }
 
+Recomputation DecisionTable::recomputation(const std::string& block) const {
+  const auto found = recomputation_.find(block);
+  return found == recomputation_.end() ? Recomputation::kNone : found->second;
+}
+
 absl::StatusOr<Decision> DecisionTable::Get(
     const std::string& parameter) const {
   const auto found = decisions_.find(parameter);

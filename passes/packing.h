@@ -2,6 +2,8 @@
 #define SHARDWRIGHT_PASSES_PACKING_H_
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 namespace shardwright {
@@ -11,6 +13,11 @@ struct Lifetime {
   int64_t bytes = 0;
   int first = 0;
   int last = 0;
+  // If set, it is not needed strictly between these two positions.
+  std::optional<std::pair<int, int>> gap;
+
+  // The one or two runs of positions, inclusive.
+  std::vector<std::pair<int, int>> Spans() const;
 };
 
 struct Packing {

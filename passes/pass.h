@@ -11,6 +11,7 @@
 #include "shardwright/ir/optimizer.h"
 #include "shardwright/ir/state.h"
 #include "shardwright/ir/target.h"
+#include "shardwright/passes/costs.h"
 #include "shardwright/passes/decisions.h"
 
 namespace shardwright {
@@ -27,6 +28,8 @@ struct PassContext {
   Target target;
   DType compute = DType::kF32;
   int64_t micro_steps = 1;
+  CostModel costs;
+  // Empty for the passes before the first that `follows_plan`.
   DecisionTable decisions;
 
   // Null for a program that only evaluates.
@@ -44,6 +47,9 @@ struct Pass {
   std::function<absl::StatusOr<bool>(Graph&, const PassContext&)> run;
   // An optional pass only saves time or memory, so it can be disabled.
   bool optional = false;
+  // Whether it reads the decision table. From the first such pass on, a
+  // pipeline runs once for each plan that the search tries.
+  bool follows_plan = false;
 };
 
 }  // namespace shardwright

@@ -24,6 +24,9 @@ Pass FoldCasts();
 // Removes nodes whose results nothing needs.
 Pass RemoveDeadCode();
 
+// Makes activations again in the backward pass, as each block's mode says.
+Pass Recompute();
+
 // Lays the graph out as the first, middle and last micro-step, or as many of
 // those as the step has.
 Pass Unroll();
@@ -50,11 +53,16 @@ Pass KeepWorkingCopies();
 // Lets an op add its result to an accumulator itself, with no temporary.
 Pass FuseAccumulation();
 
-// Starts each block's gathers when the block before it begins.
+// Launches neighbouring gathers, and neighbouring reductions, as groups of up
+// to their caps.
+Pass BucketCollectives();
+
+// Starts each gather early enough to meet its first reader, across forward and
+// backward and across micro-steps, as far as the gather window allows.
 Pass PrefetchGathers();
 
-// Holds a reduction's buffers for about one block's computation, which then
-// need not wait for it.
+// Holds each reduction's buffers until it has ended, into the next micro-step
+// if need be, so that the computation does not wait to reuse them.
 Pass OverlapReductions();
 
 }  // namespace shardwright

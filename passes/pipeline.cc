@@ -1,20 +1,83 @@
 #include "shardwright/passes/pipeline.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/ir/verifier.h"
+#include "shardwright/passes/baselines.h"
 #include "shardwright/passes/passes.h"
 
 namespace shardwright {
 
+Pipeline Pipeline::BuiltIn(const std::vector<Pass>& schedule,
+                           Strategy strategy) {
+  Pipeline pipeline(
+      {MixPrecision(), Autograd(), FoldCasts(), RemoveDeadCode(), Recompute(),
+       Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
+       CastBeforeGather(), KeepWorkingCopies(), FuseAccumulation()},
+      strategy);
+  pipeline.passes_.insert(pipeline.passes_.end(), schedule.begin(),
+                          schedule.end());
+  pipeline.built_in_ = true;
+  return pipeline;
+}
+
 Pipeline Pipeline::Default() {
-  return Pipeline({MixPrecision(), Autograd(), FoldCasts(), RemoveDeadCode(),
-                   Unroll(), ShardWeights(), ReduceGradients(),
-                   ApplyOptimizer(), CastBeforeGather(), KeepWorkingCopies(),
-                   FuseAccumulation(), PrefetchGathers(), OverlapReductions()});
+  return BuiltIn({BucketCollectives(), PrefetchGathers(), OverlapReductions()},
+                 Strategy::kSearch);
+}
+
+Pipeline Pipeline::Eager() {
+  return BuiltIn({GatherByModule(), PrefetchInOrder(), FillReduceBuckets(),
+                  AlternateReduceBuckets()},
+                 Strategy::kEager);
+}
+
+Pipeline Pipeline::DeepCompile() {
+  return BuiltIn({FillReduceBuckets(), AlternateReduceBuckets(), FuseGathers(),
+                  PrefetchIntoFreeMemory()},
+                 Strategy::kDeepCompile);
+}
+
+absl::Status Pipeline::Splice(std::string_view name, int offset, int removed,
+                              std::optional<Pass> added) {
+  std::vector<Pass> passes = passes_;
+  auto place = std::ranges::find(passes, name, &Pass::name);
+  if (place == passes.end()) {
+    std::vector<std::string> names(passes.size());
+    std::ranges::transform(passes, names.begin(), &Pass::name);
+    return Invalid("the pipeline has no pass '", name, "'",
+                   DidYouMean(name, names));
+  }
+  place = passes.erase(place + offset, place + offset + removed);
+  if (added) {
+    if (std::ranges::count(passes, added->name, &Pass::name) > 0) {
+      return Invalid("the pipeline has a pass '", added->name, "' already");
+    }
+    passes.insert(place, *std::move(added));
+  }
+  passes_ = std::move(passes);
+  built_in_ = false;
+  return absl::OkStatus();
+}
+
+absl::Status Pipeline::InsertBefore(std::string_view name, Pass pass) {
+  return Splice(name, 0, 0, std::move(pass));
+}
+
+absl::Status Pipeline::InsertAfter(std::string_view name, Pass pass) {
+  return Splice(name, 1, 0, std::move(pass));
+}
+
+absl::Status Pipeline::Replace(std::string_view name, Pass pass) {
+  return Splice(name, 0, 1, std::move(pass));
+}
+
+absl::Status Pipeline::Remove(std::string_view name) {
+  return Splice(name, 0, 1, std::nullopt);
 }
 
 absl::Status Pipeline::Disable(const std::vector<std::string>& names) {
@@ -39,15 +102,36 @@ absl::Status Pipeline::Disable(const std::vector<std::string>& names) {
   return absl::OkStatus();
 }
 
+std::pair<Pipeline, Pipeline> Pipeline::SplitAtPlan() const {
+  const auto plan = std::ranges::find(passes_, true, &Pass::follows_plan);
+  std::pair halves(*this, *this);
+  halves.first.passes_.assign(passes_.begin(), plan);
+  halves.second.passes_.assign(plan, passes_.end());
+  return halves;
+}
+
 absl::Status Pipeline::Run(Graph& graph, const PassContext& context,
-                           const Observer& observer) const {
-  SW_RETURN_IF_ERROR(WithContext(VerifyGraph(graph), "before the first pass"));
+                           const RunOptions& options) const {
+  using Clock = std::chrono::steady_clock;
+  const bool verifies = !built_in_ || !options.trust_built_in;
+  if (verifies) {
+    SW_RETURN_IF_ERROR(
+        WithContext(VerifyGraph(graph), "before the first pass"));
+  }
   for (const Pass& pass : passes_) {
     const std::string label = absl::StrCat("pass '", pass.name, "'");
-    const absl::StatusOr<bool> changed = pass.run(graph, context);
-    SW_RETURN_IF_ERROR(WithContext(changed.status(), label));
-    if (observer) SW_RETURN_IF_ERROR(observer(pass.name, graph));
-    if (*changed) {
+    if (!pass.run) return Invalid(label, " has no function");
+    const Clock::time_point start = Clock::now();
+    SW_RETURN_IF_ERROR(WithContext(pass.run(graph, context).status(), label));
+    if (options.times != nullptr) {
+      options.times->push_back(
+          {pass.name,
+           std::chrono::duration<double>(Clock::now() - start).count()});
+    }
+    if (options.observer)
+      SW_RETURN_IF_ERROR(options.observer(pass.name, graph));
+    // Whatever the pass says it did: a broken one may be wrong about that too.
+    if (verifies) {
       SW_RETURN_IF_ERROR(
           WithContext(VerifyGraph(graph), label + " broke the graph"));
     }

@@ -1,42 +1,100 @@
 #ifndef SHARDWRIGHT_PASSES_PIPELINE_H_
 #define SHARDWRIGHT_PASSES_PIPELINE_H_
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
 #include "shardwright/passes/pass.h"
 
 namespace shardwright {
 
-// Passes in order, with the verifier between them.
+// Who fills in the decision table.
+enum class Strategy : uint8_t { kSearch, kEager, kDeepCompile };
+
+struct PassTime {
+  std::string pass;
+  double seconds = 0;
+};
+
+// Passes in order, with the verifier between them. It is a value: take a
+// built-in one, edit the copy, and give it to Engine.
+//
+//   Pipeline pipeline = Pipeline::Default();
+//   SW_RETURN_IF_ERROR(pipeline.InsertBefore("autograd", {"my_pass", Run}));
 class Pipeline {
  public:
-  // Sees the graph as the named pass left it, before it is verified.
-  using Observer =
-      std::function<absl::Status(std::string_view pass, const Graph& graph)>;
+  struct RunOptions {
+    // Sees the graph as the named pass left it, before it is verified.
+    std::function<absl::Status(std::string_view pass, const Graph&)> observer;
+    // Gets an entry for each pass.
+    std::vector<PassTime>* times = nullptr;
+    // The search skips the verifier for the built-in passes' trial plans.
+    bool trust_built_in = false;
+  };
 
-  explicit Pipeline(std::vector<Pass> passes) : passes_(std::move(passes)) {}
+  explicit Pipeline(std::vector<Pass> passes,
+                    Strategy strategy = Strategy::kSearch)
+      : passes_(std::move(passes)), strategy_(strategy) {}
 
   // The passes of passes.h.
   static Pipeline Default();
+  // Our reimplementations of DeepSpeed's two schedules: see baselines.h.
+  static Pipeline Eager();
+  static Pipeline DeepCompile();
 
+  // Each refuses a name that it cannot find, or that would be there twice.
+  absl::Status InsertBefore(std::string_view name, Pass pass);
+  absl::Status InsertAfter(std::string_view name, Pass pass);
+  absl::Status Replace(std::string_view name, Pass pass);
+  absl::Status Remove(std::string_view name);
   // Removes optional passes. Any other name is an error.
   absl::Status Disable(const std::vector<std::string>& names);
 
+  // The passes before the first that follows the plan, and the rest.
+  std::pair<Pipeline, Pipeline> SplitAtPlan() const;
+
   // A pass that leaves an invalid graph is named in the error.
   absl::Status Run(Graph& graph, const PassContext& context,
-                   const Observer& observer = nullptr) const;
+                   const RunOptions& options) const;
+  absl::Status Run(Graph& graph, const PassContext& context) const {
+    return Run(graph, context, RunOptions());
+  }
 
   const std::vector<Pass>& passes() const { return passes_; }
+  Strategy strategy() const { return strategy_; }
+  // Whether it is one of the three above, with at most some passes disabled.
+  bool built_in() const { return built_in_; }
 
  private:
+  // The common passes, then the ones that schedule transfers.
+  static Pipeline BuiltIn(const std::vector<Pass>& schedule, Strategy strategy);
+
+  // Replaces `removed` passes, `offset` places after the named one, with
+  // `added`.
+  absl::Status Splice(std::string_view name, int offset, int removed,
+                      std::optional<Pass> added);
+
   std::vector<Pass> passes_;
+  Strategy strategy_;
+  bool built_in_ = false;
 };
+
+// The registry. It starts with every built-in pass, and with the pipelines
+// "default", "eager" and "deepcompile". `compile.pipeline` takes any registered
+// pipeline's name. Registering a name twice is an error. Thread-safe.
+absl::Status RegisterPass(const Pass& pass);
+absl::StatusOr<Pass> FindPass(std::string_view name);
+absl::Status RegisterPipeline(const std::string& name,
+                              const Pipeline& pipeline);
+absl::StatusOr<Pipeline> FindPipeline(std::string_view name);
 
 }  // namespace shardwright
 

@@ -101,9 +101,12 @@ class Reducer {
 }  // namespace
 
 Pass ReduceGradients() {
-  return {"reduce_gradients", [](Graph& graph, const PassContext& context) {
-            return Reducer(graph, context).Run();
-          }};
+  return {.name = "reduce_gradients",
+          .run =
+              [](Graph& graph, const PassContext& context) {
+                return Reducer(graph, context).Run();
+              },
+          .follows_plan = true};
 }
 
 }  // namespace shardwright

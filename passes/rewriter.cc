@@ -1,5 +1,6 @@
 #include "shardwright/passes/rewriter.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "shardwright/base/status.h"
@@ -32,6 +33,16 @@ void Rewriter::Copy(const Node& node, const std::vector<Tensor>& inputs,
                     std::optional<DType> result) {
   At(node);
   Types declared = graph_.types(node.outputs);
+  const auto same_type = [&](const Tensor& input, ValueId old_value) {
+    return input.valid() &&
+           builder_.graph().type(input.id()) == graph_.type(old_value);
+  };
+  if (!result && std::ranges::equal(inputs, node.inputs, same_type)) {
+    ValueId next = builder_.graph().value_count();
+    builder_.AddLike(node, inputs, declared);
+    for (const ValueId output : node.outputs) Map(output, {&builder_, next++});
+    return;
+  }
   if (result && !declared.empty()) declared[0].dtype = *result;
   const std::vector<Tensor> outputs =
       builder_.Add(node.op->name, inputs, node.attributes, std::move(declared));

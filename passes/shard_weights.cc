@@ -84,13 +84,18 @@ class Sharder {
 
   // Forgets the whole weights whose residency ends before `node`.
   void Release(const Node& node) {
-    if (node.metadata.section != section_) {
-      section_ = node.metadata.section;
+    const bool forward = node.metadata.phase == Phase::kForward;
+    if (node.metadata.section != section_ || forward != forward_) {
+      const bool new_section = node.metadata.section != section_;
       std::erase_if(wholes_, [&](const auto& whole) {
-        return weights_[whole.first.first].decision.residency !=
-               Residency::kStep;
+        const Residency residency =
+            weights_[whole.first.first].decision.residency;
+        return new_section ? residency != Residency::kStep
+                           : residency == Residency::kPhase;
       });
-      transient_.clear();
+      if (new_section) transient_.clear();
+      section_ = node.metadata.section;
+      forward_ = forward;
     }
     std::vector<std::string> blocks;
     for (const ValueId input : node.inputs) {
@@ -147,14 +152,18 @@ class Sharder {
   std::map<Key, Tensor> wholes_;
   std::vector<Key> transient_;  // Those of `wholes_` that last for one block.
   Section section_ = Section::kFirst;
+  bool forward_ = true;
 };
 
 }  // namespace
 
 Pass ShardWeights() {
-  return {"shard_weights", [](Graph& graph, const PassContext& context) {
-            return Sharder(graph, context).Run();
-          }};
+  return {.name = "shard_weights",
+          .run =
+              [](Graph& graph, const PassContext& context) {
+                return Sharder(graph, context).Run();
+              },
+          .follows_plan = true};
 }
 
 }  // namespace shardwright

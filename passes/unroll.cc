@@ -21,6 +21,6 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-Pass Unroll() { return {"unroll", Run}; }
+Pass Unroll() { return {.name = "unroll", .run = Run, .follows_plan = true}; }
 
 }  // namespace shardwright

@@ -147,6 +147,9 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
       return stream->Memset(padding.data(), 0, std::ssize(padding));
     };
   }
+  if (op == "await") {
+    return [](int64_t /*micro_step*/) { return absl::OkStatus(); };
+  }
   if (op == "poison") {
     return [=](int64_t /*micro_step*/) {
       return stream->Memset(to.data(), 0xff, std::ssize(to));

@@ -12,6 +12,8 @@ namespace shardwright {
 namespace {
 
 constexpr int64_t kMaxHeadSize = 256;
+// Small tiles, the exponentials and the half-masked diagonal take the rest.
+constexpr double kEfficiency = 0.5;
 
 // rotary_table(positions i32[...]) -> f32[..., 2n] for n frequencies: the
 // cosines, then the sines, of the fp32 products position * frequency.
@@ -125,6 +127,7 @@ OpDef AttentionOp() {
                     b.attributes);
               },
           .flops = [](const Signature& s) { return 2 * ScoreFlops(s); },
+          .efficiency = kEfficiency,
           .workspace =
               [](const Signature& s, const Target& target) {
                 return target.device == DeviceKind::kCpu
@@ -147,6 +150,7 @@ OpDef AttentionGradOp() {
             return Types(s.inputs.begin(), s.inputs.begin() + 3);
           },
           .flops = [](const Signature& s) { return 5 * ScoreFlops(s); },
+          .efficiency = kEfficiency,
           .workspace =
               [](const Signature& s, const Target& target) {
                 // CUDA keeps sum(out * dout) for each row.

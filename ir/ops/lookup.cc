@@ -41,6 +41,7 @@ OpDef EmbeddingOp() {
       },
       .gradient = EmbeddingGradient,
       .flops = [](const Signature& s) { return s.outputs[0].elements(); },
+      .bytes = [](const Signature& s) { return 2 * s.outputs[0].bytes(); },
       .precision = Precision::kCompute,
       .index_operand =
           [](const Signature& s) {

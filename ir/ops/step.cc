@@ -11,6 +11,8 @@
 namespace shardwright {
 namespace {
 
+int64_t NoBytes(const Signature& /*s*/) { return 0; }
+
 // An op that makes a named value of the declared type from no operands.
 OpDef Source(std::string name, OpKind kind,
              std::vector<AttributeSpec> attributes) {
@@ -123,6 +125,7 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                    }
                    return Types{type};
                  },
+                 .bytes = NoBytes,
                  .aliasing = Aliasing::kMayExtend});
 
   // The end of an asynchronous operation. It keeps the operation's buffers from
@@ -132,6 +135,36 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                  .arity = kVariadic,
                  .infer = [](const Signature& /*s*/) { return Types{}; },
                  .has_effect = true});
+
+  // Makes its stream wait for its operands, and does nothing else.
+  ops.push_back({.name = "await",
+                 .kind = OpKind::kTransfer,
+                 .arity = kVariadic,
+                 .infer = [](const Signature& /*s*/) { return Types{}; },
+                 .bytes = NoBytes,
+                 .has_effect = true});
+
+  // carry(entering, next) ends the middle section. `entering` came from the
+  // first section and is dead before `next` is made. They share a buffer, so a
+  // later replay finds the last one's `next` as its `entering`, and the result
+  // is `next`, or `entering` if the middle never ran.
+  ops.push_back({.name = "carry",
+                 .kind = OpKind::kFree,
+                 .arity = 2,
+                 .infer = [](const Signature& s) -> Inferred {
+                   SW_RETURN_IF_ERROR(
+                       ExpectType("next", s.inputs[1], s.inputs[0]));
+                   return Types{s.inputs[0]};
+                 },
+                 .aliasing = Aliasing::kCarries,
+                 .has_effect = true});
+
+  // Memory with nothing in it, for a carry that only holds a buffer.
+  ops.push_back({.name = "reserve",
+                 .kind = OpKind::kFree,
+                 .arity = 0,
+                 .declares_type = true,
+                 .infer = [](const Signature& s) { return s.outputs; }});
 
   // Every bit set, which is NaN in each float type.
   ops.push_back({.name = "poison",

@@ -1,4 +1,15 @@
-load("//tools:rules.bzl", "sw_test")
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
+
+sw_test_library(
+    name = "check_rewrite",
+    hdrs = ["check_rewrite.h"],
+    deps = [
+        "//ir:text",
+        "//ir:verifier",
+        "//passes:pass",
+        "//tests/train/files:testing",
+    ],
+)
 
 sw_test(
     name = "passes_test",
@@ -6,9 +17,11 @@ sw_test(
         "pipeline_test.cc",
         "placement_test.cc",
         "rewrite_test.cc",
+        "schedule_test.cc",
     ],
     tags = ["asan"],
     deps = [
+        ":check_rewrite",
         "//ir:graph",
         "//ir:race_verifier",
         "//ir:text",
@@ -16,6 +29,7 @@ sw_test(
         "//nn",
         "//passes",
         "//passes:compiler",
+        "//passes:costs",
         "//passes:placement",
         "//tests/train/files:testing",
         "@abseil",

@@ -41,12 +41,15 @@ Graph Layers() {
 PassContext Context(int stage, int64_t micro_steps,
                     DType compute = DType::kF32) {
   static const auto adamw = nn::MakeOptimizer({});
-  return {.target = {.ranks = kRanks},
-          .compute = compute,
-          .micro_steps = micro_steps,
-          .decisions = DecisionTable::ForStage(Layers(), stage, kRanks),
-          .optimizer = adamw.get(),
-          .clip_norm = 1};
+  PassContext context{
+      .target = {.ranks = kRanks},
+      .compute = compute,
+      .micro_steps = micro_steps,
+      .decisions = DecisionTable::ForStage(Layers(), stage, kRanks),
+      .optimizer = adamw.get(),
+      .clip_norm = 1};
+  context.decisions.transfers() = {.gather_window = 1, .reduce_window = 1};
+  return context;
 }
 
 Program Compile(const PassContext& context) {
@@ -125,12 +128,12 @@ TEST_CASE("the graph after every pass survives a round trip through text") {
   size_t seen = 0;
   const Pipeline pipeline = Pipeline::Default();
   Must(pipeline.Run(graph, Context(3, 3, DType::kBF16),
-                    [&](std::string_view pass, const Graph& result) {
+                    {[&](std::string_view pass, const Graph& result) {
                       CAPTURE(pass);
                       CHECK(Must(ParseGraph(ToText(result))) == result);
                       ++seen;
                       return absl::OkStatus();
-                    }));
+                    }}));
   CHECK(seen == pipeline.passes().size());
 }
 
@@ -155,6 +158,32 @@ TEST_CASE("only optional passes can be disabled") {
                {"without the pass 'autograd'", "fuse_accumulation"});
   Must(pipeline.Disable({"fold_casts", "fold_casts"}));
   CHECK(pipeline.passes().size() == count - 1);
+}
+
+std::vector<std::string> NamesOf(const Pipeline& pipeline) {
+  std::vector<std::string> names;
+  for (const Pass& pass : pipeline.passes()) names.push_back(pass.name);
+  return names;
+}
+
+TEST_CASE("passes are inserted, replaced and removed by name") {
+  Pipeline pipeline({Autograd(), Unroll()});
+  Must(pipeline.InsertBefore("autograd", MixPrecision()));
+  Must(pipeline.InsertAfter("autograd", Must(FindPass("fold_casts"))));
+  Must(pipeline.Replace("unroll", Recompute()));
+  Must(pipeline.Remove("autograd"));
+  CheckRefused(pipeline.Remove("fold_cast"), {"did you mean 'fold_casts'?"});
+  CheckRefused(pipeline.Replace("recompute", FoldCasts()),
+               {"'fold_casts' already"});
+  CHECK(NamesOf(pipeline) ==
+        std::vector<std::string>{"mix_precision", "fold_casts", "recompute"});
+
+  Must(RegisterPipeline("short", pipeline));
+  CHECK(NamesOf(Must(FindPipeline("short"))) == NamesOf(pipeline));
+  CheckRefused(RegisterPipeline("eager", pipeline), {"already"});
+  CheckRefused(RegisterPass(Unroll()), {"a pass 'unroll' already"});
+  CheckRefused(FindPipeline("deep_compile").status(),
+               {"did you mean 'deepcompile'?"});
 }
 
 TEST_CASE("a dump has a file for each pass, and replaces an earlier one") {

@@ -24,7 +24,8 @@ using Waits = std::vector<int>;
 Program Place(std::string_view text) {
   const Graph graph = Must(ParseGraph(text));
   Must(VerifyGraph(graph));
-  Program program = Must(AssignBuffers(graph, LayOutState(graph), {}));
+  Program program = Must(AssignBuffers(graph, Must(AnalyzeLiveness(graph, {})),
+                                       LayOutState(graph)));
   DeriveEvents(program);
   Must(VerifyProgram(program));
   return program;
@@ -104,6 +105,25 @@ TEST_CASE("what the loop reads from outside lasts for all its replays") {
   )");
   CHECK(OffsetOf(program, 1) != OffsetOf(program, 0));
   CHECK(OffsetOf(program, 2) != OffsetOf(program, 0));
+}
+
+TEST_CASE(
+    "a carried buffer is free between its last use and its next filling") {
+  const Program program = Place(R"(
+    %shard = state {name="w"} : f32[32]
+    %early = all_gather %shard : f32[64] @{stream=gather}
+    middle:
+    %a = softmax %early
+    %b = softmax %a
+    output %b {name="b"}
+    %next = all_gather %shard : f32[64] @{stream=gather}
+    %either = carry %early, %next
+    last:
+    output %either {name="w"}
+  )");
+  CHECK(OffsetOf(program, 4) == OffsetOf(program, 0));
+  CHECK(OffsetOf(program, 2) == OffsetOf(program, 0));
+  CHECK(program.arena_bytes == 3 * 256);
 }
 
 TEST_CASE("G12: a tensor of more than 2^31 elements is planned") {

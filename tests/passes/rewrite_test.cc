@@ -7,29 +7,15 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/text.h"
-#include "shardwright/ir/verifier.h"
 #include "shardwright/nn/optimizers.h"
 #include "shardwright/passes/passes.h"
+#include "shardwright/tests/passes/check_rewrite.h"
 #include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright {
 namespace {
 
 using testing::Must;
-
-void CheckRewrite(const Pass& pass, const PassContext& context,
-                  std::string_view before, std::string_view after) {
-  Graph graph = Must(ParseGraph(before));
-  const bool changed = Must(pass.run(graph, context));
-  Must(VerifyGraph(graph));
-  CHECK(ToText(graph) == ToText(Must(ParseGraph(after))));
-  CHECK(changed == (before != after));
-}
-
-void CheckUnchanged(const Pass& pass, const PassContext& context,
-                    std::string_view text) {
-  CheckRewrite(pass, context, text, text);
-}
 
 PassContext Bf16() { return {.compute = DType::kBF16}; }
 
@@ -136,6 +122,45 @@ TEST_CASE("dead nodes go, and state and its updates stay") {
     %w = state {name="w"} : f32[4]
     %x = input {name="x"} : f32[4]
     %new = accumulate %w, %x
+  )");
+}
+
+constexpr std::string_view kBlockAndHead = R"(
+  %a = parameter {name="a", block="A"} : f32[2,2]
+  %b = parameter {name="b", block="B"} : f32[2,2]
+  %x = input {name="x"} : f32[2,2]
+  %h = matmul %x, %a : f32[2,2]
+  %s = silu %h
+  %y = matmul %s, %a : f32[2,2]
+  %z = mul %y, %b
+  %dy = mul %z, %y @{phase=backward}
+)";
+
+TEST_CASE(
+    "cheap recomputation repeats no matmul, and full keeps only the block's "
+    "ends") {
+  const std::string start(kBlockAndHead);
+  const std::string before = start + R"(
+    %da = matmul %s, %dy : f32[2,2] @{phase=backward}
+    %dh = silu_grad %dy, %h @{phase=backward}
+  )";
+  PassContext context;
+  CheckUnchanged(Recompute(), context, before);
+  context.decisions.SetRecomputation("B", Recomputation::kFull);
+  CheckUnchanged(Recompute(), context, before);
+
+  context.decisions.SetRecomputation("A", Recomputation::kCheap);
+  CheckRewrite(Recompute(), context, before, start + R"(
+    %s2 = silu %h @{phase=recompute}
+    %da = matmul %s2, %dy : f32[2,2] @{phase=backward}
+    %dh = silu_grad %dy, %h @{phase=backward}
+  )");
+  context.decisions.SetRecomputation("A", Recomputation::kFull);
+  CheckRewrite(Recompute(), context, before, start + R"(
+    %h2 = matmul %x, %a : f32[2,2] @{phase=recompute}
+    %s2 = silu %h2 @{phase=recompute}
+    %da = matmul %s2, %dy : f32[2,2] @{phase=backward}
+    %dh = silu_grad %dy, %h2 @{phase=backward}
   )");
 }
 
@@ -334,56 +359,6 @@ TEST_CASE("a product that is only accumulated needs no buffer") {
   CheckRewrite(FuseAccumulation(), {}, apart,
                operands + "%new = matmul_add %sum, %x, %x {transpose_a=true}");
   CheckUnchanged(FuseAccumulation(), {}, apart + "%also = exp %g");
-}
-
-TEST_CASE("a block's gathers start when the block before it does") {
-  const std::string state = R"(
-    %a = state {name="a", block="A"} : f32[1]
-    %b1 = state {name="b1", block="B"} : f32[1]
-    %b2 = state {name="b2", block="B"} : f32[1]
-    %c = state {name="c", block="C"} : f32[1]
-  )";
-  CheckRewrite(PrefetchGathers(), {}, state + R"(
-    %A = all_gather %a : f32[2]
-    %x = exp %A
-    %B1 = all_gather %b1 : f32[2]
-    %y = mul %x, %B1
-    %B2 = all_gather %b2 : f32[2]
-    %z = mul %y, %B2
-    %C = all_gather %c : f32[2]
-    %w = mul %z, %C
-    last:
-    %again = all_gather %a : f32[2]
-  )",
-               state + R"(
-    %A = all_gather %a : f32[2]
-    %B1 = all_gather %b1 : f32[2]
-    %B2 = all_gather %b2 : f32[2]
-    %x = exp %A
-    %C = all_gather %c : f32[2]
-    %y = mul %x, %B1
-    %z = mul %y, %B2
-    %w = mul %z, %C
-    last:
-    %again = all_gather %a : f32[2]
-  )");
-}
-
-TEST_CASE("a reduction's buffer is held for a block's computation") {
-  const std::string start = R"(
-    %a = state {name="a", block="A"} : f32[4]
-    %b = state {name="b", block="B"} : f32[4]
-    %g1 = exp %b @{phase=backward}
-    %g2 = exp %g1 @{phase=backward}
-    %s1 = reduce_scatter %g2 : f32[2] @{stream=reduce}
-    %g3 = exp %g1 @{phase=backward}
-    %g4 = exp %g3 @{phase=backward}
-  )";
-  const std::string second =
-      "%s2 = reduce_scatter %g4 : f32[2] @{stream=reduce}\n";
-  const std::string end = "update:\n%sum = add %s1, %s2";
-  CheckRewrite(OverlapReductions(), TwoRanks({}), start + second + end,
-               start + "done %g2\n" + second + "done %g4\n" + end);
 }
 
 }  // namespace

@@ -49,7 +49,8 @@ constexpr std::string_view kSumOfSquares = R"(
 
 Program Compile(std::string_view text, bool poison = false) {
   const Graph graph = Must(ParseGraph(text));
-  Program program = Must(AssignBuffers(graph, LayOutState(graph), {}, poison));
+  Program program = Must(AssignBuffers(graph, Must(AnalyzeLiveness(graph, {})),
+                                       LayOutState(graph), poison));
   DeriveEvents(program);
   return program;
 }

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <system_error>
 #include <thread>
 #include <utility>
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/comm/throttled.h"
 #include "shardwright/passes/pass.h"
 #include "shardwright/runtime/executor.h"
 #include "shardwright/train/engine/feed.h"
@@ -26,6 +28,18 @@ void PutScalar(Executor& executor, std::string_view name, double value) {
   }
 }
 
+Tracer TracerOf(const nn::Model& model) {
+  return [&model](GraphBuilder::Options options) {
+    return TraceModel(model, options);
+  };
+}
+
+absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options) {
+  absl::StatusOr<Pipeline> pipeline = FindPipeline(options.compile.pipeline);
+  SW_RETURN_IF_ERROR(WithContext(pipeline.status(), "compile.pipeline"));
+  return pipeline;
+}
+
 // Every rank has the same outputs.
 float GetScalar(const Executors& executors, std::string_view name) {
   float value = 0;
@@ -37,46 +51,64 @@ float GetScalar(const Executors& executors, std::string_view name) {
 
 class Engine::Impl {
  public:
-  Impl(TrainingPlan plan, Weights weights)
-      : plan_(std::move(plan)), weights_(std::move(weights)) {}
+  explicit Impl(Setting setting) : setting_(std::move(setting)) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
 
   ~Impl() {
-    training_.clear();
-    evaluation_.clear();
-    ranks_.clear();
+    Unload();
     // A communicator may hold events of the other ranks' devices.
     for (Backend& backend : backends_) backend.communicator.reset();
   }
 
-  absl::Status Start(const WeightSource& source) {
-    SW_ASSIGN_OR_RETURN(backends_, plan_.platform->Open(plan_.target));
-    ranks_.resize(backends_.size());
-    training_.resize(backends_.size());
-    evaluation_.resize(backends_.size());
-    return OnEachRank([&](int rank) -> absl::Status {
-      const Backend& backend = backends_[rank];
-      SW_ASSIGN_OR_RETURN(
-          ranks_[rank],
-          RankResources::Create(backend.device.get(), backend.kernels.get(),
-                                backend.communicator.get(), plan_.arena_bytes));
-      const Executor::Options options{plan_.summary.micro_steps,
-                                      plan_.options.compile.serial};
-      SW_ASSIGN_OR_RETURN(
-          training_[rank],
-          Executor::Bind(plan_.training, ranks_[rank], options));
-      SW_ASSIGN_OR_RETURN(
-          evaluation_[rank],
-          Executor::Bind(plan_.evaluation, ranks_[rank], options));
-      return weights_.Initialize(ranks_[rank], source);
+  absl::Status Start(TrainingPlan plan, const WeightSource& source) {
+    plan_ = std::move(plan);
+    SW_ASSIGN_OR_RETURN(backends_,
+                        FindPlatform(plan_.target.device)->Open(plan_.target));
+    if (const std::optional<double> rate = setting_.options.throttle.link) {
+      for (Backend& backend : backends_) {
+        SW_ASSIGN_OR_RETURN(
+            backend.communicator,
+            Throttle(std::move(backend.communicator), *backend.device, *rate));
+      }
+    }
+    return Load([&](const RankResources& rank) {
+      return weights_.Initialize(rank, source);
     });
   }
 
+  absl::Status SetPipeline(const Pipeline& pipeline) {
+    SW_RETURN_IF_ERROR(failure_);
+    Setting setting = setting_;
+    setting.options = plan_.summary.options;
+    setting.options.compile.disable.clear();  // It named the old one's passes.
+    const auto recall =
+        [&](GraphBuilder::Options options) -> absl::StatusOr<Trace> {
+      if (options.samples != plan_.micro_batch)
+        return Invalid("the micro-batch is fixed");
+      return options.training ? plan_.training_trace : plan_.evaluation_trace;
+    };
+    SW_ASSIGN_OR_RETURN(TrainingPlan other,
+                        PlanTraining(recall, setting, pipeline));
+    SW_ASSIGN_OR_RETURN(const Weights::Snapshot snapshot,
+                        weights_.Save(ranks_));
+    const auto swap = [&] {
+      Unload();
+      std::swap(plan_, other);
+      return Load([&](const RankResources& rank) {
+        return weights_.Restore(rank, snapshot);
+      });
+    };
+    const absl::Status status = swap();
+    if (!status.ok()) failure_ = swap();
+    return status;
+  }
+
   absl::StatusOr<StepResult> Step(const Batch& batch) {
-    const EngineOptions& options = plan_.options;
+    const EngineOptions& options = plan_.summary.options;
     SW_RETURN_IF_ERROR(CheckProgress());
-    SW_ASSIGN_OR_RETURN(const BatchSize size, CheckBatch(plan_.batch, batch));
+    SW_ASSIGN_OR_RETURN(const BatchSize size,
+                        CheckBatch(plan_.training_trace.batch, batch));
     if (size.samples > options.batch.global) {
       return Invalid("the batch has ", size.samples,
                      " samples, and batch.global is ", options.batch.global);
@@ -118,7 +150,8 @@ class Engine::Impl {
   }
 
   absl::StatusOr<Evaluation> Evaluate(const Batch& batch) {
-    SW_ASSIGN_OR_RETURN(const BatchSize size, CheckBatch(plan_.batch, batch));
+    SW_ASSIGN_OR_RETURN(const BatchSize size,
+                        CheckBatch(plan_.training_trace.batch, batch));
     const int64_t per_run =
         plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
     double total = 0;
@@ -142,15 +175,53 @@ class Engine::Impl {
   const Weights& weights() const { return weights_; }
 
  private:
+  // Allocates and binds for `plan_`, and has `fill` write each rank's state.
+  absl::Status Load(
+      const std::function<absl::Status(const RankResources&)>& fill) {
+    SW_ASSIGN_OR_RETURN(weights_, Weights::Locate(plan_));
+    ranks_.resize(backends_.size());
+    training_.resize(backends_.size());
+    evaluation_.resize(backends_.size());
+    const Executor::Options options{plan_.summary.micro_steps,
+                                    setting_.options.compile.serial};
+    return OnEachRank([&](int rank) -> absl::Status {
+      const Backend& backend = backends_[rank];
+      SW_ASSIGN_OR_RETURN(
+          ranks_[rank],
+          RankResources::Create(backend.device.get(), backend.kernels.get(),
+                                backend.communicator.get(), plan_.arena_bytes));
+      SW_ASSIGN_OR_RETURN(
+          training_[rank],
+          Executor::Bind(plan_.training, ranks_[rank], options));
+      SW_ASSIGN_OR_RETURN(
+          evaluation_[rank],
+          Executor::Bind(plan_.evaluation, ranks_[rank], options));
+      return fill(ranks_[rank]);
+    });
+  }
+
+  void Unload() {
+    training_.clear();
+    evaluation_.clear();
+    ranks_.clear();
+  }
+
   // Calls `work` for all ranks at once, and returns the lowest rank's error.
   absl::Status OnEachRank(const std::function<absl::Status(int)>& work) const {
     std::vector<absl::Status> statuses(backends_.size());
     {
       std::vector<std::jthread> threads;
-      for (int rank = 1; rank < std::ssize(statuses); ++rank) {
-        threads.emplace_back([&, rank] { statuses[rank] = work(rank); });
+      try {
+        for (int rank = 1; rank < std::ssize(statuses); ++rank) {
+          threads.emplace_back([&, rank] { statuses[rank] = work(rank); });
+        }
+      } catch (const std::system_error& error) {
+        statuses[0] = absl::ResourceExhaustedError(
+            absl::StrCat("the system refused a thread for each rank (",
+                         error.what(), "); use fewer ranks"));
+        backends_.front().communicator->Abort(statuses[0]);
       }
-      statuses[0] = work(0);
+      if (statuses[0].ok()) statuses[0] = work(0);
     }
     absl::Status first;
     for (const absl::Status& status : statuses) first.Update(status);
@@ -172,15 +243,16 @@ class Engine::Impl {
                         CeilDiv(end - begin, plan_.micro_batch * ranks)),
                     .ranks = ranks,
                     .sample_weight = sample_weight,
-                    .seed = plan_.options.seed,
+                    .seed = plan_.summary.options.seed,
                     .step = steps_};
     failure_ = OnEachRank([&](int rank) {
-      Feed(plan_.batch, batch, deal, rank, *executors[rank]);
+      Feed(plan_.training_trace.batch, batch, deal, rank, *executors[rank]);
       return executors[rank]->Run(deal.micro_steps);
     });
     return failure_;
   }
 
+  Setting setting_;
   TrainingPlan plan_;
   Weights weights_;
   std::vector<Backend> backends_;
@@ -196,19 +268,31 @@ class Engine::Impl {
 
 absl::StatusOr<PlanSummary> Engine::Plan(const nn::Model& model,
                                          const EngineOptions& options) {
-  SW_ASSIGN_OR_RETURN(const TrainingPlan plan, PlanTraining(model, options));
-  return plan.summary;
+  SW_ASSIGN_OR_RETURN(Pipeline pipeline, NamedPipeline(options));
+  SW_ASSIGN_OR_RETURN(const Setting setting,
+                      Resolve(options, /*to_run=*/false));
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan, PlanTraining(TracerOf(model), setting,
+                                                      std::move(pipeline)));
+  return std::move(plan.summary);
 }
 
 absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const EngineOptions& options,
                                        const WeightSource& weights) {
-  SW_ASSIGN_OR_RETURN(TrainingPlan plan, PlanTraining(model, options));
-  SW_ASSIGN_OR_RETURN(Weights places,
-                      Weights::Locate(model, plan.state, plan.decisions));
-  auto impl = std::make_unique<Impl>(std::move(plan), std::move(places));
-  SW_RETURN_IF_ERROR(
-      impl->Start(weights ? weights : RandomWeights(model, options.seed)));
+  SW_ASSIGN_OR_RETURN(const Pipeline pipeline, NamedPipeline(options));
+  return Compile(model, options, pipeline, weights);
+}
+
+absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
+                                       const EngineOptions& options,
+                                       const Pipeline& pipeline,
+                                       const WeightSource& weights) {
+  SW_ASSIGN_OR_RETURN(Setting setting, Resolve(options, /*to_run=*/true));
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan,
+                      PlanTraining(TracerOf(model), setting, pipeline));
+  auto impl = std::make_unique<Impl>(std::move(setting));
+  SW_RETURN_IF_ERROR(impl->Start(
+      std::move(plan), weights ? weights : RandomWeights(model, options.seed)));
   return Engine(std::move(impl));
 }
 
@@ -219,6 +303,10 @@ Engine::~Engine() = default;
 
 absl::StatusOr<StepResult> Engine::Step(const Batch& batch) {
   return impl_->Step(batch);
+}
+
+absl::Status Engine::SetPipeline(const Pipeline& pipeline) {
+  return impl_->SetPipeline(pipeline);
 }
 
 absl::Status Engine::CheckProgress() const { return impl_->CheckProgress(); }
@@ -240,7 +328,9 @@ absl::Status Engine::ReadParameter(std::string_view name, int64_t offset,
   return impl_->Read(name, offset, values);
 }
 
-const EngineOptions& Engine::options() const { return impl_->plan().options; }
+const EngineOptions& Engine::options() const {
+  return impl_->plan().summary.options;
+}
 const PlanSummary& Engine::plan() const { return impl_->plan().summary; }
 
 }  // namespace shardwright

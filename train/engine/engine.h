@@ -13,21 +13,11 @@
 #include "shardwright/nn/model.h"
 #include "shardwright/train/engine/batch.h"
 #include "shardwright/train/engine/options.h"
+#include "shardwright/train/engine/summary.h"
 
 namespace shardwright {
 
-// What was decided before anything was allocated, per rank and per step.
-struct PlanSummary {
-  int64_t parameters = 0;  // Of the whole model.
-  int64_t micro_steps = 0;
-  int64_t device_bytes = 0;
-  int64_t host_bytes = 0;
-  // The least memory.device that the other options allow.
-  int64_t min_device_bytes = 0;
-  // Sizes of whole tensors.
-  int64_t gathered_bytes = 0;
-  int64_t reduced_bytes = 0;
-};
+class Pipeline;
 
 struct StepResult {
   int64_t step = 0;  // From 1. Skipped steps count.
@@ -66,7 +56,8 @@ class Engine {
   // After this many skipped steps in a row, Step refuses to go on.
   static constexpr int kMaxSkippedSteps = 10;
 
-  // Plans without allocating or reading anything.
+  // Plans without allocating or reading anything. It needs no GPU: where there
+  // is none, CUDA is planned for with `options.machine`, or else for H100s.
   static absl::StatusOr<PlanSummary> Plan(const nn::Model& model,
                                           const EngineOptions& options);
 
@@ -74,6 +65,13 @@ class Engine {
   // else draws them from the seed. `model` need not outlive the call.
   static absl::StatusOr<Engine> Compile(const nn::Model& model,
                                         const EngineOptions& options,
+                                        const WeightSource& weights = nullptr);
+
+  // The same with a pipeline of the caller's, in place of the one that
+  // compile.pipeline names. See passes/pipeline.h.
+  static absl::StatusOr<Engine> Compile(const nn::Model& model,
+                                        const EngineOptions& options,
+                                        const Pipeline& pipeline,
                                         const WeightSource& weights = nullptr);
 
   Engine(Engine&& other) noexcept;
@@ -91,13 +89,18 @@ class Engine {
   // The loss of any number of samples, without dropout. It changes nothing.
   absl::StatusOr<Evaluation> Evaluate(const Batch& batch);
 
+  // Plans again with another pipeline, for the same micro-batch and budget.
+  // Weights, optimizer state and the schedule carry over, by way of host
+  // memory. If the new plan is refused, the old one stays.
+  absl::Status SetPipeline(const Pipeline& pipeline);
+
   // A parameter's fp32 values, row-major, however it is sharded: all of them,
   // or those from `offset` on.
   absl::StatusOr<std::vector<float>> ReadParameter(std::string_view name);
   absl::Status ReadParameter(std::string_view name, int64_t offset,
                              std::span<float> values);
 
-  // The options with every `auto` resolved.
+  // The same as plan().options.
   const EngineOptions& options() const;
   const PlanSummary& plan() const;
 

@@ -21,19 +21,31 @@ std::span<const std::byte> BytesOf(const Column& column) {
 
 absl::Status CheckIndices(const ColumnSpec& spec,
                           const std::vector<int32_t>& values) {
-  if (!spec.limit) return absl::OkStatus();
-  const int64_t limit = *spec.limit;
-  const auto bad = std::ranges::find_if(values, [&](int32_t value) {
-    return value >= limit || (value < 0 && !spec.allows_negative);
-  });
-  if (bad == values.end()) return absl::OkStatus();
-  const int64_t index = bad - values.begin();
-  const int64_t width = spec.input.sample.elements();
-  return Invalid("has ", *bad, " at position ", index % width, " of sample ",
-                 index / width, ", and the model takes 0 to ", limit - 1,
-                 *bad < 0 && !spec.input.labels
-                     ? "; only Inputs::Labels can be masked"
-                     : "");
+  const int64_t width = std::ssize(spec.positions);
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const ColumnSpec::Position& position = spec.positions[i % width];
+    const int32_t value = values[i];
+    if (position.limit &&
+        (value < 0 ? !position.allows_negative : value >= *position.limit)) {
+      return Invalid("has ", value, " at position ", i % width, " of sample ",
+                     i / width, ", and the model takes 0 to ",
+                     *position.limit - 1,
+                     value < 0 && !spec.input.labels
+                         ? "; only Inputs::Labels can be masked"
+                         : "");
+    }
+  }
+  return absl::OkStatus();
+}
+
+int64_t CountTargets(const ColumnSpec& spec,
+                     const std::vector<int32_t>& labels) {
+  int64_t targets = 0;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    if (labels[i] >= 0)
+      targets += spec.positions[i % spec.positions.size()].targets;
+  }
+  return targets;
 }
 
 // Returns the column's number of samples.
@@ -75,7 +87,7 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
     }
   }
   BatchSize size;
-  const std::vector<int32_t>* labels = nullptr;
+  std::optional<int64_t> labels;
   for (const ColumnSpec& column : spec.columns) {
     const std::string& name = column.input.name;
     const auto found = batch.find(name);
@@ -93,13 +105,11 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
     }
     size.samples = *samples;
     if (column.input.labels) {
-      labels = std::get_if<std::vector<int32_t>>(&found->second);
+      labels =
+          CountTargets(column, std::get<std::vector<int32_t>>(found->second));
     }
   }
-  size.targets =
-      labels == nullptr
-          ? size.samples * spec.losses_per_sample
-          : std::ranges::count_if(*labels, [](int32_t l) { return l >= 0; });
+  size.targets = labels.value_or(size.samples * spec.losses_per_sample);
   return size;
 }
 

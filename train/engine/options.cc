@@ -1,5 +1,6 @@
 #include "shardwright/train/engine/options.h"
 
+#include <cmath>
 #include <limits>
 #include <string_view>
 
@@ -22,7 +23,7 @@ class RangeChecks {
   // Kernels take these as floats, which sets the default limit.
   void Real(std::string_view key, double value,
             double limit = std::numeric_limits<float>::max()) {
-    if (!(value >= 0 && value < limit)) {
+    if (std::isnan(value) || value < 0 || value >= limit) {
       status_.Update(Invalid(key, " is ", value,
                              ", and must be at least 0 and below ", limit));
     }
@@ -54,7 +55,16 @@ absl::Status CheckOptions(const EngineOptions& options) {
   check.Integer("threads", options.threads, 1, kMaxThreads);
   check.Integer("memory.device", options.memory.device, 1);
   check.Integer("sharding.stage", options.sharding.stage, 0, 3);
+  check.Integer("sharding.gather_bucket", options.sharding.gather_bucket, 0);
+  check.Integer("sharding.reduce_bucket", options.sharding.reduce_bucket, 0);
   SW_RETURN_IF_ERROR(check.status());
+  if (options.machine) {
+    SW_RETURN_IF_ERROR(WithContext(CheckProfile(*options.machine), "machine"));
+  }
+  if (const double rate = options.throttle.link.value_or(1);
+      !std::isfinite(rate) || rate < 1) {
+    return Invalid("throttle.link is ", rate, ", and must be at least 1 B/s");
+  }
 
   if (options.optimizer.type == nn::OptimizerType::kAdamW &&
       options.optimizer.eps < std::numeric_limits<float>::min()) {

@@ -11,6 +11,7 @@
 #include "shardwright/ir/type.h"
 #include "shardwright/nn/optimizers.h"
 #include "shardwright/nn/schedule.h"
+#include "shardwright/passes/machine.h"
 
 namespace shardwright {
 
@@ -33,8 +34,16 @@ struct EngineOptions {
   };
   struct Sharding {
     std::optional<int> stage;
+    // Bytes. 0 gives each tensor a collective of its own.
+    std::optional<int64_t> gather_bucket;
+    std::optional<int64_t> reduce_bucket;
+  };
+  enum class Recompute : uint8_t { kNone, kFull };
+  struct Throttle {
+    std::optional<double> link;  // Bytes a second. Empty leaves the link alone.
   };
   struct Compile {
+    std::string pipeline = "default";  // The name of a registered pipeline.
     std::vector<std::string> disable;  // Names of passes.
     std::string dump;                  // A folder for the IR after each pass.
     bool serial = false;               // Run one instruction at a time.
@@ -52,7 +61,10 @@ struct EngineOptions {
   std::optional<int> threads;
   Memory memory;
   Sharding sharding;
+  std::optional<Recompute> recompute;
   Compile compile;
+  std::optional<MachineProfile> machine;
+  Throttle throttle;
 };
 
 // Refuses a value outside its range, naming the key.

@@ -8,220 +8,246 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
-#include "shardwright/ir/op.h"
 #include "shardwright/passes/compiler.h"
+#include "shardwright/passes/plan/search.h"
+#include "shardwright/train/engine/report.h"
 
 namespace shardwright {
 namespace {
 
-DeviceKind ChooseDevice(const EngineOptions& options) {
-  if (options.device) return *options.device;
-  const Platform* cuda = FindPlatform(DeviceKind::kCuda);
-  return cuda != nullptr && cuda->Describe(std::nullopt, std::nullopt).ok()
-             ? DeviceKind::kCuda
-             : DeviceKind::kCpu;
-}
-
-// From the largest down.
-std::vector<int64_t> MicroBatches(const EngineOptions& options, int ranks) {
-  if (options.batch.micro) return {*options.batch.micro};
-  std::vector<int64_t> sizes = {CeilDiv(options.batch.global, ranks)};
-  while (sizes.back() > 1) sizes.push_back(CeilDiv(sizes.back(), 2));
-  return sizes;
-}
-
-std::vector<int> Stages(const EngineOptions& options, int ranks) {
-  if (options.sharding.stage) return {*options.sharding.stage};
-  if (ranks == 1) return {0};
-  return {0, 1, 2, 3};
-}
-
-void CountTraffic(const Program& program, PlanSummary& summary) {
-  for (const Instruction& instruction : program.instructions) {
-    if (instruction.op->kind != OpKind::kCollective) continue;
-    const int64_t runs = instruction.metadata.section == Section::kMiddle
-                             ? summary.micro_steps - 2
-                             : 1;
-    const bool gathers = instruction.op->name == "all_gather";
-    for (const Slot& whole :
-         gathers ? instruction.outputs : instruction.inputs) {
-      (gathers ? summary.gathered_bytes : summary.reduced_bytes) +=
-          runs * whole.type.bytes();
-    }
-  }
-}
-
+// One setting's search. It owns the optimizer that the passes refer to.
 class Planner {
  public:
-  // `options` has its device, ranks and precision resolved.
-  Planner(const nn::Model& model, const EngineOptions& options,
-          const Machine& machine, Pipeline pipeline)
-      : model_(model),
-        options_(options),
-        machine_(machine),
-        pipeline_(std::move(pipeline)),
-        optimizer_(nn::MakeOptimizer(options.optimizer)),
-        budget_(std::min(options.memory.device.value_or(machine.capacity_bytes),
-                         machine.capacity_bytes)) {}
+  Planner(const Tracer& tracer, const Setting& setting,
+          const Pipeline& pipeline)
+      : tracer_(tracer),
+        setting_(setting),
+        pipeline_(pipeline),
+        optimizer_(nn::MakeOptimizer(setting.options.optimizer)),
+        search_(MakeProblem(), pipeline) {}
 
-  absl::StatusOr<TrainingPlan> Run() const {
-    const std::vector<int64_t> micro_batches =
-        MicroBatches(options_, machine_.target.ranks);
-    const std::vector<int> stages = Stages(options_, machine_.target.ranks);
+  absl::StatusOr<Search::Choice> Smallest() { return search_.Smallest(); }
 
-    TrainingPlan least;
-    for (const int stage : stages) {
-      SW_ASSIGN_OR_RETURN(TrainingPlan plan,
-                          Build(micro_batches.back(), stage));
-      if (stage == stages.front() ||
-          plan.summary.device_bytes < least.summary.device_bytes) {
-        least = std::move(plan);
-      }
-    }
-    if (least.summary.device_bytes > budget_) return Refusal(least);
-
-    for (const int64_t micro_batch : micro_batches) {
-      for (const int stage : stages) {
-        SW_ASSIGN_OR_RETURN(TrainingPlan plan, Build(micro_batch, stage));
-        if (plan.summary.device_bytes > budget_) continue;
-        if (!options_.compile.dump.empty()) {
-          SW_RETURN_IF_ERROR(Build(micro_batch, stage, /*dump=*/true).status());
-        }
-        plan.summary.min_device_bytes = least.summary.device_bytes;
-        return plan;
-      }
-    }
-    return Internal("the smallest plan fits, and then did not");
+  // The largest arena that the budget allows.
+  int64_t room() const {
+    return setting_.budget() - setting_.machine.target.reserved_bytes;
   }
 
- private:
-  absl::StatusOr<TrainingPlan> Build(int64_t micro_batch, int stage,
-                                     bool dump = false) const {
-    const Target& target = machine_.target;
-    TrainingPlan plan{.options = options_,
-                      .platform = FindPlatform(target.device),
-                      .target = target,
-                      .micro_batch = micro_batch};
-    plan.options.batch.micro = micro_batch;
-    plan.options.sharding.stage = stage;
-    plan.options.memory.device = budget_;
-    const auto compile_options = [&](std::string_view program) {
-      const std::filesystem::path folder = options_.compile.dump;
-      return CompileOptions{.dump = dump ? (folder / program).string() : "",
-                            .poison = options_.compile.poison};
-    };
+  bool Fits() {
+    const absl::StatusOr<Search::Choice> smallest = Smallest();
+    return smallest.ok() && smallest->trial.arena_bytes <= room();
+  }
 
-    SW_ASSIGN_OR_RETURN(Trace trace, TraceModel(model_, {micro_batch, true}));
-    plan.batch = std::move(trace.batch);
-    plan.decisions = DecisionTable::ForStage(trace.graph, stage, target.ranks);
-    PassContext context{
-        .target = target,
-        .compute = options_.precision.compute.value_or(DType::kF32),
-        .micro_steps =
-            CeilDiv(options_.batch.global, micro_batch * target.ranks),
-        .decisions = plan.decisions,
-        .optimizer = optimizer_.get(),
-        .clip_norm = options_.optimizer.clip_norm};
+  absl::StatusOr<TrainingPlan> Plan() {
+    SW_ASSIGN_OR_RETURN(const Search::Choice smallest, Smallest());
+    SW_ASSIGN_OR_RETURN(const Search::Choice choice, search_.Fastest(room()));
+    TrainingPlan plan{.target = setting_.machine.target,
+                      .micro_batch = choice.micro_batch,
+                      .decisions = choice.trial.decisions};
+    SW_ASSIGN_OR_RETURN(plan.training_trace,
+                        tracer_({choice.micro_batch, true}));
+    SW_ASSIGN_OR_RETURN(plan.evaluation_trace,
+                        tracer_({choice.micro_batch, false}));
+
+    PassContext context = Context();
+    context.micro_steps = choice.micro_steps;
+    context.decisions = plan.decisions;
     SW_ASSIGN_OR_RETURN(CompiledStep step,
-                        CompileStep(std::move(trace.graph), pipeline_, context,
-                                    compile_options("train")));
-    plan.training = std::move(step.program);
-    plan.state = std::move(step.state);
-
-    SW_ASSIGN_OR_RETURN(trace, TraceModel(model_, {micro_batch, false}));
-    context.optimizer = nullptr;
-    context.state = &plan.state;
-    SW_ASSIGN_OR_RETURN(step,
-                        CompileStep(std::move(trace.graph), pipeline_, context,
-                                    compile_options("evaluate")));
-    plan.evaluation = std::move(step.program);
-
+                        Compile(plan.training_trace, context, "train"));
+    plan.state = step.state;
+    SW_ASSIGN_OR_RETURN(
+        plan.evaluation,
+        CompileEvaluation(plan, context, step.program.arena_bytes));
     plan.arena_bytes =
-        std::max(plan.training.arena_bytes, plan.evaluation.arena_bytes);
-    plan.summary = Summarize(plan, context.micro_steps);
+        std::max(step.program.arena_bytes, plan.evaluation.arena_bytes);
+
+    plan.summary = Summarize(plan, step, context);
+    plan.summary.options = setting_.options;
+    plan.summary.options.batch.micro = choice.micro_batch;
+    plan.summary.options.memory.device = setting_.budget();
+    plan.summary.machine = setting_.profile.name;
+    plan.summary.notes = setting_.notes;
+    plan.summary.min_device_bytes =
+        smallest.trial.arena_bytes + plan.target.reserved_bytes;
+    plan.training = std::move(step.program);
     return plan;
   }
 
-  PlanSummary Summarize(const TrainingPlan& plan, int64_t micro_steps) const {
-    PlanSummary summary{
-        .micro_steps = micro_steps,
-        .device_bytes = plan.arena_bytes + plan.target.reserved_bytes,
-        .host_bytes = StagingOf(plan.training, micro_steps).bytes +
-                      StagingOf(plan.evaluation, micro_steps).bytes};
-    for (const nn::Parameter* parameter : model_.parameters()) {
-      summary.parameters += Elements(parameter->shape());
-    }
-    CountTraffic(plan.training, summary);
-    return summary;
+ private:
+  PassContext Context() const {
+    const EngineOptions& options = setting_.options;
+    return {.target = setting_.machine.target,
+            .compute = options.precision.compute.value_or(DType::kF32),
+            .costs = CostModel(setting_.profile, setting_.machine.target,
+                               options.throttle.link),
+            .optimizer = optimizer_.get(),
+            .clip_norm = options.optimizer.clip_norm};
   }
 
-  absl::Status Refusal(const TrainingPlan& least) const {
-    const int64_t needed = least.summary.device_bytes;
-    const bool machine_is_limit = budget_ == machine_.capacity_bytes;
-    std::vector<std::string> fixes;
-    if (needed <= machine_.capacity_bytes) {
-      fixes.push_back(absl::StrCat("memory.device=", needed));
+  Search::Problem MakeProblem() const {
+    const EngineOptions& options = setting_.options;
+    Constraints constraints{.stage = options.sharding.stage,
+                            .gather_bucket = options.sharding.gather_bucket,
+                            .reduce_bucket = options.sharding.reduce_bucket};
+    if (options.recompute) {
+      constraints.recompute =
+          options.recompute == EngineOptions::Recompute::kFull;
     }
-    if (least.micro_batch > 1) fixes.emplace_back("a smaller batch.micro");
-    if (least.target.ranks > 1 && options_.sharding.stage.value_or(3) < 3) {
-      fixes.emplace_back("sharding.stage=3");
-    }
-    // Ranks on one CPU share its memory, so more of them gain nothing.
-    if (!machine_is_limit || least.target.device == DeviceKind::kCuda) {
-      fixes.emplace_back(machine_is_limit ? "more GPUs" : "more ranks");
-    }
-    fixes.emplace_back("a smaller model or shorter samples");
-    const int64_t reserved = least.target.reserved_bytes;
-    return absl::ResourceExhaustedError(absl::StrCat(
-        machine_is_limit ? "this machine's memory allows "
-                         : "memory.device is ",
-        FormatBytes(budget_), " per rank, and the smallest plan needs ",
-        FormatBytes(needed), " (weights and optimizer state ",
-        FormatBytes(least.state.bytes),
-        ", gradients, activations and gathered weights ",
-        FormatBytes(least.arena_bytes - least.state.bytes),
-        reserved > 0 ? ", reserved for the driver " + FormatBytes(reserved)
-                     : "",
-        "). Try ", absl::StrJoin(fixes, ", or "), "."));
+    const auto forward = [this](int64_t samples) -> absl::StatusOr<Graph> {
+      SW_ASSIGN_OR_RETURN(Trace trace, tracer_({samples, true}));
+      return std::move(trace.graph);
+    };
+    return {forward, options.batch.global, options.batch.micro, constraints,
+            Context()};
   }
 
-  const nn::Model& model_;
-  EngineOptions options_;
-  Machine machine_;
-  Pipeline pipeline_;
+  absl::StatusOr<CompiledStep> Compile(const Trace& trace,
+                                       const PassContext& context,
+                                       std::string_view name) const {
+    const EngineOptions::Compile& options = setting_.options.compile;
+    const std::filesystem::path folder = options.dump;
+    return CompileStep(trace.graph, pipeline_, context,
+                       {.dump = folder.empty() ? "" : (folder / name).string(),
+                        .poison = options.poison});
+  }
+
+  // Evaluation follows the training step's decisions, and gives up its overlap
+  // if that is what would make it the larger of the two.
+  absl::StatusOr<Program> CompileEvaluation(const TrainingPlan& plan,
+                                            PassContext context,
+                                            int64_t training_bytes) const {
+    context.optimizer = nullptr;
+    context.state = &plan.state;
+    SW_ASSIGN_OR_RETURN(CompiledStep step,
+                        Compile(plan.evaluation_trace, context, "evaluate"));
+    if (step.program.arena_bytes > training_bytes) {
+      context.decisions.transfers() = {};
+      SW_ASSIGN_OR_RETURN(step,
+                          Compile(plan.evaluation_trace, context, "evaluate"));
+    }
+    if (step.program.arena_bytes > room()) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "evaluation needs more memory than training; set memory.device to ",
+          step.program.arena_bytes + plan.target.reserved_bytes));
+    }
+    return std::move(step.program);
+  }
+
+  const Tracer& tracer_;
+  const Setting& setting_;
+  const Pipeline& pipeline_;
   std::unique_ptr<Optimizer> optimizer_;
-  int64_t budget_;
+  Search search_;
 };
+
+struct Change {
+  std::string text;
+  std::function<void(Setting&)> make;
+};
+
+// The pinned options that could be costing memory.
+std::vector<Change> Relaxations(const EngineOptions& options) {
+  std::vector<Change> changes;
+  if (options.batch.micro.value_or(1) > 1) {
+    changes.push_back(
+        {"batch.micro=auto", [](Setting& s) { s.options.batch.micro = {}; }});
+  }
+  if (options.recompute) {
+    changes.push_back(
+        {"recompute=auto", [](Setting& s) { s.options.recompute = {}; }});
+  }
+  if (options.sharding.stage.value_or(3) < 3) {
+    changes.push_back({"sharding.stage=auto",
+                       [](Setting& s) { s.options.sharding.stage = {}; }});
+  }
+  if (options.sharding.gather_bucket || options.sharding.reduce_bucket) {
+    changes.push_back({"buckets of auto size", [](Setting& s) {
+                         s.options.sharding = {s.options.sharding.stage};
+                       }});
+  }
+  return changes;
+}
+
+// Changes that have been tried, and do make the smallest plan fit.
+std::vector<std::string> Remedies(const Tracer& tracer, const Setting& setting,
+                                  const Pipeline& pipeline, int64_t needed) {
+  const auto fits = [&](const Setting& changed) {
+    return Planner(tracer, changed, pipeline).Fits();
+  };
+  std::vector<std::string> remedies;
+  Setting relaxed = setting;
+  std::vector<std::string> all;
+  for (const Change& change : Relaxations(setting.options)) {
+    Setting changed = setting;
+    change.make(changed);
+    if (fits(changed)) remedies.push_back(change.text);
+    change.make(relaxed);
+    all.push_back(change.text);
+  }
+  if (remedies.empty() && all.size() > 1 && fits(relaxed)) {
+    remedies.push_back(absl::StrJoin(all, " and "));
+  }
+  if (setting.options.precision.compute == DType::kF32) {
+    Setting changed = setting;
+    changed.options.precision.compute = DType::kBF16;
+    if (fits(changed)) remedies.emplace_back("precision.compute=bf16");
+  }
+  // CPU ranks divide one machine's memory, and GPUs each bring their own.
+  const bool on_cpu = setting.machine.target.device == DeviceKind::kCpu;
+  for (Setting more = setting; 2 * more.machine.target.ranks <= kMaxRanks;) {
+    more.machine.target.ranks *= 2;
+    more.machine.target.threads = std::max(1, more.machine.target.threads / 2);
+    if (on_cpu) more.machine.capacity_bytes /= 2;
+    if (more.budget() < setting.budget()) break;
+    if (fits(more)) {
+      remedies.push_back(absl::StrCat("ranks=", more.machine.target.ranks,
+                                      on_cpu ? "" : ", a GPU each"));
+      break;
+    }
+  }
+  if (needed <= setting.machine.capacity_bytes) {
+    remedies.push_back(absl::StrCat("memory.device=", needed));
+  }
+  return remedies;
+}
+
+absl::Status Refusal(const Tracer& tracer, const Setting& setting,
+                     const Pipeline& pipeline, const Trial& least) {
+  const int64_t reserved = setting.machine.target.reserved_bytes;
+  const int64_t needed = least.arena_bytes + reserved;
+  const std::vector<std::string> remedies =
+      Remedies(tracer, setting, pipeline, needed);
+  return absl::ResourceExhaustedError(absl::StrCat(
+      setting.budget() == setting.machine.capacity_bytes
+          ? "this machine's memory allows "
+          : "memory.device is ",
+      FormatBytes(setting.budget()), " per rank, and the smallest plan needs ",
+      FormatBytes(needed), " (", needed, " bytes: weights and optimizer state ",
+      FormatBytes(least.state_bytes),
+      ", gradients, activations and gathered weights ",
+      FormatBytes(least.arena_bytes - least.state_bytes),
+      reserved > 0 ? ", reserved for the driver " + FormatBytes(reserved) : "",
+      "). ",
+      remedies.empty()
+          ? "Use a smaller model, or shorter samples"
+          : "It fits with " + absl::StrJoin(remedies, ", or with "),
+      "."));
+}
 
 }  // namespace
 
-absl::StatusOr<TrainingPlan> PlanTraining(const nn::Model& model,
-                                          const EngineOptions& options) {
-  SW_RETURN_IF_ERROR(CheckOptions(options));
-  Pipeline pipeline = Pipeline::Default();
-  SW_RETURN_IF_ERROR(WithContext(pipeline.Disable(options.compile.disable),
-                                 "compile.disable"));
-
-  const DeviceKind device = ChooseDevice(options);
-  const Platform* platform = FindPlatform(device);
-  if (platform == nullptr) {
-    return Invalid(
-        "device is cuda, but this program was built without CUDA; use "
-        "device=cpu, or build it where there is a CUDA toolkit");
-  }
-  SW_ASSIGN_OR_RETURN(const Machine machine,
-                      platform->Describe(options.ranks, options.threads));
-
-  EngineOptions resolved = options;
-  resolved.device = device;
-  resolved.ranks = machine.target.ranks;
-  if (device == DeviceKind::kCpu) resolved.threads = machine.target.threads;
-  resolved.precision.compute = options.precision.compute.value_or(
-      device == DeviceKind::kCuda ? DType::kBF16 : DType::kF32);
-  return Planner(model, resolved, machine, std::move(pipeline)).Run();
+absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
+                                          const Setting& setting,
+                                          Pipeline pipeline) {
+  SW_RETURN_IF_ERROR(WithContext(
+      pipeline.Disable(setting.options.compile.disable), "compile.disable"));
+  Planner planner(tracer, setting, pipeline);
+  SW_ASSIGN_OR_RETURN(const Search::Choice smallest, planner.Smallest());
+  if (!planner.Fits())
+    return Refusal(tracer, setting, pipeline, smallest.trial);
+  return planner.Plan();
 }
 
 }  // namespace shardwright

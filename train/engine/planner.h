@@ -2,27 +2,29 @@
 #define SHARDWRIGHT_TRAIN_ENGINE_PLANNER_H_
 
 #include <cstdint>
+#include <functional>
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/program.h"
 #include "shardwright/ir/state.h"
-#include "shardwright/nn/model.h"
 #include "shardwright/passes/decisions.h"
-#include "shardwright/train/engine/engine.h"
-#include "shardwright/train/engine/options.h"
-#include "shardwright/train/engine/platform.h"
+#include "shardwright/passes/pipeline.h"
+#include "shardwright/train/engine/setting.h"
+#include "shardwright/train/engine/summary.h"
 #include "shardwright/train/engine/trace.h"
 
 namespace shardwright {
 
+using Tracer = std::function<absl::StatusOr<Trace>(GraphBuilder::Options)>;
+
 // Everything that is decided before a device is touched.
 struct TrainingPlan {
-  EngineOptions options;  // With every `auto` resolved.
-  const Platform* platform = nullptr;
   Target target;
   int64_t micro_batch = 0;
+  // The model, at that micro-batch.
+  Trace training_trace;
+  Trace evaluation_trace;
 
-  BatchSpec batch;
   DecisionTable decisions;
   StateLayout state;
   Program training;
@@ -31,10 +33,11 @@ struct TrainingPlan {
   PlanSummary summary;
 };
 
-// Resolves the options and compiles the programs. It takes the largest
-// micro-batch that fits the budget, and for that the lowest stage that does.
-absl::StatusOr<TrainingPlan> PlanTraining(const nn::Model& model,
-                                          const EngineOptions& options);
+// Searches for the fastest plan that fits the budget, and compiles it. A budget
+// that cannot be met is kResourceExhausted, with changes that would meet it.
+absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
+                                          const Setting& setting,
+                                          Pipeline pipeline);
 
 }  // namespace shardwright
 

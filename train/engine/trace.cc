@@ -6,33 +6,57 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/ir/provenance.h"
 #include "shardwright/passes/pass.h"
 
 namespace shardwright {
 namespace {
 
-// Finds the columns that ops read as indices, and their limits.
-void LimitIndices(const Graph& graph, std::vector<ColumnSpec>& columns) {
-  for (const Node& node : graph.nodes()) {
-    if (!node.op->index_operand) continue;
-    const IndexOperand operand =
-        node.op->index_operand(SignatureOf(graph, node));
-    const Node* source = &graph.producer(node.inputs[operand.input]);
-    while (source->op->aliasing == Aliasing::kView) {
-      source = &graph.producer(source->inputs[0]);
-    }
-    if (!source->Is("input")) continue;
-    for (ColumnSpec& column : columns) {
-      if (column.input.name != source->attributes.String("name")) continue;
-      column.limit =
-          std::min(column.limit.value_or(operand.limit), operand.limit);
-      // Only labels are counted, so masking any other column would leave the
-      // loss divided by too much.
-      column.allows_negative = column.allows_negative &&
-                               operand.negative_is_masked &&
-                               column.input.labels;
+// Notes which positions of a column an op reads as indices. All samples are
+// alike, so the first stands for them.
+void NoteIndices(const Graph& graph, const Node& node, ColumnSpec& column) {
+  const IndexOperand operand = node.op->index_operand(SignatureOf(graph, node));
+  const ValueId indices = node.inputs[operand.input];
+  std::vector<int64_t> reads(column.positions.size());
+  for (int64_t i = 0, count = graph.type(indices).elements(); i < count; ++i) {
+    const Element origin = OriginOf(graph, {indices, i});
+    const Node& source = graph.producer(origin.value);
+    if (origin.index < std::ssize(reads) && source.Is("input") &&
+        source.attributes.String("name") == column.input.name) {
+      ++reads[origin.index];
     }
   }
+  for (size_t i = 0; i < reads.size(); ++i) {
+    if (reads[i] == 0) continue;
+    ColumnSpec::Position& position = column.positions[i];
+    position.limit =
+        std::min(position.limit.value_or(operand.limit), operand.limit);
+    // Only labels are counted, so masking any other column would leave the loss
+    // divided by too much.
+    position.allows_negative = position.allows_negative &&
+                               operand.negative_is_masked &&
+                               column.input.labels;
+    // Two losses on one label are terms of one target's loss.
+    if (operand.negative_is_masked)
+      position.targets = std::max(position.targets, reads[i]);
+  }
+}
+
+ColumnSpec DescribeColumn(const Graph& graph, const nn::InputSpec& input) {
+  ColumnSpec column{input};
+  if (IsFloat(input.sample.dtype)) return column;
+  column.positions.resize(input.sample.elements());
+  for (const Node& node : graph.nodes()) {
+    if (node.op->index_operand) NoteIndices(graph, node, column);
+  }
+  // Labels that go into a loss of the model's own making all count.
+  if (std::ranges::all_of(column.positions, [](const ColumnSpec::Position& p) {
+        return p.targets == 0;
+      })) {
+    for (ColumnSpec::Position& position : column.positions)
+      position.targets = 1;
+  }
+  return column;
 }
 
 }  // namespace
@@ -81,9 +105,8 @@ absl::StatusOr<Trace> TraceModel(const nn::Model& model,
   SW_ASSIGN_OR_RETURN(trace.graph, builder.Finish());
 
   for (const nn::InputSpec& input : inputs.specs()) {
-    trace.batch.columns.push_back({input});
+    trace.batch.columns.push_back(DescribeColumn(trace.graph, input));
   }
-  LimitIndices(trace.graph, trace.batch.columns);
   return trace;
 }
 

@@ -19,10 +19,17 @@ namespace shardwright {
 inline constexpr std::string_view kSampleWeightInput = "$sample_weight";
 
 struct ColumnSpec {
+  // How the model reads one position of each sample.
+  struct Position {
+    // Where it is an index, its exclusive upper limit.
+    std::optional<int64_t> limit;
+    bool allows_negative = true;
+    // The losses that it is the target of.
+    int64_t targets = 0;
+  };
+
   nn::InputSpec input;
-  // For a column of indices, their exclusive upper limit.
-  std::optional<int64_t> limit;
-  bool allows_negative = true;
+  std::vector<Position> positions;  // Empty for a column of floats.
 };
 
 // What a model expects of a batch.

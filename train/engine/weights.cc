@@ -27,44 +27,88 @@ absl::Status Upload(const RankResources& rank, int64_t tensor_offset,
 
 }  // namespace
 
-absl::StatusOr<Weights> Weights::Locate(const nn::Model& model,
-                                        const StateLayout& state,
-                                        const DecisionTable& decisions) {
+absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
   Weights weights;
-  weights.state_bytes_ = state.bytes;
-  for (const nn::Parameter* parameter : model.parameters()) {
-    const std::string& name = parameter->name();
-    SW_ASSIGN_OR_RETURN(const Decision decision, decisions.Get(name));
-    const StateLayout::Entry* master = state.Find(name, kMasterSlot);
+  weights.state_bytes_ = plan.state.bytes;
+  const Graph& graph = plan.training_trace.graph;
+  for (const Node& node : graph.nodes()) {
+    if (!node.Is("parameter")) continue;
+    const std::string& name = node.attributes.String("name");
+    SW_ASSIGN_OR_RETURN(const Decision decision, plan.decisions.Get(name));
+    const StateLayout::Entry* master = plan.state.Find(name, kMasterSlot);
     if (master == nullptr) return Internal("'", name, "' has no master");
-    Place place{name, Elements(parameter->shape()), master->type.elements(),
-                decision.sharded, master->offset};
-    if (const StateLayout::Entry* working = state.Find(name, kWorkingSlot)) {
-      place.working = working->offset;
+    Place place{name, graph.type(node.outputs[0]).elements(),
+                master->type.elements(), decision.sharded};
+    for (auto it = plan.state.entries.lower_bound({name, ""});
+         it != plan.state.entries.end() && it->first.first == name; ++it) {
+      if (it->first.second == kWorkingSlot) {
+        place.working = it->second.offset;
+      } else {
+        place.slots[it->first.second] = it->second.offset;
+      }
     }
     weights.places_.push_back(std::move(place));
   }
   return weights;
 }
 
+absl::Status Weights::Fill(const RankResources& rank, const Place& place,
+                           const std::string& slot,
+                           const WeightSource& source) {
+  const int64_t begin =
+      place.sharded ? rank.communicator->rank() * place.run : 0;
+  const int64_t count = std::min(place.run, place.elements - begin);
+  std::vector<float> piece;
+  std::vector<uint16_t> narrow;
+  for (int64_t done = 0; done < count; done += kPieceElements) {
+    piece.resize(std::min(kPieceElements, count - done));
+    SW_RETURN_IF_ERROR(source(place.name, begin + done, piece));
+    SW_RETURN_IF_ERROR(Upload(rank, place.slots.at(slot), done, piece));
+    if (!place.working || slot != kMasterSlot) continue;
+    narrow.resize(piece.size());
+    std::ranges::transform(piece, narrow.begin(), FloatToBFloat16);
+    SW_RETURN_IF_ERROR(Upload(rank, *place.working, done, narrow));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Weights::Initialize(const RankResources& rank,
                                  const WeightSource& source) const {
   Stream& stream = rank.stream(StreamId::kCompute);
   SW_RETURN_IF_ERROR(stream.Memset(rank.arena.get(), 0, state_bytes_));
-  std::vector<float> piece;
-  std::vector<uint16_t> narrow;
   for (const Place& place : places_) {
-    const int64_t begin =
-        place.sharded ? rank.communicator->rank() * place.run : 0;
-    const int64_t count = std::min(place.run, place.elements - begin);
-    for (int64_t done = 0; done < count; done += kPieceElements) {
-      piece.resize(std::min(kPieceElements, count - done));
-      SW_RETURN_IF_ERROR(source(place.name, begin + done, piece));
-      SW_RETURN_IF_ERROR(Upload(rank, place.master, done, piece));
-      if (!place.working) continue;
-      narrow.resize(piece.size());
-      std::ranges::transform(piece, narrow.begin(), FloatToBFloat16);
-      SW_RETURN_IF_ERROR(Upload(rank, *place.working, done, narrow));
+    SW_RETURN_IF_ERROR(Fill(rank, place, std::string(kMasterSlot), source));
+  }
+  return stream.Synchronize();
+}
+
+absl::StatusOr<Weights::Snapshot> Weights::Save(
+    std::span<const RankResources> ranks) const {
+  Snapshot snapshot;
+  for (const Place& place : places_) {
+    for (const auto& [slot, offset] : place.slots) {
+      std::vector<float>& values = snapshot[{place.name, slot}];
+      values.resize(place.elements);
+      SW_RETURN_IF_ERROR(Fetch(ranks, place, slot, 0, values));
+    }
+  }
+  return snapshot;
+}
+
+absl::Status Weights::Restore(const RankResources& rank,
+                              const Snapshot& snapshot) const {
+  Stream& stream = rank.stream(StreamId::kCompute);
+  SW_RETURN_IF_ERROR(stream.Memset(rank.arena.get(), 0, state_bytes_));
+  for (const Place& place : places_) {
+    for (const auto& [slot, unused] : place.slots) {
+      const auto saved = snapshot.find({place.name, slot});
+      if (saved == snapshot.end()) continue;
+      SW_RETURN_IF_ERROR(Fill(
+          rank, place, slot,
+          [&](std::string_view /*name*/, int64_t offset, std::span<float> to) {
+            std::copy_n(saved->second.begin() + offset, to.size(), to.begin());
+            return absl::OkStatus();
+          }));
     }
   }
   return stream.Synchronize();
@@ -94,16 +138,22 @@ absl::Status Weights::Read(std::span<const RankResources> ranks,
     return Invalid("cannot read ", values.size(), " elements from ", offset,
                    " on of '", name, "', which has ", place->elements);
   }
+  return Fetch(ranks, *place, std::string(kMasterSlot), offset, values);
+}
+
+absl::Status Weights::Fetch(std::span<const RankResources> ranks,
+                            const Place& place, const std::string& slot,
+                            int64_t offset, std::span<float> values) {
   // A replica is one run, so it is all read from rank 0.
   while (!values.empty()) {
-    const RankResources& owner = ranks[offset / place->run];
-    const int64_t first = offset % place->run;
-    const int64_t count = std::min(std::ssize(values), place->run - first);
+    const RankResources& owner = ranks[offset / place.run];
+    const int64_t first = offset % place.run;
+    const int64_t count = std::min(std::ssize(values), place.run - first);
     Stream& stream = owner.stream(StreamId::kCompute);
-    SW_RETURN_IF_ERROR(
-        stream.Copy(values.data(),
-                    owner.arena.get() + place->master + (first * kMasterSize),
-                    count * kMasterSize));
+    SW_RETURN_IF_ERROR(stream.Copy(
+        values.data(),
+        owner.arena.get() + place.slots.at(slot) + (first * kMasterSize),
+        count * kMasterSize));
     SW_RETURN_IF_ERROR(stream.Synchronize());
     values = values.subspan(count);
     offset += count;

@@ -2,18 +2,19 @@
 #define SHARDWRIGHT_TRAIN_ENGINE_WEIGHTS_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "shardwright/ir/state.h"
 #include "shardwright/nn/model.h"
-#include "shardwright/passes/decisions.h"
 #include "shardwright/runtime/executor.h"
 #include "shardwright/train/engine/engine.h"
+#include "shardwright/train/engine/planner.h"
 
 namespace shardwright {
 
@@ -21,14 +22,21 @@ namespace shardwright {
 // state. Nothing may be running meanwhile.
 class Weights {
  public:
-  static absl::StatusOr<Weights> Locate(const nn::Model& model,
-                                        const StateLayout& state,
-                                        const DecisionTable& decisions);
+  // Whole optimizer slots and masters, by parameter and slot.
+  using Snapshot =
+      std::map<std::pair<std::string, std::string>, std::vector<float>>;
+
+  static absl::StatusOr<Weights> Locate(const TrainingPlan& plan);
 
   // Zeroes a rank's state, and fills in its part of each master and working
   // copy.
   absl::Status Initialize(const RankResources& rank,
                           const WeightSource& source) const;
+
+  // These carry the state from one layout to another.
+  absl::StatusOr<Snapshot> Save(std::span<const RankResources> ranks) const;
+  absl::Status Restore(const RankResources& rank,
+                       const Snapshot& snapshot) const;
 
   absl::StatusOr<int64_t> Size(std::string_view name) const;
 
@@ -41,11 +49,17 @@ class Weights {
     int64_t elements = 0;  // Of the whole parameter.
     int64_t run = 0;       // The elements on each rank, padding included.
     bool sharded = false;
-    int64_t master = 0;  // Offsets in the arena.
+    // Offsets in the arena: of the fp32 slots, and of the working copy.
+    std::map<std::string, int64_t> slots;
     std::optional<int64_t> working;
   };
 
   absl::StatusOr<const Place*> Find(std::string_view name) const;
+  static absl::Status Fill(const RankResources& rank, const Place& place,
+                           const std::string& slot, const WeightSource& source);
+  static absl::Status Fetch(std::span<const RankResources> ranks,
+                            const Place& place, const std::string& slot,
+                            int64_t offset, std::span<float> values);
 
   std::vector<Place> places_;
   int64_t state_bytes_ = 0;

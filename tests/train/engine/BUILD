@@ -16,18 +16,24 @@ sw_test_library(
 sw_test(
     name = "engine_test",
     size = "medium",
+    timeout = "long",
     srcs = [
         "engine_test.cc",
         "gradients_test.cc",
         "host_test.cc",
+        "planning_test.cc",
+        "random_models_test.cc",
     ],
     deps = [
         ":models",
         "//ir:graph",
+        "//passes",
         "//passes:compiler",
+        "//passes:pass",
         "//tests/train/files:testing",
         "//train/engine",
         "//train/engine:host",
+        "@abseil",
     ],
 )
 

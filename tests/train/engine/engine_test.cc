@@ -1,11 +1,10 @@
 #include "shardwright/train/engine/engine.h"
 
 #include <atomic>
+#include <cmath>
 #include <string>
 #include <vector>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/ir/functions.h"
@@ -132,42 +131,6 @@ TEST_CASE("the communicator moves what the plan says") {
   }
 }
 
-TEST_CASE(
-    "auto takes the lowest stage that fits, and the least budget is exact") {
-  nn::LlamaConfig config = TinyLlama();
-  config.hidden_size = 512;
-  config.intermediate_size = 1024;
-  config.num_hidden_layers = 8;
-  const nn::Llama model(config, kTinyLength);
-  for (int stage = 0; stage <= 3; ++stage) {
-    EngineOptions options = Sgd(1, 12, {4, stage});
-    options.optimizer.type = nn::OptimizerType::kAdamW;
-    const int64_t needed = Must(Engine::Plan(model, options)).device_bytes;
-    options.sharding.stage.reset();
-    options.memory.device = needed;
-    const Engine engine = Must(Engine::Compile(model, options));
-    CHECK(engine.options().sharding.stage == stage);
-    if (stage < 3) continue;
-
-    CHECK(engine.plan().min_device_bytes == needed);
-    options.memory.device = needed - 1;
-    const absl::Status refusal = Engine::Compile(model, options).status();
-    CHECK(absl::IsResourceExhausted(refusal));
-    CHECK(absl::StrContains(refusal.message(),
-                            absl::StrCat("memory.device=", needed)));
-  }
-}
-
-TEST_CASE("auto shrinks the micro-batch to fit") {
-  const nn::Llama model(TinyLlama(), 256);
-  EngineOptions options = Sgd(1, 16, {1, 0, 4});
-  const int64_t needed = Must(Engine::Plan(model, options)).device_bytes;
-  options.batch.micro.reset();
-  CHECK(Must(Engine::Plan(model, options)).micro_steps == 1);
-  options.memory.device = needed;
-  CHECK(Must(Engine::Plan(model, options)).micro_steps == 4);
-}
-
 TEST_CASE("each rank asks only for its part of the weights") {
   const nn::Llama model(TinyLlama(), kTinyLength);
   std::atomic<int64_t> asked = 0;
@@ -210,6 +173,33 @@ TEST_CASE("a bad batch is refused, and changes nothing") {
   CHECK(Must(engine.Step(TinyBatch(2))).step == 1);
 }
 
+TEST_CASE(
+    "indices are checked, and labels counted, through any rearrangement") {
+  // Of each sample's four integers, the first looks up one of 9 rows, and the
+  // others are targets among 5 classes, the last of them twice.
+  const Sketch model(
+      {1}, {{9, 5}}, Init::Constant(0),
+      [](Tensor x, const Weights& w, nn::Inputs& inputs) {
+        const int64_t n = x.dim(0);
+        const Tensor all = Transpose(inputs.Labels("t", {4}), {1, 0});
+        const Tensor rows = Broadcast(Slice(all, 0, 0, 1), {4, n});
+        const Tensor targets =
+            Concat({Slice(all, 0, 1, 3), Slice(all, 0, 3, 1)}, 0);
+        return Transpose(CrossEntropy(Embedding(w[0], rows), targets), {1, 0});
+      });
+  Engine engine = Must(Engine::Compile(model, Sgd(0, 2, {1, 0, 2})));
+  const auto step = [&](const Integers& t) {
+    return engine.Step({{"x", Floats(2)}, {"t", t}});
+  };
+  const StepResult result = Must(step({8, 0, 1, 2, 7, 4, -100, -100}));
+  CHECK(result.targets == 5);
+  CHECK(result.loss == Approx(std::log(5)));
+  CheckRefused(step({0, 0, 0, 0, 0, 0, 5, 0}).status(),
+               {"5 at position 2 of sample 1", "0 to 4"});
+  CheckRefused(step({-100, 0, 0, 0, 0, 0, 0, 0}).status(),
+               {"position 0", "0 to 8"});
+}
+
 TEST_CASE("a bad model or option is refused") {
   const auto compile = [](const Sketch::Function& loss) {
     return Engine::Compile(Sketch({3}, {{3}}, Init::Constant(1), loss),
@@ -240,7 +230,8 @@ TEST_CASE("a bad model or option is refused") {
                {"sharding.stage is 4", "at most 3"});
   EngineOptions options = Sgd(1, 1);
   options.device = DeviceKind::kCuda;
-  CheckRefused(Engine::Plan(model, options).status(), {"built without CUDA"});
+  CheckRefused(Engine::Compile(model, options).status(),
+               {"built without CUDA"});
 }
 
 }  // namespace

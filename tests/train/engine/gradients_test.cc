@@ -195,10 +195,10 @@ TEST_CASE("G8: an unused parameter stays as it was, and has no state") {
     CHECK(outcome.updates.at("w0") != Floats(4));
     CHECK((outcome.updates.at("w1") == Floats(1 << 20)));
     CHECK(outcome.updates.at("w2") == Floats(4));
-    Sketch small({2}, {{2, 2}, {128}, {2, 2}}, Init::Normal(1), first_only);
-    CHECK(Must(Engine::Plan(model, options)).device_bytes -
-              Must(Engine::Plan(small, options)).device_bytes ==
-          4 * ((1 << 20) - 128) / layout.ranks);
+    const PlanSummary::Memory memory =
+        Must(Engine::Plan(model, options)).memory;
+    CHECK(memory.masters == 4 * ((1 << 20) + 8) / layout.ranks);
+    CHECK(memory.optimizer == 2 * 4 * 4 / layout.ranks);
   }
 }
 

@@ -50,6 +50,8 @@ TEST_CASE("G13: stalls and poisoned memory leave the bits of a serial run") {
       options.optimizer.clip_norm = 1;
       options.precision.compute = compute;
       options.threads = 2;
+      // This model would fit in one bucket, and leave little to overlap.
+      options.sharding.gather_bucket = options.sharding.reduce_bucket = 1000;
       options.compile.serial = true;
       const Outcome serial = Train(model, options, batches);
       REQUIRE_FALSE(serial.steps.back().skipped);
@@ -59,6 +61,7 @@ TEST_CASE("G13: stalls and poisoned memory leave the bits of a serial run") {
       for (const bool poison : {false, true}) {
         CAPTURE(compute, stage, poison);
         options.compile.poison = poison;
+        if (poison) options.throttle.link = 1e9;
         const Stalling stalling(++seed);
         CheckSameBits(Train(model, options, batches), serial);
       }

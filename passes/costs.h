@@ -1,0 +1,57 @@
+#ifndef SHARDWRIGHT_PASSES_COSTS_H_
+#define SHARDWRIGHT_PASSES_COSTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "shardwright/ir/graph.h"
+#include "shardwright/ir/op.h"
+#include "shardwright/ir/target.h"
+#include "shardwright/passes/machine.h"
+
+namespace shardwright {
+
+// How long ops take on one rank of a target.
+//
+// A kernel takes the launch time, plus its operations over the arithmetic rate,
+// plus its bytes over the memory rate. Adding the two, rather than taking the
+// larger, is what makes a matmul with few rows slower per operation.
+class CostModel {
+ public:
+  CostModel() : CostModel(GenericCpuProfile(1, 0), {}) {}
+  // `throttle` paces collectives to that many bytes a second.
+  CostModel(const MachineProfile& machine, const Target& target,
+            std::optional<double> throttle = std::nullopt);
+
+  // The time that an op occupies its stream, and a collective the link too.
+  double Seconds(const OpDef& op, const Signature& signature) const;
+  double Seconds(const Graph& graph, const Node& node) const;
+
+  // A gather or reduce-scatter of whole tensors of this size.
+  double LinkSeconds(int64_t bytes) const;
+  double MemorySeconds(int64_t bytes) const;
+  // What the compute stream loses to a collective, which reads and writes the
+  // same memory.
+  double Interference(int64_t bytes) const { return MemorySeconds(2 * bytes); }
+
+  const Link& link() const { return link_; }
+
+ private:
+  MachineProfile machine_;
+  double processors_;  // How many of the profile's one rank has.
+  Link link_;
+  double throttle_;
+};
+
+// The bytes of a collective's whole tensors.
+int64_t WholeBytes(const Signature& signature);
+int64_t WholeBytes(const Graph& graph, const Node& node);
+
+// For each position, and one past the last, when the compute stream would get
+// there if it never waited.
+std::vector<double> ComputeClock(const Graph& graph, const CostModel& costs);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_COSTS_H_

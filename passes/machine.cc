@@ -1,0 +1,68 @@
+#include "shardwright/passes/machine.h"
+
+#include <cmath>
+#include <tuple>
+
+#include "shardwright/base/status.h"
+
+namespace shardwright {
+
+absl::Status CheckProfile(const MachineProfile& profile) {
+  using Field = std::tuple<const char*, double, double>;
+  for (const auto& [name, value, least] :
+       {Field("processors", profile.processors, 1),
+        Field("device_bytes", profile.device_bytes, 1),
+        Field("host_bytes", profile.host_bytes, 1),
+        Field("reserved_bytes", profile.reserved_bytes, 0),
+        Field("fp32_flops", profile.fp32_flops, 1),
+        Field("bf16_flops", profile.bf16_flops, 1),
+        Field("memory_rate", profile.memory_rate, 1),
+        Field("launch_seconds", profile.launch_seconds, 0),
+        Field("inside_node.latency", profile.inside_node.latency, 0),
+        Field("inside_node.rate", profile.inside_node.rate, 1),
+        Field("between_nodes.latency", profile.between_nodes.latency, 0),
+        Field("between_nodes.rate", profile.between_nodes.rate, 1),
+        Field("host_rate", profile.host_rate, 1),
+        Field("disk_rate", profile.disk_rate, 1)}) {
+    if (!std::isfinite(value) || value < least) {
+      return Invalid(name, " is ", value, ", and must be finite and at least ",
+                     least);
+    }
+  }
+  return absl::OkStatus();
+}
+
+MachineProfile H100Profile() {
+  return {.name = "h100",
+          .device = DeviceKind::kCuda,
+          .processors = 8,
+          .device_bytes = 80'000'000'000,
+          .host_bytes = 2'000'000'000'000,
+          .reserved_bytes = int64_t{2} << 30,
+          .fp32_flops = 51e12,  // Without tensor cores, since TF32 is not fp32.
+          .bf16_flops = 790e12,
+          .memory_rate = 3.0e12,
+          .launch_seconds = 3e-6,
+          .inside_node = {23e-6, 400e9},
+          // Eight links of 400 Gb/s. The latency is an assumption.
+          .between_nodes = {60e-6, 400e9},
+          .host_rate = 50e9,
+          .disk_rate = 6e9};
+}
+
+MachineProfile GenericCpuProfile(int cores, int64_t memory_bytes) {
+  return {.name = "cpu",
+          .processors = cores,
+          .device_bytes = memory_bytes,
+          .host_bytes = memory_bytes,
+          .fp32_flops = 80e9,
+          .bf16_flops = 80e9,
+          .memory_rate = 20e9,
+          .launch_seconds = 2e-6,
+          .inside_node = {50e-6, 5e9},
+          .between_nodes = {200e-6, 1e9},
+          .host_rate = 8e9,
+          .disk_rate = 1e9};
+}
+
+}  // namespace shardwright

@@ -1,0 +1,49 @@
+#ifndef SHARDWRIGHT_PASSES_PLAN_FOOTPRINT_H_
+#define SHARDWRIGHT_PASSES_PLAN_FOOTPRINT_H_
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "shardwright/ir/graph.h"
+#include "shardwright/passes/pass.h"
+
+namespace shardwright {
+
+// What each choice in the decision table costs and saves, for one micro-step on
+// one rank. The search orders its plans by these sums, and then compiles and
+// simulates them to learn the truth.
+struct Footprint {
+  struct Weight {
+    std::string name;
+    std::string block;
+    Shape shape;
+    int64_t gathered_bytes = 0;  // Whole, in the compute type.
+    int64_t gradient_bytes = 0;  // Whole; 0 if it does not train.
+    // How often it is gathered if it lasts only for its block.
+    int forward_gathers = 0;
+    int backward_gathers = 0;
+    bool read_in_backward = false;
+  };
+
+  // The arrays are indexed by Recomputation.
+  struct Block {
+    std::string name;
+    std::array<int64_t, 3> kept_bytes{};
+    std::array<double, 3> recompute_seconds{};
+  };
+
+  std::vector<Weight>
+      weights;                // In the order of their first uses; unused last.
+  std::vector<Block> blocks;  // In forward order.
+  double forward_seconds = 0;
+  double backward_seconds = 0;
+};
+
+// `graph` is differentiated, and not yet unrolled.
+Footprint MeasureFootprint(const Graph& graph, const PassContext& context);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_PLAN_FOOTPRINT_H_

@@ -1,0 +1,226 @@
+#include "shardwright/passes/plan/search.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+#include <utility>
+
+#include "shardwright/base/integer.h"
+#include "shardwright/base/status.h"
+#include "shardwright/passes/plan/baseline_plans.h"
+
+namespace shardwright {
+namespace {
+
+// A larger micro-batch that gains less than this is not worth its memory.
+constexpr double kLeastGain = 0.005;
+
+// Finds a ladder's fastest rung that fits, if it takes less than a given time.
+//
+// The top of the ladder does the least work, so it is the choice wherever it
+// fits. A lower rung can still simulate a hair faster, by luck in how its
+// launches fall. It is passed over, or a larger budget would be slower.
+class Descent {
+ public:
+  Descent(const Workbench& bench, const Ladder& ladder, int64_t arena_bytes,
+          double seconds)
+      : bench_(bench),
+        rungs_(ladder.rungs),
+        first_top_(std::ssize(rungs_) - ladder.tops),
+        arena_bytes_(arena_bytes),
+        seconds_(seconds),
+        trials_(rungs_.size()) {}
+
+  absl::StatusOr<std::optional<Trial>> Run() {
+    std::optional<Trial> best;
+    for (int64_t i = std::ssize(rungs_) - 1; i >= 0; --i) {
+      if (!MayWin(i)) continue;
+      SW_RETURN_IF_ERROR(TryFrom(i));
+      const Trial& trial = *trials_[i];
+      if (trial.arena_bytes <= arena_bytes_ && trial.seconds < seconds_) {
+        SW_ASSIGN_OR_RETURN(const bool lucky, BeatsEveryTop(trial.seconds));
+        if (!lucky) {
+          seconds_ = trial.seconds;
+          best = trial;
+        }
+      }
+    }
+    return best;
+  }
+
+ private:
+  bool MayWin(int64_t i) const {
+    // Nothing below can win once the best so far is as fast as the fastest top.
+    const bool settled =
+        i < first_top_ && std::all_of(
+                              trials_.begin() + first_top_, trials_.end(),
+                              [&](const std::optional<Trial>& top) {
+                                return top && seconds_ <= top->seconds;
+                              });
+    return !settled && rungs_[i].least_bytes <= arena_bytes_ &&
+           rungs_[i].least_seconds < seconds_;
+  }
+
+  // Tries a rung, and beside it the next that look as if they will be needed.
+  absl::Status TryFrom(int64_t first) {
+    if (trials_[first]) return absl::OkStatus();
+    std::vector<int64_t> indices;
+    std::vector<const DecisionTable*> tables;
+    for (int64_t i = first; i >= 0 && tables.size() < bench_.width(); --i) {
+      if (i != first && (trials_[i] || !MayWin(i))) continue;
+      indices.push_back(i);
+      tables.push_back(&rungs_[i].decisions);
+    }
+    SW_ASSIGN_OR_RETURN(std::vector<Trial> trials, bench_.TryAll(tables));
+    for (size_t i = 0; i < trials.size(); ++i)
+      trials_[indices[i]] = std::move(trials[i]);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<bool> BeatsEveryTop(double seconds) {
+    for (int64_t i = std::ssize(rungs_) - 1; i >= first_top_; --i) {
+      SW_RETURN_IF_ERROR(TryFrom(i));
+      if (trials_[i]->seconds <= seconds) return false;
+    }
+    return true;
+  }
+
+  const Workbench& bench_;
+  const std::vector<Rung>& rungs_;
+  int64_t first_top_;
+  int64_t arena_bytes_;
+  double seconds_;  // To beat.
+  std::vector<std::optional<Trial>> trials_;
+};
+
+}  // namespace
+
+Search::Search(Problem problem, Pipeline pipeline)
+    : problem_(std::move(problem)), pipeline_(std::move(pipeline)) {
+  micro_batches_ = {problem_.micro_batch.value_or(
+      CeilDiv(problem_.global_batch, problem_.context.target.ranks))};
+  while (!problem_.micro_batch && micro_batches_.front() > 1) {
+    micro_batches_.insert(micro_batches_.begin(),
+                          CeilDiv(micro_batches_.front(), 2));
+  }
+}
+
+absl::StatusOr<const Search::Size*> Search::SizeAt(size_t index) {
+  while (sizes_.size() <= index) {
+    const int64_t micro_batch = micro_batches_[sizes_.size()];
+    PassContext context = problem_.context;
+    context.micro_steps =
+        CeilDiv(problem_.global_batch, micro_batch * context.target.ranks);
+    SW_ASSIGN_OR_RETURN(Graph graph, problem_.forward(micro_batch));
+    SW_ASSIGN_OR_RETURN(Workbench bench, Workbench::Create(std::move(graph),
+                                                           pipeline_, context));
+    Ladder ladder = BuildLadder(bench, problem_.constraints);
+    sizes_.push_back({micro_batch, std::move(bench), std::move(ladder)});
+  }
+  return &sizes_[index];
+}
+
+absl::StatusOr<Search::Choice> Search::SmallestOf(const Size& size) const {
+  std::vector<DecisionTable> tables;
+  if (pipeline_.strategy() == Strategy::kSearch) {
+    for (const Rung& rung :
+         size.ladder.rungs | std::views::take(size.ladder.floors)) {
+      tables.push_back(rung.decisions);
+    }
+  } else {
+    SW_ASSIGN_OR_RETURN(
+        tables, SmallestBaselineTables(size.bench, problem_.constraints));
+  }
+  std::vector<const DecisionTable*> pointers;
+  pointers.reserve(tables.size());
+  for (const DecisionTable& table : tables) pointers.push_back(&table);
+  SW_ASSIGN_OR_RETURN(const std::vector<Trial> trials,
+                      size.bench.TryAll(pointers));
+  return Choice{size.micro_batch, size.bench.context().micro_steps,
+                *std::ranges::min_element(trials, {}, &Trial::arena_bytes)};
+}
+
+// A larger micro-batch needs more memory, except for the largest: a step of one
+// micro-batch accumulates no gradients.
+absl::StatusOr<Search::Choice> Search::Smallest() {
+  if (smallest_) return *smallest_;
+  SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(0));
+  SW_ASSIGN_OR_RETURN(Choice least, SmallestOf(*size));
+  int64_t gradients = 0;
+  for (const Footprint::Weight& weight : size->bench.footprint().weights) {
+    gradients += weight.gradient_bytes;
+  }
+  if (problem_.constraints.stage.value_or(3) >= 2)
+    gradients /= problem_.context.target.ranks;
+
+  for (size_t index = 1; index < micro_batches_.size(); ++index) {
+    SW_ASSIGN_OR_RETURN(size, SizeAt(index));
+    if (size->ladder.rungs.front().least_bytes - gradients >
+        least.trial.arena_bytes)
+      break;
+    if (index + 1 < micro_batches_.size()) continue;
+    SW_ASSIGN_OR_RETURN(Choice whole, SmallestOf(*size));
+    if (whole.trial.arena_bytes < least.trial.arena_bytes)
+      least = std::move(whole);
+  }
+  smallest_ = least;
+  return least;
+}
+
+absl::StatusOr<std::vector<const Search::Size*>> Search::SizesWorthTrying(
+    int64_t arena_bytes) {
+  const auto per_row = [](const Size& size, const Rung& rung) {
+    return rung.least_seconds /
+           static_cast<double>(size.micro_batch *
+                               size.bench.context().micro_steps);
+  };
+  std::vector<const Size*> sizes;
+  for (size_t index = 0; index < micro_batches_.size(); ++index) {
+    SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index));
+    if (index > 0) {
+      const std::vector<Rung>& rungs = size->ladder.rungs;
+      const Size& last = *sizes.back();
+      const double share =
+          std::min(per_row(*size, rungs.front()) /
+                       per_row(last, last.ladder.rungs.front()),
+                   per_row(*size, rungs.back()) /
+                       per_row(last, last.ladder.rungs.back()));
+      // Where one of the two needs filler rows, their rows do not compare.
+      const bool rows_differ =
+          size->micro_batch * size->bench.context().micro_steps !=
+          last.micro_batch * last.bench.context().micro_steps;
+      if ((share > 1 - kLeastGain && !rows_differ) ||
+          std::ranges::min(rungs | std::views::transform(&Rung::least_bytes)) >
+              arena_bytes) {
+        break;
+      }
+    }
+    sizes.push_back(size);
+  }
+  if (smallest_->micro_batch > sizes.back()->micro_batch)
+    sizes.push_back(&sizes_.back());
+  return sizes;
+}
+
+absl::StatusOr<Search::Choice> Search::Fastest(int64_t arena_bytes) {
+  SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
+  SW_ASSIGN_OR_RETURN(const std::vector<const Size*> sizes,
+                      SizesWorthTrying(arena_bytes));
+  std::optional<Choice> best;
+  for (const Size* size : sizes | std::views::reverse) {
+    const double seconds =
+        best ? best->trial.seconds : std::numeric_limits<double>::infinity();
+    SW_ASSIGN_OR_RETURN(
+        std::optional<Trial> trial,
+        pipeline_.strategy() == Strategy::kSearch
+            ? Descent(size->bench, size->ladder, arena_bytes, seconds).Run()
+            : PlanBaseline(size->bench, problem_.constraints, arena_bytes));
+    if (trial && trial->seconds < seconds) {
+      best = {size->micro_batch, size->bench.context().micro_steps,
+              *std::move(trial)};
+    }
+  }
+  return best.value_or(smallest);
+}
+
+}  // namespace shardwright

@@ -1,0 +1,66 @@
+#ifndef SHARDWRIGHT_PASSES_PLAN_WORKBENCH_H_
+#define SHARDWRIGHT_PASSES_PLAN_WORKBENCH_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/ir/graph.h"
+#include "shardwright/passes/decisions.h"
+#include "shardwright/passes/pipeline.h"
+#include "shardwright/passes/plan/footprint.h"
+
+namespace shardwright {
+
+// What the user has pinned. The rest is the planner's to choose.
+struct Constraints {
+  std::optional<int> stage;
+  std::optional<bool> recompute;
+  std::optional<int64_t> gather_bucket;
+  std::optional<int64_t> reduce_bucket;
+};
+
+// A plan that has been compiled and simulated.
+struct Trial {
+  DecisionTable decisions;
+  int64_t arena_bytes = 0;
+  int64_t state_bytes = 0;
+  double seconds = 0;
+};
+
+// Tries decision tables on one micro-batch size. The passes that come before
+// the plan run only once.
+class Workbench {
+ public:
+  static absl::StatusOr<Workbench> Create(Graph forward,
+                                          const Pipeline& pipeline,
+                                          const PassContext& context);
+
+  absl::StatusOr<Trial> Try(const DecisionTable& decisions) const;
+
+  // The same, for several tables, of which width() run side by side.
+  absl::StatusOr<std::vector<Trial>> TryAll(
+      const std::vector<const DecisionTable*>& tables) const;
+  // A user's pass is never run on two threads at once.
+  size_t width() const;
+
+  // The table of a stage, with no recomputation or with all of it.
+  DecisionTable Classic(int stage, bool recompute) const;
+
+  const Footprint& footprint() const { return footprint_; }
+  const PassContext& context() const { return context_; }
+  Strategy strategy() const { return rest_.strategy(); }
+
+ private:
+  Workbench(Graph graph, Pipeline rest, const PassContext& context);
+
+  Graph graph_;
+  Pipeline rest_;
+  PassContext context_;
+  Footprint footprint_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_PLAN_WORKBENCH_H_

@@ -1,0 +1,93 @@
+#include "shardwright/passes/simulator.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+namespace shardwright {
+namespace {
+
+// Enough replays for a backlog on the link to build up or drain.
+constexpr int64_t kSimulatedMicroSteps = 8;
+
+struct Duration {
+  double own = 0;
+  double interference = 0;  // Charged to the compute stream.
+};
+
+Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
+  Signature signature{.attributes = instruction.attributes};
+  for (const Slot& slot : instruction.inputs)
+    signature.inputs.push_back(slot.type);
+  for (const Slot& slot : instruction.outputs)
+    signature.outputs.push_back(slot.type);
+  Duration duration{costs.Seconds(*instruction.op, signature)};
+  if (instruction.op->kind == OpKind::kCollective) {
+    duration.interference = costs.Interference(WholeBytes(signature));
+  } else if (instruction.metadata.stream != StreamId::kCompute) {
+    duration.interference = duration.own;
+  }
+  return duration;
+}
+
+Simulation Replay(const Program& program,
+                  const std::vector<Duration>& durations, int64_t micro_steps) {
+  Simulation result;
+  std::vector<double> ends(program.instructions.size());
+  std::array<double, kStreamCount> streams{};
+  double link = 0;
+  double owed = 0;  // Interference that the compute stream has yet to suffer.
+  program.Walk(micro_steps, [&](int index, int64_t /*micro_step*/) {
+    const Instruction& instruction = program.instructions[index];
+    double& time = streams[static_cast<int>(instruction.metadata.stream)];
+    double seconds = durations[index].own;
+    owed += durations[index].interference;
+    if (instruction.metadata.stream == StreamId::kCompute) {
+      // It comes before the wait: the transfer that causes it is under way
+      // then.
+      result.compute_seconds += seconds + owed;
+      time += std::exchange(owed, 0);
+    }
+    for (const int wait : instruction.waits) time = std::max(time, ends[wait]);
+    if (instruction.op->kind == OpKind::kCollective) {
+      result.link_seconds += seconds;
+      time = link = std::max(time, link) + seconds;
+    } else {
+      time += seconds;
+    }
+    ends[index] = time;
+    return true;
+  });
+  result.step_seconds = std::ranges::max(streams);
+  return result;
+}
+
+}  // namespace
+
+Simulation Simulate(const Program& program, const CostModel& costs,
+                    int64_t micro_steps) {
+  std::vector<Duration> durations;
+  durations.reserve(program.instructions.size());
+  for (const Instruction& instruction : program.instructions) {
+    durations.push_back(DurationOf(instruction, costs));
+  }
+  if (micro_steps <= kSimulatedMicroSteps) {
+    return Replay(program, durations, micro_steps);
+  }
+  const Simulation before =
+      Replay(program, durations, kSimulatedMicroSteps - 1);
+  Simulation result = Replay(program, durations, kSimulatedMicroSteps);
+  const auto more = static_cast<double>(micro_steps - kSimulatedMicroSteps);
+  for (const auto field :
+       {&Simulation::step_seconds, &Simulation::compute_seconds,
+        &Simulation::link_seconds}) {
+    result.*field += more * (result.*field - before.*field);
+  }
+  // A backlog can hide the pace of either stream for a while, but not for ever.
+  result.step_seconds = std::max(
+      {result.step_seconds, result.compute_seconds, result.link_seconds});
+  return result;
+}
+
+}  // namespace shardwright

@@ -1,0 +1,28 @@
+#ifndef SHARDWRIGHT_PASSES_SIMULATOR_H_
+#define SHARDWRIGHT_PASSES_SIMULATOR_H_
+
+#include <cstdint>
+
+#include "shardwright/ir/program.h"
+#include "shardwright/passes/costs.h"
+
+namespace shardwright {
+
+struct Simulation {
+  double step_seconds = 0;
+  // The time that the compute stream is busy. For the rest of the step it waits
+  // for communication.
+  double compute_seconds = 0;
+  double link_seconds = 0;
+};
+
+// Replays a program's launches over its streams and waits. Gathers and
+// reductions take turns on one link, in launch order. Once the middle section
+// has settled into its pace the rest is extrapolated, so the cost does not grow
+// with `micro_steps`.
+Simulation Simulate(const Program& program, const CostModel& costs,
+                    int64_t micro_steps);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_SIMULATOR_H_

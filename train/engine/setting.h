@@ -1,0 +1,36 @@
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_SETTING_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_SETTING_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/passes/machine.h"
+#include "shardwright/train/engine/options.h"
+#include "shardwright/train/engine/platform.h"
+
+namespace shardwright {
+
+// What a plan is made for.
+struct Setting {
+  EngineOptions options;  // With device, ranks, threads and precision resolved.
+  Machine machine;
+  MachineProfile profile;
+  std::vector<std::string> notes;
+
+  // Bytes per rank.
+  int64_t budget() const {
+    return std::min(options.memory.device.value_or(machine.capacity_bytes),
+                    machine.capacity_bytes);
+  }
+};
+
+// Checks the options, and resolves them against this machine. Unless the plan
+// is `to_run`, a profile stands in for a device that is named or is not here.
+absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_SETTING_H_

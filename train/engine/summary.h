@@ -1,0 +1,73 @@
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_SUMMARY_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_SUMMARY_H_
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "shardwright/train/engine/options.h"
+
+namespace shardwright {
+
+// What was decided before anything was allocated, per rank and per step.
+struct PlanSummary {
+  // The parts of device_bytes. Those of scratch are as at its fullest.
+  struct Memory {
+    int64_t masters = 0;
+    int64_t optimizer = 0;
+    int64_t working_copies = 0;
+    int64_t gathered_weights = 0;
+    int64_t gradients = 0;
+    int64_t activations = 0;
+    int64_t temporaries = 0;
+    int64_t gaps = 0;      // Between buffers.
+    int64_t reserved = 0;  // For the driver and its libraries.
+  };
+
+  // The decisions for one block, as counts of its parameters.
+  struct Block {
+    std::string name;
+    int64_t parameters = 0;
+    int64_t sharded = 0;
+    int64_t gathered_once = 0;  // Or never, if they are not sharded.
+    int64_t reduced_once = 0;
+    std::string recompute;  // "none", "cheap" or "full".
+  };
+
+  // With every `auto` resolved that has one value. The stage, recomputation and
+  // buckets are chosen per tensor, and the same options choose the same again.
+  EngineOptions options;
+  std::string machine;  // The profile's name.
+
+  // What the user may not expect, such as why `auto` passed over a GPU.
+  std::vector<std::string> notes;
+
+  int64_t parameters = 0;  // Of the whole model.
+  int64_t micro_steps = 0;
+
+  int64_t device_bytes = 0;
+  int64_t host_bytes = 0;
+  int64_t disk_bytes = 0;
+  // The least memory.device that the other options allow.
+  int64_t min_device_bytes = 0;
+  Memory memory;
+
+  // Sizes of whole tensors.
+  int64_t gathered_bytes = 0;
+  int64_t reduced_bytes = 0;
+
+  // Simulated. What step_seconds has over compute_seconds is communication that
+  // nothing hides.
+  double step_seconds = 0;
+  double compute_seconds = 0;
+  double link_seconds = 0;
+
+  std::vector<Block> blocks;
+  // Each pass's time, in compiling the chosen training step.
+  std::vector<std::pair<std::string, double>> pass_seconds;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_SUMMARY_H_
