@@ -18,6 +18,8 @@ sw_library(
         "//base:status",
         "//nn",
         "//nn:llama",
+        "//passes:compiler",
+        "//passes:pass",
         "//train/config",
         "//train/cuda:platform",
         "//train/engine",

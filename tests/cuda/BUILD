@@ -39,6 +39,7 @@ sw_test_library(
     sw_test(
         name = name,
         size = "medium",
+        timeout = "long",
         srcs = [],
         env = {
             "SHARDWRIGHT_RIG_GPUS": gpus,

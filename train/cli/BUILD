@@ -23,16 +23,30 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "plan_report",
+    srcs = ["plan_report.cc"],
+    hdrs = ["plan_report.h"],
+    deps = [
+        "//base:text",
+        "//train/engine:options",
+        "@abseil",
+        "@json",
+    ],
+)
+
 # The command without main(), so that a test can link it against other platforms.
 sw_library(
     name = "main",
     srcs = [
+        "commands.cc",
         "main.cc",
         "process.cc",
         "run_folder.cc",
         "trainer.cc",
     ],
     hdrs = [
+        "commands.h",
         "main.h",
         "process.h",
         "run_folder.h",
@@ -43,10 +57,12 @@ sw_library(
         "//tests:__subpackages__",
     ],
     deps = [
+        ":plan_report",
         ":progress",
         "//base:status",
         "//base:text",
         "//nn:llama",
+        "//train/calibrate",
         "//train/config",
         "//train/data",
         "//train/engine",

@@ -4,13 +4,16 @@
 #include <array>
 #include <iostream>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/train/cli/commands.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/trainer.h"
 #include "shardwright/train/config/config.h"
@@ -18,8 +21,8 @@
 namespace shardwright::cli {
 namespace {
 
-constexpr std::array<std::string_view, 7> kLaterCommands = {
-    "plan", "eval", "export", "sample", "tokenize", "calibrate", "doctor"};
+constexpr std::array<std::string_view, 5> kLaterCommands = {
+    "eval", "export", "sample", "tokenize", "doctor"};
 
 constexpr const char* kTrainFooter = R"(Example:
   shardwright train run.yaml ranks=2 sharding.stage=3 optimizer.lr=1e-4
@@ -33,16 +36,115 @@ Exit status:
   2      a bad config or input, or a memory budget that cannot be met
   128+n  stopped by signal n)";
 
+constexpr const char* kPlanFooter = R"(Example:
+  shardwright plan run.yaml machine=h100 ranks=32 memory.device=70GiB
+
+Reads no weights and no data, needs no GPU, and leaves output.dir alone.
+Exits with 2 if the budget cannot be met, and says what would fit.)";
+
+constexpr const char* kCalibrateFooter = R"(Example:
+  shardwright calibrate --output here.yaml
+  shardwright plan run.yaml machine=here.yaml
+
+Takes a few seconds. Run it while the machine is otherwise idle.)";
+
+struct Arguments {
+  std::string config;
+  std::vector<std::string> overrides;
+  bool json = false;
+  std::string html;
+  std::optional<std::string> output;
+  std::string device = "auto";
+};
+
+void AddConfig(CLI::App& command, Arguments& arguments) {
+  command.add_option("CONFIG", arguments.config, "A YAML file")
+      ->required()
+      ->type_name("");
+  command
+      .add_option("SETTING", arguments.overrides,
+                  "key=value, with a dotted key and a YAML value")
+      ->type_name("");
+}
+
+void AddCommands(CLI::App& app, Arguments& arguments) {
+  CLI::App* train =
+      app.add_subcommand("train", "Train the model that a config describes");
+  AddConfig(*train, arguments);
+  train->footer(kTrainFooter);
+
+  CLI::App* plan = app.add_subcommand(
+      "plan",
+      "Show the memory, traffic and step time that training would take");
+  AddConfig(*plan, arguments);
+  plan->add_flag("--json", arguments.json, "Print one JSON object");
+  // Hidden, and there only to be refused by name.
+  plan->add_option("--html", arguments.html)->expected(0, 1)->group("");
+  plan->footer(kPlanFooter);
+
+  CLI::App* calibrate = app.add_subcommand(
+      "calibrate", "Measure this machine, for the config key `machine`");
+  calibrate
+      ->add_option("--output", arguments.output,
+                   "Where to write the profile, in place of standard output")
+      ->type_name("PROFILE.yaml");
+  calibrate
+      ->add_option("--device", arguments.device,
+                   "What to measure; auto takes a GPU if there is one")
+      ->transform(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case)
+                      .description(""))
+      ->type_name("cpu|cuda");
+  calibrate->footer(kCalibrateFooter);
+}
+
+std::string_view Usage(std::string_view command) {
+  if (command == "plan")
+    return "shardwright plan CONFIG [key=value ...] [--json]";
+  if (command == "calibrate") {
+    return "shardwright calibrate [--output PROFILE.yaml] [--device cpu|cuda]";
+  }
+  return "shardwright train CONFIG [key=value ...]";
+}
+
 // CLI11 would only call a mistyped command "not expected".
 absl::Status CheckCommand(std::string_view word) {
-  if (word == "train" || word.starts_with('-')) return absl::OkStatus();
-  if (std::ranges::count(kLaterCommands, word) > 0) {
-    return Invalid("the command '", word,
-                   "' is not available in this version, which has 'train'");
+  const std::vector<std::string> commands = {"train", "plan", "calibrate"};
+  if (std::ranges::count(commands, word) > 0 || word.starts_with('-')) {
+    return absl::OkStatus();
   }
-  const std::string near = DidYouMean(word, std::array{std::string("train")});
-  return Invalid("unknown command '", word, "'",
-                 near.empty() ? "; run 'shardwright train CONFIG'" : near);
+  const std::string known =
+      "; the commands are " + absl::StrJoin(commands, ", ");
+  if (std::ranges::count(kLaterCommands, word) > 0) {
+    return Invalid("the command '", word, "' is not available in this version",
+                   known);
+  }
+  const std::string near = DidYouMean(word, commands);
+  return Invalid("unknown command '", word, "'", near.empty() ? known : near);
+}
+
+absl::Status Dispatch(const CLI::App& command, const Arguments& arguments) {
+  if (command.get_name() == "calibrate") {
+    std::optional<DeviceKind> device;
+    if (arguments.device != "auto") {
+      device = arguments.device == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda;
+    }
+    return WriteProfile(device, arguments.output);
+  }
+  if (command.get_name() == "plan") {
+    if (command.count("--html") > 0) {
+      return Invalid(
+          "--html is not available in this version; use --json, or neither");
+    }
+    SW_ASSIGN_OR_RETURN(
+        const Config config,
+        LoadConfigWithoutData(arguments.config, arguments.overrides));
+    return ShowPlan(config, arguments.json);
+  }
+  SW_RETURN_IF_ERROR(CheckLauncher());
+  CatchStopSignals();
+  SW_ASSIGN_OR_RETURN(const Config config,
+                      LoadConfig(arguments.config, arguments.overrides));
+  return Train(config);
 }
 
 absl::Status Run(int argc, const char* const* argv) {
@@ -51,17 +153,8 @@ absl::Status Run(int argc, const char* const* argv) {
       "shardwright");
   app.require_subcommand(1);
   app.get_formatter()->enable_footer_formatting(false);
-
-  std::string path;
-  std::vector<std::string> overrides;
-  CLI::App* train =
-      app.add_subcommand("train", "Train the model that a config describes");
-  train->add_option("CONFIG", path, "A YAML file")->required()->type_name("");
-  train
-      ->add_option("SETTING", overrides,
-                   "key=value, with a dotted key and a YAML value")
-      ->type_name("");
-  train->footer(kTrainFooter);
+  Arguments arguments;
+  AddCommands(app, arguments);
 
   if (argc > 1) SW_RETURN_IF_ERROR(CheckCommand(argv[1]));
   try {
@@ -70,14 +163,9 @@ absl::Status Run(int argc, const char* const* argv) {
     app.exit(request);
     return absl::OkStatus();
   } catch (const CLI::ParseError& error) {
-    return Invalid(error.what(),
-                   "; usage: shardwright train CONFIG [key=value ...]");
+    return Invalid(error.what(), "; usage: ", Usage(argc > 1 ? argv[1] : ""));
   }
-
-  SW_RETURN_IF_ERROR(CheckLauncher());
-  CatchStopSignals();
-  SW_ASSIGN_OR_RETURN(const Config config, LoadConfig(path, overrides));
-  return Train(config);
+  return Dispatch(*app.get_subcommands().front(), arguments);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <iostream>
 
 #include "absl/strings/numbers.h"
 #include "shardwright/base/status.h"
@@ -55,6 +56,19 @@ absl::Status CheckStop() {
   return absl::CancelledError(
       absl::StrCat("Stopped by ", stop_signal == SIGINT ? "SIGINT" : "SIGTERM",
                    ". No model was written."));
+}
+
+absl::Status Print(std::string_view text) {
+  if (std::cout << text << std::flush) return absl::OkStatus();
+  return Internal("cannot write to standard output");
+}
+
+void Warn(std::string_view message) {
+  std::cerr << "warning: " << message << '\n';
+}
+
+void Note(std::string_view message) {
+  std::cerr << "note: " << message << '\n';
 }
 
 int ExitStatus(const absl::Status& status) {

@@ -1,7 +1,9 @@
-// How the process was started, and how it ends.
+// How the process was started, where it writes, and how it ends.
 
 #ifndef SHARDWRIGHT_TRAIN_CLI_PROCESS_H_
 #define SHARDWRIGHT_TRAIN_CLI_PROCESS_H_
+
+#include <string_view>
 
 #include "absl/status/status.h"
 
@@ -17,6 +19,12 @@ void CatchStopSignals();
 
 // kCancelled once a signal has asked to stop.
 absl::Status CheckStop();
+
+// A result, to standard output.
+absl::Status Print(std::string_view text);
+// Lines to standard error.
+void Warn(std::string_view message);
+void Note(std::string_view message);
 
 int ExitStatus(const absl::Status& status);
 

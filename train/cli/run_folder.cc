@@ -1,5 +1,7 @@
 #include "shardwright/train/cli/run_folder.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +14,7 @@
 
 #include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
+#include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/files/output.h"
 
 namespace shardwright::cli {
@@ -26,7 +29,7 @@ constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kSummaryFile = "summary.json";
 // Tells a run's config.yaml from one that a person wrote.
 constexpr std::string_view kConfigHeader =
-    "# Written by `shardwright train`, with every `auto` resolved.";
+    "# Written by `shardwright train`. Training from it repeats the run.";
 
 bool HasContent(const fs::path& path) {
   std::error_code error;
@@ -61,6 +64,13 @@ absl::Status WouldDestroy(std::string_view what) {
                  "; choose another output.dir, or set output.overwrite=true");
 }
 
+// The first key in which the run of `old` is not the one that is `wanted`.
+std::optional<std::string> Difference(const Config& wanted, const Config& old) {
+  // `auto` stands for any type, and never for `none`.
+  if (!wanted.output.export_type && !Exports(old)) return "output.export";
+  return FirstDifference(wanted, old);
+}
+
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
@@ -72,9 +82,34 @@ fs::path ModelFolder(const Config& config) {
   return fs::path(config.output.dir) / "model";
 }
 
-absl::StatusOr<FolderState> InspectFolder(const Config& config) {
+bool Exports(const Config& config) {
+  return config.output.export_type != Config::Export::kNone;
+}
+
+FolderLock::~FolderLock() {
+  if (descriptor_ >= 0) close(descriptor_);
+}
+
+absl::Status FolderLock::Take(const fs::path& folder) {
+  if (descriptor_ >= 0) return absl::OkStatus();
+  const int descriptor =
+      open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) return absl::OkStatus();
+  // Any other failure is a file system without locks, which must stay usable.
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(descriptor);
+    return Invalid("output.dir: another run is using ", folder.string(),
+                   "; wait for it, or choose another output.dir");
+  }
+  descriptor_ = descriptor;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<FolderState> InspectFolder(const Config& config,
+                                          FolderLock& lock) {
   const fs::path folder = config.output.dir;
   SW_RETURN_IF_ERROR(CheckWritable(folder));
+  SW_RETURN_IF_ERROR(lock.Take(folder));
 
   const fs::path old_config = folder / kConfigFile;
   if (HasContent(old_config) && !IsResolvedConfig(old_config)) {
@@ -88,27 +123,41 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config) {
   }
 
   const std::string model = ModelFolder(config);
-  if (!HasContent(model)) return FolderState::kFree;
-  if (config.output.overwrite) return FolderState::kReplace;
+  const bool has_model = HasContent(model);
+  const bool finished = HasContent(folder / kSummaryFile);
+  if (!has_model && !finished) return FolderState::kFree;
+  if (config.output.overwrite) {
+    return has_model ? FolderState::kReplace : FolderState::kFree;
+  }
   const absl::StatusOr<Config> old = LoadConfig(old_config, {});
-  if (!old.ok() || !HasContent(folder / kSummaryFile)) {
+  if (has_model && (!old.ok() || !finished)) {
     return WouldDestroy(model + " holds another run's model");
   }
-  if (const std::optional<std::string> key = FirstDifference(config, *old)) {
+  if (!old.ok())
+    return WouldDestroy(folder.string() + " holds another run's results");
+  if (const std::optional<std::string> key = Difference(config, *old)) {
     return WouldDestroy(absl::StrCat(
-        model, " holds the model of a run that differs in '", *key, "'"));
+        folder.string(), " holds a finished run that differs in '", *key, "'"));
   }
-  return FolderState::kFinished;
+  // A run whose model was taken away makes it again.
+  return has_model || !Exports(*old) ? FolderState::kFinished
+                                     : FolderState::kFree;
+}
+
+absl::StatusOr<FolderState> ClaimFolder(const Config& config,
+                                        FolderLock& lock) {
+  std::error_code error;
+  fs::create_directories(config.output.dir, error);
+  if (error) {
+    return Invalid("output.dir: cannot create ", config.output.dir, ": ",
+                   error.message());
+  }
+  return InspectFolder(config, lock);
 }
 
 absl::StatusOr<RunLog> RunLog::Start(const Config& resolved) {
   RunLog log(resolved.output.dir);
   std::error_code error;
-  fs::create_directories(log.folder_, error);
-  if (error) {
-    return Invalid("output.dir: cannot create ", resolved.output.dir, ": ",
-                   error.message());
-  }
   const fs::path summary = log.folder_ / kSummaryFile;
   fs::remove(summary, error);
   if (error) {
@@ -137,19 +186,12 @@ absl::Status RunLog::Append(const StepRecord& record) {
 absl::Status RunLog::Finish(const PlanSummary& plan) {
   metrics_.close();
   SW_RETURN_IF_ERROR(CheckMetrics());
-  const Json summary = {{"plan",
-                         {{"parameters", plan.parameters},
-                          {"micro_steps", plan.micro_steps},
-                          {"device_bytes", plan.device_bytes},
-                          {"host_bytes", plan.host_bytes},
-                          {"min_device_bytes", plan.min_device_bytes},
-                          {"gathered_bytes", plan.gathered_bytes},
-                          {"reduced_bytes", plan.reduced_bytes}}},
+  const Json summary = {{"plan", PlanToJson(plan)},
                         {"measured",
                          {{"gathered_bytes", last_.gathered_bytes},
                           {"reduced_bytes", last_.reduced_bytes},
                           {"step_seconds", Median(step_seconds_)}}}};
-  return files::WriteFile(folder_ / kSummaryFile, summary.dump(2) + "\n");
+  return files::WriteFile(folder_ / kSummaryFile, JsonText(summary));
 }
 
 absl::Status RunLog::CheckMetrics() const {

@@ -18,20 +18,44 @@
 namespace shardwright::cli {
 
 std::filesystem::path ModelFolder(const Config& config);
+// Whether the run writes a model there.
+bool Exports(const Config& config);
+
+// Keeps other runs out of a folder, until it is destroyed or the process ends.
+class FolderLock {
+ public:
+  FolderLock() = default;
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+  // Refuses a folder that another run holds. It does nothing if this has the
+  // lock already, or if there is no such folder yet.
+  absl::Status Take(const std::filesystem::path& folder);
+
+ private:
+  int descriptor_ = -1;
+};
 
 enum class FolderState : uint8_t {
   kFree,      // It holds no model.
   kReplace,   // It holds one, and output.overwrite is set.
-  kFinished,  // It holds the model of this very config.
+  kFinished,  // It holds the results of this very config.
 };
 
-// Refuses a folder where the run would destroy something. It changes nothing.
-absl::StatusOr<FolderState> InspectFolder(const Config& config);
+// Takes the lock, and refuses a folder where the run would destroy something.
+// It changes nothing.
+absl::StatusOr<FolderState> InspectFolder(const Config& config,
+                                          FolderLock& lock);
+
+// Makes the folder and inspects it, since another run may have come first.
+absl::StatusOr<FolderState> ClaimFolder(const Config& config, FolderLock& lock);
 
 // Writes config.yaml, metrics.jsonl and summary.json. The summary is removed
 // first and written last, so it is there only if the run finished.
 class RunLog {
  public:
+  // In a folder that was claimed.
   static absl::StatusOr<RunLog> Start(const Config& resolved);
 
   // The line is in the file when this returns.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cmath>
 #include <iostream>
 #include <span>
 #include <string>
@@ -13,6 +14,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/nn/llama.h"
+#include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/progress.h"
 #include "shardwright/train/cli/run_folder.h"
@@ -38,13 +40,9 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-void Warn(std::string_view message) {
-  std::cerr << "warning: " << message << '\n';
-}
-
 // A run whose inputs have all been checked.
 struct Run {
-  Config config;  // With every `auto` resolved.
+  Config config;  // As the engine resolved it.
   hf::ModelSource source;
   data::Datasets datasets;
   Engine engine;
@@ -94,16 +92,15 @@ absl::StatusOr<Run> Prepare(Config config) {
 }
 
 void Announce(const Run& run) {
-  const EngineOptions& options = run.config.engine;
   const PlanSummary& plan = run.engine.plan();
   std::cerr << absl::StrFormat(
-      "Training %d parameters on %d tokens: %d %s rank%s, stage %d, %s, "
-      "micro-batch %d, %s per rank\n",
-      plan.parameters, run.datasets.train.stream().size(), *options.ranks,
-      options.device == DeviceKind::kCuda ? "CUDA" : "CPU",
-      options.ranks == 1 ? "" : "s", *options.sharding.stage,
-      options.precision.compute == DType::kBF16 ? "bf16" : "fp32",
-      *options.batch.micro, FormatBytes(plan.device_bytes));
+      "Training %d %s parameters on %d tokens: %s, %s per rank, a predicted %s "
+      "a "
+      "step\n",
+      plan.parameters, run.source.weights ? "loaded" : "fresh",
+      run.datasets.train.stream().size(), DescribeLayout(plan),
+      FormatBytes(plan.device_bytes), FormatSeconds(plan.step_seconds));
+  for (const std::string& note : plan.notes) Note(note);
 }
 
 // The mean loss over every target of the validation data.
@@ -130,8 +127,13 @@ bool ValidatesAfter(const Run& run, int64_t step) {
          (step == run.config.engine.steps || (every > 0 && step % every == 0));
 }
 
-// Takes every step, and returns a line that says how it went.
-absl::StatusOr<std::string> TakeSteps(Run& run, RunLog& log) {
+struct Outcome {
+  StepRecord last;
+  int64_t skipped = 0;
+  double seconds = 0;
+};
+
+absl::StatusOr<Outcome> TakeSteps(Run& run, RunLog& log) {
   const EngineOptions& options = run.config.engine;
   const data::Sampler sampler{.samples = run.datasets.train.samples(),
                               .batch = options.batch.global,
@@ -161,17 +163,30 @@ absl::StatusOr<std::string> TakeSteps(Run& run, RunLog& log) {
     SW_RETURN_IF_ERROR(log.Append(record));
     SW_RETURN_IF_ERROR(status);
   }
+  return Outcome{record, skipped, SecondsSince(start)};
+}
 
-  std::string outcome =
-      absl::StrFormat("Trained %d step%s in %s: loss %.4f", options.steps,
-                      options.steps == 1 ? "" : "s",
-                      FormatDuration(SecondsSince(start)), record.result.loss);
-  if (record.validation_loss) {
-    absl::StrAppendFormat(&outcome, ", validation loss %.4f",
-                          *record.validation_loss);
+std::string Describe(const Outcome& outcome) {
+  const StepResult& last = outcome.last.result;
+  std::string text = absl::StrFormat(
+      "Trained %d step%s in %s: loss %.4f", last.step,
+      last.step == 1 ? "" : "s", FormatDuration(outcome.seconds), last.loss);
+  if (outcome.last.validation_loss) {
+    absl::StrAppendFormat(&text, ", validation loss %.4f",
+                          *outcome.last.validation_loss);
   }
-  if (skipped > 0) absl::StrAppendFormat(&outcome, ", %d skipped", skipped);
-  return outcome;
+  if (outcome.skipped > 0)
+    absl::StrAppendFormat(&text, ", %d skipped", outcome.skipped);
+  return text + "\n";
+}
+
+// What shows that the final weights cannot be trusted, or null.
+const char* SignOfDivergence(const StepRecord& last) {
+  if (last.result.skipped) return "the last step's gradient is not finite";
+  if (!std::isfinite(last.validation_loss.value_or(0))) {
+    return "the final validation loss is not finite";
+  }
+  return nullptr;
 }
 
 absl::Status WriteModel(Run& run) {
@@ -192,36 +207,65 @@ absl::Status WriteModel(Run& run) {
   return hf::ExportModel(run.source, weights, options);
 }
 
+// The cause may be one bad batch at the end of a long run, so weights that were
+// trained are kept if they replace nothing.
+absl::Status EndDiverged(Run& run, const Outcome& outcome, FolderState state) {
+  const std::string model = ModelFolder(run.config);
+  std::string fate = "No model was written";
+  if (state == FolderState::kReplace) {
+    fate = model + " stays as it was";
+  } else if (Exports(run.config) &&
+             outcome.skipped < outcome.last.result.step) {
+    const absl::Status status = WriteModel(run);
+    fate = status.ok() ? "The doubtful weights are in " + model
+                       : absl::StrCat(fate, ": ", status.message());
+  }
+  return absl::AbortedError(
+      absl::StrCat("the run diverged: ", SignOfDivergence(outcome.last),
+                   "; try a lower optimizer.lr, and check the data and the "
+                   "initial weights. ",
+                   fate, "."));
+}
+
+std::string ModelLine(const Config& config) {
+  return Exports(config)
+             ? absl::StrCat("Model: ", ModelFolder(config).string(), "\n")
+             : "";
+}
+
+absl::Status SayFinished(const Config& config) {
+  return Print(
+      "This run has already finished; output.overwrite=true trains it "
+      "again.\n" +
+      ModelLine(config));
+}
+
 }  // namespace
 
 absl::Status Train(const Config& config) {
-  const absl::StatusOr<FolderState> state = InspectFolder(config);
+  FolderLock lock;
+  absl::StatusOr<FolderState> state = InspectFolder(config, lock);
   SW_RETURN_IF_ERROR(Locate(config, state.status()));
-  const std::string model = ModelFolder(config);
-  if (*state == FolderState::kFinished) {
-    std::cout << "This run has already finished; output.overwrite=true trains "
-                 "it again.\nModel: "
-              << model << '\n';
-    return absl::OkStatus();
-  }
+  if (*state == FolderState::kFinished) return SayFinished(config);
 
   SW_ASSIGN_OR_RETURN(Run run, Prepare(config));
-  const bool exports = run.config.output.export_type != Export::kNone;
+  state = ClaimFolder(config, lock);
+  SW_RETURN_IF_ERROR(Locate(config, state.status()));
+  if (*state == FolderState::kFinished) return SayFinished(config);
   for (const std::string& warning : Warnings(run.config)) Warn(warning);
-  if (*state == FolderState::kReplace && !exports) {
-    Warn(model + " stays as an earlier run left it, as output.export is none");
+  if (*state == FolderState::kReplace && !Exports(config)) {
+    Warn(ModelFolder(config).string() +
+         " stays as an earlier run left it, as output.export is none");
   }
 
   SW_ASSIGN_OR_RETURN(RunLog log, RunLog::Start(run.config));
   Announce(run);
-  SW_ASSIGN_OR_RETURN(const std::string outcome, TakeSteps(run, log));
-  if (exports) SW_RETURN_IF_ERROR(WriteModel(run));
+  SW_ASSIGN_OR_RETURN(const Outcome outcome, TakeSteps(run, log));
+  if (SignOfDivergence(outcome.last) != nullptr)
+    return EndDiverged(run, outcome, *state);
+  if (Exports(config)) SW_RETURN_IF_ERROR(WriteModel(run));
   SW_RETURN_IF_ERROR(log.Finish(run.engine.plan()));
-
-  std::cout << outcome << '\n';
-  if (exports) std::cout << "Model: " << model << '\n';
-  if (!std::cout.flush()) return Internal("cannot write to standard output");
-  return absl::OkStatus();
+  return Print(Describe(outcome) + ModelLine(config));
 }
 
 }  // namespace shardwright::cli

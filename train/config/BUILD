@@ -14,6 +14,8 @@ sw_library(
     ],
     deps = [
         "//base:status",
+        "//ir:type",
+        "//train/files",
         "@abseil",
         "@yaml_cpp",
     ],
@@ -23,10 +25,12 @@ sw_library(
     name = "config",
     srcs = [
         "config.cc",
+        "profile.cc",
         "schema.cc",
     ],
     hdrs = [
         "config.h",
+        "profile.h",
         "schema.h",
     ],
     visibility = [
@@ -39,8 +43,8 @@ sw_library(
         ":values",
         "//base:status",
         "//base:text",
+        "//passes:machine",
         "//train/engine:options",
-        "//train/files",
         "//train/hf",
         "@abseil",
     ],

@@ -15,32 +15,27 @@
 #include "shardwright/train/config/document.h"
 #include "shardwright/train/config/schema.h"
 #include "shardwright/train/config/values.h"
-#include "shardwright/train/files/input.h"
 
 namespace shardwright {
 namespace {
 
 namespace fs = std::filesystem;
+using config::About;
+using config::kAnchorPrefix;
 using config::Key;
 using config::Node;
 using config::Schema;
 
 enum class Scope : uint8_t { kEngine, kAll };
 
-// Top-level keys that begin so are only there to hold anchors.
-constexpr std::string_view kAnchorPrefix = "x-";
-
-absl::StatusOr<fs::path> Canonical(const fs::path& folder) {
-  std::error_code error;
-  fs::path result = fs::canonical(folder, error);
-  if (error) return Invalid(folder.string(), ": ", error.message());
-  return result;
-}
-
 // `bazel run` starts a program elsewhere, and says where its caller was.
 absl::StatusOr<fs::path> CallerFolder() {
   const char* folder = std::getenv("BUILD_WORKING_DIRECTORY");
-  return Canonical(folder == nullptr ? "." : folder);
+  if (folder == nullptr) folder = ".";
+  std::error_code error;
+  fs::path result = fs::canonical(folder, error);
+  if (error) return Invalid(folder, ": ", error.message());
+  return result;
 }
 
 // The names directly under `prefix`, which is "" or a section and its dot.
@@ -77,12 +72,6 @@ std::string Suggestion(const Node& node, const std::string& prefix) {
   const std::vector<std::string> known = Members(prefix, true);
   if (known.empty()) return "";
   return absl::StrCat("; the keys here are ", absl::StrJoin(known, ", "));
-}
-
-absl::Status About(const Node& node, std::string_view name,
-                   const absl::Status& status) {
-  if (status.ok()) return status;
-  return Invalid(node.Origin(), ": ", name, " ", status.message());
 }
 
 absl::Status ReadSection(const Node& section, const std::string& prefix,
@@ -122,10 +111,7 @@ absl::StatusOr<Config> Load(const std::string& path,
                             Scope scope) {
   SW_ASSIGN_OR_RETURN(const fs::path caller, CallerFolder());
   const fs::path file = config::ResolvePath(caller, path);
-  SW_ASSIGN_OR_RETURN(const std::string text,
-                      files::ReadText(file, config::kMaxFileBytes));
-  SW_ASSIGN_OR_RETURN(const fs::path folder, Canonical(file.parent_path()));
-  SW_ASSIGN_OR_RETURN(Node root, config::ParseDocument(text, {path, folder}));
+  SW_ASSIGN_OR_RETURN(Node root, config::ReadDocument(file, path));
   if (root.kind != Node::Kind::kMap) {
     return About(root, "the config",
                  config::Mismatch(root, "lines such as 'steps: 100'"));
@@ -160,20 +146,31 @@ absl::StatusOr<EngineOptions> LoadEngineOptions(
   return config.engine;
 }
 
-absl::StatusOr<Config> LoadConfig(const std::string& path,
-                                  std::span<const std::string> overrides) {
+absl::StatusOr<Config> LoadConfigWithoutData(
+    const std::string& path, std::span<const std::string> overrides) {
   SW_ASSIGN_OR_RETURN(Config config, Load(path, overrides, Scope::kAll));
   if (config.model.from.empty() && config.model.config.empty()) {
     return Invalid(path,
                    ": there is no model; set model.from to a Hugging Face "
                    "folder, or model.config to the fields of a config.json");
   }
+  return config;
+}
+
+absl::StatusOr<Config> LoadConfig(const std::string& path,
+                                  std::span<const std::string> overrides) {
+  SW_ASSIGN_OR_RETURN(Config config, LoadConfigWithoutData(path, overrides));
   if (config.data.train.empty()) {
     return Invalid(path,
                    ": there is no data; set data.train to a file, a glob or a "
                    "list of them");
   }
   return config;
+}
+
+absl::StatusOr<std::string> ResolveArgument(const std::string& path) {
+  SW_ASSIGN_OR_RETURN(const fs::path caller, CallerFolder());
+  return config::ResolvePath(caller, path).string();
 }
 
 absl::Status Locate(const Config& config, const absl::Status& status) {
@@ -205,24 +202,14 @@ std::vector<std::string> Warnings(const Config& config) {
 }
 
 std::string ToYaml(const Config& config) {
-  std::string yaml;
-  std::string_view open_section;
+  config::DocumentWriter writer;
   for (const Key& key : Schema()) {
     if (!key.write) continue;
     // Loading this would warn of a setting that the user never made.
     if (IsIdle(key, config) && !config.origins.contains(key.name)) continue;
-    std::string_view name = key.name;
-    if (const size_t dot = name.find('.'); dot != std::string_view::npos) {
-      if (name.substr(0, dot) != open_section) {
-        open_section = name.substr(0, dot);
-        absl::StrAppend(&yaml, open_section, ":\n");
-      }
-      name.remove_prefix(dot + 1);
-      yaml += "  ";
-    }
-    absl::StrAppend(&yaml, name, ": ", key.write(config), "\n");
+    writer.Add(key.name, key.write(config));
   }
-  return yaml;
+  return writer.text();
 }
 
 std::optional<std::string> FirstDifference(const Config& wanted,

@@ -70,6 +70,13 @@ struct Config {
 absl::StatusOr<Config> LoadConfig(const std::string& path,
                                   std::span<const std::string> overrides);
 
+// The same, but data.train may be missing.
+absl::StatusOr<Config> LoadConfigWithoutData(
+    const std::string& path, std::span<const std::string> overrides);
+
+// The absolute form of a path that was typed on the command line.
+absl::StatusOr<std::string> ResolveArgument(const std::string& path);
+
 // Puts before an error the place where the first key that it names was given.
 absl::Status Locate(const Config& config, const absl::Status& status);
 

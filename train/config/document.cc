@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <sstream>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "shardwright/base/status.h"
+#include "shardwright/train/files/input.h"
 #include "yaml-cpp/depthguard.h"
 #include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/exceptions.h"
@@ -212,6 +214,17 @@ absl::StatusOr<Node> ParseDocument(std::string_view text,
   return std::move(builder).Finish();
 }
 
+absl::StatusOr<Node> ReadDocument(const std::filesystem::path& path,
+                                  const std::string& name) {
+  SW_ASSIGN_OR_RETURN(const std::string text,
+                      files::ReadText(path, kMaxFileBytes));
+  std::error_code error;
+  const std::filesystem::path folder =
+      std::filesystem::canonical(path.parent_path(), error);
+  if (error) return Invalid(path.parent_path().string(), ": ", error.message());
+  return ParseDocument(text, {name, folder});
+}
+
 absl::Status ApplyOverride(std::string_view assignment,
                            const std::filesystem::path& folder, Node& root) {
   const Source source{absl::StrCat("argument '", assignment, "'"), folder,
@@ -234,6 +247,18 @@ absl::Status ApplyOverride(std::string_view assignment,
   }
   value.key = key;
   return Override(std::move(value), root);
+}
+
+void DocumentWriter::Add(std::string_view name, std::string_view value) {
+  if (const size_t dot = name.find('.'); dot != std::string_view::npos) {
+    if (name.substr(0, dot) != section_) {
+      section_ = name.substr(0, dot);
+      absl::StrAppend(&text_, section_, ":\n");
+    }
+    name.remove_prefix(dot + 1);
+    text_ += "  ";
+  }
+  absl::StrAppend(&text_, name, ": ", value, "\n");
 }
 
 }  // namespace shardwright::config

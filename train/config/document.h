@@ -1,10 +1,11 @@
-// Reading YAML text and overrides into a tree.
+// Reading YAML text and overrides into a tree, and writing YAML text.
 
 #ifndef SHARDWRIGHT_TRAIN_CONFIG_DOCUMENT_H_
 #define SHARDWRIGHT_TRAIN_CONFIG_DOCUMENT_H_
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -20,9 +21,26 @@ inline constexpr int64_t kMaxExpandedBytes = 4 * kMaxFileBytes;
 // Parses one YAML document, with its aliases expanded and its maps paired up.
 absl::StatusOr<Node> ParseDocument(std::string_view text, const Source& source);
 
+// The same for the file at the absolute `path`, which errors call `name`.
+absl::StatusOr<Node> ReadDocument(const std::filesystem::path& path,
+                                  const std::string& name);
+
 // Applies "dotted.key=value", typed in `folder`, to the map `root`.
 absl::Status ApplyOverride(std::string_view assignment,
                            const std::filesystem::path& folder, Node& root);
+
+// Writes "section.key" under a line for its section. A section's keys must come
+// one after another.
+class DocumentWriter {
+ public:
+  void Add(std::string_view name, std::string_view value);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  std::string section_;
+};
 
 }  // namespace shardwright::config
 

@@ -17,6 +17,9 @@ namespace shardwright::config {
 inline constexpr int kMaxDepth = 16;
 inline constexpr int kMaxMembers = 1000;  // Of one map.
 
+// Top-level keys that begin so are only there to hold anchors.
+inline constexpr std::string_view kAnchorPrefix = "x-";
+
 // A file, or an argument on the command line.
 struct Source {
   std::string name;

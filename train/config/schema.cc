@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <system_error>
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/train/config/profile.h"
 #include "shardwright/train/config/values.h"
 
 namespace shardwright::config {
@@ -13,6 +16,7 @@ namespace {
 using nn::OptimizerType;
 using nn::ScheduleType;
 using Export = Config::Export;
+using Recompute = EngineOptions::Recompute;
 
 constexpr const char* kF32 = "fp32|float32|f32";
 constexpr const char* kBF16 = "bf16|bfloat16";
@@ -129,6 +133,24 @@ Codec<std::array<double, 2>> Betas() {
           }};
 }
 
+Codec<MachineProfile> NamedProfile() {
+  return {
+      [](const Node& node) -> absl::StatusOr<MachineProfile> {
+        if (Is(node, H100Profile().name)) return H100Profile();
+        const std::string path = Path().read(node).value_or("");
+        if (std::error_code error; !std::filesystem::exists(path, error)) {
+          return Mismatch(
+              node, absl::StrCat(
+                        "auto, h100 or a profile from `shardwright calibrate`",
+                        path.empty() ? "" : "; there is no ", path));
+        }
+        absl::StatusOr<MachineProfile> profile = LoadProfile(path);
+        if (profile.ok()) return profile;
+        return Invalid("names a faulty profile: ", profile.status().message());
+      },
+      [](const MachineProfile& profile) { return Quote(profile.name); }};
+}
+
 bool HasNoText(const Config& c) { return !c.data.has_text; }
 bool UsesSgd(const Config& c) {
   return c.engine.optimizer.type == OptimizerType::kSgd;
@@ -146,6 +168,13 @@ bool HasFloorWithoutDecay(const Config& c) {
          c.engine.schedule.min_lr != 0;
 }
 bool UsesCuda(const Config& c) { return c.engine.device == DeviceKind::kCuda; }
+bool HasOneRank(const Config& c) { return c.engine.ranks == 1; }
+bool GathersNothing(const Config& c) {
+  return HasOneRank(c) || c.engine.sharding.stage == 0;
+}
+bool ThrottlesNothing(const Config& c) {
+  return HasOneRank(c) && c.engine.throttle.link;
+}
 bool EvaluatesNothing(const Config& c) {
   return c.evaluate_every > 0 && c.data.validation.files.empty() &&
          !c.data.validation.fraction;
@@ -214,9 +243,7 @@ std::vector<Key> MakeSchema() {
       Later("precision.reduce", {kF32}),
       Later("precision.loss_scale", {"1|1.0"}),
 
-      Setting("device", SW_FIELD(engine.device),
-              OrAuto(Choice<DeviceKind>({{"cpu", DeviceKind::kCpu},
-                                         {"cuda|gpu", DeviceKind::kCuda}}))),
+      Setting("device", SW_FIELD(engine.device), OrAuto(DeviceName())),
       Setting("ranks", SW_FIELD(engine.ranks), OrAuto(Integer<int>())),
       IdleWhen(
           UsesCuda, "the device is cuda",
@@ -229,23 +256,33 @@ std::vector<Key> MakeSchema() {
 
       Setting("sharding.stage", SW_FIELD(engine.sharding.stage),
               OrAuto(Integer<int>())),
-      Later("sharding.gather_bucket", {"auto"}),
-      Later("sharding.reduce_bucket", {"auto"}),
+      IdleWhen(
+          GathersNothing, "one rank, or stage 0, gathers nothing",
+          Setting("sharding.gather_bucket",
+                  SW_FIELD(engine.sharding.gather_bucket), OrAuto(Size()))),
+      IdleWhen(
+          HasOneRank, "there is one rank",
+          Setting("sharding.reduce_bucket",
+                  SW_FIELD(engine.sharding.reduce_bucket), OrAuto(Size()))),
 
-      Later("recompute", {"none", "auto"}),
+      Setting("recompute", SW_FIELD(engine.recompute),
+              OrAuto(Choice<Recompute>({{"none|false", Recompute::kNone},
+                                        {"full|true", Recompute::kFull}}))),
       Later("offload.optimizer", {"none", "auto"}),
       Later("offload.parameters", {"none", "auto"}),
       Later("offload.activations", {"none", "auto"}),
 
-      Later("compile.pipeline", {"default"}),
+      Setting("compile.pipeline", SW_FIELD(engine.compile.pipeline), Word()),
       Setting("compile.disable", SW_FIELD(engine.compile.disable),
               ListOf(Word())),
       Setting("compile.dump", SW_FIELD(engine.compile.dump), Path()),
       Setting("compile.serial", SW_FIELD(engine.compile.serial), Boolean()),
       Setting("compile.poison", SW_FIELD(engine.compile.poison), Boolean()),
 
-      Later("machine", {"auto"}),
-      Later("throttle.link"),
+      Setting("machine", SW_FIELD(engine.machine), OrAuto(NamedProfile())),
+      IdleWhen(ThrottlesNothing, "there is one rank",
+               Setting("throttle.link", SW_FIELD(engine.throttle.link),
+                       OrNull(Rate()))),
       Later("throttle.host"),
       Later("throttle.disk"),
 

@@ -70,7 +70,8 @@ std::string FormatReal(double value) {
   return text;
 }
 
-absl::StatusOr<int64_t> ReadSize(const Node& node) {
+// "1.5 GB" is 1.5e9. Without a unit, the number must be whole.
+std::optional<double> ParseBytes(std::string_view text) {
   static constexpr std::array<std::pair<std::string_view, double>, 10> kUnits =
       {{{"KiB", 0x1p10},
         {"MiB", 0x1p20},
@@ -82,18 +83,40 @@ absl::StatusOr<int64_t> ReadSize(const Node& node) {
         {"TB", 1e12},
         {"B", 1},
         {"", 1}}};
-  const std::string_view text = absl::StripAsciiWhitespace(node.text);
+  text = absl::StripAsciiWhitespace(text);
   const auto& [unit, scale] = *std::ranges::find_if(kUnits, [&](const auto& u) {
     return absl::EndsWithIgnoreCase(text, u.first);
   });
   const auto count = ParseReal(text.substr(0, text.size() - unit.size()));
   if (!count || (scale == 1 && *count != std::floor(*count))) {
+    return std::nullopt;
+  }
+  return *count * scale;
+}
+
+absl::StatusOr<int64_t> ReadSize(const Node& node) {
+  const std::optional<double> bytes = ParseBytes(node.text);
+  if (!bytes) {
     return NotANumber(node, "a size: bytes, or such as 512MiB or 80GB");
   }
-  if (*count < 0 || *count * scale > kMaxExact) {
+  if (*bytes < 0 || *bytes > kMaxExact) {
     return Mismatch(node, "a size from 0 to 8192TiB");
   }
-  return std::llround(*count * scale);
+  return std::llround(*bytes);
+}
+
+absl::StatusOr<double> ReadRate(const Node& node) {
+  std::string_view text = absl::StripAsciiWhitespace(node.text);
+  if (absl::EndsWithIgnoreCase(text, "/s")) text.remove_suffix(2);
+  // Networks are sold in bits, and units are otherwise read in any case.
+  for (const char* bits : {"Kb", "Mb", "Gb", "Tb", "bit", "bps"}) {
+    if (text.ends_with(bits)) {
+      return Mismatch(node, "in bytes a second, not bits: 8Gb/s is 1GB/s");
+    }
+  }
+  if (const std::optional<double> rate = ParseReal(text)) return *rate;
+  if (const std::optional<double> rate = ParseBytes(text)) return *rate;
+  return NotANumber(node, "a rate: bytes a second, or such as 200MB/s");
 }
 
 absl::StatusOr<std::string> ScalarToJson(const Node& node) {
@@ -113,6 +136,12 @@ absl::StatusOr<std::string> ScalarToJson(const Node& node) {
 }
 
 }  // namespace
+
+absl::Status About(const Node& node, std::string_view name,
+                   const absl::Status& status) {
+  if (status.ok()) return status;
+  return Invalid(node.Origin(), ": ", name, " ", status.message());
+}
 
 absl::Status Mismatch(const Node& node, std::string_view expected) {
   return Invalid("is ", Describe(node), ", and must be ", expected);
@@ -234,6 +263,13 @@ Codec<bool> Boolean() {
 }
 
 Codec<int64_t> Size() { return {ReadSize, Integer<int64_t>().write}; }
+
+Codec<double> Rate() { return {ReadRate, FormatReal}; }
+
+Codec<DeviceKind> DeviceName() {
+  return Choice<DeviceKind>(
+      {{"cpu", DeviceKind::kCpu}, {"cuda|gpu", DeviceKind::kCuda}});
+}
 
 Codec<std::string> Word() {
   return {[](const Node& node) -> absl::StatusOr<std::string> {

@@ -18,6 +18,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/target.h"
 #include "shardwright/train/config/node.h"
 
 namespace shardwright::config {
@@ -29,6 +30,9 @@ struct Codec {
   std::function<std::string(const T&)> write;
 };
 
+// Completes a codec's error with the place and the name of the key.
+absl::Status About(const Node& node, std::string_view name,
+                   const absl::Status& status);
 // "is 'abc', and must be <expected>".
 absl::Status Mismatch(const Node& node, std::string_view expected);
 // "is 'fp16', which is not available in this version; <advice>".
@@ -62,6 +66,9 @@ Codec<double> Real();
 Codec<bool> Boolean();
 // Bytes, with or without a unit.
 Codec<int64_t> Size();
+// Bytes a second, such as 200MB/s.
+Codec<double> Rate();
+Codec<DeviceKind> DeviceName();
 Codec<std::string> Word();
 // Absolute. Null gives "".
 Codec<std::string> Path();
@@ -114,6 +121,19 @@ Codec<std::optional<T>> OrAuto(const Codec<T>& codec) {
           },
           [codec](const std::optional<T>& value) {
             return value ? codec.write(*value) : "auto";
+          }};
+}
+
+// Null and `none` give an empty optional.
+template <typename T>
+Codec<std::optional<T>> OrNull(const Codec<T>& codec) {
+  return {[codec](const Node& node) -> absl::StatusOr<std::optional<T>> {
+            if (IsNothing(node)) return std::optional<T>();
+            SW_ASSIGN_OR_RETURN(const T value, codec.read(node));
+            return std::optional(value);
+          },
+          [codec](const std::optional<T>& value) {
+            return value ? codec.write(*value) : "null";
           }};
 }
 

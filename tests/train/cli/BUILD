@@ -12,6 +12,7 @@ sw_test(
     size = "medium",
     srcs = [
         "bad_input_test.cc",
+        "plan_test.cc",
         "progress_test.cc",
         "train_test.cc",
         "user.cc",
@@ -21,7 +22,9 @@ sw_test(
     deps = [
         ":subprocess",
         "//tests/train/files:testing",
+        "//train/cli:plan_report",
         "//train/cli:progress",
+        "//train/config",
         "@abseil",
         "@json",
     ],

@@ -27,7 +27,11 @@ TEST_CASE_METHOD(MistakenUser, "a wrong command line is refused") {
   CheckRefusal(Shardwright({}), {"shardwright train CONFIG"});
   CheckRefusal(Shardwright({"train"}), {"CONFIG is required"});
   CheckRefusal(Shardwright({"trian", "run.yaml"}), {"did you mean 'train'"});
-  CheckRefusal(Shardwright({"plan", "run.yaml"}), {"'plan' is not available"});
+  CheckRefusal(Shardwright({"eval", "run.yaml"}), {"'eval' is not available"});
+  CheckRefusal(Shardwright({"plan"}), {"CONFIG is required", "[--json]"});
+  CheckRefusal(Shardwright({"plan", "run.yaml", "--html", "plan.html"}),
+               {"--html is not available"});
+  CheckRefusal(Shardwright({"calibrate", "--device=tpu"}), {"tpu", "cpu|cuda"});
   CheckRefusal(Train({"--steps=3"}), {"--steps=3", "[key=value ...]"});
   CheckRefusal(Train({"steps", "3"}), {"'steps'", "expected key=value"});
 }
@@ -39,6 +43,9 @@ TEST_CASE_METHOD(MistakenUser, "a wrong config is refused") {
   CheckRefusal(Train({"sharding.stage=4"}), {"sharding.stage", "at most 3"});
   CheckRefusal(Train({"model.config.hiden_size=8"}), {"'hidden_size'"});
   CheckRefusal(Train({"compile.disable=[no-such-pass]"}), {"no-such-pass"});
+  CheckRefusal(Train({"compile.pipeline=eagre"}),
+               {"argument 'compile.pipeline=eagre'", "eager"});
+  CheckRefusal(Train({"machine=h100"}), {"machine 'h100'", "device is cpu"});
   CheckRefusal(Train({"offload.optimizer=host"}), {"not available"});
 }
 
@@ -96,6 +103,12 @@ TEST_CASE_METHOD(MistakenUser, "what the machine cannot do is refused") {
                      {.environment = {{"CUDA_VISIBLE_DEVICES", ""}}}),
                {"argument 'device=cuda'"});
   CheckRefusal(Train({"memory.device=1KiB"}), {"memory.device is 1.0 KiB"});
+  CheckRefusal(
+      Shardwright({"plan", "run.yaml", "--json", "memory.device=1KiB"}),
+      {"memory.device is 1.0 KiB", "the smallest plan needs"});
+  CheckRefusal(Shardwright({"calibrate", "--device=cuda"},
+                           {.environment = {{"CUDA_VISIBLE_DEVICES", ""}}}),
+               {"cuda"});
   // Some 17 trillion parameters.
   CheckRefusal(Train({"model.config={hidden_size: 131072, num_attention_heads: "
                       "1024, num_hidden_layers: 256}"}),
@@ -122,6 +135,10 @@ TEST_CASE_METHOD(MistakenUser, "the user's own files are not written over") {
   CheckRefusal(Shardwright({"train", "config.yaml", "output.dir=.",
                             "output.overwrite=true"}),
                {"its own config"});
+  CheckRefusal(Shardwright({"calibrate", "--output", "config.yaml"}),
+               {"config.yaml", "is not a profile"});
+  CheckRefusal(Shardwright({"calibrate", "--output", "no/such.yaml"}),
+               {"cannot write in", "No such file"});
   CHECK(folder_.Read("config.yaml") == mine);
 
   folder_.Write("theirs/model/notes.txt", "keep");

@@ -75,6 +75,7 @@ Outcome RunProgram(const std::string& program,
   while (ReadMore(err[0], outcome.err)) {
     if (must_signal &&
         outcome.err.find(launch.signal_after) != std::string::npos) {
+      if (launch.before_signal) launch.before_signal();
       kill(child, launch.signal);
       must_signal = false;
     }
@@ -84,7 +85,9 @@ Outcome RunProgram(const std::string& program,
   close(err[0]);
 
   int status = 0;
-  REQUIRE(waitpid(child, &status, 0) == child);
+  rusage usage = {};
+  REQUIRE(wait4(child, &status, 0, &usage) == child);
+  outcome.peak_resident_bytes = usage.ru_maxrss * 1024;
   outcome.status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
   return outcome;
 }

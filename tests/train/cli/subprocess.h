@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_TESTS_TRAIN_CLI_SUBPROCESS_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -17,12 +18,14 @@ struct Launch {
   // Sent once standard error has shown `signal_after`.
   int signal = 0;
   std::string signal_after;
+  std::function<void()> before_signal;
 };
 
 struct Outcome {
   int status = 0;  // Minus the signal's number, if one killed the program.
   std::string out;
   std::string err;
+  int64_t peak_resident_bytes = 0;
 };
 
 // Runs a program, given by its path from the test's folder, to its end. Its

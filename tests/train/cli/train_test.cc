@@ -1,8 +1,13 @@
 // `shardwright train`, from its command line to its files.
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,7 +58,8 @@ TEST_CASE_METHOD(Trainer, "a sharded run learns, and writes its outputs") {
       Train({"steps=60", "ranks=2", "sharding.stage=3", "batch.micro=1",
              "data.validation=0.1", "schedule.warmup_steps=2"});
   CheckEnded(outcome, 0,
-             {"step 60/60  loss ", " norm ", "tokens/s", " left\n"});
+             {"2 CPU ranks, fp32, 2 micro-steps of 1 sample", "a predicted ",
+              "step 60/60  loss ", " norm ", "tokens/s", " left\n"});
   CHECK(outcome.err.find_first_of("\r\x1b") == std::string::npos);
   CHECK(outcome.out.starts_with("Trained 60 steps"));
   CHECK(outcome.out.ends_with("/out/model\n"));
@@ -89,10 +95,17 @@ TEST_CASE_METHOD(Trainer, "a sharded run learns, and writes its outputs") {
   CHECK(measured.at("step_seconds") == (seconds[29] + seconds[30]) / 2);
 }
 
-TEST_CASE_METHOD(Trainer, "config.yaml has no auto, and gives the same run") {
+TEST_CASE_METHOD(Trainer, "config.yaml gives the same run") {
   CheckEnded(Train({"threads=auto", "ranks=2", "seed=5"}), 0);
   const std::string resolved = folder_.Read("out/config.yaml");
-  CHECK(!StrContains(resolved, ": auto"));
+  Strings automatic;
+  for (const std::string_view line : absl::StrSplit(resolved, '\n')) {
+    if (line.ends_with(": auto")) automatic.emplace_back(line);
+  }
+  // These have no one value to be resolved to.
+  CHECK(automatic == Strings{"  stage: auto", "  gather_bucket: auto",
+                             "  reduce_bucket: auto", "recompute: auto",
+                             "machine: auto"});
 
   const Outcome again = Shardwright(
       {"train", folder_ / "out/config.yaml", "output.dir=" + (folder_ / "b")},
@@ -181,9 +194,11 @@ TEST_CASE_METHOD(Trainer,
   CheckEnded(Train({"output.export=none"}), 0);
   CHECK(folder_.List("out") ==
         Strings{"config.yaml", "metrics.jsonl", "summary.json"});
-  CheckEnded(Train({"output.export=bf16"}), 0);
+  CheckEnded(Train({kOverwrite, "output.export=bf16"}), 0,
+             {" fresh parameters"});
   CHECK(ExportedType() == "bfloat16");
-  CheckEnded(Train({kOverwrite, "model.from=out/model"}), 0);
+  CheckEnded(Train({kOverwrite, "model.from=out/model"}), 0,
+             {" loaded parameters"});
   CHECK(ExportedType() == "bfloat16");
 
   CheckEnded(Train({kOverwrite}), 0);
@@ -203,6 +218,62 @@ TEST_CASE_METHOD(Trainer, "skipped steps are logged, and ten end the run") {
     CHECK(Metric("loss")[0].is_null());
     CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl"});
   }
+}
+
+TEST_CASE_METHOD(Trainer, "a run that diverges fails, and replaces no model") {
+  CheckEnded(Train(), 0);
+  const std::string weights = folder_.Read(kWeights);
+  const std::string from = "model.from=out/model";
+  CheckEnded(Train({from, kOverwrite, "optimizer.lr=1e30", "steps=8"}), 1,
+             {"diverged: the last step's gradient", "stays as it was"});
+  CheckEnded(Train({from, kOverwrite, "optimizer.lr=3e38", "steps=1",
+                    "data.validation=0.1"}),
+             1, {"diverged: the final validation loss", "stays as it was"});
+  CHECK((folder_.Read(kWeights) == weights));
+
+  CheckEnded(Train({"optimizer.lr=1e30", "steps=8", "output.dir=a"}), 1,
+             {"doubtful weights"});
+  CHECK(folder_.List("a") == Strings{"config.yaml", "metrics.jsonl", "model"});
+  SetLastWeight(kWeights, NAN);
+  CheckEnded(Train({from, "steps=2", "output.dir=b"}), 1,
+             {"No model was written"});
+  CHECK(folder_.List("b") == Strings{"config.yaml", "metrics.jsonl"});
+}
+
+TEST_CASE_METHOD(Trainer, "a folder takes one run at a time") {
+  std::filesystem::create_directory(folder_ / "out");
+  const int other_run = open((folder_ / "out").c_str(), O_RDONLY | O_CLOEXEC);
+  REQUIRE(flock(other_run, LOCK_EX) == 0);
+  CheckEnded(Train({kOverwrite}), 2, {"another run is using"});
+  CHECK(folder_.List("out").empty());
+  close(other_run);
+
+  // A run holds a folder that it made, too.
+  const auto intrude = [&] {
+    CheckEnded(Train({"output.dir=new"}), 2, {"another run is using"});
+  };
+  CheckEnded(Train({"output.dir=new", "steps=1e9"}, {.signal = SIGTERM,
+                                                     .signal_after = "step 1/",
+                                                     .before_signal = intrude}),
+             128 + SIGTERM);
+  CheckEnded(Train({"output.dir=new"}), 0);
+}
+
+TEST_CASE_METHOD(Trainer,
+                 "a run that exports nothing still counts as finished") {
+  constexpr const char* kNone = "output.export=none";
+  SECTION("in an empty folder") {}
+  SECTION("beside an earlier run's model") { CheckEnded(Train({"seed=7"}), 0); }
+  CheckEnded(Train({kNone, kOverwrite}), 0);
+  const json seconds = Metric("seconds");
+
+  const Outcome again = Train({kNone});
+  CheckEnded(again, 0);
+  CHECK(StrContains(again.out, "already finished"));
+  CHECK(!StrContains(again.out, "Model:"));
+  CheckEnded(Train({kNone, "seed=1"}), 2, {"'seed'", kOverwrite});
+  CheckEnded(Train(), 2, {"'output.export'", kOverwrite});
+  CHECK(Metric("seconds") == seconds);
 }
 
 TEST_CASE_METHOD(Trainer, "a run that does not finish keeps the older model") {

@@ -4,6 +4,7 @@ sw_test(
     name = "config_test",
     srcs = [
         "config_test.cc",
+        "profile_test.cc",
         "syntax_test.cc",
     ],
     deps = [

@@ -59,8 +59,11 @@ device: cpu
 ranks: 4
 threads: 5
 memory: {device: 3GiB}
-sharding: {stage: 2}
-compile: {disable: [a, b], dump: 'ir "é" \ #1', serial: true, poison: true}
+sharding: {stage: 2, gather_bucket: 0, reduce_bucket: 2MiB}
+recompute: full
+machine: H100
+throttle: {link: 200MB/s}
+compile: {pipeline: mine, disable: [a, b], dump: 'ir "é" \ #1', serial: true, poison: true}
 evaluate: {every: 6}
 output: {dir: out, export: fp16, overwrite: true}
 )";
@@ -101,6 +104,12 @@ void CheckEverything(const Config& c, const std::string& folder) {
   CHECK(e.threads == 5);
   CHECK(e.memory.device == 3'221'225'472);
   CHECK(e.sharding.stage == 2);
+  CHECK(e.sharding.gather_bucket == 0);
+  CHECK(e.sharding.reduce_bucket == 2'097'152);
+  CHECK(e.recompute == EngineOptions::Recompute::kFull);
+  CHECK(e.machine == H100Profile());
+  CHECK(e.throttle.link == 2e8);
+  CHECK(e.compile.pipeline == "mine");
   CHECK(e.compile.disable == Strings{"a", "b"});
   CHECK(e.compile.dump == folder + R"(/ir "é" \ #1)");
   CHECK(e.compile.serial);
@@ -153,11 +162,18 @@ memory:
   device: auto
 sharding:
   stage: auto
+  gather_bucket: auto
+  reduce_bucket: auto
+recompute: auto
 compile:
+  pipeline: "default"
   disable: []
   dump: null
   serial: false
   poison: false
+machine: auto
+throttle:
+  link: null
 evaluate:
   every: 0
 output:
@@ -232,6 +248,14 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
       {"memory: {device: 80G}", "such as 512MiB or 80GB"},
       {"memory: {device: 0.9}", "such as 512MiB or 80GB"},
       {"memory: {device: 1e30GB}", "a size from 0"},
+      {"sharding: {gather_bucket: -1}", "a size from 0"},
+      {"recompute: some", "must be none or full"},
+      {"throttle: {link: fast}", "such as 200MB/s"},
+      {"throttle: {link: 400Gb/s}", "not bits"},
+      {"throttle: {link: 100Mbps}", "not bits"},
+      {"throttle: {link: 0}", "must be at least 1 B/s"},
+      {"machine: a100", "must be auto, h100 or a profile"},
+      {"machine: {processors: 8}", "machine is a map"},
       {"data: {shuffle: maybe}", "must be true or false"},
       {"data: {validation: 5}", "a fraction below 1"},
       {"data: {validation: [a, null]}", "has an empty item"},
@@ -248,6 +272,25 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
   CheckRefused(Load("", {"data.train=[]"}).status(), {"data.train"});
 }
 
+TEST_CASE_METHOD(Caller, "a rate is read as people write it") {
+  for (const char* rate :
+       {"1.5GB/s", "1500 mb/s", "1.5GB", "1.5e9", "1.5e9B/s"}) {
+    CAPTURE(rate);
+    CHECK(Must(Load(std::string("throttle.link: ") + rate))
+              .engine.throttle.link == 1.5e9);
+  }
+  CHECK(Must(Load("throttle.link: 2KiB/s")).engine.throttle.link == 2048);
+  CHECK(!Must(Load("throttle.link: none")).engine.throttle.link);
+}
+
+TEST_CASE_METHOD(Caller, "only training needs data") {
+  CheckRefused(Load("", {"data=null"}).status(), {"there is no data"});
+  Must(LoadConfigWithoutData("configs/run.yaml", Strings{"data=null"}));
+  CheckRefused(
+      LoadConfigWithoutData("configs/run.yaml", Strings{"model=null"}).status(),
+      {"there is no model"});
+}
+
 TEST_CASE_METHOD(Caller, "a later version's key is refused as such") {
   for (const config::Key& key : config::Schema()) {
     if (key.write) continue;
@@ -257,13 +300,13 @@ TEST_CASE_METHOD(Caller, "a later version's key is refused as such") {
     Must(Load(name + ": null"));
   }
   for (const char* text : {"optimizer.type=lion", "precision.compute=fp16",
-                           "data.tokenizer=t.json", "recompute=full",
+                           "data.tokenizer=t.json", "throttle.host=1GB/s",
                            "precision.loss_scale.window=5"}) {
     CheckRefused(Load("", {text}).status(), {"not available in this version"});
   }
-  Must(Load("", {"precision.reduce=float32", "recompute=none", "machine=auto",
-                 "offload={optimizer: none, parameters: auto}",
-                 "compile.pipeline=default", "model.freeze=[]"}));
+  Must(Load(
+      "", {"precision.reduce=float32",
+           "offload={optimizer: none, parameters: auto}", "model.freeze=[]"}));
 }
 
 TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
@@ -275,6 +318,9 @@ TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
       {"schedule: {type: cosine, warmup_steps: 100}", "schedule.type"},
       {"evaluate: {every: 5}", "evaluate.every"},
       {"threads: 2\ndevice: cuda", "threads"},
+      {"sharding: {stage: 0, gather_bucket: 0}", "sharding.gather_bucket"},
+      {"sharding: {reduce_bucket: 0}\nranks: 1", "sharding.reduce_bucket"},
+      {"throttle: {link: 1GB/s}\nranks: 1", "throttle.link"},
   };
   for (const auto& [text, key] : cases) {
     const Strings warnings = Warnings(Must(Load(text)));

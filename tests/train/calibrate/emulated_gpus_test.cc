@@ -1,0 +1,29 @@
+// The rig checks every call and address. Its times say nothing about a GPU.
+
+#include "catch2/catch_test_macros.hpp"
+#include "catch2/generators/catch_generators.hpp"
+#include "shardwright/tests/rig/rig.h"
+#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/calibrate/calibrate.h"
+
+namespace shardwright {
+namespace {
+
+using testing::Must;
+
+TEST_CASE("GPUs are calibrated, and their link if there are two") {
+  const int gpus = GENERATE(1, 2);
+  rig::Configure({.gpus = gpus, .gpu_bytes = int64_t{8} << 30});
+  const auto [profile, notes] =
+      Must(Calibrate(std::nullopt, Workload{4, 16, 2 << 20}));
+  Must(CheckProfile(profile));
+  CHECK(profile.device == DeviceKind::kCuda);
+  CHECK(profile.processors == gpus);
+  CHECK(profile.device_bytes == int64_t{8} << 30);
+  CHECK(profile.bf16_flops != H100Profile().bf16_flops);
+  CHECK((profile.inside_node == H100Profile().inside_node) == (gpus == 1));
+  CHECK(notes.contains("inside_node.rate") == (gpus == 1));
+}
+
+}  // namespace
+}  // namespace shardwright

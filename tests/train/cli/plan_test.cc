@@ -1,0 +1,201 @@
+// `shardwright plan` and `shardwright calibrate`, and how well a plan's memory
+// holds for a real run.
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/match.h"
+#include "catch2/catch_test_macros.hpp"
+#include "nlohmann/json.hpp"
+#include "shardwright/train/cli/plan_report.h"
+#include "shardwright/train/config/profile.h"
+#include "tests/train/cli/user.h"
+
+namespace shardwright::testing {
+namespace {
+
+using absl::StrContains;
+using nlohmann::json;
+
+constexpr int64_t kMiB = 1 << 20;
+
+class Planner : public User {
+ protected:
+  json Plan(Strings arguments) const {
+    arguments.insert(arguments.begin(), {"plan", "run.yaml", "--json"});
+    const Outcome outcome = Shardwright(arguments);
+    INFO(outcome.err);
+    REQUIRE(outcome.status == 0);
+    return json::parse(outcome.out);
+  }
+
+  json PlanOfRun() const {
+    return json::parse(folder_.Read("out/summary.json")).at("plan");
+  }
+};
+
+TEST_CASE("a plan's text folds runs of alike layers") {
+  PlanSummary plan{
+      .options = {.batch = {16, 2}, .ranks = 2, .memory = {8 * kMiB}},
+      .machine = "cpu",
+      .parameters = 262'144,
+      .micro_steps = 4,
+      .device_bytes = 4 * kMiB,
+      .host_bytes = 512,
+      .min_device_bytes = 2 * kMiB,
+      .memory = {.masters = kMiB, .activations = 3 * kMiB},
+      .gathered_bytes = kMiB,
+      .reduced_bytes = 5 * kMiB / 2,
+      .step_seconds = 0.2,
+      .compute_seconds = 0.15,
+      .link_seconds = 0.08,
+      .blocks = {{"embed", 62'144, 62'143, 62'144, 1, "none"},
+                 {"layers.0", 50'000, 50'000, 0, 25'000, "full"},
+                 {"layers.1", 50'000, 50'000, 0, 25'000, "full"},
+                 {"layers.2", 50'000, 50'000, 0, 25'000, "full"},
+                 {"layers.3", 50'000, 50'000, 0, 25'000, "cheap"}}};
+  CHECK(
+      cli::PlanToText(plan, 100) ==
+      R"(Plan for 262K parameters: 2 CPU ranks, fp32, 4 micro-steps of 2 samples
+Machine cpu, pipeline default, 100 tokens a sample
+
+Memory per rank
+  device                     4.0 MiB  50% of the budget of 8.0 MiB
+    master weights           1.0 MiB  ##########
+    activations              3.0 MiB  ##############################
+  host                         512 B
+  disk                           0 B
+  least device budget        2.0 MiB  memory.device=2097152
+
+Traffic per step
+  weights gathered           1.0 MiB  1.0 times the model
+  gradients reduced          2.5 MiB  2.5 times the model
+
+Decisions by layer              size  sharded  gathered once  reduced once  recompute
+  embed                        62.1K     >99%            all           <1%       none
+  layers.0 to 2                50.0K      all           none           50%       full
+  layers.3                     50.0K      all           none           50%      cheap
+
+Predicted time
+  step                        200 ms  8.00K tokens/s
+    compute                   150 ms  75% of the step
+    exposed communication    50.0 ms  25% of the step
+  link busy                  80.0 ms  40% of the step
+)");
+}
+
+TEST_CASE_METHOD(Planner, "a plan is the one that training follows") {
+  const Strings settings = {"ranks=2", "batch.micro=1", "throttle.link=50MB/s"};
+  json plan = Plan(settings);
+  CHECK(folder_.List() == Strings{"run.yaml", "text.txt"});
+  int64_t parts = 0;
+  for (const json& bytes : plan.at("memory")) parts += bytes.get<int64_t>();
+  CHECK(plan.at("device_bytes") == parts);
+  const double traffic = plan.at("gathered_bytes").get<double>() +
+                         plan.at("reduced_bytes").get<double>();
+  CHECK(plan.at("link_seconds") >= traffic / 50e6);
+
+  CheckEnded(Train(settings), 0);
+  json followed = PlanOfRun();
+  CHECK(plan.erase("pass_seconds") == 1);
+  CHECK(followed.erase("pass_seconds") == 1);
+  CHECK(followed == plan);
+}
+
+TEST_CASE_METHOD(Planner, "a plan reads no weights and no data") {
+  folder_.Write("m/config.json", R"({"vocab_size": 10, "hidden_size": 4,
+      "intermediate_size": 6, "num_hidden_layers": 1, "num_attention_heads": 2})");
+  folder_.Write("m/model.safetensors", "cut");
+  folder_.Write("m/tokenizer.json", "\xff\xfe");
+  for (const char* from : {"model.from=m", "model.from=m/config.json"}) {
+    for (const char* data : {"data.train=null", "data.train=no.txt"}) {
+      CHECK(Plan({from, data, "model.config=null", "output.dir=text.txt/x"})
+                .at("parameters") ==
+            (2 * 10 * 4) + (4 * 4 * 4) + (3 * 4 * 6) + (3 * 4));
+    }
+  }
+  const Outcome text = Shardwright({"plan", "run.yaml", "throttle.link=1GB/s"});
+  CheckEnded(text, 0, {"throttle.link has no effect"});
+  CHECK(text.out.starts_with("Plan for 6.32K parameters: 1 CPU rank, fp32"));
+}
+
+TEST_CASE_METHOD(Planner, "70B parameters are planned for 32 H100s") {
+  folder_.Write("run.yaml", R"(model:
+  config: {vocab_size: 128256, hidden_size: 8192, intermediate_size: 28672,
+           num_hidden_layers: 80, num_attention_heads: 64, num_key_value_heads: 8}
+data: {sequence_length: 1024}
+batch: {global: 128, micro: 1}
+machine: h100
+ranks: 32
+)");
+  const json plan = Plan({});
+  constexpr int64_t kParameters = 70'553'706'496;
+  CHECK(plan.at("parameters") == kParameters);
+  CHECK(plan.at("micro_steps") == 4);
+  CHECK(plan.at("budget_bytes") == 80'000'000'000);
+  CHECK(plan.at("device_bytes") <= 80'000'000'000);
+  CHECK(plan.at("min_device_bytes") <= plan.at("device_bytes"));
+  // A master and two moments, all fp32.
+  CHECK(plan.at("min_device_bytes") > 12 * kParameters / 32);
+  CHECK(plan.at("disk_bytes") == 0);
+  // No step beats its layers' products at the card's peak.
+  CHECK(plan.at("compute_seconds") > 6 * 68e9 * 4 * 1024 / 790e12);
+  CHECK(plan.at("step_seconds") >= plan.at("compute_seconds"));
+}
+
+TEST_CASE_METHOD(Planner,
+                 "a run's peak memory is its plan and a small allowance") {
+  // Code, libraries and stacks, as docs/config.md states.
+  constexpr int64_t kAllowance = 64 * kMiB;
+  Strings settings = {
+      "model.config={hidden_size: 512, intermediate_size: 1408}",
+      "model.config={num_hidden_layers: 4, num_attention_heads: 8}",
+      "ranks=2",
+      "batch.micro=1",
+      "steps=2",
+      "data.validation=0.02"};
+  SECTION("with ample memory") {}
+  SECTION("with the least") {
+    settings.push_back("memory.device=" +
+                       Plan(settings).at("min_device_bytes").dump());
+  }
+  const Outcome outcome = Train(settings);
+  CheckEnded(outcome, 0);
+  const json plan = PlanOfRun();
+  const int64_t planned = 2 * (plan.at("device_bytes").get<int64_t>() +
+                               plan.at("host_bytes").get<int64_t>());
+  CHECK(planned > 3 * kAllowance);
+  CHECK(outcome.peak_resident_bytes > planned / 10 * 9);
+  // A sanitizer's shadow memory is in no plan.
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+  CHECK(outcome.peak_resident_bytes <= planned + kAllowance);
+#endif
+}
+
+TEST_CASE_METHOD(Planner, "calibrate writes a profile that plans and trains") {
+  const MachineProfile guess = GenericCpuProfile(1, 1);
+  folder_.Write("here.yaml", ToYaml(guess));
+  CheckEnded(
+      Shardwright({"calibrate", "--device=cpu", "--output=here.yaml"},
+                  {.folder = "/",
+                   .environment = {{"BUILD_WORKING_DIRECTORY", folder_.path()},
+                                   {"TMPDIR", folder_.path()}}}),
+      0);
+  CHECK(folder_.List() == Strings{"here.yaml", "run.yaml", "text.txt"});
+
+  const MachineProfile profile = Must(LoadProfile(folder_ / "here.yaml"));
+  CHECK(profile.device == DeviceKind::kCpu);
+  CHECK((profile.fp32_flops != guess.fp32_flops ||
+         profile.memory_rate != guess.memory_rate));
+  CHECK(profile.inside_node != guess.inside_node);
+  CHECK(profile.between_nodes == guess.between_nodes);
+  CHECK(StrContains(folder_.Read("here.yaml"), "# Not measured"));
+
+  const json plan = Plan({"machine=here.yaml"});
+  CHECK(plan.at("budget_bytes") == Plan({}).at("budget_bytes"));
+  CheckEnded(Train({"machine=here.yaml"}), 0);
+  CHECK(PlanOfRun().at("step_seconds") == plan.at("step_seconds"));
+}
+
+}  // namespace
+}  // namespace shardwright::testing

@@ -1,0 +1,110 @@
+// Machine profiles, and the key `machine` that names one.
+
+#include "shardwright/train/config/profile.h"
+
+#include <filesystem>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/config/config.h"
+
+namespace shardwright {
+namespace {
+
+using testing::CheckRefused;
+using testing::Must;
+using testing::Scratch;
+
+constexpr const char* kByHand = R"(device: GPU
+processors: 4
+device_bytes: 24GB
+host_bytes: 1TiB
+reserved_bytes: 0
+fp32_flops: 3e13
+bf16_flops: 1.5e14
+memory_rate: 0.9TB/s
+launch_seconds: 4e-6
+inside_node: {latency: 2e-5, rate: 25GB/s}
+between_nodes.latency: 0.001
+between_nodes.rate: 1_000_000
+host_rate: 12GB/s
+disk_rate: 500 MB/s
+)";
+
+MachineProfile ByHand(const std::string& name) {
+  return {.name = name,
+          .device = DeviceKind::kCuda,
+          .processors = 4,
+          .device_bytes = 24'000'000'000,
+          .host_bytes = int64_t{1} << 40,
+          .fp32_flops = 3e13,
+          .bf16_flops = 1.5e14,
+          .memory_rate = 9e11,
+          .launch_seconds = 4e-6,
+          .inside_node = {2e-5, 25e9},
+          .between_nodes = {1e-3, 1e6},
+          .host_rate = 12e9,
+          .disk_rate = 5e8};
+}
+
+TEST_CASE("a profile is read as it is typed, and survives being written") {
+  const Scratch scratch;
+  const std::string path = scratch / "p.yaml";
+  const std::string windows =
+      "\xef\xbb\xbf" + absl::StrReplaceAll(kByHand, {{"\n", "\r\n"}});
+  const std::string written =
+      ToYaml(ByHand(""), {{"inside_node.rate", "A guess."}});
+  for (const std::string& text : {std::string(kByHand), windows, written}) {
+    CHECK(Must(LoadProfile(scratch.Write("p.yaml", text))) == ByHand(path));
+  }
+  CHECK(absl::StrContains(written, "# A guess.\nbetween_nodes:\n"));
+}
+
+TEST_CASE("a faulty profile is refused with its line and key") {
+  const Scratch scratch;
+  for (const auto& [from, to, message] :
+       std::vector<std::tuple<std::string, std::string, std::string>>{
+           {"processors", "procesors",
+            "p.yaml:2: unknown key 'procesors'; did you mean 'processors'?"},
+           {"{latency", "{latncy",
+            "p.yaml:10: unknown key 'inside_node.latncy'; did you mean"},
+           {"device: GPU", "steps: 4", "a profile has device, processors, "},
+           {"device: GPU", "device: tpu", "p.yaml:1: device is 'tpu'"},
+           {"processors: 4", "processors: 0", "p.yaml:2: processors is 0"},
+           {"25GB/s", "0", "p.yaml:10: inside_node.rate is 0"},
+           {"25GB/s", "200Gb/s", "not bits"},
+           {"4e-6", "-1", "p.yaml:9: launch_seconds is -1"},
+           {"3e13", "inf", "p.yaml:6: fp32_flops is 'inf'"},
+           {"{latency: 2e-5, rate: 25GB/s}", "3", "a section with latency"},
+           {"latency: 2e-5, ", "",
+            "p.yaml: the profile lacks inside_node.latency;"},
+           {"host_rate", "disk_rate", "p.yaml:14: duplicate key"},
+           {kByHand, "[1]", "the profile is a list"}}) {
+    const std::string text = absl::StrReplaceAll(kByHand, {{from, to}});
+    CheckRefused(LoadProfile(scratch.Write("p.yaml", text)).status(),
+                 {message});
+  }
+}
+
+TEST_CASE("a config names a profile from its own folder") {
+  const Scratch scratch;
+  const std::string profile =
+      std::filesystem::canonical(scratch.Write("machines/p.yaml", kByHand));
+  const std::string run = scratch.Write(
+      "runs/run.yaml", "model.from: m\nmachine: ../machines/p.yaml");
+  const Config config = Must(LoadConfigWithoutData(run, {}));
+  CHECK(config.engine.machine == ByHand(profile));
+  CHECK(absl::StrContains(ToYaml(config), "\nmachine: \"" + profile + "\"\n"));
+
+  scratch.Write("machines/p.yaml", "device: tpu");
+  CheckRefused(LoadConfigWithoutData(run, {}).status(),
+               {"run.yaml:2: machine", "p.yaml:1: device"});
+}
+
+}  // namespace
+}  // namespace shardwright

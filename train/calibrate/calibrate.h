@@ -1,0 +1,39 @@
+#ifndef SHARDWRIGHT_TRAIN_CALIBRATE_CALIBRATE_H_
+#define SHARDWRIGHT_TRAIN_CALIBRATE_CALIBRATE_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "shardwright/ir/target.h"
+#include "shardwright/passes/machine.h"
+
+namespace shardwright {
+
+struct Calibration {
+  MachineProfile profile;
+  // By field, such as "between_nodes.rate": why it has its built-in value.
+  std::map<std::string, std::string> notes;
+};
+
+// The sizes that the kernels are timed at.
+struct Workload {
+  int64_t tokens = 0;
+  int64_t width = 0;
+  int64_t arena_bytes = 0;  // Per rank.
+};
+
+// Measures this machine, in a few seconds, with the kernels and communicator
+// that training uses and with every core or GPU busy. The rates are not peaks:
+// they are the ones with which CostModel predicts the times that were measured.
+//
+// The default device is a GPU if there is one, and the default workload is a
+// layer of the size that such a device trains.
+absl::StatusOr<Calibration> Calibrate(std::optional<DeviceKind> device,
+                                      std::optional<Workload> workload = {});
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_CALIBRATE_CALIBRATE_H_

@@ -1,0 +1,89 @@
+#include "shardwright/train/cli/commands.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <system_error>
+#include <utility>
+
+#include "nlohmann/json.hpp"
+#include "shardwright/base/status.h"
+#include "shardwright/nn/llama.h"
+#include "shardwright/train/calibrate/calibrate.h"
+#include "shardwright/train/cli/plan_report.h"
+#include "shardwright/train/cli/process.h"
+#include "shardwright/train/config/profile.h"
+#include "shardwright/train/engine/engine.h"
+#include "shardwright/train/files/output.h"
+#include "shardwright/train/hf/source.h"
+
+namespace shardwright::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<hf::ModelConfig> ReadModelConfig(const Config::Model& model) {
+  fs::path path = model.from;
+  if (std::error_code error; fs::is_directory(path, error))
+    path /= hf::kConfigFile;
+  // OpenModel would read the weights and the tokenizer that lie beside it.
+  if (path.filename() == hf::kConfigFile) {
+    return hf::ModelConfig::Read(path, model.config);
+  }
+  SW_ASSIGN_OR_RETURN(hf::ModelSource source,
+                      hf::OpenModel({model.from, model.config}));
+  return std::move(source.config);
+}
+
+absl::Status CheckOutput(const fs::path& path) {
+  if (access((path.parent_path() / "").c_str(), W_OK | X_OK) != 0) {
+    return Invalid("--output: cannot write in ", path.parent_path().string(),
+                   ": ", std::strerror(errno));
+  }
+  std::error_code error;
+  if (!fs::exists(path, error) || fs::file_size(path, error) == 0 ||
+      LoadProfile(path).ok()) {
+    return absl::OkStatus();
+  }
+  return Invalid("--output: ", path.string(),
+                 " is there already and is not a profile; name another file, "
+                 "or remove it");
+}
+
+}  // namespace
+
+absl::Status ShowPlan(const Config& config, bool as_json) {
+  const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
+  SW_RETURN_IF_ERROR(Locate(config, model.status()));
+  const absl::StatusOr<PlanSummary> plan = Engine::Plan(
+      nn::Llama(model->llama(), config.data.sequence_length), config.engine);
+  SW_RETURN_IF_ERROR(Locate(config, plan.status()));
+
+  Config resolved = config;
+  resolved.engine = plan->options;
+  for (const std::string& warning : Warnings(resolved)) Warn(warning);
+  for (const std::string& note : plan->notes) Note(note);
+  return Print(as_json ? JsonText(PlanToJson(*plan))
+                       : PlanToText(*plan, config.data.sequence_length));
+}
+
+absl::Status WriteProfile(std::optional<DeviceKind> device,
+                          const std::optional<std::string>& output) {
+  std::string path;
+  if (output) {
+    SW_ASSIGN_OR_RETURN(path, ResolveArgument(*output));
+    SW_RETURN_IF_ERROR(CheckOutput(path));
+  }
+  SW_ASSIGN_OR_RETURN(const Calibration calibration, Calibrate(device));
+  const std::string text =
+      "# Measured by `shardwright calibrate`. Use it with machine=<this "
+      "file>.\n" +
+      ToYaml(calibration.profile, calibration.notes);
+  if (!output) return Print(text);
+  SW_RETURN_IF_ERROR(files::WriteFile(path, text));
+  return Print(absl::StrCat("Profile: ", path, "\n"));
+}
+
+}  // namespace shardwright::cli

@@ -1,0 +1,25 @@
+// The commands that train nothing.
+
+#ifndef SHARDWRIGHT_TRAIN_CLI_COMMANDS_H_
+#define SHARDWRIGHT_TRAIN_CLI_COMMANDS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "shardwright/ir/target.h"
+#include "shardwright/train/config/config.h"
+
+namespace shardwright::cli {
+
+// `shardwright plan`. Of the model it reads config.json alone.
+absl::Status ShowPlan(const Config& config, bool as_json);
+
+// `shardwright calibrate`, to standard output unless there is an `output` file.
+// The only kind of file that it replaces is a profile.
+absl::Status WriteProfile(std::optional<DeviceKind> device,
+                          const std::optional<std::string>& output);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_TRAIN_CLI_COMMANDS_H_

@@ -1,0 +1,158 @@
+#include "shardwright/train/config/profile.h"
+
+#include <algorithm>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
+#include "shardwright/train/config/document.h"
+#include "shardwright/train/config/values.h"
+
+namespace shardwright {
+namespace {
+
+using config::Node;
+
+// Where each key was given.
+using Origins = std::map<std::string, std::string, std::less<>>;
+
+// A key, bound to a member of one profile.
+struct Field {
+  std::string name;
+  std::string_view meaning;
+  std::function<absl::Status(const Node&)> read;
+  std::string written;
+};
+
+template <typename T>
+Field Bind(const char* name, T& member, const config::Codec<T>& codec,
+           std::string_view meaning) {
+  return {name, meaning,
+          [&member, codec](const Node& node) -> absl::Status {
+            SW_ASSIGN_OR_RETURN(member, codec.read(node));
+            return absl::OkStatus();
+          },
+          codec.write(member)};
+}
+
+std::vector<Field> FieldsOf(MachineProfile& p) {
+  const auto real = config::Real();
+  const auto size = config::Size();
+  const auto rate = config::Rate();
+  return {
+      Bind("device", p.device, config::DeviceName(), "cpu or cuda."),
+      Bind("processors", p.processors, config::Integer<int>(),
+           "GPUs, or CPU cores, in one node."),
+      Bind("device_bytes", p.device_bytes, size,
+           "Of one GPU, or for all of a node's CPU ranks."),
+      Bind("host_bytes", p.host_bytes, size, "Of one node."),
+      Bind("reserved_bytes", p.reserved_bytes, size,
+           "Of each GPU, for the driver."),
+      Bind("fp32_flops", p.fp32_flops, real,
+           "Operations a second, per processor."),
+      Bind("bf16_flops", p.bf16_flops, real,
+           "Operations a second, per processor."),
+      Bind("memory_rate", p.memory_rate, rate,
+           "Bytes a second, per processor."),
+      Bind("launch_seconds", p.launch_seconds, real,
+           "What any op costs, however small."),
+      Bind("inside_node.latency", p.inside_node.latency, real,
+           "Seconds a collective."),
+      Bind("inside_node.rate", p.inside_node.rate, rate,
+           "Bytes of whole tensors a second."),
+      Bind("between_nodes.latency", p.between_nodes.latency, real,
+           "Seconds a collective."),
+      Bind("between_nodes.rate", p.between_nodes.rate, rate,
+           "Bytes of whole tensors a second."),
+      Bind("host_rate", p.host_rate, rate,
+           "Bytes a second between a device and its host."),
+      Bind("disk_rate", p.disk_rate, rate,
+           "Bytes a second between a node and its disk."),
+  };
+}
+
+absl::Status UnknownKey(const Node& node, const std::string& name,
+                        const std::vector<Field>& fields) {
+  std::vector<std::string> names(fields.size());
+  std::ranges::transform(fields, names.begin(), &Field::name);
+  const std::string near = DidYouMean(name, names);
+  return Invalid(
+      node.Origin(), ": unknown key '", name, "'",
+      near.empty() ? "; a profile has " + absl::StrJoin(names, ", ") : near);
+}
+
+absl::Status ReadFields(const Node& map, const std::string& prefix,
+                        const std::vector<Field>& fields, Origins& origins) {
+  for (const Node& node : map.children) {
+    const std::string name = prefix + node.key;
+    if (name.starts_with(config::kAnchorPrefix)) continue;
+    const auto field = std::ranges::find_if(fields, [&](const Field& f) {
+      return f.name == name || f.name.starts_with(name + ".");
+    });
+    if (field == fields.end()) return UnknownKey(node, name, fields);
+    if (field->name == name) {
+      SW_RETURN_IF_ERROR(About(node, name, field->read(node)));
+      origins[name] = node.Origin();
+    } else if (node.kind == Node::Kind::kMap) {
+      SW_RETURN_IF_ERROR(ReadFields(node, name + ".", fields, origins));
+    } else {
+      return About(node, name,
+                   Mismatch(node, "a section with latency and rate"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<MachineProfile> LoadProfile(const std::string& path) {
+  SW_ASSIGN_OR_RETURN(const Node root, config::ReadDocument(path, path));
+  if (root.kind != Node::Kind::kMap) {
+    return About(root, "the profile",
+                 Mismatch(root, "lines such as 'processors: 8'"));
+  }
+  MachineProfile profile{.name = path};
+  const std::vector<Field> fields = FieldsOf(profile);
+  Origins origins;
+  SW_RETURN_IF_ERROR(ReadFields(root, "", fields, origins));
+
+  std::vector<std::string> missing;
+  for (const Field& field : fields) {
+    if (!origins.contains(field.name)) missing.push_back(field.name);
+  }
+  if (!missing.empty()) {
+    return Invalid(path, ": the profile lacks ", absl::StrJoin(missing, ", "),
+                   "; `shardwright calibrate` writes a whole one");
+  }
+  if (const absl::Status status = CheckProfile(profile); !status.ok()) {
+    const std::string_view message = status.message();
+    const auto origin = origins.find(message.substr(0, message.find(' ')));
+    return WithContext(status, origin == origins.end() ? path : origin->second);
+  }
+  return profile;
+}
+
+std::string ToYaml(const MachineProfile& profile,
+                   const std::map<std::string, std::string>& notes) {
+  constexpr int kColumn = 28;  // Of the comments, if the value leaves room.
+  MachineProfile copy = profile;
+  config::DocumentWriter writer;
+  for (const Field& field : FieldsOf(copy)) {
+    const size_t dot = field.name.find('.');
+    const size_t used = dot == std::string::npos ? field.name.size()
+                                                 : field.name.size() - dot + 1;
+    const auto note = notes.find(field.name);
+    writer.Add(
+        field.name,
+        absl::StrFormat("%-*s  # %s", kColumn - static_cast<int>(used),
+                        field.written,
+                        note == notes.end() ? field.meaning : note->second));
+  }
+  return writer.text();
+}
+
+}  // namespace shardwright
