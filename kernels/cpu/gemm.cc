@@ -1,6 +1,7 @@
 #include "shardwright/kernels/cpu/gemm.h"
 
 #include <array>
+#include <mutex>
 #include <string_view>
 
 #include "oneapi/dnnl/dnnl.h"
@@ -107,6 +108,11 @@ absl::StatusOr<std::shared_ptr<dnnl_primitive_desc>> Choose(
 }  // namespace
 
 absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
+  // Ranks bind the same products at once, and share them through oneDNN's
+  // cache. Taking turns costs little, and orders that in a way ThreadSanitizer
+  // can see.
+  static auto* const turn = new std::mutex;
+  const std::scoped_lock lock(*turn);
   const OneThread one_thread;
   SW_ASSIGN_OR_RETURN(const auto choice, Choose(problem));
   const auto operand = [&](int argument) {
