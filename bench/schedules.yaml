@@ -14,3 +14,4 @@ device: cpu
 ranks: 2
 threads: 1
 output: {export: none}
+offload: {optimizer: none, parameters: none, activations: none}

@@ -24,7 +24,7 @@ sw_library(
     deps = [
         "//base:status",
         "//runtime:interfaces",
-        "//runtime/cpu:device",
+        "//runtime:pacer",
         "@abseil",
     ],
 )

@@ -12,6 +12,7 @@ sw_library(
         "attributes.h",
         "state.h",
         "target.h",
+        "tier.h",
         "type.h",
     ],
     deps = [

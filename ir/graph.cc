@@ -1,5 +1,6 @@
 #include "shardwright/ir/graph.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -19,7 +20,8 @@ std::string_view Name(Section section) {
 }
 
 std::string_view Name(StreamId stream) {
-  constexpr std::array kNames = {"compute", "gather", "reduce"};
+  constexpr std::array kNames = {"compute",  "gather", "reduce", "upload",
+                                 "download", "host",   "read",   "write"};
   return kNames[static_cast<int>(stream)];
 }
 
@@ -68,6 +70,13 @@ std::vector<int> Graph::UseCounts() const {
     for (const ValueId input : node.inputs) ++counts[input];
   }
   return counts;
+}
+
+int SectionBegin(const Graph& graph, Section section) {
+  const auto found = std::ranges::partition_point(
+      graph.nodes(),
+      [&](const Node& node) { return node.metadata.section < section; });
+  return static_cast<int>(found - graph.nodes().begin());
 }
 
 }  // namespace shardwright

@@ -25,8 +25,20 @@ enum class Phase : uint8_t { kForward, kBackward, kRecompute, kUpdate };
 enum class Section : uint8_t { kFirst, kMiddle, kLast, kUpdate };
 
 // Work on one stream runs in order. Streams run side by side.
-enum class StreamId : uint8_t { kCompute, kGather, kReduce };
-inline constexpr int kStreamCount = 3;
+enum class StreamId : uint8_t {
+  kCompute,
+  kGather,
+  kReduce,
+  kUpload,    // Copies from the host to the device.
+  kDownload,  // Copies from the device to the host.
+  // The rest are threads of the host.
+  kHost,   // Kernels on host memory.
+  kRead,   // Copies from disk.
+  kWrite,  // Copies to disk.
+};
+inline constexpr int kStreamCount = 8;
+
+constexpr bool IsOnHost(StreamId stream) { return stream >= StreamId::kHost; }
 
 std::string_view Name(Phase phase);
 std::string_view Name(Section section);
@@ -89,6 +101,9 @@ class Graph {
   std::vector<TensorType> types_;
   std::vector<int> positions_;
 };
+
+// The position of a section's first node, or of a later section's.
+int SectionBegin(const Graph& graph, Section section);
 
 }  // namespace shardwright
 

@@ -89,6 +89,21 @@ Signature SignatureOf(const Graph& graph, const Node& node) {
   return {graph.types(node.inputs), graph.types(node.outputs), node.attributes};
 }
 
+Route Route::Of(const Attributes& attributes) {
+  return {ParseTier(attributes.String("from")).value_or(Tier::kDevice),
+          ParseTier(attributes.String("to")).value_or(Tier::kDevice)};
+}
+
+Attributes Route::ToAttributes() const {
+  return {{"from", std::string(Name(from))}, {"to", std::string(Name(to))}};
+}
+
+StreamId Route::stream() const {
+  if (from == Tier::kDisk) return StreamId::kRead;
+  if (to == Tier::kDisk) return StreamId::kWrite;
+  return to == Tier::kDevice ? StreamId::kUpload : StreamId::kDownload;
+}
+
 Cost CostOf(const OpDef& op, const Signature& signature) {
   if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return {};
   Cost cost;

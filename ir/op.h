@@ -15,6 +15,7 @@
 #include "shardwright/ir/attributes.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/ir/tensor.h"
+#include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
 
 namespace shardwright {
@@ -43,6 +44,7 @@ struct Backward {
 enum class OpKind : uint8_t {
   kKernel,      // The device's kernel library.
   kTransfer,    // The executor, with the device's copies.
+  kMove,        // The same, from its `from` tier to its `to` tier.
   kCollective,  // The communicator.
   kFree,        // Nobody: it names memory or extends a lifetime.
   kAbstract,    // Nobody yet: a pass must lower it.
@@ -139,6 +141,17 @@ const std::vector<OpDef>& AllOps();
 absl::Status InferTypes(const OpDef& op, Signature& signature);
 
 Signature SignatureOf(const Graph& graph, const Node& node);
+
+// The tiers that an op of kind kMove copies between.
+struct Route {
+  Tier from = Tier::kDevice;
+  Tier to = Tier::kDevice;
+
+  static Route Of(const Attributes& attributes);
+  Attributes ToAttributes() const;
+  // The stream that is there for this route.
+  StreamId stream() const;
+};
 
 struct Cost {
   int64_t flops = 0;

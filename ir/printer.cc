@@ -113,11 +113,17 @@ std::string ToText(const Graph& graph) {
 
 std::string ToText(const Program& program) {
   const auto slot = [](const Slot& s) {
-    return absl::StrCat(ToString(s.type), "+", s.offset);
+    return absl::StrCat(ToString(s.type), "+", s.offset,
+                        s.tier == Tier::kDevice ? "" : " on ",
+                        s.tier == Tier::kDevice ? "" : Name(s.tier));
   };
-  std::string text = absl::StrCat("// An arena of ", program.arena_bytes,
-                                  " bytes, the first ", program.state_bytes,
-                                  " of them state. Tensors are type+offset.\n");
+  std::string text = "// Tensors are type+offset.\n";
+  for (const Tier tier : kTiers) {
+    if (program.arena_bytes[tier] == 0) continue;
+    absl::StrAppend(&text, "// The ", Name(tier), " arena has ",
+                    program.arena_bytes[tier], " bytes, the first ",
+                    program.state_bytes[tier], " of them state.\n");
+  }
   Section section = Section::kFirst;
   int index = 0;
   for (const Instruction& i : program.instructions) {

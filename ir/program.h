@@ -8,6 +8,7 @@
 
 #include "shardwright/ir/attributes.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
 
 namespace shardwright {
@@ -15,10 +16,11 @@ namespace shardwright {
 // Every buffer begins on a multiple of this.
 inline constexpr int64_t kBufferAlignment = 256;
 
-// Bytes of the rank's arena.
+// Bytes of one of the rank's arenas.
 struct Range {
   int64_t offset = 0;
   int64_t bytes = 0;
+  Tier tier = Tier::kDevice;
 
   int64_t end() const { return offset + bytes; }
 };
@@ -30,12 +32,13 @@ struct Slot {
   // Names the contents, which a reader expects its last writer to have left
   // there. Views and in-place updates keep the name.
   int contents = 0;
+  Tier tier = Tier::kDevice;
 
-  Range range() const { return {offset, type.bytes()}; }
+  Range range() const { return {offset, type.bytes(), tier}; }
 };
 
 // It reads its inputs, writes its outputs and workspace, and touches no other
-// device memory.
+// byte of the arenas.
 struct Instruction {
   const OpDef* op = nullptr;
   Attributes attributes;
@@ -52,9 +55,9 @@ struct Instruction {
 // and all its streams drain before the next step begins.
 struct Program {
   std::vector<Instruction> instructions;
-  // The arena holds the state, then scratch that no step expects to survive.
-  int64_t state_bytes = 0;
-  int64_t arena_bytes = 0;
+  // An arena holds the state, then scratch that no step expects to survive.
+  TierBytes state_bytes;
+  TierBytes arena_bytes;
 
   // A run has at least this many micro-steps. It can have more only if
   // has_loop().

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "shardwright/base/status.h"
@@ -33,7 +34,7 @@ std::vector<Range> RangesOf(const Instruction& instruction) {
 bool MayShare(const Instruction& instruction, int output, int input) {
   const Slot& to = instruction.outputs[output];
   const Slot& from = instruction.inputs[input];
-  if (to.offset != from.offset) return false;
+  if (to.offset != from.offset || to.tier != from.tier) return false;
   switch (instruction.op->aliasing) {
     case Aliasing::kOverwrites:
       return output == input;
@@ -47,17 +48,50 @@ bool MayShare(const Instruction& instruction, int output, int input) {
   }
 }
 
+// A stream reaches only its own tier, except to copy.
+absl::Status CheckTiers(const Instruction& instruction) {
+  const StreamId stream = instruction.metadata.stream;
+  if (instruction.op->kind == OpKind::kMove) {
+    const Slot& from = instruction.inputs.back();
+    const Slot& to = instruction.outputs.front();
+    const Route route = Route::Of(instruction.attributes);
+    if (route.from != from.tier || route.to != to.tier) {
+      return Internal("copies from the ", Name(from.tier), " to the ",
+                      Name(to.tier), ", against its attributes");
+    }
+    if (stream != route.stream() &&
+        (IsOnHost(stream) || IsOnHost(route.stream()))) {
+      return Internal("cannot run on the ", Name(stream), " stream");
+    }
+    if (to.tier == Tier::kDisk && to.offset % kDiskAlignment != 0) {
+      return Internal("begins inside a block of the disk");
+    }
+    return absl::OkStatus();
+  }
+  const Tier own = IsOnHost(stream) ? Tier::kHost : Tier::kDevice;
+  for (const Range& range : RangesOf(instruction)) {
+    if (range.bytes > 0 && range.tier != own) {
+      return Internal("cannot reach the ", Name(range.tier), " from the ",
+                      Name(stream), " stream");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckAlone(const Program& program,
                         const Instruction& instruction) {
+  SW_RETURN_IF_ERROR(CheckTiers(instruction));
   const std::vector<Range> ranges = RangesOf(instruction);
   const int written = 1 + static_cast<int>(instruction.outputs.size());
   for (int i = 0; i < std::ssize(ranges); ++i) {
-    if (ranges[i].offset < 0 || ranges[i].end() > program.arena_bytes) {
+    if (ranges[i].offset < 0 ||
+        ranges[i].end() > program.arena_bytes[ranges[i].tier]) {
       return Internal("reaches outside the arena");
     }
     for (int j = 0; j < std::min(i, written); ++j) {
-      const bool overlap = std::max(ranges[i].offset, ranges[j].offset) <
-                           std::min(ranges[i].end(), ranges[j].end());
+      const bool overlap = ranges[i].tier == ranges[j].tier &&
+                           std::max(ranges[i].offset, ranges[j].offset) <
+                               std::min(ranges[i].end(), ranges[j].end());
       const bool allowed =
           j > 0 && i >= written && MayShare(instruction, j - 1, i - written);
       if (overlap && !allowed) {
@@ -78,11 +112,13 @@ absl::Status CheckAlone(const Program& program,
   return absl::OkStatus();
 }
 
-// Follows one step, launch by launch. The arena is cut at every range's ends,
+using Cut = std::pair<Tier, int64_t>;
+
+// Follows one step, launch by launch. The arenas are cut at every range's ends,
 // so that a piece is wholly inside a range or wholly outside.
 class Replay {
  public:
-  Replay(const Program& program, const std::vector<int64_t>& cuts)
+  Replay(const Program& program, const std::vector<Cut>& cuts)
       : program_(program),
         cuts_(cuts),
         pieces_(cuts.size()),
@@ -150,13 +186,14 @@ class Replay {
   std::span<Piece> PiecesOf(Range range) {
     const auto at = [&](int64_t offset) {
       return pieces_.begin() +
-             (std::ranges::lower_bound(cuts_, offset) - cuts_.begin());
+             (std::ranges::lower_bound(cuts_, Cut(range.tier, offset)) -
+              cuts_.begin());
     };
     return {at(range.offset), at(range.end())};
   }
 
   absl::Status Read(const Slot& slot) {
-    const bool is_state = slot.range().end() <= program_.state_bytes;
+    const bool is_state = slot.range().end() <= program_.state_bytes[slot.tier];
     const int stream = launches_.back().stream;
     for (Piece& piece : PiecesOf(slot.range())) {
       if (piece.writer == kNone) {
@@ -190,7 +227,7 @@ class Replay {
   }
 
   const Program& program_;
-  const std::vector<int64_t>& cuts_;
+  const std::vector<Cut>& cuts_;
   std::vector<Piece> pieces_;  // Piece i begins at cuts_[i].
   std::vector<Launched> launches_;
   std::vector<int> latest_launch_;  // By instruction.
@@ -200,7 +237,7 @@ class Replay {
 }  // namespace
 
 absl::Status VerifyProgram(const Program& program) {
-  std::vector<int64_t> cuts;
+  std::vector<Cut> cuts;
   for (int index = 0; index < std::ssize(program.instructions); ++index) {
     const Instruction& instruction = program.instructions[index];
     if (const absl::Status status = CheckAlone(program, instruction);
@@ -208,7 +245,8 @@ absl::Status VerifyProgram(const Program& program) {
       return WithContext(status, Label(program, index));
     }
     for (const Range& range : RangesOf(instruction)) {
-      cuts.insert(cuts.end(), {range.offset, range.end()});
+      cuts.emplace_back(range.tier, range.offset);
+      cuts.emplace_back(range.tier, range.end());
     }
   }
   std::ranges::sort(cuts);

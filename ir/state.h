@@ -12,6 +12,7 @@
 #include <string_view>
 #include <utility>
 
+#include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
 
 namespace shardwright {
@@ -20,13 +21,17 @@ namespace shardwright {
 // precision a working copy: the master in the compute type.
 inline constexpr std::string_view kMasterSlot = "master";
 inline constexpr std::string_view kWorkingSlot = "working";
+// An offloaded gradient has a fixed place too, though no step needs what the
+// one before left there.
+inline constexpr std::string_view kGradientSlot = "gradient";
 
-// Where each rank keeps its state: the start of its arena. All programs of one
+// Where each rank keeps its state: the start of its arenas. All programs of one
 // model share it.
 struct StateLayout {
   struct Entry {
     TensorType type;
     int64_t offset = 0;
+    Tier tier = Tier::kDevice;
   };
 
   // Null if there is no such tensor.
@@ -38,7 +43,7 @@ struct StateLayout {
 
   // By parameter and slot.
   std::map<std::pair<std::string, std::string>, Entry> entries;
-  int64_t bytes = 0;
+  TierBytes bytes;
 };
 
 }  // namespace shardwright

@@ -1,5 +1,6 @@
 #include "shardwright/ir/verifier.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "shardwright/base/status.h"
@@ -17,6 +18,10 @@ class Verifier {
     SW_RETURN_IF_ERROR(CheckSection(node.metadata.section));
     for (const ValueId input : node.inputs) {
       SW_RETURN_IF_ERROR(CheckReadable(input, position));
+      // A view only names memory. Its readers are checked.
+      if (node.op->aliasing != Aliasing::kView && IsOverwritten(input)) {
+        return Internal("reads %", input, " after it was overwritten");
+      }
     }
     SW_RETURN_IF_ERROR(CheckTypes(node));
     return Define(node);
@@ -31,8 +36,24 @@ class Verifier {
   struct Value {
     ValueId viewed = kNoValue;  // The value that it is a view of, or itself.
     Section allocated = Section::kFirst;
-    bool overwritten = false;
+    int64_t offset = 0;  // In elements, within `viewed`.
+    // The views of it that have been written over, or itself.
+    std::vector<ValueId> overwritten;
   };
+
+  bool Overlap(ValueId a, ValueId b) const {
+    const auto end = [&](ValueId id) {
+      return values_[id].offset + graph_.type(id).elements();
+    };
+    return values_[a].viewed == values_[b].viewed &&
+           values_[a].offset < end(b) && values_[b].offset < end(a);
+  }
+
+  bool IsOverwritten(ValueId id) const {
+    return std::ranges::any_of(
+        values_[values_[id].viewed].overwritten,
+        [&](ValueId other) { return Overlap(id, other); });
+  }
 
   absl::Status CheckSection(Section section) {
     if (section < section_ ||
@@ -48,9 +69,6 @@ class Verifier {
     if (id < 0 || id >= graph_.value_count() ||
         graph_.position(id) >= position) {
       return Internal("uses %", id, " before its definition");
-    }
-    if (values_[values_[id].viewed].overwritten) {
-      return Internal("reads %", id, " after it was overwritten");
     }
     if (values_[id].allocated == Section::kMiddle &&
         section_ != Section::kMiddle) {
@@ -80,23 +98,26 @@ class Verifier {
       Value& value = values_[node.outputs[i]];
       value = {.viewed = node.outputs[i], .allocated = section_};
       if (node.op->aliasing == Aliasing::kView) {
-        value = values_[node.inputs[0]];
+        const Value& whole = values_[node.inputs[0]];
+        value = {whole.viewed, whole.allocated, whole.offset};
+        if (node.Is("view")) value.offset += node.attributes.Int("offset");
       } else if (node.op->aliasing == Aliasing::kCarries) {
         if (section_ != Section::kMiddle ||
             values_[node.inputs[0]].allocated != Section::kFirst) {
           return Internal(
               "must be in the middle section, with a value of the first");
         }
-        value = {values_[node.inputs[1]].viewed, Section::kFirst};
+        const Value& next = values_[node.inputs[1]];
+        value = {next.viewed, Section::kFirst, next.offset};
       } else if (node.op->aliasing == Aliasing::kOverwrites) {
         const ValueId target = values_[node.inputs[i]].viewed;
         for (size_t j = 0; j < node.inputs.size(); ++j) {
-          if (j != i && values_[node.inputs[j]].viewed == target) {
+          if (j != i && Overlap(node.inputs[j], node.inputs[i])) {
             return Internal("overwrites %", node.inputs[i], " while it reads %",
                             node.inputs[j]);
           }
         }
-        values_[target].overwritten = true;
+        values_[target].overwritten.push_back(node.inputs[i]);
         value.allocated = values_[target].allocated;
       }
     }

@@ -102,14 +102,17 @@ sw_library(
         "events.cc",
         "liveness.cc",
         "packing.cc",
+        "windows.cc",
     ],
     hdrs = [
         "buffers.h",
         "events.h",
         "liveness.h",
         "packing.h",
+        "windows.h",
     ],
     deps = [
+        ":costs",
         "//base:numeric",
         "//base:status",
         "//ir:graph",
@@ -142,6 +145,7 @@ sw_library(
         "//ir:text",
         "//ir:type",
         "//ir:verifier",
+        "//passes/offload",
         "@abseil",
     ],
 )

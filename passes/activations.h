@@ -32,6 +32,12 @@ class Activations {
     return segments_[position] < 0 ? nullptr : &blocks_[segments_[position]];
   }
 
+  bool InLastSegment(int position) const {
+    return segments_[position] + 1 == std::ssize(blocks_);
+  }
+  // Whether a backward node reads a value that is no view, or a view of it.
+  bool saved(ValueId value) const { return saved_[value]; }
+
   // The `parameter` node of which a value is only a cast or a view, or null.
   const Node* weight(ValueId value) const { return weights_[value]; }
   ValueId viewed(ValueId value) const { return viewed_[value]; }

@@ -41,7 +41,6 @@ Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
 void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
                 const PassContext& context) {
   GraphBuilder& builder = rewriter.builder();
-  rewriter.AtUpdate();
   const Tensor norm = GlobalNorm(rewriter, trained);
   builder.Output(kGradNormOutput, norm);
 
@@ -81,12 +80,17 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
   }
   // In parameter order, which fixes the order of the norm's sum.
   std::vector<Trained> trained;
+  rewriter.AtUpdate();
   for (const Node& node : graph.nodes()) {
     if (!node.Is("state")) continue;
     const std::string& name = node.attributes.String("name");
     if (const auto found = gradients.find(name); found != gradients.end()) {
       SW_ASSIGN_OR_RETURN(const Decision decision, context.decisions.Get(name));
-      trained.push_back({&node, found->second, decision.sharded});
+      const Tensor gradient =
+          decision.placement == Placement()
+              ? found->second
+              : Apply("gradient_of", found->second, {}, {{"name", name}});
+      trained.push_back({&node, gradient, decision.sharded});
     }
   }
   EmitUpdate(rewriter, trained, context);

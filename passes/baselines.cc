@@ -135,8 +135,8 @@ absl::StatusOr<bool> IntoFreeMemory(Graph& graph, const PassContext& context) {
   SW_ASSIGN_OR_RETURN(const Liveness liveness,
                       AnalyzeLiveness(graph, context.target));
   const std::vector<int64_t> in_use = liveness.Profile();
-  const int64_t limit =
-      context.decisions.transfers().arena_limit - LayOutState(graph).bytes;
+  const int64_t limit = context.decisions.transfers().arena_limit -
+                        LayOutState(graph).bytes.device;
 
   // Walks backwards, carrying gathers along until they no longer fit.
   std::deque<Collective> carried;  // The latest needed comes first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "shardwright/base/integer.h"
@@ -20,7 +21,7 @@ class Assigner {
       : graph_(graph),
         liveness_(liveness),
         state_(state),
-        packing_(Pack(liveness.buffers)) {}
+        offsets_(liveness.buffers.size()) {}
 
   absl::StatusOr<Program> Run(bool poison) {
     SW_RETURN_IF_ERROR(LocateState());
@@ -29,8 +30,11 @@ class Assigner {
          ++buffer) {
       released.emplace(liveness_.buffers[buffer].last, buffer);
     }
-    Program program{.state_bytes = state_.bytes,
-                    .arena_bytes = state_.bytes + packing_.bytes};
+    Program program{.state_bytes = state_.bytes};
+    for (const Tier tier : kTiers) program.arena_bytes[tier] = PackTier(tier);
+    if (program.arena_bytes.disk > state_.bytes.disk) {
+      return Internal("only state can be on disk");
+    }
     program.instructions.reserve(graph_.node_count());
     for (int position = 0; position < graph_.node_count(); ++position) {
       const Node& node = graph_.nodes()[position];
@@ -41,20 +45,45 @@ class Assigner {
              node.metadata});
       }
       for (auto [it, end] = released.equal_range(position); it != end; ++it) {
-        const Range range = RangeOf(it->second);
-        const TensorType type{DType::kBF16, {CeilDiv(range.bytes, 2)}};
         program.instructions.push_back(
-            {.op = FindOp("poison"),
-             .outputs = {{type, range.offset, Liveness::kNone}},
-             .metadata = node.metadata});
+            Poison(RangeOf(it->second), node.metadata));
       }
     }
     return program;
   }
 
  private:
+  static Instruction Poison(Range range, Metadata metadata) {
+    if (range.tier == Tier::kHost) {
+      metadata.stream = StreamId::kHost;
+    } else if (IsOnHost(metadata.stream)) {
+      metadata.stream = StreamId::kCompute;
+    }
+    const TensorType type{DType::kBF16, {CeilDiv(range.bytes, 2)}};
+    return {.op = FindOp("poison"),
+            .outputs = {{type, range.offset, Liveness::kNone, range.tier}},
+            .metadata = std::move(metadata)};
+  }
+
+  // Places a tier's scratch after its state, and returns the size of both.
+  int64_t PackTier(Tier tier) {
+    std::vector<size_t> buffers;
+    std::vector<Lifetime> lifetimes;
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      if (liveness_.tiers[i] != tier) continue;
+      buffers.push_back(i);
+      lifetimes.push_back(liveness_.buffers[i]);
+    }
+    const Packing packing = Pack(lifetimes);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      offsets_[buffers[i]] = state_.bytes[tier] + packing.offsets[i];
+    }
+    return state_.bytes[tier] + packing.bytes;
+  }
+
   absl::Status LocateState() {
-    if (state_.bytes >= kMaxArenaBytes) {
+    for (const Tier tier : kTiers) {
+      if (state_.bytes[tier] < kMaxArenaBytes) continue;
       return absl::ResourceExhaustedError(
           "the model's state is more than 1 EiB");
     }
@@ -62,18 +91,19 @@ class Assigner {
       if (!node.Is("state")) continue;
       const StateLayout::Entry* entry = state_.Find(
           node.attributes.String("name"), node.attributes.String("slot"));
-      if (entry == nullptr || entry->type != graph_.type(node.outputs[0])) {
+      if (entry == nullptr || entry->type != graph_.type(node.outputs[0]) ||
+          Name(entry->tier) != node.attributes.String("tier")) {
         return Internal(Describe(node), ": the state has no such tensor");
       }
-      state_offsets_[&node] = entry->offset;
+      state_places_[&node] = {.offset = entry->offset, .tier = entry->tier};
     }
     return absl::OkStatus();
   }
 
   Range RangeOf(int buffer) const {
     if (buffer == Liveness::kNone) return {};
-    return {state_.bytes + packing_.offsets[buffer],
-            liveness_.buffers[buffer].bytes};
+    return {offsets_[buffer], liveness_.buffers[buffer].bytes,
+            liveness_.tiers[buffer]};
   }
 
   std::vector<Slot> SlotsOf(const std::vector<ValueId>& values) const {
@@ -81,11 +111,10 @@ class Assigner {
     slots.reserve(values.size());
     for (const ValueId value : values) {
       const Liveness::Place& place = liveness_.places[value];
-      const int64_t base = place.state != nullptr
-                               ? state_offsets_.at(place.state)
-                               : RangeOf(place.buffer).offset;
-      slots.push_back(
-          {graph_.type(value), base + place.offset, place.contents});
+      const Range base = place.state != nullptr ? state_places_.at(place.state)
+                                                : RangeOf(place.buffer);
+      slots.push_back({graph_.type(value), base.offset + place.offset,
+                       place.contents, base.tier});
     }
     return slots;
   }
@@ -93,8 +122,8 @@ class Assigner {
   const Graph& graph_;
   const Liveness& liveness_;
   const StateLayout& state_;
-  Packing packing_;
-  std::unordered_map<const Node*, int64_t> state_offsets_;
+  std::vector<int64_t> offsets_;  // By buffer.
+  std::unordered_map<const Node*, Range> state_places_;
 };
 
 }  // namespace
@@ -104,11 +133,15 @@ StateLayout LayOutState(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     if (!node.Is("state")) continue;
     const TensorType& type = graph.type(node.outputs[0]);
+    const Tier tier =
+        ParseTier(node.attributes.String("tier")).value_or(Tier::kDevice);
+    int64_t& end = layout.bytes[tier];
     layout.entries[{node.attributes.String("name"),
-                    node.attributes.String("slot")}] = {type, layout.bytes};
+                    node.attributes.String("slot")}] = {type, end, tier};
+    const int64_t alignment =
+        tier == Tier::kDisk ? kDiskAlignment : kBufferAlignment;
     // Saturates, so that AssignBuffers refuses it.
-    layout.bytes = std::min(
-        layout.bytes + RoundUp(type.bytes(), kBufferAlignment), kMaxArenaBytes);
+    end = std::min(end + RoundUp(type.bytes(), alignment), kMaxArenaBytes);
   }
   return layout;
 }

@@ -13,6 +13,7 @@
 #include "shardwright/ir/text.h"
 #include "shardwright/passes/buffers.h"
 #include "shardwright/passes/events.h"
+#include "shardwright/passes/windows.h"
 
 namespace shardwright {
 namespace {
@@ -87,9 +88,11 @@ absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
     start = now;
   };
   step.state = context.state != nullptr ? *context.state : LayOutState(graph);
-  SW_ASSIGN_OR_RETURN(const Liveness liveness,
+  SW_ASSIGN_OR_RETURN(Liveness liveness,
                       AnalyzeLiveness(graph, context.target));
-  step.peak = liveness.Peak();
+  OpenWindows(graph, context.costs, context.decisions.transfers().copy_window,
+              liveness);
+  step.peak = {liveness.Peak(Tier::kDevice), liveness.Peak(Tier::kHost)};
   SW_ASSIGN_OR_RETURN(
       step.program, AssignBuffers(graph, liveness, step.state, options.poison));
   lap("assign_buffers");
@@ -102,6 +105,13 @@ absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
                                  "the compiled program is unsafe"));
   lap("verify_program");
   return step;
+}
+
+TierBytes MemoryOf(const Program& program, int64_t micro_steps) {
+  TierBytes bytes = program.arena_bytes;
+  bytes.host += (2 * StagingOf(program, micro_steps).bytes) +
+                (kDiskBuffers * DiskBufferBytes(bytes.disk));
+  return bytes;
 }
 
 }  // namespace shardwright

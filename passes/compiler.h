@@ -1,7 +1,6 @@
 #ifndef SHARDWRIGHT_PASSES_COMPILER_H_
 #define SHARDWRIGHT_PASSES_COMPILER_H_
 
-#include <array>
 #include <string>
 #include <vector>
 
@@ -27,8 +26,8 @@ struct CompileOptions {
 struct CompiledStep {
   Program program;
   StateLayout state;
-  // The scratch in use at its fullest, by Purpose.
-  std::array<int64_t, kPurposeCount> peak{};
+  // Each tier's scratch in use at its fullest.
+  PerTier<BytesByPurpose> peak;
   // The passes, then the stages after them.
   std::vector<PassTime> times;
 };
@@ -38,6 +37,10 @@ struct CompiledStep {
 absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
                                          const PassContext& context,
                                          const CompileOptions& options = {});
+
+// What a rank allocates to run a training program and its evaluation: the
+// arenas, and on the host their inputs and outputs and the disk's buffers.
+TierBytes MemoryOf(const Program& program, int64_t micro_steps);
 
 }  // namespace shardwright
 

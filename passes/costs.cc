@@ -5,15 +5,28 @@
 
 namespace shardwright {
 
+namespace {
+
+constexpr double kUnlimited = std::numeric_limits<double>::infinity();
+
+}  // namespace
+
 CostModel::CostModel(const MachineProfile& machine, const Target& target,
-                     std::optional<double> throttle)
+                     const Throttles& throttles)
     : machine_(machine),
       processors_(1),
       link_(machine.inside_node),
-      throttle_(throttle.value_or(std::numeric_limits<double>::infinity())) {
+      throttle_(throttles.link.value_or(kUnlimited)),
+      host_rate_(
+          std::min(machine.host_rate, throttles.host.value_or(kUnlimited))) {
+  const int neighbours = RanksPerNode(machine, target);
+  disk_rate_ = std::min(machine.disk_rate / neighbours,
+                        throttles.disk.value_or(kUnlimited));
+  host_memory_rate_ = machine.host_memory_rate / neighbours;
   if (target.device == DeviceKind::kCpu) {
     processors_ = std::min<double>(
         target.threads, static_cast<double>(machine.processors) / target.ranks);
+    host_memory_rate_ = machine.memory_rate * processors_;
   } else if (target.ranks > machine.processors) {
     // A ring is as fast as its slowest hop.
     link_ = {std::max(link_.latency, machine.between_nodes.latency),
@@ -26,11 +39,23 @@ double CostModel::LinkSeconds(int64_t bytes) const {
   return link_.latency + (static_cast<double>(bytes) / link_.rate);
 }
 
-double CostModel::MemorySeconds(int64_t bytes) const {
-  return static_cast<double>(bytes) / (machine_.memory_rate * processors_);
+double CostModel::CopySeconds(Route route, int64_t bytes) const {
+  const auto touches = [&](Tier tier) {
+    return route.from == tier || route.to == tier;
+  };
+  return static_cast<double>(bytes) /
+         std::min(touches(Tier::kDevice) ? host_rate_ : kUnlimited,
+                  touches(Tier::kDisk) ? disk_rate_ : kUnlimited);
 }
 
-double CostModel::Seconds(const OpDef& op, const Signature& signature) const {
+double CostModel::MemorySeconds(int64_t bytes, Tier tier) const {
+  return static_cast<double>(bytes) / (tier == Tier::kDevice
+                                           ? machine_.memory_rate * processors_
+                                           : host_memory_rate_);
+}
+
+double CostModel::Seconds(const OpDef& op, const Signature& signature,
+                          StreamId stream) const {
   if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return 0;
   if (op.kind == OpKind::kCollective) {
     // An all-reduce is a reduce-scatter and a gather, but is throttled as one.
@@ -40,6 +65,14 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature) const {
     return LinkSeconds(both_ways ? 2 * bytes : bytes);
   }
   const Cost cost = CostOf(op, signature);
+  if (op.kind == OpKind::kMove) {
+    return machine_.launch_seconds +
+           CopySeconds(Route::Of(signature.attributes), cost.bytes);
+  }
+  // The host only runs updates, which wait for memory.
+  if (IsOnHost(stream)) {
+    return machine_.launch_seconds + MemorySeconds(cost.bytes, Tier::kHost);
+  }
   const bool narrow = std::ranges::count(signature.inputs, DType::kBF16,
                                          &TensorType::dtype) > 0;
   const double rate = (narrow ? machine_.bf16_flops : machine_.fp32_flops) *
@@ -50,7 +83,7 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature) const {
 
 double CostModel::Seconds(const Graph& graph, const Node& node) const {
   if (node.op->kind == OpKind::kFree) return 0;
-  return Seconds(*node.op, SignatureOf(graph, node));
+  return Seconds(*node.op, SignatureOf(graph, node), node.metadata.stream);
 }
 
 int64_t WholeBytes(const Signature& signature) {
@@ -70,7 +103,8 @@ std::vector<double> ComputeClock(const Graph& graph, const CostModel& costs) {
   std::vector<double> clock = {0};
   clock.reserve(graph.node_count() + 1);
   for (const Node& node : graph.nodes()) {
-    const bool computes = node.metadata.stream == StreamId::kCompute;
+    const bool computes = node.metadata.stream == StreamId::kCompute &&
+                          node.op->kind != OpKind::kMove;
     clock.push_back(clock.back() + (computes ? costs.Seconds(graph, node) : 0));
   }
   return clock;

@@ -12,6 +12,13 @@
 
 namespace shardwright {
 
+// Bytes a second that a rank's transfers are held to.
+struct Throttles {
+  std::optional<double> link;
+  std::optional<double> host;
+  std::optional<double> disk;
+};
+
 // How long ops take on one rank of a target.
 //
 // A kernel takes the launch time, plus its operations over the arithmetic rate,
@@ -20,18 +27,21 @@ namespace shardwright {
 class CostModel {
  public:
   CostModel() : CostModel(GenericCpuProfile(1, 0), {}) {}
-  // `throttle` paces collectives to that many bytes a second.
   CostModel(const MachineProfile& machine, const Target& target,
-            std::optional<double> throttle = std::nullopt);
+            const Throttles& throttles = {});
 
   // The time that an op occupies its stream, and a collective the link too.
-  double Seconds(const OpDef& op, const Signature& signature) const;
+  double Seconds(const OpDef& op, const Signature& signature,
+                 StreamId stream = StreamId::kCompute) const;
   double Seconds(const Graph& graph, const Node& node) const;
 
   // A gather or reduce-scatter of whole tensors of this size.
   double LinkSeconds(int64_t bytes) const;
-  double MemorySeconds(int64_t bytes) const;
-  // What the compute stream loses to a collective, which reads and writes the
+  // Without the launch.
+  double CopySeconds(Route route, int64_t bytes) const;
+  // Of the device or of the host.
+  double MemorySeconds(int64_t bytes, Tier tier = Tier::kDevice) const;
+  // What the compute stream loses to a transfer, which reads and writes the
   // same memory.
   double Interference(int64_t bytes) const { return MemorySeconds(2 * bytes); }
 
@@ -42,6 +52,10 @@ class CostModel {
   double processors_;  // How many of the profile's one rank has.
   Link link_;
   double throttle_;
+  // This rank's share of each.
+  double host_rate_;
+  double disk_rate_;
+  double host_memory_rate_;
 };
 
 // The bytes of a collective's whole tensors.
@@ -49,7 +63,7 @@ int64_t WholeBytes(const Signature& signature);
 int64_t WholeBytes(const Graph& graph, const Node& node);
 
 // For each position, and one past the last, when the compute stream would get
-// there if it never waited.
+// there if it never waited, nor made a copy between tiers itself.
 std::vector<double> ComputeClock(const Graph& graph, const CostModel& costs);
 
 }  // namespace shardwright

@@ -1,5 +1,7 @@
 #include "shardwright/passes/decisions.h"
 
+#include <algorithm>
+
 #include "shardwright/base/status.h"
 
 namespace shardwright {
@@ -23,6 +25,12 @@ DecisionTable DecisionTable::ForStage(const Graph& graph, int stage,
 Recomputation DecisionTable::recomputation(const std::string& block) const {
   const auto found = recomputation_.find(block);
   return found == recomputation_.end() ? Recomputation::kNone : found->second;
+}
+
+bool DecisionTable::OffloadsState() const {
+  return std::ranges::any_of(decisions_, [](const auto& row) {
+    return row.second.placement != Placement();
+  });
 }
 
 absl::StatusOr<Decision> DecisionTable::Get(

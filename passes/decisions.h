@@ -7,10 +7,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/tier.h"
 
 namespace shardwright {
 
@@ -28,12 +31,29 @@ enum class Reduction : uint8_t {
   kOnce,            // It accumulates whole until the last micro-step.
 };
 
+// Where a rank keeps its part of a parameter's tensors.
+struct Placement {
+  // What the model reads: the working copy, or the master if there is none.
+  Tier weight = Tier::kDevice;
+  // The optimizer's slots, and a master that only the update reads.
+  Tier optimizer = Tier::kDevice;
+  // The gradient that the update reads, from its first part on.
+  Tier gradient = Tier::kDevice;
+  // Where the update is computed: on the device or on the host.
+  Tier update = Tier::kDevice;
+
+  bool operator==(const Placement&) const = default;
+};
+
 struct Decision {
   // Whether master and optimizer state are split over the ranks. If not, the
   // weight is always whole, and its gradient is all-reduced once.
   bool sharded = false;
   Residency residency = Residency::kStep;
   Reduction reduction = Reduction::kOnce;
+  Placement placement;
+
+  bool operator==(const Decision&) const = default;
 };
 
 // Which of a block's activations are made again in backward, not kept.
@@ -43,8 +63,8 @@ enum class Recomputation : uint8_t {
   kFull,   // All but what later blocks read.
 };
 
-// How collectives are grouped, and how far they may run from the computation.
-// Sizes are bytes of whole tensors.
+// How transfers are grouped, and how far they may run from the computation. A
+// collective's size is that of its whole tensors.
 struct TransferPolicy {
   // Caps on a bucket. 0 gives each tensor a collective of its own.
   int64_t gather_bucket = 0;
@@ -56,6 +76,13 @@ struct TransferPolicy {
   int64_t reduce_window = 0;
   // For a schedule that fills memory: the most that it may bring the arena to.
   int64_t arena_limit = 0;
+  // The same as those windows, for each stream that copies between tiers.
+  int64_t copy_window = 0;
+  // An update of offloaded state takes this many elements at a time. 0 leaves
+  // the tensors whole.
+  int64_t update_piece = 0;
+  // For a schedule that swaps optimizer state: the arena that it must keep to.
+  std::optional<int64_t> swap_limit;
 };
 
 class DecisionTable {
@@ -74,12 +101,27 @@ class DecisionTable {
   }
   Recomputation recomputation(const std::string& block) const;
 
+  // Whether what a block saves for backward waits on the host.
+  void SetOffloaded(const std::string& block, bool offloaded) {
+    if (offloaded) {
+      offloaded_.insert(block);
+    } else {
+      offloaded_.erase(block);
+    }
+  }
+  bool offloaded(const std::string& block) const {
+    return offloaded_.contains(block);
+  }
+  bool OffloadsActivations() const { return !offloaded_.empty(); }
+  bool OffloadsState() const;
+
   TransferPolicy& transfers() { return transfers_; }
   const TransferPolicy& transfers() const { return transfers_; }
 
  private:
   std::map<std::string, Decision> decisions_;
   std::map<std::string, Recomputation> recomputation_;
+  std::set<std::string> offloaded_;
   TransferPolicy transfers_;
 };
 

@@ -17,7 +17,7 @@ void Merge(Clock& clock, const Clock& other) {
   std::ranges::transform(clock, other, clock.begin(), std::ranges::max);
 }
 
-// The latest accesses to each byte of the arena.
+// The latest accesses to each byte of an arena.
 class History {
  public:
   // Both record an access, and raise `needed` to those that it must follow.
@@ -63,7 +63,7 @@ void CoverStep(Program& program, int64_t micro_steps) {
   std::vector<Launch> launches(1);  // By time.
   std::vector<int> latest(program.instructions.size());
   std::array<Clock, kStreamCount> streams{};
-  History history;
+  PerTier<History> history;
 
   program.Walk(micro_steps, [&](int index, int64_t /*micro_step*/) {
     Instruction& instruction = program.instructions[index];
@@ -71,12 +71,13 @@ void CoverStep(Program& program, int64_t micro_steps) {
     const int time = static_cast<int>(launches.size());
     Clock needed{};
     for (const Slot& slot : instruction.inputs) {
-      history.Read(slot.range(), stream, time, needed);
+      history[slot.tier].Read(slot.range(), stream, time, needed);
     }
     for (const Slot& slot : instruction.outputs) {
-      history.Write(slot.range(), stream, time, needed);
+      history[slot.tier].Write(slot.range(), stream, time, needed);
     }
-    history.Write(instruction.workspace, stream, time, needed);
+    history[instruction.workspace.tier].Write(instruction.workspace, stream,
+                                              time, needed);
 
     Clock& done = streams[stream];
     done[stream] = time;

@@ -16,6 +16,9 @@ struct Contents {
   Lifetime lifetime;
   int last_read = kNone;  // A `done` keeps it alive without reading it.
   Purpose purpose = Purpose::kTemporaries;
+  Tier tier = Tier::kDevice;
+  // A copy to another tier reads it, and may still be doing so at its last use.
+  bool copied = false;
   const Node* state = nullptr;
   int buffer = kNone;
   // The two ends of a carry name each other.
@@ -23,7 +26,19 @@ struct Contents {
   int next = kNone;
 };
 
+Tier TierOf(const Node& producer) {
+  if (producer.op->kind == OpKind::kMove) {
+    return Route::Of(producer.attributes).to;
+  }
+  return IsOnHost(producer.metadata.stream) ? Tier::kHost : Tier::kDevice;
+}
+
 Purpose PurposeOf(const Node& producer) {
+  const bool updates = producer.metadata.section == Section::kUpdate;
+  if (TierOf(producer) == Tier::kHost) {
+    return updates ? Purpose::kStaging : Purpose::kActivations;
+  }
+  if (producer.op->kind == OpKind::kMove) return Purpose::kStaging;
   if (producer.Is("all_gather")) return Purpose::kWeights;
   if (producer.metadata.stream == StreamId::kReduce) return Purpose::kGradients;
   const Phase phase = producer.metadata.phase;
@@ -103,8 +118,10 @@ class Analysis {
       Contents& contents = ContentsOf(node.inputs[i]);
       contents.lifetime.last = position;
       if (node.op->kind != OpKind::kFree) contents.last_read = position;
-      if ((takes_gradients && i < node.outputs.size()) ||
-          node.metadata.section == Section::kUpdate) {
+      if (node.op->kind == OpKind::kMove) contents.copied = true;
+      if (contents.purpose != Purpose::kStaging &&
+          ((takes_gradients && i < node.outputs.size()) ||
+           node.metadata.section == Section::kUpdate)) {
         contents.purpose = Purpose::kGradients;
       }
     }
@@ -122,6 +139,7 @@ class Analysis {
         place.contents = static_cast<int>(contents_.size());
         contents_.push_back({.lifetime = {type.bytes(), position, position},
                              .purpose = PurposeOf(node),
+                             .tier = TierOf(node),
                              .state = node.Is("state") ? &node : nullptr});
       }
     }
@@ -152,7 +170,7 @@ class Analysis {
     const TensorType& from = graph_.type(operand);
     const TensorType& to = graph_.type(node.outputs[0]);
     if (contents.state != nullptr || contents.next != kNone ||
-        contents.lifetime.last != position ||
+        contents.copied || contents.lifetime.last != position ||
         contents.lifetime.bytes != from.bytes() || from.dtype != to.dtype ||
         (node.op->aliasing == Aliasing::kMayReuse &&
          from.bytes() != to.bytes())) {
@@ -182,8 +200,9 @@ class Analysis {
     return kNone;
   }
 
-  int NewBuffer(const Lifetime& lifetime, Purpose purpose) {
+  int NewBuffer(const Lifetime& lifetime, Purpose purpose, Tier tier) {
     result_.buffers.push_back(lifetime);
+    result_.tiers.push_back(tier);
     result_.purposes.push_back(purpose);
     return static_cast<int>(result_.buffers.size()) - 1;
   }
@@ -206,7 +225,8 @@ class Analysis {
         contents.buffer = ReusedBuffer(node, position);
       }
       if (contents.buffer == kNone) {
-        contents.buffer = NewBuffer(contents.lifetime, contents.purpose);
+        contents.buffer =
+            NewBuffer(contents.lifetime, contents.purpose, contents.tier);
       }
       Lifetime& buffer = result_.buffers[contents.buffer];
       buffer.bytes = std::max(buffer.bytes, contents.lifetime.bytes);
@@ -220,8 +240,8 @@ class Analysis {
             ? node.op->workspace(SignatureOf(graph_, node), target_)
             : 0;
     if (workspace > 0) {
-      result_.workspaces[position] =
-          NewBuffer({workspace, position, position}, Purpose::kTemporaries);
+      result_.workspaces[position] = NewBuffer(
+          {workspace, position, position}, Purpose::kTemporaries, TierOf(node));
     }
     return absl::OkStatus();
   }
@@ -234,25 +254,26 @@ class Analysis {
 
 }  // namespace
 
-std::vector<int64_t> Liveness::Profile() const {
+std::vector<int64_t> Liveness::Profile(Tier tier) const {
   std::vector<int64_t> bytes(workspaces.size() + 1);
-  for (const Lifetime& buffer : buffers) {
-    for (const auto& [first, last] : buffer.Spans()) {
-      bytes[first] += buffer.bytes;
-      bytes[last + 1] -= buffer.bytes;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (tiers[i] != tier) continue;
+    for (const auto& [first, last] : buffers[i].Spans()) {
+      bytes[first] += buffers[i].bytes;
+      bytes[last + 1] -= buffers[i].bytes;
     }
   }
   std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
   return bytes;
 }
 
-std::array<int64_t, kPurposeCount> Liveness::Peak() const {
-  const std::vector<int64_t> profile = Profile();
+BytesByPurpose Liveness::Peak(Tier tier) const {
+  const std::vector<int64_t> profile = Profile(tier);
   const auto peak = std::ranges::max_element(profile) - profile.begin();
-  std::array<int64_t, kPurposeCount> bytes{};
+  BytesByPurpose bytes{};
   for (size_t i = 0; i < buffers.size(); ++i) {
     for (const auto& [first, last] : buffers[i].Spans()) {
-      if (first <= peak && peak <= last) {
+      if (tiers[i] == tier && first <= peak && peak <= last) {
         bytes[static_cast<int>(purposes[i])] += buffers[i].bytes;
       }
     }

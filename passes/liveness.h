@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
 #include "shardwright/ir/target.h"
+#include "shardwright/ir/tier.h"
 #include "shardwright/passes/packing.h"
 
 namespace shardwright {
@@ -20,9 +21,12 @@ enum class Purpose : uint8_t {
   kWeights,
   kGradients,
   kActivations,
-  kTemporaries
+  kTemporaries,
+  kStaging,  // A copy of what lives in another tier.
 };
-inline constexpr int kPurposeCount = 4;
+inline constexpr int kPurposeCount = 5;
+
+using BytesByPurpose = std::array<int64_t, kPurposeCount>;
 
 // The scratch buffers that a lowered graph needs, and when.
 struct Liveness {
@@ -40,12 +44,13 @@ struct Liveness {
   std::vector<Place> places;    // By value.
   std::vector<int> workspaces;  // By position: a buffer, or kNone.
   std::vector<Lifetime> buffers;
-  std::vector<Purpose> purposes;  // By buffer.
+  // By buffer.
+  std::vector<Purpose> purposes;
+  std::vector<Tier> tiers;
 
-  // The bytes in use at each position.
-  std::vector<int64_t> Profile() const;
-  // The bytes in use at the fullest position, by purpose.
-  std::array<int64_t, kPurposeCount> Peak() const;
+  // A tier's bytes in use at each position, and at the fullest one.
+  std::vector<int64_t> Profile(Tier tier = Tier::kDevice) const;
+  BytesByPurpose Peak(Tier tier = Tier::kDevice) const;
 };
 
 // An op shares its operand's buffer wherever its definition allows and the

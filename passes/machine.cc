@@ -1,5 +1,6 @@
 #include "shardwright/passes/machine.h"
 
+#include <algorithm>
 #include <cmath>
 #include <tuple>
 
@@ -23,13 +24,19 @@ absl::Status CheckProfile(const MachineProfile& profile) {
         Field("between_nodes.latency", profile.between_nodes.latency, 0),
         Field("between_nodes.rate", profile.between_nodes.rate, 1),
         Field("host_rate", profile.host_rate, 1),
-        Field("disk_rate", profile.disk_rate, 1)}) {
+        Field("disk_rate", profile.disk_rate, 1),
+        Field("host_memory_rate", profile.host_memory_rate, 1)}) {
     if (!std::isfinite(value) || value < least) {
       return Invalid(name, " is ", value, ", and must be finite and at least ",
                      least);
     }
   }
   return absl::OkStatus();
+}
+
+int RanksPerNode(const MachineProfile& profile, const Target& target) {
+  if (target.device == DeviceKind::kCpu) return target.ranks;
+  return std::min(target.ranks, profile.processors);
 }
 
 MachineProfile H100Profile() {
@@ -47,7 +54,8 @@ MachineProfile H100Profile() {
           // Eight links of 400 Gb/s. The latency is an assumption.
           .between_nodes = {60e-6, 400e9},
           .host_rate = 50e9,
-          .disk_rate = 6e9};
+          .disk_rate = 6e9,
+          .host_memory_rate = 200e9};
 }
 
 MachineProfile GenericCpuProfile(int cores, int64_t memory_bytes) {
@@ -62,7 +70,8 @@ MachineProfile GenericCpuProfile(int cores, int64_t memory_bytes) {
           .inside_node = {50e-6, 5e9},
           .between_nodes = {200e-6, 1e9},
           .host_rate = 8e9,
-          .disk_rate = 1e9};
+          .disk_rate = 1e9,
+          .host_memory_rate = 20e9};
 }
 
 }  // namespace shardwright

@@ -43,12 +43,17 @@ struct MachineProfile {
   // Each way, between one device and its host, and a node and its disk.
   double host_rate = 1;
   double disk_rate = 1;
+  // What all the cores of a GPU node's host read and write together.
+  double host_memory_rate = 1;
 
   bool operator==(const MachineProfile&) const = default;
 };
 
 // Refuses a size or rate that is out of range, naming the field.
 absl::Status CheckProfile(const MachineProfile& profile);
+
+// How many ranks share a node's host memory and disk.
+int RanksPerNode(const MachineProfile& profile, const Target& target);
 
 // Nodes of eight H100 SXM cards.
 MachineProfile H100Profile();

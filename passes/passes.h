@@ -1,6 +1,6 @@
 // The passes, in the order of the default pipeline. It takes the forward graph
 // of one micro-batch, in fp32 and on whole weights, and gives one rank's graph
-// of a whole optimizer step.
+// of a whole optimizer step. Those for offloading are in offload/offload.h.
 
 #ifndef SHARDWRIGHT_PASSES_PASSES_H_
 #define SHARDWRIGHT_PASSES_PASSES_H_
@@ -40,7 +40,8 @@ Pass ShardWeights();
 Pass ReduceGradients();
 
 // Replaces the `gradient` nodes with the global norm, the clipping factor, the
-// decision to skip and the optimizer's ops.
+// decision to skip and the optimizer's ops. A parameter with anything offloaded
+// gets a `gradient_of` node.
 Pass ApplyOptimizer();
 
 // Moves a narrowing cast ahead of the gather that feeds it, halving the

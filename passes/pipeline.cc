@@ -8,6 +8,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/ir/verifier.h"
 #include "shardwright/passes/baselines.h"
+#include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/passes.h"
 
 namespace shardwright {
@@ -16,11 +17,18 @@ Pipeline Pipeline::BuiltIn(const std::vector<Pass>& schedule,
                            Strategy strategy) {
   Pipeline pipeline(
       {MixPrecision(), Autograd(), FoldCasts(), RemoveDeadCode(), Recompute(),
-       Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
-       CastBeforeGather(), KeepWorkingCopies(), FuseAccumulation()},
+       OffloadActivations(), Unroll(), ShardWeights(), ReduceGradients(),
+       ApplyOptimizer(), CastBeforeGather(), KeepWorkingCopies(),
+       FuseAccumulation()},
       strategy);
-  pipeline.passes_.insert(pipeline.passes_.end(), schedule.begin(),
-                          schedule.end());
+  std::vector<Pass>& passes = pipeline.passes_;
+  passes.insert(passes.end(), schedule.begin(), schedule.end());
+  // These follow the schedule, so that a fetch stands where its gather does.
+  passes.push_back(FetchWeights());
+  if (strategy == Strategy::kDeepCompile)
+    passes.push_back(SwapOptimizerState());
+  passes.insert(passes.end(),
+                {OffloadGradients(), StreamUpdate(), OverlapCopies()});
   pipeline.built_in_ = true;
   return pipeline;
 }

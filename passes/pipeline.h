@@ -74,7 +74,7 @@ class Pipeline {
   bool built_in() const { return built_in_; }
 
  private:
-  // The common passes, then the ones that schedule transfers.
+  // The common passes, around the ones that schedule collectives.
   static Pipeline BuiltIn(const std::vector<Pass>& schedule, Strategy strategy);
 
   // Replaces `removed` passes, `offset` places after the named one, with

@@ -11,8 +11,29 @@ namespace {
 // Enough replays for a backlog on the link to build up or drain.
 constexpr int64_t kSimulatedMicroSteps = 8;
 
+using Total = double Simulation::*;
+
+constexpr std::array<Total, 6> kBusyTimes = {
+    &Simulation::compute_seconds, &Simulation::link_seconds,
+    &Simulation::upload_seconds,  &Simulation::download_seconds,
+    &Simulation::read_seconds,    &Simulation::write_seconds};
+
+Total TotalOf(Route route) {
+  switch (route.stream()) {
+    case StreamId::kUpload:
+      return &Simulation::upload_seconds;
+    case StreamId::kDownload:
+      return &Simulation::download_seconds;
+    case StreamId::kRead:
+      return &Simulation::read_seconds;
+    default:
+      return &Simulation::write_seconds;
+  }
+}
+
 struct Duration {
   double own = 0;
+  Total total = nullptr;    // What it counts towards, if anything.
   double interference = 0;  // Charged to the compute stream.
 };
 
@@ -22,10 +43,19 @@ Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
     signature.inputs.push_back(slot.type);
   for (const Slot& slot : instruction.outputs)
     signature.outputs.push_back(slot.type);
-  Duration duration{costs.Seconds(*instruction.op, signature)};
+  const StreamId stream = instruction.metadata.stream;
+  Duration duration{costs.Seconds(*instruction.op, signature, stream)};
   if (instruction.op->kind == OpKind::kCollective) {
+    duration.total = &Simulation::link_seconds;
     duration.interference = costs.Interference(WholeBytes(signature));
-  } else if (instruction.metadata.stream != StreamId::kCompute) {
+  } else if (instruction.op->kind == OpKind::kMove) {
+    duration.total = TotalOf(Route::Of(signature.attributes));
+    if (stream != StreamId::kCompute) {
+      duration.interference = costs.Interference(signature.inputs[0].bytes());
+    }
+  } else if (stream == StreamId::kCompute) {
+    duration.total = &Simulation::compute_seconds;
+  } else if (!IsOnHost(stream)) {
     duration.interference = duration.own;
   }
   return duration;
@@ -41,17 +71,17 @@ Simulation Replay(const Program& program,
   program.Walk(micro_steps, [&](int index, int64_t /*micro_step*/) {
     const Instruction& instruction = program.instructions[index];
     double& time = streams[static_cast<int>(instruction.metadata.stream)];
-    double seconds = durations[index].own;
+    const double seconds = durations[index].own;
+    if (const Total total = durations[index].total) result.*total += seconds;
     owed += durations[index].interference;
     if (instruction.metadata.stream == StreamId::kCompute) {
       // It comes before the wait: the transfer that causes it is under way
       // then.
-      result.compute_seconds += seconds + owed;
+      result.compute_seconds += owed;
       time += std::exchange(owed, 0);
     }
     for (const int wait : instruction.waits) time = std::max(time, ends[wait]);
     if (instruction.op->kind == OpKind::kCollective) {
-      result.link_seconds += seconds;
       time = link = std::max(time, link) + seconds;
     } else {
       time += seconds;
@@ -79,14 +109,12 @@ Simulation Simulate(const Program& program, const CostModel& costs,
       Replay(program, durations, kSimulatedMicroSteps - 1);
   Simulation result = Replay(program, durations, kSimulatedMicroSteps);
   const auto more = static_cast<double>(micro_steps - kSimulatedMicroSteps);
-  for (const auto field :
-       {&Simulation::step_seconds, &Simulation::compute_seconds,
-        &Simulation::link_seconds}) {
-    result.*field += more * (result.*field - before.*field);
+  result.step_seconds += more * (result.step_seconds - before.step_seconds);
+  for (const Total busy : kBusyTimes) {
+    result.*busy += more * (result.*busy - before.*busy);
+    // A backlog can hide the pace of a stream for a while, but not for ever.
+    result.step_seconds = std::max(result.step_seconds, result.*busy);
   }
-  // A backlog can hide the pace of either stream for a while, but not for ever.
-  result.step_seconds = std::max(
-      {result.step_seconds, result.compute_seconds, result.link_seconds});
   return result;
 }
 

@@ -11,9 +11,14 @@ namespace shardwright {
 struct Simulation {
   double step_seconds = 0;
   // The time that the compute stream is busy. For the rest of the step it waits
-  // for communication.
+  // for transfers and for the host.
   double compute_seconds = 0;
   double link_seconds = 0;
+  // The time that copies take in each direction.
+  double upload_seconds = 0;
+  double download_seconds = 0;
+  double read_seconds = 0;
+  double write_seconds = 0;
 };
 
 // Replays a program's launches over its streams and waits. Gathers and

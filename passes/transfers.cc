@@ -45,13 +45,6 @@ std::vector<ValueId> BuffersOf(const Node& node) {
           node.inputs.end()};
 }
 
-int SectionBegin(const Graph& graph, Section section) {
-  const auto found = std::ranges::partition_point(
-      graph.nodes(),
-      [&](const Node& node) { return node.metadata.section < section; });
-  return static_cast<int>(found - graph.nodes().begin());
-}
-
 std::vector<Bucket> MakeBuckets(
     const Graph& graph, const std::vector<Collective>& collectives,
     const std::function<bool(int64_t, const Collective&, const Collective&)>&

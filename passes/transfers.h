@@ -41,9 +41,6 @@ const Node* StateOf(const Graph& graph, ValueId operand);
 // What it overwrites is not among them, as that lives on as its result.
 std::vector<ValueId> BuffersOf(const Node& node);
 
-// The position of a section's first node, or of a later section's.
-int SectionBegin(const Graph& graph, Section section);
-
 // Positions of collectives of one op, to be launched as one.
 using Bucket = std::vector<int>;
 

@@ -68,6 +68,10 @@ class Device {
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes, MemoryKind kind) = 0;
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       StreamKind kind) = 0;
+  // A cpu::CpuStream, for work on host memory, that records and waits for this
+  // device's events like any other of its streams.
+  virtual absl::StatusOr<std::unique_ptr<Stream>> CreateHostStream(
+      int threads) = 0;
   virtual absl::StatusOr<std::unique_ptr<Event>> CreateEvent() = 0;
 };
 

@@ -26,22 +26,6 @@ absl::StatusOr<CollectiveKind> KindOf(const OpDef& op) {
 
 }  // namespace
 
-absl::StatusOr<RankResources> RankResources::Create(Device* device,
-                                                    KernelLibrary* kernels,
-                                                    Communicator* communicator,
-                                                    int64_t arena_bytes) {
-  RankResources rank{device, kernels, communicator, arena_bytes};
-  SW_ASSIGN_OR_RETURN(rank.arena,
-                      device->Allocate(arena_bytes, MemoryKind::kDevice));
-  for (int i = 0; i < kStreamCount; ++i) {
-    const bool computes = static_cast<StreamId>(i) == StreamId::kCompute;
-    SW_ASSIGN_OR_RETURN(rank.streams[i],
-                        device->CreateStream(computes ? StreamKind::kCompute
-                                                      : StreamKind::kTransfer));
-  }
-  return rank;
-}
-
 Executor::Executor(const Program& program, const RankResources& rank,
                    Options options)
     : program_(program),
@@ -52,15 +36,18 @@ Executor::Executor(const Program& program, const RankResources& rank,
 
 absl::StatusOr<std::unique_ptr<Executor>> Executor::Bind(
     const Program& program, const RankResources& rank, Options options) {
-  if (program.arena_bytes > rank.arena_bytes) {
-    return Internal("the program needs an arena of ", program.arena_bytes,
-                    " bytes, and has ", rank.arena_bytes);
+  for (const Tier tier : kTiers) {
+    const int64_t bytes = rank.arenas->bytes()[tier];
+    if (program.arena_bytes[tier] <= bytes) continue;
+    return Internal("the program needs a ", Name(tier), " arena of ",
+                    program.arena_bytes[tier], " bytes, and has ", bytes);
   }
+  Device& device = *rank.backend->device;
   std::unique_ptr<Executor> executor(new Executor(program, rank, options));
   SW_ASSIGN_OR_RETURN(
       executor->host_,
-      rank.device->Allocate(std::max<int64_t>(executor->staging_.bytes, 1),
-                            MemoryKind::kHost));
+      device.Allocate(std::max<int64_t>(executor->staging_.bytes, 1),
+                      MemoryKind::kHost));
   for (size_t i = 0; i < program.instructions.size(); ++i) {
     const Instruction& instruction = program.instructions[i];
     absl::StatusOr<Launch> launch = executor->BindInstruction(instruction);
@@ -68,7 +55,7 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Bind(
     executor->bound_[i].launch = *std::move(launch);
     for (const int wait : instruction.waits) {
       if (std::unique_ptr<Event>& end = executor->bound_[wait].end; !end) {
-        SW_ASSIGN_OR_RETURN(end, rank.device->CreateEvent());
+        SW_ASSIGN_OR_RETURN(end, device.CreateEvent());
       }
     }
   }
@@ -77,11 +64,16 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Bind(
 
 absl::StatusOr<Executor::Launch> Executor::BindInstruction(
     const Instruction& instruction) {
+  if (const StreamId stream = instruction.metadata.stream; !rank_.Has(stream)) {
+    return Internal("the rank has no ", Name(stream), " stream");
+  }
   switch (instruction.op->kind) {
     case OpKind::kKernel:
       return BindKernel(instruction);
     case OpKind::kTransfer:
       return BindTransfer(instruction);
+    case OpKind::kMove:
+      return BindMove(instruction);
     case OpKind::kCollective:
       return BindCollective(instruction);
     default:
@@ -91,19 +83,20 @@ absl::StatusOr<Executor::Launch> Executor::BindInstruction(
 
 absl::StatusOr<Executor::Launch> Executor::BindKernel(
     const Instruction& instruction) const {
-  KernelCall call{
-      .op = instruction.op->name,
-      .attributes = instruction.attributes,
-      .workspace = {Address(instruction.workspace.offset),
-                    static_cast<size_t>(instruction.workspace.bytes)},
-      .stream = &rank_.stream(instruction.metadata.stream)};
+  const StreamId stream = instruction.metadata.stream;
+  KernelCall call{.op = instruction.op->name,
+                  .attributes = instruction.attributes,
+                  .workspace = rank_.arenas->At(instruction.workspace),
+                  .stream = &rank_.stream(stream)};
   for (const Slot& slot : instruction.inputs) {
-    call.inputs.push_back({slot.type, Address(slot.offset)});
+    call.inputs.push_back({slot.type, At(slot).data()});
   }
   for (const Slot& slot : instruction.outputs) {
-    call.outputs.push_back({slot.type, Address(slot.offset)});
+    call.outputs.push_back({slot.type, At(slot).data()});
   }
-  SW_ASSIGN_OR_RETURN(Kernel kernel, rank_.kernels->Bind(call));
+  KernelLibrary& kernels =
+      IsOnHost(stream) ? *rank_.backend->host_kernels : *rank_.backend->kernels;
+  SW_ASSIGN_OR_RETURN(Kernel kernel, kernels.Bind(call));
   return
       [kernel = std::move(kernel)](int64_t /*micro_step*/) { return kernel(); };
 }
@@ -112,10 +105,7 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
     const Instruction& instruction) {
   Stream* stream = &rank_.stream(instruction.metadata.stream);
   const auto place = [&](const std::vector<Slot>& slots) {
-    return slots.empty()
-               ? std::span<std::byte>()
-               : std::span(Address(slots[0].offset),
-                           static_cast<size_t>(slots[0].type.bytes()));
+    return slots.empty() ? std::span<std::byte>() : At(slots[0]);
   };
   const std::span<std::byte> from = place(instruction.inputs);
   const std::span<std::byte> to = place(instruction.outputs);
@@ -158,10 +148,21 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
   return Internal("the executor does not know this transfer");
 }
 
+absl::StatusOr<Executor::Launch> Executor::BindMove(
+    const Instruction& instruction) {
+  const Range from = instruction.inputs.back().range();
+  const Range to = instruction.outputs.front().range();
+  Stream* stream = &rank_.stream(instruction.metadata.stream);
+  return [=, this](int64_t /*micro_step*/) {
+    moved_.Count(from.tier, to.tier, from.bytes);
+    return rank_.arenas->Move(to, from, *stream);
+  };
+}
+
 absl::StatusOr<Executor::Launch> Executor::BindCollective(
     const Instruction& instruction) const {
   SW_ASSIGN_OR_RETURN(const CollectiveKind kind, KindOf(*instruction.op));
-  Communicator* communicator = rank_.communicator;
+  Communicator* communicator = rank_.backend->communicator.get();
   if (const std::string& group = instruction.attributes.String("group");
       group != "world") {
     return Internal("there is no group of ranks '", group, "'");
@@ -178,7 +179,7 @@ absl::StatusOr<Executor::Launch> Executor::BindCollective(
                       communicator->size());
     }
     transfers.push_back(
-        {from.type.dtype, Address(from.offset), Address(to.offset), whole});
+        {from.type.dtype, At(from).data(), At(to).data(), whole});
   }
   Stream* stream = &rank_.stream(instruction.metadata.stream);
   return [=](int64_t /*micro_step*/) {
@@ -213,7 +214,7 @@ absl::Status Executor::Issue(int index, int64_t micro_step) {
   const Bound& bound = bound_[index];
   SW_RETURN_IF_ERROR(bound.launch(micro_step));
   if (bound.end) SW_RETURN_IF_ERROR(stream.Record(*bound.end));
-  if (options_.serial) return rank_.communicator->Synchronize(stream);
+  if (options_.serial) return rank_.Synchronize(instruction.metadata.stream);
   return absl::OkStatus();
 }
 
@@ -221,6 +222,7 @@ absl::Status Executor::Run(int64_t micro_steps) {
   const int64_t least = program_.min_micro_steps();
   const int64_t most =
       std::min(options_.micro_steps, program_.has_loop() ? micro_steps : least);
+  moved_ = {};
   absl::Status status;
   if (micro_steps < least || micro_steps > most) {
     status = Internal("the program cannot run ", micro_steps, " micro-steps");
@@ -231,14 +233,15 @@ absl::Status Executor::Run(int64_t micro_steps) {
     });
   }
   // The streams drain after a failure too, as their work refers to this object.
-  Communicator& communicator = *rank_.communicator;
+  Communicator& communicator = *rank_.backend->communicator;
   const auto blamed = [&] {
     return WithContext(status, absl::StrCat("rank ", communicator.rank()));
   };
-  for (const std::unique_ptr<Stream>& stream : rank_.streams) {
+  for (int stream = 0; stream < kStreamCount; ++stream) {
     if (!status.ok()) communicator.Abort(blamed());
-    status.Update(communicator.Synchronize(*stream));
+    status.Update(rank_.Synchronize(static_cast<StreamId>(stream)));
   }
+  status.Update(rank_.arenas->CheckIntact());
   if (status.ok()) return status;
   communicator.Abort(blamed());
   return blamed();

@@ -1,7 +1,6 @@
 #ifndef SHARDWRIGHT_RUNTIME_EXECUTOR_H_
 #define SHARDWRIGHT_RUNTIME_EXECUTOR_H_
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -13,29 +12,10 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/ir/program.h"
-#include "shardwright/runtime/communicator.h"
 #include "shardwright/runtime/device.h"
-#include "shardwright/runtime/kernel.h"
+#include "shardwright/runtime/rank_resources.h"
 
 namespace shardwright {
-
-// What one rank's programs run on and share. It outlives their executors.
-struct RankResources {
-  // Allocates the arena and creates the streams.
-  static absl::StatusOr<RankResources> Create(Device* device,
-                                              KernelLibrary* kernels,
-                                              Communicator* communicator,
-                                              int64_t arena_bytes);
-
-  Stream& stream(StreamId id) const { return *streams[static_cast<int>(id)]; }
-
-  Device* device = nullptr;
-  KernelLibrary* kernels = nullptr;
-  Communicator* communicator = nullptr;
-  int64_t arena_bytes = 0;
-  Memory arena;
-  std::array<std::unique_ptr<Stream>, kStreamCount> streams;
-};
 
 // Runs a program for one rank, on any device. Kernels, addresses and events are
 // resolved once, and each Run replays them.
@@ -62,6 +42,9 @@ class Executor {
   // too.
   absl::Status Run(int64_t micro_steps);
 
+  // What the latest Run copied between tiers.
+  const TierTraffic& moved() const { return moved_; }
+
  private:
   // Takes the micro-step.
   using Launch = std::function<absl::Status(int64_t)>;
@@ -75,12 +58,13 @@ class Executor {
 
   absl::StatusOr<Launch> BindKernel(const Instruction& instruction) const;
   absl::StatusOr<Launch> BindTransfer(const Instruction& instruction);
+  absl::StatusOr<Launch> BindMove(const Instruction& instruction);
   absl::StatusOr<Launch> BindCollective(const Instruction& instruction) const;
   absl::StatusOr<Launch> BindInstruction(const Instruction& instruction);
 
   absl::Status Issue(int index, int64_t micro_step);
-  std::byte* Address(int64_t offset) const {
-    return rank_.arena.get() + offset;
+  std::span<std::byte> At(const Slot& slot) const {
+    return rank_.arenas->At(slot.range());
   }
 
   const Program& program_;
@@ -89,6 +73,7 @@ class Executor {
   Staging staging_;
   Memory host_;
   std::vector<Bound> bound_;
+  TierTraffic moved_;
 };
 
 }  // namespace shardwright

@@ -91,6 +91,47 @@ void DefineCollectives(std::vector<OpDef>& ops) {
   ops.push_back(std::move(reduce));
 }
 
+absl::Status CheckTier(const Signature& s, std::string_view attribute) {
+  const std::string& name = s.attributes.String(attribute);
+  if (ParseTier(name)) return absl::OkStatus();
+  return Invalid("there is no tier '", name, "'");
+}
+
+// An op that copies its last operand from one tier to another.
+OpDef Move(std::string name, int arity) {
+  return {.name = std::move(name),
+          .kind = OpKind::kMove,
+          .arity = arity,
+          .attributes = {Required<std::string>("from"),
+                         Required<std::string>("to")},
+          .infer = [](const Signature& s) -> Inferred {
+            SW_RETURN_IF_ERROR(CheckTier(s, "from"));
+            SW_RETURN_IF_ERROR(CheckTier(s, "to"));
+            if (s.attributes.String("from") == s.attributes.String("to")) {
+              return Invalid("needs two different tiers");
+            }
+            const TensorType& to = s.inputs.front();
+            const TensorType& from = s.inputs.back();
+            if (from.dtype != to.dtype || from.bytes() != to.bytes()) {
+              return Invalid("cannot write ", ToString(from), " over ",
+                             ToString(to));
+            }
+            return Types{to};
+          },
+          .bytes = [](const Signature& s) { return s.inputs[0].bytes(); }};
+}
+
+void DefineMoves(std::vector<OpDef>& ops) {
+  // A copy of the operand in another tier's scratch, which the disk has none
+  // of.
+  ops.push_back(Move("move", 1));
+
+  // store(target, x): writes x over a target in another tier.
+  OpDef store = Move("store", 2);
+  store.aliasing = Aliasing::kOverwrites;
+  ops.push_back(std::move(store));
+}
+
 }  // namespace
 
 void DefineStepOps(std::vector<OpDef>& ops) {
@@ -107,10 +148,23 @@ void DefineStepOps(std::vector<OpDef>& ops) {
   // This rank's flat part of a tensor that lasts from step to step. `name`,
   // `shape` and `block` are its parameter's, and `slot` says which of that
   // parameter's tensors it is: see ir/state.h.
-  ops.push_back(Source("state", OpKind::kFree,
+  OpDef state = Source("state", OpKind::kFree,
                        {{"slot", std::string(kMasterSlot)},
                         {"shape", Shape()},
-                        {"block", std::string()}}));
+                        {"block", std::string()},
+                        {"tier", std::string(Name(Tier::kDevice))}});
+  state.infer = [](const Signature& s) -> Inferred {
+    SW_RETURN_IF_ERROR(CheckTier(s, "tier"));
+    return Types{s.outputs[0]};
+  };
+  ops.push_back(std::move(state));
+
+  // The operand, marked as the finished gradient of the named parameter.
+  ops.push_back({.name = "gradient_of",
+                 .kind = OpKind::kFree,
+                 .attributes = {Required<std::string>("name")},
+                 .infer = [](const Signature& s) { return s.inputs; },
+                 .aliasing = Aliasing::kView});
 
   // The operand's elements, then zeros, in memory that no other value shares.
   // It moves nothing when it can take over the operand's buffer.
@@ -174,6 +228,7 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                  .infer = [](const Signature& s) { return s.outputs; }});
 
   DefineCollectives(ops);
+  DefineMoves(ops);
 }
 
 }  // namespace shardwright

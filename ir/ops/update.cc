@@ -44,7 +44,8 @@ void DefineUpdateOps(std::vector<OpDef>& ops) {
   ops.push_back(InPlace("accumulate", 1, 0));
 
   // sum_squares(total, x): the scalar total += sum(x^2). The order of the sum
-  // depends on the size of x alone.
+  // depends on the size of x alone. It is rounded to f32 before it is added, so
+  // it can be taken early, from a total of 0, and accumulated to the same bits.
   ops.push_back({.name = "sum_squares",
                  .arity = 2,
                  .infer = [](const Signature& s) -> Inferred {

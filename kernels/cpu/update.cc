@@ -25,8 +25,8 @@ absl::StatusOr<Work> BindSumSquares(const KernelCall& call) {
       partials[i] =
           RowLoops::Get().dot(run, run, std::min(part, count - (i * part)));
     });
-    *total = static_cast<float>(
-        std::accumulate(partials, partials + parts, double{*total}));
+    *total +=
+        static_cast<float>(std::accumulate(partials, partials + parts, 0.0));
     return absl::OkStatus();
   };
 }

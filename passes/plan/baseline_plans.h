@@ -18,8 +18,8 @@ absl::StatusOr<std::vector<DecisionTable>> SmallestBaselineTables(
     const Workbench& bench, const Constraints& constraints);
 
 // What the baseline does with an arena of this size, or nothing if it does not
-// fit. It recomputes, in full, only if it must. With no stage pinned, `eager`
-// takes its fastest.
+// fit. It recomputes, in full, only if it must, and offloads only if that is
+// not enough. With no stage pinned, `eager` takes its fastest.
 absl::StatusOr<std::optional<Trial>> PlanBaseline(
     const Workbench& bench, const Constraints& constraints,
     int64_t arena_bytes);

@@ -108,6 +108,12 @@ void MeasureMode(const Graph& graph, const Activations& activations,
 
 }  // namespace
 
+int64_t Footprint::Total(int64_t Weight::* bytes) const {
+  int64_t total = 0;
+  for (const Weight& weight : weights) total += weight.*bytes;
+  return total;
+}
+
 Footprint MeasureFootprint(const Graph& graph, const PassContext& context) {
   const Activations activations(graph);
   Footprint footprint{.weights =
@@ -132,17 +138,21 @@ Footprint MeasureFootprint(const Graph& graph, const PassContext& context) {
     }
   }
 
+  Footprint::Block last_segment;
   std::vector<Footprint::Block*> blocks(graph.node_count());
   for (int position = 0; position < graph.node_count(); ++position) {
     const std::string* block = activations.block(position);
     if (block != nullptr && indices.contains(*block)) {
-      blocks[position] = &footprint.blocks[indices[*block]];
+      blocks[position] = activations.InLastSegment(position)
+                             ? &last_segment
+                             : &footprint.blocks[indices[*block]];
     }
   }
   for (const Recomputation mode :
        {Recomputation::kNone, Recomputation::kCheap, Recomputation::kFull}) {
     MeasureMode(graph, activations, seconds, mode, blocks);
   }
+  footprint.last_segment_bytes = last_segment.kept_bytes[0];
   return footprint;
 }
 

@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_PASSES_PLAN_FOOTPRINT_H_
 #define SHARDWRIGHT_PASSES_PLAN_FOOTPRINT_H_
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -34,11 +35,20 @@ struct Footprint {
     std::array<double, 3> recompute_seconds{};
   };
 
-  std::vector<Weight>
-      weights;                // In the order of their first uses; unused last.
+  // In the order of their first uses, with the unused last.
+  std::vector<Weight> weights;
   std::vector<Block> blocks;  // In forward order.
+  // What the end of the forward pass saves. It is in no block's kept_bytes, as
+  // nothing is gained by dropping it.
+  int64_t last_segment_bytes = 0;
   double forward_seconds = 0;
   double backward_seconds = 0;
+
+  int64_t Total(int64_t Weight::* bytes) const;
+  // At least 1, to divide by.
+  int64_t block_count() const {
+    return std::max<int64_t>(std::ssize(blocks), 1);
+  }
 };
 
 // `graph` is differentiated, and not yet unrolled.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardwright/passes/decisions.h"
+#include "shardwright/passes/plan/limits.h"
 #include "shardwright/passes/plan/workbench.h"
 
 namespace shardwright {
@@ -14,25 +15,27 @@ struct Rung {
   // The compiled plan can only need more than these, so they rule rungs out.
   int64_t least_bytes = 0;
   double least_seconds = 0;
+  // Of least_bytes, what a step of one micro-batch could do without.
+  int64_t accumulator_bytes = 0;
 };
 
 struct Ladder {
-  // From the least memory to the least time.
+  // Those that overlap nothing, to be as small as can be. The first offloads
+  // only what is pinned, and the last offloads the most.
+  std::vector<Rung> floors;
+  // From the most time to the least. The floors are among them.
   std::vector<Rung> rungs;
-  // How many of the first rungs overlap nothing, to be as small as can be.
-  int floors = 0;
   // How many of the last have every upgrade, and differ only in their overlap.
   int tops = 0;
 };
 
-// Starts from stage 3 with full recomputation, or from what `constraints` pin,
-// and makes one upgrade after another: keep a block's activations, keep a
-// weight for the step, or defer a gradient's reduction. Each time it takes the
-// one that saves the most time per byte. A few dozen points of that path are
-// the rungs.
+// Follows the upgrades from stage 3 with full recomputation, or from what
+// `constraints` pin: once as it is, and once from where all that may be is
+// offloaded. A few dozen points of each path are the rungs.
 //
-// No budget enters into it. So a larger budget chooses among the same plans and
-// more, and is never slower.
+// The device's budget does not enter into it. So a larger one chooses among the
+// same plans and more, and is never slower. Nor is a plan ever slower for being
+// allowed to offload.
 Ladder BuildLadder(const Workbench& bench, const Constraints& constraints);
 
 }  // namespace shardwright

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "shardwright/base/integer.h"
@@ -22,9 +23,10 @@ constexpr double kLeastGain = 0.005;
 // launches fall. It is passed over, or a larger budget would be slower.
 class Descent {
  public:
-  Descent(const Workbench& bench, const Ladder& ladder, int64_t arena_bytes,
-          double seconds)
+  Descent(const Workbench& bench, const Ladder& ladder,
+          const Constraints& constraints, int64_t arena_bytes, double seconds)
       : bench_(bench),
+        constraints_(constraints),
         rungs_(ladder.rungs),
         first_top_(std::ssize(rungs_) - ladder.tops),
         arena_bytes_(arena_bytes),
@@ -37,7 +39,8 @@ class Descent {
       if (!MayWin(i)) continue;
       SW_RETURN_IF_ERROR(TryFrom(i));
       const Trial& trial = *trials_[i];
-      if (trial.arena_bytes <= arena_bytes_ && trial.seconds < seconds_) {
+      if (constraints_.Fits(trial.bytes, arena_bytes_) &&
+          trial.seconds < seconds_) {
         SW_ASSIGN_OR_RETURN(const bool lucky, BeatsEveryTop(trial.seconds));
         if (!lucky) {
           seconds_ = trial.seconds;
@@ -86,6 +89,7 @@ class Descent {
   }
 
   const Workbench& bench_;
+  const Constraints& constraints_;
   const std::vector<Rung>& rungs_;
   int64_t first_top_;
   int64_t arena_bytes_;
@@ -120,24 +124,43 @@ absl::StatusOr<const Search::Size*> Search::SizeAt(size_t index) {
   return &sizes_[index];
 }
 
+bool Search::IsSmaller(const Trial& a, const Trial& b) const {
+  const Backing& backing = problem_.constraints.backing;
+  const auto key = [&](const TierBytes& bytes) {
+    return std::tuple(!backing.Holds(bytes),
+                      std::max<int64_t>(bytes.host - backing.host_bytes, 0) +
+                          std::max<int64_t>(bytes.disk - backing.disk_bytes, 0),
+                      bytes.device + (backing.Holds(bytes) ? 0 : bytes.host));
+  };
+  return key(a.bytes) < key(b.bytes);
+}
+
 absl::StatusOr<Search::Choice> Search::SmallestOf(const Size& size) const {
-  std::vector<DecisionTable> tables;
-  if (pipeline_.strategy() == Strategy::kSearch) {
-    for (const Rung& rung :
-         size.ladder.rungs | std::views::take(size.ladder.floors)) {
-      tables.push_back(rung.decisions);
-    }
-  } else {
+  std::vector<Rung> floors = size.ladder.floors;
+  if (pipeline_.strategy() != Strategy::kSearch) {
     SW_ASSIGN_OR_RETURN(
-        tables, SmallestBaselineTables(size.bench, problem_.constraints));
+        const std::vector<DecisionTable> tables,
+        SmallestBaselineTables(size.bench, problem_.constraints));
+    floors.clear();
+    for (const DecisionTable& table : tables) floors.push_back({table});
   }
-  std::vector<const DecisionTable*> pointers;
-  pointers.reserve(tables.size());
-  for (const DecisionTable& table : tables) pointers.push_back(&table);
-  SW_ASSIGN_OR_RETURN(const std::vector<Trial> trials,
-                      size.bench.TryAll(pointers));
+  std::ranges::stable_sort(floors, {}, &Rung::least_bytes);
+  std::optional<Trial> least;
+  for (auto next = floors.begin(); next != floors.end();) {
+    if (least && problem_.constraints.Fits(least->bytes, next->least_bytes)) {
+      break;
+    }
+    std::vector<const DecisionTable*> tables;
+    for (; next != floors.end() && tables.size() < size.bench.width(); ++next) {
+      tables.push_back(&next->decisions);
+    }
+    SW_ASSIGN_OR_RETURN(std::vector<Trial> trials, size.bench.TryAll(tables));
+    for (Trial& trial : trials) {
+      if (!least || IsSmaller(trial, *least)) least = std::move(trial);
+    }
+  }
   return Choice{size.micro_batch, size.bench.context().micro_steps,
-                *std::ranges::min_element(trials, {}, &Trial::arena_bytes)};
+                least.value_or(Trial())};
 }
 
 // A larger micro-batch needs more memory, except for the largest: a step of one
@@ -146,22 +169,17 @@ absl::StatusOr<Search::Choice> Search::Smallest() {
   if (smallest_) return *smallest_;
   SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(0));
   SW_ASSIGN_OR_RETURN(Choice least, SmallestOf(*size));
-  int64_t gradients = 0;
-  for (const Footprint::Weight& weight : size->bench.footprint().weights) {
-    gradients += weight.gradient_bytes;
-  }
-  if (problem_.constraints.stage.value_or(3) >= 2)
-    gradients /= problem_.context.target.ranks;
-
   for (size_t index = 1; index < micro_batches_.size(); ++index) {
     SW_ASSIGN_OR_RETURN(size, SizeAt(index));
-    if (size->ladder.rungs.front().least_bytes - gradients >
-        least.trial.arena_bytes)
+    if (std::ranges::all_of(size->ladder.floors, [&](const Rung& floor) {
+          return floor.least_bytes - floor.accumulator_bytes >
+                 least.trial.bytes.device;
+        })) {
       break;
+    }
     if (index + 1 < micro_batches_.size()) continue;
     SW_ASSIGN_OR_RETURN(Choice whole, SmallestOf(*size));
-    if (whole.trial.arena_bytes < least.trial.arena_bytes)
-      least = std::move(whole);
+    if (IsSmaller(whole.trial, least.trial)) least = std::move(whole);
   }
   smallest_ = least;
   return least;
@@ -169,28 +187,29 @@ absl::StatusOr<Search::Choice> Search::Smallest() {
 
 absl::StatusOr<std::vector<const Search::Size*>> Search::SizesWorthTrying(
     int64_t arena_bytes) {
-  const auto per_row = [](const Size& size, const Rung& rung) {
-    return rung.least_seconds /
-           static_cast<double>(size.micro_batch *
-                               size.bench.context().micro_steps);
+  const auto rows = [](const Size& size) {
+    return size.micro_batch * size.bench.context().micro_steps;
   };
   std::vector<const Size*> sizes;
   for (size_t index = 0; index < micro_batches_.size(); ++index) {
     SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index));
     if (index > 0) {
-      const std::vector<Rung>& rungs = size->ladder.rungs;
-      const Size& last = *sizes.back();
-      const double share =
-          std::min(per_row(*size, rungs.front()) /
-                       per_row(last, last.ladder.rungs.front()),
-                   per_row(*size, rungs.back()) /
-                       per_row(last, last.ladder.rungs.back()));
-      // Where one of the two needs filler rows, their rows do not compare.
-      const bool rows_differ =
-          size->micro_batch * size->bench.context().micro_steps !=
-          last.micro_batch * last.bench.context().micro_steps;
-      if ((share > 1 - kLeastGain && !rows_differ) ||
-          std::ranges::min(rungs | std::views::transform(&Rung::least_bytes)) >
+      const Ladder& now = size->ladder;
+      const Ladder& last = sizes.back()->ladder;
+      const auto gains = [](const Rung& a, const Rung& before) {
+        return a.least_seconds <= (1 - kLeastGain) * before.least_seconds;
+      };
+      // Offloaded weights make fewer micro-steps worth much more, but only a
+      // plan that is short of memory has them.
+      const bool is_short = last.rungs.back().least_bytes > arena_bytes;
+      // Where one of the two needs filler rows, their times do not compare.
+      const bool is_faster =
+          rows(*size) != rows(*sizes.back()) ||
+          gains(now.floors.front(), last.floors.front()) ||
+          gains(now.rungs.back(), last.rungs.back()) ||
+          (is_short && gains(now.floors.back(), last.floors.back()));
+      if (!is_faster ||
+          std::ranges::min(now.floors, {}, &Rung::least_bytes).least_bytes >
               arena_bytes) {
         break;
       }
@@ -213,7 +232,9 @@ absl::StatusOr<Search::Choice> Search::Fastest(int64_t arena_bytes) {
     SW_ASSIGN_OR_RETURN(
         std::optional<Trial> trial,
         pipeline_.strategy() == Strategy::kSearch
-            ? Descent(size->bench, size->ladder, arena_bytes, seconds).Run()
+            ? Descent(size->bench, size->ladder, problem_.constraints,
+                      arena_bytes, seconds)
+                  .Run()
             : PlanBaseline(size->bench, problem_.constraints, arena_bytes));
     if (trial && trial->seconds < seconds) {
       best = {size->micro_batch, size->bench.context().micro_steps,

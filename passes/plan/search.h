@@ -36,11 +36,12 @@ class Search {
 
   Search(Problem problem, Pipeline pipeline);
 
-  // The plan that needs the least memory.
+  // The plan that needs the least device memory, of those that the host and the
+  // disk can hold. If there is none, the one that needs the least of those.
   absl::StatusOr<Choice> Smallest();
 
-  // The fastest plan whose arena is at most this large, which must be no less
-  // than that of Smallest().
+  // The fastest plan whose device arena is at most this large, which must be no
+  // less than that of Smallest().
   absl::StatusOr<Choice> Fastest(int64_t arena_bytes);
 
  private:
@@ -52,6 +53,7 @@ class Search {
 
   // The index counts from the smallest micro-batch.
   absl::StatusOr<const Size*> SizeAt(size_t index);
+  bool IsSmaller(const Trial& a, const Trial& b) const;
   absl::StatusOr<Choice> SmallestOf(const Size& size) const;
   absl::StatusOr<std::vector<const Size*>> SizesWorthTrying(
       int64_t arena_bytes);

@@ -31,7 +31,7 @@ absl::StatusOr<Trial> Workbench::Try(const DecisionTable& decisions) const {
   SW_ASSIGN_OR_RETURN(const CompiledStep step,
                       CompileStep(graph_, rest_, context, {.trial = true}));
   return Trial{
-      decisions, step.program.arena_bytes, step.state.bytes,
+      decisions, MemoryOf(step.program, context.micro_steps), step.state.bytes,
       Simulate(step.program, context.costs, context.micro_steps).step_seconds};
 }
 

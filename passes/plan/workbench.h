@@ -2,7 +2,6 @@
 #define SHARDWRIGHT_PASSES_PLAN_WORKBENCH_H_
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -10,22 +9,15 @@
 #include "shardwright/passes/decisions.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/passes/plan/footprint.h"
+#include "shardwright/passes/plan/limits.h"
 
 namespace shardwright {
-
-// What the user has pinned. The rest is the planner's to choose.
-struct Constraints {
-  std::optional<int> stage;
-  std::optional<bool> recompute;
-  std::optional<int64_t> gather_bucket;
-  std::optional<int64_t> reduce_bucket;
-};
 
 // A plan that has been compiled and simulated.
 struct Trial {
   DecisionTable decisions;
-  int64_t arena_bytes = 0;
-  int64_t state_bytes = 0;
+  TierBytes bytes;  // See MemoryOf.
+  TierBytes state_bytes;
   double seconds = 0;
 };
 

@@ -2,8 +2,8 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//bench:__subpackages__",
-    "//comm:__pkg__",
     "//kernels/cpu:__pkg__",
+    "//runtime:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])

@@ -15,9 +15,6 @@
 namespace shardwright::cpu {
 namespace {
 
-// Bounds a queue's memory, however many micro-steps are launched into it.
-constexpr int64_t kMaxQueued = 8192;
-
 // Each Record makes a new future, so a wait keeps the one that it saw.
 struct CpuEvent : Event {
   std::shared_future<void> reached;
@@ -35,8 +32,8 @@ absl::Status ForEachPiece(ThreadPool& pool, int64_t bytes, const Body& body) {
 
 }  // namespace
 
-CpuStream::CpuStream(int threads)
-    : pool_(threads), thread_([this] { Work(); }) {}
+CpuStream::CpuStream(int threads, int64_t max_queued)
+    : pool_(threads), max_queued_(max_queued), thread_([this] { Work(); }) {}
 
 CpuStream::~CpuStream() {
   const std::scoped_lock lock(mutex_);
@@ -48,8 +45,8 @@ void CpuStream::Enqueue(Task task) {
   {
     std::unique_lock lock(mutex_);
     // Queued work waits only for work queued before it, so this cannot hang.
-    if (unfinished_ >= kMaxQueued) {
-      progressed_.wait(lock, [this] { return unfinished_ <= kMaxQueued / 2; });
+    if (unfinished_ >= max_queued_) {
+      progressed_.wait(lock, [this] { return unfinished_ <= max_queued_ / 2; });
     }
     queue_.push_back(std::move(task));
     ++unfinished_;
@@ -69,7 +66,7 @@ void CpuStream::Work() {
     lock.lock();
     failure_.Update(status);
     --unfinished_;
-    if (unfinished_ == 0 || unfinished_ == kMaxQueued / 2) {
+    if (unfinished_ == 0 || unfinished_ == max_queued_ / 2) {
       progressed_.notify_all();
     }
   }
@@ -121,6 +118,17 @@ absl::Status CpuStream::Synchronize() {
   return failure_;
 }
 
+absl::StatusOr<std::unique_ptr<Stream>> StartStream(
+    absl::FunctionRef<std::unique_ptr<Stream>()> make) {
+  try {
+    return make();
+  } catch (const std::system_error& error) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the system refused another thread (", error.what(),
+                     "); use fewer ranks or threads"));
+  }
+}
+
 absl::StatusOr<Memory> CpuDevice::Allocate(int64_t bytes, MemoryKind /*kind*/) {
   const size_t size = std::max<int64_t>(bytes, 1);
   void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE,
@@ -137,14 +145,12 @@ absl::StatusOr<Memory> CpuDevice::Allocate(int64_t bytes, MemoryKind /*kind*/) {
 
 absl::StatusOr<std::unique_ptr<Stream>> CpuDevice::CreateStream(
     StreamKind kind) {
-  try {
-    return std::make_unique<CpuStream>(kind == StreamKind::kCompute ? threads_
-                                                                    : 1);
-  } catch (const std::system_error& error) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the system refused another thread (", error.what(),
-                     "); use fewer ranks or threads"));
-  }
+  return CreateHostStream(kind == StreamKind::kCompute ? threads_ : 1);
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> CpuDevice::CreateHostStream(
+    int threads) {
+  return StartStream([&] { return std::make_unique<CpuStream>(threads); });
 }
 
 absl::StatusOr<std::unique_ptr<Event>> CpuDevice::CreateEvent() {

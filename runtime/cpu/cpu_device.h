@@ -12,6 +12,7 @@
 #include <mutex>
 #include <thread>
 
+#include "absl/functional/function_ref.h"
 #include "shardwright/runtime/cpu/thread_pool.h"
 #include "shardwright/runtime/device.h"
 
@@ -22,8 +23,15 @@ class CpuStream : public Stream {
   // Runs on the stream's thread, and may spread itself over the stream's pool.
   using Task = std::function<absl::Status(ThreadPool&)>;
 
-  explicit CpuStream(int threads);
+  // Enqueue waits while `max_queued` tasks are unfinished, which bounds the
+  // queue's memory however many micro-steps are launched into it.
+  explicit CpuStream(int threads, int64_t max_queued = 8192);
   ~CpuStream() override;
+
+  // For a CpuDevice's stream, or any device's host stream.
+  static CpuStream& From(Stream& stream) {
+    return static_cast<CpuStream&>(stream);
+  }
 
   // Later tasks still run after one fails, so that no other stream waits for
   // ever. Synchronize reports the failure.
@@ -41,6 +49,7 @@ class CpuStream : public Stream {
   void Work();
 
   ThreadPool pool_;
+  int64_t max_queued_;
   std::mutex mutex_;
   std::condition_variable has_work_;
   std::condition_variable progressed_;
@@ -51,6 +60,11 @@ class CpuStream : public Stream {
   std::jthread thread_;
 };
 
+// Calls `make`, which constructs a CpuStream. Lack of threads is
+// kResourceExhausted.
+absl::StatusOr<std::unique_ptr<Stream>> StartStream(
+    absl::FunctionRef<std::unique_ptr<Stream>()> make);
+
 class CpuDevice : public Device {
  public:
   // A compute stream gets `threads` threads, and a transfer stream one.
@@ -59,6 +73,8 @@ class CpuDevice : public Device {
   absl::StatusOr<Memory> Allocate(int64_t bytes, MemoryKind kind) override;
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       StreamKind kind) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateHostStream(
+      int threads) override;
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
 
  private:

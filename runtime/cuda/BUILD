@@ -11,13 +11,20 @@ package(default_visibility = [
 # Host code depends on CUDA's headers alone. //train/cuda:platform adds the runtime itself.
 sw_library(
     name = "device",
-    srcs = ["cuda_device.cc"],
-    hdrs = ["cuda_device.h"],
+    srcs = [
+        "cuda_device.cc",
+        "host_stream.cc",
+    ],
+    hdrs = [
+        "cuda_device.h",
+        "host_stream.h",
+    ],
     target_compatible_with = NEEDS_CUDA,
     deps = [
         "//base:status",
         "//base:text",
         "//runtime:interfaces",
+        "//runtime/cpu:device",
         "@abseil",
         "@cuda//:headers",
     ],

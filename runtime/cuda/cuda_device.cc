@@ -5,6 +5,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/runtime/cuda/host_stream.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -124,6 +125,11 @@ absl::StatusOr<std::unique_ptr<Stream>> CudaDevice::CreateStream(
                 kind == StreamKind::kTransfer ? greatest : least),
             "cudaStreamCreateWithPriority"));
   return std::make_unique<CudaStream>(gpu_, handle);
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> CudaDevice::CreateHostStream(
+    int threads) {
+  return cuda::CreateHostStream(*this, threads);
 }
 
 absl::StatusOr<std::unique_ptr<Event>> CudaDevice::CreateEvent() {

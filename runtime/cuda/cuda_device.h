@@ -59,6 +59,8 @@ class CudaDevice : public Device {
   absl::StatusOr<Memory> Allocate(int64_t bytes, MemoryKind kind) override;
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       StreamKind kind) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateHostStream(
+      int threads) override;
   absl::StatusOr<std::unique_ptr<Event>> CreateEvent() override;
 
  private:

@@ -9,6 +9,7 @@
 #include "shardwright/nn/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/parity/parity.h"
+#include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/engine/engine.h"
 
 namespace shardwright::cuda {
@@ -42,12 +43,16 @@ Batch RandomBatch(int seed) {
 using Run = std::map<std::string, std::vector<float>>;
 
 // SGD without clipping, as Adam would hide a wrongly scaled gradient.
-Run Train(EngineOptions options) {
+constexpr nn::OptimizerOptions kSgd = {.type = nn::OptimizerType::kSgd,
+                                       .lr = 0.1,
+                                       .weight_decay = 0.01,
+                                       .clip_norm = 0};
+// For comparing bits, where its state is one more thing to get right.
+constexpr nn::OptimizerOptions kAdamW = {.lr = 0.01};
+
+Run Train(EngineOptions options, const nn::OptimizerOptions& optimizer = kSgd) {
   options.batch.global = kBatch;
-  options.optimizer = {.type = nn::OptimizerType::kSgd,
-                       .lr = 0.1,
-                       .weight_decay = 0.01,
-                       .clip_norm = 0};
+  options.optimizer = optimizer;
   const nn::Llama model(kConfig, kLength);
   Engine engine = Must(Engine::Compile(model, options));
   Run first;
@@ -121,6 +126,54 @@ TEST_CASE("overlap and reuse of memory change no bit", "[training]") {
   const Run overlapped = Train(options);
   options.compile = {.serial = true, .poison = true};
   CHECK(Train(options) == overlapped);
+}
+
+TEST_CASE("no offload changes a bit on the GPU", "[offload]") {
+  RequireGpus();
+  using enum Tier;
+  const testing::Scratch disk;
+  const DType compute = GENERATE(DType::kF32, DType::kBF16);
+  int turn = 0;
+  std::map<int, Run> plain;  // By ranks.
+  for (const Tier optimizer : kTiers) {
+    for (const Tier parameters : kTiers) {
+      for (const Tier activations : {kDevice, kHost}) {
+        // Pairs of neighbours share their ranks, to keep the cases few.
+        const int ranks = 1 + (turn++ / 2 % 2);
+        CAPTURE(Name(compute), ranks, optimizer, parameters, activations);
+        EngineOptions options = {.batch = {.micro = 1},
+                                 .precision = {compute},
+                                 .device = DeviceKind::kCuda,
+                                 .ranks = ranks,
+                                 .memory = {.disk = {disk.path()}},
+                                 .sharding = {3}};
+        if (!plain.contains(ranks)) plain[ranks] = Train(options, kAdamW);
+        options.offload = {optimizer, parameters, activations, kDevice};
+        CHECK(Train(options, kAdamW) == plain[ranks]);
+      }
+    }
+  }
+}
+
+// The host's kernels round differently from the GPU's, so it is only close.
+TEST_CASE("an update on the host matches one on the GPU", "[offload]") {
+  RequireGpus();
+  const testing::Scratch disk;
+  EngineOptions options = {.batch = {.micro = 1},
+                           .precision = {DType::kF32},
+                           .device = DeviceKind::kCuda,
+                           .ranks = 2,
+                           .memory = {.disk = {disk.path()}},
+                           .sharding = {3}};
+  const Run expected = Train(options);
+  for (const Tier tier : {Tier::kHost, Tier::kDisk}) {
+    options.offload = {tier, tier, Tier::kHost, Tier::kHost};
+    options.throttle = {.host = 1e9, .disk = 1e9};
+    for (const auto& [name, values] : Train(options)) {
+      CAPTURE(tier, name);
+      CHECK(RelativeError(values, expected.at(name)) <= 1e-4);
+    }
+  }
 }
 
 TEST_CASE("training matches PyTorch", "[parity]") {

@@ -92,6 +92,19 @@ TEST_CASE("the verifier objects to reading what was overwritten") {
         "accumulate: overwrites %0 while it reads %0");
 }
 
+TEST_CASE("writing over a view spoils only what overlaps it") {
+  const std::string start = R"(%low = view %a : f32[2]
+                               %x = view %b : f32[2]
+                               %c = accumulate %low, %x
+                            )";
+  CHECK(Objection(start + "%v = view %a {offset=2} : f32[2]\n%d = exp %v")
+            .empty());
+  CHECK(Objection(start + "%v = view %a {offset=1} : f32[2]\n%d = exp %v") ==
+        "exp: reads %5 after it was overwritten");
+  CHECK(Objection(start + "%d = exp %a") ==
+        "exp: reads %0 after it was overwritten");
+}
+
 TEST_CASE("only an in-place update can leave the middle section") {
   CHECK(
       Objection("middle:\n%c = accumulate %a, %b\nlast:\n%d = exp %c").empty());

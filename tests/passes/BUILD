@@ -14,6 +14,7 @@ sw_test_library(
 sw_test(
     name = "passes_test",
     srcs = [
+        "offload_test.cc",
         "pipeline_test.cc",
         "placement_test.cc",
         "rewrite_test.cc",
@@ -31,6 +32,7 @@ sw_test(
         "//passes:compiler",
         "//passes:costs",
         "//passes:placement",
+        "//passes/offload",
         "//tests/train/files:testing",
         "@abseil",
     ],

@@ -87,8 +87,8 @@ TEST_CASE("each stage moves the model as often as ZeRO says") {
 TEST_CASE("each stage needs less memory than the one before") {
   for (int stage = 1; stage <= 3; ++stage) {
     CAPTURE(stage);
-    CHECK(Compile(Context(stage, 3)).arena_bytes <
-          Compile(Context(stage - 1, 3)).arena_bytes);
+    CHECK(Compile(Context(stage, 3)).arena_bytes.device <
+          Compile(Context(stage - 1, 3)).arena_bytes.device);
   }
 }
 

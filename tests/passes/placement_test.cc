@@ -77,11 +77,11 @@ TEST_CASE("an op works in place only on what is dead") {
     %c = add %a, %b
     %padded = copy %c : f32[100]
   )");
-  CHECK(OffsetOf(program, 0) >= program.state_bytes);
+  CHECK(OffsetOf(program, 0) >= program.state_bytes.device);
   CHECK(OffsetOf(program, 1) != OffsetOf(program, 0));
   CHECK(OffsetOf(program, 2) == OffsetOf(program, 0));
   CHECK(OffsetOf(program, 3) == OffsetOf(program, 0));
-  CHECK(program.arena_bytes == 256 + 512 + 256);
+  CHECK(program.arena_bytes.device == 256 + 512 + 256);
 }
 
 TEST_CASE("an operand is not overwritten while a view of it is broadcast") {
@@ -123,7 +123,7 @@ TEST_CASE(
   )");
   CHECK(OffsetOf(program, 4) == OffsetOf(program, 0));
   CHECK(OffsetOf(program, 2) == OffsetOf(program, 0));
-  CHECK(program.arena_bytes == 3 * 256);
+  CHECK(program.arena_bytes.device == 3 * 256);
 }
 
 TEST_CASE("G12: a tensor of more than 2^31 elements is planned") {
@@ -137,7 +137,7 @@ TEST_CASE("G12: a tensor of more than 2^31 elements is planned") {
   const Slot& slot = program.instructions.back().outputs[0];
   CHECK(slot.type.elements() == 2'472'542'208);
   CHECK(slot.offset == 4 * 2'472'542'208);
-  CHECK(program.arena_bytes == 8 * 2'472'542'208);
+  CHECK(program.arena_bytes.device == 8 * 2'472'542'208);
 }
 
 constexpr std::string_view kGatherUseReduce = R"(
@@ -217,7 +217,7 @@ TEST_CASE("the verifier objects to a bad assignment") {
     CheckObjects(program, "writes over a range of its own");
   }
   SECTION("the peak does not fit") {
-    --program.arena_bytes;
+    --program.arena_bytes.device;
     CheckObjects(program, "outside the arena");
   }
 }

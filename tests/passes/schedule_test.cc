@@ -335,7 +335,7 @@ TEST_CASE("costs follow the profile") {
   CHECK(node.Seconds(*FindOp("all_reduce"), in_place) ==
         Catch::Approx(2.023e-3));
   CHECK(CostModel(H100Profile(), {.device = DeviceKind::kCuda, .ranks = 32},
-                  200e6)
+                  {.link = 200e6})
             .Seconds(*FindOp("all_reduce"), in_place) ==
         Catch::Approx(2.00006));
 }

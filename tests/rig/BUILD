@@ -6,11 +6,12 @@ package(
     default_visibility = ["//tests:__subpackages__"],
 )
 
-# Stands in for the CUDA runtime, cuBLASLt and NCCL.
+# Stands in for the CUDA runtime and driver, cuBLASLt and NCCL.
 sw_library(
     name = "rig",
     srcs = [
         "cublas_lt.cc",
+        "cuda_driver.cc",
         "cuda_runtime.cc",
         "fibers.cc",
         "machine.cc",

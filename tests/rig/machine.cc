@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <charconv>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 
@@ -58,7 +59,10 @@ Call::~Call() {
 }
 
 void Call::Await(const Mark& mark) {
-  Machine::Get().changed_.wait(lock_, [&] { return Machine::Reach(mark); });
+  // A store to pinned memory can end a wait too, and nothing announces it.
+  while (!Machine::Reach(mark)) {
+    Machine::Get().changed_.wait_for(lock_, std::chrono::microseconds(100));
+  }
 }
 
 Machine::Machine() : options(FromEnvironment()) {}

@@ -36,7 +36,7 @@ Code Refuse(Code code, std::string_view rule) {
 // The calling thread's current GPU.
 int& CurrentGpu();
 
-// Returns false, to be called again later, if it needs another rank first.
+// Returns false, to be called again later, if it needs another thread first.
 using Task = std::function<bool()>;
 
 struct Queue {
@@ -71,7 +71,7 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call();
 
-  // Runs work until `mark`, waiting for other threads' calls if it must.
+  // Runs work until `mark`, waiting for other threads if it must.
   void Await(const Mark& mark);
 
  private:

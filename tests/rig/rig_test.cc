@@ -74,6 +74,24 @@ TEST_CASE("a kernel that breaks a rule fails") {
   }));
 }
 
+TEST_CASE("a host stream that waits for a failed kernel does not hang") {
+  rig::Configure({});
+  const std::vector<Backend> ranks = OpenRanks(1);
+  const auto event = Must(ranks[0].device->CreateEvent());
+  const auto stream = NewStream(ranks[0]);
+  const auto host = Must(ranks[0].device->CreateHostStream(1));
+  const Kernel kernel = Must(BindGrid(*stream, {1, 64}, [] {
+    if (ThreadIndex() < 32) __syncthreads();
+  }));
+  Must(kernel());
+  Must(stream->Record(*event));
+  Must(host->Wait(*event));
+  Must(host->Record(*event));
+  Must(stream->Wait(*event));
+  CHECK(host->Synchronize().message() ==
+        "cudaStreamSynchronize: unspecified launch failure");
+}
+
 TEST_CASE("work that nothing waits for has not happened") {
   rig::Configure({});
   const std::vector<Backend> ranks = OpenRanks(1);

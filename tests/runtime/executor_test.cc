@@ -7,17 +7,13 @@
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/comm/in_process.h"
-#include "shardwright/ir/text.h"
-#include "shardwright/kernels/cpu/library.h"
-#include "shardwright/passes/buffers.h"
-#include "shardwright/passes/events.h"
-#include "shardwright/tests/runtime/jitter.h"
+#include "shardwright/tests/runtime/programs.h"
 #include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright {
 namespace {
 
+using testing::Compile;
 using testing::Must;
 using Floats = std::vector<float>;
 
@@ -47,30 +43,14 @@ constexpr std::string_view kSumOfSquares = R"(
   output %all {name="sum"}
 )";
 
-Program Compile(std::string_view text, bool poison = false) {
-  const Graph graph = Must(ParseGraph(text));
-  Program program = Must(AssignBuffers(graph, Must(AnalyzeLiveness(graph, {})),
-                                       LayOutState(graph), poison));
-  DeriveEvents(program);
-  return program;
-}
-
 // Ranks on stalling streams, each with an executor of one program.
 class Ranks {
  public:
-  Ranks(int count, const Program& program, bool serial = false) {
-    std::vector<InProcessRank> members;
-    members.reserve(count);
-    for (int rank = 0; rank < count; ++rank) {
-      members.push_back(
-          {&devices_.emplace_back(1, rank),
-           kernels_.emplace_back(cpu::MakeKernelLibrary()).get()});
-    }
-    communicators_ = Must(ConnectInProcess(members));
-    for (int rank = 0; rank < count; ++rank) {
-      resources_.push_back(Must(RankResources::Create(
-          members[rank].device, members[rank].kernels,
-          communicators_[rank].get(), program.arena_bytes)));
+  Ranks(int count, const Program& program, bool serial = false)
+      : backends_(testing::JitterBackends(count)) {
+    for (const Backend& backend : backends_) {
+      resources_.push_back(
+          Must(RankResources::Create(backend, {program.arena_bytes})));
       auto bound =
           Executor::Bind(program, resources_.back(), {kMaxMicroSteps, serial});
       status_.Update(bound.status());
@@ -87,9 +67,7 @@ class Ranks {
   }
 
  private:
-  std::deque<testing::JitterDevice> devices_;
-  std::vector<std::unique_ptr<KernelLibrary>> kernels_;
-  std::vector<std::unique_ptr<Communicator>> communicators_;
+  std::vector<Backend> backends_;
   std::deque<RankResources> resources_;
   std::vector<std::unique_ptr<Executor>> executors_;
   absl::Status status_;

@@ -37,16 +37,15 @@ class JitterStream : public cpu::CpuStream {
 class JitterDevice : public cpu::CpuDevice {
  public:
   JitterDevice(int threads, uint32_t seed)
-      : CpuDevice(threads), threads_(threads), random_(seed) {}
+      : CpuDevice(threads), random_(seed) {}
 
-  absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
-      StreamKind kind) override {
-    return std::make_unique<JitterStream>(
-        kind == StreamKind::kCompute ? threads_ : 1, random_());
+  // All of a CPU device's streams are made by this.
+  absl::StatusOr<std::unique_ptr<Stream>> CreateHostStream(
+      int threads) override {
+    return std::make_unique<JitterStream>(threads, random_());
   }
 
  private:
-  int threads_;
   std::mt19937 random_;
 };
 

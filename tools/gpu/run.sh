@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, from wherever it was unpacked.
 #
-# Usage: run.sh [STAGE...]    (default: tests benchmark memcheck racecheck initcheck synccheck)
+# Usage: run.sh [STAGE...]    (default: tests benchmark offload memcheck racecheck initcheck synccheck)
 #
 # Every stage runs even if an earlier one fails. Logs go to $LOGS (default: logs/ in the bundle).
 # The status is 0 if all passed, 1 if any failed, and 2 if there is no GPU or no such stage.
 set -euo pipefail
 
-readonly STAGES=(tests benchmark memcheck racecheck initcheck synccheck)
+readonly STAGES=(tests benchmark offload memcheck racecheck initcheck synccheck)
 
 bundle="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
 logs="$(realpath --canonicalize-missing "${LOGS:-${bundle}/logs}")"
@@ -47,6 +47,12 @@ run_stage() {
   case "$1" in
     tests) bin/gpu_test --durations yes '*,[hardware]' ;;
     benchmark) benchmark one-rank ranks=1 && benchmark two-ranks ranks=2 sharding.stage=3 ;;
+    offload)
+      # Llama-3-8B's shape, whose 135 GiB of state and gradients are more than an H100 holds.
+      benchmark offload ranks=1 steps=4 batch.global=8 batch.micro=1 data.sequence_length=2048 \
+        model.config.{vocab_size=128256,hidden_size=4096,intermediate_size=14336} \
+        model.config.{num_hidden_layers=32,num_attention_heads=32,num_key_value_heads=8}
+      ;;
     memcheck) sanitize memcheck '[device],[kernels],[comm]~[nccl],[training]' ;;
     initcheck) sanitize initcheck '[kernels],[training]' ;;
     racecheck | synccheck) sanitize "$1" '[kernels]' "${ours[@]}" ;;

@@ -4,10 +4,12 @@ sw_library(
     name = "calibrate",
     srcs = [
         "calibrate.cc",
+        "disk_rate.cc",
         "stopwatch.cc",
     ],
     hdrs = [
         "calibrate.h",
+        "disk_rate.h",
         "stopwatch.h",
     ],
     visibility = [
@@ -21,8 +23,10 @@ sw_library(
         "//ir:type",
         "//passes:costs",
         "//passes:machine",
+        "//runtime:disk",
         "//runtime:interfaces",
         "//train/engine:core",
+        "//train/engine:cpu_platform",
         "//train/engine:host",
         "//train/engine:platform",
         "@abseil",

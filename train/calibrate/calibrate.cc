@@ -1,25 +1,17 @@
 #include "shardwright/train/calibrate/calibrate.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <chrono>
 #include <cstdlib>
-#include <cstring>
-#include <filesystem>
 #include <limits>
-#include <numeric>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/passes/costs.h"
+#include "shardwright/train/calibrate/disk_rate.h"
 #include "shardwright/train/calibrate/stopwatch.h"
 #include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/setting.h"
@@ -137,6 +129,28 @@ absl::Status MeasureProcessors(const Platform& platform, const Target& target,
   return absl::OkStatus();
 }
 
+// The rate of an AdamW update on a GPU's host, with a share on every core.
+absl::StatusOr<double> MeasureHostMemory(const Workload& size) {
+  const Target target = {.device = DeviceKind::kCpu,
+                         .ranks = ReadHostLimits().cores};
+  const int64_t arena_bytes =
+      std::min(size.arena_bytes, kCpuWorkload.arena_bytes);
+  SW_ASSIGN_OR_RETURN(
+      const auto stopwatch,
+      Stopwatch::Open(*FindPlatform(target.device), target, arena_bytes));
+  // The stopwatch cycles through the arena, so no cache holds the operands.
+  const TensorType x = {DType::kF32, {arena_bytes / 256}};
+  const TensorType scalar = {DType::kF32, {}};
+  const Use adamw = {"adamw",
+                     {{x, x, x, x, scalar, scalar, scalar, scalar},
+                      {},
+                      {{"beta1", 0.9}, {"beta2", 0.95}, {"epsilon", 1e-8}}}};
+  SW_ASSIGN_OR_RETURN(const Sample sample, Measure(*stopwatch, {adamw}));
+  const Probe& probe = sample.probes.front();
+  const int64_t bytes = CostOf(*probe.op, probe.signature).bytes;
+  return static_cast<double>(bytes * target.ranks) / sample.seconds;
+}
+
 absl::StatusOr<Link> MeasureLink(const Platform& platform, const Target& target,
                                  const Workload& size) {
   SW_ASSIGN_OR_RETURN(const auto stopwatch,
@@ -149,37 +163,12 @@ absl::StatusOr<Link> MeasureLink(const Platform& platform, const Target& target,
                            Remainder(seconds, latency)};
 }
 
-// The rate of writing a nameless temporary file through to its disk.
-absl::StatusOr<double> MeasureDisk() {
-  constexpr int64_t kPieces = 32;
-  std::error_code error;
-  std::string name =
-      std::filesystem::temp_directory_path(error) / "shardwright-XXXXXX";
-  if (error) return Internal(error.message());
-  const int file = mkstemp(name.data());
-  if (file < 0) return Internal(std::strerror(errno));
-  unlink(name.c_str());
-  const absl::Cleanup closer = [file] { close(file); };
-
-  // Some file systems do not store zeros.
-  std::vector<uint32_t> piece(kMiB / sizeof(uint32_t));
-  std::iota(piece.begin(), piece.end(), 0);
-  const auto start = std::chrono::steady_clock::now();
-  for (int64_t i = 0; i < kPieces; ++i) {
-    if (write(file, piece.data(), kMiB) != kMiB)
-      return Internal("a write failed");
-  }
-  if (fdatasync(file) != 0) return Internal(std::strerror(errno));
-  const std::chrono::duration<double> elapsed =
-      std::chrono::steady_clock::now() - start;
-  return static_cast<double>(kPieces * kMiB) / elapsed.count();
-}
-
 // Further digits would be noise.
 void KeepThreeDigits(MachineProfile& p) {
-  for (double* value : {&p.fp32_flops, &p.bf16_flops, &p.memory_rate,
-                        &p.launch_seconds, &p.inside_node.latency,
-                        &p.inside_node.rate, &p.host_rate, &p.disk_rate}) {
+  for (double* value :
+       {&p.fp32_flops, &p.bf16_flops, &p.memory_rate, &p.launch_seconds,
+        &p.inside_node.latency, &p.inside_node.rate, &p.host_rate, &p.disk_rate,
+        &p.host_memory_rate}) {
     *value = std::strtod(absl::StrFormat("%.2e", *value).c_str(), nullptr);
   }
 }
@@ -192,9 +181,23 @@ void NoteBuiltIn(const std::string& link, std::string_view reason,
   }
 }
 
+absl::Status CalibrateDisk(const std::string& folder,
+                           Calibration& calibration) {
+  if (folder.empty()) {
+    calibration.notes["disk_rate"] =
+        "Not measured: assumed, as no --disk was given.";
+    return absl::OkStatus();
+  }
+  SW_ASSIGN_OR_RETURN(const DiskRate disk, MeasureDisk(folder));
+  calibration.profile.disk_rate = disk.rate;
+  if (!disk.caveat.empty()) calibration.notes["disk_rate"] = disk.caveat;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Calibration> Calibrate(std::optional<DeviceKind> device,
+                                      const std::string& disk_folder,
                                       std::optional<Workload> workload) {
   SW_ASSIGN_OR_RETURN(const Setting setting,
                       Resolve({.device = device}, /*to_run=*/true));
@@ -213,7 +216,14 @@ absl::StatusOr<Calibration> Calibrate(std::optional<DeviceKind> device,
   profile.device_bytes = setting.machine.capacity_bytes;
   profile.host_bytes = ReadHostLimits().memory_bytes;
   profile.reserved_bytes = target.reserved_bytes;
+  // First, so that a wrong folder is refused at once.
+  SW_RETURN_IF_ERROR(CalibrateDisk(disk_folder, calibration));
   SW_RETURN_IF_ERROR(MeasureProcessors(platform, target, size, profile));
+  if (on_cpu) {
+    profile.host_memory_rate = profile.memory_rate * profile.processors;
+  } else {
+    SW_ASSIGN_OR_RETURN(profile.host_memory_rate, MeasureHostMemory(size));
+  }
 
   if (on_cpu) target.ranks = 2;
   if (target.ranks > 1) {
@@ -226,13 +236,6 @@ absl::StatusOr<Calibration> Calibrate(std::optional<DeviceKind> device,
   NoteBuiltIn("between_nodes", "a built-in value, as this takes two nodes",
               calibration);
 
-  if (const absl::StatusOr<double> rate = MeasureDisk(); rate.ok()) {
-    profile.disk_rate = *rate;
-  } else {
-    calibration.notes["disk_rate"] =
-        absl::StrCat("Not measured: a built-in value, as TMPDIR is unusable (",
-                     rate.status().message(), ").");
-  }
   KeepThreeDigits(profile);
   return calibration;
 }

@@ -14,7 +14,8 @@ namespace shardwright {
 
 struct Calibration {
   MachineProfile profile;
-  // By field, such as "between_nodes.rate": why it has its built-in value.
+  // By field, such as "between_nodes.rate": why it has its built-in value, or
+  // what to know of the measured one.
   std::map<std::string, std::string> notes;
 };
 
@@ -30,8 +31,10 @@ struct Workload {
 // they are the ones with which CostModel predicts the times that were measured.
 //
 // The default device is a GPU if there is one, and the default workload is a
-// layer of the size that such a device trains.
+// layer of the size that such a device trains. The disk is measured only if
+// there is a `disk_folder`.
 absl::StatusOr<Calibration> Calibrate(std::optional<DeviceKind> device,
+                                      const std::string& disk_folder = "",
                                       std::optional<Workload> workload = {});
 
 }  // namespace shardwright

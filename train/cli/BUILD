@@ -25,8 +25,19 @@ sw_library(
 
 sw_library(
     name = "plan_report",
-    srcs = ["plan_report.cc"],
-    hdrs = ["plan_report.h"],
+    srcs = [
+        "format.cc",
+        "layer_report.cc",
+        "plan_json.cc",
+        "plan_report.cc",
+    ],
+    hdrs = [
+        "format.h",
+        "layer_report.h",
+        "plan_json.h",
+        "plan_report.h",
+        "plan_terms.h",
+    ],
     deps = [
         "//base:text",
         "//train/engine:options",

@@ -12,6 +12,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/train/calibrate/calibrate.h"
+#include "shardwright/train/cli/plan_json.h"
 #include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/config/profile.h"
@@ -62,7 +63,9 @@ absl::Status ShowPlan(const Config& config, bool as_json) {
   SW_RETURN_IF_ERROR(Locate(config, plan.status()));
 
   Config resolved = config;
-  resolved.engine = plan->options;
+  for (const std::string& warning : Adopt(plan->options, resolved)) {
+    Warn(warning);
+  }
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
   for (const std::string& note : plan->notes) Note(note);
   return Print(as_json ? JsonText(PlanToJson(*plan))
@@ -70,13 +73,18 @@ absl::Status ShowPlan(const Config& config, bool as_json) {
 }
 
 absl::Status WriteProfile(std::optional<DeviceKind> device,
+                          const std::optional<std::string>& disk,
                           const std::optional<std::string>& output) {
   std::string path;
   if (output) {
     SW_ASSIGN_OR_RETURN(path, ResolveArgument(*output));
     SW_RETURN_IF_ERROR(CheckOutput(path));
   }
-  SW_ASSIGN_OR_RETURN(const Calibration calibration, Calibrate(device));
+  std::string folder;
+  if (disk) {
+    SW_ASSIGN_OR_RETURN(folder, ResolveArgument(*disk));
+  }
+  SW_ASSIGN_OR_RETURN(const Calibration calibration, Calibrate(device, folder));
   const std::string text =
       "# Measured by `shardwright calibrate`. Use it with machine=<this "
       "file>.\n" +

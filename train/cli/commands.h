@@ -16,8 +16,10 @@ namespace shardwright::cli {
 absl::Status ShowPlan(const Config& config, bool as_json);
 
 // `shardwright calibrate`, to standard output unless there is an `output` file.
-// The only kind of file that it replaces is a profile.
+// The only kind of file that it replaces is a profile. It measures the `disk`
+// folder, if there is one.
 absl::Status WriteProfile(std::optional<DeviceKind> device,
+                          const std::optional<std::string>& disk,
                           const std::optional<std::string>& output);
 
 }  // namespace shardwright::cli

@@ -43,7 +43,7 @@ Reads no weights and no data, needs no GPU, and leaves output.dir alone.
 Exits with 2 if the budget cannot be met, and says what would fit.)";
 
 constexpr const char* kCalibrateFooter = R"(Example:
-  shardwright calibrate --output here.yaml
+  shardwright calibrate --output here.yaml --disk /mnt/nvme
   shardwright plan run.yaml machine=here.yaml
 
 Takes a few seconds. Run it while the machine is otherwise idle.)";
@@ -55,6 +55,7 @@ struct Arguments {
   std::string html;
   std::optional<std::string> output;
   std::string device = "auto";
+  std::optional<std::string> disk;
 };
 
 void AddConfig(CLI::App& command, Arguments& arguments) {
@@ -94,6 +95,10 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
       ->transform(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case)
                       .description(""))
       ->type_name("cpu|cuda");
+  calibrate
+      ->add_option("--disk", arguments.disk,
+                   "A folder on the disk to measure, for offloading")
+      ->type_name("DIR");
   calibrate->footer(kCalibrateFooter);
 }
 
@@ -101,7 +106,8 @@ std::string_view Usage(std::string_view command) {
   if (command == "plan")
     return "shardwright plan CONFIG [key=value ...] [--json]";
   if (command == "calibrate") {
-    return "shardwright calibrate [--output PROFILE.yaml] [--device cpu|cuda]";
+    return "shardwright calibrate [--output PROFILE.yaml] [--device cpu|cuda] "
+           "[--disk DIR]";
   }
   return "shardwright train CONFIG [key=value ...]";
 }
@@ -128,7 +134,7 @@ absl::Status Dispatch(const CLI::App& command, const Arguments& arguments) {
     if (arguments.device != "auto") {
       device = arguments.device == "cpu" ? DeviceKind::kCpu : DeviceKind::kCuda;
     }
-    return WriteProfile(device, arguments.output);
+    return WriteProfile(device, arguments.disk, arguments.output);
   }
   if (command.get_name() == "plan") {
     if (command.count("--html") > 0) {

@@ -14,7 +14,7 @@
 
 #include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
-#include "shardwright/train/cli/plan_report.h"
+#include "shardwright/train/cli/plan_json.h"
 #include "shardwright/train/files/output.h"
 
 namespace shardwright::cli {
@@ -186,11 +186,10 @@ absl::Status RunLog::Append(const StepRecord& record) {
 absl::Status RunLog::Finish(const PlanSummary& plan) {
   metrics_.close();
   SW_RETURN_IF_ERROR(CheckMetrics());
-  const Json summary = {{"plan", PlanToJson(plan)},
-                        {"measured",
-                         {{"gathered_bytes", last_.gathered_bytes},
-                          {"reduced_bytes", last_.reduced_bytes},
-                          {"step_seconds", Median(step_seconds_)}}}};
+  Json measured =
+      TrafficToJson(last_.gathered_bytes, last_.reduced_bytes, last_.moved);
+  measured["step_seconds"] = Median(step_seconds_);
+  const Json summary = {{"plan", PlanToJson(plan)}, {"measured", measured}};
   return files::WriteFile(folder_ / kSummaryFile, JsonText(summary));
 }
 

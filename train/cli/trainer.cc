@@ -9,11 +9,14 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/nn/llama.h"
+#include "shardwright/train/cli/format.h"
+#include "shardwright/train/cli/layer_report.h"
 #include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/progress.h"
@@ -46,6 +49,7 @@ struct Run {
   hf::ModelSource source;
   data::Datasets datasets;
   Engine engine;
+  std::vector<std::string> warnings;  // Of budgets that were lowered.
 };
 
 absl::StatusOr<Run> Prepare(Config config) {
@@ -80,7 +84,7 @@ absl::StatusOr<Run> Prepare(Config config) {
                       config.engine, source->weights);
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
   SW_RETURN_IF_ERROR(CheckStop());
-  config.engine = engine->options();
+  std::vector<std::string> warnings = Adopt(engine->options(), config);
   if (!config.output.export_type) {
     config.output.export_type =
         std::ranges::find(kExportTypes, source->weight_type,
@@ -88,18 +92,25 @@ absl::StatusOr<Run> Prepare(Config config) {
             ->first;
   }
   return Run{std::move(config), *std::move(source), *std::move(datasets),
-             *std::move(engine)};
+             *std::move(engine), std::move(warnings)};
 }
 
 void Announce(const Run& run) {
   const PlanSummary& plan = run.engine.plan();
   std::cerr << absl::StrFormat(
       "Training %d %s parameters on %d tokens: %s, %s per rank, a predicted %s "
-      "a "
-      "step\n",
+      "a step\n",
       plan.parameters, run.source.weights ? "loaded" : "fresh",
       run.datasets.train.stream().size(), DescribeLayout(plan),
       FormatBytes(plan.device_bytes), FormatSeconds(plan.step_seconds));
+  if (Offloads(plan.blocks)) {
+    std::cerr << absl::StrFormat(
+        "Offloading %s: %s on the host%s per rank\n",
+        DescribeOffload(plan.blocks), FormatBytes(plan.host_bytes),
+        plan.disk_bytes == 0
+            ? ""
+            : " and " + FormatBytes(plan.disk_bytes) + " on disk");
+  }
   for (const std::string& note : plan.notes) Note(note);
 }
 
@@ -252,6 +263,7 @@ absl::Status Train(const Config& config) {
   state = ClaimFolder(config, lock);
   SW_RETURN_IF_ERROR(Locate(config, state.status()));
   if (*state == FolderState::kFinished) return SayFinished(config);
+  for (const std::string& warning : run.warnings) Warn(warning);
   for (const std::string& warning : Warnings(run.config)) Warn(warning);
   if (*state == FolderState::kReplace && !Exports(config)) {
     Warn(ModelFolder(config).string() +

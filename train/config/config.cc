@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
@@ -56,13 +57,18 @@ std::string Suggestion(const Node& node, const std::string& prefix) {
   std::string near = DidYouMean(node.key, Members(prefix));
   if (!near.empty()) return near;
   // The right name in the wrong place, as a slip in indentation gives.
+  const bool names_section = !Members(node.key + ".").empty();
   for (const Key& key : Schema()) {
-    if (!key.write) continue;
+    if (!key.write || (names_section && node.kind == Node::Kind::kMap))
+      continue;
+    // Far from memory.disk, a `path` or a `size` is something else's.
+    const bool deep = std::ranges::count(key.name, '.') > 1;
+    if (deep && (prefix.empty() || !key.name.starts_with(prefix))) continue;
     if (key.name == node.key || key.name.ends_with("." + node.key)) {
       return absl::StrCat("; did you mean '", key.name, "'?");
     }
   }
-  if (!Members(node.key + ".").empty()) {
+  if (names_section) {
     return absl::StrCat("; did you mean '", node.key, "', not indented?");
   }
   if (node.anchored && prefix.empty()) {
@@ -129,8 +135,11 @@ absl::StatusOr<Config> Load(const std::string& path,
   return config;
 }
 
-bool IsIdle(const Key& key, const Config& config) {
-  return key.idle != nullptr && key.idle(config);
+std::optional<std::string_view> WhyIdle(const Key& key, const Config& config) {
+  for (const config::Idleness& idleness : key.idle) {
+    if (idleness.holds(config)) return idleness.reason;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -193,11 +202,30 @@ std::vector<std::string> Warnings(const Config& config) {
   std::vector<std::string> warnings;
   for (const Key& key : Schema()) {
     const auto origin = config.origins.find(key.name);
-    if (origin != config.origins.end() && IsIdle(key, config)) {
+    if (origin == config.origins.end()) continue;
+    if (const auto reason = WhyIdle(key, config)) {
       warnings.push_back(absl::StrCat(origin->second, ": ", key.name,
-                                      " has no effect, as ", key.idle_reason));
+                                      " has no effect, as ", *reason));
     }
   }
+  return warnings;
+}
+
+std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
+  std::vector<std::string> warnings;
+  const auto keep = [&](const char* key, std::optional<int64_t> given,
+                        std::optional<int64_t>& used) {
+    if (!given || !used || *used >= *given) return;
+    warnings.push_back(absl::StrCat(
+        config.origins[key], ": ", key, " is ", FormatBytes(*given),
+        ", and the machine allows only ", FormatBytes(*used), " per rank"));
+    used = given;
+  };
+  const EngineOptions::Memory& given = config.engine.memory;
+  keep("memory.device", given.device, resolved.memory.device);
+  keep("memory.host", given.host, resolved.memory.host);
+  keep("memory.disk.size", given.disk.size, resolved.memory.disk.size);
+  config.engine = std::move(resolved);
   return warnings;
 }
 
@@ -206,7 +234,7 @@ std::string ToYaml(const Config& config) {
   for (const Key& key : Schema()) {
     if (!key.write) continue;
     // Loading this would warn of a setting that the user never made.
-    if (IsIdle(key, config) && !config.origins.contains(key.name)) continue;
+    if (WhyIdle(key, config) && !config.origins.contains(key.name)) continue;
     writer.Add(key.name, key.write(config));
   }
   return writer.text();

@@ -84,6 +84,11 @@ absl::Status Locate(const Config& config, const absl::Status& status);
 // values can add some.
 std::vector<std::string> Warnings(const Config& config);
 
+// Takes the values that the engine resolved, and returns a message for each
+// budget that it lowered to what the machine has. Such a budget stays as it was
+// given, so that the config is still the one that the user wrote.
+std::vector<std::string> Adopt(EngineOptions resolved, Config& config);
+
 // A file that loads as the same config, from any folder.
 std::string ToYaml(const Config& config);
 

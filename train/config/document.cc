@@ -250,15 +250,18 @@ absl::Status ApplyOverride(std::string_view assignment,
 }
 
 void DocumentWriter::Add(std::string_view name, std::string_view value) {
-  if (const size_t dot = name.find('.'); dot != std::string_view::npos) {
-    if (name.substr(0, dot) != section_) {
-      section_ = name.substr(0, dot);
-      absl::StrAppend(&text_, section_, ":\n");
+  std::string indent;
+  size_t begin = 0;
+  for (size_t dot = name.find('.'); dot != std::string_view::npos;
+       dot = name.find('.', begin)) {
+    if (!previous_.starts_with(name.substr(0, dot + 1))) {
+      absl::StrAppend(&text_, indent, name.substr(begin, dot - begin), ":\n");
     }
-    name.remove_prefix(dot + 1);
-    text_ += "  ";
+    indent += "  ";
+    begin = dot + 1;
   }
-  absl::StrAppend(&text_, name, ": ", value, "\n");
+  absl::StrAppend(&text_, indent, name.substr(begin), ": ", value, "\n");
+  previous_ = name;
 }
 
 }  // namespace shardwright::config

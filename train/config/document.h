@@ -29,8 +29,8 @@ absl::StatusOr<Node> ReadDocument(const std::filesystem::path& path,
 absl::Status ApplyOverride(std::string_view assignment,
                            const std::filesystem::path& folder, Node& root);
 
-// Writes "section.key" under a line for its section. A section's keys must come
-// one after another.
+// Writes a dotted key under a line for each of its sections. A section's keys
+// must come one after another.
 class DocumentWriter {
  public:
   void Add(std::string_view name, std::string_view value);
@@ -39,7 +39,7 @@ class DocumentWriter {
 
  private:
   std::string text_;
-  std::string section_;
+  std::string previous_;  // The name that was added last.
 };
 
 }  // namespace shardwright::config

@@ -20,6 +20,9 @@ using config::Node;
 // Where each key was given.
 using Origins = std::map<std::string, std::string, std::less<>>;
 
+// The one key that may be left out.
+constexpr const char* kHostMemoryRate = "host_memory_rate";
+
 // A key, bound to a member of one profile.
 struct Field {
   std::string name;
@@ -72,6 +75,8 @@ std::vector<Field> FieldsOf(MachineProfile& p) {
            "Bytes a second between a device and its host."),
       Bind("disk_rate", p.disk_rate, rate,
            "Bytes a second between a node and its disk."),
+      Bind(kHostMemoryRate, p.host_memory_rate, rate,
+           "Bytes a second, for all of a host's cores together."),
   };
 }
 
@@ -120,6 +125,11 @@ absl::StatusOr<MachineProfile> LoadProfile(const std::string& path) {
   Origins origins;
   SW_RETURN_IF_ERROR(ReadFields(root, "", fields, origins));
 
+  if (origins.emplace(kHostMemoryRate, path).second) {
+    profile.host_memory_rate = profile.device == DeviceKind::kCpu
+                                   ? profile.memory_rate * profile.processors
+                                   : H100Profile().host_memory_rate;
+  }
   std::vector<std::string> missing;
   for (const Field& field : fields) {
     if (!origins.contains(field.name)) missing.push_back(field.name);

@@ -11,7 +11,8 @@
 
 namespace shardwright {
 
-// Every key is required. The absolute `path` becomes the profile's name.
+// Every key but host_memory_rate is required. The absolute `path` becomes the
+// profile's name.
 absl::StatusOr<MachineProfile> LoadProfile(const std::string& path);
 
 // A file that loads as the same profile. Each key has a comment: its note if

@@ -21,6 +21,8 @@ using Recompute = EngineOptions::Recompute;
 constexpr const char* kF32 = "fp32|float32|f32";
 constexpr const char* kBF16 = "bf16|bfloat16";
 constexpr const char* kF16 = "fp16|float16|f16|half";
+constexpr const char* kNoOffload = "none|false|no|off";
+constexpr const char* kHost = "host|cpu";
 
 // Reaches a member of a Config, const or not.
 #define SW_FIELD(member) ([](auto& config) -> auto& { return config.member; })
@@ -36,8 +38,7 @@ Key Setting(std::string_view name, Field field, const Codec<T>& codec) {
 }
 
 Key IdleWhen(bool (*idle)(const Config&), std::string_view reason, Key key) {
-  key.idle = idle;
-  key.idle_reason = reason;
+  key.idle.insert(key.idle.begin(), {idle, reason});
   return key;
 }
 
@@ -151,6 +152,12 @@ Codec<MachineProfile> NamedProfile() {
       [](const MachineProfile& profile) { return Quote(profile.name); }};
 }
 
+Codec<std::optional<Tier>> StateTier() {
+  return OrAuto(Choice<Tier>({{kNoOffload, Tier::kDevice},
+                              {kHost, Tier::kHost},
+                              {"disk|nvme|ssd", Tier::kDisk}}));
+}
+
 bool HasNoText(const Config& c) { return !c.data.has_text; }
 bool UsesSgd(const Config& c) {
   return c.engine.optimizer.type == OptimizerType::kSgd;
@@ -175,10 +182,35 @@ bool GathersNothing(const Config& c) {
 bool ThrottlesNothing(const Config& c) {
   return HasOneRank(c) && c.engine.throttle.link;
 }
+bool KeepsStateOnDevice(const Config& c) {
+  return c.engine.offload.optimizer == Tier::kDevice &&
+         c.engine.offload.parameters == Tier::kDevice;
+}
+bool ThrottlesNoCopies(const Config& c) {
+  return c.engine.throttle.host && KeepsStateOnDevice(c) &&
+         c.engine.offload.activations == Tier::kDevice;
+}
+bool HasNoDisk(const Config& c) { return c.engine.memory.disk.path.empty(); }
+bool LeavesDiskUnused(const Config& c) {
+  const EngineOptions::Offload& offload = c.engine.offload;
+  return !HasNoDisk(c) &&
+         offload.optimizer.value_or(Tier::kDisk) != Tier::kDisk &&
+         offload.parameters.value_or(Tier::kDisk) != Tier::kDisk;
+}
+bool ThrottlesNoDisk(const Config& c) {
+  return c.engine.throttle.disk && HasNoDisk(c);
+}
+bool ThrottlesUnusedDisk(const Config& c) {
+  return c.engine.throttle.disk && LeavesDiskUnused(c);
+}
 bool EvaluatesNothing(const Config& c) {
   return c.evaluate_every > 0 && c.data.validation.files.empty() &&
          !c.data.validation.fraction;
 }
+
+constexpr std::string_view kNoDisk = "there is no memory.disk.path";
+constexpr std::string_view kUnusedDisk =
+    "neither offload.optimizer nor offload.parameters is disk or auto";
 
 // CheckOptions has the ranges of the engine's keys.
 std::vector<Key> MakeSchema() {
@@ -250,9 +282,15 @@ std::vector<Key> MakeSchema() {
           Setting("threads", SW_FIELD(engine.threads), OrAuto(Integer<int>()))),
 
       Setting("memory.device", SW_FIELD(engine.memory.device), OrAuto(Size())),
-      Later("memory.host", {"auto"}),
-      Later("memory.disk.path"),
-      Later("memory.disk.size", {"auto"}),
+      Setting("memory.host", SW_FIELD(engine.memory.host), OrAuto(Size())),
+      IdleWhen(LeavesDiskUnused, kUnusedDisk,
+               Setting("memory.disk.path", SW_FIELD(engine.memory.disk.path),
+                       Path())),
+      IdleWhen(
+          HasNoDisk, kNoDisk,
+          IdleWhen(LeavesDiskUnused, kUnusedDisk,
+                   Setting("memory.disk.size",
+                           SW_FIELD(engine.memory.disk.size), OrAuto(Size())))),
 
       Setting("sharding.stage", SW_FIELD(engine.sharding.stage),
               OrAuto(Integer<int>())),
@@ -268,9 +306,18 @@ std::vector<Key> MakeSchema() {
       Setting("recompute", SW_FIELD(engine.recompute),
               OrAuto(Choice<Recompute>({{"none|false", Recompute::kNone},
                                         {"full|true", Recompute::kFull}}))),
-      Later("offload.optimizer", {"none", "auto"}),
-      Later("offload.parameters", {"none", "auto"}),
-      Later("offload.activations", {"none", "auto"}),
+      Setting("offload.optimizer", SW_FIELD(engine.offload.optimizer),
+              StateTier()),
+      Setting("offload.parameters", SW_FIELD(engine.offload.parameters),
+              StateTier()),
+      Setting("offload.activations", SW_FIELD(engine.offload.activations),
+              OrAuto(Choice<Tier>(
+                  {{kNoOffload, Tier::kDevice}, {kHost, Tier::kHost}}))),
+      IdleWhen(KeepsStateOnDevice,
+               "offload.optimizer and offload.parameters are none",
+               Setting("offload.update", SW_FIELD(engine.offload.update),
+                       OrAuto(Choice<Tier>({{"device|gpu|cuda", Tier::kDevice},
+                                            {kHost, Tier::kHost}})))),
 
       Setting("compile.pipeline", SW_FIELD(engine.compile.pipeline), Word()),
       Setting("compile.disable", SW_FIELD(engine.compile.disable),
@@ -283,8 +330,13 @@ std::vector<Key> MakeSchema() {
       IdleWhen(ThrottlesNothing, "there is one rank",
                Setting("throttle.link", SW_FIELD(engine.throttle.link),
                        OrNull(Rate()))),
-      Later("throttle.host"),
-      Later("throttle.disk"),
+      IdleWhen(ThrottlesNoCopies, "every offload is none",
+               Setting("throttle.host", SW_FIELD(engine.throttle.host),
+                       OrNull(Rate()))),
+      IdleWhen(ThrottlesNoDisk, kNoDisk,
+               IdleWhen(ThrottlesUnusedDisk, kUnusedDisk,
+                        Setting("throttle.disk", SW_FIELD(engine.throttle.disk),
+                                OrNull(Rate())))),
 
       IdleWhen(EvaluatesNothing, "there is no data.validation",
                Setting("evaluate.every", SW_FIELD(evaluate_every),

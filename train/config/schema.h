@@ -12,6 +12,12 @@
 
 namespace shardwright::config {
 
+// A case in which a key has no effect.
+struct Idleness {
+  bool (*holds)(const Config&);
+  std::string_view reason;
+};
+
 // One key of a config.
 struct Key {
   std::string_view name;  // Dotted. What comes before a dot is a section.
@@ -19,9 +25,7 @@ struct Key {
   std::function<absl::Status(const Node&, Config&)> read;
   // The value as YAML. Null for a key that is not available in this version.
   std::function<std::string(const Config&)> write;
-  // Whether the key has no effect in this config, and then why.
-  bool (*idle)(const Config&) = nullptr;
-  std::string_view idle_reason;
+  std::vector<Idleness> idle;  // The first that holds is reported.
 };
 
 // Every key, in the order that config.yaml has them. A section's are adjacent.

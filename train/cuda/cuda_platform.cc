@@ -13,9 +13,11 @@
 #include "shardwright/base/status.h"
 #include "shardwright/comm/in_process.h"
 #include "shardwright/comm/nccl/nccl_communicator.h"
+#include "shardwright/kernels/cpu/library.h"
 #include "shardwright/kernels/cuda/binders.h"
 #include "shardwright/kernels/cuda/library.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
+#include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/platform.h"
 
 namespace shardwright::cuda {
@@ -147,11 +149,14 @@ class CudaPlatform : public Platform {
   absl::StatusOr<std::vector<Backend>> Open(
       const Target& target) const override {
     SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
+    const int cores = ReadHostLimits().cores;
     std::vector<Backend> backends(target.ranks);
     for (int rank = 0; rank < target.ranks; ++rank) {
       const int gpu = rank % gpus;
       backends[rank].device = std::make_unique<CudaDevice>(gpu);
       SW_ASSIGN_OR_RETURN(backends[rank].kernels, CreateKernelLibrary(gpu));
+      backends[rank].host_kernels = cpu::MakeKernelLibrary();
+      backends[rank].host_threads = std::max(1, cores / target.ranks);
     }
     SW_ASSIGN_OR_RETURN(Communicators communicators, Connect(backends, gpus));
     for (int rank = 0; rank < target.ranks; ++rank) {

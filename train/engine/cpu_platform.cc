@@ -31,8 +31,7 @@ class CpuPlatform : public Platform {
                      " threads are more than the limit of ", kMaxComputeThreads,
                      " threads; this process has ", host.cores, " cores");
     }
-    // A tenth stays with the system, the libraries and the data.
-    return Machine{target, host.memory_bytes / 10 * 9 / target.ranks};
+    return Machine{target, UsableBytes(host) / target.ranks};
   }
 
   absl::StatusOr<std::vector<Backend>> Open(
@@ -42,6 +41,8 @@ class CpuPlatform : public Platform {
     for (Backend& backend : backends) {
       backend.device = std::make_unique<cpu::CpuDevice>(target.threads);
       backend.kernels = cpu::MakeKernelLibrary();
+      backend.host_kernels = cpu::MakeKernelLibrary();
+      backend.host_threads = target.threads;
       members.push_back({backend.device.get(), backend.kernels.get()});
     }
     SW_ASSIGN_OR_RETURN(auto communicators, ConnectInProcess(members));

@@ -11,6 +11,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/comm/throttled.h"
 #include "shardwright/passes/pass.h"
+#include "shardwright/runtime/disk.h"
 #include "shardwright/runtime/executor.h"
 #include "shardwright/train/engine/feed.h"
 #include "shardwright/train/engine/planner.h"
@@ -134,6 +135,7 @@ class Engine::Impl {
     result.skipped = !std::isfinite(result.grad_norm);
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
+    result.moved = training_.front()->moved();
     ++steps_;
     if (!result.skipped) ++updates_;
     skipped_in_a_row_ = result.skipped ? skipped_in_a_row_ + 1 : 0;
@@ -179,17 +181,23 @@ class Engine::Impl {
   absl::Status Load(
       const std::function<absl::Status(const RankResources&)>& fill) {
     SW_ASSIGN_OR_RETURN(weights_, Weights::Locate(plan_));
+    const Arenas::Options arenas{
+        .bytes = plan_.arena_bytes,
+        .disk_folder = setting_.options.memory.disk.path,
+        .host_rate = setting_.options.throttle.host,
+        .disk_rate = setting_.options.throttle.disk};
+    if (arenas.bytes.disk > 0) {
+      SW_RETURN_IF_ERROR(CheckDiskSpace(arenas.disk_folder, arenas.bytes.disk,
+                                        plan_.target.ranks));
+    }
     ranks_.resize(backends_.size());
     training_.resize(backends_.size());
     evaluation_.resize(backends_.size());
     const Executor::Options options{plan_.summary.micro_steps,
                                     setting_.options.compile.serial};
     return OnEachRank([&](int rank) -> absl::Status {
-      const Backend& backend = backends_[rank];
-      SW_ASSIGN_OR_RETURN(
-          ranks_[rank],
-          RankResources::Create(backend.device.get(), backend.kernels.get(),
-                                backend.communicator.get(), plan_.arena_bytes));
+      SW_ASSIGN_OR_RETURN(ranks_[rank],
+                          RankResources::Create(backends_[rank], arenas));
       SW_ASSIGN_OR_RETURN(
           training_[rank],
           Executor::Bind(plan_.training, ranks_[rank], options));

@@ -30,6 +30,7 @@ struct StepResult {
   // As the communicator counted them.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
+  TierTraffic moved;  // As the first rank's runtime counted them.
 };
 
 struct Evaluation {

@@ -17,6 +17,11 @@ struct HostLimits {
 // holds proc/ and sys/.
 HostLimits ReadHostLimits(const std::filesystem::path& root = "/");
 
+// A tenth stays with the system, the libraries and the data.
+inline int64_t UsableBytes(const HostLimits& limits) {
+  return limits.memory_bytes / 10 * 9;
+}
+
 }  // namespace shardwright
 
 #endif  // SHARDWRIGHT_TRAIN_ENGINE_HOST_H_

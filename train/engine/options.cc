@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 #include <string_view>
+#include <utility>
 
 #include "shardwright/base/status.h"
 
@@ -35,6 +36,25 @@ class RangeChecks {
   absl::Status status_;
 };
 
+absl::Status CheckOffload(const EngineOptions& options) {
+  const EngineOptions::Offload& offload = options.offload;
+  if (offload.activations == Tier::kDisk) {
+    return Invalid("offload.activations is disk, and must be none or host");
+  }
+  if (offload.update == Tier::kDisk) {
+    return Invalid("offload.update is disk, and must be device or host");
+  }
+  if (options.memory.disk.path.empty() &&
+      (offload.optimizer == Tier::kDisk || offload.parameters == Tier::kDisk)) {
+    return Invalid(
+        "offload.",
+        offload.optimizer == Tier::kDisk ? "optimizer" : "parameters",
+        " is disk, and memory.disk.path is not set; set it to a folder on a "
+        "fast local disk");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status CheckOptions(const EngineOptions& options) {
@@ -54,6 +74,8 @@ absl::Status CheckOptions(const EngineOptions& options) {
   check.Integer("ranks", options.ranks, 1, kMaxRanks);
   check.Integer("threads", options.threads, 1, kMaxThreads);
   check.Integer("memory.device", options.memory.device, 1);
+  check.Integer("memory.host", options.memory.host, 1);
+  check.Integer("memory.disk.size", options.memory.disk.size, 1);
   check.Integer("sharding.stage", options.sharding.stage, 0, 3);
   check.Integer("sharding.gather_bucket", options.sharding.gather_bucket, 0);
   check.Integer("sharding.reduce_bucket", options.sharding.reduce_bucket, 0);
@@ -61,10 +83,15 @@ absl::Status CheckOptions(const EngineOptions& options) {
   if (options.machine) {
     SW_RETURN_IF_ERROR(WithContext(CheckProfile(*options.machine), "machine"));
   }
-  if (const double rate = options.throttle.link.value_or(1);
-      !std::isfinite(rate) || rate < 1) {
-    return Invalid("throttle.link is ", rate, ", and must be at least 1 B/s");
+  for (const auto& [name, rate] : {std::pair("link", options.throttle.link),
+                                   {"host", options.throttle.host},
+                                   {"disk", options.throttle.disk}}) {
+    if (rate && (!std::isfinite(*rate) || *rate < 1)) {
+      return Invalid("throttle.", name, " is ", *rate,
+                     ", and must be at least 1 B/s");
+    }
   }
+  SW_RETURN_IF_ERROR(CheckOffload(options));
 
   if (options.optimizer.type == nn::OptimizerType::kAdamW &&
       options.optimizer.eps < std::numeric_limits<float>::min()) {

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "shardwright/ir/target.h"
+#include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
 #include "shardwright/nn/optimizers.h"
 #include "shardwright/nn/schedule.h"
@@ -29,8 +30,15 @@ struct EngineOptions {
   struct Precision {
     std::optional<DType> compute;
   };
+  // Sizes are bytes per rank.
   struct Memory {
-    std::optional<int64_t> device;  // Bytes per rank.
+    struct Disk {
+      std::string path;  // A folder for scratch files. Empty means no disk.
+      std::optional<int64_t> size;
+    };
+    std::optional<int64_t> device;
+    std::optional<int64_t> host;
+    Disk disk;
   };
   struct Sharding {
     std::optional<int> stage;
@@ -39,8 +47,23 @@ struct EngineOptions {
     std::optional<int64_t> reduce_bucket;
   };
   enum class Recompute : uint8_t { kNone, kFull };
+  // Tier::kDevice is `none`.
+  struct Offload {
+    std::optional<Tier> optimizer;
+    std::optional<Tier> parameters;
+    std::optional<Tier> activations;  // Not the disk.
+    // Where offloaded optimizer state is updated. Not the disk.
+    std::optional<Tier> update;
+
+    static Offload None() {
+      return {Tier::kDevice, Tier::kDevice, Tier::kDevice};
+    }
+  };
+  // Bytes a second, for each rank. Empty leaves the rate alone.
   struct Throttle {
-    std::optional<double> link;  // Bytes a second. Empty leaves the link alone.
+    std::optional<double> link;
+    std::optional<double> host;  // Each way, as is the disk's.
+    std::optional<double> disk;
   };
   struct Compile {
     std::string pipeline = "default";  // The name of a registered pipeline.
@@ -62,6 +85,7 @@ struct EngineOptions {
   Memory memory;
   Sharding sharding;
   std::optional<Recompute> recompute;
+  Offload offload;
   Compile compile;
   std::optional<MachineProfile> machine;
   Throttle throttle;

@@ -7,11 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
-#include "shardwright/base/text.h"
 #include "shardwright/passes/compiler.h"
 #include "shardwright/passes/plan/search.h"
+#include "shardwright/train/engine/refusal.h"
 #include "shardwright/train/engine/report.h"
 
 namespace shardwright {
@@ -37,7 +36,8 @@ class Planner {
 
   bool Fits() {
     const absl::StatusOr<Search::Choice> smallest = Smallest();
-    return smallest.ok() && smallest->trial.arena_bytes <= room();
+    return smallest.ok() && smallest->trial.bytes.device <= room() &&
+           setting_.backing().Holds(smallest->trial.bytes);
   }
 
   absl::StatusOr<TrainingPlan> Plan() {
@@ -59,29 +59,43 @@ class Planner {
     plan.state = step.state;
     SW_ASSIGN_OR_RETURN(
         plan.evaluation,
-        CompileEvaluation(plan, context, step.program.arena_bytes));
-    plan.arena_bytes =
-        std::max(step.program.arena_bytes, plan.evaluation.arena_bytes);
+        CompileEvaluation(plan, context, step.program.arena_bytes.device));
+    for (const Tier tier : kTiers) {
+      plan.arena_bytes[tier] = std::max(step.program.arena_bytes[tier],
+                                        plan.evaluation.arena_bytes[tier]);
+    }
 
     plan.summary = Summarize(plan, step, context);
     plan.summary.options = setting_.options;
     plan.summary.options.batch.micro = choice.micro_batch;
-    plan.summary.options.memory.device = setting_.budget();
+    ResolveBudgets(plan.summary);
     plan.summary.machine = setting_.profile.name;
     plan.summary.notes = setting_.notes;
     plan.summary.min_device_bytes =
-        smallest.trial.arena_bytes + plan.target.reserved_bytes;
+        smallest.trial.bytes.device + plan.target.reserved_bytes;
     plan.training = std::move(step.program);
     return plan;
   }
 
  private:
+  void ResolveBudgets(PlanSummary& summary) const {
+    const Backing backing = setting_.backing();
+    const bool disk_is_known = backing.disk_bytes != kNoLimit;
+    summary.budget = {setting_.budget(), backing.host_bytes,
+                      disk_is_known ? backing.disk_bytes : -1};
+    EngineOptions::Memory& memory = summary.options.memory;
+    memory.device = summary.budget.device;
+    memory.host = summary.budget.host;
+    if (summary.budget.disk > 0) memory.disk.size = summary.budget.disk;
+  }
+
   PassContext Context() const {
     const EngineOptions& options = setting_.options;
     return {.target = setting_.machine.target,
             .compute = options.precision.compute.value_or(DType::kF32),
             .costs = CostModel(setting_.profile, setting_.machine.target,
-                               options.throttle.link),
+                               {options.throttle.link, options.throttle.host,
+                                options.throttle.disk}),
             .optimizer = optimizer_.get(),
             .clip_norm = options.optimizer.clip_norm};
   }
@@ -90,7 +104,12 @@ class Planner {
     const EngineOptions& options = setting_.options;
     Constraints constraints{.stage = options.sharding.stage,
                             .gather_bucket = options.sharding.gather_bucket,
-                            .reduce_bucket = options.sharding.reduce_bucket};
+                            .reduce_bucket = options.sharding.reduce_bucket,
+                            .optimizer = options.offload.optimizer,
+                            .parameters = options.offload.parameters,
+                            .activations = options.offload.activations,
+                            .update = options.offload.update,
+                            .backing = setting_.backing()};
     if (options.recompute) {
       constraints.recompute =
           options.recompute == EngineOptions::Recompute::kFull;
@@ -122,15 +141,15 @@ class Planner {
     context.state = &plan.state;
     SW_ASSIGN_OR_RETURN(CompiledStep step,
                         Compile(plan.evaluation_trace, context, "evaluate"));
-    if (step.program.arena_bytes > training_bytes) {
+    if (step.program.arena_bytes.device > training_bytes) {
       context.decisions.transfers() = {};
       SW_ASSIGN_OR_RETURN(step,
                           Compile(plan.evaluation_trace, context, "evaluate"));
     }
-    if (step.program.arena_bytes > room()) {
+    if (step.program.arena_bytes.device > room()) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "evaluation needs more memory than training; set memory.device to ",
-          step.program.arena_bytes + plan.target.reserved_bytes));
+          step.program.arena_bytes.device + plan.target.reserved_bytes));
     }
     return std::move(step.program);
   }
@@ -142,100 +161,6 @@ class Planner {
   Search search_;
 };
 
-struct Change {
-  std::string text;
-  std::function<void(Setting&)> make;
-};
-
-// The pinned options that could be costing memory.
-std::vector<Change> Relaxations(const EngineOptions& options) {
-  std::vector<Change> changes;
-  if (options.batch.micro.value_or(1) > 1) {
-    changes.push_back(
-        {"batch.micro=auto", [](Setting& s) { s.options.batch.micro = {}; }});
-  }
-  if (options.recompute) {
-    changes.push_back(
-        {"recompute=auto", [](Setting& s) { s.options.recompute = {}; }});
-  }
-  if (options.sharding.stage.value_or(3) < 3) {
-    changes.push_back({"sharding.stage=auto",
-                       [](Setting& s) { s.options.sharding.stage = {}; }});
-  }
-  if (options.sharding.gather_bucket || options.sharding.reduce_bucket) {
-    changes.push_back({"buckets of auto size", [](Setting& s) {
-                         s.options.sharding = {s.options.sharding.stage};
-                       }});
-  }
-  return changes;
-}
-
-// Changes that have been tried, and do make the smallest plan fit.
-std::vector<std::string> Remedies(const Tracer& tracer, const Setting& setting,
-                                  const Pipeline& pipeline, int64_t needed) {
-  const auto fits = [&](const Setting& changed) {
-    return Planner(tracer, changed, pipeline).Fits();
-  };
-  std::vector<std::string> remedies;
-  Setting relaxed = setting;
-  std::vector<std::string> all;
-  for (const Change& change : Relaxations(setting.options)) {
-    Setting changed = setting;
-    change.make(changed);
-    if (fits(changed)) remedies.push_back(change.text);
-    change.make(relaxed);
-    all.push_back(change.text);
-  }
-  if (remedies.empty() && all.size() > 1 && fits(relaxed)) {
-    remedies.push_back(absl::StrJoin(all, " and "));
-  }
-  if (setting.options.precision.compute == DType::kF32) {
-    Setting changed = setting;
-    changed.options.precision.compute = DType::kBF16;
-    if (fits(changed)) remedies.emplace_back("precision.compute=bf16");
-  }
-  // CPU ranks divide one machine's memory, and GPUs each bring their own.
-  const bool on_cpu = setting.machine.target.device == DeviceKind::kCpu;
-  for (Setting more = setting; 2 * more.machine.target.ranks <= kMaxRanks;) {
-    more.machine.target.ranks *= 2;
-    more.machine.target.threads = std::max(1, more.machine.target.threads / 2);
-    if (on_cpu) more.machine.capacity_bytes /= 2;
-    if (more.budget() < setting.budget()) break;
-    if (fits(more)) {
-      remedies.push_back(absl::StrCat("ranks=", more.machine.target.ranks,
-                                      on_cpu ? "" : ", a GPU each"));
-      break;
-    }
-  }
-  if (needed <= setting.machine.capacity_bytes) {
-    remedies.push_back(absl::StrCat("memory.device=", needed));
-  }
-  return remedies;
-}
-
-absl::Status Refusal(const Tracer& tracer, const Setting& setting,
-                     const Pipeline& pipeline, const Trial& least) {
-  const int64_t reserved = setting.machine.target.reserved_bytes;
-  const int64_t needed = least.arena_bytes + reserved;
-  const std::vector<std::string> remedies =
-      Remedies(tracer, setting, pipeline, needed);
-  return absl::ResourceExhaustedError(absl::StrCat(
-      setting.budget() == setting.machine.capacity_bytes
-          ? "this machine's memory allows "
-          : "memory.device is ",
-      FormatBytes(setting.budget()), " per rank, and the smallest plan needs ",
-      FormatBytes(needed), " (", needed, " bytes: weights and optimizer state ",
-      FormatBytes(least.state_bytes),
-      ", gradients, activations and gathered weights ",
-      FormatBytes(least.arena_bytes - least.state_bytes),
-      reserved > 0 ? ", reserved for the driver " + FormatBytes(reserved) : "",
-      "). ",
-      remedies.empty()
-          ? "Use a smaller model, or shorter samples"
-          : "It fits with " + absl::StrJoin(remedies, ", or with "),
-      "."));
-}
-
 }  // namespace
 
 absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
@@ -245,8 +170,11 @@ absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
       pipeline.Disable(setting.options.compile.disable), "compile.disable"));
   Planner planner(tracer, setting, pipeline);
   SW_ASSIGN_OR_RETURN(const Search::Choice smallest, planner.Smallest());
-  if (!planner.Fits())
-    return Refusal(tracer, setting, pipeline, smallest.trial);
+  if (!planner.Fits()) {
+    return Refusal(setting, smallest.trial, [&](const Setting& changed) {
+      return Planner(tracer, changed, pipeline).Fits();
+    });
+  }
   return planner.Plan();
 }
 

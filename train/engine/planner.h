@@ -29,7 +29,7 @@ struct TrainingPlan {
   StateLayout state;
   Program training;
   Program evaluation;
-  int64_t arena_bytes = 0;  // The two programs share one arena.
+  TierBytes arena_bytes;  // The two programs share the arenas.
   PlanSummary summary;
 };
 

@@ -4,15 +4,12 @@
 #define SHARDWRIGHT_TRAIN_ENGINE_PLATFORM_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/target.h"
-#include "shardwright/runtime/communicator.h"
-#include "shardwright/runtime/device.h"
-#include "shardwright/runtime/kernel.h"
+#include "shardwright/runtime/backend.h"
 
 namespace shardwright {
 
@@ -21,13 +18,6 @@ struct Machine {
   // The memory that one rank can have, target.reserved_bytes included. It comes
   // from what is installed, never from what is free.
   int64_t capacity_bytes = 0;
-};
-
-// What one rank runs on.
-struct Backend {
-  std::unique_ptr<Device> device;
-  std::unique_ptr<KernelLibrary> kernels;
-  std::unique_ptr<Communicator> communicator;
 };
 
 // A kind of device.

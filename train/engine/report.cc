@@ -1,5 +1,6 @@
 #include "shardwright/train/engine/report.h"
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <string>
@@ -12,10 +13,14 @@ namespace {
 
 void CountTraffic(const Program& program, PlanSummary& summary) {
   for (const Instruction& instruction : program.instructions) {
-    if (instruction.op->kind != OpKind::kCollective) continue;
     const int64_t runs = instruction.metadata.section == Section::kMiddle
                              ? summary.micro_steps - 2
                              : 1;
+    if (instruction.op->kind == OpKind::kMove) {
+      const auto [from, to] = Route::Of(instruction.attributes);
+      summary.moved.Count(from, to, runs * instruction.inputs[0].type.bytes());
+    }
+    if (instruction.op->kind != OpKind::kCollective) continue;
     const bool gathers = instruction.op->name == "all_gather";
     for (const Slot& whole :
          gathers ? instruction.outputs : instruction.inputs) {
@@ -25,29 +30,54 @@ void CountTraffic(const Program& program, PlanSummary& summary) {
   }
 }
 
-PlanSummary::Memory Itemize(const TrainingPlan& plan,
-                            const CompiledStep& step) {
+int64_t& PartFor(PlanSummary::Memory& memory, std::string_view slot) {
+  if (slot == kMasterSlot) return memory.masters;
+  if (slot == kWorkingSlot) return memory.working_copies;
+  return slot == kGradientSlot ? memory.gradients : memory.optimizer;
+}
+
+// `total` is the tier's arena, and what is allocated beside it for staging.
+PlanSummary::Memory Itemize(const TrainingPlan& plan, const CompiledStep& step,
+                            Tier tier, int64_t total) {
   const auto peak = [&](Purpose purpose) {
-    return step.peak[static_cast<int>(purpose)];
+    return step.peak[tier][static_cast<int>(purpose)];
   };
-  PlanSummary::Memory memory{.gathered_weights = peak(Purpose::kWeights),
-                             .gradients = peak(Purpose::kGradients),
-                             .activations = peak(Purpose::kActivations),
-                             .temporaries = peak(Purpose::kTemporaries),
-                             .gaps = plan.arena_bytes,
-                             .reserved = plan.target.reserved_bytes};
-  for (const int64_t bytes : step.peak) memory.gaps -= bytes;
+  PlanSummary::Memory memory{
+      .gathered_weights = peak(Purpose::kWeights),
+      .gradients = peak(Purpose::kGradients),
+      .activations = peak(Purpose::kActivations),
+      .temporaries = peak(Purpose::kTemporaries),
+      .staging = peak(Purpose::kStaging) + total - plan.arena_bytes[tier],
+      .gaps = plan.arena_bytes[tier]};
+  for (const int64_t bytes : step.peak[tier]) memory.gaps -= bytes;
   for (const auto& [key, entry] : step.state.entries) {
+    if (entry.tier != tier) continue;
     memory.gaps -= entry.type.bytes();
-    if (key.second == kMasterSlot) {
-      memory.masters += entry.type.bytes();
-    } else if (key.second == kWorkingSlot) {
-      memory.working_copies += entry.type.bytes();
-    } else {
-      memory.optimizer += entry.type.bytes();
-    }
+    PartFor(memory, key.second) += entry.type.bytes();
   }
   return memory;
+}
+
+// From the layout, since a decision may name a tier for a tensor that does not
+// exist.
+void CountTiers(const StateLayout& state, const std::string& name,
+                const Decision& decision, int64_t count,
+                PlanSummary::Block& block) {
+  const StateLayout::Entry* weight = state.Find(name, kWorkingSlot);
+  if (weight == nullptr) weight = state.Find(name, kMasterSlot);
+  const StateLayout::Entry* gradient = state.Find(name, kGradientSlot);
+  Tier optimizer = Tier::kDevice;
+  for (auto it = state.entries.lower_bound({name, ""});
+       it != state.entries.end() && it->first.first == name; ++it) {
+    if (&it->second != weight && &it->second != gradient) {
+      optimizer = it->second.tier;
+    }
+  }
+  block.weights[weight == nullptr ? Tier::kDevice : weight->tier] += count;
+  block.gradients[gradient == nullptr ? Tier::kDevice : gradient->tier] +=
+      count;
+  block.optimizer[optimizer] += count;
+  if (decision.placement.update == Tier::kHost) block.updated_on_host += count;
 }
 
 void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
@@ -61,16 +91,21 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
       summary.blocks.push_back(
           {.name = name,
            .recompute =
-               kModes[static_cast<int>(plan.decisions.recomputation(name))]});
+               kModes[static_cast<int>(plan.decisions.recomputation(name))],
+           .offloads_activations = plan.decisions.offloaded(name)});
     }
     PlanSummary::Block& block = summary.blocks[indices[name]];
     const int64_t count = graph.type(node.outputs[0]).elements();
+    const std::string& parameter = node.attributes.String("name");
     const Decision decision =
-        plan.decisions.Get(node.attributes.String("name")).value_or(Decision());
+        plan.decisions.Get(parameter).value_or(Decision());
+    CountTiers(plan.state, parameter, decision, count, block);
     summary.parameters += count;
     block.parameters += count;
     if (decision.sharded) block.sharded += count;
-    if (decision.residency == Residency::kStep) block.gathered_once += count;
+    if (decision.residency == Residency::kStep || !decision.sharded) {
+      block.gathered_once += count;
+    }
     if (decision.reduction == Reduction::kOnce || summary.micro_steps == 1) {
       block.reduced_once += count;
     }
@@ -83,15 +118,24 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
                       const PassContext& context) {
   const Simulation simulation =
       Simulate(step.program, context.costs, context.micro_steps);
+  TierBytes bytes = MemoryOf(step.program, context.micro_steps);
+  bytes.device = plan.arena_bytes.device;
   PlanSummary summary{
       .micro_steps = context.micro_steps,
-      .device_bytes = plan.arena_bytes + plan.target.reserved_bytes,
-      .host_bytes = StagingOf(step.program, context.micro_steps).bytes +
-                    StagingOf(plan.evaluation, context.micro_steps).bytes,
-      .memory = Itemize(plan, step),
+      .device_bytes = plan.arena_bytes.device + plan.target.reserved_bytes,
+      .host_bytes = bytes.host,
+      .disk_bytes = bytes.disk,
+      .memory = Itemize(plan, step, Tier::kDevice, bytes.device),
+      .host_memory = Itemize(plan, step, Tier::kHost, bytes.host),
+      .disk_memory = Itemize(plan, step, Tier::kDisk, bytes.disk),
       .step_seconds = simulation.step_seconds,
       .compute_seconds = simulation.compute_seconds,
-      .link_seconds = simulation.link_seconds};
+      .link_seconds = simulation.link_seconds,
+      .host_link_seconds =
+          std::max(simulation.upload_seconds, simulation.download_seconds),
+      .disk_seconds =
+          std::max(simulation.read_seconds, simulation.write_seconds)};
+  summary.memory.reserved = plan.target.reserved_bytes;
   CountTraffic(step.program, summary);
   CountParameters(plan, summary);
   for (const PassTime& time : step.times) {

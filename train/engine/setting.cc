@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "shardwright/base/status.h"
+#include "shardwright/runtime/disk.h"
 #include "shardwright/train/engine/host.h"
 
 namespace shardwright {
@@ -49,7 +50,34 @@ Machine Described(const MachineProfile& profile, const EngineOptions& options) {
           profile.device_bytes / ranks};
 }
 
+absl::Status FindDisk(Setting& setting) {
+  const std::string& path = setting.options.memory.disk.path;
+  if (path.empty()) return absl::OkStatus();
+  if (setting.is_described) {
+    setting.disk_capacity = kNoLimit;
+    return absl::OkStatus();
+  }
+  SW_ASSIGN_OR_RETURN(const DiskInfo disk, InspectDisk(path));
+  setting.disk_capacity = disk.capacity_bytes;
+  if (disk.in_memory) {
+    setting.notes.push_back(absl::StrCat(
+        "memory.disk.path is ", path,
+        ", a file system in RAM, so what goes there saves no memory"));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+Backing Setting::backing() const {
+  const int ranks = ranks_per_machine();
+  const int64_t host = host_capacity / ranks;
+  const int64_t disk =
+      disk_capacity == kNoLimit ? kNoLimit : disk_capacity / ranks;
+  return {std::min(options.memory.host.value_or(host), host),
+          std::min(options.memory.disk.size.value_or(disk), disk),
+          machine.target.device == DeviceKind::kCpu ? host : kNoLimit};
+}
 
 absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
   SW_RETURN_IF_ERROR(CheckOptions(options));
@@ -82,7 +110,14 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
               : GenericCpuProfile(host.cores, host.memory_bytes));
   if (!to_run && (options.machine || (on_cuda && !HasGpu()))) {
     setting.machine = Described(setting.profile, options);
+    setting.host_capacity = setting.profile.host_bytes;
+    setting.is_described = true;
   } else {
+    setting.host_capacity = UsableBytes(host);
+    if (options.machine && !options.memory.host) {
+      setting.host_capacity =
+          std::min(setting.host_capacity, setting.profile.host_bytes);
+    }
     SW_ASSIGN_OR_RETURN(setting.machine, RealMachine(device, options));
     if (options.machine && !options.memory.device) {
       EngineOptions with_ranks = options;
@@ -92,6 +127,7 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
     }
   }
 
+  SW_RETURN_IF_ERROR(FindDisk(setting));
   setting.options.device = device;
   setting.options.ranks = setting.machine.target.ranks;
   if (!on_cuda) setting.options.threads = setting.machine.target.threads;

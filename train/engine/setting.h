@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/passes/machine.h"
+#include "shardwright/passes/plan/limits.h"
 #include "shardwright/train/engine/options.h"
 #include "shardwright/train/engine/platform.h"
 
@@ -18,12 +19,22 @@ struct Setting {
   EngineOptions options;  // With device, ranks, threads and precision resolved.
   Machine machine;
   MachineProfile profile;
+  // What the ranks of one machine have between them.
+  int64_t host_capacity = 0;
+  int64_t disk_capacity = 0;  // 0 with no disk.
+  bool is_described = false;  // By the profile, and not this one.
   std::vector<std::string> notes;
 
   // Bytes per rank.
   int64_t budget() const {
     return std::min(options.memory.device.value_or(machine.capacity_bytes),
                     machine.capacity_bytes);
+  }
+  Backing backing() const;
+
+  int ranks_per_machine() const {
+    return is_described ? RanksPerNode(profile, machine.target)
+                        : machine.target.ranks;
   }
 };
 

@@ -12,7 +12,7 @@ namespace shardwright {
 
 // What was decided before anything was allocated, per rank and per step.
 struct PlanSummary {
-  // The parts of device_bytes. Those of scratch are as at its fullest.
+  // The parts of one tier's bytes. Those of scratch are as at its fullest.
   struct Memory {
     int64_t masters = 0;
     int64_t optimizer = 0;
@@ -21,6 +21,8 @@ struct PlanSummary {
     int64_t gradients = 0;
     int64_t activations = 0;
     int64_t temporaries = 0;
+    // Offloaded tensors on their way in or out, and on the host the batch.
+    int64_t staging = 0;
     int64_t gaps = 0;      // Between buffers.
     int64_t reserved = 0;  // For the driver and its libraries.
   };
@@ -33,6 +35,15 @@ struct PlanSummary {
     int64_t gathered_once = 0;  // Or never, if they are not sharded.
     int64_t reduced_once = 0;
     std::string recompute;  // "none", "cheap" or "full".
+    // Where the weights that the model reads, the optimizer's state and the
+    // gradients live.
+    PerTier<int64_t> weights;
+    PerTier<int64_t> optimizer;
+    PerTier<int64_t> gradients;
+    int64_t updated_on_host = 0;
+    bool offloads_activations = false;
+
+    bool operator==(const Block&) const = default;
   };
 
   // With every `auto` resolved that has one value. The stage, recomputation and
@@ -51,17 +62,26 @@ struct PlanSummary {
   int64_t disk_bytes = 0;
   // The least memory.device that the other options allow.
   int64_t min_device_bytes = 0;
-  Memory memory;
+  Memory memory;  // Of the device.
+  Memory host_memory;
+  Memory disk_memory;
+  // What each tier was allowed. The disk's is 0 with no path, and -1 for a disk
+  // of unknown size.
+  TierBytes budget;
 
   // Sizes of whole tensors.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
+  TierTraffic moved;
 
-  // Simulated. What step_seconds has over compute_seconds is communication that
-  // nothing hides.
+  // Simulated. What step_seconds has over compute_seconds is communication and
+  // copying that nothing hides.
   double step_seconds = 0;
   double compute_seconds = 0;
   double link_seconds = 0;
+  // The time that the busier direction is in use.
+  double host_link_seconds = 0;
+  double disk_seconds = 0;
 
   std::vector<Block> blocks;
   // Each pass's time, in compiling the chosen training step.

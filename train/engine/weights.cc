@@ -12,17 +12,18 @@ namespace shardwright {
 namespace {
 
 constexpr int64_t kPieceElements = 1 << 20;
-constexpr int64_t kMasterSize = SizeOf(DType::kF32);
+static_assert(kPieceElements % kDiskAlignment == 0);
+
+Range Part(const StateLayout::Entry& tensor, int64_t first, int64_t count) {
+  const int64_t size = SizeOf(tensor.type.dtype);
+  return {tensor.offset + (first * size), count * size, tensor.tier};
+}
 
 template <typename T>
-absl::Status Upload(const RankResources& rank, int64_t tensor_offset,
-                    int64_t first, const std::vector<T>& values) {
-  constexpr int64_t kSize = sizeof(T);
-  Stream& stream = rank.stream(StreamId::kCompute);
-  SW_RETURN_IF_ERROR(
-      stream.Copy(rank.arena.get() + tensor_offset + (first * kSize),
-                  values.data(), std::ssize(values) * kSize));
-  return stream.Synchronize();
+absl::Status Put(const RankResources& rank, const StateLayout::Entry& tensor,
+                 int64_t first, const std::vector<T>& values) {
+  return rank.arenas->Write(Part(tensor, first, std::ssize(values)),
+                            values.data(), rank.stream(StreamId::kCompute));
 }
 
 }  // namespace
@@ -42,9 +43,9 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
     for (auto it = plan.state.entries.lower_bound({name, ""});
          it != plan.state.entries.end() && it->first.first == name; ++it) {
       if (it->first.second == kWorkingSlot) {
-        place.working = it->second.offset;
-      } else {
-        place.slots[it->first.second] = it->second.offset;
+        place.working = it->second;
+      } else if (it->first.second != kGradientSlot) {
+        place.slots[it->first.second] = it->second;
       }
     }
     weights.places_.push_back(std::move(place));
@@ -52,41 +53,54 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
   return weights;
 }
 
+// The disk's arena begins as zeros.
+absl::Status Weights::Zero(const RankResources& rank) const {
+  std::ranges::fill(rank.arenas->At({0, state_bytes_.host, Tier::kHost}),
+                    std::byte{0});
+  Stream& stream = rank.stream(StreamId::kCompute);
+  SW_RETURN_IF_ERROR(
+      stream.Memset(rank.arenas->At({}).data(), 0, state_bytes_.device));
+  return stream.Synchronize();
+}
+
 absl::Status Weights::Fill(const RankResources& rank, const Place& place,
                            const std::string& slot,
                            const WeightSource& source) {
   const int64_t begin =
-      place.sharded ? rank.communicator->rank() * place.run : 0;
+      place.sharded ? rank.backend->communicator->rank() * place.run : 0;
   const int64_t count = std::min(place.run, place.elements - begin);
   std::vector<float> piece;
   std::vector<uint16_t> narrow;
   for (int64_t done = 0; done < count; done += kPieceElements) {
     piece.resize(std::min(kPieceElements, count - done));
     SW_RETURN_IF_ERROR(source(place.name, begin + done, piece));
-    SW_RETURN_IF_ERROR(Upload(rank, place.slots.at(slot), done, piece));
+    SW_RETURN_IF_ERROR(Put(rank, place.slots.at(slot), done, piece));
     if (!place.working || slot != kMasterSlot) continue;
+    if (place.working->type.dtype == DType::kF32) {
+      SW_RETURN_IF_ERROR(Put(rank, *place.working, done, piece));
+      continue;
+    }
     narrow.resize(piece.size());
     std::ranges::transform(piece, narrow.begin(), FloatToBFloat16);
-    SW_RETURN_IF_ERROR(Upload(rank, *place.working, done, narrow));
+    SW_RETURN_IF_ERROR(Put(rank, *place.working, done, narrow));
   }
   return absl::OkStatus();
 }
 
 absl::Status Weights::Initialize(const RankResources& rank,
                                  const WeightSource& source) const {
-  Stream& stream = rank.stream(StreamId::kCompute);
-  SW_RETURN_IF_ERROR(stream.Memset(rank.arena.get(), 0, state_bytes_));
+  SW_RETURN_IF_ERROR(Zero(rank));
   for (const Place& place : places_) {
     SW_RETURN_IF_ERROR(Fill(rank, place, std::string(kMasterSlot), source));
   }
-  return stream.Synchronize();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Weights::Snapshot> Weights::Save(
     std::span<const RankResources> ranks) const {
   Snapshot snapshot;
   for (const Place& place : places_) {
-    for (const auto& [slot, offset] : place.slots) {
+    for (const auto& [slot, unused] : place.slots) {
       std::vector<float>& values = snapshot[{place.name, slot}];
       values.resize(place.elements);
       SW_RETURN_IF_ERROR(Fetch(ranks, place, slot, 0, values));
@@ -97,8 +111,7 @@ absl::StatusOr<Weights::Snapshot> Weights::Save(
 
 absl::Status Weights::Restore(const RankResources& rank,
                               const Snapshot& snapshot) const {
-  Stream& stream = rank.stream(StreamId::kCompute);
-  SW_RETURN_IF_ERROR(stream.Memset(rank.arena.get(), 0, state_bytes_));
+  SW_RETURN_IF_ERROR(Zero(rank));
   for (const Place& place : places_) {
     for (const auto& [slot, unused] : place.slots) {
       const auto saved = snapshot.find({place.name, slot});
@@ -111,7 +124,7 @@ absl::Status Weights::Restore(const RankResources& rank,
           }));
     }
   }
-  return stream.Synchronize();
+  return absl::OkStatus();
 }
 
 absl::StatusOr<const Weights::Place*> Weights::Find(
@@ -149,12 +162,9 @@ absl::Status Weights::Fetch(std::span<const RankResources> ranks,
     const RankResources& owner = ranks[offset / place.run];
     const int64_t first = offset % place.run;
     const int64_t count = std::min(std::ssize(values), place.run - first);
-    Stream& stream = owner.stream(StreamId::kCompute);
-    SW_RETURN_IF_ERROR(stream.Copy(
-        values.data(),
-        owner.arena.get() + place.slots.at(slot) + (first * kMasterSize),
-        count * kMasterSize));
-    SW_RETURN_IF_ERROR(stream.Synchronize());
+    SW_RETURN_IF_ERROR(
+        owner.arenas->Read(Part(place.slots.at(slot), first, count),
+                           values.data(), owner.stream(StreamId::kCompute)));
     values = values.subspan(count);
     offset += count;
   }

@@ -12,14 +12,14 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/nn/model.h"
-#include "shardwright/runtime/executor.h"
+#include "shardwright/runtime/rank_resources.h"
 #include "shardwright/train/engine/engine.h"
 #include "shardwright/train/engine/planner.h"
 
 namespace shardwright {
 
 // Moves parameters between the host, where they are whole, and the ranks'
-// state. Nothing may be running meanwhile.
+// state, in whichever tier. Nothing may be running meanwhile.
 class Weights {
  public:
   // Whole optimizer slots and masters, by parameter and slot.
@@ -28,12 +28,12 @@ class Weights {
 
   static absl::StatusOr<Weights> Locate(const TrainingPlan& plan);
 
-  // Zeroes a rank's state, and fills in its part of each master and working
+  // Zeroes a new rank's state, and fills in its part of each master and working
   // copy.
   absl::Status Initialize(const RankResources& rank,
                           const WeightSource& source) const;
 
-  // These carry the state from one layout to another.
+  // These carry the state from one layout to new ranks with another.
   absl::StatusOr<Snapshot> Save(std::span<const RankResources> ranks) const;
   absl::Status Restore(const RankResources& rank,
                        const Snapshot& snapshot) const;
@@ -49,12 +49,13 @@ class Weights {
     int64_t elements = 0;  // Of the whole parameter.
     int64_t run = 0;       // The elements on each rank, padding included.
     bool sharded = false;
-    // Offsets in the arena: of the fp32 slots, and of the working copy.
-    std::map<std::string, int64_t> slots;
-    std::optional<int64_t> working;
+    // The fp32 slots that outlast a step, and the working copy.
+    std::map<std::string, StateLayout::Entry> slots;
+    std::optional<StateLayout::Entry> working;
   };
 
   absl::StatusOr<const Place*> Find(std::string_view name) const;
+  absl::Status Zero(const RankResources& rank) const;
   static absl::Status Fill(const RankResources& rank, const Place& place,
                            const std::string& slot, const WeightSource& source);
   static absl::Status Fetch(std::span<const RankResources> ranks,
@@ -62,7 +63,7 @@ class Weights {
                             int64_t offset, std::span<float> values);
 
   std::vector<Place> places_;
-  int64_t state_bytes_ = 0;
+  TierBytes state_bytes_;
 };
 
 // Draws each parameter as its Init says. It refers to `model`.

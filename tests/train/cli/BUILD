@@ -8,10 +8,19 @@ sw_test_library(
 )
 
 sw_test(
+    name = "plan_report_test",
+    deps = [
+        "//train/cli:plan_report",
+        "@json",
+    ],
+)
+
+sw_test(
     name = "cli_test",
     size = "medium",
     srcs = [
         "bad_input_test.cc",
+        "offload_test.cc",
         "plan_test.cc",
         "progress_test.cc",
         "train_test.cc",
@@ -22,7 +31,6 @@ sw_test(
     deps = [
         ":subprocess",
         "//tests/train/files:testing",
-        "//train/cli:plan_report",
         "//train/cli:progress",
         "//train/config",
         "@abseil",

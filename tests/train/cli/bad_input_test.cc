@@ -32,6 +32,10 @@ TEST_CASE_METHOD(MistakenUser, "a wrong command line is refused") {
   CheckRefusal(Shardwright({"plan", "run.yaml", "--html", "plan.html"}),
                {"--html is not available"});
   CheckRefusal(Shardwright({"calibrate", "--device=tpu"}), {"tpu", "cpu|cuda"});
+  for (const char* folder : {"nowhere", "text.txt", "/proc"}) {
+    CheckRefusal(Shardwright({"calibrate", "--disk", folder}),
+                 {"error: --disk", folder});
+  }
   CheckRefusal(Train({"--steps=3"}), {"--steps=3", "[key=value ...]"});
   CheckRefusal(Train({"steps", "3"}), {"'steps'", "expected key=value"});
 }
@@ -46,7 +50,7 @@ TEST_CASE_METHOD(MistakenUser, "a wrong config is refused") {
   CheckRefusal(Train({"compile.pipeline=eagre"}),
                {"argument 'compile.pipeline=eagre'", "eager"});
   CheckRefusal(Train({"machine=h100"}), {"machine 'h100'", "device is cpu"});
-  CheckRefusal(Train({"offload.optimizer=host"}), {"not available"});
+  CheckRefusal(Train({"checkpoint.every=5"}), {"not available"});
 }
 
 TEST_CASE_METHOD(MistakenUser, "wrong data is refused") {

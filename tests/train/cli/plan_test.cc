@@ -5,9 +5,9 @@
 #include <string>
 
 #include "absl/strings/match.h"
+#include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
-#include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/config/profile.h"
 #include "tests/train/cli/user.h"
 
@@ -33,56 +33,6 @@ class Planner : public User {
     return json::parse(folder_.Read("out/summary.json")).at("plan");
   }
 };
-
-TEST_CASE("a plan's text folds runs of alike layers") {
-  PlanSummary plan{
-      .options = {.batch = {16, 2}, .ranks = 2, .memory = {8 * kMiB}},
-      .machine = "cpu",
-      .parameters = 262'144,
-      .micro_steps = 4,
-      .device_bytes = 4 * kMiB,
-      .host_bytes = 512,
-      .min_device_bytes = 2 * kMiB,
-      .memory = {.masters = kMiB, .activations = 3 * kMiB},
-      .gathered_bytes = kMiB,
-      .reduced_bytes = 5 * kMiB / 2,
-      .step_seconds = 0.2,
-      .compute_seconds = 0.15,
-      .link_seconds = 0.08,
-      .blocks = {{"embed", 62'144, 62'143, 62'144, 1, "none"},
-                 {"layers.0", 50'000, 50'000, 0, 25'000, "full"},
-                 {"layers.1", 50'000, 50'000, 0, 25'000, "full"},
-                 {"layers.2", 50'000, 50'000, 0, 25'000, "full"},
-                 {"layers.3", 50'000, 50'000, 0, 25'000, "cheap"}}};
-  CHECK(
-      cli::PlanToText(plan, 100) ==
-      R"(Plan for 262K parameters: 2 CPU ranks, fp32, 4 micro-steps of 2 samples
-Machine cpu, pipeline default, 100 tokens a sample
-
-Memory per rank
-  device                     4.0 MiB  50% of the budget of 8.0 MiB
-    master weights           1.0 MiB  ##########
-    activations              3.0 MiB  ##############################
-  host                         512 B
-  disk                           0 B
-  least device budget        2.0 MiB  memory.device=2097152
-
-Traffic per step
-  weights gathered           1.0 MiB  1.0 times the model
-  gradients reduced          2.5 MiB  2.5 times the model
-
-Decisions by layer              size  sharded  gathered once  reduced once  recompute
-  embed                        62.1K     >99%            all           <1%       none
-  layers.0 to 2                50.0K      all           none           50%       full
-  layers.3                     50.0K      all           none           50%      cheap
-
-Predicted time
-  step                        200 ms  8.00K tokens/s
-    compute                   150 ms  75% of the step
-    exposed communication    50.0 ms  25% of the step
-  link busy                  80.0 ms  40% of the step
-)");
-}
 
 TEST_CASE_METHOD(Planner, "a plan is the one that training follows") {
   const Strings settings = {"ranks=2", "batch.micro=1", "throttle.link=50MB/s"};
@@ -135,8 +85,9 @@ ranks: 32
   CHECK(plan.at("budget_bytes") == 80'000'000'000);
   CHECK(plan.at("device_bytes") <= 80'000'000'000);
   CHECK(plan.at("min_device_bytes") <= plan.at("device_bytes"));
-  // A master and two moments, all fp32.
-  CHECK(plan.at("min_device_bytes") > 12 * kParameters / 32);
+  // A master and two moments, all fp32. They fit, so they stay.
+  CHECK(plan.at("uploaded_bytes") == 0);
+  CHECK(plan.at("device_bytes") > 12 * kParameters / 32);
   CHECK(plan.at("disk_bytes") == 0);
   // No step beats its layers' products at the card's peak.
   CHECK(plan.at("compute_seconds") > 6 * 68e9 * 4 * 1024 / 790e12);
@@ -176,10 +127,10 @@ TEST_CASE_METHOD(Planner, "calibrate writes a profile that plans and trains") {
   const MachineProfile guess = GenericCpuProfile(1, 1);
   folder_.Write("here.yaml", ToYaml(guess));
   CheckEnded(
-      Shardwright({"calibrate", "--device=cpu", "--output=here.yaml"},
-                  {.folder = "/",
-                   .environment = {{"BUILD_WORKING_DIRECTORY", folder_.path()},
-                                   {"TMPDIR", folder_.path()}}}),
+      Shardwright(
+          {"calibrate", "--device=cpu", "--output=here.yaml", "--disk=."},
+          {.folder = "/",
+           .environment = {{"BUILD_WORKING_DIRECTORY", folder_.path()}}}),
       0);
   CHECK(folder_.List() == Strings{"here.yaml", "run.yaml", "text.txt"});
 
@@ -187,9 +138,12 @@ TEST_CASE_METHOD(Planner, "calibrate writes a profile that plans and trains") {
   CHECK(profile.device == DeviceKind::kCpu);
   CHECK((profile.fp32_flops != guess.fp32_flops ||
          profile.memory_rate != guess.memory_rate));
+  CHECK(profile.host_memory_rate ==
+        Catch::Approx(profile.memory_rate * profile.processors).epsilon(0.02));
   CHECK(profile.inside_node != guess.inside_node);
   CHECK(profile.between_nodes == guess.between_nodes);
   CHECK(StrContains(folder_.Read("here.yaml"), "# Not measured"));
+  CHECK(!StrContains(folder_.Read("here.yaml"), "no --disk"));
 
   const json plan = Plan({"machine=here.yaml"});
   CHECK(plan.at("budget_bytes") == Plan({}).at("budget_bytes"));

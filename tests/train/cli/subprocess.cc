@@ -71,11 +71,11 @@ Outcome RunProgram(const std::string& program,
   close(err[1]);
 
   Outcome outcome;
-  bool must_signal = launch.signal != 0;
+  bool must_signal = launch.signal != 0 || launch.before_signal;
   while (ReadMore(err[0], outcome.err)) {
     if (must_signal &&
         outcome.err.find(launch.signal_after) != std::string::npos) {
-      if (launch.before_signal) launch.before_signal();
+      if (launch.before_signal) launch.before_signal(child);
       kill(child, launch.signal);
       must_signal = false;
     }

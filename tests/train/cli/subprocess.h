@@ -15,10 +15,11 @@ struct Launch {
   std::map<std::string, std::string> environment;  // On top of the test's.
   bool terminal = false;  // Whether standard error is one.
   std::optional<int64_t> max_file_bytes;
-  // Sent once standard error has shown `signal_after`.
+  // Once standard error has shown `signal_after`, `before_signal` is called
+  // with the program's process id, and `signal` is sent unless it is 0.
   int signal = 0;
   std::string signal_after;
-  std::function<void()> before_signal;
+  std::function<void(int)> before_signal;
 };
 
 struct Outcome {

@@ -105,6 +105,8 @@ TEST_CASE_METHOD(Trainer, "config.yaml gives the same run") {
   // These have no one value to be resolved to.
   CHECK(automatic == Strings{"  stage: auto", "  gather_bucket: auto",
                              "  reduce_bucket: auto", "recompute: auto",
+                             "  optimizer: auto", "  parameters: auto",
+                             "  activations: auto", "  update: auto",
                              "machine: auto"});
 
   const Outcome again = Shardwright(
@@ -249,7 +251,7 @@ TEST_CASE_METHOD(Trainer, "a folder takes one run at a time") {
   close(other_run);
 
   // A run holds a folder that it made, too.
-  const auto intrude = [&] {
+  const auto intrude = [&](int /*child*/) {
     CheckEnded(Train({"output.dir=new"}), 2, {"another run is using"});
   };
   CheckEnded(Train({"output.dir=new", "steps=1e9"}, {.signal = SIGTERM,

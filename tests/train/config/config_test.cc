@@ -58,11 +58,12 @@ precision: {compute: bf16}
 device: cpu
 ranks: 4
 threads: 5
-memory: {device: 3GiB}
+memory: {device: 3GiB, host: 5GB, disk: {path: ../configs/nvme, size: 1TB}}
 sharding: {stage: 2, gather_bucket: 0, reduce_bucket: 2MiB}
 recompute: full
+offload: {optimizer: disk, parameters: host, activations: none, update: device}
 machine: H100
-throttle: {link: 200MB/s}
+throttle: {link: 200MB/s, host: 3GB/s, disk: 40MB/s}
 compile: {pipeline: mine, disable: [a, b], dump: 'ir "é" \ #1', serial: true, poison: true}
 evaluate: {every: 6}
 output: {dir: out, export: fp16, overwrite: true}
@@ -103,12 +104,21 @@ void CheckEverything(const Config& c, const std::string& folder) {
   CHECK(e.ranks == 4);
   CHECK(e.threads == 5);
   CHECK(e.memory.device == 3'221'225'472);
+  CHECK(e.memory.host == 5'000'000'000);
+  CHECK(e.memory.disk.path == folder + "/nvme");
+  CHECK(e.memory.disk.size == 1'000'000'000'000);
   CHECK(e.sharding.stage == 2);
   CHECK(e.sharding.gather_bucket == 0);
   CHECK(e.sharding.reduce_bucket == 2'097'152);
   CHECK(e.recompute == EngineOptions::Recompute::kFull);
+  CHECK(e.offload.optimizer == Tier::kDisk);
+  CHECK(e.offload.parameters == Tier::kHost);
+  CHECK(e.offload.activations == Tier::kDevice);
+  CHECK(e.offload.update == Tier::kDevice);
   CHECK(e.machine == H100Profile());
   CHECK(e.throttle.link == 2e8);
+  CHECK(e.throttle.host == 3e9);
+  CHECK(e.throttle.disk == 4e7);
   CHECK(e.compile.pipeline == "mine");
   CHECK(e.compile.disable == Strings{"a", "b"});
   CHECK(e.compile.dump == folder + R"(/ir "é" \ #1)");
@@ -160,11 +170,19 @@ ranks: auto
 threads: auto
 memory:
   device: auto
+  host: auto
+  disk:
+    path: null
 sharding:
   stage: auto
   gather_bucket: auto
   reduce_bucket: auto
 recompute: auto
+offload:
+  optimizer: auto
+  parameters: auto
+  activations: auto
+  update: auto
 compile:
   pipeline: "default"
   disable: []
@@ -174,6 +192,8 @@ compile:
 machine: auto
 throttle:
   link: null
+  host: null
+  disk: null
 evaluate:
   every: 0
 output:
@@ -229,6 +249,8 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
       {"optimiser: {lr: 1}", "did you mean 'optimizer'?"},
       {"lr: 1", "did you mean 'optimizer.lr'?"},
       {"batch: {schedule: {}}", "did you mean 'schedule', not indented?"},
+      {"batch: {optimizer: {}}", "did you mean 'optimizer', not indented?"},
+      {"memory: {path: d}", "did you mean 'memory.disk.path'?"},
       {"batch: {size: 1}", "the keys here are global, micro"},
       {"batch: 4", "must be a section with keys such as batch.global"},
       {"steps: many", "steps is 'many', and must be a whole number"},
@@ -250,6 +272,17 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
       {"memory: {device: 1e30GB}", "a size from 0"},
       {"sharding: {gather_bucket: -1}", "a size from 0"},
       {"recompute: some", "must be none or full"},
+      {"memory: {host: 0}", "memory.host is 0, and must be at least 1"},
+      {"memory: {disk: {size: 0}}", "memory.disk.size is 0"},
+      {"memory: {disk: /nvme}", "keys such as memory.disk.path"},
+      {"memory: {disk: {paht: /nvme}}", "did you mean 'path'?"},
+      {"offload: {optimizer: true}", "must be none, host or disk"},
+      {"offload: {optimizer: disk}", "memory.disk.path is not set"},
+      {"offload: {parameters: nvme}", "memory.disk.path is not set"},
+      {"offload: {activations: disk}", "must be none or host"},
+      {"offload: {update: disk}", "must be device or host"},
+      {"throttle: {host: 0}", "throttle.host is 0"},
+      {"throttle: {disk: 6Gb/s}", "not bits"},
       {"throttle: {link: fast}", "such as 200MB/s"},
       {"throttle: {link: 400Gb/s}", "not bits"},
       {"throttle: {link: 100Mbps}", "not bits"},
@@ -283,6 +316,20 @@ TEST_CASE_METHOD(Caller, "a rate is read as people write it") {
   CHECK(!Must(Load("throttle.link: none")).engine.throttle.link);
 }
 
+TEST_CASE_METHOD(Caller, "a tier is read as other tools spell it") {
+  const auto offload = [&](const std::string& text) {
+    return Must(Load("memory.disk.path: d\noffload: " + text)).engine.offload;
+  };
+  CHECK(offload("{optimizer: CPU}").optimizer == Tier::kHost);
+  CHECK(offload("{optimizer: NVMe}").optimizer == Tier::kDisk);
+  CHECK(offload("{parameters: False}").parameters == Tier::kDevice);
+  CHECK(offload("{parameters: None}").parameters == Tier::kDevice);
+  CHECK(offload("{activations: cpu}").activations == Tier::kHost);
+  CHECK(offload("{activations: off}").activations == Tier::kDevice);
+  CHECK(offload("{update: cpu}").update == Tier::kHost);
+  CHECK(offload("{update: gpu}").update == Tier::kDevice);
+}
+
 TEST_CASE_METHOD(Caller, "only training needs data") {
   CheckRefused(Load("", {"data=null"}).status(), {"there is no data"});
   Must(LoadConfigWithoutData("configs/run.yaml", Strings{"data=null"}));
@@ -300,13 +347,11 @@ TEST_CASE_METHOD(Caller, "a later version's key is refused as such") {
     Must(Load(name + ": null"));
   }
   for (const char* text : {"optimizer.type=lion", "precision.compute=fp16",
-                           "data.tokenizer=t.json", "throttle.host=1GB/s",
+                           "data.tokenizer=t.json", "checkpoint.keep=2",
                            "precision.loss_scale.window=5"}) {
     CheckRefused(Load("", {text}).status(), {"not available in this version"});
   }
-  Must(Load(
-      "", {"precision.reduce=float32",
-           "offload={optimizer: none, parameters: auto}", "model.freeze=[]"}));
+  Must(Load("", {"precision.reduce=float32", "model.freeze=[]"}));
 }
 
 TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
@@ -333,6 +378,46 @@ TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
   CHECK(Warnings(quiet).empty());
   const std::string copy = scratch_.Write("copy.yaml", ToYaml(quiet));
   CHECK(Warnings(Must(LoadConfig(copy, {}))).empty());
+}
+
+TEST_CASE_METHOD(Caller, "an offload setting that cannot matter is reported") {
+  const auto warnings = [&](const std::string& text, const Strings& overrides) {
+    std::string lines;
+    for (const std::string& warning : Warnings(Must(Load(text, overrides)))) {
+      lines += warning + "\n";
+    }
+    return lines;
+  };
+  const auto idle = [](const std::string& key, const std::string& reason) {
+    return "configs/run.yaml:3: " + key + " has no effect, as " + reason + "\n";
+  };
+  const std::string path = "memory.disk.path=d";
+  const std::string none = "offload={optimizer: none, parameters: none}";
+  const std::string unused =
+      "neither offload.optimizer nor offload.parameters is disk or auto";
+
+  for (const std::string key : {"memory.disk.size", "throttle.disk"}) {
+    const std::string text = key + ": 1GB";
+    CHECK(warnings(text, {}) == idle(key, "there is no memory.disk.path"));
+    CHECK(warnings(text, {path}).empty());
+    CHECK(warnings(text, {path, none}).ends_with(idle(key, unused)));
+  }
+  CHECK(warnings("memory.disk.path: d", {none, "offload.optimizer=host"}) ==
+        idle("memory.disk.path", unused));
+  CHECK(warnings("throttle.host: 1GB/s", {none, "offload.activations=none"}) ==
+        idle("throttle.host", "every offload is none"));
+  CHECK(warnings("offload.update: host", {none}) ==
+        idle("offload.update",
+             "offload.optimizer and offload.parameters are none"));
+
+  CHECK(warnings("throttle.host: 1GB/s", {none}).empty());
+  for (const std::string key : {"offload.optimizer", "offload.parameters"}) {
+    CHECK(
+        warnings("offload.update: host", {none, path, key + "=auto"}).empty());
+  }
+  CHECK(warnings("throttle: {host: none, disk: none}\nmemory.disk.path: none",
+                 {none, "offload.activations=none"})
+            .empty());
 }
 
 TEST_CASE_METHOD(Caller, "a config is the run that resolves its autos") {

@@ -34,6 +34,7 @@ between_nodes.latency: 0.001
 between_nodes.rate: 1_000_000
 host_rate: 12GB/s
 disk_rate: 500 MB/s
+host_memory_rate: 80GB/s
 )";
 
 MachineProfile ByHand(const std::string& name) {
@@ -49,7 +50,8 @@ MachineProfile ByHand(const std::string& name) {
           .inside_node = {2e-5, 25e9},
           .between_nodes = {1e-3, 1e6},
           .host_rate = 12e9,
-          .disk_rate = 5e8};
+          .disk_rate = 5e8,
+          .host_memory_rate = 8e10};
 }
 
 TEST_CASE("a profile is read as it is typed, and survives being written") {
@@ -63,6 +65,17 @@ TEST_CASE("a profile is read as it is typed, and survives being written") {
     CHECK(Must(LoadProfile(scratch.Write("p.yaml", text))) == ByHand(path));
   }
   CHECK(absl::StrContains(written, "# A guess.\nbetween_nodes:\n"));
+}
+
+TEST_CASE("a profile may leave out host_memory_rate") {
+  const Scratch scratch;
+  const auto rate = [&](const char* device) {
+    const std::string text = absl::StrReplaceAll(
+        kByHand, {{"host_memory_rate", "#"}, {"GPU", device}});
+    return Must(LoadProfile(scratch.Write("p.yaml", text))).host_memory_rate;
+  };
+  CHECK(rate("cuda") == H100Profile().host_memory_rate);
+  CHECK(rate("cpu") == 4 * 9e11);
 }
 
 TEST_CASE("a faulty profile is refused with its line and key") {
@@ -79,6 +92,7 @@ TEST_CASE("a faulty profile is refused with its line and key") {
            {"25GB/s", "0", "p.yaml:10: inside_node.rate is 0"},
            {"25GB/s", "200Gb/s", "not bits"},
            {"4e-6", "-1", "p.yaml:9: launch_seconds is -1"},
+           {"80GB/s", "0", "p.yaml:15: host_memory_rate is 0"},
            {"3e13", "inf", "p.yaml:6: fp32_flops is 'inf'"},
            {"{latency: 2e-5, rate: 25GB/s}", "3", "a section with latency"},
            {"latency: 2e-5, ", "",

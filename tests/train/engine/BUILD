@@ -38,6 +38,19 @@ sw_test(
 )
 
 sw_test(
+    name = "offload_test",
+    size = "medium",
+    timeout = "long",
+    deps = [
+        ":models",
+        "//ir:graph",
+        "//passes:compiler",
+        "//tests/train/files:testing",
+        "@abseil",
+    ],
+)
+
+sw_test(
     name = "overlap_test",
     size = "medium",
     tags = [

@@ -69,5 +69,36 @@ TEST_CASE("G13: stalls and poisoned memory leave the bits of a serial run") {
   }
 }
 
+TEST_CASE("G13: nor do they change a bit of what is offloaded") {
+  using enum Tier;
+  const nn::Llama model(TinyLlama(), kTinyLength);
+  const std::vector batches = {TinyBatch(8, 1), TinyBatch(3, 2)};
+  const Scratch disk;
+  uint32_t seed = 0;
+  for (const Layout layout : {Layout{1, 0, 2}, {2, 3}}) {
+    EngineOptions options = Sgd(0.01, 8, layout);
+    options.optimizer.type = nn::OptimizerType::kAdamW;
+    options.optimizer.clip_norm = 1;
+    options.precision.compute = DType::kBF16;
+    options.memory.disk.path = disk.path();
+    const Outcome plain = Train(model, options, batches);
+    for (const EngineOptions::Offload& offload :
+         {EngineOptions::Offload{kHost, kHost, kHost, kDevice},
+          {kHost, kDisk, kHost, kHost},
+          {kDisk, kHost, kHost, kHost},
+          {kDisk, kDisk, kDevice, kDevice}}) {
+      for (const bool poison : {false, true}) {
+        CAPTURE(seed);
+        options.offload = offload;
+        options.compile.poison = poison;
+        options.throttle.host = options.throttle.disk =
+            poison ? std::optional(1e9) : std::nullopt;
+        const Stalling stalling(++seed);
+        CheckSameBits(Train(model, options, batches), plain);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace shardwright::testing

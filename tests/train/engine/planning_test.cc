@@ -32,10 +32,11 @@ nn::Llama EightLayers() {
           128};
 }
 
-// Everything `auto`, on a described machine, with 8 micro-steps.
+// Everything `auto` but offloading, on a described machine, with 8 micro-steps.
 EngineOptions Automatic(double link_rate = 200e6, int ranks = 2) {
   return {.batch = {int64_t{8} * ranks, 1},
           .ranks = ranks,
+          .offload = EngineOptions::Offload::None(),
           .machine = GenericCpuProfile(ranks, int64_t{64} << 30),
           .throttle = {link_rate}};
 }

@@ -114,6 +114,7 @@ MachineProfile RandomMachine(Dice& dice) {
   MachineProfile machine = GenericCpuProfile(4, int64_t{1} << 30);
   machine.inside_node = {dice.Among({0.0, 1e-6, 2e-5}),
                          dice.Among({1e7, 2e8, 1e10})};
+  machine.host_rate = dice.Among({1e7, 1e9, 1e11});
   return machine;
 }
 
@@ -132,6 +133,7 @@ void Squeeze(const nn::Model& model, EngineOptions& options, Dice& dice) {
 TEST_CASE(
     "random models in random budgets fit, match one rank, and keep their "
     "bits") {
+  const Scratch disk;
   for (uint32_t seed = 0; seed < 30; ++seed) {
     Dice dice(seed);
     const RandomModel model(dice);
@@ -170,6 +172,15 @@ TEST_CASE(
     if (dice.Between(0, 1) == 0)
       options.sharding.reduce_bucket = dice.Among({0, 500, 5000});
     if (dice.Between(0, 3) == 0) options.throttle.link = 1e8;
+    options.memory.disk.path = disk.path();
+    for (auto* tier :
+         {&options.offload.optimizer, &options.offload.parameters}) {
+      if (dice.Between(0, 1) == 0) *tier = kTiers[dice.Between(0, 2)];
+    }
+    if (dice.Between(0, 1) == 0) {
+      options.offload.activations = options.offload.update =
+          kTiers[dice.Between(0, 1)];
+    }
     Squeeze(model, options, dice);
     CheckSameBits(Train(model, options, batches), Train(model, plain, batches));
   }

@@ -1,0 +1,19 @@
+load("//tools:rules.bzl", "sw_library")
+
+sw_library(
+    name = "offload",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//passes:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//ir:graph",
+        "//passes",
+        "//passes:pass",
+        "//passes:placement",
+    ],
+)

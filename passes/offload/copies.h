@@ -1,0 +1,31 @@
+// What the offload passes share. Each function that emits nodes gives them the
+// builder's metadata.
+
+#ifndef SHARDWRIGHT_PASSES_OFFLOAD_COPIES_H_
+#define SHARDWRIGHT_PASSES_OFFLOAD_COPIES_H_
+
+#include "shardwright/ir/graph.h"
+#include "shardwright/ir/op.h"
+#include "shardwright/ir/tensor.h"
+
+namespace shardwright {
+
+// A copy of `x`, which is in route.from.
+Tensor Move(Tensor x, Route route);
+
+// Writes `x` over `target`, and returns the target's new value.
+Tensor Store(Tensor target, Tensor x, Route route);
+
+// Applies to `root` the views that lead to `value` from what it is a view of.
+Tensor ViewAs(const Graph& graph, ValueId value, Tensor root);
+
+// The operand whose memory a value shares as a view or an update in place, or
+// kNoValue.
+ValueId Underlying(const Graph& graph, ValueId value);
+
+// The tier of the state that a value is a part of, and otherwise the device.
+Tier HomeOf(const Graph& graph, ValueId value);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_OFFLOAD_COPIES_H_

@@ -1,0 +1,51 @@
+// What a plan may not change, and may not exceed.
+
+#ifndef SHARDWRIGHT_PASSES_PLAN_LIMITS_H_
+#define SHARDWRIGHT_PASSES_PLAN_LIMITS_H_
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+
+#include "shardwright/ir/tier.h"
+
+namespace shardwright {
+
+inline constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
+
+// A rank's memory beyond the device.
+struct Backing {
+  int64_t host_bytes = kNoLimit;
+  int64_t disk_bytes = 0;
+  // The most for device and host together, where they are the same RAM.
+  int64_t shared_bytes = kNoLimit;
+
+  bool Holds(const TierBytes& bytes) const {
+    return bytes.host <= host_bytes && bytes.disk <= disk_bytes &&
+           bytes.device + bytes.host <= shared_bytes;
+  }
+};
+
+// What the user has pinned. The rest is the planner's to choose.
+struct Constraints {
+  std::optional<int> stage;
+  std::optional<bool> recompute;
+  std::optional<int64_t> gather_bucket;
+  std::optional<int64_t> reduce_bucket;
+
+  // Tiers. Gradients go with the optimizer's state.
+  std::optional<Tier> optimizer;
+  std::optional<Tier> parameters;
+  std::optional<Tier> activations;
+  std::optional<Tier> update;
+
+  Backing backing;
+
+  bool Fits(const TierBytes& bytes, int64_t device_bytes) const {
+    return bytes.device <= device_bytes && backing.Holds(bytes);
+  }
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_PLAN_LIMITS_H_
