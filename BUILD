@@ -20,6 +20,7 @@ sw_library(
         "//nn:llama",
         "//passes:compiler",
         "//passes:pass",
+        "//train/checkpoint",
         "//train/config",
         "//train/cuda:platform",
         "//train/engine",

@@ -18,6 +18,16 @@ sw_library(
 )
 
 sw_library(
+    name = "job",
+    srcs = ["job.cc"],
+    hdrs = ["job.h"],
+    deps = [
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+sw_library(
     name = "throttled",
     srcs = ["throttled.cc"],
     hdrs = ["throttled.h"],

@@ -154,7 +154,8 @@ Constraints Pinned(Constraints constraints, Tier optimizer, Tier parameters,
 }
 
 int CountOffloads(const Constraints& c) {
-  const std::array tiers = {c.optimizer, c.parameters, c.activations};
+  const std::array tiers = {c.optimizer, c.parameters, c.activations,
+                            c.gradients};
   return static_cast<int>(std::ranges::count(tiers, Tier::kHost) +
                           std::ranges::count(tiers, Tier::kDisk));
 }
@@ -189,7 +190,8 @@ absl::StatusOr<Offloads> OffloadsOf(const Workbench& bench,
     return all;
   }
   if (all.empty() || constraints.optimizer == kDisk ||
-      constraints.parameters == kDisk || constraints.update == kHost) {
+      constraints.parameters == kDisk || constraints.update == kHost ||
+      constraints.gradients > kDevice) {
     return Invalid(
         "the deepcompile pipeline has one offload at a time, to the host, and "
         "updates on the device; change the offload keys, or compile.pipeline");
@@ -212,7 +214,8 @@ DecisionTable Offloading(const Workbench& bench, DecisionTable table,
   if (CountOffloads(offloads) == 0 || Swaps(bench, offloads)) return table;
   const Tier state = offloads.optimizer.value_or(Tier::kDevice);
   const Placement placement{
-      offloads.parameters.value_or(Tier::kDevice), state, state,
+      offloads.parameters.value_or(Tier::kDevice), state,
+      offloads.gradients.value_or(state),
       state == Tier::kDevice ? state : offloads.update.value_or(Tier::kHost)};
   const Footprint& footprint = bench.footprint();
   for (const Footprint::Weight& weight : footprint.weights) {

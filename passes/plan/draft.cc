@@ -11,9 +11,13 @@ Draft::Draft(const Workbench& bench, const Constraints& constraints, int stage,
       tally_(tallier_.Base()) {
   for (const Footprint::Weight& weight : footprint_.weights) {
     Decision decision = table_.Get(weight.name).value_or(Decision());
-    const Tier state = constraints.optimizer.value_or(Tier::kDevice);
-    decision.placement = {constraints.parameters.value_or(Tier::kDevice), state,
-                          state};
+    if (constraints.reduced_once &&
+        constraints.reduced_once->contains(weight.name)) {
+      decision.reduction = Reduction::kOnce;
+    }
+    decision.placement = {constraints.parameters.value_or(Tier::kDevice),
+                          constraints.optimizer.value_or(Tier::kDevice),
+                          constraints.gradients.value_or(Tier::kDevice)};
     decision = decisions_.emplace_back(Settled(decisions_.size(), decision));
     table_.Set(weight.name, decision);
     tally_.Add(tallier_.Of(weight, decision));

@@ -51,16 +51,12 @@ class Climber {
     }
     top_bytes_ = top.tally().bytes.device;
     Upgrades upgrades(bench_, constraints_, draft);
-    Climb(draft, upgrades, RungCount(footprint_), kNoLimit);
+    Climb(draft, upgrades, RungCount(footprint_), kNoLimit, {});
 
     const auto plain = std::ssize(ladder_.rungs);
-    Draft away(bench_, constraints_, stage_, recomputes);
-    Upgrades returns(bench_, constraints_, away);
-    if (returns.OffloadAll(HostRoom(top.tally()))) {
-      AddFloor(away);
-      // What is left away costs time in proportion, so large steps would too.
-      const double count = 2 * RungCount(footprint_);
-      Climb(away, returns, count, top_bytes_ / static_cast<int64_t>(count));
+    // A limit on the host takes rungs from the first path, and changes none.
+    if (!ClimbFromOffload(kNoLimit)) ClimbFromOffload(HostRoom(top.tally()));
+    if (std::ssize(ladder_.rungs) > plain) {
       // Between equals, the one that offloads less is tried first.
       std::ranges::rotate(ladder_.rungs, ladder_.rungs.begin() + plain);
       std::ranges::stable_sort(ladder_.rungs, std::greater(),
@@ -73,43 +69,78 @@ class Climber {
   }
 
  private:
-  // Adds the rungs below the top. They are spaced by a constant ratio of
-  // memory, and at most `widest_step` apart.
-  void Climb(const Draft& draft, Upgrades& upgrades, double count,
-             int64_t widest_step) {
+  // Says whether the host and the disk hold every point of the path.
+  bool ClimbFromOffload(int64_t host_bytes) {
+    Draft draft(bench_, constraints_, stage_,
+                constraints_.recompute.value_or(true));
+    Upgrades upgrades(bench_, constraints_, draft);
+    if (!upgrades.OffloadAll(host_bytes)) return true;
+    // What is left away costs time in proportion, so large steps would too.
+    const double count = 2 * RungCount(footprint_);
+    // The sums leave out the host's staging, so the lowest point that they
+    // allow may not fit.
+    return Climb(draft, upgrades, count,
+                 top_bytes_ / static_cast<int64_t>(count), {0, BlockBytes()});
+  }
+
+  // Adds the rungs below the top that the host and the disk may hold, and says
+  // whether that is all. They are spaced by a constant ratio of memory, and at
+  // most `widest_step` apart. For each of `margins`, the first point that
+  // leaves so much of the host free is a floor.
+  bool Climb(const Draft& draft, Upgrades& upgrades, double count,
+             int64_t widest_step, std::vector<int64_t> margins) {
     const auto bytes = [&] {
       return static_cast<double>(draft.tally().bytes.device);
     };
     const double ratio = std::pow(
         static_cast<double>(top_bytes_) / std::max(bytes(), 1.0), 1 / count);
-    const auto next = [&] {
-      return std::min(bytes() * ratio,
-                      bytes() + static_cast<double>(widest_step));
-    };
-    if (draft.tally().bytes.device < top_bytes_ && Transfers(draft)) {
-      AddOverlaps(draft, {kOneTensor, kPartOfBlock, kBlock});
-    }
-    for (double threshold = next(); upgrades.Step();) {
-      const TierBytes& now = draft.tally().bytes;
-      if (bytes() > threshold && now.device < top_bytes_ &&
-          now.host + Tallier::LeastBytes(draft.tally()) <=
-              constraints_.backing.shared_bytes) {
-        AddOverlaps(draft, OverlapsWorthTrying(draft));
-        threshold = next();
+    bool holds_all = true;
+    double threshold = -1;
+    do {
+      const auto holds = [&](int64_t margin) { return Holds(draft, margin); };
+      const bool is_floor = std::erase_if(margins, holds) > 0;
+      if (is_floor) AddFloor(draft);
+      holds_all = holds_all && holds(BlockBytes());
+      const bool is_lowest = is_floor || threshold < 0;
+      const bool is_due = bytes() > threshold;
+      if (is_due) {
+        threshold = std::min(bytes() * ratio,
+                             bytes() + static_cast<double>(widest_step));
       }
-    }
+      if (!holds(0) || draft.tally().bytes.device >= top_bytes_) continue;
+      if (is_lowest && Transfers(draft)) {
+        AddOverlaps(draft, {kOneTensor, kPartOfBlock, kBlock});
+      } else if (is_due && !is_lowest) {
+        AddOverlaps(draft, OverlapsWorthTrying(draft));
+      }
+    } while (upgrades.Step());
+    return holds_all;
   }
 
-  // What `auto` may fill of the host. The rest is for the staging windows.
+  bool Holds(const Draft& draft, int64_t host_margin) const {
+    const Tally& t = draft.tally();
+    return constraints_.backing.Holds(
+        {Tallier::LeastBytes(t), t.bytes.host + host_margin, t.bytes.disk});
+  }
+
+  // A rank's part of an average block, in fp32.
+  int64_t BlockBytes() const { return Share(gradient_bytes_) / blocks_; }
+
+  // What `auto` may fill of a host that cannot hold everything. The rest is for
+  // staging, which takes more where the disk keeps the host full.
   int64_t HostRoom(const Tally& top) const {
     const Backing& backing = constraints_.backing;
+    if (backing.disk_bytes == 0) {
+      return backing.host_bytes -
+             std::min(BlockBytes(), backing.host_bytes / 2);
+    }
     // Where RAM is short and the host is the same RAM, only the disk helps.
-    if (backing.disk_bytes > 0 && backing.host_bytes >= backing.shared_bytes &&
-        top.bytes.device + top.bytes.host > backing.shared_bytes) {
+    if (backing.device_is_ram && backing.host_bytes >= backing.ram_bytes &&
+        backing.InRam(top.bytes) > backing.ram_bytes) {
       return 0;
     }
     const int64_t windows =
-        (4 * Share(gradient_bytes_) / blocks_) +
+        (4 * BlockBytes()) +
         (kDiskBuffers *
          DiskBufferBytes(std::min(backing.disk_bytes, top_bytes_)));
     return backing.host_bytes - std::min(windows, backing.host_bytes / 2);
@@ -163,8 +194,7 @@ class Climber {
   }
 
   TransferPolicy Floor() const {
-    const int64_t block =
-        Share(gradient_bytes_) / SizeOf(DType::kF32) / blocks_;
+    const int64_t block = BlockBytes() / SizeOf(DType::kF32);
     return {.gather_bucket = constraints_.gather_bucket.value_or(0),
             .reduce_bucket = constraints_.reduce_bucket.value_or(0),
             .update_piece = 1 + (block / kPiecesPerBlock)};
@@ -184,7 +214,7 @@ class Climber {
   // The most that one block has a stream copy.
   int64_t CopiedPerBlock(const Draft& draft) const {
     int64_t most = 0;
-    if (draft.table().OffloadsState()) most = Share(gradient_bytes_) / blocks_;
+    if (draft.table().OffloadsState()) most = BlockBytes();
     for (size_t i = 0; i < footprint_.blocks.size(); ++i) {
       const auto [mode, offloaded] = draft.saving(i);
       if (!offloaded) continue;

@@ -21,7 +21,7 @@ struct Rung {
 
 struct Ladder {
   // Those that overlap nothing, to be as small as can be. The first offloads
-  // only what is pinned, and the last offloads the most.
+  // only what is pinned, and the last is of the last path.
   std::vector<Rung> floors;
   // From the most time to the least. The floors are among them.
   std::vector<Rung> rungs;
@@ -30,12 +30,13 @@ struct Ladder {
 };
 
 // Follows the upgrades from stage 3 with full recomputation, or from what
-// `constraints` pin: once as it is, and once from where all that may be is
-// offloaded. A few dozen points of each path are the rungs.
+// `constraints` pin: as it is, from where all that may be is on the host, and
+// if the host cannot hold that, from where host and disk are full. A few dozen
+// points of each path are the rungs.
 //
 // The device's budget does not enter into it. So a larger one chooses among the
-// same plans and more, and is never slower. Nor is a plan ever slower for being
-// allowed to offload.
+// same plans and more, and is never slower. Nor is a plan ever slower than one
+// that may offload nothing.
 Ladder BuildLadder(const Workbench& bench, const Constraints& constraints);
 
 }  // namespace shardwright

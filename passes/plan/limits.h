@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "shardwright/ir/tier.h"
 
@@ -17,12 +19,18 @@ inline constexpr int64_t kNoLimit = std::numeric_limits<int64_t>::max();
 struct Backing {
   int64_t host_bytes = kNoLimit;
   int64_t disk_bytes = 0;
-  // The most for device and host together, where they are the same RAM.
-  int64_t shared_bytes = kNoLimit;
+  // The most for the host and the other tiers that are the same RAM.
+  int64_t ram_bytes = kNoLimit;
+  bool device_is_ram = false;
+  bool disk_is_ram = false;
 
+  int64_t InRam(const TierBytes& bytes) const {
+    return bytes.host + (device_is_ram ? bytes.device : 0) +
+           (disk_is_ram ? bytes.disk : 0);
+  }
   bool Holds(const TierBytes& bytes) const {
     return bytes.host <= host_bytes && bytes.disk <= disk_bytes &&
-           bytes.device + bytes.host <= shared_bytes;
+           InRam(bytes) <= ram_bytes;
   }
 };
 
@@ -32,12 +40,14 @@ struct Constraints {
   std::optional<bool> recompute;
   std::optional<int64_t> gather_bucket;
   std::optional<int64_t> reduce_bucket;
+  // The parameters whose reductions are deferred, if the stage is not pinned.
+  std::optional<std::set<std::string>> reduced_once;
 
-  // Tiers. Gradients go with the optimizer's state.
   std::optional<Tier> optimizer;
   std::optional<Tier> parameters;
   std::optional<Tier> activations;
   std::optional<Tier> update;
+  std::optional<Tier> gradients;
 
   Backing backing;
 

@@ -127,16 +127,21 @@ absl::StatusOr<const Search::Size*> Search::SizeAt(size_t index) {
 bool Search::IsSmaller(const Trial& a, const Trial& b) const {
   const Backing& backing = problem_.constraints.backing;
   const auto key = [&](const TierBytes& bytes) {
-    return std::tuple(!backing.Holds(bytes),
-                      std::max<int64_t>(bytes.host - backing.host_bytes, 0) +
-                          std::max<int64_t>(bytes.disk - backing.disk_bytes, 0),
-                      bytes.device + (backing.Holds(bytes) ? 0 : bytes.host));
+    return std::tuple(
+        !backing.Holds(bytes),
+        std::max<int64_t>(bytes.host - backing.host_bytes, 0) +
+            std::max<int64_t>(bytes.disk - backing.disk_bytes, 0),
+        backing.Holds(bytes) ? bytes.device : backing.InRam(bytes),
+        bytes.device);
   };
   return key(a.bytes) < key(b.bytes);
 }
 
 absl::StatusOr<Search::Choice> Search::SmallestOf(const Size& size) const {
   std::vector<Rung> floors = size.ladder.floors;
+  // A tiny model's top can pack into less than its floors.
+  floors.insert(floors.end(), size.ladder.rungs.end() - size.ladder.tops,
+                size.ladder.rungs.end());
   if (pipeline_.strategy() != Strategy::kSearch) {
     SW_ASSIGN_OR_RETURN(
         const std::vector<DecisionTable> tables,
@@ -147,7 +152,9 @@ absl::StatusOr<Search::Choice> Search::SmallestOf(const Size& size) const {
   std::ranges::stable_sort(floors, {}, &Rung::least_bytes);
   std::optional<Trial> least;
   for (auto next = floors.begin(); next != floors.end();) {
-    if (least && problem_.constraints.Fits(least->bytes, next->least_bytes)) {
+    const Backing& backing = problem_.constraints.backing;
+    if (least && (problem_.constraints.Fits(least->bytes, next->least_bytes) ||
+                  !backing.Holds({next->least_bytes}))) {
       break;
     }
     std::vector<const DecisionTable*> tables;

@@ -68,12 +68,13 @@ Upgrades::Upgrades(const Workbench& bench, const Constraints& constraints,
   if (constraints.stage || bench.context().target.ranks == 1) return;
   queues_.push_back({Ranked(footprint_, Reads),
                      [](Decision& d) { d.residency = Residency::kStep; }});
+  if (constraints.reduced_once) return;
   // A shard that exists only between the last reduction and the update is not
   // worth sending away.
   queues_.push_back({Ranked(footprint_, Trains), [&constraints](Decision& d) {
                        d.reduction = Reduction::kOnce;
                        d.placement.gradient =
-                           constraints.optimizer.value_or(Tier::kDevice);
+                           constraints.gradients.value_or(Tier::kDevice);
                      }});
 }
 
@@ -97,15 +98,20 @@ Change Upgrades::Placing(size_t weight, Field field, Tier tier) const {
 bool Upgrades::OffloadAll(int64_t host_bytes) {
   host_bytes_ = host_bytes;
   const int64_t before = draft_.tally().bytes.device;
+  // With a disk behind it, the host is for what travels most. With none, it is
+  // for what travels least, as the rest then stays on the device.
+  const bool is_short =
+      host_bytes != kNoLimit && constraints_.backing.disk_bytes == 0;
+  if (is_short && !constraints_.optimizer) OffloadKind(&Placement::optimizer);
   for (const size_t block : spread_blocks_) {
     const Change change{block, Saving{draft_.saving(block).mode, true}};
     if (!constraints_.activations && host_bytes > 0 && HasRoomFor(change)) {
       draft_.Make(change);
     }
   }
-  if (!constraints_.optimizer) OffloadKind(&Placement::gradient);
+  if (!constraints_.gradients) OffloadKind(&Placement::gradient);
   if (!constraints_.parameters) OffloadKind(&Placement::weight);
-  if (!constraints_.optimizer) OffloadKind(&Placement::optimizer);
+  if (!is_short && !constraints_.optimizer) OffloadKind(&Placement::optimizer);
   return draft_.tally().bytes.device < before;
 }
 
@@ -117,6 +123,11 @@ void Upgrades::OffloadKind(Field field) {
       .change = [field](Decision& d) { d.placement.*field = Tier::kDevice; }};
   for (const size_t weight : ranked | std::views::reverse) {
     for (const Tier tier : {Tier::kHost, Tier::kDisk}) {
+      // A gradient goes no farther than the state that it updates.
+      if (field == &Placement::gradient &&
+          tier > constraints_.optimizer.value_or(tier)) {
+        break;
+      }
       const Change change = Placing(weight, field, tier);
       if (draft_.After(change).bytes[tier] == draft_.tally().bytes[tier] ||
           !HasRoomFor(change)) {

@@ -24,8 +24,8 @@ class Upgrades {
   Upgrades(const Workbench& bench, const Constraints& constraints,
            Draft& draft);
 
-  // Offloads all that may be and that there is room for, with what travels most
-  // on the host and the rest on disk. Says whether there was anything.
+  // Offloads all that may be, into so much of the host and then to disk. Says
+  // whether there was anything.
   bool OffloadAll(int64_t host_bytes);
 
   // Makes the change that saves the most time per byte. False at the top.

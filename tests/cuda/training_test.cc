@@ -148,7 +148,8 @@ TEST_CASE("no offload changes a bit on the GPU", "[offload]") {
                                  .memory = {.disk = {disk.path()}},
                                  .sharding = {3}};
         if (!plain.contains(ranks)) plain[ranks] = Train(options, kAdamW);
-        options.offload = {optimizer, parameters, activations, kDevice};
+        options.offload = {optimizer, parameters, activations, kDevice,
+                           optimizer};
         CHECK(Train(options, kAdamW) == plain[ranks]);
       }
     }
@@ -167,7 +168,7 @@ TEST_CASE("an update on the host matches one on the GPU", "[offload]") {
                            .sharding = {3}};
   const Run expected = Train(options);
   for (const Tier tier : {Tier::kHost, Tier::kDisk}) {
-    options.offload = {tier, tier, Tier::kHost, Tier::kHost};
+    options.offload = {tier, tier, Tier::kHost, Tier::kHost, Tier::kHost};
     options.throttle = {.host = 1e9, .disk = 1e9};
     for (const auto& [name, values] : Train(options)) {
       CAPTURE(tier, name);

@@ -14,6 +14,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/train/cli/commands.h"
+#include "shardwright/train/cli/model_export.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/trainer.h"
 #include "shardwright/train/config/config.h"
@@ -21,13 +22,14 @@
 namespace shardwright::cli {
 namespace {
 
-constexpr std::array<std::string_view, 5> kLaterCommands = {
-    "eval", "export", "sample", "tokenize", "doctor"};
+constexpr std::array<std::string_view, 4> kLaterCommands = {
+    "eval", "sample", "tokenize", "doctor"};
 
 constexpr const char* kTrainFooter = R"(Example:
   shardwright train run.yaml ranks=2 sharding.stage=3 optimizer.lr=1e-4
 
-Writes metrics.jsonl, summary.json, config.yaml and model/ under output.dir.
+Writes metrics.jsonl, summary.json, config.yaml, checkpoints/ and model/ under
+output.dir. Running the same command again resumes from the newest checkpoint.
 docs/config.md lists the keys.
 
 Exit status:
@@ -41,6 +43,12 @@ constexpr const char* kPlanFooter = R"(Example:
 
 Reads no weights and no data, needs no GPU, and leaves output.dir alone.
 Exits with 2 if the budget cannot be met, and says what would fit.)";
+
+constexpr const char* kExportFooter = R"(Example:
+  shardwright export runs/quickstart/checkpoints/step-100 my-model
+
+Given a run's folder, it takes the newest checkpoint there. It needs one process,
+no GPU and a few MiB of memory, whatever the size of the model.)";
 
 constexpr const char* kCalibrateFooter = R"(Example:
   shardwright calibrate --output here.yaml --disk /mnt/nvme
@@ -56,6 +64,10 @@ struct Arguments {
   std::optional<std::string> output;
   std::string device = "auto";
   std::optional<std::string> disk;
+  std::string checkpoint;
+  std::string folder;
+  std::optional<hf::WeightType> type;
+  bool overwrite = false;
 };
 
 void AddConfig(CLI::App& command, Arguments& arguments) {
@@ -66,6 +78,30 @@ void AddConfig(CLI::App& command, Arguments& arguments) {
       .add_option("SETTING", arguments.overrides,
                   "key=value, with a dotted key and a YAML value")
       ->type_name("");
+}
+
+void AddExport(CLI::App& app, Arguments& arguments) {
+  CLI::App* command = app.add_subcommand(
+      "export", "Turn a checkpoint into a Hugging Face folder");
+  command->add_option("CHECKPOINT_DIR", arguments.checkpoint, "What to read")
+      ->required()
+      ->type_name("");
+  command->add_option("OUT_DIR", arguments.folder, "The folder to write")
+      ->required()
+      ->type_name("");
+  command
+      ->add_option_function<std::string>(
+          "--type",
+          [&arguments](const std::string& name) {
+            arguments.type = TypeNamed(name);
+          },
+          "Of the weights, in place of the run's output.export")
+      ->transform(CLI::IsMember({"fp32", "bf16", "fp16"}, CLI::ignore_case)
+                      .description(""))
+      ->type_name("fp32|bf16|fp16");
+  command->add_flag("--overwrite", arguments.overwrite,
+                    "Replace a model in OUT_DIR");
+  command->footer(kExportFooter);
 }
 
 void AddCommands(CLI::App& app, Arguments& arguments) {
@@ -82,6 +118,8 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
   // Hidden, and there only to be refused by name.
   plan->add_option("--html", arguments.html)->expected(0, 1)->group("");
   plan->footer(kPlanFooter);
+
+  AddExport(app, arguments);
 
   CLI::App* calibrate = app.add_subcommand(
       "calibrate", "Measure this machine, for the config key `machine`");
@@ -105,6 +143,10 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
 std::string_view Usage(std::string_view command) {
   if (command == "plan")
     return "shardwright plan CONFIG [key=value ...] [--json]";
+  if (command == "export") {
+    return "shardwright export CHECKPOINT_DIR OUT_DIR [--type fp32|bf16|fp16] "
+           "[--overwrite]";
+  }
   if (command == "calibrate") {
     return "shardwright calibrate [--output PROFILE.yaml] [--device cpu|cuda] "
            "[--disk DIR]";
@@ -114,7 +156,8 @@ std::string_view Usage(std::string_view command) {
 
 // CLI11 would only call a mistyped command "not expected".
 absl::Status CheckCommand(std::string_view word) {
-  const std::vector<std::string> commands = {"train", "plan", "calibrate"};
+  const std::vector<std::string> commands = {"train", "plan", "export",
+                                             "calibrate"};
   if (std::ranges::count(commands, word) > 0 || word.starts_with('-')) {
     return absl::OkStatus();
   }
@@ -136,6 +179,10 @@ absl::Status Dispatch(const CLI::App& command, const Arguments& arguments) {
     }
     return WriteProfile(device, arguments.disk, arguments.output);
   }
+  if (command.get_name() == "export") {
+    return ExportCheckpoint(arguments.checkpoint, arguments.folder,
+                            arguments.type, arguments.overwrite);
+  }
   if (command.get_name() == "plan") {
     if (command.count("--html") > 0) {
       return Invalid(
@@ -150,7 +197,7 @@ absl::Status Dispatch(const CLI::App& command, const Arguments& arguments) {
   CatchStopSignals();
   SW_ASSIGN_OR_RETURN(const Config config,
                       LoadConfig(arguments.config, arguments.overrides));
-  return Train(config);
+  return Train(config, Job::Alone());
 }
 
 absl::Status Run(int argc, const char* const* argv) {

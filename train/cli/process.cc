@@ -17,6 +17,8 @@ constexpr int kSignalStatus = 128;
 
 std::atomic<int> stop_signal = 0;
 static_assert(std::atomic<int>::is_always_lock_free);
+// Not stop_signal, or a launcher's late signal would pass for a second one.
+int ending_signal = 0;
 
 void OnStopSignal(int number) {
   if (stop_signal.exchange(number) != 0) _exit(kSignalStatus + number);
@@ -51,11 +53,12 @@ void CatchStopSignals() {
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
-absl::Status CheckStop() {
-  if (stop_signal == 0) return absl::OkStatus();
+int StopSignal() { return stop_signal; }
+
+absl::Status Stopped(int signal) {
+  ending_signal = signal;
   return absl::CancelledError(
-      absl::StrCat("Stopped by ", stop_signal == SIGINT ? "SIGINT" : "SIGTERM",
-                   ". No model was written."));
+      absl::StrCat("Stopped by ", signal == SIGINT ? "SIGINT" : "SIGTERM"));
 }
 
 absl::Status Print(std::string_view text) {
@@ -73,8 +76,8 @@ void Note(std::string_view message) {
 
 int ExitStatus(const absl::Status& status) {
   if (status.ok()) return 0;
-  if (absl::IsCancelled(status) && stop_signal != 0) {
-    return kSignalStatus + stop_signal;
+  if (absl::IsCancelled(status) && ending_signal != 0) {
+    return kSignalStatus + ending_signal;
   }
   return absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)
              ? 2

@@ -13,12 +13,16 @@ namespace shardwright::cli {
 // would each train alone and write to the same folder.
 absl::Status CheckLauncher();
 
-// After this, a first SIGINT or SIGTERM makes CheckStop fail, and a second one
+// After this, a first SIGINT or SIGTERM shows in StopSignal, and a second one
 // exits at once.
 void CatchStopSignals();
 
-// kCancelled once a signal has asked to stop.
-absl::Status CheckStop();
+// The signal that has asked this process to stop, or 0.
+int StopSignal();
+
+// kCancelled, for ending with the exit status of a signal that this process or
+// another has had.
+absl::Status Stopped(int signal);
 
 // A result, to standard output.
 absl::Status Print(std::string_view text);

@@ -55,7 +55,7 @@ void Progress::Update(const StepRecord& record, double elapsed) {
   } else if (IsDue(result.step, elapsed)) {
     shown_at_ = elapsed;
     const double left = elapsed * static_cast<double>(steps_ - result.step) /
-                        static_cast<double>(result.step);
+                        static_cast<double>(result.step - resumed_);
     const std::string line = absl::StrFormat(
         "%s  loss %.4f  norm %.3g  %.0f tokens/s  %s left", step, result.loss,
         result.grad_norm, tokens_ / seconds_, FormatDuration(left));
@@ -72,7 +72,7 @@ void Progress::Update(const StepRecord& record, double elapsed) {
 }
 
 bool Progress::IsDue(int64_t step, double elapsed) const {
-  if (step == 1 || step == steps_) return true;
+  if (step == resumed_ + 1 || step == steps_) return true;
   if (columns_) return !line_is_open_ || elapsed - shown_at_ >= kRedrawSeconds;
   return step % std::max<int64_t>(1, steps_ / kLogLines) == 0 ||
          elapsed - shown_at_ >= kLogSeconds;

@@ -21,14 +21,16 @@ std::optional<int> TerminalColumns();
 // lines that stay.
 class Progress {
  public:
-  Progress(std::ostream& out, std::optional<int> columns, int64_t steps)
-      : out_(out), columns_(columns), steps_(steps) {}
+  // `resumed` steps were taken before.
+  Progress(std::ostream& out, std::optional<int> columns, int64_t steps,
+           int64_t resumed = 0)
+      : out_(out), columns_(columns), steps_(steps), resumed_(resumed) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   // Ends the line, so that what follows starts on its own.
   ~Progress();
 
-  // `elapsed` is in seconds since step 1 began.
+  // `elapsed` is in seconds since the first of the rest began.
   void Update(const StepRecord& record, double elapsed);
 
  private:
@@ -39,6 +41,7 @@ class Progress {
   std::ostream& out_;
   std::optional<int> columns_;
   int64_t steps_;
+  int64_t resumed_;
   double shown_at_ = 0;
   bool line_is_open_ = false;
   // Decaying sums, whose ratio follows the recent speed.

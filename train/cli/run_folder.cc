@@ -4,32 +4,20 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <system_error>
 
-#include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
-#include "shardwright/train/cli/plan_json.h"
-#include "shardwright/train/files/output.h"
 
 namespace shardwright::cli {
 namespace {
 
 namespace fs = std::filesystem;
-// It writes a double in its shortest exact form, and a non-finite one as null.
-using Json = nlohmann::ordered_json;
-
-constexpr std::string_view kConfigFile = "config.yaml";
-constexpr std::string_view kMetricsFile = "metrics.jsonl";
-constexpr std::string_view kSummaryFile = "summary.json";
-// Tells a run's config.yaml from one that a person wrote.
-constexpr std::string_view kConfigHeader =
-    "# Written by `shardwright train`. Training from it repeats the run.";
 
 bool HasContent(const fs::path& path) {
   std::error_code error;
@@ -59,11 +47,6 @@ absl::Status CheckWritable(fs::path folder) {
   return absl::OkStatus();
 }
 
-absl::Status WouldDestroy(std::string_view what) {
-  return Invalid("output.dir: ", what,
-                 "; choose another output.dir, or set output.overwrite=true");
-}
-
 // The first key in which the run of `old` is not the one that is `wanted`.
 std::optional<std::string> Difference(const Config& wanted, const Config& old) {
   // `auto` stands for any type, and never for `none`.
@@ -71,12 +54,37 @@ std::optional<std::string> Difference(const Config& wanted, const Config& old) {
   return FirstDifference(wanted, old);
 }
 
-double Median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+// Of a folder that holds a model or a summary.
+absl::StatusOr<FolderState::Verdict> JudgeResults(const Config& config,
+                                                  bool has_model, bool finished,
+                                                  bool has_checkpoints) {
+  const fs::path folder = config.output.dir;
+  const absl::StatusOr<Config> old = LoadConfig(folder / kConfigFile, {});
+  const bool is_longer = old.ok() && config.engine.steps > old->engine.steps;
+  if (has_checkpoints && is_longer) return FolderState::kResume;
+  if (config.output.overwrite) return FolderState::kFresh;
+  if (has_model && (!old.ok() || !finished)) {
+    return WouldDestroy(ModelFolder(config).string() +
+                        " holds another run's model");
+  }
+  if (!old.ok()) {
+    return WouldDestroy(folder.string() + " holds another run's results");
+  }
+  if (const std::optional<std::string> key = Difference(config, *old)) {
+    return WouldDestroy(absl::StrCat(
+        folder.string(), " holds a finished run that differs in '", *key, "'",
+        is_longer ? ", and has no checkpoint to go on from" : ""));
+  }
+  if (has_model || !Exports(*old)) return FolderState::kFinished;
+  // A run whose model was taken away makes it again.
+  return has_checkpoints ? FolderState::kResume : FolderState::kFresh;
 }
 
 }  // namespace
+
+CheckpointSeries CheckpointsOf(const fs::path& run_folder) {
+  return CheckpointSeries(run_folder / "checkpoints");
+}
 
 fs::path ModelFolder(const Config& config) {
   return fs::path(config.output.dir) / "model";
@@ -122,26 +130,16 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config,
     }
   }
 
-  const std::string model = ModelFolder(config);
-  const bool has_model = HasContent(model);
+  FolderState state{.has_model = HasContent(ModelFolder(config))};
   const bool finished = HasContent(folder / kSummaryFile);
-  if (!has_model && !finished) return FolderState::kFree;
-  if (config.output.overwrite) {
-    return has_model ? FolderState::kReplace : FolderState::kFree;
+  const bool has_checkpoints = !CheckpointsOf(folder).Steps().empty();
+  if (has_checkpoints && !finished) {
+    state.verdict = FolderState::kResume;
+  } else if (state.has_model || finished) {
+    SW_ASSIGN_OR_RETURN(state.verdict, JudgeResults(config, state.has_model,
+                                                    finished, has_checkpoints));
   }
-  const absl::StatusOr<Config> old = LoadConfig(old_config, {});
-  if (has_model && (!old.ok() || !finished)) {
-    return WouldDestroy(model + " holds another run's model");
-  }
-  if (!old.ok())
-    return WouldDestroy(folder.string() + " holds another run's results");
-  if (const std::optional<std::string> key = Difference(config, *old)) {
-    return WouldDestroy(absl::StrCat(
-        folder.string(), " holds a finished run that differs in '", *key, "'"));
-  }
-  // A run whose model was taken away makes it again.
-  return has_model || !Exports(*old) ? FolderState::kFinished
-                                     : FolderState::kFree;
+  return state;
 }
 
 absl::StatusOr<FolderState> ClaimFolder(const Config& config,
@@ -155,49 +153,9 @@ absl::StatusOr<FolderState> ClaimFolder(const Config& config,
   return InspectFolder(config, lock);
 }
 
-absl::StatusOr<RunLog> RunLog::Start(const Config& resolved) {
-  RunLog log(resolved.output.dir);
-  std::error_code error;
-  const fs::path summary = log.folder_ / kSummaryFile;
-  fs::remove(summary, error);
-  if (error) {
-    return Internal("cannot remove ", summary.string(), ": ", error.message());
-  }
-  SW_RETURN_IF_ERROR(
-      files::WriteFile(log.folder_ / kConfigFile,
-                       absl::StrCat(kConfigHeader, "\n", ToYaml(resolved))));
-  log.metrics_.open(log.folder_ / kMetricsFile);
-  SW_RETURN_IF_ERROR(log.CheckMetrics());
-  return log;
-}
-
-absl::Status RunLog::Append(const StepRecord& record) {
-  last_ = record.result;
-  step_seconds_.push_back(record.seconds);
-  Json line = {{"step", last_.step},           {"loss", last_.loss},
-               {"grad_norm", last_.grad_norm}, {"lr", last_.lr},
-               {"tokens", last_.targets},      {"seconds", record.seconds},
-               {"skipped", last_.skipped}};
-  if (record.validation_loss) line["validation_loss"] = *record.validation_loss;
-  metrics_ << line.dump() << '\n' << std::flush;
-  return CheckMetrics();
-}
-
-absl::Status RunLog::Finish(const PlanSummary& plan) {
-  metrics_.close();
-  SW_RETURN_IF_ERROR(CheckMetrics());
-  Json measured =
-      TrafficToJson(last_.gathered_bytes, last_.reduced_bytes, last_.moved);
-  measured["step_seconds"] = Median(step_seconds_);
-  const Json summary = {{"plan", PlanToJson(plan)}, {"measured", measured}};
-  return files::WriteFile(folder_ / kSummaryFile, JsonText(summary));
-}
-
-absl::Status RunLog::CheckMetrics() const {
-  if (metrics_.good()) return absl::OkStatus();
-  const int cause = errno;
-  return Internal("cannot write ", (folder_ / kMetricsFile).string(), ": ",
-                  std::strerror(cause));
+absl::Status WouldDestroy(std::string_view what) {
+  return Invalid("output.dir: ", what,
+                 "; choose another output.dir, or set output.overwrite=true");
 }
 
 }  // namespace shardwright::cli

@@ -5,18 +5,22 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
-#include <utility>
-#include <vector>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "shardwright/train/cli/step_record.h"
+#include "shardwright/train/checkpoint/series.h"
 #include "shardwright/train/config/config.h"
-#include "shardwright/train/engine/engine.h"
 
 namespace shardwright::cli {
 
+inline constexpr std::string_view kConfigFile = "config.yaml";
+inline constexpr std::string_view kSummaryFile = "summary.json";
+// Tells a run's config.yaml from one that a person wrote.
+inline constexpr std::string_view kConfigHeader =
+    "# Written by `shardwright train`. Training from it repeats the run.";
+
+CheckpointSeries CheckpointsOf(const std::filesystem::path& run_folder);
 std::filesystem::path ModelFolder(const Config& config);
 // Whether the run writes a model there.
 bool Exports(const Config& config);
@@ -37,10 +41,15 @@ class FolderLock {
   int descriptor_ = -1;
 };
 
-enum class FolderState : uint8_t {
-  kFree,      // It holds no model.
-  kReplace,   // It holds one, and output.overwrite is set.
-  kFinished,  // It holds the results of this very config.
+struct FolderState {
+  enum Verdict : uint8_t {
+    kFresh,     // Nothing there is in the way, or output.overwrite is set.
+    kResume,    // The checkpoints there may be this run's.
+    kFinished,  // It holds the results of this very config.
+  };
+
+  Verdict verdict = kFresh;
+  bool has_model = false;
 };
 
 // Takes the lock, and refuses a folder where the run would destroy something.
@@ -51,29 +60,8 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config,
 // Makes the folder and inspects it, since another run may have come first.
 absl::StatusOr<FolderState> ClaimFolder(const Config& config, FolderLock& lock);
 
-// Writes config.yaml, metrics.jsonl and summary.json. The summary is removed
-// first and written last, so it is there only if the run finished.
-class RunLog {
- public:
-  // In a folder that was claimed.
-  static absl::StatusOr<RunLog> Start(const Config& resolved);
-
-  // The line is in the file when this returns.
-  absl::Status Append(const StepRecord& record);
-
-  // After at least one step.
-  absl::Status Finish(const PlanSummary& plan);
-
- private:
-  explicit RunLog(std::filesystem::path folder) : folder_(std::move(folder)) {}
-
-  absl::Status CheckMetrics() const;
-
-  std::filesystem::path folder_;
-  std::ofstream metrics_;
-  std::vector<double> step_seconds_;
-  StepResult last_;
-};
+// The refusal of a folder, for the reason `what`.
+absl::Status WouldDestroy(std::string_view what);
 
 }  // namespace shardwright::cli
 

@@ -1,13 +1,12 @@
 #include "shardwright/train/cli/trainer.h"
 
 #include <algorithm>
-#include <array>
-#include <chrono>
 #include <cmath>
 #include <iostream>
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -17,82 +16,52 @@
 #include "shardwright/nn/llama.h"
 #include "shardwright/train/cli/format.h"
 #include "shardwright/train/cli/layer_report.h"
+#include "shardwright/train/cli/model_export.h"
 #include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/progress.h"
+#include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
-#include "shardwright/train/data/dataset.h"
-#include "shardwright/train/data/sampler.h"
-#include "shardwright/train/engine/engine.h"
-#include "shardwright/train/hf/export.h"
-#include "shardwright/train/hf/source.h"
+#include "shardwright/train/cli/step_loop.h"
 
 namespace shardwright::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Export = Config::Export;
+constexpr std::string_view kFolderPurpose = "looking at output.dir";
 
-constexpr std::array<std::pair<Export, hf::WeightType>, 3> kExportTypes = {
-    {{Export::kF32, hf::WeightType::kF32},
-     {Export::kBF16, hf::WeightType::kBF16},
-     {Export::kF16, hf::WeightType::kF16}}};
-using ExportType = decltype(kExportTypes)::value_type;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
+// The leader looks, and all learn what it saw.
+absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
+                                 const Config& config, FolderLock& lock,
+                                 Job& job) {
+  const absl::StatusOr<FolderState> state =
+      job.leads() ? look(config, lock) : FolderState();
+  const absl::Status status = Locate(config, state.status());
+  SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, status));
+  SW_RETURN_IF_ERROR(status);
+  const std::string mine = {static_cast<char>(state->verdict),
+                            static_cast<char>(state->has_model)};
+  SW_ASSIGN_OR_RETURN(const std::string seen,
+                      job.Broadcast(kFolderPurpose, mine));
+  return FolderState{static_cast<FolderState::Verdict>(seen[0]), seen[1] != 0};
 }
 
-// A run whose inputs have all been checked.
-struct Run {
-  Config config;  // As the engine resolved it.
-  hf::ModelSource source;
-  data::Datasets datasets;
-  Engine engine;
-  std::vector<std::string> warnings;  // Of budgets that were lowered.
-};
-
-absl::StatusOr<Run> Prepare(Config config) {
-  absl::StatusOr<hf::ModelSource> source =
-      hf::OpenModel({config.model.from, config.model.config});
-  SW_RETURN_IF_ERROR(Locate(config, source.status()));
-  const nn::LlamaConfig& llama = source->config.llama();
-
-  absl::StatusOr<data::Datasets> datasets = data::OpenDatasets(
-      {.train = config.data.train,
-       .validation = config.data.validation.files,
-       .validation_fraction = config.data.validation.fraction,
-       .sequence_length = config.data.sequence_length},
-      llama.vocab_size);
-  SW_RETURN_IF_ERROR(Locate(config, datasets.status()));
-  config.data.has_text = datasets->has_text();
-  if (config.data.has_text && !config.data.tokenizer) {
-    if (source->has_tokenizer) {
-      return Locate(
-          config,
-          Invalid("model.from has a tokenizer, the data is text, and "
-                  "tokenizing is not available in this version; give the data "
-                  "as tokens in llm.c .bin files, or set data.tokenizer=bytes "
-                  "to train on the text's bytes"));
-    }
-    config.data.tokenizer = Config::Tokenizer::kBytes;
+absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
+                                   const Origin& origin) {
+  const nn::Llama model(inputs.source.config.llama(),
+                        config.data.sequence_length);
+  if (!origin.checkpoint) {
+    return Engine::Compile(model, config.engine, inputs.source.weights);
   }
-  SW_RETURN_IF_ERROR(CheckStop());
-
-  absl::StatusOr<Engine> engine =
-      Engine::Compile(nn::Llama(llama, config.data.sequence_length),
-                      config.engine, source->weights);
-  SW_RETURN_IF_ERROR(Locate(config, engine.status()));
-  SW_RETURN_IF_ERROR(CheckStop());
-  std::vector<std::string> warnings = Adopt(engine->options(), config);
-  if (!config.output.export_type) {
-    config.output.export_type =
-        std::ranges::find(kExportTypes, source->weight_type,
-                          &ExportType::second)
-            ->first;
-  }
-  return Run{std::move(config), *std::move(source), *std::move(datasets),
-             *std::move(engine), std::move(warnings)};
+  EngineOptions options = config.engine;
+  options.earlier = origin.checkpoint->manifest().order;
+  const WeightSource zeros = [](std::string_view /*name*/, int64_t /*offset*/,
+                                std::span<float> values) {
+    std::ranges::fill(values, 0);
+    return absl::OkStatus();
+  };
+  SW_ASSIGN_OR_RETURN(Engine engine, Engine::Compile(model, options, zeros));
+  SW_RETURN_IF_ERROR(origin.checkpoint->LoadInto(engine));
+  return engine;
 }
 
 void Announce(const Run& run) {
@@ -100,8 +69,8 @@ void Announce(const Run& run) {
   std::cerr << absl::StrFormat(
       "Training %d %s parameters on %d tokens: %s, %s per rank, a predicted %s "
       "a step\n",
-      plan.parameters, run.source.weights ? "loaded" : "fresh",
-      run.datasets.train.stream().size(), DescribeLayout(plan),
+      plan.parameters, run.inputs.source.weights ? "loaded" : "fresh",
+      run.inputs.datasets.train.stream().size(), DescribeLayout(plan),
       FormatBytes(plan.device_bytes), FormatSeconds(plan.step_seconds));
   if (Offloads(plan.blocks)) {
     std::cerr << absl::StrFormat(
@@ -114,125 +83,87 @@ void Announce(const Run& run) {
   for (const std::string& note : plan.notes) Note(note);
 }
 
-// The mean loss over every target of the validation data.
-absl::StatusOr<double> Validate(Run& run) {
-  const data::Dataset& dataset = *run.datasets.validation;
-  const data::Sampler sampler{.samples = dataset.samples(),
-                              .batch = run.config.engine.batch.global,
-                              .shuffle = false};
-  double sum = 0;
-  double targets = 0;
-  for (int64_t i = 0; i < sampler.StepsPerEpoch(); ++i) {
-    SW_RETURN_IF_ERROR(CheckStop());
-    SW_ASSIGN_OR_RETURN(const Batch batch, dataset.Read(sampler.Step(i)));
-    SW_ASSIGN_OR_RETURN(const Evaluation part, run.engine.Evaluate(batch));
-    sum += part.loss * static_cast<double>(part.targets);
-    targets += static_cast<double>(part.targets);
+// From here on the leader changes the folder.
+absl::Status OpenFolder(Run& run, const Origin& origin, FolderState state) {
+  if (state.has_model && !Exports(run.config)) {
+    Warn(ModelFolder(run.config).string() +
+         " stays as an earlier run left it, as output.export is none");
   }
-  return sum / targets;
-}
-
-bool ValidatesAfter(const Run& run, int64_t step) {
-  const int64_t every = run.config.evaluate_every;
-  return run.datasets.validation &&
-         (step == run.config.engine.steps || (every > 0 && step % every == 0));
-}
-
-struct Outcome {
-  StepRecord last;
-  int64_t skipped = 0;
-  double seconds = 0;
-};
-
-absl::StatusOr<Outcome> TakeSteps(Run& run, RunLog& log) {
-  const EngineOptions& options = run.config.engine;
-  const data::Sampler sampler{.samples = run.datasets.train.samples(),
-                              .batch = options.batch.global,
-                              .shuffle = run.config.data.shuffle,
-                              .seed = options.seed};
-  Progress progress(std::cerr, TerminalColumns(), options.steps);
-  const Clock::time_point start = Clock::now();
-  StepRecord record;
-  int64_t skipped = 0;
-  for (int64_t i = 0; i < options.steps; ++i) {
-    SW_RETURN_IF_ERROR(CheckStop());
-    const Clock::time_point step_start = Clock::now();
-    SW_ASSIGN_OR_RETURN(const Batch batch,
-                        run.datasets.train.Read(sampler.Step(i)));
-    SW_ASSIGN_OR_RETURN(const StepResult result, run.engine.Step(batch));
-    record = {result, SecondsSince(step_start)};
-    skipped += result.skipped ? 1 : 0;
-
-    // The step is logged even if it is the one that ends the run.
-    absl::Status status = run.engine.CheckProgress();
-    if (status.ok() && ValidatesAfter(run, result.step)) {
-      const absl::StatusOr<double> loss = Validate(run);
-      if (loss.ok()) record.validation_loss = *loss;
-      status = loss.status();
-    }
-    progress.Update(record, SecondsSince(start));
-    SW_RETURN_IF_ERROR(log.Append(record));
-    SW_RETURN_IF_ERROR(status);
+  SW_RETURN_IF_ERROR(ClearTheWay(run.config, origin));
+  SW_ASSIGN_OR_RETURN(run.log, RunLog::Start(run.config, origin.step()));
+  Announce(run);
+  if (origin.checkpoint) {
+    std::cerr << absl::StrFormat("Resuming after step %d, from %s\n",
+                                 origin.step(),
+                                 origin.checkpoint->folder().string());
   }
-  return Outcome{record, skipped, SecondsSince(start)};
+  for (const std::string& note : origin.notes) Note(note);
+  return absl::OkStatus();
 }
 
-std::string Describe(const Outcome& outcome) {
-  const StepResult& last = outcome.last.result;
+// Otherwise it would show only at the first checkpoint.
+absl::Status CheckShared(const Config& config) {
+  const std::filesystem::path folder = config.output.dir;
+  if (std::error_code error; std::filesystem::is_directory(folder, error)) {
+    return absl::OkStatus();
+  }
+  return Invalid("output.dir: there is no ", folder.string(),
+                 " here; put it on a file system that all ranks share");
+}
+
+std::string Describe(const StepCounts& counts, int64_t resumed,
+                     const Outcome& outcome) {
+  const int64_t taken = counts.steps - resumed;
   std::string text = absl::StrFormat(
-      "Trained %d step%s in %s: loss %.4f", last.step,
-      last.step == 1 ? "" : "s", FormatDuration(outcome.seconds), last.loss);
-  if (outcome.last.validation_loss) {
-    absl::StrAppendFormat(&text, ", validation loss %.4f",
-                          *outcome.last.validation_loss);
+      "Trained %d%s step%s in %s", taken, resumed > 0 ? " more" : "",
+      taken == 1 ? "" : "s", FormatDuration(outcome.seconds));
+  if (outcome.last) {
+    absl::StrAppendFormat(&text, ": loss %.4f", outcome.last->result.loss);
   }
-  if (outcome.skipped > 0)
-    absl::StrAppendFormat(&text, ", %d skipped", outcome.skipped);
+  if (outcome.last && outcome.last->validation_loss) {
+    absl::StrAppendFormat(&text, ", validation loss %.4f",
+                          *outcome.last->validation_loss);
+  }
+  if (counts.steps > counts.updates) {
+    absl::StrAppendFormat(&text, ", %d skipped", counts.steps - counts.updates);
+  }
   return text + "\n";
 }
 
-// What shows that the final weights cannot be trusted, or null.
-const char* SignOfDivergence(const StepRecord& last) {
-  if (last.result.skipped) return "the last step's gradient is not finite";
-  if (!std::isfinite(last.validation_loss.value_or(0))) {
+// What shows that the final weights cannot be trusted, or nothing.
+std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
+  if (run.engine.counts().skipped_in_a_row > 0) {
+    return "the last step's gradient is not finite";
+  }
+  if (outcome.last &&
+      !std::isfinite(outcome.last->validation_loss.value_or(0))) {
     return "the final validation loss is not finite";
   }
-  return nullptr;
+  return "";
 }
 
 absl::Status WriteModel(Run& run) {
-  const WeightSource weights = [&run](std::string_view name, int64_t offset,
-                                      std::span<float> values) {
-    SW_RETURN_IF_ERROR(CheckStop());
-    return run.engine.ReadParameter(name, offset, values);
-  };
-  hf::ExportOptions options{
-      .folder = ModelFolder(run.config),
-      .type = std::ranges::find(kExportTypes, *run.config.output.export_type,
-                                &ExportType::first)
-                  ->second};
-  absl::Status status = hf::ExportModel(run.source, weights, options);
-  if (!absl::IsOutOfRange(status)) return status;
-  Warn(absl::StrCat(status.message(), "; writing the model in fp32 instead"));
-  options.type = hf::WeightType::kF32;
-  return hf::ExportModel(run.source, weights, options);
+  const std::optional<hf::WeightType> type =
+      TypeOf(run.config.output.export_type.value_or(Config::Export::kNone));
+  if (!type) return absl::OkStatus();
+  return ExportEngine(run.engine, run.inputs.source, ModelFolder(run.config),
+                      *type);
 }
 
 // The cause may be one bad batch at the end of a long run, so weights that were
 // trained are kept if they replace nothing.
-absl::Status EndDiverged(Run& run, const Outcome& outcome, FolderState state) {
+absl::Status EndDiverged(Run& run, std::string_view sign, FolderState state) {
   const std::string model = ModelFolder(run.config);
   std::string fate = "No model was written";
-  if (state == FolderState::kReplace) {
+  if (state.has_model) {
     fate = model + " stays as it was";
-  } else if (Exports(run.config) &&
-             outcome.skipped < outcome.last.result.step) {
+  } else if (Exports(run.config) && run.engine.counts().updates > 0) {
     const absl::Status status = WriteModel(run);
     fate = status.ok() ? "The doubtful weights are in " + model
                        : absl::StrCat(fate, ": ", status.message());
   }
   return absl::AbortedError(
-      absl::StrCat("the run diverged: ", SignOfDivergence(outcome.last),
+      absl::StrCat("the run diverged: ", sign,
                    "; try a lower optimizer.lr, and check the data and the "
                    "initial weights. ",
                    fate, "."));
@@ -244,6 +175,12 @@ std::string ModelLine(const Config& config) {
              : "";
 }
 
+std::string StopLine(const Config& config, int64_t step) {
+  return absl::StrCat(
+      "Checkpoint: ", CheckpointsOf(config.output.dir).PathOf(step).string(),
+      "\nRaise or remove stop_after to go on.\n");
+}
+
 absl::Status SayFinished(const Config& config) {
   return Print(
       "This run has already finished; output.overwrite=true trains it "
@@ -251,33 +188,75 @@ absl::Status SayFinished(const Config& config) {
       ModelLine(config));
 }
 
+absl::Status Complete(Run& run, FolderState state) {
+  Job& job = run.engine.job();
+  const int64_t resumed = run.engine.counts().steps;
+  SW_ASSIGN_OR_RETURN(const Outcome outcome, TakeSteps(run));
+  const StepCounts& counts = run.engine.counts();
+  const std::string report = Describe(counts, resumed, outcome);
+  if (counts.steps < run.config.engine.steps) {
+    return Print(report + StopLine(run.config, counts.steps));
+  }
+  SW_ASSIGN_OR_RETURN(const std::string sign,
+                      job.Broadcast("ending", SignOfDivergence(run, outcome)));
+  if (!sign.empty()) return job.Agree("ending", EndDiverged(run, sign, state));
+  SW_RETURN_IF_ERROR(WriteModel(run));
+  if (run.log) SW_RETURN_IF_ERROR(run.log->Finish(run.engine.plan()));
+  return Print(report + ModelLine(run.config));
+}
+
+absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Job& job) {
+  constexpr std::string_view kPurpose = "opening the model and the data";
+  absl::StatusOr<Inputs> inputs = OpenInputs(config);
+  SW_RETURN_IF_ERROR(job.Agree(kPurpose, inputs.status()));
+  SW_RETURN_IF_ERROR(inputs.status());
+  SW_RETURN_IF_ERROR(job.Compare(kPurpose, inputs->facts));
+  SW_RETURN_IF_ERROR(CheckStop(job));
+  return inputs;
+}
+
 }  // namespace
 
-absl::Status Train(const Config& config) {
+absl::Status Train(const Config& config, Job& job) {
   FolderLock lock;
-  absl::StatusOr<FolderState> state = InspectFolder(config, lock);
-  SW_RETURN_IF_ERROR(Locate(config, state.status()));
-  if (*state == FolderState::kFinished) return SayFinished(config);
+  SW_ASSIGN_OR_RETURN(const FolderState found,
+                      Look(InspectFolder, config, lock, job));
+  if (found.verdict == FolderState::kFinished) return SayFinished(config);
 
-  SW_ASSIGN_OR_RETURN(Run run, Prepare(config));
-  state = ClaimFolder(config, lock);
-  SW_RETURN_IF_ERROR(Locate(config, state.status()));
-  if (*state == FolderState::kFinished) return SayFinished(config);
-  for (const std::string& warning : run.warnings) Warn(warning);
-  for (const std::string& warning : Warnings(run.config)) Warn(warning);
-  if (*state == FolderState::kReplace && !Exports(config)) {
-    Warn(ModelFolder(config).string() +
-         " stays as an earlier run left it, as output.export is none");
+  Config resolved = config;
+  SW_ASSIGN_OR_RETURN(Inputs inputs, AgreeOnInputs(resolved, job));
+  const absl::StatusOr<Origin> origin = found.verdict == FolderState::kResume
+                                            ? FindOrigin(resolved, inputs, job)
+                                            : Origin();
+  SW_RETURN_IF_ERROR(
+      job.Agree(kFolderPurpose, Locate(config, origin.status())));
+  SW_RETURN_IF_ERROR(origin.status());
+  if (config.stop_after && *config.stop_after <= origin->step() &&
+      origin->step() < config.engine.steps) {
+    return Print(absl::StrCat("This run has already stopped after step ",
+                              origin->step(), ".\n",
+                              StopLine(config, origin->step())));
   }
 
-  SW_ASSIGN_OR_RETURN(RunLog log, RunLog::Start(run.config));
-  Announce(run);
-  SW_ASSIGN_OR_RETURN(const Outcome outcome, TakeSteps(run, log));
-  if (SignOfDivergence(outcome.last) != nullptr)
-    return EndDiverged(run, outcome, *state);
-  if (Exports(config)) SW_RETURN_IF_ERROR(WriteModel(run));
-  SW_RETURN_IF_ERROR(log.Finish(run.engine.plan()));
-  return Print(Describe(outcome) + ModelLine(config));
+  absl::StatusOr<Engine> engine = StartEngine(resolved, inputs, *origin);
+  SW_RETURN_IF_ERROR(Locate(config, engine.status()));
+  SW_RETURN_IF_ERROR(CheckStop(job));
+  const std::vector<std::string> lowered = Adopt(engine->options(), resolved);
+  Run run{std::move(resolved), std::move(inputs), *std::move(engine),
+          origin->position};
+
+  SW_ASSIGN_OR_RETURN(const FolderState state,
+                      Look(ClaimFolder, config, lock, job));
+  if (state.verdict == FolderState::kFinished) return SayFinished(config);
+  if (state.verdict != found.verdict) {
+    return Invalid("output.dir: another run has just used ", config.output.dir,
+                   "; run this command again");
+  }
+  SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, CheckShared(config)));
+  for (const std::string& warning : lowered) Warn(warning);
+  for (const std::string& warning : Warnings(run.config)) Warn(warning);
+  if (job.leads()) SW_RETURN_IF_ERROR(OpenFolder(run, *origin, state));
+  return Complete(run, state);
 }
 
 }  // namespace shardwright::cli

@@ -240,11 +240,20 @@ std::string ToYaml(const Config& config) {
   return writer.text();
 }
 
+std::map<std::string, std::string> Settings(const Config& config) {
+  std::map<std::string, std::string> settings;
+  for (const Key& key : Schema()) {
+    if (key.write) settings.emplace(key.name, key.write(config));
+  }
+  return settings;
+}
+
 std::optional<std::string> FirstDifference(const Config& wanted,
                                            const Config& resolved) {
   for (const Key& key : Schema()) {
     if (!key.write || key.name == "output.dir" ||
-        key.name == "output.overwrite") {
+        key.name == "output.overwrite" || key.name == "stop_after" ||
+        key.name.starts_with("checkpoint.")) {
       continue;
     }
     const std::string value = key.write(wanted);

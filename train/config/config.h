@@ -20,8 +20,8 @@
 namespace shardwright {
 
 // For a program that brings its own model and data, so the sections `model`,
-// `data`, `evaluate` and `output` are refused. A setting that has no effect is
-// reported to `warnings`.
+// `data`, `evaluate`, `checkpoint` and `output`, and `stop_after`, are refused.
+// A setting that has no effect is reported to `warnings`.
 absl::StatusOr<EngineOptions> LoadEngineOptions(
     const std::string& path, std::span<const std::string> overrides = {},
     std::ostream& warnings = std::cerr);
@@ -50,6 +50,10 @@ struct Config {
     // Not a key: whoever opens the files clears it if none is text.
     bool has_text = true;
   };
+  struct Checkpoint {
+    int64_t every = 0;
+    int64_t keep = 2;
+  };
   struct Output {
     std::string dir;
     std::optional<Export> export_type;
@@ -59,7 +63,9 @@ struct Config {
   Model model;
   Data data;
   EngineOptions engine;
+  std::optional<int64_t> stop_after;
   int64_t evaluate_every = 0;
+  Checkpoint checkpoint;
   Output output;
 
   std::string path;  // Of the file itself.
@@ -92,8 +98,12 @@ std::vector<std::string> Adopt(EngineOptions resolved, Config& config);
 // A file that loads as the same config, from any folder.
 std::string ToYaml(const Config& config);
 
+// Each key's value, as that file has it.
+std::map<std::string, std::string> Settings(const Config& config);
+
 // The first key that `wanted` sets otherwise than `resolved`, or nothing. An
-// `auto` matches any value, and it does not matter where the output goes.
+// `auto` matches any value, and it does not matter where the output goes, or
+// when the run saves or stops.
 std::optional<std::string> FirstDifference(const Config& wanted,
                                            const Config& resolved);
 

@@ -182,18 +182,19 @@ bool GathersNothing(const Config& c) {
 bool ThrottlesNothing(const Config& c) {
   return HasOneRank(c) && c.engine.throttle.link;
 }
-bool KeepsStateOnDevice(const Config& c) {
-  return c.engine.offload.optimizer == Tier::kDevice &&
-         c.engine.offload.parameters == Tier::kDevice;
+bool KeepsOptimizer(const Config& c) {
+  return c.engine.offload.optimizer == Tier::kDevice;
 }
 bool ThrottlesNoCopies(const Config& c) {
-  return c.engine.throttle.host && KeepsStateOnDevice(c) &&
+  return c.engine.throttle.host && KeepsOptimizer(c) &&
+         c.engine.offload.parameters == Tier::kDevice &&
+         c.engine.offload.gradients <= Tier::kDevice &&
          c.engine.offload.activations == Tier::kDevice;
 }
 bool HasNoDisk(const Config& c) { return c.engine.memory.disk.path.empty(); }
 bool LeavesDiskUnused(const Config& c) {
   const EngineOptions::Offload& offload = c.engine.offload;
-  return !HasNoDisk(c) &&
+  return !HasNoDisk(c) && offload.gradients != Tier::kDisk &&
          offload.optimizer.value_or(Tier::kDisk) != Tier::kDisk &&
          offload.parameters.value_or(Tier::kDisk) != Tier::kDisk;
 }
@@ -203,6 +204,7 @@ bool ThrottlesNoDisk(const Config& c) {
 bool ThrottlesUnusedDisk(const Config& c) {
   return c.engine.throttle.disk && LeavesDiskUnused(c);
 }
+bool StopsAfterTheEnd(const Config& c) { return c.stop_after > c.engine.steps; }
 bool EvaluatesNothing(const Config& c) {
   return c.evaluate_every > 0 && c.data.validation.files.empty() &&
          !c.data.validation.fraction;
@@ -234,7 +236,9 @@ std::vector<Key> MakeSchema() {
               OrAuto(Integer<int64_t>())),
       Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>()),
       Later("epochs"),
-      Later("stop_after"),
+      IdleWhen(StopsAfterTheEnd, "steps ends the run first",
+               Setting("stop_after", SW_FIELD(stop_after),
+                       OrNull(Integer<int64_t>(1)))),
       Setting("seed", SW_FIELD(engine.seed), Integer<uint64_t>()),
 
       Setting("optimizer.type", SW_FIELD(engine.optimizer.type),
@@ -308,13 +312,14 @@ std::vector<Key> MakeSchema() {
                                         {"full|true", Recompute::kFull}}))),
       Setting("offload.optimizer", SW_FIELD(engine.offload.optimizer),
               StateTier()),
+      Setting("offload.gradients", SW_FIELD(engine.offload.gradients),
+              StateTier()),
       Setting("offload.parameters", SW_FIELD(engine.offload.parameters),
               StateTier()),
       Setting("offload.activations", SW_FIELD(engine.offload.activations),
               OrAuto(Choice<Tier>(
                   {{kNoOffload, Tier::kDevice}, {kHost, Tier::kHost}}))),
-      IdleWhen(KeepsStateOnDevice,
-               "offload.optimizer and offload.parameters are none",
+      IdleWhen(KeepsOptimizer, "offload.optimizer is none",
                Setting("offload.update", SW_FIELD(engine.offload.update),
                        OrAuto(Choice<Tier>({{"device|gpu|cuda", Tier::kDevice},
                                             {kHost, Tier::kHost}})))),
@@ -341,8 +346,10 @@ std::vector<Key> MakeSchema() {
       IdleWhen(EvaluatesNothing, "there is no data.validation",
                Setting("evaluate.every", SW_FIELD(evaluate_every),
                        Integer<int64_t>(0))),
-      Later("checkpoint.every", {"0"}),
-      Later("checkpoint.keep"),
+      Setting("checkpoint.every", SW_FIELD(checkpoint.every),
+              Integer<int64_t>(0)),
+      Setting("checkpoint.keep", SW_FIELD(checkpoint.keep),
+              Integer<int64_t>(1)),
 
       Setting("output.dir", SW_FIELD(output.dir), Path()),
       Setting("output.export", SW_FIELD(output.export_type),
@@ -372,7 +379,8 @@ const Key* FindKey(std::string_view name) {
 bool IsForEngine(std::string_view name) {
   const std::string_view section = name.substr(0, name.find('.'));
   return section != "model" && section != "data" && section != "evaluate" &&
-         section != "output";
+         section != "output" && section != "checkpoint" &&
+         section != "stop_after";
 }
 
 }  // namespace shardwright::config

@@ -41,11 +41,17 @@ uint64_t Permute(uint64_t index, uint64_t size, uint64_t seed, uint32_t epoch) {
 int64_t Sampler::StepsPerEpoch() const { return CeilDiv(samples, batch); }
 
 std::vector<int64_t> Sampler::Step(int64_t step) const {
-  const int64_t first = step % StepsPerEpoch() * batch;
-  std::vector<int64_t> indices(std::min(batch, samples - first));
-  std::iota(indices.begin(), indices.end(), first);
+  Position position{step / StepsPerEpoch(), step % StepsPerEpoch() * batch};
+  return Take(position);
+}
+
+std::vector<int64_t> Sampler::Take(Position& position) const {
+  std::vector<int64_t> indices(std::min(batch, samples - position.sample));
+  std::iota(indices.begin(), indices.end(), position.sample);
+  const auto epoch = static_cast<uint32_t>(position.epoch);
+  position.sample += std::ssize(indices);
+  if (position.sample == samples) position = {position.epoch + 1, 0};
   if (!shuffle) return indices;
-  const auto epoch = static_cast<uint32_t>(step / StepsPerEpoch());
   for (int64_t& index : indices) {
     index = static_cast<int64_t>(Permute(index, samples, seed, epoch));
   }

@@ -6,6 +6,12 @@
 
 namespace shardwright::data {
 
+// A place in the order of samples. It outlives a change of batch size.
+struct Position {
+  int64_t epoch = 0;
+  int64_t sample = 0;  // How many of the epoch's have been taken.
+};
+
 // Which samples each step takes. It has no state and no table, so any step of
 // any corpus costs the same, and the order is the same on every machine.
 struct Sampler {
@@ -20,6 +26,8 @@ struct Sampler {
   // an order that depends on seed and epoch alone, and its last step takes what
   // is left.
   std::vector<int64_t> Step(int64_t step) const;
+  // The samples of the step at `position`, which it then moves past them.
+  std::vector<int64_t> Take(Position& position) const;
 };
 
 }  // namespace shardwright::data

@@ -13,6 +13,7 @@ sw_library(
     hdrs = [
         "batch.h",
         "options.h",
+        "state.h",
         "summary.h",
     ],
     deps = [
@@ -89,6 +90,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//base:text",
+        "//comm:job",
         "//comm:throttled",
         "//ir:graph",
         "//ir:program",

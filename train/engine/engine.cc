@@ -9,6 +9,7 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/comm/job.h"
 #include "shardwright/comm/throttled.h"
 #include "shardwright/passes/pass.h"
 #include "shardwright/runtime/disk.h"
@@ -97,7 +98,7 @@ class Engine::Impl {
       Unload();
       std::swap(plan_, other);
       return Load([&](const RankResources& rank) {
-        return weights_.Restore(rank, snapshot);
+        return weights_.Restore(rank, Weights::SourceOf(snapshot));
       });
     };
     const absl::Status status = swap();
@@ -114,14 +115,15 @@ class Engine::Impl {
       return Invalid("the batch has ", size.samples,
                      " samples, and batch.global is ", options.batch.global);
     }
-    StepResult result{.step = steps_ + 1,
-                      .lr = options.schedule.Rate(options.optimizer.lr,
-                                                  updates_ + 1, options.steps),
-                      .targets = size.targets};
+    StepResult result{
+        .step = counts_.steps + 1,
+        .lr = options.schedule.Rate(options.optimizer.lr, counts_.updates + 1,
+                                    options.steps),
+        .targets = size.targets};
     for (const std::unique_ptr<Executor>& executor : training_) {
       PutScalar(*executor, kRateInput, result.lr);
       PutScalar(*executor, kUpdateCountInput,
-                static_cast<double>(updates_ + 1));
+                static_cast<double>(counts_.updates + 1));
     }
     const float weight =
         size.targets == 0 ? 0 : 1 / static_cast<float>(size.targets);
@@ -136,17 +138,18 @@ class Engine::Impl {
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
     result.moved = training_.front()->moved();
-    ++steps_;
-    if (!result.skipped) ++updates_;
-    skipped_in_a_row_ = result.skipped ? skipped_in_a_row_ + 1 : 0;
+    ++counts_.steps;
+    if (!result.skipped) ++counts_.updates;
+    counts_.skipped_in_a_row =
+        result.skipped ? counts_.skipped_in_a_row + 1 : 0;
     return result;
   }
 
   absl::Status CheckProgress() const {
-    if (skipped_in_a_row_ < kMaxSkippedSteps) return absl::OkStatus();
+    if (counts_.skipped_in_a_row < kMaxSkippedSteps) return absl::OkStatus();
     return absl::AbortedError(absl::StrCat(
-        "the gradient was not finite in steps ", steps_ - skipped_in_a_row_ + 1,
-        " to ", steps_,
+        "the gradient was not finite in steps ",
+        counts_.steps - counts_.skipped_in_a_row + 1, " to ", counts_.steps,
         ", so none of them changed the weights; try a lower optimizer.lr, and "
         "check the data and the initial weights"));
   }
@@ -173,6 +176,24 @@ class Engine::Impl {
     return weights_.Read(ranks_, name, offset, values);
   }
 
+  absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
+                         int64_t offset, std::span<float> values) const {
+    SW_RETURN_IF_ERROR(failure_);
+    if (rank < 0 || rank >= std::ssize(ranks_)) {
+      return Invalid("this process has no rank ", rank);
+    }
+    return weights_.ReadRun(ranks_[rank], name, slot, offset, values);
+  }
+
+  absl::Status WriteState(const StateSource& source, const StepCounts& counts) {
+    SW_RETURN_IF_ERROR(failure_);
+    counts_ = counts;
+    failure_ = OnEachRank(
+        [&](int rank) { return weights_.Restore(ranks_[rank], source); });
+    return failure_;
+  }
+
+  const StepCounts& counts() const { return counts_; }
   const TrainingPlan& plan() const { return plan_; }
   const Weights& weights() const { return weights_; }
 
@@ -252,7 +273,7 @@ class Engine::Impl {
                     .ranks = ranks,
                     .sample_weight = sample_weight,
                     .seed = plan_.summary.options.seed,
-                    .step = steps_};
+                    .step = counts_.steps};
     failure_ = OnEachRank([&](int rank) {
       Feed(plan_.training_trace.batch, batch, deal, rank, *executors[rank]);
       return executors[rank]->Run(deal.micro_steps);
@@ -268,9 +289,7 @@ class Engine::Impl {
   Executors training_;
   Executors evaluation_;
 
-  int64_t steps_ = 0;
-  int64_t updates_ = 0;  // The steps that were not skipped.
-  int skipped_in_a_row_ = 0;
+  StepCounts counts_;
   absl::Status failure_;
 };
 
@@ -335,6 +354,25 @@ absl::Status Engine::ReadParameter(std::string_view name, int64_t offset,
                                    std::span<float> values) {
   return impl_->Read(name, offset, values);
 }
+
+const StepCounts& Engine::counts() const { return impl_->counts(); }
+
+std::vector<ParameterState> Engine::DescribeState() const {
+  return impl_->weights().Describe();
+}
+
+absl::Status Engine::ReadState(int rank, std::string_view name,
+                               std::string_view slot, int64_t offset,
+                               std::span<float> values) const {
+  return impl_->ReadState(rank, name, slot, offset, values);
+}
+
+absl::Status Engine::WriteState(const StateSource& source,
+                                const StepCounts& counts) {
+  return impl_->WriteState(source, counts);
+}
+
+Job& Engine::job() const { return Job::Alone(); }
 
 const EngineOptions& Engine::options() const {
   return impl_->plan().summary.options;

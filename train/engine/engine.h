@@ -13,10 +13,12 @@
 #include "shardwright/nn/model.h"
 #include "shardwright/train/engine/batch.h"
 #include "shardwright/train/engine/options.h"
+#include "shardwright/train/engine/state.h"
 #include "shardwright/train/engine/summary.h"
 
 namespace shardwright {
 
+class Job;
 class Pipeline;
 
 struct StepResult {
@@ -100,6 +102,21 @@ class Engine {
   absl::StatusOr<std::vector<float>> ReadParameter(std::string_view name);
   absl::Status ReadParameter(std::string_view name, int64_t offset,
                              std::span<float> values);
+
+  // The rest of the state, for train/checkpoint/ or a format of one's own.
+  const StepCounts& counts() const;
+  std::vector<ParameterState> DescribeState() const;
+  // Reads from a rank of this process, which has at least the rank-th of as
+  // many equal runs as there are ranks. Threads may read different ranks at
+  // once.
+  absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
+                         int64_t offset, std::span<float> values) const;
+  // Replaces all of it. A failure is final, as it leaves the state half
+  // written.
+  absl::Status WriteState(const StateSource& source, const StepCounts& counts);
+
+  // The processes that this engine's ranks are in.
+  Job& job() const;
 
   // The same as plan().options.
   const EngineOptions& options() const;

@@ -44,13 +44,13 @@ absl::Status CheckOffload(const EngineOptions& options) {
   if (offload.update == Tier::kDisk) {
     return Invalid("offload.update is disk, and must be device or host");
   }
-  if (options.memory.disk.path.empty() &&
-      (offload.optimizer == Tier::kDisk || offload.parameters == Tier::kDisk)) {
-    return Invalid(
-        "offload.",
-        offload.optimizer == Tier::kDisk ? "optimizer" : "parameters",
-        " is disk, and memory.disk.path is not set; set it to a folder on a "
-        "fast local disk");
+  for (const auto& [name, tier] : {std::pair("optimizer", offload.optimizer),
+                                   {"parameters", offload.parameters},
+                                   {"gradients", offload.gradients}}) {
+    if (tier != Tier::kDisk || !options.memory.disk.path.empty()) continue;
+    return Invalid("offload.", name,
+                   " is disk, and memory.disk.path is not set; set it to a "
+                   "folder on a fast local disk");
   }
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,17 @@ namespace shardwright {
 inline constexpr int kMaxRanks = 1024;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int64_t kMaxBatch = 1 << 24;
+
+// What fixes the order of a step's sums, and so the bits of its result.
+struct SumOrder {
+  int ranks = 1;
+  int threads = 1;
+  int64_t micro_batch = 1;
+  // The parameters whose gradients accumulate whole, and are reduced once.
+  std::set<std::string> reduced_once;
+
+  bool operator==(const SumOrder&) const = default;
+};
 
 // How to train. The members have the names and meanings of the config keys in
 // docs/config.md, and an empty optional is `auto`.
@@ -54,6 +66,7 @@ struct EngineOptions {
     std::optional<Tier> activations;  // Not the disk.
     // Where offloaded optimizer state is updated. Not the disk.
     std::optional<Tier> update;
+    std::optional<Tier> gradients;
 
     static Offload None() {
       return {Tier::kDevice, Tier::kDevice, Tier::kDevice};
@@ -89,6 +102,10 @@ struct EngineOptions {
   Compile compile;
   std::optional<MachineProfile> machine;
   Throttle throttle;
+
+  // Not a key: that of an earlier run which this one continues. Options that
+  // are `auto` follow it where it fits, and the plan has a note where not.
+  std::optional<SumOrder> earlier;
 };
 
 // Refuses a value outside its range, naming the key.

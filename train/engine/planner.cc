@@ -10,11 +10,23 @@
 #include "shardwright/base/status.h"
 #include "shardwright/passes/compiler.h"
 #include "shardwright/passes/plan/search.h"
+#include "shardwright/runtime/disk.h"
 #include "shardwright/train/engine/refusal.h"
 #include "shardwright/train/engine/report.h"
 
 namespace shardwright {
 namespace {
+
+// Gradients travel on every micro-step, so even with the optimizer's state away
+// they stay if they fit. But the CPU's budget is all of RAM unless it is set,
+// and whoever names the disk there means to free RAM.
+std::optional<Tier> GradientTier(const EngineOptions& options) {
+  const EngineOptions::Offload& offload = options.offload;
+  const bool follows =
+      offload.optimizer == Tier::kDevice ||
+      (offload.optimizer == Tier::kDisk && options.device == DeviceKind::kCpu);
+  return !offload.gradients && follows ? offload.optimizer : offload.gradients;
+}
 
 // One setting's search. It owns the optimizer that the passes refer to.
 class Planner {
@@ -67,10 +79,12 @@ class Planner {
 
     plan.summary = Summarize(plan, step, context);
     plan.summary.options = setting_.options;
+    plan.summary.options.earlier.reset();
     plan.summary.options.batch.micro = choice.micro_batch;
     ResolveBudgets(plan.summary);
     plan.summary.machine = setting_.profile.name;
     plan.summary.notes = setting_.notes;
+    NoteSurprises(plan.summary);
     plan.summary.min_device_bytes =
         smallest.trial.bytes.device + plan.target.reserved_bytes;
     plan.training = std::move(step.program);
@@ -78,6 +92,24 @@ class Planner {
   }
 
  private:
+  void NoteSurprises(PlanSummary& summary) const {
+    const EngineOptions& options = setting_.options;
+    if (summary.disk_bytes > 0 && !setting_.is_described) {
+      const absl::Status room =
+          CheckDiskSpace(options.memory.disk.path, summary.disk_bytes,
+                         setting_.ranks_per_machine());
+      if (!room.ok()) summary.notes.emplace_back(room.message());
+    }
+    if (pipeline_.strategy() == Strategy::kDeepCompile &&
+        options.offload.optimizer == Tier::kHost &&
+        summary.moved == TierTraffic()) {
+      summary.notes.emplace_back(
+          "the deepcompile pipeline offloads only the optimizer state that "
+          "does "
+          "not fit, and all of it fits");
+    }
+  }
+
   void ResolveBudgets(PlanSummary& summary) const {
     const Backing backing = setting_.backing();
     const bool disk_is_known = backing.disk_bytes != kNoLimit;
@@ -105,10 +137,12 @@ class Planner {
     Constraints constraints{.stage = options.sharding.stage,
                             .gather_bucket = options.sharding.gather_bucket,
                             .reduce_bucket = options.sharding.reduce_bucket,
+                            .reduced_once = setting_.reduced_once,
                             .optimizer = options.offload.optimizer,
                             .parameters = options.offload.parameters,
                             .activations = options.offload.activations,
                             .update = options.offload.update,
+                            .gradients = GradientTier(options),
                             .backing = setting_.backing()};
     if (options.recompute) {
       constraints.recompute =
@@ -161,6 +195,59 @@ class Planner {
   Search search_;
 };
 
+absl::StatusOr<TrainingPlan> PlanOrRefuse(const Tracer& tracer,
+                                          const Setting& setting,
+                                          const Pipeline& pipeline) {
+  Planner planner(tracer, setting, pipeline);
+  SW_ASSIGN_OR_RETURN(const Search::Choice smallest, planner.Smallest());
+  if (planner.Fits()) return planner.Plan();
+  return Refusal(setting, smallest.trial, [&](const Setting& changed) {
+    return Planner(tracer, changed, pipeline).Fits();
+  });
+}
+
+// Takes from `earlier` the micro-batch, and then the deferred reductions, if
+// each is `auto` and fits.
+absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
+                                      const Tracer& tracer, Setting setting,
+                                      const Pipeline& pipeline) {
+  if (earlier.ranks != setting.machine.target.ranks) {
+    return PlanOrRefuse(tracer, setting, pipeline);
+  }
+  const std::optional<int64_t> micro = setting.options.batch.micro;
+  setting.options.batch.micro = micro.value_or(earlier.micro_batch);
+  Planner planner(tracer, setting, pipeline);
+  if (!planner.Fits()) {
+    setting.options.batch.micro = micro;
+    return PlanOrRefuse(tracer, setting, pipeline);
+  }
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan, planner.Plan());
+  if (plan.summary.order.reduced_once == earlier.reduced_once ||
+      plan.micro_batch != earlier.micro_batch ||
+      setting.options.sharding.stage) {
+    return plan;
+  }
+  Setting pinned = setting;
+  pinned.reduced_once = earlier.reduced_once;
+  Planner again(tracer, pinned, pipeline);
+  return again.Fits() ? again.Plan() : std::move(plan);
+}
+
+std::string Departure(const SumOrder& now, const SumOrder& earlier) {
+  const auto from = [](const char* key, int64_t before, int64_t after) {
+    return absl::StrCat(key, " was ", before, " and is ", after);
+  };
+  if (now.ranks != earlier.ranks)
+    return from("ranks", earlier.ranks, now.ranks);
+  if (now.micro_batch != earlier.micro_batch) {
+    return from("batch.micro", earlier.micro_batch, now.micro_batch);
+  }
+  if (now.threads != earlier.threads) {
+    return from("threads", earlier.threads, now.threads);
+  }
+  return "the deferred reductions are not what they were";
+}
+
 }  // namespace
 
 absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
@@ -168,14 +255,16 @@ absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
                                           Pipeline pipeline) {
   SW_RETURN_IF_ERROR(WithContext(
       pipeline.Disable(setting.options.compile.disable), "compile.disable"));
-  Planner planner(tracer, setting, pipeline);
-  SW_ASSIGN_OR_RETURN(const Search::Choice smallest, planner.Smallest());
-  if (!planner.Fits()) {
-    return Refusal(setting, smallest.trial, [&](const Setting& changed) {
-      return Planner(tracer, changed, pipeline).Fits();
-    });
+  const std::optional<SumOrder>& earlier = setting.options.earlier;
+  if (!earlier) return PlanOrRefuse(tracer, setting, pipeline);
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan,
+                      PlanLike(*earlier, tracer, setting, pipeline));
+  if (plan.summary.order != *earlier) {
+    plan.summary.notes.push_back(
+        absl::StrCat(Departure(plan.summary.order, *earlier),
+                     ", so sums round differently than in an unbroken run"));
   }
-  return planner.Plan();
+  return plan;
 }
 
 }  // namespace shardwright

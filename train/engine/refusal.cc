@@ -42,7 +42,8 @@ std::vector<Change> Relaxations(const EngineOptions& options) {
   }
   for (const auto& [key, tier] : {std::pair("optimizer", &Offload::optimizer),
                                   {"parameters", &Offload::parameters},
-                                  {"activations", &Offload::activations}}) {
+                                  {"activations", &Offload::activations},
+                                  {"gradients", &Offload::gradients}}) {
     if (!(options.offload.*tier)) continue;
     changes.push_back({absl::StrCat("offload.", key, "=auto"),
                        [tier](Setting& s) { s.options.offload.*tier = {}; }});
@@ -177,17 +178,21 @@ std::string Cause(const Setting& setting, const Trial& least,
         backing.disk_bytes, needed.disk, InAll(setting, needed.disk));
   }
   if (needed.device <= setting.budget()) {
-    return Shortfall("this machine's memory allows", backing.shared_bytes,
-                     needed.device + needed.host,
-                     ": the CPU's device and host tiers are the same RAM");
+    return Shortfall(
+        "this machine's memory allows", backing.ram_bytes,
+        backing.InRam(needed),
+        backing.disk_is_ram && needed.disk > 0
+            ? ": memory.disk.path is a file system in RAM"
+            : ": the CPU's device and host tiers are the same RAM");
   }
   const int64_t reserved = setting.machine.target.reserved_bytes;
+  const char* capacity = backing.device_is_ram ? "this machine's memory allows"
+                                               : "the GPU's memory allows";
   const int64_t state = least.state_bytes.device;
   const int64_t away = least.state_bytes.host + least.state_bytes.disk;
   return Shortfall(
-      setting.budget() == setting.machine.capacity_bytes
-          ? "this machine's memory allows"
-          : "memory.device is",
+      setting.budget() == setting.machine.capacity_bytes ? capacity
+                                                         : "memory.device is",
       setting.budget(), needed.device,
       absl::StrCat(
           ": weights and optimizer state ", FormatBytes(state),

@@ -109,6 +109,11 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
     if (decision.reduction == Reduction::kOnce || summary.micro_steps == 1) {
       block.reduced_once += count;
     }
+    // Otherwise there is only one order to sum in.
+    if (decision.reduction == Reduction::kOnce && summary.micro_steps > 1 &&
+        plan.target.ranks > 1) {
+      summary.order.reduced_once.insert(parameter);
+    }
   }
 }
 
@@ -122,6 +127,7 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
   bytes.device = plan.arena_bytes.device;
   PlanSummary summary{
       .micro_steps = context.micro_steps,
+      .order = {plan.target.ranks, plan.target.threads, plan.micro_batch},
       .device_bytes = plan.arena_bytes.device + plan.target.reserved_bytes,
       .host_bytes = bytes.host,
       .disk_bytes = bytes.disk,

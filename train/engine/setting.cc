@@ -59,6 +59,7 @@ absl::Status FindDisk(Setting& setting) {
   }
   SW_ASSIGN_OR_RETURN(const DiskInfo disk, InspectDisk(path));
   setting.disk_capacity = disk.capacity_bytes;
+  setting.disk_is_ram = disk.in_memory;
   if (disk.in_memory) {
     setting.notes.push_back(absl::StrCat(
         "memory.disk.path is ", path,
@@ -75,8 +76,8 @@ Backing Setting::backing() const {
   const int64_t disk =
       disk_capacity == kNoLimit ? kNoLimit : disk_capacity / ranks;
   return {std::min(options.memory.host.value_or(host), host),
-          std::min(options.memory.disk.size.value_or(disk), disk),
-          machine.target.device == DeviceKind::kCpu ? host : kNoLimit};
+          std::min(options.memory.disk.size.value_or(disk), disk), host,
+          machine.target.device == DeviceKind::kCpu, disk_is_ram};
 }
 
 absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
@@ -128,6 +129,11 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
   }
 
   SW_RETURN_IF_ERROR(FindDisk(setting));
+  if (Target& target = setting.machine.target;
+      options.earlier && !options.threads &&
+      options.earlier->ranks == target.ranks) {
+    target.threads = std::min(target.threads, options.earlier->threads);
+  }
   setting.options.device = device;
   setting.options.ranks = setting.machine.target.ranks;
   if (!on_cuda) setting.options.threads = setting.machine.target.threads;

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,8 +24,11 @@ struct Setting {
   // What the ranks of one machine have between them.
   int64_t host_capacity = 0;
   int64_t disk_capacity = 0;  // 0 with no disk.
+  bool disk_is_ram = false;
   bool is_described = false;  // By the profile, and not this one.
   std::vector<std::string> notes;
+  // Pins the deferred reductions.
+  std::optional<std::set<std::string>> reduced_once;
 
   // Bytes per rank.
   int64_t budget() const {

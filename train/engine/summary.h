@@ -56,6 +56,7 @@ struct PlanSummary {
 
   int64_t parameters = 0;  // Of the whole model.
   int64_t micro_steps = 0;
+  SumOrder order;
 
   int64_t device_bytes = 0;
   int64_t host_bytes = 0;

@@ -38,8 +38,9 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
     SW_ASSIGN_OR_RETURN(const Decision decision, plan.decisions.Get(name));
     const StateLayout::Entry* master = plan.state.Find(name, kMasterSlot);
     if (master == nullptr) return Internal("'", name, "' has no master");
-    Place place{name, graph.type(node.outputs[0]).elements(),
-                master->type.elements(), decision.sharded};
+    const Shape& shape = graph.type(node.outputs[0]).shape;
+    Place place{name, shape, Elements(shape), master->type.elements(),
+                decision.sharded};
     for (auto it = plan.state.entries.lower_bound({name, ""});
          it != plan.state.entries.end() && it->first.first == name; ++it) {
       if (it->first.second == kWorkingSlot) {
@@ -109,22 +110,61 @@ absl::StatusOr<Weights::Snapshot> Weights::Save(
   return snapshot;
 }
 
+StateSource Weights::SourceOf(const Snapshot& snapshot) {
+  return [&snapshot](std::string_view name, std::string_view slot,
+                     int64_t offset, std::span<float> to) {
+    const auto saved = snapshot.find({std::string(name), std::string(slot)});
+    if (saved == snapshot.end()) {
+      std::ranges::fill(to, 0);
+    } else {
+      std::copy_n(saved->second.begin() + offset, to.size(), to.begin());
+    }
+    return absl::OkStatus();
+  };
+}
+
 absl::Status Weights::Restore(const RankResources& rank,
-                              const Snapshot& snapshot) const {
+                              const StateSource& source) const {
   SW_RETURN_IF_ERROR(Zero(rank));
   for (const Place& place : places_) {
     for (const auto& [slot, unused] : place.slots) {
-      const auto saved = snapshot.find({place.name, slot});
-      if (saved == snapshot.end()) continue;
-      SW_RETURN_IF_ERROR(Fill(
-          rank, place, slot,
-          [&](std::string_view /*name*/, int64_t offset, std::span<float> to) {
-            std::copy_n(saved->second.begin() + offset, to.size(), to.begin());
-            return absl::OkStatus();
-          }));
+      SW_RETURN_IF_ERROR(
+          Fill(rank, place, slot,
+               [&](std::string_view name, int64_t offset, std::span<float> to) {
+                 return source(name, slot, offset, to);
+               }));
     }
   }
   return absl::OkStatus();
+}
+
+std::vector<ParameterState> Weights::Describe() const {
+  std::vector<ParameterState> parameters;
+  for (const Place& place : places_) {
+    parameters.push_back({place.name, place.shape});
+    for (const auto& [slot, unused] : place.slots) {
+      parameters.back().slots.push_back(slot);
+    }
+  }
+  return parameters;
+}
+
+absl::Status Weights::ReadRun(const RankResources& rank, std::string_view name,
+                              std::string_view slot, int64_t offset,
+                              std::span<float> values) const {
+  SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
+  const auto tensor = place->slots.find(std::string(slot));
+  if (tensor == place->slots.end()) {
+    return Invalid("'", name, "' has no slot '", slot, "'");
+  }
+  const int index = rank.backend->communicator->rank();
+  const int64_t first = offset - (place->sharded ? index * place->run : 0);
+  if (first < 0 || first > place->run - std::ssize(values)) {
+    return Invalid("rank ", index, " does not have ", values.size(),
+                   " elements from ", offset, " on of '", name, "'");
+  }
+  return rank.arenas->Read(Part(tensor->second, first, std::ssize(values)),
+                           values.data(), rank.stream(StreamId::kCompute));
 }
 
 absl::StatusOr<const Weights::Place*> Weights::Find(

@@ -33,10 +33,18 @@ class Weights {
   absl::Status Initialize(const RankResources& rank,
                           const WeightSource& source) const;
 
-  // These carry the state from one layout to new ranks with another.
+  // These carry the state from one layout to another. A slot that the snapshot
+  // lacks is zeros.
   absl::StatusOr<Snapshot> Save(std::span<const RankResources> ranks) const;
+  static StateSource SourceOf(const Snapshot& snapshot);
   absl::Status Restore(const RankResources& rank,
-                       const Snapshot& snapshot) const;
+                       const StateSource& source) const;
+
+  std::vector<ParameterState> Describe() const;
+  // Reads elements that `rank` has. `offset` is within the whole parameter.
+  absl::Status ReadRun(const RankResources& rank, std::string_view name,
+                       std::string_view slot, int64_t offset,
+                       std::span<float> values) const;
 
   absl::StatusOr<int64_t> Size(std::string_view name) const;
 
@@ -46,6 +54,7 @@ class Weights {
  private:
   struct Place {
     std::string name;
+    Shape shape;
     int64_t elements = 0;  // Of the whole parameter.
     int64_t run = 0;       // The elements on each rank, padding included.
     bool sharded = false;

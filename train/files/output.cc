@@ -33,14 +33,21 @@ void Discard(const fs::path& path) {
   fs::remove_all(path, ignored);
 }
 
-// Makes the names in `folder` durable, where the file system can.
-absl::Status SyncFolder(const fs::path& folder) {
+// Runs `change` and then syncs `path`, even if that has been renamed meanwhile.
+absl::Status SyncAfter(const fs::path& path,
+                       const std::function<absl::Status()>& change) {
   const int descriptor =
-      open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return CannotWrite(folder);
+      open(path.empty() ? "." : path.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return CannotWrite(path);
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  if (fsync(descriptor) != 0 && errno != EINVAL) return CannotWrite(folder);
+  SW_RETURN_IF_ERROR(change());
+  if (fsync(descriptor) != 0 && errno != EINVAL) return CannotWrite(path);
   return absl::OkStatus();
+}
+
+// "a/b/" means "a/b".
+fs::path WithoutSlash(const fs::path& path) {
+  return path.has_filename() ? path : path.parent_path();
 }
 
 // Puts the folder `staged` at `path`, and whatever was there at `staged`.
@@ -65,30 +72,84 @@ absl::Status SwapIn(const fs::path& staged, const fs::path& path) {
 
 }  // namespace
 
-absl::Status WriteFile(const fs::path& path,
-                       const std::function<absl::Status(const Append&)>& fill) {
+absl::StatusOr<StagedFile> StagedFile::Create(const fs::path& path) {
   const fs::path staged = Beside(path, "partial");
   Discard(staged);
   const int descriptor =
       open(staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) return CannotWrite(path);
-  const absl::Cleanup cleanup = [&] {
-    close(descriptor);
-    Discard(staged);
-  };
-  SW_RETURN_IF_ERROR(fill([&](std::string_view bytes) {
-    while (!bytes.empty()) {
-      const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) return CannotWrite(path);
-      bytes.remove_prefix(count);
-    }
-    return absl::OkStatus();
-  }));
-  if (fsync(descriptor) != 0 || rename(staged.c_str(), path.c_str()) != 0) {
-    return CannotWrite(path);
+  return StagedFile(path, descriptor);
+}
+
+StagedFile::StagedFile(StagedFile&& other) noexcept
+    : path_(std::move(other.path_)),
+      descriptor_(std::exchange(other.descriptor_, -1)) {}
+
+StagedFile::~StagedFile() {
+  if (descriptor_ < 0) return;
+  close(descriptor_);
+  Discard(Beside(path_, "partial"));
+}
+
+absl::Status StagedFile::Append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return CannotWrite(path_);
+    bytes.remove_prefix(count);
   }
-  return SyncFolder(path.parent_path());
+  return absl::OkStatus();
+}
+
+absl::Status StagedFile::Commit() {
+  if (fsync(descriptor_) != 0) return CannotWrite(path_);
+  return SyncAfter(path_.parent_path(), [&] {
+    if (rename(Beside(path_, "partial").c_str(), path_.c_str()) != 0) {
+      return CannotWrite(path_);
+    }
+    close(std::exchange(descriptor_, -1));
+    return absl::OkStatus();
+  });
+}
+
+fs::path StagedFolder::PathFor(const fs::path& path) {
+  return Beside(WithoutSlash(path), "partial");
+}
+
+absl::StatusOr<StagedFolder> StagedFolder::Create(const fs::path& path) {
+  const fs::path staged = PathFor(path);
+  Discard(staged);
+  std::error_code error;
+  const bool has_parent = fs::exists(staged.parent_path() / ".", error);
+  if (!fs::create_directories(staged, error)) {
+    return CannotWrite(staged, error ? error.value() : EEXIST);
+  }
+  StagedFolder folder;
+  folder.path_ = WithoutSlash(path);
+  if (!has_parent) SW_RETURN_IF_ERROR(Sync(staged.parent_path() / ".."));
+  return folder;
+}
+
+StagedFolder::~StagedFolder() {
+  if (!path_.empty()) Discard(PathFor(path_));
+}
+
+absl::Status StagedFolder::Commit() {
+  const fs::path staged = PathFor(path_);
+  SW_RETURN_IF_ERROR(Sync(staged));
+  SW_RETURN_IF_ERROR(
+      SyncAfter(path_.parent_path(), [&] { return SwapIn(staged, path_); }));
+  Discard(staged);
+  path_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status WriteFile(const fs::path& path,
+                       const std::function<absl::Status(const Append&)>& fill) {
+  SW_ASSIGN_OR_RETURN(StagedFile file, StagedFile::Create(path));
+  SW_RETURN_IF_ERROR(
+      fill([&](std::string_view bytes) { return file.Append(bytes); }));
+  return file.Commit();
 }
 
 absl::Status WriteFile(const fs::path& path, std::string_view content) {
@@ -98,19 +159,25 @@ absl::Status WriteFile(const fs::path& path, std::string_view content) {
 absl::Status WriteFolder(
     const fs::path& path,
     const std::function<absl::Status(const fs::path&)>& fill) {
-  // "a/b/" means "a/b".
-  const fs::path folder = path.has_filename() ? path : path.parent_path();
-  const fs::path staged = Beside(folder, "partial");
-  Discard(staged);
-  std::error_code error;
-  if (!fs::create_directories(staged, error)) {
-    return CannotWrite(staged, error ? error.value() : EEXIST);
-  }
-  const absl::Cleanup cleanup = [&] { Discard(staged); };
-  SW_RETURN_IF_ERROR(fill(staged));
-  SW_RETURN_IF_ERROR(SyncFolder(staged));
-  SW_RETURN_IF_ERROR(SwapIn(staged, folder));
-  return SyncFolder(folder.parent_path());
+  SW_ASSIGN_OR_RETURN(StagedFolder folder, StagedFolder::Create(path));
+  SW_RETURN_IF_ERROR(fill(StagedFolder::PathFor(path)));
+  return folder.Commit();
+}
+
+absl::Status RemoveFolder(const fs::path& path) {
+  const fs::path hidden = Beside(WithoutSlash(path), "removed");
+  Discard(hidden);
+  SW_RETURN_IF_ERROR(SyncAfter(hidden.parent_path(), [&] {
+    if (rename(path.c_str(), hidden.c_str()) == 0) return absl::OkStatus();
+    return Internal("cannot remove ", path.native(), ": ",
+                    std::generic_category().message(errno));
+  }));
+  Discard(hidden);
+  return absl::OkStatus();
+}
+
+absl::Status Sync(const fs::path& path) {
+  return SyncAfter(path, absl::OkStatus);
 }
 
 }  // namespace shardwright::files

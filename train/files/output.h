@@ -7,26 +7,75 @@
 #include <filesystem>
 #include <functional>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 
 namespace shardwright::files {
+
+// A file that appears at its path, or replaces an older one, only once it is
+// whole and on the disk. Without Commit it leaves nothing.
+class StagedFile {
+ public:
+  static absl::StatusOr<StagedFile> Create(const std::filesystem::path& path);
+
+  StagedFile(StagedFile&& other) noexcept;
+  StagedFile& operator=(StagedFile&& other) = delete;
+  ~StagedFile();
+
+  absl::Status Append(std::string_view bytes);
+  absl::Status Commit();
+
+ private:
+  StagedFile(std::filesystem::path path, int descriptor)
+      : path_(std::move(path)), descriptor_(descriptor) {}
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+// The same for a folder, which is filled at PathFor(path).
+class StagedFolder {
+ public:
+  // Creates missing parents.
+  static absl::StatusOr<StagedFolder> Create(const std::filesystem::path& path);
+  static std::filesystem::path PathFor(const std::filesystem::path& path);
+
+  StagedFolder() = default;
+  StagedFolder(StagedFolder&& other) noexcept { path_.swap(other.path_); }
+  StagedFolder& operator=(StagedFolder&& other) noexcept {
+    path_.swap(other.path_);
+    return *this;
+  }
+  ~StagedFolder();
+
+  absl::Status Commit();
+
+ private:
+  std::filesystem::path path_;  // Empty if nothing is staged.
+};
 
 // Adds bytes to the end of the file being written.
 using Append = std::function<absl::Status(std::string_view bytes)>;
 
-// Makes the file `path` from what `fill` appends. The file appears, or replaces
-// an older one, only once it is whole and on the disk.
+// Stages and commits the file `path`, with what `fill` appends.
 absl::Status WriteFile(const std::filesystem::path& path,
                        const std::function<absl::Status(const Append&)>& fill);
 absl::Status WriteFile(const std::filesystem::path& path,
                        std::string_view content);
 
-// The same for a folder: `fill` is given an empty one beside `path`, which then
-// takes the place of `path`. Missing parents are created.
+// The same for a folder: `fill` is given an empty one.
 absl::Status WriteFolder(
     const std::filesystem::path& path,
     const std::function<absl::Status(const std::filesystem::path&)>& fill);
+
+// Hides the folder first, so that a kill leaves all of it or none.
+absl::Status RemoveFolder(const std::filesystem::path& path);
+
+// Makes a file's content, or the names in a folder, durable where the file
+// system can.
+absl::Status Sync(const std::filesystem::path& path);
 
 }  // namespace shardwright::files
 

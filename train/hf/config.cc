@@ -147,6 +147,25 @@ std::vector<TensorSpec> ModelConfig::Tensors() const {
   return tensors;
 }
 
+std::map<std::string, std::string> ModelConfig::Fields() const {
+  const Json fields = {{"vocab_size", llama_.vocab_size},
+                       {"hidden_size", llama_.hidden_size},
+                       {"intermediate_size", llama_.intermediate_size},
+                       {"num_hidden_layers", llama_.num_hidden_layers},
+                       {"num_attention_heads", llama_.num_attention_heads},
+                       {"num_key_value_heads", llama_.num_key_value_heads},
+                       {"head_dim", llama_.head_dim},
+                       {"rms_norm_eps", llama_.rms_norm_eps},
+                       {"rope_theta", llama_.rope_theta},
+                       {"tie_word_embeddings", llama_.tie_word_embeddings},
+                       {"attention_bias", llama_.attention_bias},
+                       {"mlp_bias", llama_.mlp_bias},
+                       {"pad_token_id", llama_.pad_token_id.value_or(-1)}};
+  std::map<std::string, std::string> texts;
+  for (const auto& [name, value] : fields.items()) texts[name] = value.dump();
+  return texts;
+}
+
 std::string ModelConfig::ToJson(WeightType type) const {
   // In the order of WeightType.
   constexpr std::array kTypeNames = {"float32", "bfloat16", "float16"};

@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_TRAIN_HF_CONFIG_H_
 #define SHARDWRIGHT_TRAIN_HF_CONFIG_H_
 
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,9 @@ class ModelConfig {
       const std::string& path, std::span<const ConfigField> overrides);
 
   const nn::LlamaConfig& llama() const { return llama_; }
+
+  // The fields that the model's function depends on, with their values.
+  std::map<std::string, std::string> Fields() const;
 
   // The tensors that a folder of this model holds, in the model's order.
   std::vector<TensorSpec> Tensors() const;

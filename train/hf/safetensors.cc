@@ -198,12 +198,18 @@ absl::Status WriteSafetensors(const std::string& path,
                               std::span<const TensorSpec> tensors,
                               WeightType type, const WeightSource& values) {
   return files::WriteFile(path, [&](const files::Append& append) {
-    SW_RETURN_IF_ERROR(append(MakeHeader(tensors, type)));
-    for (const TensorSpec& tensor : tensors) {
-      SW_RETURN_IF_ERROR(AppendTensor(tensor, type, values, append));
-    }
-    return absl::OkStatus();
+    return AppendSafetensors(tensors, type, values, append);
   });
+}
+
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
+                               WeightType type, const WeightSource& values,
+                               const files::Append& append) {
+  SW_RETURN_IF_ERROR(append(MakeHeader(tensors, type)));
+  for (const TensorSpec& tensor : tensors) {
+    SW_RETURN_IF_ERROR(AppendTensor(tensor, type, values, append));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace shardwright::hf

@@ -15,6 +15,7 @@
 #include "shardwright/ir/type.h"
 #include "shardwright/train/engine/engine.h"
 #include "shardwright/train/files/input.h"
+#include "shardwright/train/files/output.h"
 #include "shardwright/train/hf/weight_type.h"
 
 namespace shardwright::hf {
@@ -49,6 +50,11 @@ struct TensorSpec {
 absl::Status WriteSafetensors(const std::string& path,
                               std::span<const TensorSpec> tensors,
                               WeightType type, const WeightSource& values);
+
+// The same bytes, for a file of the caller's.
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
+                               WeightType type, const WeightSource& values,
+                               const files::Append& append);
 
 }  // namespace shardwright::hf
 

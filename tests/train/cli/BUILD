@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "sw_test", "sw_test_library")
+load("//tools:rules.bzl", "sw_binary", "sw_test", "sw_test_library")
 
 sw_test_library(
     name = "subprocess",
@@ -33,6 +33,35 @@ sw_test(
         "//tests/train/files:testing",
         "//train/cli:progress",
         "//train/config",
+        "@abseil",
+        "@json",
+    ],
+)
+
+sw_binary(
+    name = "libfile_faults.so",
+    testonly = True,
+    srcs = ["file_faults.cc"],
+    linkopts = ["-ldl"],
+    linkshared = True,
+)
+
+sw_test(
+    name = "resume_test",
+    size = "medium",
+    srcs = [
+        "resume_test.cc",
+        "user.cc",
+        "user.h",
+    ],
+    data = [
+        ":libfile_faults.so",
+        "//:shardwright",
+        "//tests/train/checkpoint:fixture",
+    ],
+    deps = [
+        ":subprocess",
+        "//tests/train/files:testing",
         "@abseil",
         "@json",
     ],

@@ -50,7 +50,7 @@ TEST_CASE_METHOD(MistakenUser, "a wrong config is refused") {
   CheckRefusal(Train({"compile.pipeline=eagre"}),
                {"argument 'compile.pipeline=eagre'", "eager"});
   CheckRefusal(Train({"machine=h100"}), {"machine 'h100'", "device is cpu"});
-  CheckRefusal(Train({"checkpoint.every=5"}), {"not available"});
+  CheckRefusal(Train({"epochs=5"}), {"not available"});
 }
 
 TEST_CASE_METHOD(MistakenUser, "wrong data is refused") {

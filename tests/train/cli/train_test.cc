@@ -288,6 +288,7 @@ TEST_CASE_METHOD(Trainer, "a run that does not finish keeps the older model") {
       CheckEnded(Train(endless, {.signal = signal, .signal_after = "step 1/"}),
                  128 + signal, {"Stopped by SIG"});
       CHECK(Metric("step").at(0) == 1);
+      std::filesystem::remove_all(folder_ / "out/checkpoints");
     }
   }
   SECTION("no room for the metrics") {

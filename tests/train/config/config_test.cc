@@ -346,9 +346,9 @@ TEST_CASE_METHOD(Caller, "a later version's key is refused as such") {
                  {"run.yaml:3: " + name, "not available in this version"});
     Must(Load(name + ": null"));
   }
-  for (const char* text : {"optimizer.type=lion", "precision.compute=fp16",
-                           "data.tokenizer=t.json", "checkpoint.keep=2",
-                           "precision.loss_scale.window=5"}) {
+  for (const char* text :
+       {"optimizer.type=lion", "precision.compute=fp16",
+        "data.tokenizer=t.json", "precision.loss_scale.window=5"}) {
     CheckRefused(Load("", {text}).status(), {"not available in this version"});
   }
   Must(Load("", {"precision.reduce=float32", "model.freeze=[]"}));

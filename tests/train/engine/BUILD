@@ -4,6 +4,7 @@ sw_test_library(
     name = "models",
     srcs = ["models.cc"],
     hdrs = ["models.h"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//ir:graph",
         "//nn",
@@ -45,6 +46,7 @@ sw_test(
         ":models",
         "//ir:graph",
         "//passes:compiler",
+        "//passes/plan",
         "//tests/train/files:testing",
         "@abseil",
     ],

@@ -14,6 +14,7 @@
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/functions.h"
 #include "shardwright/passes/pipeline.h"
+#include "shardwright/passes/plan/limits.h"
 #include "shardwright/tests/train/engine/models.h"
 #include "shardwright/tests/train/files/testing.h"
 
@@ -53,9 +54,9 @@ std::vector<Offload> EveryOffload() {
   for (const Tier optimizer : kTiers) {
     for (const Tier parameters : kTiers) {
       for (const Tier activations : {kDevice, kHost}) {
-        all.push_back({optimizer, parameters, activations, kDevice});
+        all.push_back({optimizer, parameters, activations, kDevice, optimizer});
         if (optimizer == kDevice) continue;
-        all.push_back({optimizer, parameters, activations, kHost});
+        all.push_back({optimizer, parameters, activations, kHost, optimizer});
       }
     }
   }
@@ -138,8 +139,10 @@ TEST_CASE("blocking copies, the baselines and evaluation keep the bits too") {
     CHECK(Must(engine.Evaluate(TinyBatch(11, 7))).loss ==
           Must(reference.Evaluate(TinyBatch(11, 7))).loss);
   };
-  check("default", {kHost, kHost, kHost, kDevice}, {"overlap_copies"});
+  check("default", {kHost, kHost, kHost, kDevice, kHost}, {"overlap_copies"});
   check("default", {kHost, kDisk, kHost, kHost}, {"keep_working_copies"});
+  check("default", {kDevice, kDevice, kDevice, {}, kDisk});
+  check("default", {kDisk, kDevice, kDevice, kHost, kDevice});
   check("eager", {kHost, kHost, kHost});
   check("eager", {kDisk, kDisk, kDevice});
   check("deepcompile", {kDevice, kHost, kDevice});
@@ -227,7 +230,11 @@ TEST_CASE("state goes each way once a step, and an unchanged weight never") {
     options.precision.compute = DType::kBF16;
     PlanSummary plan = Must(Engine::Plan(model, options));
     const int64_t size = 4 * plan.parameters;
-    // A master and two moments, and the gradient around each addition to it.
+    // A master and two moments. The gradients fit, so they stay.
+    CHECK(plan.moved == TierTraffic{3 * size, 3 * size});
+
+    options.offload.gradients = kHost;
+    plan = Must(Engine::Plan(model, options));
     CHECK(plan.moved.uploaded_bytes == (3 + steps) * size);
     CHECK(plan.moved.downloaded_bytes == (3 + steps) * size);
 
@@ -371,6 +378,29 @@ TEST_CASE("auto uses the disk only for what the host cannot hold") {
   CHECK(absl::StrContains(message, "a folder in memory.disk.path"));
 }
 
+TEST_CASE("a plan's own sizes, as budgets, give a plan that is no slower") {
+  const nn::Llama model = EightLayers();
+  for (const int64_t mebibytes : {12, 30, 60, 90}) {
+    CAPTURE(mebibytes);
+    EngineOptions options = Described(1, 8);
+    options.throttle.host = 1e9;
+    options.memory.device = mebibytes << 20;
+    const PlanSummary roomy = Must(Engine::Plan(model, options));
+    options.memory = {roomy.device_bytes, roomy.host_bytes};
+    CHECK(Must(Engine::Plan(model, options)).step_seconds <=
+          roomy.step_seconds);
+  }
+}
+
+TEST_CASE("a folder in RAM counts against RAM") {
+  const Backing backing{.host_bytes = 10,
+                        .disk_bytes = 100,
+                        .ram_bytes = 10,
+                        .disk_is_ram = true};
+  CHECK(backing.Holds({50, 4, 6}));
+  CHECK_FALSE(backing.Holds({50, 4, 7}));
+}
+
 TEST_CASE("on the CPU, state that RAM cannot hold goes to disk") {
   const nn::Llama model = EightLayers();
   EngineOptions options = Described(2, 2);
@@ -387,7 +417,7 @@ TEST_CASE("host and disk budgets hold to the byte, summed over a machine") {
   const nn::Llama model = EightLayers();
   EngineOptions options = {.batch = {16, 1},
                            .memory = {.disk = {"/of/the/described/machine"}},
-                           .offload = {kHost, kDisk, kDevice, kDevice},
+                           .offload = {kHost, kDisk, kDevice, kDevice, kHost},
                            .machine = H100Profile()};
   const PlanSummary plan = Must(Engine::Plan(model, options));
   const auto refusal = [&] {

@@ -83,7 +83,7 @@ TEST_CASE("G13: nor do they change a bit of what is offloaded") {
     options.memory.disk.path = disk.path();
     const Outcome plain = Train(model, options, batches);
     for (const EngineOptions::Offload& offload :
-         {EngineOptions::Offload{kHost, kHost, kHost, kDevice},
+         {EngineOptions::Offload{kHost, kHost, kHost, kDevice, kHost},
           {kHost, kDisk, kHost, kHost},
           {kDisk, kHost, kHost, kHost},
           {kDisk, kDisk, kDevice, kDevice}}) {

@@ -173,8 +173,8 @@ TEST_CASE(
       options.sharding.reduce_bucket = dice.Among({0, 500, 5000});
     if (dice.Between(0, 3) == 0) options.throttle.link = 1e8;
     options.memory.disk.path = disk.path();
-    for (auto* tier :
-         {&options.offload.optimizer, &options.offload.parameters}) {
+    for (auto* tier : {&options.offload.optimizer, &options.offload.parameters,
+                       &options.offload.gradients}) {
       if (dice.Between(0, 1) == 0) *tier = kTiers[dice.Between(0, 2)];
     }
     if (dice.Between(0, 1) == 0) {

@@ -1,0 +1,102 @@
+#include "shardwright/train/checkpoint/series.h"
+
+#include <algorithm>
+#include <functional>
+#include <sstream>
+#include <system_error>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "shardwright/base/status.h"
+#include "shardwright/train/files/output.h"
+
+namespace shardwright {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPrefix = "step-";
+
+}  // namespace
+
+fs::path CheckpointSeries::PathOf(int64_t step) const {
+  return folder_ / absl::StrCat(kPrefix, step);
+}
+
+std::vector<std::string> CheckpointSeries::Names() const {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator it(folder_, error), end; !error && it != end;
+       it.increment(error)) {
+    if (std::error_code ignored; it->is_directory(ignored)) {
+      names.push_back(it->path().filename());
+    }
+  }
+  return names;
+}
+
+std::vector<int64_t> CheckpointSeries::Steps() const {
+  std::vector<int64_t> steps;
+  for (const std::string& name : Names()) {
+    int64_t step = 0;
+    if (name.starts_with(kPrefix) &&
+        absl::SimpleAtoi(name.substr(kPrefix.size()), &step) && step >= 0 &&
+        PathOf(step).filename() == name) {
+      steps.push_back(step);
+    }
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
+absl::StatusOr<CheckpointSeries::Latest> CheckpointSeries::OpenLatest(
+    Job& job) const {
+  SW_ASSIGN_OR_RETURN(
+      const std::string steps,
+      job.Broadcast("finding a checkpoint", absl::StrJoin(Steps(), " ")));
+  std::istringstream words(steps);
+  Latest latest;
+  for (int64_t step = 0; !latest.whole && words >> step;) {
+    absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(PathOf(step), job);
+    if (absl::IsDataLoss(checkpoint.status())) {
+      latest.later.push_back(
+          {step, std::string(checkpoint.status().message())});
+      continue;
+    }
+    SW_ASSIGN_OR_RETURN(latest.whole, std::move(checkpoint));
+    if (const int64_t held = latest.whole->manifest().counts.steps;
+        held != step) {
+      return Invalid(PathOf(step).string(), " holds step ", held,
+                     "; rename it to ", PathOf(held).filename().string());
+    }
+  }
+  return latest;
+}
+
+absl::StatusOr<fs::path> CheckpointSeries::SetAside(int64_t step) const {
+  std::error_code error;
+  fs::path aside = PathOf(step) += ".damaged";
+  for (int i = 2; fs::exists(aside, error); ++i) {
+    aside = PathOf(step) += absl::StrCat(".damaged-", i);
+  }
+  fs::rename(PathOf(step), aside, error);
+  if (!error) return aside;
+  return Internal("cannot rename ", PathOf(step).string(), ": ",
+                  error.message());
+}
+
+absl::Status CheckpointSeries::Prune(int64_t keep) const {
+  // The oldest first, so that a kill leaves the newest.
+  for (std::vector<int64_t> steps = Steps(); std::ssize(steps) > keep;
+       steps.pop_back()) {
+    SW_RETURN_IF_ERROR(files::RemoveFolder(PathOf(steps.back())));
+  }
+  for (const std::string& name : Names()) {
+    if (!name.starts_with(absl::StrCat(".", kPrefix))) continue;
+    std::error_code ignored;
+    fs::remove_all(folder_ / name, ignored);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright
