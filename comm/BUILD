@@ -1,16 +1,36 @@
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
+    "//comm:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])
+
+sw_library(
+    name = "collective",
+    hdrs = ["collective.h"],
+    deps = [
+        "//base:numeric",
+        "//base:text",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "deadline",
+    srcs = ["deadline.cc"],
+    hdrs = ["deadline.h"],
+    linkopts = ["-pthread"],
+    deps = ["@abseil"],
+)
 
 sw_library(
     name = "in_process",
     srcs = ["in_process.cc"],
     hdrs = ["in_process.h"],
     deps = [
-        "//base:numeric",
+        ":collective",
         "//base:status",
         "//runtime:interfaces",
         "@abseil",
@@ -22,6 +42,37 @@ sw_library(
     srcs = ["job.cc"],
     hdrs = ["job.h"],
     deps = [
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "launched_job",
+    srcs = [
+        "launched_job.cc",
+        "launcher.cc",
+    ],
+    hdrs = [
+        "launched_job.h",
+        "launcher.h",
+    ],
+    deps = [
+        ":deadline",
+        ":job",
+        "//base:status",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "rendezvous",
+    srcs = ["rendezvous.cc"],
+    hdrs = ["rendezvous.h"],
+    deps = [
+        ":deadline",
+        ":launched_job",
         "//base:status",
         "@abseil",
     ],

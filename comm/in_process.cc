@@ -7,8 +7,8 @@
 #include <mutex>
 #include <utility>
 
-#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/comm/collective.h"
 
 namespace shardwright {
 namespace {
@@ -59,27 +59,6 @@ class Group {
   int64_t meetings_ = 0;
   absl::Status aborted_;
 };
-
-// The elements of a whole tensor that one rank owns.
-struct Run {
-  int64_t offset_bytes;
-  int64_t elements;
-};
-
-Run RunOf(const Transfer& transfer, int rank, int ranks) {
-  const int64_t length = CeilDiv(transfer.elements, ranks);
-  const int64_t begin = std::min(rank * length, transfer.elements);
-  return {begin * SizeOf(transfer.dtype),
-          std::min(length, transfer.elements - begin)};
-}
-
-const void* Advance(const void* pointer, int64_t bytes) {
-  return static_cast<const std::byte*>(pointer) + bytes;
-}
-
-void* Advance(void* pointer, int64_t bytes) {
-  return static_cast<std::byte*>(pointer) + bytes;
-}
 
 // Each rank pulls what it needs on its own stream. Fences, made of events, keep
 // it from reading too early and the others from overwriting too early.
@@ -148,7 +127,7 @@ class InProcessCommunicator : public Communicator {
     std::vector<const void*> parts(size());
     for (size_t i = 0; i < own.transfers.size(); ++i) {
       const Transfer& transfer = own.transfers[i];
-      const Run run = RunOf(transfer, rank_, size());
+      const OwnedRun run = RunOf(transfer, rank_, size());
       if (run.elements == 0) continue;
       for (int peer = 0; peer < size(); ++peer) {
         parts[peer] = Advance(post(peer).transfers[i].from, run.offset_bytes);
@@ -167,7 +146,7 @@ class InProcessCommunicator : public Communicator {
     for (size_t i = 0; i < own.transfers.size(); ++i) {
       const Transfer& transfer = own.transfers[i];
       for (int peer = 0; peer < size(); ++peer) {
-        const Run run = RunOf(transfer, peer, size());
+        const OwnedRun run = RunOf(transfer, peer, size());
         if (run.elements == 0 || (in_place && peer == rank_)) continue;
         SW_RETURN_IF_ERROR(stream.Copy(Advance(transfer.to, run.offset_bytes),
                                        Advance(post(peer).transfers[i].from,

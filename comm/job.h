@@ -40,7 +40,8 @@ class Job {
 
   // Gives every process the first error that any passed. It names the rank,
   // unless all passed the same.
-  absl::Status Agree(std::string_view purpose, const absl::Status& mine);
+  virtual absl::Status Agree(std::string_view purpose,
+                             const absl::Status& mine);
 
   // Refuses processes whose facts differ, naming the first difference.
   absl::Status Compare(std::string_view purpose, const Facts& mine);

@@ -9,16 +9,31 @@ package(default_visibility = [
 
 sw_library(
     name = "nccl",
-    srcs = ["nccl_communicator.cc"] if HAS_NCCL else [],
+    srcs = [
+        "clique.cc",
+        "nccl_communicator.cc",
+        "nccl_job.cc",
+        "windows.cc",
+    ] if HAS_NCCL else [],
     hdrs = [
         "api.h",
+        "clique.h",
         "nccl_communicator.h",
+        "nccl_job.h",
+        "windows.h",
     ],
     defines = ["SW_HAS_NCCL={}".format(int(HAS_NCCL))],
     linkopts = ["-pthread"],
     target_compatible_with = NEEDS_CUDA,
     deps = [
+        "//base:numeric",
         "//base:status",
+        "//base:text",
+        "//comm:collective",
+        "//comm:deadline",
+        "//comm:job",
+        "//comm:launched_job",
+        "//comm:rendezvous",
         "//runtime:interfaces",
         "//runtime/cuda:device",
         "//runtime/cuda:shared_library",

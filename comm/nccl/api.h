@@ -20,10 +20,21 @@ struct Nccl : SharedLibrary {
   SW_IMPORT(ncclGetErrorString);
   SW_IMPORT(ncclGetLastError);
   SW_IMPORT(ncclGetUniqueId);
+  SW_IMPORT(ncclGetVersion);
   SW_IMPORT(ncclGroupEnd);
   SW_IMPORT(ncclGroupStart);
   SW_IMPORT(ncclReduceScatter);
 };
+
+#ifdef NCCL_WIN_COLL_SYMMETRIC
+// Those that NCCL has from 2.27 on, and that we can do without.
+struct NcclWindows : Nccl {
+  SW_IMPORT(ncclCommWindowDeregister);
+  SW_IMPORT(ncclCommWindowRegister);
+  SW_IMPORT(ncclMemAlloc);
+  SW_IMPORT(ncclMemFree);
+};
+#endif
 
 }  // namespace shardwright::cuda
 

@@ -107,7 +107,10 @@ class Climber {
         threshold = std::min(bytes() * ratio,
                              bytes() + static_cast<double>(widest_step));
       }
-      if (!holds(0) || draft.tally().bytes.device >= top_bytes_) continue;
+      // The sums count activations that will stay in the window.
+      const int64_t stays =
+          draft.table().OffloadsActivations() ? CopiedPerBlock(draft) : 0;
+      if (!holds(-stays) || draft.tally().bytes.device >= top_bytes_) continue;
       if (is_lowest && Transfers(draft)) {
         AddOverlaps(draft, {kOneTensor, kPartOfBlock, kBlock});
       } else if (is_due && !is_lowest) {
@@ -140,7 +143,7 @@ class Climber {
       return 0;
     }
     const int64_t windows =
-        (4 * BlockBytes()) +
+        (6 * BlockBytes()) +
         (kDiskBuffers *
          DiskBufferBytes(std::min(backing.disk_bytes, top_bytes_)));
     return backing.host_bytes - std::min(windows, backing.host_bytes / 2);

@@ -2,7 +2,7 @@ load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
-    "//comm/nccl:__pkg__",
+    "//comm:__subpackages__",
     "//kernels/cuda:__pkg__",
     "//tests:__subpackages__",
     "//train/cuda:__pkg__",

@@ -13,3 +13,12 @@ sw_test(
         "//tests/train/files:testing",
     ],
 )
+
+sw_test(
+    name = "launch_test",
+    deps = [
+        "//comm:rendezvous",
+        "//tests/train/files:testing",
+        "//train/engine:seat",
+    ],
+)

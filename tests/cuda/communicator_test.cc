@@ -122,7 +122,7 @@ TEST_CASE("collectives on two streams give each rank its result", "[comm]") {
 // All of NCCL that a machine with one GPU can run.
 TEST_CASE("NCCL connects a single rank", "[comm][nccl]") {
   std::vector<Backend> backends = OpenRanks(1);
-  backends[0].communicator = std::move(Must(ConnectNccl(1))[0]);
+  backends[0].communicator = std::move(Must(ConnectNccl(1, kTimeout))[0]);
   CheckCollectives(backends);
 }
 

@@ -16,6 +16,8 @@ namespace shardwright::cuda {
 
 using testing::Must;
 
+inline constexpr Seconds kTimeout(600);
+
 inline absl::StatusOr<Machine> Describe(std::optional<int> ranks = {},
                                         std::optional<int> threads = {}) {
   return FindPlatform(DeviceKind::kCuda)->Describe(ranks, threads);
@@ -30,8 +32,8 @@ inline int RequireGpus() {
 
 inline std::vector<Backend> OpenRanks(int ranks) {
   RequireGpus();
-  return Must(
-      FindPlatform(DeviceKind::kCuda)->Open(Must(Describe(ranks)).target));
+  return Must(FindPlatform(DeviceKind::kCuda)
+                  ->Open(Must(Describe(ranks)).target, kTimeout));
 }
 
 inline std::unique_ptr<Stream> NewStream(

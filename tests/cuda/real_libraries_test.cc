@@ -31,6 +31,9 @@ TEST_CASE("without a GPU the platform says so, and loads no library") {
   SECTION("the libraries have every function that we import") {
     CHECK(SharedLibrary::Get<CublasLt>().status() == absl::OkStatus());
     CHECK(SharedLibrary::Get<Nccl>().status() == absl::OkStatus());
+#ifdef NCCL_WIN_COLL_SYMMETRIC
+    CHECK(SharedLibrary::Get<NcclWindows>().status() == absl::OkStatus());
+#endif
   }
 }
 

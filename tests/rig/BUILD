@@ -80,3 +80,16 @@ sw_test(
         "//tests/cuda:gpus",
     ],
 )
+
+# Threads stand in for a launcher's processes.
+sw_test(
+    name = "processes_test",
+    deps = [
+        ":platform",
+        ":rig",
+        "//comm:launched_job",
+        "//nn:llama",
+        "//tests/cuda:gpus",
+        "//train/engine",
+    ],
+)

@@ -320,6 +320,19 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream) {
   });
 }
 
+// It runs no work, so a thread that watches leaves the others' order alone.
+cudaError_t cudaEventQuery(cudaEvent_t handle) {
+  const Call call;
+  const auto event = events.find(handle);
+  if (event == events.end()) {
+    return Refuse(cudaErrorInvalidResourceHandle, "not a live event");
+  }
+  const Mark& mark = event->second->mark;
+  return mark.queue == nullptr || mark.queue->finished >= mark.tasks
+             ? cudaSuccess
+             : cudaErrorNotReady;
+}
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t handle,
                                 unsigned /*flags*/) {
   return WithEvent(stream, handle, [](const auto& queue, Event& event) {

@@ -5,6 +5,7 @@
 #include <nccl.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <vector>
@@ -35,6 +36,7 @@ struct Clique {
   std::vector<std::deque<Request>> requests;
   int64_t finished = 0;  // Collectives, which leave `requests`.
   bool mismatched = false;
+  std::vector<size_t> window_bytes;  // In the order of registration.
 };
 
 template <typename T>
@@ -113,16 +115,28 @@ struct Member {
   bool aborted = false;
   std::vector<Request> pending;
   int64_t launched = 0;
+  size_t registered = 0;
+  std::set<const void*> windows;
 };
 
 std::map<int64_t, std::shared_ptr<Clique>> cliques;  // By unique id.
 std::map<ncclComm_t, std::shared_ptr<Member>> members;
+std::set<const void*> shareable;  // From ncclMemAlloc.
 thread_local int group_depth = 0;
 thread_local std::vector<std::shared_ptr<Member>> group_members;
 
 std::shared_ptr<Member> Find(ncclComm_t comm) {
   const auto found = members.find(comm);
   return found == members.end() ? nullptr : found->second;
+}
+
+// Whether another communicator has unfinished work on the member's GPU.
+bool Overlaps(const Member& member) {
+  return std::ranges::any_of(members, [&](const auto& entry) {
+    const Member& other = *entry.second;
+    return other.gpu == member.gpu && other.clique != member.clique &&
+           other.launched > other.clique->finished;
+  });
 }
 
 ncclResult_t Post(Request request, ncclRedOp_t op, ncclComm_t comm,
@@ -137,6 +151,10 @@ ncclResult_t Post(Request request, ncclRedOp_t op, ncclComm_t comm,
       (request.type != ncclFloat32 && request.type != ncclBfloat16 &&
        request.type != ncclInt32)) {
     return Refuse(ncclInvalidArgument, "this use of NCCL is not emulated");
+  }
+  if (const char* order = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");
+      Overlaps(*member) && (order == nullptr || *order != '1')) {
+    return Refuse(ncclInvalidUsage, "two communicators overlap in no order");
   }
   const size_t ranks = member->clique->gpus.size();
   const size_t from_bytes =
@@ -181,6 +199,16 @@ void LaunchPending(const std::shared_ptr<Member>& member) {
 
 }  // namespace
 
+NcclUse CountNccl() {
+  const Call call;
+  NcclUse use;
+  for (const auto& [comm, member] : members) {
+    use.communicators += member->launched > 0 ? 1 : 0;
+    use.windows += static_cast<int>(member->windows.size());
+  }
+  return use;
+}
+
 extern "C" {
 
 const char* ncclGetErrorString(ncclResult_t result) {
@@ -190,6 +218,11 @@ const char* ncclGetErrorString(ncclResult_t result) {
 }
 
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
+
+ncclResult_t ncclGetVersion(int* version) {
+  *version = NCCL_VERSION_CODE;
+  return ncclSuccess;
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   const Call call;
@@ -249,6 +282,57 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
   node.mapped()->aborted = true;
   return ncclSuccess;
 }
+
+#ifdef NCCL_WIN_COLL_SYMMETRIC
+ncclResult_t ncclMemAlloc(void** data, size_t bytes) {
+  if (cudaMalloc(data, bytes) != cudaSuccess) return ncclUnhandledCudaError;
+  const Call call;
+  shareable.insert(*data);
+  return ncclSuccess;
+}
+
+ncclResult_t ncclMemFree(void* data) {
+  if (const Call call; shareable.erase(data) == 0) {
+    return Refuse(ncclInvalidArgument, "not from ncclMemAlloc");
+  }
+  return cudaFree(data) == cudaSuccess ? ncclSuccess : ncclUnhandledCudaError;
+}
+
+ncclResult_t ncclCommWindowRegister(ncclComm_t comm, void* data, size_t bytes,
+                                    ncclWindow_t* window, int flags) {
+  const Call call;
+  const std::shared_ptr<Member> member = Find(comm);
+  if (member == nullptr || member->in_progress) {
+    return Refuse(ncclInvalidUsage, "a communicator is aborted or in progress");
+  }
+  std::vector<size_t>& sizes = member->clique->window_bytes;
+  if (member->registered == sizes.size()) sizes.push_back(bytes);
+  if (flags != NCCL_WIN_COLL_SYMMETRIC || !shareable.contains(data) ||
+      Machine::Get().PlaceOf(data, bytes) != member->gpu ||
+      reinterpret_cast<uintptr_t>(data) % NCCL_WIN_REQUIRED_ALIGNMENT != 0 ||
+      sizes[member->registered++] != bytes) {
+    return Refuse(ncclInvalidArgument,
+                  "a window is not from ncclMemAlloc, or not symmetric");
+  }
+  *window = nullptr;
+  if (Machine::Get().options.symmetric_memory) {
+    *window = static_cast<ncclWindow_t>(data);
+    member->windows.insert(data);
+  }
+  member->in_progress = true;
+  member->polled = false;
+  return ncclInProgress;
+}
+
+ncclResult_t ncclCommWindowDeregister(ncclComm_t comm, ncclWindow_t window) {
+  const Call call;
+  const std::shared_ptr<Member> member = Find(comm);
+  if (member == nullptr || member->windows.erase(window) == 0) {
+    return Refuse(ncclInvalidArgument, "not a window of this communicator");
+  }
+  return ncclSuccess;
+}
+#endif
 
 ncclResult_t ncclGroupStart() {
   ++group_depth;

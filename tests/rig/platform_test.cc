@@ -42,9 +42,10 @@ TEST_CASE("options that a GPU cannot honour are refused") {
   rig::Configure({.peer_access = false});
   CheckRefused(Describe(1, 4).status(), {"threads is 4", "no meaning"});
   CheckRefused(Describe(65).status(), {"ranks is 65", "at most 64"});
-  CheckRefused(
-      FindPlatform(DeviceKind::kCuda)->Open(Must(Describe(3)).target).status(),
-      {"GPU 0 cannot reach GPU 1", "at most 2"});
+  CheckRefused(FindPlatform(DeviceKind::kCuda)
+                   ->Open(Must(Describe(3)).target, kTimeout)
+                   .status(),
+               {"GPU 0 cannot reach GPU 1", "at most 2"});
 }
 
 TEST_CASE("a network error ends Synchronize, and reaches every rank") {

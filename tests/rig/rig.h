@@ -18,12 +18,21 @@ struct Options {
   bool reverse = false;
   // No collective finishes, and NCCL reports an asynchronous error.
   bool network_down = false;
+  // Without it, registering a window succeeds and gives none.
+  bool symmetric_memory = true;
 };
 
 // Changes the machine and clears its faults. A program starts with the defaults
 // and what SHARDWRIGHT_RIG_GPUS (a number) and SHARDWRIGHT_RIG_ORDER (forward
 // or reverse) say.
 void Configure(const Options& options);
+
+// Over all ranks.
+struct NcclUse {
+  int communicators = 0;  // That are live, and have launched a collective.
+  int windows = 0;
+};
+NcclUse CountNccl();
 
 }  // namespace shardwright::rig
 

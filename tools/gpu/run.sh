@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Runs the bundle of tools/gpu_bundle.sh, from wherever it was unpacked.
 #
-# Usage: run.sh [STAGE...]    (default: tests benchmark offload memcheck racecheck initcheck synccheck)
+# Usage: run.sh [STAGE...]    (default: all of STAGES below)
 #
 # Every stage runs even if an earlier one fails. Logs go to $LOGS (default: logs/ in the bundle).
 # The status is 0 if all passed, 1 if any failed, and 2 if there is no GPU or no such stage.
 set -euo pipefail
 
-readonly STAGES=(tests benchmark offload memcheck racecheck initcheck synccheck)
+readonly STAGES=(tests benchmark processes offload memcheck racecheck initcheck synccheck)
 
 bundle="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
 logs="$(realpath --canonicalize-missing "${LOGS:-${bundle}/logs}")"
@@ -35,6 +35,41 @@ benchmark() {
   train "output.dir=${logs}/${name}" "$@" && cat "${logs}/${name}/summary.json"
 }
 
+readonly SMALL=(model.config.num_hidden_layers=2 sharding.stage=3 precision.compute=fp32
+  batch.global=8 batch.micro=2 data.sequence_length=256 memory.device=8GiB)
+
+# Starts one of two ranks as torchrun would. NCCL refuses two ranks on one card, unless it takes
+# them for two hosts.
+start_rank() {
+  local gpus="${CUDA_VISIBLE_DEVICES:-0}"
+  CUDA_VISIBLE_DEVICES="${gpus%%,*}" NCCL_HOSTID="host-$1" NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 \
+    TORCHELASTIC_RUN_ID="$$" WORLD_SIZE=2 RANK="$1" LOCAL_RANK="$1" \
+    bin/shardwright train benchmark.yaml "${SMALL[@]}" "${@:2}" &
+}
+
+losses() { sed -E 's/.*"loss": ?([^,]+),.*/\1/' "$1/metrics.jsonl"; }
+
+two_processes() {
+  local first second status=0 gpus="${CUDA_VISIBLE_DEVICES:-0}"
+  CUDA_VISIBLE_DEVICES="${gpus%%,*}" train "${SMALL[@]}" ranks=2 "output.dir=${logs}/threads" || return
+  start_rank 0 timeout=60 "output.dir=${logs}/processes" && first=$!
+  start_rank 1 timeout=60 "output.dir=${logs}/processes" && second=$!
+  wait "${first}" || status=$?
+  wait "${second}" && ((status == 0)) || return
+  paste <(losses "${logs}/threads") <(losses "${logs}/processes") |
+    awk '{ print } NF != 2 || ($1 - $2) ^ 2 > (1e-4 * $1) ^ 2 { bad = 1 } END { exit bad }' || return
+
+  rm -rf "${logs}/stopped"
+  start_rank 0 timeout=20 steps=1000000 "output.dir=${logs}/stopped" && first=$!
+  start_rank 1 timeout=20 steps=1000000 "output.dir=${logs}/stopped" && second=$!
+  while [[ ! -s "${logs}/stopped/metrics.jsonl" ]] && kill -0 "${first}"; do sleep 0.1; done
+  kill -STOP "${second}"
+  timeout 60 tail --pid="${first}" -f /dev/null || kill -KILL "${first}"
+  wait "${first}" || status=$?
+  kill -KILL "${second}"
+  [[ -s "${logs}/stopped/metrics.jsonl" ]] && ((status == 1))
+}
+
 # NCCL's own kernels and probing calls are not ours to check, so these see one GPU and leave it out.
 sanitize() {
   local tool="$1" tags="$2" gpus="${CUDA_VISIBLE_DEVICES:-0}"
@@ -47,6 +82,7 @@ run_stage() {
   case "$1" in
     tests) bin/gpu_test --durations yes '*,[hardware]' ;;
     benchmark) benchmark one-rank ranks=1 && benchmark two-ranks ranks=2 sharding.stage=3 ;;
+    processes) two_processes ;;
     offload)
       # Llama-3-8B's shape, whose 135 GiB of state and gradients are more than an H100 holds.
       benchmark offload ranks=1 steps=4 batch.global=8 batch.micro=1 data.sequence_length=2048 \

@@ -99,7 +99,9 @@ class Layout {
 absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Open(
     const Platform& platform, const Target& target, int64_t arena_bytes) {
   std::unique_ptr<Stopwatch> stopwatch(new Stopwatch(target, arena_bytes));
-  SW_ASSIGN_OR_RETURN(std::vector<Backend> backends, platform.Open(target));
+  constexpr Seconds kTimeout(600);
+  SW_ASSIGN_OR_RETURN(std::vector<Backend> backends,
+                      platform.Open(target, kTimeout));
   for (Backend& backend : backends)
     stopwatch->ranks_.push_back({std::move(backend)});
   for (Rank& rank : stopwatch->ranks_) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <iostream>
 #include <new>
 #include <optional>
 #include <string>
@@ -193,11 +192,11 @@ absl::Status Dispatch(const CLI::App& command, const Arguments& arguments) {
         LoadConfigWithoutData(arguments.config, arguments.overrides));
     return ShowPlan(config, arguments.json);
   }
-  SW_RETURN_IF_ERROR(CheckLauncher());
   CatchStopSignals();
-  SW_ASSIGN_OR_RETURN(const Config config,
-                      LoadConfig(arguments.config, arguments.overrides));
-  return Train(config, Job::Alone());
+  const absl::StatusOr<Config> config =
+      LoadConfig(arguments.config, arguments.overrides);
+  SW_ASSIGN_OR_RETURN(Job* const job, JoinJob(config));
+  return Train(*config, *job);
 }
 
 absl::Status Run(int argc, const char* const* argv) {
@@ -230,11 +229,7 @@ int Main(int argc, const char* const* argv) {
   } catch (const std::bad_alloc&) {
     status = Internal("the host is out of memory");
   }
-  if (!status.ok()) {
-    std::cerr << (absl::IsCancelled(status) ? "" : "error: ")
-              << status.message() << '\n';
-  }
-  return ExitStatus(status);
+  return Finish(status);
 }
 
 }  // namespace shardwright::cli

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "absl/strings/numbers.h"
 #include "shardwright/base/status.h"
+#include "shardwright/train/engine/join.h"
 
 namespace shardwright::cli {
 namespace {
@@ -24,23 +24,38 @@ void OnStopSignal(int number) {
   if (stop_signal.exchange(number) != 0) _exit(kSignalStatus + number);
 }
 
+LaunchedJob* job = nullptr;
+
+bool Reports() { return job == nullptr || job->leads(); }
+
+int ExitStatus(const absl::Status& status) {
+  if (status.ok()) return 0;
+  if (absl::IsCancelled(status) && ending_signal != 0) {
+    return kSignalStatus + ending_signal;
+  }
+  return absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)
+             ? 2
+             : 1;
+}
+
+// In one write, so that the lines of several processes do not mix.
+void Report(const LaunchedJob::Ending& ending) {
+  if (ending.exit_status == 0) return;
+  std::cerr << absl::StrCat(ending.exit_status > kSignalStatus ? "" : "error: ",
+                            ending.message, "\n");
+}
+
 }  // namespace
 
-absl::Status CheckLauncher() {
-  // Not SLURM_NTASKS, which a batch script has even if it starts one process.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
-                           "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
-    const char* value = std::getenv(name);
-    int processes = 0;
-    if (value != nullptr && absl::SimpleAtoi(value, &processes) &&
-        processes > 1) {
-      return Invalid("a launcher started ", processes, " processes (", name,
-                     " is set), and one process per rank is not available in "
-                     "this version; start one process, with ranks=",
-                     processes);
-    }
-  }
-  return absl::OkStatus();
+absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config) {
+  const absl::StatusOr<LaunchedJob*> joined =
+      config.ok() ? JoinLaunch(config->engine, config->output.dir)
+                  : JoinLaunch({}, /*folder=*/"");
+  if (!joined.ok()) return config.ok() ? joined.status() : config.status();
+  job = *joined;
+  Job& all = job == nullptr ? Job::Alone() : *job;
+  SW_RETURN_IF_ERROR(all.Agree("loading its config", config.status()));
+  return &all;
 }
 
 void CatchStopSignals() {
@@ -62,26 +77,36 @@ absl::Status Stopped(int signal) {
 }
 
 absl::Status Print(std::string_view text) {
-  if (std::cout << text << std::flush) return absl::OkStatus();
+  if (!Reports() || std::cout << text << std::flush) return absl::OkStatus();
   return Internal("cannot write to standard output");
 }
 
 void Warn(std::string_view message) {
-  std::cerr << "warning: " << message << '\n';
+  if (Reports()) std::cerr << "warning: " << message << '\n';
 }
 
 void Note(std::string_view message) {
-  std::cerr << "note: " << message << '\n';
+  if (Reports()) std::cerr << "note: " << message << '\n';
 }
 
-int ExitStatus(const absl::Status& status) {
-  if (status.ok()) return 0;
-  if (absl::IsCancelled(status) && ending_signal != 0) {
-    return kSignalStatus + ending_signal;
+int Finish(const absl::Status& status) {
+  const LaunchedJob::Ending mine{ExitStatus(status),
+                                 std::string(status.message())};
+  if (job == nullptr) {
+    Report(mine);
+    return mine.exit_status;
   }
-  return absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status)
-             ? 2
-             : 1;
+  // After a signal the others may still be saving.
+  const absl::StatusOr<LaunchedJob::Ending> ending =
+      job->End(mine, /*patient=*/absl::IsCancelled(status));
+  if (!ending.ok()) {
+    const absl::Status& cause = status.ok() ? ending.status() : status;
+    Report({ExitStatus(cause), WithRank(job->process(), cause.message())});
+    job->Kill(ExitStatus(cause));
+  }
+  if (job->leads()) Report(*ending);
+  job->Leave();
+  return ending->exit_status;
 }
 
 }  // namespace shardwright::cli

@@ -6,12 +6,15 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/train/config/config.h"
 
 namespace shardwright::cli {
 
-// Refuses to be one of several processes of mpiexec, srun or torchrun, which
-// would each train alone and write to the same folder.
-absl::Status CheckLauncher();
+// Joins the other processes of mpiexec, srun or torchrun, if there are any. If
+// one of them could not load its config, all get that error.
+absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
 
 // After this, a first SIGINT or SIGTERM shows in StopSignal, and a second one
 // exits at once.
@@ -24,13 +27,17 @@ int StopSignal();
 // another has had.
 absl::Status Stopped(int signal);
 
+// These three are silent on all but a job's leader.
 // A result, to standard output.
 absl::Status Print(std::string_view text);
 // Lines to standard error.
 void Warn(std::string_view message);
 void Note(std::string_view message);
 
-int ExitStatus(const absl::Status& status);
+// Reports how the command went, and returns the exit status. In a job, all
+// processes get one status and the leader reports. If the others are out of
+// reach, this one reports, ends them all and does not return.
+int Finish(const absl::Status& status);
 
 }  // namespace shardwright::cli
 

@@ -135,7 +135,10 @@ absl::Status RunLog::Finish(const PlanSummary& plan) {
   const StepResult last = last_.value_or(StepResult());
   Json measured =
       TrafficToJson(last.gathered_bytes, last.reduced_bytes, last.moved);
-  if (!last_) std::ranges::fill(measured, nullptr);
+  // A run that was killed while exporting takes no step to count.
+  for (Json& bytes : measured) {
+    if (!last_) bytes = nullptr;
+  }
   measured["step_seconds"] = Median(step_seconds_);
   const Json summary = {{"plan", PlanToJson(plan)}, {"measured", measured}};
   return files::WriteFile(folder_ / kSummaryFile, JsonText(summary));

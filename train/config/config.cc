@@ -253,7 +253,7 @@ std::optional<std::string> FirstDifference(const Config& wanted,
   for (const Key& key : Schema()) {
     if (!key.write || key.name == "output.dir" ||
         key.name == "output.overwrite" || key.name == "stop_after" ||
-        key.name.starts_with("checkpoint.")) {
+        key.name == "timeout" || key.name.starts_with("checkpoint.")) {
       continue;
     }
     const std::string value = key.write(wanted);

@@ -284,6 +284,7 @@ std::vector<Key> MakeSchema() {
       IdleWhen(
           UsesCuda, "the device is cuda",
           Setting("threads", SW_FIELD(engine.threads), OrAuto(Integer<int>()))),
+      Setting("timeout", SW_FIELD(engine.timeout), Real()),
 
       Setting("memory.device", SW_FIELD(engine.memory.device), OrAuto(Size())),
       Setting("memory.host", SW_FIELD(engine.memory.host), OrAuto(Size())),

@@ -1,4 +1,5 @@
-// The CUDA platform. Rank r runs on GPU r modulo the number of GPUs.
+// The CUDA platform. In one process, rank r runs on GPU r modulo the number of
+// GPUs. Under a launcher, each process takes the GPU of its local rank.
 
 #include <cuda_runtime_api.h>
 
@@ -12,13 +13,16 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/in_process.h"
+#include "shardwright/comm/launched_job.h"
 #include "shardwright/comm/nccl/nccl_communicator.h"
+#include "shardwright/comm/nccl/nccl_job.h"
 #include "shardwright/kernels/cpu/library.h"
 #include "shardwright/kernels/cuda/binders.h"
 #include "shardwright/kernels/cuda/library.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 #include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/platform.h"
+#include "shardwright/train/engine/seat.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -61,10 +65,10 @@ absl::StatusOr<int> CountGpus() {
                  "; use device: cpu");
 }
 
-// The memory of the smallest of the first `gpus` GPUs. It creates no context.
-absl::StatusOr<int64_t> LeastMemory(int gpus) {
+// The memory of the smallest of GPUs `begin` to `end`. It creates no context.
+absl::StatusOr<int64_t> LeastMemory(int begin, int end) {
   int64_t least = std::numeric_limits<int64_t>::max();
-  for (int gpu = 0; gpu < gpus; ++gpu) {
+  for (int gpu = begin; gpu < end; ++gpu) {
     cudaDeviceProp properties;
     SW_RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&properties, gpu),
                              "cudaGetDeviceProperties"));
@@ -101,10 +105,10 @@ absl::Status EnablePeerAccess(int gpus) {
 }
 
 absl::StatusOr<Communicators> Connect(const std::vector<Backend>& backends,
-                                      int gpus) {
+                                      int gpus, Seconds timeout) {
   const int ranks = static_cast<int>(backends.size());
   if constexpr (kHasNccl) {
-    if (UsesNccl(ranks, gpus)) return ConnectNccl(ranks);
+    if (UsesNccl(ranks, gpus)) return ConnectNccl(ranks, timeout);
   }
   SW_RETURN_IF_ERROR(EnablePeerAccess(std::min(ranks, gpus)));
   std::vector<InProcessRank> members;
@@ -115,16 +119,34 @@ absl::StatusOr<Communicators> Connect(const std::vector<Backend>& backends,
   return ConnectInProcess(members);
 }
 
+absl::Status RefuseThreads(std::optional<int> threads) {
+  if (!threads.has_value()) return absl::OkStatus();
+  return Invalid("threads is ", *threads,
+                 ", but it has no meaning on a GPU; remove it, or use "
+                 "device: cpu");
+}
+
+// A process that sees one GPU has been given its own by the launcher.
+absl::StatusOr<int> GpuOf(int local_rank) {
+  SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
+  if (gpus == 1) return 0;
+  if (local_rank < gpus) return local_rank;
+  return Invalid("this machine has ", gpus, " GPUs and at least ",
+                 local_rank + 1, " processes; start one process for each GPU");
+}
+
+absl::Status NeedsNccl() {
+  return Invalid(
+      "GPU ranks in several processes need NCCL, and this build has none; "
+      "install it and build again");
+}
+
 class CudaPlatform : public Platform {
  public:
   absl::StatusOr<Machine> Describe(std::optional<int> wanted_ranks,
                                    std::optional<int> threads) const override {
     SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
-    if (threads.has_value()) {
-      return Invalid("threads is ", *threads,
-                     ", but it has no meaning on a GPU; remove it, or use "
-                     "device: cpu");
-    }
+    SW_RETURN_IF_ERROR(RefuseThreads(threads));
     const int ranks = wanted_ranks.value_or(kHasNccl ? gpus : 1);
     const bool nccl = UsesNccl(ranks, gpus);
     if (nccl && !kHasNccl) {
@@ -137,7 +159,7 @@ class CudaPlatform : public Platform {
                      " can share GPUs; this machine has ", gpus);
     }
     SW_ASSIGN_OR_RETURN(const int64_t memory,
-                        LeastMemory(std::min(ranks, gpus)));
+                        LeastMemory(0, std::min(ranks, gpus)));
     const int64_t sharers = CeilDiv(ranks, gpus);
     const int64_t reserved = kContextBytes + (nccl ? kNcclBytes : 0);
     return Machine{.target = {.device = DeviceKind::kCuda,
@@ -146,8 +168,8 @@ class CudaPlatform : public Platform {
                    .capacity_bytes = memory / sharers};
   }
 
-  absl::StatusOr<std::vector<Backend>> Open(
-      const Target& target) const override {
+  absl::StatusOr<std::vector<Backend>> Open(const Target& target,
+                                            Seconds timeout) const override {
     SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
     const int cores = ReadHostLimits().cores;
     std::vector<Backend> backends(target.ranks);
@@ -158,11 +180,53 @@ class CudaPlatform : public Platform {
       backends[rank].host_kernels = cpu::MakeKernelLibrary();
       backends[rank].host_threads = std::max(1, cores / target.ranks);
     }
-    SW_ASSIGN_OR_RETURN(Communicators communicators, Connect(backends, gpus));
+    SW_ASSIGN_OR_RETURN(Communicators communicators,
+                        Connect(backends, gpus, timeout));
     for (int rank = 0; rank < target.ranks; ++rank) {
       backends[rank].communicator = std::move(communicators[rank]);
     }
     return backends;
+  }
+
+  absl::StatusOr<Machine> DescribeOne(
+      const Seat& seat, std::optional<int> threads) const override {
+    SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(seat.local_rank));
+    SW_RETURN_IF_ERROR(RefuseThreads(threads));
+    if (!kHasNccl) return NeedsNccl();
+    SW_ASSIGN_OR_RETURN(const int64_t memory, LeastMemory(gpu, gpu + 1));
+    return Machine{.target = {.device = DeviceKind::kCuda,
+                              .ranks = seat.job->processes(),
+                              .reserved_bytes = kContextBytes + kNcclBytes},
+                   .capacity_bytes = memory};
+  }
+
+  absl::StatusOr<Backend> OpenOne(const Target& /*target*/,
+                                  const Seat& seat) const override {
+    if constexpr (kHasNccl) {
+      SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(seat.local_rank));
+      SW_ASSIGN_OR_RETURN(Backend backend,
+                          ConnectNccl(*seat.job, gpu, seat.job->timeout()));
+      SW_ASSIGN_OR_RETURN(backend.kernels, CreateKernelLibrary(gpu));
+      backend.host_kernels = cpu::MakeKernelLibrary();
+      backend.host_threads = seat.cores_per_rank;
+      return backend;
+    }
+    return NeedsNccl();
+  }
+
+  absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher,
+                                    const std::string& folder,
+                                    Seconds timeout) const override {
+    if constexpr (kHasNccl) {
+      SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
+      Launcher seated = launcher;
+      seated.local_rank = launcher.local_rank.value_or(launcher.rank % gpus);
+      SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(*seated.local_rank));
+      SW_ASSIGN_OR_RETURN(std::unique_ptr<LaunchedJob> job,
+                          JoinThroughNccl(seated, gpu, folder, timeout));
+      return job.release();
+    }
+    return NeedsNccl();
   }
 };
 

@@ -30,6 +30,7 @@ sw_library(
     srcs = ["platform.cc"],
     hdrs = ["platform.h"],
     deps = [
+        "//comm:deadline",
         "//ir:type",
         "//runtime:interfaces",
         "@abseil",
@@ -47,13 +48,27 @@ sw_library(
 )
 
 sw_library(
+    name = "seat",
+    srcs = ["seat.cc"],
+    hdrs = ["seat.h"],
+    deps = [
+        ":host",
+        "//base:status",
+        "//comm:launched_job",
+        "@abseil",
+    ],
+)
+
+sw_library(
     name = "cpu_platform",
     srcs = ["cpu_platform.cc"],
     deps = [
         ":host",
         ":platform",
+        ":seat",
         "//base:status",
         "//comm:in_process",
+        "//comm:launched_job",
         "//kernels/cpu:kernels",
         "//runtime/cpu:device",
     ],
@@ -64,8 +79,11 @@ sw_library(
 sw_library(
     name = "core",
     srcs = [
+        "agreement.cc",
         "engine.cc",
         "feed.cc",
+        "join.cc",
+        "local_ranks.cc",
         "planner.cc",
         "refusal.cc",
         "report.cc",
@@ -74,8 +92,11 @@ sw_library(
         "weights.cc",
     ],
     hdrs = [
+        "agreement.h",
         "engine.h",
         "feed.h",
+        "join.h",
+        "local_ranks.h",
         "planner.h",
         "refusal.h",
         "report.h",
@@ -87,11 +108,14 @@ sw_library(
         ":host",
         ":options",
         ":platform",
+        ":seat",
         "//base:numeric",
         "//base:status",
         "//base:text",
         "//comm:job",
+        "//comm:launched_job",
         "//comm:throttled",
+        "//comm/mpi",
         "//ir:graph",
         "//ir:program",
         "//ir:provenance",

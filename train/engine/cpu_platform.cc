@@ -8,16 +8,25 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/comm/in_process.h"
+#include "shardwright/comm/launched_job.h"
 #include "shardwright/kernels/cpu/library.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
 #include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/platform.h"
+#include "shardwright/train/engine/seat.h"
 
 namespace shardwright {
 namespace {
 
 // Far more than any machine has cores, and far less than Linux refuses.
 constexpr int kMaxComputeThreads = 4096;
+
+Backend Unconnected(const Target& target) {
+  return {.device = std::make_unique<cpu::CpuDevice>(target.threads),
+          .kernels = cpu::MakeKernelLibrary(),
+          .host_kernels = cpu::MakeKernelLibrary(),
+          .host_threads = target.threads};
+}
 
 class CpuPlatform : public Platform {
  public:
@@ -34,15 +43,28 @@ class CpuPlatform : public Platform {
     return Machine{target, UsableBytes(host) / target.ranks};
   }
 
+  absl::StatusOr<Machine> DescribeOne(
+      const Seat& seat, std::optional<int> threads) const override {
+    return Machine{{.device = DeviceKind::kCpu,
+                    .ranks = seat.job->processes(),
+                    .threads = threads.value_or(seat.cores_per_rank)},
+                   UsableBytes(seat.host) / seat.ranks_per_machine};
+  }
+
+  absl::StatusOr<Backend> OpenOne(const Target& target,
+                                  const Seat& seat) const override {
+    Backend backend = Unconnected(target);
+    SW_ASSIGN_OR_RETURN(backend.communicator,
+                        seat.job->ConnectCpu(*backend.kernels));
+    return backend;
+  }
+
   absl::StatusOr<std::vector<Backend>> Open(
-      const Target& target) const override {
+      const Target& target, Seconds /*timeout*/) const override {
     std::vector<Backend> backends(target.ranks);
     std::vector<InProcessRank> members;
     for (Backend& backend : backends) {
-      backend.device = std::make_unique<cpu::CpuDevice>(target.threads);
-      backend.kernels = cpu::MakeKernelLibrary();
-      backend.host_kernels = cpu::MakeKernelLibrary();
-      backend.host_threads = target.threads;
+      backend = Unconnected(target);
       members.push_back({backend.device.get(), backend.kernels.get()});
     }
     SW_ASSIGN_OR_RETURN(auto communicators, ConnectInProcess(members));

@@ -2,33 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
-#include <system_error>
-#include <thread>
 #include <utility>
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/job.h"
-#include "shardwright/comm/throttled.h"
 #include "shardwright/passes/pass.h"
-#include "shardwright/runtime/disk.h"
-#include "shardwright/runtime/executor.h"
+#include "shardwright/train/engine/agreement.h"
 #include "shardwright/train/engine/feed.h"
+#include "shardwright/train/engine/join.h"
+#include "shardwright/train/engine/local_ranks.h"
 #include "shardwright/train/engine/planner.h"
 #include "shardwright/train/engine/weights.h"
 
 namespace shardwright {
 namespace {
 
-using Executors = std::vector<std::unique_ptr<Executor>>;  // By rank.
-
-void PutScalar(Executor& executor, std::string_view name, double value) {
-  const auto narrow = static_cast<float>(value);
-  if (const std::span<std::byte> to = executor.Input(name); !to.empty()) {
-    std::memcpy(to.data(), &narrow, sizeof(narrow));
-  }
-}
+using enum LocalRanks::Step;
 
 Tracer TracerOf(const nn::Model& model) {
   return [&model](GraphBuilder::Options options) {
@@ -42,38 +32,32 @@ absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options) {
   return pipeline;
 }
 
-// Every rank has the same outputs.
-float GetScalar(const Executors& executors, std::string_view name) {
-  float value = 0;
-  std::memcpy(&value, executors.front()->Output(name).data(), sizeof(value));
-  return value;
+absl::StatusOr<Setting> JoinAndResolve(const EngineOptions& options) {
+  SW_ASSIGN_OR_RETURN(LaunchedJob* const job, JoinLaunch(options));
+  if (job == nullptr) return Resolve(options, /*to_run=*/true);
+  return Resolve(options, *job);
+}
+
+// Every process gets the same plan, or the same refusal.
+absl::StatusOr<TrainingPlan> PlanTogether(const Tracer& tracer,
+                                          const Setting& setting,
+                                          const Pipeline& pipeline) {
+  absl::StatusOr<TrainingPlan> plan = PlanTraining(tracer, setting, pipeline);
+  SW_RETURN_IF_ERROR(setting.job().Agree("planning", plan.status()));
+  SW_RETURN_IF_ERROR(ComparePlans(setting.job(), *plan));
+  return plan;
 }
 
 }  // namespace
 
 class Engine::Impl {
  public:
-  explicit Impl(Setting setting) : setting_(std::move(setting)) {}
-  Impl(const Impl&) = delete;
-  Impl& operator=(const Impl&) = delete;
-
-  ~Impl() {
-    Unload();
-    // A communicator may hold events of the other ranks' devices.
-    for (Backend& backend : backends_) backend.communicator.reset();
-  }
+  explicit Impl(Setting setting)
+      : setting_(std::move(setting)), ranks_(setting_) {}
 
   absl::Status Start(TrainingPlan plan, const WeightSource& source) {
     plan_ = std::move(plan);
-    SW_ASSIGN_OR_RETURN(backends_,
-                        FindPlatform(plan_.target.device)->Open(plan_.target));
-    if (const std::optional<double> rate = setting_.options.throttle.link) {
-      for (Backend& backend : backends_) {
-        SW_ASSIGN_OR_RETURN(
-            backend.communicator,
-            Throttle(std::move(backend.communicator), *backend.device, *rate));
-      }
-    }
+    SW_RETURN_IF_ERROR(ranks_.Open());
     return Load([&](const RankResources& rank) {
       return weights_.Initialize(rank, source);
     });
@@ -91,11 +75,11 @@ class Engine::Impl {
       return options.training ? plan_.training_trace : plan_.evaluation_trace;
     };
     SW_ASSIGN_OR_RETURN(TrainingPlan other,
-                        PlanTraining(recall, setting, pipeline));
+                        PlanTogether(recall, setting, pipeline));
     SW_ASSIGN_OR_RETURN(const Weights::Snapshot snapshot,
-                        weights_.Save(ranks_));
+                        weights_.Save(job(), ranks_.resources()));
     const auto swap = [&] {
-      Unload();
+      ranks_.Unload();
       std::swap(plan_, other);
       return Load([&](const RankResources& rank) {
         return weights_.Restore(rank, Weights::SourceOf(snapshot));
@@ -120,24 +104,21 @@ class Engine::Impl {
         .lr = options.schedule.Rate(options.optimizer.lr, counts_.updates + 1,
                                     options.steps),
         .targets = size.targets};
-    for (const std::unique_ptr<Executor>& executor : training_) {
-      PutScalar(*executor, kRateInput, result.lr);
-      PutScalar(*executor, kUpdateCountInput,
-                static_cast<double>(counts_.updates + 1));
-    }
+    ranks_.PutScalar(kRateInput, result.lr);
+    ranks_.PutScalar(kUpdateCountInput,
+                     static_cast<double>(counts_.updates + 1));
     const float weight =
         size.targets == 0 ? 0 : 1 / static_cast<float>(size.targets);
-    const Traffic& traffic = backends_.front().communicator->traffic();
+    const Traffic& traffic = ranks_.traffic();
     const Traffic before = traffic;
-    SW_RETURN_IF_ERROR(
-        Run(plan_.training, training_, batch, 0, size.samples, weight));
+    SW_RETURN_IF_ERROR(Run(kTraining, batch, 0, size.samples, weight));
 
-    result.loss = GetScalar(training_, kLossOutput);
-    result.grad_norm = GetScalar(training_, kGradNormOutput);
+    result.loss = ranks_.GetScalar(kTraining, kLossOutput);
+    result.grad_norm = ranks_.GetScalar(kTraining, kGradNormOutput);
     result.skipped = !std::isfinite(result.grad_norm);
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
-    result.moved = training_.front()->moved();
+    result.moved = ranks_.moved();
     ++counts_.steps;
     if (!result.skipped) ++counts_.updates;
     counts_.skipped_in_a_row =
@@ -161,9 +142,9 @@ class Engine::Impl {
         plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
     double total = 0;
     for (int64_t begin = 0; begin < size.samples; begin += per_run) {
-      SW_RETURN_IF_ERROR(Run(plan_.evaluation, evaluation_, batch, begin,
+      SW_RETURN_IF_ERROR(Run(kEvaluation, batch, begin,
                              std::min(begin + per_run, size.samples), 1));
-      total += GetScalar(evaluation_, kLossOutput);
+      total += ranks_.GetScalar(kEvaluation, kLossOutput);
     }
     return Evaluation{
         size.targets == 0 ? 0 : total / static_cast<double>(size.targets),
@@ -173,26 +154,27 @@ class Engine::Impl {
   absl::Status Read(std::string_view name, int64_t offset,
                     std::span<float> values) const {
     SW_RETURN_IF_ERROR(failure_);
-    return weights_.Read(ranks_, name, offset, values);
+    return weights_.Read(job(), ranks_.resources(), name, offset, values);
   }
 
   absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
                          int64_t offset, std::span<float> values) const {
     SW_RETURN_IF_ERROR(failure_);
-    if (rank < 0 || rank >= std::ssize(ranks_)) {
-      return Invalid("this process has no rank ", rank);
-    }
-    return weights_.ReadRun(ranks_[rank], name, slot, offset, values);
+    const RankResources* resources = ranks_.Find(rank);
+    if (resources == nullptr) return Invalid("this process has no rank ", rank);
+    return weights_.ReadRun(*resources, name, slot, offset, values);
   }
 
   absl::Status WriteState(const StateSource& source, const StepCounts& counts) {
     SW_RETURN_IF_ERROR(failure_);
     counts_ = counts;
-    failure_ = OnEachRank(
-        [&](int rank) { return weights_.Restore(ranks_[rank], source); });
+    failure_ = ranks_.Write([&](const RankResources& rank) {
+      return weights_.Restore(rank, source);
+    });
     return failure_;
   }
 
+  Job& job() const { return setting_.job(); }
   const StepCounts& counts() const { return counts_; }
   const TrainingPlan& plan() const { return plan_; }
   const Weights& weights() const { return weights_; }
@@ -202,67 +184,17 @@ class Engine::Impl {
   absl::Status Load(
       const std::function<absl::Status(const RankResources&)>& fill) {
     SW_ASSIGN_OR_RETURN(weights_, Weights::Locate(plan_));
-    const Arenas::Options arenas{
-        .bytes = plan_.arena_bytes,
-        .disk_folder = setting_.options.memory.disk.path,
-        .host_rate = setting_.options.throttle.host,
-        .disk_rate = setting_.options.throttle.disk};
-    if (arenas.bytes.disk > 0) {
-      SW_RETURN_IF_ERROR(CheckDiskSpace(arenas.disk_folder, arenas.bytes.disk,
-                                        plan_.target.ranks));
-    }
-    ranks_.resize(backends_.size());
-    training_.resize(backends_.size());
-    evaluation_.resize(backends_.size());
-    const Executor::Options options{plan_.summary.micro_steps,
-                                    setting_.options.compile.serial};
-    return OnEachRank([&](int rank) -> absl::Status {
-      SW_ASSIGN_OR_RETURN(ranks_[rank],
-                          RankResources::Create(backends_[rank], arenas));
-      SW_ASSIGN_OR_RETURN(
-          training_[rank],
-          Executor::Bind(plan_.training, ranks_[rank], options));
-      SW_ASSIGN_OR_RETURN(
-          evaluation_[rank],
-          Executor::Bind(plan_.evaluation, ranks_[rank], options));
-      return fill(ranks_[rank]);
-    });
-  }
-
-  void Unload() {
-    training_.clear();
-    evaluation_.clear();
-    ranks_.clear();
-  }
-
-  // Calls `work` for all ranks at once, and returns the lowest rank's error.
-  absl::Status OnEachRank(const std::function<absl::Status(int)>& work) const {
-    std::vector<absl::Status> statuses(backends_.size());
-    {
-      std::vector<std::jthread> threads;
-      try {
-        for (int rank = 1; rank < std::ssize(statuses); ++rank) {
-          threads.emplace_back([&, rank] { statuses[rank] = work(rank); });
-        }
-      } catch (const std::system_error& error) {
-        statuses[0] = absl::ResourceExhaustedError(
-            absl::StrCat("the system refused a thread for each rank (",
-                         error.what(), "); use fewer ranks"));
-        backends_.front().communicator->Abort(statuses[0]);
-      }
-      if (statuses[0].ok()) statuses[0] = work(0);
-    }
-    absl::Status first;
-    for (const absl::Status& status : statuses) first.Update(status);
-    return first;
+    SW_RETURN_IF_ERROR(ranks_.Load(plan_));
+    return ranks_.Write(fill);
   }
 
   // Runs a program on samples `begin` to `end`. A failure is final, since it
   // may leave the state half updated.
-  absl::Status Run(const Program& program, const Executors& executors,
-                   const Batch& batch, int64_t begin, int64_t end,
-                   float sample_weight) {
+  absl::Status Run(LocalRanks::Step step, const Batch& batch, int64_t begin,
+                   int64_t end, float sample_weight) {
     SW_RETURN_IF_ERROR(failure_);
+    const Program& program =
+        step == kTraining ? plan_.training : plan_.evaluation;
     const int ranks = plan_.target.ranks;
     const Deal deal{.begin = begin,
                     .end = end,
@@ -274,20 +206,14 @@ class Engine::Impl {
                     .sample_weight = sample_weight,
                     .seed = plan_.summary.options.seed,
                     .step = counts_.steps};
-    failure_ = OnEachRank([&](int rank) {
-      Feed(plan_.training_trace.batch, batch, deal, rank, *executors[rank]);
-      return executors[rank]->Run(deal.micro_steps);
-    });
+    failure_ = ranks_.Run(step, plan_.training_trace.batch, batch, deal);
     return failure_;
   }
 
   Setting setting_;
   TrainingPlan plan_;
   Weights weights_;
-  std::vector<Backend> backends_;
-  std::vector<RankResources> ranks_;
-  Executors training_;
-  Executors evaluation_;
+  LocalRanks ranks_;
 
   StepCounts counts_;
   absl::Status failure_;
@@ -314,9 +240,9 @@ absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const EngineOptions& options,
                                        const Pipeline& pipeline,
                                        const WeightSource& weights) {
-  SW_ASSIGN_OR_RETURN(Setting setting, Resolve(options, /*to_run=*/true));
+  SW_ASSIGN_OR_RETURN(Setting setting, JoinAndResolve(options));
   SW_ASSIGN_OR_RETURN(TrainingPlan plan,
-                      PlanTraining(TracerOf(model), setting, pipeline));
+                      PlanTogether(TracerOf(model), setting, pipeline));
   auto impl = std::make_unique<Impl>(std::move(setting));
   SW_RETURN_IF_ERROR(impl->Start(
       std::move(plan), weights ? weights : RandomWeights(model, options.seed)));
@@ -372,7 +298,7 @@ absl::Status Engine::WriteState(const StateSource& source,
   return impl_->WriteState(source, counts);
 }
 
-Job& Engine::job() const { return Job::Alone(); }
+Job& Engine::job() const { return impl_->job(); }
 
 const EngineOptions& Engine::options() const {
   return impl_->plan().summary.options;

@@ -54,6 +54,10 @@ using WeightSource = std::function<absl::Status(
 //   for (const Batch& batch : batches) {
 //     SW_ASSIGN_OR_RETURN(const StepResult result, engine.Step(batch));
 //   }
+//
+// Under mpiexec, srun or torchrun each process has one rank, and Compile joins
+// them. All must then make the same calls, ReadState aside, with the same
+// batches. All get the same results. See docs/clusters.md.
 class Engine {
  public:
   // After this many skipped steps in a row, Step refuses to go on.

@@ -92,6 +92,13 @@ absl::Status CheckOptions(const EngineOptions& options) {
     }
   }
   SW_RETURN_IF_ERROR(CheckOffload(options));
+  constexpr double kLongestTimeout = 1e8;  // Clocks count in 64-bit ns.
+  if (std::isnan(options.timeout) || options.timeout <= 0 ||
+      options.timeout > kLongestTimeout) {
+    return Invalid("timeout is ", options.timeout,
+                   ", and must be above 0 and at most ", kLongestTimeout,
+                   " seconds");
+  }
 
   if (options.optimizer.type == nn::OptimizerType::kAdamW &&
       options.optimizer.eps < std::numeric_limits<float>::min()) {

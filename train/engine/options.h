@@ -102,6 +102,8 @@ struct EngineOptions {
   Compile compile;
   std::optional<MachineProfile> machine;
   Throttle throttle;
+  // Seconds that a rank waits for the others in any one collective.
+  double timeout = 600;
 
   // Not a key: that of an earlier run which this one continues. Options that
   // are `auto` follow it where it fits, and the plan has a note where not.

@@ -5,13 +5,19 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/comm/deadline.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/runtime/backend.h"
 
 namespace shardwright {
+
+class LaunchedJob;
+struct Launcher;
+struct Seat;
 
 struct Machine {
   Target target;
@@ -30,9 +36,23 @@ class Platform {
   virtual absl::StatusOr<Machine> Describe(
       std::optional<int> ranks, std::optional<int> threads) const = 0;
 
-  // One backend per rank, for a target that Describe gave.
-  virtual absl::StatusOr<std::vector<Backend>> Open(
-      const Target& target) const = 0;
+  // One backend per rank, for a target that Describe gave. `timeout` is for
+  // collectives that leave this process's threads.
+  virtual absl::StatusOr<std::vector<Backend>> Open(const Target& target,
+                                                    Seconds timeout) const = 0;
+
+  // The same two for a process that has one rank of a job. All the job's
+  // processes call OpenOne together. By default they refuse, as Join does.
+  virtual absl::StatusOr<Machine> DescribeOne(const Seat& seat,
+                                              std::optional<int> threads) const;
+  virtual absl::StatusOr<Backend> OpenOne(const Target& target,
+                                          const Seat& seat) const;
+
+  // Joins the launcher's other processes without MPI, through files in
+  // `folder`. The job is never destroyed.
+  virtual absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher,
+                                            const std::string& folder,
+                                            Seconds timeout) const;
 };
 
 // Makes `platform` the one of its kind and returns the one before, or null. A
@@ -42,6 +62,8 @@ const Platform* RegisterPlatform(DeviceKind kind, const Platform* platform);
 
 // Null if none is linked.
 const Platform* FindPlatform(DeviceKind kind);
+// A refusal if none is linked.
+absl::StatusOr<const Platform*> RequirePlatform(DeviceKind kind);
 
 }  // namespace shardwright
 

@@ -3,8 +3,11 @@
 #include <filesystem>
 #include <system_error>
 
+#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/comm/launched_job.h"
 #include "shardwright/runtime/disk.h"
+#include "shardwright/train/engine/agreement.h"
 #include "shardwright/train/engine/host.h"
 
 namespace shardwright {
@@ -25,15 +28,23 @@ bool HasGpu() {
   return cuda != nullptr && cuda->Describe(std::nullopt, std::nullopt).ok();
 }
 
-absl::StatusOr<Machine> RealMachine(DeviceKind device,
-                                    const EngineOptions& options) {
-  const Platform* platform = FindPlatform(device);
-  if (platform == nullptr) {
-    return Invalid(
-        "device is cuda, but this program was built without CUDA; use "
-        "device=cpu, or build it where there is a CUDA toolkit");
+absl::StatusOr<Machine> RealMachine(
+    DeviceKind device, const EngineOptions& options,
+    const std::optional<Seat>& seat = std::nullopt) {
+  SW_ASSIGN_OR_RETURN(const Platform* platform, RequirePlatform(device));
+  if (!seat) return platform->Describe(options.ranks, options.threads);
+  const Launcher& launcher = seat->job->launcher();
+  if (options.ranks.value_or(launcher.size) != launcher.size) {
+    return Invalid("ranks is ", *options.ranks, ", and ", launcher.name,
+                   " started ", launcher.size,
+                   " processes of one rank each; set ranks=auto");
   }
-  return platform->Describe(options.ranks, options.threads);
+  if (launcher.size > kMaxRanks) {
+    return Invalid(launcher.name, " started ", launcher.size,
+                   " processes, and there can be at most ", kMaxRanks,
+                   " ranks");
+  }
+  return platform->DescribeOne(*seat, options.threads);
 }
 
 Machine Described(const MachineProfile& profile, const EngineOptions& options) {
@@ -68,25 +79,10 @@ absl::Status FindDisk(Setting& setting) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
-Backing Setting::backing() const {
-  const int ranks = ranks_per_machine();
-  const int64_t host = host_capacity / ranks;
-  const int64_t disk =
-      disk_capacity == kNoLimit ? kNoLimit : disk_capacity / ranks;
-  return {std::min(options.memory.host.value_or(host), host),
-          std::min(options.memory.disk.size.value_or(disk), disk), host,
-          machine.target.device == DeviceKind::kCpu, disk_is_ram};
-}
-
-absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
+absl::StatusOr<Setting> ResolveHere(const EngineOptions& options, bool to_run,
+                                    const std::optional<Seat>& seat) {
   SW_RETURN_IF_ERROR(CheckOptions(options));
-  const auto automatic = [&] {
-    if (options.machine) return options.machine->device;
-    return HasGpu() ? DeviceKind::kCuda : DeviceKind::kCpu;
-  };
-  const DeviceKind device = options.device ? *options.device : automatic();
+  const DeviceKind device = ChooseDevice(options);
   const bool on_cuda = device == DeviceKind::kCuda;
   if (options.machine && options.machine->device != device) {
     return Invalid("machine '", options.machine->name, "' describes a ",
@@ -98,17 +94,22 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
         "throttle.link paces CPU ranks only, and the device is cuda");
   }
 
-  Setting setting{.options = options};
+  Setting setting{.options = options, .seat = seat};
   if (!options.device && !options.machine && !on_cuda && HasDriver()) {
     setting.notes.push_back(
         absl::StrCat("this machine has an NVIDIA driver, and device=auto chose "
                      "the CPU; with device=cuda: ",
                      RealMachine(DeviceKind::kCuda, {}).status().message()));
   }
-  const HostLimits host = ReadHostLimits();
+  const HostLimits host = seat ? seat->host : ReadHostLimits();
   setting.profile = options.machine.value_or(
       on_cuda ? H100Profile()
               : GenericCpuProfile(host.cores, host.memory_bytes));
+  if (seat && !on_cuda) {
+    // The cost model shares a profile's cores among all the ranks.
+    setting.profile.processors *= static_cast<int>(
+        CeilDiv(seat->job->processes(), seat->ranks_per_machine));
+  }
   if (!to_run && (options.machine || (on_cuda && !HasGpu()))) {
     setting.machine = Described(setting.profile, options);
     setting.host_capacity = setting.profile.host_bytes;
@@ -119,10 +120,10 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
       setting.host_capacity =
           std::min(setting.host_capacity, setting.profile.host_bytes);
     }
-    SW_ASSIGN_OR_RETURN(setting.machine, RealMachine(device, options));
+    SW_ASSIGN_OR_RETURN(setting.machine, RealMachine(device, options, seat));
     if (options.machine && !options.memory.device) {
       EngineOptions with_ranks = options;
-      with_ranks.ranks = setting.machine.target.ranks;
+      with_ranks.ranks = setting.ranks_per_machine();
       setting.options.memory.device =
           Described(setting.profile, with_ranks).capacity_bytes;
     }
@@ -140,6 +141,51 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
   setting.options.precision.compute =
       options.precision.compute.value_or(on_cuda ? DType::kBF16 : DType::kF32);
   return setting;
+}
+
+// Lowers `bytes` to the least that any process has.
+absl::Status TakeLeast(Job& job, int64_t& bytes) {
+  SW_ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                      job.Exchange("comparing memory", absl::StrCat(bytes)));
+  for (const std::string& other : all) {
+    bytes = std::min<int64_t>(bytes, std::stoll(other));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Backing Setting::backing() const {
+  const int ranks = ranks_per_machine();
+  const int64_t host = host_capacity / ranks;
+  const int64_t disk =
+      disk_capacity == kNoLimit ? kNoLimit : disk_capacity / ranks;
+  return {std::min(options.memory.host.value_or(host), host),
+          std::min(options.memory.disk.size.value_or(disk), disk), host,
+          machine.target.device == DeviceKind::kCpu, disk_is_ram};
+}
+
+Job& Setting::job() const { return seat ? *seat->job : Job::Alone(); }
+
+absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
+  return ResolveHere(options, to_run, std::nullopt);
+}
+
+absl::StatusOr<Setting> Resolve(const EngineOptions& options,
+                                LaunchedJob& job) {
+  SW_ASSIGN_OR_RETURN(const Seat seat, FindSeat(job));
+  absl::StatusOr<Setting> setting = ResolveHere(options, /*to_run=*/true, seat);
+  SW_RETURN_IF_ERROR(job.Agree("checking options", setting.status()));
+  SW_RETURN_IF_ERROR(CompareOptions(job, setting->options));
+  SW_RETURN_IF_ERROR(TakeLeast(job, setting->machine.capacity_bytes));
+  SW_RETURN_IF_ERROR(TakeLeast(job, setting->disk_capacity));
+  return setting;
+}
+
+DeviceKind ChooseDevice(const EngineOptions& options) {
+  if (options.device) return *options.device;
+  if (options.machine) return options.machine->device;
+  return HasGpu() ? DeviceKind::kCuda : DeviceKind::kCpu;
 }
 
 }  // namespace shardwright

@@ -13,8 +13,11 @@
 #include "shardwright/passes/plan/limits.h"
 #include "shardwright/train/engine/options.h"
 #include "shardwright/train/engine/platform.h"
+#include "shardwright/train/engine/seat.h"
 
 namespace shardwright {
+
+class Job;
 
 // What a plan is made for.
 struct Setting {
@@ -29,6 +32,10 @@ struct Setting {
   std::vector<std::string> notes;
   // Pins the deferred reductions.
   std::optional<std::set<std::string>> reduced_once;
+  // Empty if this process has all the ranks.
+  std::optional<Seat> seat;
+
+  Job& job() const;
 
   // Bytes per rank.
   int64_t budget() const {
@@ -38,6 +45,7 @@ struct Setting {
   Backing backing() const;
 
   int ranks_per_machine() const {
+    if (seat) return seat->ranks_per_machine;
     return is_described ? RanksPerNode(profile, machine.target)
                         : machine.target.ranks;
   }
@@ -46,6 +54,13 @@ struct Setting {
 // Checks the options, and resolves them against this machine. Unless the plan
 // is `to_run`, a profile stands in for a device that is named or is not here.
 absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run);
+
+// The same to run as one of a job's processes, which all call it together. It
+// refuses options that differ, and gives each process the least of their means.
+absl::StatusOr<Setting> Resolve(const EngineOptions& options, LaunchedJob& job);
+
+// Resolves `device`.
+DeviceKind ChooseDevice(const EngineOptions& options);
 
 }  // namespace shardwright
 

@@ -98,13 +98,13 @@ absl::Status Weights::Initialize(const RankResources& rank,
 }
 
 absl::StatusOr<Weights::Snapshot> Weights::Save(
-    std::span<const RankResources> ranks) const {
+    Job& job, std::span<const RankResources> ranks) const {
   Snapshot snapshot;
   for (const Place& place : places_) {
     for (const auto& [slot, unused] : place.slots) {
       std::vector<float>& values = snapshot[{place.name, slot}];
       values.resize(place.elements);
-      SW_RETURN_IF_ERROR(Fetch(ranks, place, slot, 0, values));
+      SW_RETURN_IF_ERROR(Fetch(job, ranks, place, slot, 0, values));
     }
   }
   return snapshot;
@@ -183,7 +183,7 @@ absl::StatusOr<int64_t> Weights::Size(std::string_view name) const {
   return place->elements;
 }
 
-absl::Status Weights::Read(std::span<const RankResources> ranks,
+absl::Status Weights::Read(Job& job, std::span<const RankResources> ranks,
                            std::string_view name, int64_t offset,
                            std::span<float> values) const {
   SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
@@ -191,13 +191,44 @@ absl::Status Weights::Read(std::span<const RankResources> ranks,
     return Invalid("cannot read ", values.size(), " elements from ", offset,
                    " on of '", name, "', which has ", place->elements);
   }
-  return Fetch(ranks, *place, std::string(kMasterSlot), offset, values);
+  return Fetch(job, ranks, *place, std::string(kMasterSlot), offset, values);
 }
 
-absl::Status Weights::Fetch(std::span<const RankResources> ranks,
+absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
+                                  const Place& place, const std::string& slot,
+                                  int64_t offset, std::span<float> values) {
+  const int64_t own = job.process() * place.run;
+  const std::string purpose = absl::StrCat("reading '", place.name, "'");
+  const int64_t end = offset + std::ssize(values);
+  auto* to = reinterpret_cast<char*>(values.data());
+  for (int64_t piece = offset; piece < end; piece += kPieceElements) {
+    const int64_t piece_end = std::min(end, piece + kPieceElements);
+    const int64_t first = std::max(piece, own);
+    const int64_t count = std::min(piece_end, own + place.run) - first;
+    std::string mine;
+    if (count > 0) {
+      mine.resize(count * sizeof(float));
+      SW_RETURN_IF_ERROR(
+          rank.arenas->Read(Part(place.slots.at(slot), first - own, count),
+                            mine.data(), rank.stream(StreamId::kCompute)));
+    }
+    // The range is in the purpose, so processes that ask for others fail.
+    SW_ASSIGN_OR_RETURN(
+        const std::vector<std::string> parts,
+        job.Exchange(absl::StrCat(purpose, " from ", piece, " to ", piece_end),
+                     mine));
+    for (const std::string& part : parts) to = std::ranges::copy(part, to).out;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Weights::Fetch(Job& job, std::span<const RankResources> ranks,
                             const Place& place, const std::string& slot,
                             int64_t offset, std::span<float> values) {
-  // A replica is one run, so it is all read from rank 0.
+  if (place.sharded && job.processes() > 1) {
+    return FetchAcross(job, ranks.front(), place, slot, offset, values);
+  }
+  // A replica is one run, so it is all read from the first rank.
   while (!values.empty()) {
     const RankResources& owner = ranks[offset / place.run];
     const int64_t first = offset % place.run;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/comm/job.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/runtime/rank_resources.h"
 #include "shardwright/train/engine/engine.h"
@@ -20,6 +21,9 @@ namespace shardwright {
 
 // Moves parameters between the host, where they are whole, and the ranks'
 // state, in whichever tier. Nothing may be running meanwhile.
+//
+// `ranks` are this process's. All of a job's processes call Save and Read
+// together.
 class Weights {
  public:
   // Whole optimizer slots and masters, by parameter and slot.
@@ -35,7 +39,8 @@ class Weights {
 
   // These carry the state from one layout to another. A slot that the snapshot
   // lacks is zeros.
-  absl::StatusOr<Snapshot> Save(std::span<const RankResources> ranks) const;
+  absl::StatusOr<Snapshot> Save(Job& job,
+                                std::span<const RankResources> ranks) const;
   static StateSource SourceOf(const Snapshot& snapshot);
   absl::Status Restore(const RankResources& rank,
                        const StateSource& source) const;
@@ -48,8 +53,9 @@ class Weights {
 
   absl::StatusOr<int64_t> Size(std::string_view name) const;
 
-  absl::Status Read(std::span<const RankResources> ranks, std::string_view name,
-                    int64_t offset, std::span<float> values) const;
+  absl::Status Read(Job& job, std::span<const RankResources> ranks,
+                    std::string_view name, int64_t offset,
+                    std::span<float> values) const;
 
  private:
   struct Place {
@@ -67,7 +73,10 @@ class Weights {
   absl::Status Zero(const RankResources& rank) const;
   static absl::Status Fill(const RankResources& rank, const Place& place,
                            const std::string& slot, const WeightSource& source);
-  static absl::Status Fetch(std::span<const RankResources> ranks,
+  static absl::Status FetchAcross(Job& job, const RankResources& rank,
+                                  const Place& place, const std::string& slot,
+                                  int64_t offset, std::span<float> values);
+  static absl::Status Fetch(Job& job, std::span<const RankResources> ranks,
                             const Place& place, const std::string& slot,
                             int64_t offset, std::span<float> values);
 

@@ -7,6 +7,18 @@ sw_test_library(
     visibility = ["//tests:__subpackages__"],
 )
 
+sw_test_library(
+    name = "user",
+    srcs = ["user.cc"],
+    hdrs = ["user.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        ":subprocess",
+        "//tests/train/files:testing",
+        "@abseil",
+    ],
+)
+
 sw_test(
     name = "plan_report_test",
     deps = [
@@ -24,12 +36,11 @@ sw_test(
         "plan_test.cc",
         "progress_test.cc",
         "train_test.cc",
-        "user.cc",
-        "user.h",
     ],
     data = ["//:shardwright"],
     deps = [
         ":subprocess",
+        ":user",
         "//tests/train/files:testing",
         "//train/cli:progress",
         "//train/config",
@@ -51,8 +62,6 @@ sw_test(
     size = "medium",
     srcs = [
         "resume_test.cc",
-        "user.cc",
-        "user.h",
     ],
     data = [
         ":libfile_faults.so",
@@ -61,6 +70,7 @@ sw_test(
     ],
     deps = [
         ":subprocess",
+        ":user",
         "//tests/train/files:testing",
         "@abseil",
         "@json",

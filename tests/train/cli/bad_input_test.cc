@@ -6,7 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "catch2/catch_test_macros.hpp"
-#include "tests/train/cli/user.h"
+#include "shardwright/tests/train/cli/user.h"
 
 namespace shardwright::testing {
 namespace {
@@ -119,10 +119,11 @@ TEST_CASE_METHOD(MistakenUser, "what the machine cannot do is refused") {
                {"this machine's memory allows", "TiB"});
 }
 
-TEST_CASE_METHOD(MistakenUser, "several processes of a launcher are refused") {
+TEST_CASE_METHOD(MistakenUser, "a launcher that gives no rank is refused") {
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
                            "SLURM_STEP_NUM_TASKS", "WORLD_SIZE"}) {
-    CheckRefusal(Train({}, {.environment = {{name, "2"}}}), {name, "ranks=2"});
+    CheckRefusal(Train({}, {.environment = {{name, "2"}}}),
+                 {name, "not a number from 0 to 1"});
   }
   CheckEnded(
       Train({}, {.environment = {{"PMI_SIZE", "1"}, {"SLURM_NTASKS", "4"}}}),

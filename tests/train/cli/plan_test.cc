@@ -8,8 +8,8 @@
 #include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
+#include "shardwright/tests/train/cli/user.h"
 #include "shardwright/train/config/profile.h"
-#include "tests/train/cli/user.h"
 
 namespace shardwright::testing {
 namespace {

@@ -17,7 +17,7 @@
 #include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
-#include "tests/train/cli/user.h"
+#include "shardwright/tests/train/cli/user.h"
 
 namespace shardwright::testing {
 namespace {
@@ -105,9 +105,9 @@ TEST_CASE_METHOD(Trainer, "config.yaml gives the same run") {
   // These have no one value to be resolved to.
   CHECK(automatic == Strings{"  stage: auto", "  gather_bucket: auto",
                              "  reduce_bucket: auto", "recompute: auto",
-                             "  optimizer: auto", "  parameters: auto",
-                             "  activations: auto", "  update: auto",
-                             "machine: auto"});
+                             "  optimizer: auto", "  gradients: auto",
+                             "  parameters: auto", "  activations: auto",
+                             "  update: auto", "machine: auto"});
 
   const Outcome again = Shardwright(
       {"train", folder_ / "out/config.yaml", "output.dir=" + (folder_ / "b")},
@@ -258,7 +258,7 @@ TEST_CASE_METHOD(Trainer, "a folder takes one run at a time") {
                                                      .signal_after = "step 1/",
                                                      .before_signal = intrude}),
              128 + SIGTERM);
-  CheckEnded(Train({"output.dir=new"}), 0);
+  CheckEnded(Train({"output.dir=new", kOverwrite, "seed=1"}), 0);
 }
 
 TEST_CASE_METHOD(Trainer,

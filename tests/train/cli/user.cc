@@ -1,4 +1,4 @@
-#include "tests/train/cli/user.h"
+#include "shardwright/tests/train/cli/user.h"
 
 #include "absl/strings/match.h"
 #include "catch2/catch_test_macros.hpp"

@@ -150,6 +150,7 @@ batch:
   global: 8
   micro: auto
 steps: 100
+stop_after: null
 seed: 0
 optimizer:
   type: adamw
@@ -180,6 +181,7 @@ sharding:
 recompute: auto
 offload:
   optimizer: auto
+  gradients: auto
   parameters: auto
   activations: auto
   update: auto
@@ -196,6 +198,9 @@ throttle:
   disk: null
 evaluate:
   every: 0
+checkpoint:
+  every: 0
+  keep: 2
 output:
   dir: ")" + root_ +
             R"(/runs/run"
@@ -407,14 +412,11 @@ TEST_CASE_METHOD(Caller, "an offload setting that cannot matter is reported") {
   CHECK(warnings("throttle.host: 1GB/s", {none, "offload.activations=none"}) ==
         idle("throttle.host", "every offload is none"));
   CHECK(warnings("offload.update: host", {none}) ==
-        idle("offload.update",
-             "offload.optimizer and offload.parameters are none"));
+        idle("offload.update", "offload.optimizer is none"));
 
   CHECK(warnings("throttle.host: 1GB/s", {none}).empty());
-  for (const std::string key : {"offload.optimizer", "offload.parameters"}) {
-    CHECK(
-        warnings("offload.update: host", {none, path, key + "=auto"}).empty());
-  }
+  CHECK(warnings("offload.update: host", {none, path, "offload.optimizer=auto"})
+            .empty());
   CHECK(warnings("throttle: {host: none, disk: none}\nmemory.disk.path: none",
                  {none, "offload.activations=none"})
             .empty());

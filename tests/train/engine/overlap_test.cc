@@ -23,9 +23,9 @@ class Stalling : public Platform {
   }
 
   // CPU kernels and communicators work with any CPU device's streams.
-  absl::StatusOr<std::vector<Backend>> Open(
-      const Target& target) const override {
-    std::vector<Backend> backends = Must(cpu_->Open(target));
+  absl::StatusOr<std::vector<Backend>> Open(const Target& target,
+                                            Seconds timeout) const override {
+    std::vector<Backend> backends = Must(cpu_->Open(target, timeout));
     uint32_t seed = seed_ * kMaxRanks;
     for (Backend& backend : backends) {
       backend.device = std::make_unique<JitterDevice>(target.threads, seed++);

@@ -1,0 +1,57 @@
+// What the communicators have in common.
+
+#ifndef SHARDWRIGHT_COMM_COLLECTIVE_H_
+#define SHARDWRIGHT_COMM_COLLECTIVE_H_
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/base/integer.h"
+#include "shardwright/base/text.h"
+#include "shardwright/runtime/communicator.h"
+
+namespace shardwright {
+
+// The elements of a whole tensor that one rank owns.
+struct OwnedRun {
+  int64_t offset_bytes;
+  int64_t elements;
+};
+
+inline OwnedRun RunOf(const Transfer& transfer, int rank, int ranks) {
+  const int64_t length = CeilDiv(transfer.elements, ranks);
+  const int64_t begin = std::min(rank * length, transfer.elements);
+  return {begin * SizeOf(transfer.dtype),
+          std::min(length, transfer.elements - begin)};
+}
+
+inline const void* Advance(const void* pointer, int64_t bytes) {
+  return static_cast<const std::byte*>(pointer) + bytes;
+}
+
+inline void* Advance(void* pointer, int64_t bytes) {
+  return static_cast<std::byte*>(pointer) + bytes;
+}
+
+// "collective 17 (all_gather of 4.0 MiB)", to open an error with.
+inline std::string NameCollective(int64_t number, CollectiveKind kind,
+                                  std::span<const Transfer> transfers) {
+  int64_t bytes = 0;
+  for (const Transfer& transfer : transfers) {
+    bytes += transfer.elements * SizeOf(transfer.dtype);
+  }
+  const char* reduction =
+      kind == CollectiveKind::kAllReduce ? "all_reduce" : "reduce_scatter";
+  return absl::StrCat(
+      "collective ", number, " (",
+      kind == CollectiveKind::kAllGather ? "all_gather" : reduction, " of ",
+      FormatBytes(bytes), ")");
+}
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_COMM_COLLECTIVE_H_

@@ -1,0 +1,52 @@
+// Waiting for other processes, but not for ever.
+
+#ifndef SHARDWRIGHT_COMM_DEADLINE_H_
+#define SHARDWRIGHT_COMM_DEADLINE_H_
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <string_view>
+#include <thread>
+
+#include "absl/status/status.h"
+
+namespace shardwright {
+
+using Seconds = std::chrono::duration<double>;
+
+// Paces a loop that polls.
+class Deadline {
+ public:
+  explicit Deadline(Seconds limit) : limit_(limit) {}
+
+  bool passed() const { return elapsed() > limit_; }
+
+  // Leaves the core to others, for a small part of the time waited so far.
+  void Pause() const;
+
+  // Says that `ranks`, or if there are none some rank, did not take part.
+  absl::Status Missed(std::string_view what,
+                      std::span<const int> ranks = {}) const;
+
+ private:
+  Seconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
+
+  Seconds limit_;
+  std::chrono::steady_clock::time_point start_ =
+      std::chrono::steady_clock::now();
+};
+
+// For a call that can be neither polled nor interrupted. Unless it is destroyed
+// in time, it reports `what` and ends the process with status 1.
+class Watchdog {
+ public:
+  Watchdog(Seconds limit, std::string what);
+
+ private:
+  std::jthread thread_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_COMM_DEADLINE_H_

@@ -1,0 +1,32 @@
+load("@mpi//:config.bzl", "HAS_MPI")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//train/engine:__pkg__",
+])
+
+sw_library(
+    name = "mpi",
+    srcs = [
+        "messages.cc",
+        "mpi_communicator.cc",
+        "mpi_job.cc",
+    ] if HAS_MPI else ["no_mpi.cc"],
+    hdrs = [
+        "api.h",
+        "messages.h",
+        "mpi_communicator.h",
+        "mpi_job.h",
+    ],
+    deps = [
+        "//base:status",
+        "//comm:collective",
+        "//comm:launched_job",
+        "//runtime:interfaces",
+        "//runtime/cpu:device",
+        "//runtime/cuda:shared_library",
+        "@abseil",
+        "@mpi//:headers",
+    ],
+)

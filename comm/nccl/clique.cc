@@ -1,0 +1,335 @@
+#include "shardwright/comm/nccl/clique.h"
+
+#include <condition_variable>
+#include <cstdlib>
+#include <cstring>
+#include <utility>
+
+#include "shardwright/base/status.h"
+
+namespace shardwright::cuda {
+namespace {
+
+constexpr std::chrono::microseconds kPollInterval(20);
+constexpr std::chrono::milliseconds kWatchInterval(50);
+constexpr Seconds kAbortLimit(60);
+
+constexpr const char* kLaunchOrder = "NCCL_LAUNCH_ORDER_IMPLICIT";
+constexpr int kFirstWithLaunchOrder = NCCL_VERSION(2, 26, 0);
+
+// NCCL reads its variables once, so this must come before any other use.
+absl::StatusOr<const Nccl*> OpenNccl() {
+  static const int result = setenv(kLaunchOrder, "1", /*overwrite=*/0);
+  if (result != 0) return Internal("cannot set ", kLaunchOrder);
+  return SharedLibrary::Get<Nccl>();
+}
+
+bool OrdersLaunches(const Nccl& nccl) {
+  int version = 0;
+  const char* order = std::getenv(kLaunchOrder);
+  return nccl.ncclGetVersion(&version) == ncclSuccess &&
+         version >= kFirstWithLaunchOrder && order != nullptr &&
+         std::string_view(order) == "1";
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Clique::MakeIds(bool overlap) {
+  SW_ASSIGN_OR_RETURN(const Nccl* nccl, OpenNccl());
+  const int lanes = overlap && OrdersLaunches(*nccl) ? 2 : 1;
+  std::string ids;
+  for (int lane = 0; lane < lanes; ++lane) {
+    ncclUniqueId id;
+    if (const ncclResult_t result = nccl->ncclGetUniqueId(&id);
+        result != ncclSuccess) {
+      return Internal("ncclGetUniqueId: ", nccl->ncclGetErrorString(result));
+    }
+    ids.append(id.internal, sizeof(id));
+  }
+  return ids;
+}
+
+absl::StatusOr<std::shared_ptr<Clique>> Clique::Connect(
+    std::string_view ids, int size, std::span<const Rank> local,
+    Seconds timeout) {
+  SW_ASSIGN_OR_RETURN(const Nccl* nccl, OpenNccl());
+  if (ids.empty() || ids.size() % sizeof(ncclUniqueId) != 0) {
+    return Internal("an NCCL id of ", ids.size(), " bytes is damaged");
+  }
+  if (ids.size() > sizeof(ncclUniqueId) && !OrdersLaunches(*nccl)) {
+    return Invalid("NCCL's version or ", kLaunchOrder,
+                   " is not as on rank 0; make them the same");
+  }
+  std::shared_ptr<Clique> clique(new Clique(nccl, size, local, timeout));
+  SW_RETURN_IF_ERROR(clique->Join(ids));
+  clique->watcher_ =
+      std::jthread([self = clique.get()](const std::stop_token& stop) {
+        self->Watch(stop);
+      });
+  return clique;
+}
+
+Clique::Clique(const Nccl* nccl, int size, std::span<const Rank> local,
+               Seconds timeout)
+    : nccl_(nccl), size_(size), timeout_(timeout), members_(local.size()) {
+  for (size_t i = 0; i < local.size(); ++i) {
+    members_[i].rank = local[i].rank;
+    members_[i].gpu = local[i].gpu;
+  }
+}
+
+Clique::~Clique() {
+  watcher_ = {};
+  Abort(absl::CancelledError("disconnected")).IgnoreError();
+  for (const Member& member : members_) {
+    SelectGpu(member.gpu).IgnoreError();
+    for (const InFlight& one : member.in_flight) cudaEventDestroy(one.end);
+    for (cudaEvent_t event : member.spare_events) cudaEventDestroy(event);
+  }
+}
+
+absl::Status Clique::Join(std::string_view ids) {
+  for (Member& member : members_) {
+    member.lanes.resize(ids.size() / sizeof(ncclUniqueId));
+  }
+  for (size_t lane = 0; lane < ids.size() / sizeof(ncclUniqueId); ++lane) {
+    ncclUniqueId id;
+    std::memcpy(&id, &ids[lane * sizeof(id)], sizeof(id));
+    SW_RETURN_IF_ERROR(Group([&] {
+      for (Member& member : members_) {
+        SW_RETURN_IF_ERROR(SelectGpu(member.gpu));
+        ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+        config.blocking = 0;
+        SW_RETURN_IF_ERROR(
+            Check(nccl_->ncclCommInitRankConfig(&member.lanes[lane], size_, id,
+                                                member.rank, &config),
+                  "ncclCommInitRankConfig"));
+      }
+      return absl::OkStatus();
+    }));
+    for (int index = 0; index < std::ssize(members_); ++index) {
+      SW_RETURN_IF_ERROR(Settle(index, "connecting through NCCL"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Clique::Launch(int index, CollectiveKind kind,
+                            std::span<const Transfer> transfers,
+                            const CudaStream& stream, const std::string& what) {
+  absl::Status status = Use(index, [&](const Member& member) {
+    ncclComm_t comm = kind == CollectiveKind::kAllGather ? member.lanes.front()
+                                                         : member.lanes.back();
+    const auto issue = [&] {
+      for (const Transfer& transfer : transfers) {
+        SW_RETURN_IF_ERROR(Issue(kind, transfer, comm, stream.handle()));
+      }
+      return absl::OkStatus();
+    };
+    return WithContext(Group(issue), what);
+  });
+  // Until then the kernels are not in the stream, and later work would overtake
+  // them. It also keeps the two communicators' launches in one order.
+  if (status.ok()) status = Settle(index, what);
+  if (status.ok()) {
+    status = Use(index, [&](Member& member) {
+      return Track(member, stream.handle(), what);
+    });
+  }
+  return AbortOnError(status);
+}
+
+absl::Status Clique::Synchronize(int index, const CudaStream& stream) {
+  while (true) {
+    const absl::StatusOr<bool> idle = stream.Idle();
+    SW_RETURN_IF_ERROR(AbortOnError(idle.status()));
+    // Second, because an abort also empties the stream.
+    SW_RETURN_IF_ERROR(AbortOnError(Poll(index).status()));
+    if (*idle) return absl::OkStatus();
+    std::this_thread::sleep_for(kPollInterval);
+  }
+}
+
+absl::Status Clique::OnEachCommunicator(
+    int index, std::string_view what,
+    const std::function<ncclResult_t(int, ncclComm_t)>& calls) {
+  for (int lane = 0; lane < std::ssize(members_[index].lanes); ++lane) {
+    SW_RETURN_IF_ERROR(AbortOnError(Use(index, [&](const Member& member) {
+      return Check(calls(lane, member.lanes[lane]), what);
+    })));
+    SW_RETURN_IF_ERROR(AbortOnError(Settle(index, what)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Clique::Abort(const absl::Status& reason) {
+  const std::scoped_lock abort_lock(abort_mutex_);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!aborted_.ok()) return aborted_;
+    aborted_ = reason;
+  }
+  const Watchdog watchdog(
+      kAbortLimit, absl::StrCat("aborting NCCL (", reason.message(), ")"));
+  // One abort may wait for another communicator's kernels, so they all run
+  // side by side.
+  std::vector<std::pair<int, ncclComm_t>> doomed;
+  for (Member& member : members_) {
+    const std::scoped_lock lock(member.mutex);
+    for (ncclComm_t& comm : member.lanes) {
+      if (comm != nullptr) doomed.emplace_back(member.gpu, comm);
+      comm = nullptr;
+    }
+  }
+  std::vector<std::jthread> threads;
+  threads.reserve(doomed.size());
+  for (const auto& [gpu, comm] : doomed) {
+    threads.emplace_back([this, gpu, comm] {
+      SelectGpu(gpu).IgnoreError();
+      nccl_->ncclCommAbort(comm);
+    });
+  }
+  return reason;
+}
+
+absl::Status Clique::Check(ncclResult_t result, std::string_view call) const {
+  if (result == ncclSuccess || result == ncclInProgress) {
+    return absl::OkStatus();
+  }
+  return Internal(call, ": ", nccl_->ncclGetErrorString(result), ". ",
+                  nccl_->ncclGetLastError(nullptr));
+}
+
+absl::Status Clique::AbortOnError(const absl::Status& status) {
+  return status.ok() ? status : Abort(status);
+}
+
+absl::Status Clique::Group(const std::function<absl::Status()>& calls) const {
+  SW_RETURN_IF_ERROR(Check(nccl_->ncclGroupStart(), "ncclGroupStart"));
+  absl::Status status = calls();
+  status.Update(Check(nccl_->ncclGroupEnd(), "ncclGroupEnd"));
+  return status;
+}
+
+absl::Status Clique::Use(int index,
+                         const std::function<absl::Status(Member&)>& body) {
+  Member& member = members_[index];
+  const std::scoped_lock member_lock(member.mutex);
+  {
+    const std::scoped_lock lock(mutex_);
+    SW_RETURN_IF_ERROR(aborted_);
+  }
+  SW_RETURN_IF_ERROR(SelectGpu(member.gpu));
+  return body(member);
+}
+
+absl::StatusOr<bool> Clique::Poll(int index) {
+  bool settled = true;
+  SW_RETURN_IF_ERROR(Use(index, [&](const Member& member) {
+    for (ncclComm_t comm : member.lanes) {
+      if (comm == nullptr) continue;  // Not joined yet.
+      ncclResult_t state = ncclSuccess;
+      SW_RETURN_IF_ERROR(Check(nccl_->ncclCommGetAsyncError(comm, &state),
+                               "ncclCommGetAsyncError"));
+      if (state == ncclSuccess) continue;
+      settled = false;
+      absl::Status status =
+          Check(state, absl::StrCat("NCCL on rank ", member.rank));
+      if (status.ok()) continue;
+      if (member.in_flight.empty()) return status;
+      return Internal(status.message(), "(at ", member.in_flight.front().what,
+                      ")");
+    }
+    return absl::OkStatus();
+  }));
+  return settled;
+}
+
+absl::Status Clique::Settle(int index, std::string_view what) {
+  const Deadline deadline(timeout_);
+  while (true) {
+    const bool late = deadline.passed();
+    SW_ASSIGN_OR_RETURN(const bool settled, Poll(index));
+    if (settled) return absl::OkStatus();
+    if (late) return deadline.Missed(what);
+    deadline.Pause();
+  }
+}
+
+absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
+                           ncclComm_t comm, cudaStream_t stream) const {
+  const auto& [dtype, from, to, elements] = transfer;
+  const ncclDataType_t wide = IsFloat(dtype) ? ncclFloat32 : ncclInt32;
+  const ncclDataType_t type = dtype == DType::kBF16 ? ncclBfloat16 : wide;
+  const int64_t shard = elements / size_;
+  if (kind == CollectiveKind::kAllGather) {
+    return Check(nccl_->ncclAllGather(from, to, shard, type, comm, stream),
+                 "ncclAllGather");
+  }
+  if (kind == CollectiveKind::kReduceScatter) {
+    return Check(
+        nccl_->ncclReduceScatter(from, to, shard, type, ncclSum, comm, stream),
+        "ncclReduceScatter");
+  }
+  return Check(
+      nccl_->ncclAllReduce(from, to, elements, type, ncclSum, comm, stream),
+      "ncclAllReduce");
+}
+
+absl::Status Clique::Track(Member& member, cudaStream_t stream,
+                           const std::string& what) const {
+  if (member.spare_events.empty()) {
+    cudaEvent_t event = nullptr;
+    SW_RETURN_IF_ERROR(
+        cuda::Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming),
+                    "cudaEventCreateWithFlags"));
+    member.spare_events.push_back(event);
+  }
+  SW_RETURN_IF_ERROR(cuda::Check(
+      cudaEventRecord(member.spare_events.back(), stream), "cudaEventRecord"));
+  if (member.in_flight.empty()) member.oldest = Deadline(timeout_);
+  member.in_flight.push_back({member.spare_events.back(), what});
+  member.spare_events.pop_back();
+  return absl::OkStatus();
+}
+
+absl::Status Clique::CheckDeadline(Member& member) const {
+  while (!member.in_flight.empty()) {
+    const InFlight& oldest = member.in_flight.front();
+    const cudaError_t state = cudaEventQuery(oldest.end);
+    if (state == cudaErrorNotReady) {
+      return member.oldest.passed() ? member.oldest.Missed(oldest.what)
+                                    : absl::OkStatus();
+    }
+    SW_RETURN_IF_ERROR(cuda::Check(state, oldest.what));
+    member.spare_events.push_back(oldest.end);
+    member.in_flight.pop_front();
+    member.oldest = Deadline(timeout_);
+  }
+  return absl::OkStatus();
+}
+
+void Clique::Watch(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any never;
+  absl::Status status;
+  while (status.ok() && !stop.stop_requested()) {
+    for (int index = 0; index < std::ssize(members_); ++index) {
+      bool busy = false;
+      status.Update(Use(index, [&](Member& member) {
+        const absl::Status on_time = CheckDeadline(member);
+        busy = !member.in_flight.empty();
+        return on_time;
+      }));
+      // With nothing in flight, a peer that has finished may have left.
+      if (busy) status.Update(Poll(index).status());
+    }
+    if (status.ok()) {
+      never.wait_for(lock, stop, kWatchInterval, [] { return false; });
+    }
+  }
+  AbortOnError(status).IgnoreError();
+}
+
+}  // namespace shardwright::cuda

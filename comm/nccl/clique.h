@@ -1,0 +1,122 @@
+#ifndef SHARDWRIGHT_COMM_NCCL_CLIQUE_H_
+#define SHARDWRIGHT_COMM_NCCL_CLIQUE_H_
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/comm/deadline.h"
+#include "shardwright/comm/nccl/api.h"
+#include "shardwright/runtime/communicator.h"
+#include "shardwright/runtime/cuda/cuda_device.h"
+
+namespace shardwright::cuda {
+
+// The NCCL communicators of this process's ranks. They are non-blocking: only
+// then does no call sit inside NCCL waiting for a rank that has failed, which
+// is what makes it safe to abort them from any thread. Any error aborts them,
+// as NCCL allows nothing else after one.
+//
+// NCCL has no timeout, so a thread watches the oldest unfinished collective.
+// The launching thread could not: a full queue holds it inside CUDA.
+class Clique {
+ public:
+  struct Rank {
+    int rank;
+    int gpu;
+  };
+
+  // The ids for one rank to make and give to all. With `overlap` there is a
+  // second, for reductions, if NCCL can keep two communicators from deadlock.
+  static absl::StatusOr<std::string> MakeIds(bool overlap);
+
+  // Waits for the rest of the `size` ranks. Below, `index` is into `local`.
+  static absl::StatusOr<std::shared_ptr<Clique>> Connect(
+      std::string_view ids, int size, std::span<const Rank> local,
+      Seconds timeout);
+
+  Clique(const Clique&) = delete;
+  Clique& operator=(const Clique&) = delete;
+  // Frees what ncclCommDestroy would, and cannot hang on a missing rank.
+  ~Clique();
+
+  int size() const { return size_; }
+  int rank(int index) const { return members_[index].rank; }
+  void set_timeout(Seconds timeout) { timeout_ = timeout; }
+
+  // `what` names the collective in errors.
+  absl::Status Launch(int index, CollectiveKind kind,
+                      std::span<const Transfer> transfers,
+                      const CudaStream& stream, const std::string& what);
+
+  // cudaStreamSynchronize would wait for ever after a network error.
+  absl::Status Synchronize(int index, const CudaStream& stream);
+
+  // Makes `calls` on each of the rank's communicators in turn, and
+  // waits for the host's part.
+  absl::Status OnEachCommunicator(
+      int index, std::string_view what,
+      const std::function<ncclResult_t(int lane, ncclComm_t)>& calls);
+
+  // Returns the first reason given. If NCCL hangs in it, the process ends.
+  absl::Status Abort(const absl::Status& reason);
+
+ private:
+  struct InFlight {
+    cudaEvent_t end;
+    std::string what;
+  };
+  struct Member {
+    int rank = 0;
+    int gpu = 0;
+    std::mutex mutex;  // One thread at a time may use a communicator.
+    std::vector<ncclComm_t>
+        lanes;  // Gathers take the first, the rest the last.
+    std::deque<InFlight> in_flight;
+    std::vector<cudaEvent_t> spare_events;
+    Deadline oldest{Seconds(0)};  // Runs from when it became the oldest.
+  };
+
+  Clique(const Nccl* nccl, int size, std::span<const Rank> local,
+         Seconds timeout);
+
+  absl::Status Join(std::string_view ids);
+  absl::Status Check(ncclResult_t result, std::string_view call) const;
+  absl::Status AbortOnError(const absl::Status& status);
+  // Ends the group even if one of `calls` fails.
+  absl::Status Group(const std::function<absl::Status()>& calls) const;
+  // Holds the member's lock, with its GPU selected, unless aborted.
+  absl::Status Use(int index, const std::function<absl::Status(Member&)>& body);
+  // Whether NCCL has finished the host's part of the last call, or any error
+  // that it has met since.
+  absl::StatusOr<bool> Poll(int index);
+  absl::Status Settle(int index, std::string_view what);
+  absl::Status Issue(CollectiveKind kind, const Transfer& transfer,
+                     ncclComm_t comm, cudaStream_t stream) const;
+  absl::Status Track(Member& member, cudaStream_t stream,
+                     const std::string& what) const;
+  absl::Status CheckDeadline(Member& member) const;
+  void Watch(const std::stop_token& stop);
+
+  const Nccl* nccl_;
+  int size_;
+  std::atomic<Seconds> timeout_;
+  std::vector<Member> members_;
+  std::mutex abort_mutex_;  // Held until an abort is complete.
+  std::mutex mutex_;
+  absl::Status aborted_;
+  std::jthread watcher_;
+};
+
+}  // namespace shardwright::cuda
+
+#endif  // SHARDWRIGHT_COMM_NCCL_CLIQUE_H_

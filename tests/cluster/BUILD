@@ -1,0 +1,34 @@
+load("@mpi//:config.bzl", "HAS_MPI", "MPIEXEC")
+load("//tools:rules.bzl", "sw_binary", "sw_test")
+
+NEEDS_MPI = [] if HAS_MPI else ["//third_party/mpi:library"]
+
+sw_binary(
+    name = "program",
+    testonly = True,
+    srcs = ["program.cc"],
+    target_compatible_with = NEEDS_MPI,
+    deps = [
+        "//comm/mpi",
+        "//nn:llama",
+        "//passes:pass",
+        "//train/engine",
+    ],
+)
+
+# It passes mpiexec the options of MPICH's.
+sw_test(
+    name = "processes_test",
+    size = "medium",
+    data = [
+        ":program",
+        "//:shardwright",
+    ],
+    env = {"MPIEXEC": MPIEXEC},
+    target_compatible_with = NEEDS_MPI,
+    deps = [
+        "//tests/train/cli:user",
+        "@abseil",
+        "@json",
+    ],
+)

@@ -1,0 +1,22 @@
+// What the processes of a job compare before step 1. Each is an exchange, and
+// gives all of them the same refusal, which names the first difference.
+
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_AGREEMENT_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_AGREEMENT_H_
+
+#include "absl/status/status.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/train/engine/options.h"
+#include "shardwright/train/engine/planner.h"
+
+namespace shardwright {
+
+// All but paths, which may differ from machine to machine.
+absl::Status CompareOptions(Job& job, const EngineOptions& options);
+
+// The parameters, and then the collectives in launch order.
+absl::Status ComparePlans(Job& job, const TrainingPlan& plan);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_AGREEMENT_H_

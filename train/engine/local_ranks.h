@@ -1,0 +1,79 @@
+#ifndef SHARDWRIGHT_TRAIN_ENGINE_LOCAL_RANKS_H_
+#define SHARDWRIGHT_TRAIN_ENGINE_LOCAL_RANKS_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "shardwright/runtime/executor.h"
+#include "shardwright/runtime/rank_resources.h"
+#include "shardwright/train/engine/feed.h"
+#include "shardwright/train/engine/planner.h"
+#include "shardwright/train/engine/setting.h"
+
+namespace shardwright {
+
+// The ranks that this process runs: all of them, or one.
+class LocalRanks {
+ public:
+  enum class Step : uint8_t { kTraining, kEvaluation };
+
+  // `setting` must outlive this.
+  explicit LocalRanks(const Setting& setting) : setting_(setting) {}
+  LocalRanks(const LocalRanks&) = delete;
+  LocalRanks& operator=(const LocalRanks&) = delete;
+  ~LocalRanks();
+
+  // These three give every process the same result.
+
+  // Opens the devices, and connects them to the other ranks.
+  absl::Status Open();
+  // Allocates and binds for `plan`, which must stay as it is until Unload.
+  absl::Status Load(const TrainingPlan& plan);
+  // Calls `write` for all ranks at once.
+  absl::Status Write(
+      const std::function<absl::Status(const RankResources&)>& write) const;
+
+  void Unload();
+
+  // Sets an input of the training step, if it has one of that name.
+  void PutScalar(std::string_view name, double value);
+  absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
+                   const Deal& deal);
+  // Every rank has the same outputs.
+  float GetScalar(Step step, std::string_view name) const;
+
+  std::span<const RankResources> resources() const { return resources_; }
+  // Null for another process's rank.
+  const RankResources* Find(int rank) const;
+  // As the first of these ranks counted them.
+  const Traffic& traffic() const {
+    return backends_.front().communicator->traffic();
+  }
+  const TierTraffic& moved() const { return training_.front()->moved(); }
+
+ private:
+  using Executors = std::vector<std::unique_ptr<Executor>>;
+
+  const Executors& executors(Step step) const {
+    return step == Step::kTraining ? training_ : evaluation_;
+  }
+  absl::Status OpenBackends();
+  // Calls `work` with each index into the vectors below, all at once, and
+  // returns the lowest one's error.
+  absl::Status OnEach(const std::function<absl::Status(int)>& work) const;
+
+  const Setting& setting_;
+  std::vector<Backend> backends_;
+  std::vector<RankResources> resources_;
+  Executors training_;
+  Executors evaluation_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_TRAIN_ENGINE_LOCAL_RANKS_H_
