@@ -10,6 +10,8 @@ dependencies:
   - cli11=2.7.2
   - libabseil=20260107.1
   - libhwy=1.4.0
+  - libutf8proc=2.11.3
   - nlohmann_json=3.12.0
   - onednn=3.13.4=omp_*
+  - pcre2=10.47
   - yaml-cpp=0.8.0
