@@ -52,6 +52,13 @@ sw_library(
 )
 
 sw_library(
+    name = "experts",
+    srcs = ["experts.cc"],
+    hdrs = ["experts.h"],
+    deps = [":graph"],
+)
+
+sw_library(
     name = "text",
     srcs = [
         "parser.cc",

@@ -36,6 +36,17 @@ Tensor Reduce(std::string_view op, const Operand& x, int64_t axis,
   return Reshape(x.With(reduced), shape);
 }
 
+bool IsRate(double rate) { return rate >= 0 && rate < 1; }
+
+// Whether dropout does anything in the graph of `x`.
+bool Drops(Tensor x, double rate) {
+  return x.builder() != nullptr && rate > 0 && x.builder()->options().training;
+}
+
+Tensor RandomKey(Tensor like) {
+  return like.builder()->Input(kRandomKeyInput, {DType::kI32, {4}});
+}
+
 // Views `x` as [rows, last axis], or as [rows, last two axes].
 Tensor MergeLeading(const Operand& x, int kept_axes) {
   Shape shape = x.shape();
@@ -209,13 +220,12 @@ Tensor LayerNorm(Operand x, Tensor weight, Tensor bias, double epsilon) {
 }
 
 Tensor Dropout(Operand x, double rate) {
-  if (std::isnan(rate) || rate < 0 || rate >= 1) {
+  if (!IsRate(rate)) {
     return Fail(x, "dropout", absl::StrCat("rate ", rate, " is not in [0, 1)"));
   }
+  if (!Drops(x, rate)) return x;
   GraphBuilder* builder = x.builder();
-  if (builder == nullptr || rate == 0 || !builder->options().training) return x;
-  return Apply("dropout", x,
-               {builder->Input(kRandomKeyInput, {DType::kI32, {4}})},
+  return Apply("dropout", x, {RandomKey(x)},
                {{"rate", rate},
                 {"stream", builder->NextRandomStream()},
                 {"samples", builder->options().samples}});
@@ -229,9 +239,34 @@ Tensor Rope(Operand x, Tensor table) { return Apply("rope", x, {table}); }
 
 Tensor Attention(Operand q, Tensor k, Tensor v, AttentionOptions options) {
   const auto size = static_cast<double>(q.dim(-1, q.location()));
-  return Apply("attention", q, {k, v},
-               {{"causal", options.causal},
-                {"scale", options.scale.value_or(1 / std::sqrt(size))}});
+  std::vector<Tensor> operands = {k, v};
+  Attributes attributes = {
+      {"causal", options.causal},
+      {"scale", options.scale.value_or(1 / std::sqrt(size))}};
+  if (options.window) {
+    if (*options.window < 1) {
+      return Fail(q, "attention",
+                  absl::StrCat("window ", *options.window,
+                               " is below 1; leave it unset to see all keys"));
+    }
+    attributes.Set("window", *options.window);
+  }
+  if (options.positions.valid()) {
+    operands.push_back(options.positions);
+    attributes.Set("packed", true);
+  }
+  if (!IsRate(options.dropout)) {
+    return Fail(
+        q, "attention",
+        absl::StrCat("dropout rate ", options.dropout, " is not in [0, 1)"));
+  }
+  if (Drops(q, options.dropout)) {
+    operands.push_back(RandomKey(q));
+    attributes.Set("dropout", options.dropout);
+    attributes.Set("stream", q.builder()->NextRandomStream());
+    attributes.Set("samples", q.builder()->options().samples);
+  }
+  return Apply("attention", q, operands, attributes);
 }
 
 Tensor CrossEntropy(Operand logits, Tensor targets) {

@@ -111,6 +111,17 @@ struct AttentionOptions {
   bool causal = false;
   // Multiplies the scores. The default is 1 / sqrt(size).
   std::optional<double> scale;
+  // With `causal`: a query sees only the last `window` keys, itself included
+  // (Mistral's sliding_window).
+  std::optional<int64_t> window;
+  // With `causal`, for rows into which several samples are packed:
+  // i32[batch, length], each token's place in its own sample, so it restarts
+  // at 0. Query i sees keys i - positions[i] to i, where positions[i] is
+  // clamped to [0, i]. The default is one sample in each row.
+  Tensor positions;
+  // The rate at which probabilities are dropped after the softmax, in training
+  // only. What Dropout says of scaling, axis 0 and masks holds here too.
+  double dropout = 0;
 };
 
 // q [batch, length, heads, size], k and v [batch, keys, kv_heads, size] -> like

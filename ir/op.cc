@@ -44,9 +44,10 @@ const std::vector<OpDef>& AllOps() {
   static const auto* const all = [] {
     auto* ops = new std::vector<OpDef>;
     for (const auto define :
-         {DefineAttentionOps, DefineElementwiseOps, DefineLayoutOps,
-          DefineLookupOps, DefineMatmulOps, DefineNormalizationOps,
-          DefineReductionOps, DefineStepOps, DefineUpdateOps}) {
+         {DefineAttentionOps, DefineElementwiseOps, DefineGroupedMatmulOps,
+          DefineLayoutOps, DefineLookupOps, DefineMatmulOps,
+          DefineNormalizationOps, DefineReductionOps, DefineRoutingOps,
+          DefineStepOps, DefineUpdateOps}) {
       define(*ops);
     }
     return ops;

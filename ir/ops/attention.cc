@@ -2,6 +2,8 @@
 // [batch, length, heads, size], so nothing is transposed.
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 #include <vector>
 
 #include "shardwright/base/integer.h"
@@ -63,8 +65,46 @@ OpDef RopeOp() {
           .float32_input = 1};
 }
 
-// Gives the types of the output and of lse.
-Inferred InferAttention(const Signature& s) {
+bool HasDropout(const Signature& s) {
+  return s.attributes.Float("dropout") != 0;
+}
+
+// Checks the window, and the positions that follow the `floats` float operands.
+absl::Status CheckMask(const Signature& s, int floats) {
+  const TensorType& q = s.inputs[0];
+  const bool causal = s.attributes.Bool("causal");
+  const int64_t window = s.attributes.Int("window");
+  if (window < 0) return Invalid("window ", window, " is negative");
+  if (window > 0 && !causal) return Invalid("a window needs causal attention");
+  if (!s.attributes.Bool("packed")) return absl::OkStatus();
+  if (!causal) return Invalid("positions need causal attention");
+  return ExpectType(absl::StrCat("the positions for ", ToString(q)),
+                    s.inputs[floats], {DType::kI32, Leading(q, 2)});
+}
+
+absl::Status CheckDropout(const Signature& s) {
+  if (!HasDropout(s)) return absl::OkStatus();
+  const double rate = s.attributes.Float("dropout");
+  if (std::isnan(rate) || rate < 0 || rate >= 1) {
+    return Invalid("dropout rate ", rate, " is not in [0, 1)");
+  }
+  const int64_t samples = s.attributes.Int("samples");
+  if (samples < 1 || s.inputs[0].dim(0) % samples != 0) {
+    return Invalid("for dropout, axis 0 of ", ToString(s.inputs[0]),
+                   " must run over the ", samples, " samples");
+  }
+  return ExpectType("key", s.inputs.back(), {DType::kI32, {4}});
+}
+
+// Gives the types of the output and of lse, for an op whose first `floats`
+// operands are always there.
+Inferred InferAttention(const Signature& s, int floats) {
+  const int arity =
+      floats + (s.attributes.Bool("packed") ? 1 : 0) + (HasDropout(s) ? 1 : 0);
+  if (std::cmp_not_equal(s.inputs.size(), arity)) {
+    return Invalid("takes ", arity, " operands with these attributes, not ",
+                   s.inputs.size());
+  }
   const TensorType& q = s.inputs[0];
   const TensorType& k = s.inputs[1];
   if (!IsFloat(q.dtype) || q.rank() != 4 || k.rank() != 4 || k != s.inputs[2] ||
@@ -83,13 +123,21 @@ Inferred InferAttention(const Signature& s) {
     return Invalid("head size ", q.dim(3), " is above the limit of ",
                    kMaxHeadSize);
   }
+  SW_RETURN_IF_ERROR(CheckMask(s, floats));
+  SW_RETURN_IF_ERROR(CheckDropout(s));
   return Types{q, {DType::kF32, {q.dim(0), q.dim(2), q.dim(1)}}};
 }
 
 // The cost of one product with the (unmasked part of the) score matrix.
+// Positions are data, so a packed row counts as one sample.
 int64_t ScoreFlops(const Signature& s) {
-  return (s.attributes.Bool("causal") ? 1 : 2) * s.inputs[0].elements() *
-         s.inputs[1].dim(1);
+  const TensorType& q = s.inputs[0];
+  const int64_t keys = s.inputs[1].dim(1);
+  if (!s.attributes.Bool("causal")) return 2 * q.elements() * keys;
+  // A window cuts a smaller triangle off the causal one.
+  const int64_t window = s.attributes.Int("window");
+  const int64_t cut = window > 0 ? std::max<int64_t>(keys - window, 0) : 0;
+  return q.elements() / keys * (keys - cut) * (keys + cut);
 }
 
 // Each CPU thread holds a few fp32 tiles of up to 64 positions, padded to
@@ -100,31 +148,55 @@ int64_t CpuWorkspace(const Signature& s, const Target& target,
   const int64_t size = RoundUp(s.inputs[1].dim(3), 16);
   const int64_t side =
       std::min<int64_t>(64, std::max(keys, RoundUp(s.inputs[0].dim(1), 16)));
-  const int64_t floats =
-      (((8 * side) + (whole_heads * keys)) * size) + (2 * side * side);
+  const int64_t score_tiles = HasDropout(s) ? 3 : 2;
+  const int64_t floats = (((8 * side) + (whole_heads * keys)) * size) +
+                         (score_tiles * side * side);
   return target.threads * floats * 4;
 }
 
-std::vector<AttributeSpec> AttentionAttributes() {
-  return {{"causal", false}, Required<double>("scale")};
+// CUDA keeps sum(out * dout) for each row. For packed rows it also keeps an i32
+// for each tile of 16 or more queries.
+int64_t CudaGradWorkspace(const Signature& s) {
+  const TensorType& lse = s.inputs[4];
+  const int64_t tiles = lse.dim(0) * lse.dim(1) * CeilDiv(lse.dim(2), 16);
+  return lse.bytes() + (s.attributes.Bool("packed") ? 4 * tiles : 0);
 }
 
-// attention(q, k, v) -> softmax(scale * q k^T) v, and lse f32[batch, heads,
-// length], the log-sum-exp of each row of scaled scores. Query head h reads key
-// head h / (heads / kv_heads). With `causal`, query i sees keys 0 to i. No
-// kernel stores the score matrix.
+std::vector<AttributeSpec> AttentionAttributes() {
+  return {{"causal", false},      Required<double>("scale"),
+          {"window", int64_t{0}}, {"packed", false},
+          {"dropout", 0.0},       {"stream", int64_t{0}},
+          {"samples", int64_t{1}}};
+}
+
+// attention(q, k, v, [positions], [key]) -> softmax(scale * q k^T) v, and lse
+// f32[batch, heads, length], the log-sum-exp of each row of scaled scores.
+// Query head h reads key head h / (heads / kv_heads). No kernel stores the
+// score matrix.
+//
+// With `causal`, query i sees keys 0 to i. A `window` other than 0 hides those
+// before i - window + 1. `packed` adds the operand positions i32[batch,
+// length], which hides those before i - clamp(positions[i], 0, i).
+//
+// A `dropout` other than 0 adds the key that kRandomKeyInput describes. Row b
+// is row r = key[3] * (batch / samples) + b of the global batch. In its head h,
+// the probability of key j for query i has the draw
+//   u = UnitFloat(Philox(seed, stream, step, block).word[j % 4]), where
+//   block = ((r * heads + h) * ceil(keys / 4) + j / 4) * length + i.
+// It is multiplied by float(1 / (1 - dropout)) where u >= float(dropout), and
+// by 0 elsewhere. Dropout does not change lse.
 OpDef AttentionOp() {
   return {.name = "attention",
-          .arity = 3,
+          .arity = kVariadic,
           .attributes = AttentionAttributes(),
-          .infer = InferAttention,
+          .infer = [](const Signature& s) { return InferAttention(s, 3); },
           .gradient =
               [](const Backward& b) {
-                return b.dy.builder()->Add(
-                    "attention_grad",
-                    {b.inputs[0], b.inputs[1], b.inputs[2], b.outputs[0],
-                     b.outputs[1], b.dy},
-                    b.attributes);
+                std::vector<Tensor> inputs = b.inputs;
+                inputs.insert(inputs.begin() + 3,
+                              {b.outputs[0], b.outputs[1], b.dy});
+                return b.dy.builder()->Add("attention_grad", inputs,
+                                           b.attributes);
               },
           .flops = [](const Signature& s) { return 2 * ScoreFlops(s); },
           .efficiency = kEfficiency,
@@ -137,13 +209,13 @@ OpDef AttentionOp() {
           .precision = Precision::kCompute};
 }
 
-// attention_grad(q, k, v, out, lse, dout) -> dq, dk, dv
+// attention_grad(q, k, v, out, lse, dout, [positions], [key]) -> dq, dk, dv
 OpDef AttentionGradOp() {
   return {.name = "attention_grad",
-          .arity = 6,
+          .arity = kVariadic,
           .attributes = AttentionAttributes(),
           .infer = [](const Signature& s) -> Inferred {
-            SW_ASSIGN_OR_RETURN(const Types saved, InferAttention(s));
+            SW_ASSIGN_OR_RETURN(const Types saved, InferAttention(s, 6));
             SW_RETURN_IF_ERROR(ExpectType("out", s.inputs[3], saved[0]));
             SW_RETURN_IF_ERROR(ExpectType("lse", s.inputs[4], saved[1]));
             SW_RETURN_IF_ERROR(ExpectType("dout", s.inputs[5], saved[0]));
@@ -153,10 +225,9 @@ OpDef AttentionGradOp() {
           .efficiency = kEfficiency,
           .workspace =
               [](const Signature& s, const Target& target) {
-                // CUDA keeps sum(out * dout) for each row.
                 return target.device == DeviceKind::kCpu
                            ? CpuWorkspace(s, target, 2)
-                           : s.inputs[4].bytes();
+                           : CudaGradWorkspace(s);
               }};
 }
 

@@ -20,11 +20,13 @@ namespace shardwright {
 
 void DefineAttentionOps(std::vector<OpDef>& ops);
 void DefineElementwiseOps(std::vector<OpDef>& ops);
+void DefineGroupedMatmulOps(std::vector<OpDef>& ops);
 void DefineLayoutOps(std::vector<OpDef>& ops);
 void DefineLookupOps(std::vector<OpDef>& ops);
 void DefineMatmulOps(std::vector<OpDef>& ops);
 void DefineNormalizationOps(std::vector<OpDef>& ops);
 void DefineReductionOps(std::vector<OpDef>& ops);
+void DefineRoutingOps(std::vector<OpDef>& ops);
 void DefineStepOps(std::vector<OpDef>& ops);
 void DefineUpdateOps(std::vector<OpDef>& ops);
 
@@ -82,6 +84,19 @@ absl::StatusOr<Shape> BroadcastShapes(const TensorType& a, const TensorType& b);
 
 // The gradient of a broadcast: sums `x` down to `shape`.
 Tensor SumTo(Tensor x, const Shape& shape);
+
+// The workspace of a CPU product whose sums have up to `depth` terms.
+int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
+                            DType operands, const Target& target);
+
+// On CUDA, the address of each group's weight travels in the kernel's argument,
+// which has a fixed size.
+inline constexpr int64_t kMaxGroups = 256;
+
+inline absl::Status ExpectGroups(int64_t groups) {
+  if (groups >= 1 && groups <= kMaxGroups) return absl::OkStatus();
+  return Invalid("needs 1 to ", kMaxGroups, " groups (experts), not ", groups);
+}
 
 // Reductions split their input into at most this many parts, whatever the
 // number of threads or blocks, and keep fp32 partial results in workspace.

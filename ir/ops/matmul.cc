@@ -39,18 +39,10 @@ int64_t Workspace(const Signature& s, const Target& target) {
     // cuBLASLt asks for 32 MiB on Hopper. A small product has no use for it.
     return std::min(32 * kMiB, RoundUp(16 * s.outputs[0].bytes(), kMiB));
   }
-  // A CPU thread may pack a block of each matrix, after widening it from bf16.
   const TensorType& a = s.inputs.end()[-2];
-  const auto padded = [](int64_t size, int64_t multiple) {
-    return RoundUp(std::min(size, kMiB), multiple);
-  };
-  const int64_t m = padded(s.outputs[0].dim(-2), 16);
-  const int64_t n = padded(s.outputs[0].dim(-1), 64);
-  const int64_t k =
-      padded(a.dim(s.attributes.Bool("transpose_a") ? -2 : -1), 16);
-  const int64_t copies = a.dtype == DType::kF32 ? 1 : 2;
-  return target.threads *
-         std::min(2 * kMiB, copies * 4 * ((m * k) + (k * n) + (m * n)));
+  return CpuProductWorkspace(s.outputs[0],
+                             a.dim(s.attributes.Bool("transpose_a") ? -2 : -1),
+                             a.dtype, target);
 }
 
 Gradients MatmulGradient(const Backward& b) {
@@ -64,6 +56,20 @@ Gradients MatmulGradient(const Backward& b) {
 }
 
 }  // namespace
+
+// A thread may pack a block of each matrix, after widening it from bf16.
+int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
+                            DType operands, const Target& target) {
+  const auto padded = [](int64_t size, int64_t multiple) {
+    return RoundUp(std::min(size, kMiB), multiple);
+  };
+  const int64_t m = padded(result.dim(-2), 16);
+  const int64_t n = padded(result.dim(-1), 64);
+  const int64_t k = padded(depth, 16);
+  const int64_t copies = operands == DType::kF32 ? 1 : 2;
+  return target.threads *
+         std::min(2 * kMiB, copies * 4 * ((m * k) + (k * n) + (m * n)));
+}
 
 void DefineMatmulOps(std::vector<OpDef>& ops) {
   const std::vector<AttributeSpec> transposes = {{"transpose_a", false},

@@ -13,6 +13,8 @@ sw_library(
         "//base:status",
         "//ir:graph",
         "//ir:type",
+        "//kernels:attention_mask",
+        "//kernels:routing_rules",
         "//kernels/cpu/simd",
         "//runtime:interfaces",
         "//runtime/cpu:device",

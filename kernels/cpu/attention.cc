@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/attention_mask.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/simd/row_loops.h"
@@ -51,6 +52,13 @@ struct Range {
   int64_t head = 0;
   int64_t start = 0;
   int64_t count = 0;
+};
+
+// A tile of queries. The first keys that they see lie from `earliest` to
+// `latest`.
+struct QueryTile : Range {
+  int64_t earliest = 0;
+  int64_t latest = 0;
 };
 
 // Hands out tiles from a thread's share of the workspace. A copy hands out the
@@ -114,37 +122,77 @@ struct Problem {
         heads(call.inputs[0].type.dim(0) * q.heads),
         group(q.heads / k.heads),
         causal(call.attributes.Bool("causal")),
+        mask(call),
         scale(FloatAttribute(call, "scale")),
         tiles(CeilDiv(q.length, kSide)),
         workspace(reinterpret_cast<float*>(call.workspace.data())) {}
 
   // The floats in so many tiles of positions by head size, and of scores.
+  // Dropout's factors take one more of those.
   int64_t TileFloats(int64_t of_queries, int64_t of_keys,
                      int64_t of_scores) const {
     const int64_t queries = Padded(std::min(kSide, q.length));
     const int64_t keys = Padded(std::min(kSide, k.length));
     return (((of_queries * queries) + (of_keys * keys)) * Padded(q.size)) +
-           (of_scores * queries * keys);
+           ((of_scores + (mask.drops() ? 1 : 0)) * queries * keys);
   }
 
   // The tiles of queries, numbered through all heads. A head's last comes
   // first, because under a causal mask it takes longest.
-  Range Queries(int64_t index) const {
+  QueryTile Queries(int64_t index) const {
     const int64_t start = (tiles - 1 - (index % tiles)) * kSide;
-    return {index / tiles, start, std::min(kSide, q.length - start)};
+    QueryTile tile{{index / tiles, start, std::min(kSide, q.length - start)}};
+    if (!mask.hides()) return tile;
+    const int64_t row = tile.head / q.heads;
+    tile.earliest = start;
+    for (int64_t i = 0; i < tile.count; ++i) {
+      const int64_t first = mask.FirstKey(row, start + i);
+      tile.earliest = std::min(tile.earliest, first);
+      tile.latest = std::max(tile.latest, first);
+    }
+    return tile;
   }
 
   // Calls body(keys, visible) for each tile of keys from `begin` to `end` that
-  // any of the queries sees.
+  // any of the queries sees. The first may be cut short at its start, which
+  // spares short samples most of the tile before their own.
   template <typename Body>
-  void ForEachKeyTile(const Range& queries, int64_t begin, int64_t end,
+  void ForEachKeyTile(const QueryTile& queries, int64_t begin, int64_t end,
                       Body body) const {
     if (causal) end = std::min(end, queries.start + queries.count);
-    for (int64_t start = begin; start < end; start += kSide) {
-      const int64_t count = std::min(kSide, end - start);
+    begin = std::max(
+        begin, queries.earliest - (queries.earliest % TileLoops::kPadding));
+    for (int64_t start = begin, count = 0; start < end; start += count) {
+      count = std::min(kSide - (start % kSide), end - start);
       body(Range{queries.head / group, start, count},
            TileLoops::Visible{count, causal && start == queries.start});
     }
+  }
+
+  // Hides the scores that the window or the positions rule out.
+  void Hide(const QueryTile& queries, const Range& keys, Tile scores) const {
+    if (queries.latest <= keys.start) return;
+    const int64_t row = queries.head / q.heads;
+    PerQuery first{};
+    for (int64_t i = 0; i < queries.count; ++i) {
+      first[i] = static_cast<float>(mask.FirstKey(row, queries.start + i) -
+                                    keys.start);
+    }
+    TileLoops::Get().hide(scores, first.data());
+  }
+
+  // What dropout multiplies a tile of probabilities by.
+  Tile Factors(const Range& queries, const Range& keys,
+               Scratch& scratch) const {
+    const Tile factors = scratch.Take(keys.count, queries.count);
+    TileLoops::Get().draw(
+        {.seed = mask.seed(),
+         .stream = mask.stream(),
+         .step = mask.step(),
+         .block = mask.Block(queries.head, queries.start, keys.start),
+         .stride = static_cast<uint64_t>(q.length)},
+        mask.rate(), mask.gain(), factors);
+    return factors;
   }
 
   Heads q;
@@ -153,12 +201,13 @@ struct Problem {
   int64_t heads;  // Of queries, in the whole batch.
   int64_t group;  // Query heads for each key head.
   bool causal;
+  AttentionMask mask;
   float scale;
   int64_t tiles;  // Of queries, in a head.
   float* workspace;
 };
 
-void Attend(const Problem& p, const Range& queries, const Heads& out,
+void Attend(const Problem& p, const QueryTile& queries, const Heads& out,
             float* lse, Scratch scratch) {
   const TileLoops& loops = TileLoops::Get();
   const Tile q_t = scratch.Transpose(scratch.Pack(p.q, queries, p.scale));
@@ -173,7 +222,11 @@ void Attend(const Problem& p, const Range& queries, const Heads& out,
         Scratch inner = scratch;
         const Tile scores =
             inner.Multiply(inner.Pack(p.k, keys), q_t, p.q.size);
+        p.Hide(queries, keys, scores);
         loops.weigh(scores, visible, peak.data(), sum.data(), out_t);
+        if (p.mask.drops()) {
+          loops.scale(scores, p.Factors(queries, keys, inner));
+        }
         loops.multiply(
             inner.Pack(p.v, keys), scores, out_t,
             {.depth = keys.count, .transpose_a = true, .accumulate = true});
@@ -257,8 +310,9 @@ class AttentionGrad {
                               scratch.Zeros(keys.count, p_.k.size)};
     const int64_t tiles = p_.group * p_.tiles;
     for (int64_t i = keys.head * tiles; i < (keys.head + 1) * tiles; ++i) {
-      const Range queries = p_.Queries(i);
+      const QueryTile queries = p_.Queries(i);
       if (p_.causal && queries.start < keys.start) continue;
+      if (queries.earliest >= keys.start + keys.count) continue;
       Visit(queries, keys, &totals, make_dq, scratch);
     }
     const auto one = [](int64_t /*row*/) { return 1.0F; };
@@ -268,7 +322,7 @@ class AttentionGrad {
 
   // Sets one tile of queries against a span of keys. Adds to the span's
   // `totals` unless they are null.
-  void Visit(const Range& queries, const Range& span,
+  void Visit(const QueryTile& queries, const Range& span,
              const KeyGradients* totals, bool make_dq, Scratch scratch) const {
     const TileLoops& loops = TileLoops::Get();
     const int64_t size = p_.q.size;
@@ -292,6 +346,10 @@ class AttentionGrad {
       const Tile k = inner.Pack(p_.k, keys);
       const Tile weights = inner.Multiply(k, q_t, size);
       const Tile dscores = inner.Multiply(inner.Pack(p_.v, keys), dout_t, size);
+      p_.Hide(queries, keys, weights);
+      const bool drops = p_.mask.drops();
+      const Tile factors = drops ? p_.Factors(queries, keys, inner) : Tile();
+      if (drops) loops.scale(dscores, factors);
       loops.weigh_grad(weights, dscores, visible, lse.data(), delta.data());
       if (totals != nullptr) {
         const auto part = [&](Tile total) {
@@ -300,6 +358,7 @@ class AttentionGrad {
         };
         const TileLoops::Product add{.depth = queries.count,
                                      .accumulate = true};
+        if (drops) loops.scale(weights, factors);
         loops.multiply(weights, dout, part(totals->dv), add);
         loops.multiply(dscores, q, part(totals->dk), add);
       }

@@ -26,12 +26,14 @@ using Binders = std::map<std::string, Binder>;
 
 void AddAttentionKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);
+void AddGroupedMatmulKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);
 void AddMatmulKernels(Binders& binders);
 void AddNormalizationKernels(Binders& binders);
 void AddReductionKernels(Binders& binders);
 void AddRotaryKernels(Binders& binders);
+void AddRoutingKernels(Binders& binders);
 void AddUpdateKernels(Binders& binders);
 
 // About as many elements as make a task worth handing to another thread.

@@ -16,9 +16,10 @@ class CpuKernelLibrary : public KernelLibrary {
  public:
   CpuKernelLibrary() {
     for (const auto add :
-         {AddAttentionKernels, AddElementwiseKernels, AddLayoutKernels,
-          AddLookupKernels, AddMatmulKernels, AddNormalizationKernels,
-          AddReductionKernels, AddRotaryKernels, AddUpdateKernels}) {
+         {AddAttentionKernels, AddElementwiseKernels, AddGroupedMatmulKernels,
+          AddLayoutKernels, AddLookupKernels, AddMatmulKernels,
+          AddNormalizationKernels, AddReductionKernels, AddRotaryKernels,
+          AddRoutingKernels, AddUpdateKernels}) {
       add(binders_);
     }
   }

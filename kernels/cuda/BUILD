@@ -41,16 +41,20 @@ sw_library(
 sw_library(
     name = "kernel_headers",
     hdrs = [
+        "attention_masks.h",
         "attention_tiles.h",
         "block.h",
         "floats.h",
         "launch.h",
+        "product_tile.h",
         "strides.h",
     ],
     deps = [
         ":binders",
         "//base:numeric",
         "//base:status",
+        "//kernels:attention_mask",
+        "//kernels:routing_rules",
         "//runtime/cuda:device",
         "@cuda//:headers",
     ],

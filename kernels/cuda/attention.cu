@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "shardwright/kernels/cuda/attention_masks.h"
 #include "shardwright/kernels/cuda/attention_tiles.h"
 
 namespace shardwright::cuda {
@@ -56,29 +57,31 @@ struct Problem {
         scale(static_cast<float>(call.attributes.Float("scale"))),
         causal(call.attributes.Bool("causal")) {}
 
-  __device__ bool Sees(int64_t query, int64_t key) const {
-    return key < keys.length && (!causal || key <= query);
-  }
-
   // The first of this block's queries. Late queries see the most keys, so their
   // blocks start first.
   __device__ int64_t FirstQuery(int rows) const {
     return (CeilDiv(queries.length, rows) - 1 - queries.block_tile()) * rows;
   }
 
-  // Loads each tile of keys and values that the block's queries can see, and
-  // calls visit(first key, number of keys).
-  template <typename T, typename Visit>
-  __device__ void ForEachKeyTile(const T& tiles, const Visit& visit) const {
-    const int64_t end = causal ? FirstQuery(T::kRows) + 1 : keys.length;
-    for (int64_t key = 0; key < end; key += T::kRows) {
-      const HeadRows rows =
-          keys.Rows(queries.block_head() / group, key, T::kRows);
+  // Loads each tile of keys and values that the block's queries can see, with
+  // its mask, and calls visit(pair, number of keys). They see none before
+  // `earliest`.
+  template <typename T, typename Mask, typename Visit>
+  __device__ void ForEachKeyTile(const T& tiles, const Mask& mask,
+                                 int64_t earliest, const Visit& visit) const {
+    const int64_t head = queries.block_head();
+    const int64_t first = FirstQuery(T::kRows);
+    const int64_t end = causal ? first + 1 : keys.length;
+    for (int64_t key = earliest - (earliest % T::kRows); key < end;
+         key += T::kRows) {
+      const TilePair pair = {head, first, key};
+      const HeadRows rows = keys.Rows(head / group, key, T::kRows);
       __syncthreads();
       tiles.Load(kK, k, rows);
       tiles.Load(kV, v, rows);
+      mask.Load(pair);
       __syncthreads();
-      visit(key, rows.count);
+      visit(pair, rows.count);
     }
   }
 
@@ -92,10 +95,13 @@ struct Problem {
   bool causal;
 };
 
-template <typename T>
+template <typename T, typename Mask>
 struct Forward : Problem {
   explicit Forward(const KernelCall& call)
-      : Problem(call), out(call.outputs[0]), lse(call.outputs[1].As<float>()) {}
+      : Problem(call),
+        mask(call),
+        out(call.outputs[0]),
+        lse(call.outputs[1].As<float>()) {}
 
   __device__ void operator()() const {
     const T tiles(queries.size);
@@ -108,24 +114,25 @@ struct Forward : Problem {
     float max[T::kOwn];
     float sum[T::kOwn] = {};  // This thread's part, of exp(score - max).
     for (float& value : max) value = -INFINITY;
-    ForEachKeyTile(tiles, [&](int64_t key, int count) {
+    const int64_t earliest = mask.EarliestKey(head, first);
+    ForEachKeyTile(tiles, mask, earliest, [&](const TilePair& pair, int count) {
       typename T::Scores scores = tiles.Multiply(kQ, kK);
       for (int i = 0; i < T::kOwn; ++i) {
         const float before = max[i];
         for (int j = 0; j < T::kOwn; ++j) {
           float& score = scores.at[i][j];
-          score = Sees(first + tiles.row(i), key + tiles.column(j))
-                      ? score * scale
-                      : -INFINITY;
+          score = mask.Sees(pair, tiles.row(i), tiles.column(j)) ? score * scale
+                                                                 : -INFINITY;
           max[i] = fmaxf(max[i], score);
         }
         max[i] = T::template AcrossRow<Max>(max[i]);
         const float fade = expf(before - Shift(max[i]));
         T::Scale(results, i, fade);
         sum[i] *= fade;
-        for (float& score : scores.at[i]) {
-          score = expf(score - Shift(max[i]));
-          sum[i] += score;
+        for (int j = 0; j < T::kOwn; ++j) {
+          const float weight = expf(scores.at[i][j] - Shift(max[i]));
+          sum[i] += weight;
+          scores.at[i][j] = mask.Dropped(weight, tiles.row(i), tiles.column(j));
         }
       }
       tiles.Accumulate(scores, kV, count, results);
@@ -142,12 +149,14 @@ struct Forward : Problem {
     tiles.Store(out, rows, results);
   }
 
+  Mask mask;
   Floats out;
   float* lse;
 };
 
 // With p = exp(score - lse) and delta = out . dout for each query, the gradient
-// of a product q . k is scale * p * (dout . v - delta).
+// of a product q . k is scale * p * (f * dout . v - delta), where f is
+// dropout's factor.
 struct Backward : Problem {
   explicit Backward(const KernelCall& call)
       : Problem(call),
@@ -157,16 +166,24 @@ struct Backward : Problem {
         dq(call.outputs[0]),
         dk(call.outputs[1]),
         dv(call.outputs[2]),
-        deltas(reinterpret_cast<float*>(call.workspace.data())) {}
+        deltas(reinterpret_cast<float*>(call.workspace.data())),
+        reaches(reinterpret_cast<int32_t*>(deltas +
+                                           call.inputs[4].type.elements())) {}
 
   // A query's entry in `lse` or `deltas`, or 0 past the end.
   __device__ float Of(const float* values, int64_t head, int64_t query) const {
     return query < queries.length ? values[(head * queries.length) + query] : 0;
   }
 
-  __device__ float Probability(int64_t query, int64_t key, float product,
+  __device__ float Probability(bool seen, float product,
                                float query_lse) const {
-    return Sees(query, key) ? expf((product * scale) - query_lse) : 0;
+    return seen ? expf((product * scale) - query_lse) : 0;
+  }
+
+  // In packed rows, how many keys before itself the tile of queries from
+  // `first` on sees.
+  __device__ int32_t& Reach(int64_t head, int64_t first, int rows) const {
+    return reaches[(head * CeilDiv(queries.length, rows)) + (first / rows)];
   }
 
   Floats out;
@@ -176,12 +193,14 @@ struct Backward : Problem {
   Floats dk;
   Floats dv;
   float* deltas;
+  int32_t* reaches;
 };
 
-// Writes dq, and the deltas for KeyGradients.
-template <typename T>
+// Writes dq, and the deltas and reaches for KeyGradients.
+template <typename T, typename Mask>
 struct QueryGradients : Backward {
-  using Backward::Backward;
+  explicit QueryGradients(const KernelCall& call)
+      : Backward(call), mask(call) {}
 
   __device__ void operator()() const {
     const T tiles(queries.size);
@@ -204,28 +223,37 @@ struct QueryGradients : Backward {
       }
     }
 
+    const int64_t earliest = mask.EarliestKey(head, first);
+    if (mask.packed() && ThreadIndex() == 0) {
+      Reach(head, first, T::kRows) = static_cast<int32_t>(first - earliest);
+    }
+
     typename T::Results results = {};
-    ForEachKeyTile(tiles, [&](int64_t key, int count) {
+    ForEachKeyTile(tiles, mask, earliest, [&](const TilePair& pair, int count) {
       const typename T::Scores products = tiles.Multiply(kQ, kK);
       typename T::Scores slopes = tiles.Multiply(kDOut, kV);
       for (int i = 0; i < T::kOwn; ++i) {
         for (int j = 0; j < T::kOwn; ++j) {
-          const float p =
-              Probability(first + tiles.row(i), key + tiles.column(j),
-                          products.at[i][j], own_lse[i]);
-          slopes.at[i][j] = scale * p * (slopes.at[i][j] - delta[i]);
+          const int query = tiles.row(i);
+          const int key = tiles.column(j);
+          const float p = Probability(mask.Sees(pair, query, key),
+                                      products.at[i][j], own_lse[i]);
+          const float slope = mask.Dropped(slopes.at[i][j], query, key);
+          slopes.at[i][j] = scale * p * (slope - delta[i]);
         }
       }
       tiles.Accumulate(slopes, kK, count, results);
     });
     tiles.Store(dq, rows, results);
   }
+
+  Mask mask;
 };
 
 // Writes dk and dv, summed over the query heads that share a key head.
-template <typename T>
+template <typename T, typename Mask>
 struct KeyGradients : Backward {
-  using Backward::Backward;
+  explicit KeyGradients(const KernelCall& call) : Backward(call), mask(call) {}
 
   __device__ void operator()() const {
     const T tiles(keys.size);
@@ -239,23 +267,32 @@ struct KeyGradients : Backward {
     typename T::Results value_results = {};
     for (int64_t head = key_head * group; head < (key_head + 1) * group;
          ++head) {
-      for (int64_t top = causal ? first : 0; top < queries.length;
+      for (int64_t top = causal ? first : 0; top < mask.QueriesEnd(first);
            top += T::kRows) {
+        if (mask.packed() &&
+            top - Reach(head, top, T::kRows) >= first + T::kRows) {
+          continue;
+        }
+        const TilePair pair = {head, top, first};
         const HeadRows query_rows = queries.Rows(head, top, T::kRows);
         __syncthreads();
         tiles.Load(kQ, q, query_rows);
         tiles.Load(kDOut, dout, query_rows);
+        mask.Load(pair);
         __syncthreads();
         typename T::Scores p = tiles.Multiply(kK, kQ);
         typename T::Scores slopes = tiles.Multiply(kV, kDOut);
         for (int j = 0; j < T::kOwn; ++j) {
-          const int64_t query = top + tiles.column(j);
-          const float query_lse = Of(lse, head, query);
-          const float delta = Of(deltas, head, query);
+          const int query = tiles.column(j);
+          const float query_lse = Of(lse, head, top + query);
+          const float delta = Of(deltas, head, top + query);
           for (int i = 0; i < T::kOwn; ++i) {
-            p.at[i][j] =
-                Probability(query, first + tiles.row(i), p.at[i][j], query_lse);
-            slopes.at[i][j] = scale * p.at[i][j] * (slopes.at[i][j] - delta);
+            const int key = tiles.row(i);
+            const float whole =
+                Probability(mask.Sees(pair, query, key), p.at[i][j], query_lse);
+            const float slope = mask.Dropped(slopes.at[i][j], query, key);
+            p.at[i][j] = mask.Dropped(whole, query, key);
+            slopes.at[i][j] = scale * whole * (slope - delta);
           }
         }
         tiles.Accumulate(p, kDOut, query_rows.count, value_results);
@@ -265,10 +302,13 @@ struct KeyGradients : Backward {
     tiles.Store(dk, rows, key_results);
     tiles.Store(dv, rows, value_results);
   }
+
+  Mask mask;
 };
 
-template <typename T>
-Bound BindTiled(const KernelCall& call) {
+template <int Width, typename Mask>
+Bound BindMasked(const KernelCall& call) {
+  using T = Tiles<Width, Mask::kSharedBytes>;
   const Problem problem(call);
   const auto grid = [](const Heads& owned, Tile last) {
     return Grid{.blocks = owned.Blocks(T::kRows),
@@ -277,18 +317,27 @@ Bound BindTiled(const KernelCall& call) {
   };
   Stream& stream = *call.stream;
   if (call.op == "attention") {
-    return BindGrid(stream, grid(problem.queries, kV), Forward<T>(call));
+    return BindGrid(stream, grid(problem.queries, kV), Forward<T, Mask>(call));
   }
-  return InSequence(
-      {BindGrid(stream, grid(problem.queries, kDOut), QueryGradients<T>(call)),
-       BindGrid(stream, grid(problem.keys, kDOut), KeyGradients<T>(call))});
+  return InSequence({BindGrid(stream, grid(problem.queries, kDOut),
+                              QueryGradients<T, Mask>(call)),
+                     BindGrid(stream, grid(problem.keys, kDOut),
+                              KeyGradients<T, Mask>(call))});
+}
+
+template <int Width>
+Bound BindTiled(const KernelCall& call) {
+  const AttentionMask mask(call);
+  return mask.hides() || mask.drops()
+             ? BindMasked<Width, GeneralMask<TileRows(Width)>>(call)
+             : BindMasked<Width, PlainMask>(call);
 }
 
 Bound BindAttention(const KernelCall& call) {
   const int64_t size = call.inputs[0].type.dim(3);
-  if (size <= 64) return BindTiled<Tiles<64>>(call);
-  if (size <= 128) return BindTiled<Tiles<128>>(call);
-  return BindTiled<Tiles<256>>(call);
+  if (size <= 64) return BindTiled<64>(call);
+  if (size <= 128) return BindTiled<128>(call);
+  return BindTiled<256>(call);
 }
 
 }  // namespace

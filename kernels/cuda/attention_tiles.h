@@ -22,14 +22,21 @@ struct HeadRows {
   int count;
 };
 
-// For heads of up to `Width` elements. Wider heads get fewer rows, so that the
-// backward pass fits the 99 KiB of shared memory that every supported GPU has.
-template <int Width>
+// The rows in a tile, for heads of up to `width` elements. Wider heads get
+// fewer rows, so that the backward pass fits the 99 KiB of shared memory that
+// every supported GPU has.
+constexpr int TileRows(int width) { return 4096 / width; }
+
+// For heads of up to `Width` elements. It leaves the first `Reserved` bytes of
+// shared memory alone.
+template <int Width, int Reserved>
 class Tiles {
+  static_assert(Reserved % sizeof(Quad) == 0);
+
  public:
   static constexpr int kSide = 16;
-  static constexpr int kRows = 4096 / Width;  // In a tile.
-  static constexpr int kOwn = kRows / kSide;  // Of those, a thread's.
+  static constexpr int kRows = TileRows(Width);  // In a tile.
+  static constexpr int kOwn = kRows / kSide;     // Of those, a thread's.
   static constexpr int kOwnQuads = Width / kQuad / kSide;
 
   struct Scores {
@@ -39,9 +46,10 @@ class Tiles {
     Quad at[kOwn][kOwnQuads];
   };
 
-  // For the scores and `tiles` tiles.
+  // For what is reserved, the scores and `tiles` tiles.
   static constexpr int SharedBytes(int tiles) {
-    return (kScoreFloats + (tiles * kRows * kPitch * kQuad)) * sizeof(float);
+    return Reserved +
+           ((kScoreFloats + (tiles * kRows * kPitch * kQuad)) * sizeof(float));
   }
 
   __device__ explicit Tiles(int size)
@@ -108,7 +116,7 @@ class Tiles {
   // results += weights x tile, where the tile has `count` rows.
   __device__ void Accumulate(const Scores& weights, int tile, int count,
                              Results& results) const {
-    float* shared = SharedFloats();
+    float* shared = Shared();
     __syncwarp();  // The last call's readers have finished.
     for (int i = 0; i < kOwn; ++i) {
       for (int j = 0; j < kOwn; ++j) {
@@ -137,8 +145,11 @@ class Tiles {
   static constexpr int kScorePitch = kRows + kQuad;
   static constexpr int kScoreFloats = kRows * kScorePitch;
 
+  static __device__ float* Shared() {
+    return SharedFloats() + (Reserved / sizeof(float));
+  }
   static __device__ Quad& At(int tile, int r, int quad) {
-    auto* tiles = reinterpret_cast<Quad*>(SharedFloats() + kScoreFloats);
+    auto* tiles = reinterpret_cast<Quad*>(Shared() + kScoreFloats);
     return tiles[(((tile * kRows) + r) * kPitch) + quad];
   }
 

@@ -20,11 +20,13 @@ using Binders = std::map<std::string, Binder>;  // By the op's name.
 
 void AddAttentionKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);
+void AddGroupedMatmulKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);
 void AddNormalizationKernels(Binders& binders);
 void AddReductionKernels(Binders& binders);
 void AddRotaryKernels(Binders& binders);
+void AddRoutingKernels(Binders& binders);
 void AddUpdateKernels(Binders& binders);
 
 // The addresses travel as the kernel's argument, which has a fixed size.

@@ -57,7 +57,7 @@ inline __device__ float Total(const Quad& a) {
 class Floats {
  public:
   Floats() = default;
-  Floats(void* data, DType dtype)
+  __host__ __device__ Floats(void* data, DType dtype)
       : data_(data), narrow_(dtype == DType::kBF16) {}
   explicit Floats(const Buffer& buffer)
       : Floats(buffer.data, buffer.type.dtype) {}

@@ -40,11 +40,13 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
   AddAttentionKernels(binders);
   AddElementwiseKernels(binders);
+  AddGroupedMatmulKernels(binders);
   AddLayoutKernels(binders);
   AddLookupKernels(binders);
   AddNormalizationKernels(binders);
   AddReductionKernels(binders);
   AddRotaryKernels(binders);
+  AddRoutingKernels(binders);
   AddUpdateKernels(binders);
   return std::make_unique<CudaKernelLibrary>(std::move(binders));
 }

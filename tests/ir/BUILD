@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "sw_test")
 sw_test(
     name = "ir_test",
     srcs = [
+        "attention_test.cc",
         "builder_test.cc",
         "text_test.cc",
     ],

@@ -7,9 +7,10 @@ namespace shardwright::op_tests {
 const Table& OpTable() {
   static const Table* const all = [] {
     auto* table = new Table;
-    for (const auto add : {AddAttentionCases, AddElementwiseCases,
-                           AddFunctionCases, AddLayoutCases, AddLookupCases,
-                           AddMatmulCases, AddRowCases, AddUpdateCases}) {
+    for (const auto add :
+         {AddAttentionCases, AddElementwiseCases, AddFunctionCases,
+          AddGroupedMatmulCases, AddLayoutCases, AddLookupCases, AddMatmulCases,
+          AddRoutingCases, AddRowCases, AddUpdateCases}) {
       add(*table);
     }
     return table;

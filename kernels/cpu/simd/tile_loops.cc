@@ -9,6 +9,7 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "kernels/cpu/simd/vector-inl.h"
+#include "shardwright/base/philox.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace shardwright::cpu::HWY_NAMESPACE {
@@ -106,6 +107,52 @@ void Multiply(Tile a, Tile b, Tile c, TileLoops::Product product) {
   if (column < c.columns) MultiplyPanel<1>(a, b, c, product, column);
 }
 
+void Hide(Tile scores, float* first) {
+  for (Lanes at; at.start < scores.columns; at.start += kLanes) {
+    const Vector firsts = at.Load(first);
+    const int64_t keys = std::min(
+        scores.rows, static_cast<int64_t>(hn::ReduceMax(kTag, firsts)));
+    for (int64_t key = 0; key < keys; ++key) {
+      const auto hidden = hn::Lt(Splat(static_cast<float>(key)), firsts);
+      at.Store(
+          hn::IfThenElse(hidden, Splat(-kInfinity), at.Load(Row(scores, key))),
+          Row(scores, key));
+    }
+  }
+}
+
+void Draw(const TileLoops::Draws& draws, float rate, float gain, Tile factors) {
+  // A batch of fixed size, which the compiler vectorises.
+  constexpr int64_t kBlocks = TileLoops::kPadding;
+  std::array<float, 4 * kBlocks> units;
+  for (int64_t key = 0; key < factors.rows; key += 4) {
+    for (int64_t query = 0; query < factors.columns; query += kBlocks) {
+      const uint64_t first = draws.block + query + (key / 4 * draws.stride);
+      for (int64_t block = 0; block < kBlocks; ++block) {
+        const PhiloxBlock words =
+            Philox(draws.seed, draws.stream, draws.step, first + block);
+        for (int64_t i = 0; i < 4; ++i) {
+          units[(i * kBlocks) + block] = UnitFloat(words.word[i]);
+        }
+      }
+      for (int64_t i = 0; i < 4; ++i) {
+        ForEachVector(kBlocks, [&](Lanes at) {
+          const auto kept =
+              hn::Ge(at.Load(units.data() + (i * kBlocks)), Splat(rate));
+          at.Store(hn::IfThenElseZero(kept, Splat(gain)),
+                   Row(factors, key + i) + query);
+        });
+      }
+    }
+  }
+}
+
+void Scale(Tile x, Tile factors) {
+  ForEachVector(x.rows * x.columns, [=](Lanes at) {
+    at.Store(at.Load(x.data) * at.Load(factors.data), x.data);
+  });
+}
+
 // The scores of one vector of queries, with -infinity for hidden ones.
 class ScoreColumn {
  public:
@@ -182,6 +229,9 @@ TileLoops Loops() {
   return {.pack = Pack,
           .transpose = Transpose,
           .multiply = Multiply,
+          .hide = Hide,
+          .draw = Draw,
+          .scale = Scale,
           .weigh = Weigh,
           .weigh_grad = WeighGrad};
 }

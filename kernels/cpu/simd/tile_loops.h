@@ -38,11 +38,29 @@ struct TileLoops {
     bool diagonal = false;
   };
 
+  // The random numbers of a tile of scores. Key j of query i has the word
+  // j % 4 of the Philox block `block + i + j / 4 * stride`.
+  struct Draws {
+    uint64_t seed = 0;
+    uint32_t stream = 0;
+    uint32_t step = 0;
+    uint64_t block = 0;
+    uint64_t stride = 0;
+  };
+
   // Fills a tile with scale * from[:rows, :columns], padded with zeros.
   void (*pack)(Rows from, int64_t rows, int64_t columns, float scale, Tile to);
   void (*transpose)(Tile from, Tile to);
   // c = a x b, or c += a x b.
   void (*multiply)(Tile a, Tile b, Tile c, Product product);
+
+  // Sets each query's scores to -infinity for the keys before its `first`.
+  void (*hide)(Tile scores, float* first);
+  // Fills a tile with `gain` where the draw is at least `rate`, and with 0
+  // elsewhere.
+  void (*draw)(const Draws& draws, float rate, float gain, Tile factors);
+  // x *= factors, element by element.
+  void (*scale)(Tile x, Tile factors);
 
   // One step of the online softmax. Raises each query's `peak` to its largest
   // score so far, turns scores into exp(score - peak), and adds those to `sum`.

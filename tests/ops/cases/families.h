@@ -15,9 +15,11 @@ namespace shardwright::op_tests {
 void AddAttentionCases(Table& table);
 void AddElementwiseCases(Table& table);
 void AddFunctionCases(Table& table);
+void AddGroupedMatmulCases(Table& table);
 void AddLayoutCases(Table& table);
 void AddLookupCases(Table& table);
 void AddMatmulCases(Table& table);
+void AddRoutingCases(Table& table);
 void AddRowCases(Table& table);
 void AddUpdateCases(Table& table);
 

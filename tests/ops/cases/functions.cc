@@ -152,6 +152,22 @@ Entry DefaultScaleAttention() {
       {{{Any({1, 4, 2, 16}), kv, kv}, {{"causal", true}, {"scale", 0.25}}}});
 }
 
+Entry MaskedAttention() {
+  const Input kv = Between(-1, 1, {1, 7, 1, 4});
+  return Function(
+      "Attention with a window and positions",
+      [](const Tensors& x, const Attributes& /*a*/) {
+        return Attention(x[0], x[1], x[2],
+                         {.causal = true, .window = 3, .positions = x[3]});
+      },
+      AttentionReference,
+      {{{Any({1, 7, 2, 4}), kv, kv, I32(Given({1, 7}, {0, 1, 2, 3, 4}))},
+        {{"causal", true},
+         {"scale", 0.5},
+         Int("window", 3),
+         {"packed", true}}}});
+}
+
 void AddLosses(Table& table) {
   table.push_back(
       Function("SquaredError",
@@ -179,6 +195,7 @@ void AddLosses(Table& table) {
 void AddFunctionCases(Table& table) {
   table.insert(table.end(), {ScalarArithmetic(), ManyAxesMatmul(),
                              PaddedEmbedding(), DefaultScaleAttention()});
+  table.push_back(MaskedAttention());
   AddReductions(table);
   AddNorms(table);
   AddLosses(table);

@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "sw_library")
+
+sw_library(
+    name = "attention_mask",
+    hdrs = ["attention_mask.h"],
+    visibility = ["//kernels:__subpackages__"],
+    deps = [
+        "//base:numeric",
+        "//runtime:interfaces",
+    ],
+)
+
+sw_library(
+    name = "routing_rules",
+    hdrs = ["routing_rules.h"],
+    visibility = ["//kernels:__subpackages__"],
+    deps = ["//base:numeric"],
+)

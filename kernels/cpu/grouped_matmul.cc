@@ -1,0 +1,68 @@
+// Each group is an ordinary product, which all the threads share.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/tiled_product.h"
+#include "shardwright/kernels/routing_rules.h"
+
+namespace shardwright::cpu {
+namespace {
+
+absl::StatusOr<Work> BindGrouped(const KernelCall& call) {
+  const Buffer& x = call.inputs[0];
+  const auto* offsets = call.inputs[1].As<int32_t>();
+  std::vector<Matrix> weights;
+  for (const Buffer& weight : std::span(call.inputs).subspan(2)) {
+    weights.push_back(MatrixOf(weight, call.attributes.Bool("transpose_b")));
+  }
+  const Buffer& y = call.outputs[0];
+  const Product all{.size = {y.type.dim(0), y.type.dim(1), x.type.dim(1)},
+                    .a = MatrixOf(x, false),
+                    .b = weights.front(),
+                    .c = MatrixOf(y, false)};
+  SW_ASSIGN_OR_RETURN(const TiledProduct tiled,
+                      TiledProduct::Create(all, Varying::kRows, call));
+  return [=](ThreadPool& pool) {
+    for (int64_t group = 0; group < std::ssize(weights); ++group) {
+      const GroupRows rows = RowsOfGroup(offsets, group, all.size.m);
+      if (rows.count == 0) continue;
+      Product part = all.RowsFrom(rows.first, rows.count);
+      part.b = weights[group];
+      SW_RETURN_IF_ERROR(tiled.Run(pool, part));
+    }
+    return absl::OkStatus();
+  };
+}
+
+absl::StatusOr<Work> BindGroupedGrad(const KernelCall& call) {
+  const Buffer& a = call.inputs.end()[-3];
+  const Buffer& b = call.inputs.end()[-2];
+  const auto* offsets = call.inputs.back().As<int32_t>();
+  const int64_t group = call.attributes.Int("group");
+  const Product all{.size = {a.type.dim(1), b.type.dim(1), a.type.dim(0)},
+                    .a = MatrixOf(a, true),
+                    .b = MatrixOf(b, false),
+                    .c = MatrixOf(call.outputs[0], false),
+                    .accumulate = call.op == "matmul_grouped_grad_add"};
+  SW_ASSIGN_OR_RETURN(const TiledProduct tiled,
+                      TiledProduct::Create(all, Varying::kDepth, call));
+  return [=](ThreadPool& pool) {
+    const GroupRows rows = RowsOfGroup(offsets, group, all.size.k);
+    if (rows.count == 0 && all.accumulate) return absl::OkStatus();
+    return tiled.Run(pool, all.DepthFrom(rows.first, rows.count));
+  };
+}
+
+}  // namespace
+
+void AddGroupedMatmulKernels(Binders& binders) {
+  binders["matmul_grouped"] = BindGrouped;
+  binders["matmul_grouped_grad"] = BindGroupedGrad;
+  binders["matmul_grouped_grad_add"] = BindGroupedGrad;
+}
+
+}  // namespace shardwright::cpu

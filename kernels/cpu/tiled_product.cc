@@ -1,0 +1,259 @@
+#include "shardwright/kernels/cpu/tiled_product.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/simd/element_loops.h"
+
+namespace shardwright::cpu {
+namespace {
+
+// Tiles begin on multiples of this, which suits oneDNN's register blocks.
+constexpr int64_t kTileMultiple = 64;
+
+// Where a size varies, the pieces of a block read the same operand or add to
+// the same result one after another. Up to this side, that stays in the cache.
+constexpr int64_t kVaryingLimit = 256;
+
+// Copies [rows, columns] between matrices that are both transposed, or neither.
+void Convert(const Matrix& from, const Matrix& to, int64_t rows,
+             int64_t columns) {
+  if (from.layout.transposed) std::swap(rows, columns);
+  const auto convert = ElementLoops::Get().convert;
+  for (int64_t i = 0; i < rows; ++i) {
+    convert(from.data + (i * from.layout.stride),
+            to.data + (i * to.layout.stride), columns);
+  }
+}
+
+// The tile, with no side above `limit`, that the threads get through soonest.
+Extent ChooseTile(const Product& product, int threads, int64_t limit) {
+  // A task also reads its rows of a and its columns of b, each at the cost of
+  // so many elements of the result. oneDNN repacks a transposed b, so tasks
+  // should not share its columns; it streams a plain b best in long rows.
+  const int64_t row_cost = product.b.layout.transposed ? 8 : 16;
+  const int64_t column_cost = product.b.layout.transposed ? 16 : 8;
+  const auto [m, n, k] = product.size;
+  const auto side = [](int64_t size, int64_t parts) {
+    return std::min(size, RoundUp(CeilDiv(size, parts), kTileMultiple));
+  };
+  Extent best;
+  int64_t least = INT64_MAX;
+  for (int64_t down = 0; down < threads; ++down) {
+    for (int64_t across = 0; across < threads; ++across) {
+      const Extent tile{std::min(limit, side(m, CeilDiv(m, limit) + down)),
+                        std::min(limit, side(n, CeilDiv(n, limit) + across)),
+                        k};
+      const int64_t tasks =
+          product.batch * CeilDiv(m, tile.m) * CeilDiv(n, tile.n);
+      const int64_t time = CeilDiv(tasks, threads) * (tile.m + column_cost) *
+                           (tile.n + row_cost);
+      if (time < least) {
+        least = time;
+        best = tile;
+      }
+    }
+  }
+  return best;
+}
+
+Extent ChooseBlock(Product product, Varying varying, bool staged, int threads,
+                   int64_t limit) {
+  const int64_t rows = product.size.m;
+  // There may be only one row, so the columns alone must occupy the threads.
+  if (varying == Varying::kRows) product.size.m = 1;
+  Extent block = ChooseTile(product, threads, limit);
+  if (varying == Varying::kRows) block.m = std::min(rows, limit);
+  if (staged || varying == Varying::kDepth) block.k = std::min(block.k, limit);
+  return block;
+}
+
+// The sizes that oneDNN is called with along an axis that is cut into blocks.
+std::vector<int64_t> CallSizes(int64_t whole, int64_t block, bool varies) {
+  if (!varies) return {block, ((whole - 1) % block) + 1};
+  std::vector<int64_t> sizes;
+  for (int64_t size = 1; size <= block; size *= 2) sizes.push_back(size);
+  return sizes;
+}
+
+void Clear(const Matrix& c, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    std::fill_n(c.From(row, 0).data.f32(), columns, 0.0F);
+  }
+}
+
+}  // namespace
+
+Matrix MatrixOf(const Buffer& buffer, bool transposed) {
+  const Floats data = FloatsOf(buffer);
+  return {data, {data.narrow(), buffer.type.dim(-1), transposed}};
+}
+
+Product Product::RowsFrom(int64_t first, int64_t count) const {
+  Product part = *this;
+  part.size.m = count;
+  part.a = a.From(first, 0);
+  part.c = c.From(first, 0);
+  return part;
+}
+
+Product Product::DepthFrom(int64_t first, int64_t count) const {
+  Product part = *this;
+  part.size.k = count;
+  part.a = a.From(0, first);
+  part.b = b.From(first, 0);
+  return part;
+}
+
+absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
+                                                  Varying varying,
+                                                  const KernelCall& call) {
+  struct Method {
+    bool staged;
+    int64_t limit;  // On the sides of a block.
+  };
+  // Fastest first. Smaller blocks need less scratch.
+  constexpr auto kMethods = std::to_array<Method>(
+      {{false, 1024}, {false, 256}, {true, 256}, {true, 64}, {true, 16}});
+
+  // Adding piece after piece to bf16 would round more than once.
+  const bool must_stage = varying == Varying::kDepth && largest.c.data.narrow();
+  absl::Status status;
+  for (const auto [staged, limit] : kMethods) {
+    if (must_stage && !staged) continue;
+    if (varying != Varying::kNothing && limit > kVaryingLimit) continue;
+    TiledProduct tiled(largest, varying, staged, limit, call);
+    status = tiled.Prepare();
+    if (status.ok()) return tiled;
+  }
+  return status;
+}
+
+TiledProduct::TiledProduct(const Product& largest, Varying varying, bool staged,
+                           int64_t limit, const KernelCall& call)
+    : largest_(largest),
+      varying_(varying),
+      staged_(staged),
+      threads_(ThreadsOf(call)),
+      block_(ChooseBlock(largest, varying, staged, threads_, limit)),
+      workspace_(call.workspace.data()),
+      share_(std::ssize(call.workspace) / threads_ / 64 * 64) {}
+
+absl::Status TiledProduct::Run(ThreadPool& pool, const Product& product) const {
+  const auto [m, n, k] = product.size;
+  const int64_t down = CeilDiv(m, block_.m);
+  const int64_t across = CeilDiv(n, block_.n);
+  std::mutex mutex;
+  absl::Status failure;
+  pool.Run(product.batch * down * across, [&](int64_t task, int thread) {
+    const int64_t item = task / (down * across);
+    const int64_t row = task / across % down * block_.m;
+    const int64_t column = task % across * block_.n;
+    Product tile = product;
+    tile.size = {std::min(block_.m, m - row), std::min(block_.n, n - column),
+                 k};
+    tile.a.data = tile.a.From(row, 0).data + (item * m * k);
+    tile.b.data = tile.b.From(0, column).data + (item * k * n);
+    tile.c.data = tile.c.From(row, column).data + (item * m * n);
+    const absl::Status status =
+        staged_ ? Stage(tile, thread) : Multiply(tile, thread);
+    const std::scoped_lock lock(mutex);
+    failure.Update(status);
+  });
+  return failure;
+}
+
+absl::Status TiledProduct::Prepare() {
+  const auto [m, n, k] = largest_.size;
+  for (const int64_t rows :
+       CallSizes(m, block_.m, varying_ == Varying::kRows)) {
+    for (const int64_t columns : CallSizes(n, block_.n, /*varies=*/false)) {
+      for (const int64_t depth :
+           CallSizes(k, block_.k, varying_ == Varying::kDepth)) {
+        SW_RETURN_IF_ERROR(AddGemm({rows, columns, depth}));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TiledProduct::AddGemm(const Extent& size) {
+  if (gemms_.contains(size)) return absl::OkStatus();
+  const Product p = staged_ ? Staged(size, 0) : largest_;
+  SW_ASSIGN_OR_RETURN(
+      Gemm gemm,
+      Gemm::Create({size.m, size.n, size.k, p.a.layout, p.b.layout, p.c.layout,
+                    p.accumulate || varying_ == Varying::kDepth},
+                   threads_));
+  const int64_t bytes = StagedBytes() + gemm.scratch_bytes();
+  if (bytes > share_) {
+    return Internal("matmul needs ", bytes,
+                    " bytes of workspace for each thread, and has ", share_);
+  }
+  gemms_.emplace(size, std::move(gemm));
+  return absl::OkStatus();
+}
+
+int64_t TiledProduct::StagedBytes() const {
+  const auto [m, n, k] = block_;
+  return staged_ ? RoundUp(4 * ((m * k) + (k * n) + (m * n)), 64) : 0;
+}
+
+Product TiledProduct::Staged(const Extent& size, int thread) const {
+  const auto [m, n, k] = block_;
+  const bool ta = largest_.a.layout.transposed;
+  const bool tb = largest_.b.layout.transposed;
+  const Floats a(workspace_ + (thread * share_), /*narrow=*/false);
+  return {.size = size,
+          .a = {a, {.stride = ta ? m : k, .transposed = ta}},
+          .b = {a + (m * k), {.stride = tb ? k : n, .transposed = tb}},
+          .c = {a + ((m * k) + (k * n)), {.stride = n}},
+          .accumulate = true};
+}
+
+absl::Status TiledProduct::Stage(const Product& tile, int thread) const {
+  const auto [m, n, k] = tile.size;
+  Product wide = Staged(tile.size, thread);
+  if (tile.accumulate) {
+    Convert(tile.c, wide.c, m, n);
+  } else {
+    Clear(wide.c, m, n);
+  }
+  for (int64_t done = 0; done < k; done += block_.k) {
+    wide.size.k = std::min(block_.k, k - done);
+    Convert(tile.a.From(0, done), wide.a, m, wide.size.k);
+    Convert(tile.b.From(done, 0), wide.b, wide.size.k, n);
+    SW_RETURN_IF_ERROR(Multiply(wide, thread));
+  }
+  Convert(wide.c, tile.c, m, n);
+  return absl::OkStatus();
+}
+
+absl::Status TiledProduct::Multiply(const Product& p, int thread) const {
+  if (varying_ == Varying::kNothing) return CallGemm(p, thread);
+  const bool by_rows = varying_ == Varying::kRows;
+  if (!by_rows && !p.accumulate) Clear(p.c, p.size.m, p.size.n);
+  const int64_t whole = by_rows ? p.size.m : p.size.k;
+  const int64_t most = by_rows ? block_.m : block_.k;
+  for (int64_t done = 0, piece = 0; done < whole; done += piece) {
+    piece = static_cast<int64_t>(
+        std::bit_floor(static_cast<uint64_t>(std::min(most, whole - done))));
+    SW_RETURN_IF_ERROR(CallGemm(
+        by_rows ? p.RowsFrom(done, piece) : p.DepthFrom(done, piece), thread));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TiledProduct::CallGemm(const Product& p, int thread) const {
+  return gemms_.at(p.size).Run(thread, p.a.data.data(), p.b.data.data(),
+                               p.c.data.data(),
+                               workspace_ + (thread * share_) + StagedBytes());
+}
+
+}  // namespace shardwright::cpu

@@ -1,0 +1,103 @@
+#ifndef SHARDWRIGHT_KERNELS_CPU_TILED_PRODUCT_H_
+#define SHARDWRIGHT_KERNELS_CPU_TILED_PRODUCT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/kernels/cpu/gemm.h"
+#include "shardwright/kernels/cpu/simd/floats.h"
+#include "shardwright/runtime/cpu/thread_pool.h"
+#include "shardwright/runtime/kernel.h"
+
+namespace shardwright::cpu {
+
+// The sizes of a product or of a block of one.
+struct Extent {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+
+  auto operator<=>(const Extent&) const = default;
+};
+
+struct Matrix {
+  Floats data;
+  Gemm::Layout layout;
+
+  Matrix From(int64_t row, int64_t column) const {
+    return {data + layout.Offset(row, column), layout};
+  }
+};
+
+Matrix MatrixOf(const Buffer& buffer, bool transposed);
+
+// c [m, n] = a [m, k] x b [k, n], or += with `accumulate`.
+struct Product {
+  // Parts of a product whose batch is 1: some rows of the result, and some
+  // terms of every sum.
+  Product RowsFrom(int64_t first, int64_t count) const;
+  Product DepthFrom(int64_t first, int64_t count) const;
+
+  int64_t batch = 1;
+  Extent size;
+  Matrix a;
+  Matrix b;
+  Matrix c;
+  bool accumulate = false;
+};
+
+// Which size of a product is known only at run time.
+enum class Varying : uint8_t { kNothing, kRows, kDepth };
+
+// Cuts a product into tiles of the result, one task each. A tile is one call of
+// oneDNN on the operands where they lie, if oneDNN can do that. If not, as for
+// bf16 on most processors, it is staged: widened block by block to fp32 in
+// workspace.
+//
+// oneDNN's code is made in advance, for fixed sizes. So a size that varies is
+// cut further, into powers of two, and nothing is padded.
+class TiledProduct {
+ public:
+  // It will use the threads and the workspace of `call`.
+  static absl::StatusOr<TiledProduct> Create(const Product& largest,
+                                             Varying varying,
+                                             const KernelCall& call);
+
+  // `product` differs from the largest only in its addresses and in the size
+  // that varies, which may be 0.
+  absl::Status Run(ThreadPool& pool, const Product& product) const;
+
+ private:
+  TiledProduct(const Product& largest, Varying varying, bool staged,
+               int64_t limit, const KernelCall& call);
+
+  // Makes a Gemm for each size of call. Fails if one cannot be made or does not
+  // fit in a thread's share of the workspace.
+  absl::Status Prepare();
+  absl::Status AddGemm(const Extent& size);
+
+  // A thread's share of the workspace holds blocks of a, b and c if the product
+  // is staged, and then oneDNN's scratch.
+  int64_t StagedBytes() const;
+  Product Staged(const Extent& size, int thread) const;
+
+  absl::Status Stage(const Product& tile, int thread) const;
+  absl::Status Multiply(const Product& p, int thread) const;
+  absl::Status CallGemm(const Product& p, int thread) const;
+
+  Product largest_;
+  Varying varying_;
+  bool staged_;
+  int threads_;
+  Extent block_;  // With the whole depth, unless that varies or is staged.
+  std::byte* workspace_;
+  int64_t share_;
+  std::map<Extent, Gemm> gemms_;
+};
+
+}  // namespace shardwright::cpu
+
+#endif  // SHARDWRIGHT_KERNELS_CPU_TILED_PRODUCT_H_

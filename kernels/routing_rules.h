@@ -1,0 +1,62 @@
+// How the kernels of every device rank a router's scores, and how they read ids
+// and offsets that may hold anything. ir/ops/routing.cc and
+// ir/ops/grouped_matmul.cc have the contracts.
+
+#ifndef SHARDWRIGHT_KERNELS_ROUTING_RULES_H_
+#define SHARDWRIGHT_KERNELS_ROUTING_RULES_H_
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "shardwright/base/philox.h"
+
+namespace shardwright {
+
+// An element of a row of top_k.
+struct Candidate {
+  float value = 0;
+  int32_t id = -1;  // -1 for none.
+};
+
+// A total order, whatever the values are.
+SW_HOST_DEVICE inline bool Outranks(const Candidate& a, const Candidate& b) {
+  if (a.value > b.value) return true;
+  if (a.value < b.value) return false;
+  const bool is_nan = std::isnan(a.value);
+  return is_nan == std::isnan(b.value) ? a.id < b.id : is_nan;
+}
+
+// Of value(0) to value(count - 1), the one that ranks next after `previous`, or
+// first if that is none.
+template <typename Value>
+SW_HOST_DEVICE Candidate NextInRank(const Candidate& previous, int64_t count,
+                                    const Value& value) {
+  Candidate best;
+  for (int32_t id = 0; id < count; ++id) {
+    const Candidate candidate = {value(id), id};
+    if (previous.id >= 0 && !Outranks(previous, candidate)) continue;
+    if (best.id < 0 || Outranks(candidate, best)) best = candidate;
+  }
+  return best;
+}
+
+constexpr int64_t NearestGroup(int64_t id, int64_t groups) {
+  return std::clamp<int64_t>(id, 0, groups - 1);
+}
+
+struct GroupRows {
+  int64_t first = 0;
+  int64_t count = 0;
+};
+
+// A group's part of a matrix of `rows` rows. It always lies inside the matrix.
+constexpr GroupRows RowsOfGroup(const int32_t* offsets, int64_t group,
+                                int64_t rows) {
+  const int64_t first = std::clamp<int64_t>(offsets[group], 0, rows);
+  return {first, std::clamp<int64_t>(offsets[group + 1], first, rows) - first};
+}
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_KERNELS_ROUTING_RULES_H_

@@ -1,0 +1,77 @@
+// A sparse mixture of experts, with the names that Mixtral's files use.
+
+#ifndef SHARDWRIGHT_NN_EXPERTS_H_
+#define SHARDWRIGHT_NN_EXPERTS_H_
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "shardwright/ir/tensor.h"
+#include "shardwright/nn/init.h"
+#include "shardwright/nn/layers.h"
+#include "shardwright/nn/module.h"
+
+namespace shardwright::nn {
+
+struct ExpertsOptions {
+  int64_t experts = 8;  // At most 256.
+  int64_t per_token = 2;
+  // Without it, a weight is uniform within 1 / sqrt(its inputs).
+  std::optional<Init> init;
+};
+
+// Sends each token to the `per_token` experts that its router rates highest.
+// No token is dropped, and the experts' work does not grow with their number.
+//
+// The parameters are gate.weight [experts, width], and then for each N
+// experts.N.w1.weight [hidden, width], .w2.weight [width, hidden] and
+// .w3.weight [hidden, width]. An expert is w2(silu(w1 x) * w3 x). The module is
+// a block, since one op reads a weight of every expert.
+class MixtureOfExperts : public Module {
+ public:
+  MixtureOfExperts(Module* parent, std::string_view name, int64_t width,
+                   int64_t hidden, const ExpertsOptions& options = {});
+
+  // Both are f32[..., experts].
+  struct Routing {
+    Tensor probabilities;  // The softmax over all experts. Differentiable.
+    Tensor choices;        // 1 for each chosen expert, else 0. Constant.
+  };
+
+  // [..., width] -> the same. As in transformers' MixtralSparseMoeBlock, the
+  // chosen experts' probabilities are scaled to sum to 1, and weigh their
+  // results. A tie goes to the lower expert. Appends to `routings` if given.
+  Tensor operator()(Operand x, std::vector<Routing>* routings = nullptr) const;
+
+ private:
+  struct Expert : Module {
+    Expert(Module* parent, int64_t index, int64_t width, int64_t hidden,
+           const std::optional<Init>& init);
+
+    Parameter w1, w2, w3;
+  };
+
+  int64_t per_token_;
+  Linear gate_;
+  std::deque<Expert> experts_;
+};
+
+// transformers' load_balancing_loss_func without its coefficient, for each
+// sequence by itself: experts * the sum over e of mean(choices[e]) *
+// mean(probabilities[e]), where the means run over all layers and the
+// sequence's tokens. Even routing gives `per_token`.
+//
+// The routings are [batch, length, experts], and there is at least one. The
+// result is f32[batch, length], in which each token has its sequence's value.
+// `positions` is invalid if each row is one sequence. For packed rows it is
+// i32[batch, length]: a sequence starts at index 0, and wherever it is 0.
+Tensor BalancingLoss(std::span<const MixtureOfExperts::Routing> layers,
+                     Tensor positions);
+
+}  // namespace shardwright::nn
+
+#endif  // SHARDWRIGHT_NN_EXPERTS_H_
