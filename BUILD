@@ -17,7 +17,7 @@ sw_library(
     deps = [
         "//base:status",
         "//nn",
-        "//nn:llama",
+        "//nn:language_models",
         "//passes:compiler",
         "//passes:pass",
         "//train/checkpoint",

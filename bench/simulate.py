@@ -4,6 +4,7 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from runner import BENCH, SCHEDULES, Shardwright, parse_arguments, print_table
 
@@ -18,9 +19,9 @@ NO_FIT = "does not fit"
 
 
 class Model:
-    def __init__(self, shardwright: Shardwright, name: str) -> None:
+    def __init__(self, shardwright: Shardwright, name: str, folder: Path) -> None:
         self.shardwright = shardwright
-        self.config = BENCH / f"{name.lower()}.yaml"
+        self.config = folder / f"{name.lower()}.yaml"
         numbers = re.findall(r"(\w+): (\d+)", self.config.read_text())
         self.sizes = {key: int(value) for key, value in numbers}
         self.title = f"{name} on {self.sizes['ranks']} H100s"
@@ -77,7 +78,8 @@ def main() -> None:
     options = parse_arguments(__doc__)
     shardwright = Shardwright(options.program)
     counts = (4,) if options.quick else MICRO_STEPS
-    large, small = (Model(shardwright, name) for name in ("Llama-3-70B", "Llama-3-8B"))
+    large = Model(shardwright, "Llama-3-70B", BENCH.parent / "examples")
+    small = Model(shardwright, "Llama-3-8B", BENCH)
     print("Simulated with the `h100` profile, micro-batch 1 and length 1024. No GPU ran these.")
     for model in (large, small):
         print_table(

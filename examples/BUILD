@@ -6,6 +6,11 @@ exports_files([
     "spirals.yaml",
 ])
 
+filegroup(
+    name = "configs",
+    srcs = glob(["*.yaml"]),
+)
+
 sw_binary(
     name = "spirals",
     srcs = ["spirals.cc"],

@@ -30,4 +30,5 @@ device: cpu
 ranks: 2
 sharding: {stage: 3}
 evaluate: {every: 100}
+sample: {prompt: "  SW_RETURN_IF_ERROR(", tokens: 100, temperature: 0.6}
 output: {overwrite: true}  # In runs/quickstart, under the folder that you run it from.

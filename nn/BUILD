@@ -28,6 +28,7 @@ sw_library(
     ],
     deps = [
         "//base:numeric",
+        "//base:status",
         "//ir:graph",
         "//ir:type",
         "@abseil",
@@ -35,11 +36,34 @@ sw_library(
 )
 
 sw_library(
-    name = "llama",
-    srcs = ["llama.cc"],
-    hdrs = ["llama.h"],
+    name = "language_models",
+    srcs = [
+        "gpt2.cc",
+        "language_model.cc",
+        "llama.cc",
+        "rotary.cc",
+    ],
+    hdrs = [
+        "gpt2.h",
+        "language_model.h",
+        "llama.h",
+        "rotary.h",
+    ],
+    deps = [
+        ":experts",
+        ":nn",
+        "//ir:graph",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "experts",
+    srcs = ["experts.cc"],
+    hdrs = ["experts.h"],
     deps = [
         ":nn",
+        "//ir:experts",
         "//ir:graph",
         "@abseil",
     ],

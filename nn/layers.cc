@@ -16,7 +16,9 @@ Init FanIn(int64_t inputs) {
 Linear::Linear(Module* parent, std::string_view name, int64_t inputs,
                int64_t outputs, const LinearOptions& options)
     : Module(parent, name),
-      weight_(this, "weight", {outputs, inputs},
+      transposed_(options.transposed),
+      weight_(this, "weight",
+              transposed_ ? Shape{inputs, outputs} : Shape{outputs, inputs},
               options.init.value_or(FanIn(inputs))) {
   if (options.bias) {
     bias_.emplace(this, "bias", Shape{outputs},
@@ -26,7 +28,7 @@ Linear::Linear(Module* parent, std::string_view name, int64_t inputs,
 
 Tensor Linear::operator()(Operand x) const {
   const Scope scope = Enter(x);
-  const Tensor y = Matmul(x, weight_.In(x), {.transpose_b = true});
+  const Tensor y = Matmul(x, weight_.In(x), {.transpose_b = !transposed_});
   return bias_ ? x.With(y) + bias_->In(x) : y;
 }
 

@@ -19,6 +19,8 @@ struct LinearOptions {
   // Without it, weight and bias are uniform within 1 / sqrt(inputs). With it,
   // the bias starts at 0.
   std::optional<Init> init;
+  // Stores the weight as [inputs, outputs], as GPT-2 does.
+  bool transposed = false;
 };
 
 class Linear : public Module {
@@ -30,7 +32,8 @@ class Linear : public Module {
   Tensor operator()(Operand x) const;
 
  private:
-  Parameter weight_;  // [outputs, inputs]
+  bool transposed_;
+  Parameter weight_;  // [outputs, inputs], unless transposed.
   std::optional<Parameter> bias_;
 };
 

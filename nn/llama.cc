@@ -1,11 +1,14 @@
 #include "shardwright/nn/llama.h"
 
-#include <cmath>
+#include <algorithm>
 #include <deque>
+#include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/nn/experts.h"
 
 namespace shardwright::nn {
 namespace {
@@ -14,49 +17,68 @@ Init WeightInit(const LlamaConfig& c) {
   return Init::Normal(static_cast<float>(c.initializer_range));
 }
 
-// In fp32, as transformers has them: an angle is a position times one of these,
-// so a difference in the last bit grows along the sequence.
-std::vector<double> RotaryFrequencies(const LlamaConfig& c) {
-  std::vector<double> frequencies;
-  for (int64_t i = 0; i < c.head_dim; i += 2) {
-    const float exponent =
-        static_cast<float>(i) / static_cast<float>(c.head_dim);
-    frequencies.push_back(1 /
-                          std::pow(static_cast<float>(c.rope_theta), exponent));
-  }
-  return frequencies;
+// What the layers of one forward pass share.
+struct Pass {
+  Tensor rotary;
+  Tensor positions;
+  std::vector<MixtureOfExperts::Routing>* routings;  // Null if none are wanted.
+};
+
+std::optional<int64_t> WindowOf(int64_t layer, const LlamaConfig& c) {
+  if (std::ranges::count(c.full_attention_layers, layer) > 0) return {};
+  return c.sliding_window;
 }
 
 class SelfAttention : public Module {
  public:
-  SelfAttention(Module* parent, const LlamaConfig& c)
-      : SelfAttention(parent, c, c.num_attention_heads * c.head_dim,
+  SelfAttention(Module* parent, int64_t layer, const LlamaConfig& c)
+      : SelfAttention(parent, layer, c, c.num_attention_heads * c.head_dim,
                       c.num_key_value_heads * c.head_dim,
-                      {c.attention_bias, WeightInit(c)}) {}
+                      {c.attention_bias || c.qkv_bias, WeightInit(c)}) {}
 
   // [batch, length, width] -> the same
-  Tensor operator()(Tensor x, Tensor rotary) const {
+  Tensor operator()(Tensor x, const Pass& pass) const {
     const Scope scope = Enter(x);
     const Shape heads = {x.dim(0), x.dim(1), -1, head_size_};
-    const Tensor q = Rope(Reshape(q_(x), heads), rotary);
-    const Tensor k = Rope(Reshape(k_(x), heads), rotary);
+    const auto rotated = [&](const Linear& project,
+                             const std::optional<RmsNorm>& norm) {
+      const Tensor y = Reshape(project(x), heads);
+      return Rope(norm ? (*norm)(y) : y, pass.rotary);
+    };
+    const Tensor q = rotated(q_, q_norm_);
+    const Tensor k = rotated(k_, k_norm_);
     const Tensor v = Reshape(v_(x), heads);
-    const Tensor mixed = Attention(q, k, v, {.causal = true});
+    const Tensor mixed = Attention(q, k, v,
+                                   {.causal = true,
+                                    .window = window_,
+                                    .positions = pass.positions,
+                                    .dropout = dropout_});
     return o_(Reshape(mixed, {x.dim(0), x.dim(1), -1}));
   }
 
  private:
-  SelfAttention(Module* parent, const LlamaConfig& c, int64_t q_width,
-                int64_t kv_width, const LinearOptions& options)
+  SelfAttention(Module* parent, int64_t layer, const LlamaConfig& c,
+                int64_t q_width, int64_t kv_width, const LinearOptions& options)
       : Module(parent, "self_attn"),
         head_size_(c.head_dim),
+        window_(WindowOf(layer, c)),
+        dropout_(c.attention_dropout),
         q_(this, "q_proj", c.hidden_size, q_width, options),
         k_(this, "k_proj", c.hidden_size, kv_width, options),
         v_(this, "v_proj", c.hidden_size, kv_width, options),
-        o_(this, "o_proj", q_width, c.hidden_size, options) {}
+        o_(this, "o_proj", q_width, c.hidden_size,
+           {c.attention_bias, WeightInit(c)}) {
+    if (c.qk_norm) {
+      q_norm_.emplace(this, "q_norm", c.head_dim, c.rms_norm_eps);
+      k_norm_.emplace(this, "k_norm", c.head_dim, c.rms_norm_eps);
+    }
+  }
 
   int64_t head_size_;
+  std::optional<int64_t> window_;
+  double dropout_;
   Linear q_, k_, v_, o_;
+  std::optional<RmsNorm> q_norm_, k_norm_;
 };
 
 class SwiGlu : public Module {
@@ -79,38 +101,45 @@ class SwiGlu : public Module {
   Linear gate_, up_, down_;
 };
 
+using Mlp = std::variant<SwiGlu, MixtureOfExperts>;
+
+Mlp MakeMlp(Module* parent, const LlamaConfig& c) {
+  if (c.num_local_experts == 0) {
+    return Mlp(std::in_place_type<SwiGlu>, parent, c.hidden_size,
+               c.intermediate_size, LinearOptions{c.mlp_bias, WeightInit(c)});
+  }
+  return Mlp(std::in_place_type<MixtureOfExperts>, parent, "block_sparse_moe",
+             c.hidden_size, c.intermediate_size,
+             ExpertsOptions{c.num_local_experts, c.num_experts_per_tok,
+                            WeightInit(c)});
+}
+
 class Block : public Module {
  public:
   Block(Module* parent, int64_t index, const LlamaConfig& c)
       : Module(parent, absl::StrCat("layers.", index)),
-        attention_(this, c),
-        mlp_(this, c.hidden_size, c.intermediate_size,
-             {c.mlp_bias, WeightInit(c)}),
+        attention_(this, index, c),
+        mlp_(MakeMlp(this, c)),
         attention_norm_(this, "input_layernorm", c.hidden_size, c.rms_norm_eps),
         mlp_norm_(this, "post_attention_layernorm", c.hidden_size,
                   c.rms_norm_eps) {
     MarkAsBlock();
   }
 
-  Tensor operator()(Tensor x, Tensor rotary) const {
+  Tensor operator()(Tensor x, const Pass& pass) const {
     const Scope scope = Enter(x);
-    x = x + attention_(attention_norm_(x), rotary);
-    return x + mlp_(mlp_norm_(x));
+    x = x + attention_(attention_norm_(x), pass);
+    const Tensor normed = mlp_norm_(x);
+    if (const auto* dense = std::get_if<SwiGlu>(&mlp_))
+      return x + (*dense)(normed);
+    return x + std::get<MixtureOfExperts>(mlp_)(normed, pass.routings);
   }
 
  private:
   SelfAttention attention_;
-  SwiGlu mlp_;
+  Mlp mlp_;
   RmsNorm attention_norm_, mlp_norm_;
 };
-
-std::deque<Block> MakeBlocks(Module* parent, const LlamaConfig& c) {
-  std::deque<Block> blocks;
-  for (int64_t i = 0; i < c.num_hidden_layers; ++i) {
-    blocks.emplace_back(parent, i, c);
-  }
-  return blocks;
-}
 
 }  // namespace
 
@@ -118,33 +147,40 @@ class Llama::Decoder : public Module {
  public:
   Decoder(Module* parent, const LlamaConfig& c)
       : Module(parent, "model"),
-        frequencies_(RotaryFrequencies(c)),
+        frequencies_(
+            RotaryFrequencies(c.head_dim, c.rope_theta, c.rope_scaling)),
+        balancing_(c.router_aux_loss_coef),
         embedding_(this, "embed_tokens", c.vocab_size, c.hidden_size,
                    {WeightInit(c), c.pad_token_id}),
-        blocks_(MakeBlocks(this, c)),
+        blocks_(MakeStack<Block>(this, c.num_hidden_layers, c)),
         norm_(this, "norm", c.hidden_size, c.rms_norm_eps) {}
 
-  // i32[batch, length] -> [batch, length, width]
-  Tensor operator()(Tensor tokens) const {
+  Decoded operator()(Tensor tokens, Tensor positions) const {
     const Scope scope = Enter(tokens);
-    const Tensor rotary =
-        RotaryTable(Iota(tokens, tokens.shape(), 1), frequencies_);
+    std::vector<MixtureOfExperts::Routing> routings;
+    const Pass pass{RotaryTable(PositionsOf(tokens, positions), frequencies_),
+                    positions, balancing_ == 0 ? nullptr : &routings};
     Tensor x = embedding_(tokens);
-    for (const Block& block : blocks_) x = block(x, rotary);
-    return norm_(x);
+    for (const Block& block : blocks_) x = block(x, pass);
+    Decoded decoded{norm_(x)};
+    if (!routings.empty()) {
+      decoded.penalty = BalancingLoss(routings, positions) * balancing_;
+    }
+    return decoded;
   }
 
   const Embedding& embedding() const { return embedding_; }
 
  private:
   std::vector<double> frequencies_;
+  double balancing_;
   Embedding embedding_;
   std::deque<Block> blocks_;
   RmsNorm norm_;
 };
 
-Llama::Llama(const LlamaConfig& config, int64_t sequence_length)
-    : sequence_length_(sequence_length),
+Llama::Llama(const LlamaConfig& config, int64_t length, Row row)
+    : LanguageModel(length, row),
       decoder_(std::make_unique<Decoder>(this, config)) {
   if (!config.tie_word_embeddings) {
     head_.emplace(this, "lm_head", config.hidden_size, config.vocab_size,
@@ -154,15 +190,12 @@ Llama::Llama(const LlamaConfig& config, int64_t sequence_length)
 
 Llama::~Llama() = default;
 
-Tensor Llama::Logits(Tensor tokens) const {
-  const Tensor hidden = (*decoder_)(tokens);
-  return head_ ? (*head_)(hidden) : decoder_->embedding().Project(hidden);
+Llama::Decoded Llama::Decode(Tensor tokens, Tensor positions) const {
+  return (*decoder_)(tokens, positions);
 }
 
-Tensor Llama::Loss(Inputs& inputs) const {
-  const Tensor tokens = inputs.Integers(kTokens, {sequence_length_});
-  const Tensor targets = inputs.Labels(kTargets, {sequence_length_});
-  return CrossEntropy(Logits(tokens), targets);
+Tensor Llama::Head(Tensor states) const {
+  return head_ ? (*head_)(states) : decoder_->embedding().Project(states);
 }
 
 }  // namespace shardwright::nn

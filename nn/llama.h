@@ -4,10 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string_view>
+#include <vector>
 
+#include "shardwright/nn/language_model.h"
 #include "shardwright/nn/layers.h"
-#include "shardwright/nn/model.h"
+#include "shardwright/nn/rotary.h"
 
 namespace shardwright::nn {
 
@@ -27,29 +28,37 @@ struct LlamaConfig {
   bool attention_bias = false;
   bool mlp_bias = false;
   std::optional<int64_t> pad_token_id;
+  double attention_dropout = 0;
+  std::optional<Llama3Scaling> rope_scaling;
+
+  // A token sees only so many tokens, itself included, except in these layers.
+  std::optional<int64_t> sliding_window;
+  std::vector<int64_t> full_attention_layers;
+  bool qkv_bias = false;  // As attention_bias, but not on the output.
+  bool qk_norm = false;   // An RMS norm over each head of queries and keys.
+
+  // Unless this is 0, each MLP is a mixture of so many experts.
+  int64_t num_local_experts = 0;
+  int64_t num_experts_per_tok = 2;
+  // What each target's loss gains of its sequence's balancing loss.
+  double router_aux_loss_coef = 0;
 };
 
-// A Llama with the parameter names and layouts of LlamaForCausalLM. A tied
-// model has no lm_head.weight.
-class Llama : public Model {
+// The decoder of Llama, Mistral, Qwen2, Qwen3 and Mixtral, with the parameter
+// names and layouts of their Hugging Face files. A tied model has no
+// lm_head.weight.
+class Llama : public LanguageModel {
  public:
-  // The batch's columns, each i32[sequence_length]. targets[t] is the token
-  // that follows tokens[t], or negative to mask it.
-  static constexpr std::string_view kTokens = "tokens";
-  static constexpr std::string_view kTargets = "targets";
-
-  Llama(const LlamaConfig& config, int64_t sequence_length);
+  Llama(const LlamaConfig& config, int64_t length, Row row = Row::kSequence);
   ~Llama() override;
 
-  // i32[batch, length] -> [batch, length, vocab_size]
-  Tensor Logits(Tensor tokens) const;
-
-  Tensor Loss(Inputs& inputs) const override;
+ protected:
+  Decoded Decode(Tensor tokens, Tensor positions) const override;
+  Tensor Head(Tensor states) const override;
 
  private:
   class Decoder;
 
-  int64_t sequence_length_;
   std::unique_ptr<Decoder> decoder_;
   std::optional<Linear> head_;
 };

@@ -22,6 +22,18 @@ Tensor Inputs::Labels(std::string_view name, const Shape& shape,
   return Declare({std::string(name), {DType::kI32, shape}, true}, location);
 }
 
+void Inputs::Report(std::string_view name, Operand values) {
+  if (!values.valid()) return;
+  if (!IsFloat(values.dtype()) || values.rank() == 0 ||
+      values.dim(0) != samples()) {
+    Fail(values, "report",
+         absl::StrCat("needs floats with the samples along axis 0, not ",
+                      ToString(values.type())));
+  } else if (!reports_.emplace(name, values).second) {
+    Fail(values, "report", absl::StrCat("'", name, "' is reported twice"));
+  }
+}
+
 int64_t Inputs::samples() const { return builder_->options().samples; }
 
 Tensor Inputs::Declare(const InputSpec& spec, const Location& location) {

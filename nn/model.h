@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_NN_MODEL_H_
 
 #include <cstdint>
+#include <map>
 #include <source_location>
 #include <string>
 #include <string_view>
@@ -37,16 +38,22 @@ class Inputs {
   Tensor Labels(std::string_view name, const Shape& shape,
                 Location location = Location::current());
 
+  // Has Engine::Evaluate return the sum over the samples of `values`, floats of
+  // shape [samples(), ...]. It costs a training step nothing.
+  void Report(std::string_view name, Operand values);
+
   // The engine picks it, so a model must work for any number.
   int64_t samples() const;
 
   const std::vector<InputSpec>& specs() const { return specs_; }
+  const std::map<std::string, Tensor>& reports() const { return reports_; }
 
  private:
   Tensor Declare(const InputSpec& spec, const Location& location);
 
   GraphBuilder* builder_;
   std::vector<InputSpec> specs_;
+  std::map<std::string, Tensor> reports_;
 };
 
 // The root module of something to train.

@@ -1,8 +1,12 @@
 #include "shardwright/nn/module.h"
 
+#include <fnmatch.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
 
 namespace shardwright::nn {
@@ -11,6 +15,10 @@ namespace {
 std::string Join(const Module* parent, std::string_view name) {
   if (parent == nullptr || parent->path().empty()) return std::string(name);
   return absl::StrCat(parent->path(), ".", name);
+}
+
+bool Matches(const std::string& glob, const Parameter& parameter) {
+  return fnmatch(glob.c_str(), parameter.name().c_str(), 0) == 0;
 }
 
 }  // namespace
@@ -32,11 +40,42 @@ Tensor Parameter::In(Tensor like) const {
 
 Tensor Parameter::In(GraphBuilder& builder) const {
   const Module::Scope scope(&builder, owner_->path());
-  return builder.Parameter(name_, shape_, owner_->block());
+  return builder.Parameter(name_, shape_, owner_->block(), !frozen());
+}
+
+bool Parameter::frozen() const {
+  for (const Module* above = owner_; above != nullptr; above = above->parent_) {
+    for (const std::string& glob : above->frozen_) {
+      if (Matches(glob, *this)) return true;
+    }
+  }
+  return false;
 }
 
 Module::Module(Module* parent, std::string_view name)
     : parent_(parent), path_(Join(parent, name)) {}
+
+absl::Status Module::Freeze(const std::string& glob) {
+  const auto matches_any = [this](const std::string& pattern) {
+    return std::ranges::any_of(parameters_, [&](const Parameter* parameter) {
+      return Matches(pattern, *parameter);
+    });
+  };
+  if (matches_any(glob)) {
+    frozen_.push_back(glob);
+    return absl::OkStatus();
+  }
+  const std::string problem = absl::StrCat("'", glob, "' matches no parameter");
+  for (const std::string& near :
+       {glob + ".*", "*." + glob, "*." + glob + ".*"}) {
+    if (matches_any(near))
+      return Invalid(problem, "; did you mean '", near, "'?");
+  }
+  if (parameters_.empty()) return Invalid(problem);
+  return Invalid(problem, "; their names are like '",
+                 parameters_.front()->name(), "' and '",
+                 parameters_[parameters_.size() / 2]->name(), "'");
+}
 
 const std::string& Module::block() const {
   const Module* block = this;

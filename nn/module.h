@@ -4,10 +4,13 @@
 #ifndef SHARDWRIGHT_NN_MODULE_H_
 #define SHARDWRIGHT_NN_MODULE_H_
 
+#include <cstdint>
+#include <deque>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "shardwright/ir/tensor.h"
 #include "shardwright/ir/type.h"
 #include "shardwright/nn/init.h"
@@ -31,6 +34,7 @@ class Parameter {
   const std::string& name() const { return name_; }
   const Shape& shape() const { return shape_; }
   const Init& init() const { return init_; }
+  bool frozen() const;
 
  private:
   const Module* owner_;
@@ -74,6 +78,11 @@ class Module {
   // and released. Outside any block, each module's own weights make one.
   void MarkAsBlock() { is_block_ = true; }
 
+  // Keeps some of this module's parameters as they are: they get no gradient,
+  // optimizer state or reduction. `glob` is matched against whole names, with
+  // the shell's `*`, `?` and `[...]`. It must match at least one.
+  absl::Status Freeze(const std::string& glob = "*");
+
  protected:
   // While it lives, new nodes carry the module's path, for errors and dumps.
   class [[nodiscard]] Scope {
@@ -102,8 +111,18 @@ class Module {
   Module* parent_ = nullptr;
   std::string path_;
   std::vector<const Parameter*> parameters_;
+  std::vector<std::string> frozen_;  // Globs.
   bool is_block_ = false;
 };
+
+// Layers 0 to count - 1, each built as Layer(parent, index, config).
+template <typename Layer, typename Config>
+std::deque<Layer> MakeStack(Module* parent, int64_t count,
+                            const Config& config) {
+  std::deque<Layer> layers;
+  for (int64_t i = 0; i < count; ++i) layers.emplace_back(parent, i, config);
+  return layers;
+}
 
 }  // namespace shardwright::nn
 

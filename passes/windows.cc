@@ -176,7 +176,7 @@ class Widener {
 
   // The first batch that takes the bytes from `batch` on above the window.
   template <typename Iterator>
-  Iterator BeyondWindow(Iterator batch, Iterator end) const {
+  Iterator BeyondWindow(Iterator batch, const Iterator& end) const {
     for (int64_t bytes = 0; batch != end; ++batch) {
       bytes += batch->bytes;
       if (bytes > window_) break;

@@ -236,6 +236,7 @@ DecisionTable Offloading(const Workbench& bench, DecisionTable table,
 DecisionTable Swapping(const Workbench& bench, DecisionTable table,
                        int64_t bytes, int64_t limit) {
   const PassContext& context = bench.context();
+  if (context.optimizer == nullptr) return table;
   const int64_t tensors = std::ssize(context.optimizer->Slots()) +
                           (context.compute == DType::kF32 ? 0 : 1);
   for (const Footprint::Weight& weight : bench.footprint().weights) {

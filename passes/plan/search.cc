@@ -228,14 +228,27 @@ absl::StatusOr<std::vector<const Search::Size*>> Search::SizesWorthTrying(
   return sizes;
 }
 
+absl::StatusOr<double> Search::TypicalSeconds(const Size& size,
+                                              const Trial& trial) const {
+  if (problem_.typical_batches.empty()) return trial.seconds;
+  std::vector<int64_t> micro_steps = problem_.typical_batches;
+  for (int64_t& count : micro_steps) {
+    count = CeilDiv(count, size.micro_batch * problem_.context.target.ranks);
+  }
+  return size.bench.MeanSeconds(trial.decisions, micro_steps);
+}
+
 absl::StatusOr<Search::Choice> Search::Fastest(int64_t arena_bytes) {
   SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
   SW_ASSIGN_OR_RETURN(const std::vector<const Size*> sizes,
                       SizesWorthTrying(arena_bytes));
   std::optional<Choice> best;
+  constexpr double kNever = std::numeric_limits<double>::infinity();
+  double least = kNever;
   for (const Size* size : sizes | std::views::reverse) {
-    const double seconds =
-        best ? best->trial.seconds : std::numeric_limits<double>::infinity();
+    // A size that loses on a full step may win on a typical one.
+    double seconds = kNever;
+    if (problem_.typical_batches.empty()) seconds = least;
     SW_ASSIGN_OR_RETURN(
         std::optional<Trial> trial,
         pipeline_.strategy() == Strategy::kSearch
@@ -243,7 +256,10 @@ absl::StatusOr<Search::Choice> Search::Fastest(int64_t arena_bytes) {
                       arena_bytes, seconds)
                   .Run()
             : PlanBaseline(size->bench, problem_.constraints, arena_bytes));
-    if (trial && trial->seconds < seconds) {
+    if (!trial) continue;
+    SW_ASSIGN_OR_RETURN(seconds, TypicalSeconds(*size, *trial));
+    if (seconds < least) {
+      least = seconds;
       best = {size->micro_batch, size->bench.context().micro_steps,
               *std::move(trial)};
     }

@@ -24,8 +24,10 @@ class Search {
     int64_t global_batch = 1;
     std::optional<int64_t> micro_batch;
     Constraints constraints;
-    // All but `micro_steps` and `decisions`. It has an optimizer.
+    // All but `micro_steps` and `decisions`.
     PassContext context;
+    // If there are any, the micro-batch is chosen for steps of these sizes.
+    std::vector<int64_t> typical_batches;
   };
 
   struct Choice {
@@ -57,6 +59,9 @@ class Search {
   absl::StatusOr<Choice> SmallestOf(const Size& size) const;
   absl::StatusOr<std::vector<const Size*>> SizesWorthTrying(
       int64_t arena_bytes);
+
+  absl::StatusOr<double> TypicalSeconds(const Size& size,
+                                        const Trial& trial) const;
 
   Problem problem_;
   Pipeline pipeline_;

@@ -35,6 +35,22 @@ absl::StatusOr<Trial> Workbench::Try(const DecisionTable& decisions) const {
       Simulate(step.program, context.costs, context.micro_steps).step_seconds};
 }
 
+absl::StatusOr<double> Workbench::MeanSeconds(
+    const DecisionTable& decisions,
+    const std::vector<int64_t>& micro_steps) const {
+  PassContext context = context_;
+  context.decisions = decisions;
+  SW_ASSIGN_OR_RETURN(const CompiledStep step,
+                      CompileStep(graph_, rest_, context, {.trial = true}));
+  double sum = 0;
+  for (const int64_t count : micro_steps) {
+    const int64_t taken =
+        std::clamp(count, step.program.min_micro_steps(), context.micro_steps);
+    sum += Simulate(step.program, context.costs, taken).step_seconds;
+  }
+  return sum / static_cast<double>(micro_steps.size());
+}
+
 size_t Workbench::width() const {
   // Wider, and most trials would be ones that an earlier result rules out.
   constexpr unsigned kMaxWidth = 4;

@@ -34,6 +34,11 @@ class Workbench {
   // The same, for several tables, of which width() run side by side.
   absl::StatusOr<std::vector<Trial>> TryAll(
       const std::vector<const DecisionTable*>& tables) const;
+  // The mean time of steps that take these numbers of micro-steps, or as few as
+  // the program allows.
+  absl::StatusOr<double> MeanSeconds(
+      const DecisionTable& decisions,
+      const std::vector<int64_t>& micro_steps) const;
   // A user's pass is never run on two threads at once.
   size_t width() const;
 

@@ -10,7 +10,7 @@ sw_binary(
     target_compatible_with = NEEDS_MPI,
     deps = [
         "//comm/mpi",
-        "//nn:llama",
+        "//nn:language_models",
         "//passes:pass",
         "//train/engine",
     ],

@@ -127,6 +127,21 @@ TEST_CASE_METHOD(Cluster, "processes give the bits of threads") {
          folder_.Read("threads/model/model.safetensors")));
 }
 
+TEST_CASE_METHOD(Cluster, "processes count epochs of JSONL, and evaluate") {
+  folder_.Write("a.jsonl", R"({"text": "one"}
+                              {"text": "two words"}
+                              {"text": "three"})");
+  const Strings run = {"data.train=a.jsonl", "batch.global=2", "epochs=2"};
+  CheckEnded(TrainOn(2, run), 0);
+  CheckEnded(Train(Joined(run, {"ranks=2", "output.dir=threads"})), 0);
+  CHECK(Metrics("out") == Metrics("threads"));
+  const Strings eval = {"eval", "run.yaml", run[0], "ranks=2", "--json"};
+  const Outcome evaluated = Mpiexec(2, "shardwright", eval);
+  CheckEnded(evaluated, 0);
+  CHECK(evaluated.out == Shardwright(eval).out);
+  CheckEnded(TrainOn(2, {"output.dir=other"}, {}, "epochs=1"), 2, {"epochs"});
+}
+
 TEST_CASE_METHOD(Cluster, "a program that links the library joins by itself") {
   const std::string program = "tests/cluster/program";
   const Outcome alone = RunProgram(program, {"3"});

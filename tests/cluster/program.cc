@@ -19,13 +19,13 @@ namespace shardwright {
 namespace {
 
 // Its table takes several pieces to reduce, and to read.
-constexpr nn::LlamaConfig kConfig = {.vocab_size = 50021,
-                                     .hidden_size = 22,
-                                     .intermediate_size = 7,
-                                     .num_hidden_layers = 1,
-                                     .num_attention_heads = 1,
-                                     .num_key_value_heads = 1,
-                                     .head_dim = 4};
+const nn::LlamaConfig kConfig = {.vocab_size = 50021,
+                                 .hidden_size = 22,
+                                 .intermediate_size = 7,
+                                 .num_hidden_layers = 1,
+                                 .num_attention_heads = 1,
+                                 .num_key_value_heads = 1,
+                                 .head_dim = 4};
 
 size_t Hash(const std::vector<float>& values) {
   return std::hash<std::string_view>()(

@@ -15,7 +15,7 @@ sw_test_library(
     deps = [
         ":gpus",
         "//comm/nccl",
-        "//nn:llama",
+        "//nn:language_models",
         "//runtime/cpu:device",
         "//runtime/cuda:device",
         "//tests/ops:cpu_backend",

@@ -17,16 +17,16 @@ namespace {
 
 constexpr int64_t kLength = 13;
 constexpr int64_t kBatch = 5;
-constexpr nn::LlamaConfig kConfig = {.vocab_size = 53,
-                                     .hidden_size = 21,
-                                     .intermediate_size = 37,
-                                     .num_hidden_layers = 2,
-                                     .num_attention_heads = 6,
-                                     .num_key_value_heads = 2,
-                                     .head_dim = 10,
-                                     .initializer_range = 0.1,
-                                     .tie_word_embeddings = true,
-                                     .mlp_bias = true};
+const nn::LlamaConfig kConfig = {.vocab_size = 53,
+                                 .hidden_size = 21,
+                                 .intermediate_size = 37,
+                                 .num_hidden_layers = 2,
+                                 .num_attention_heads = 6,
+                                 .num_key_value_heads = 2,
+                                 .head_dim = 10,
+                                 .initializer_range = 0.1,
+                                 .tie_word_embeddings = true,
+                                 .mlp_bias = true};
 
 Batch RandomBatch(int seed) {
   std::mt19937 random(seed);
@@ -187,6 +187,15 @@ TEST_CASE("training matches PyTorch", "[parity]") {
                          .ranks = 2,
                          .stage = 3,
                          .micro = 2});
+  }
+}
+
+TEST_CASE("each family matches PyTorch", "[parity]") {
+  RequireGpus();
+  for (const parity::Case& test : parity::kFamilies) {
+    parity::Check(
+        test,
+        {.device = DeviceKind::kCuda, .ranks = 2, .stage = 3, .micro = 2});
   }
 }
 

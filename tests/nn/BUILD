@@ -5,7 +5,7 @@ sw_test(
     deps = [
         "//ir:graph",
         "//nn",
-        "//nn:llama",
+        "//nn:language_models",
         "//tests/train/files:testing",
         "@abseil",
     ],

@@ -14,7 +14,7 @@ sw_test_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//ir:type",
-        "//nn:llama",
+        "//nn:language_models",
         "//tests/train/files:testing",
         "//train/data",
         "//train/engine",

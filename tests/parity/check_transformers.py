@@ -1,14 +1,12 @@
 """Checks the shardwright binary against transformers. CI does not run this.
 
-With no argument: transformers loads each kind of export, with no missing or unexpected key, and
-finds the loss that Shardwright does. With a Hugging Face folder that has a tokenizer: the first
-step's loss and gradient norm on it agree.
+transformers loads each kind of export, of each family, with no missing or unexpected key, and finds
+the loss that Shardwright does.
 
 Build //:shardwright and //tests/parity:split_model. Then, with the Python of
-bench/environment.yml, in the root: python -m tests.parity.check_transformers [FOLDER]
+bench/environment.yml, in the root: python -m tests.parity.check_transformers
 """
 
-import argparse
 import json
 import subprocess
 import tempfile
@@ -19,11 +17,12 @@ import torch
 import transformers
 from torch import Tensor
 
+from tests.parity.families import FAMILIES
 from tests.parity.reference import gradient_norm, load, mean_loss, samples, write_tokens
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-LENGTH = 128
+LENGTH = 32
 BATCH = 3
 TOKENS = LENGTH * BATCH + 1
 FRESH = {
@@ -54,7 +53,7 @@ class Checker:
             "steps": 1,
             "optimizer": {"type": "sgd", "lr": 0.1},
             "device": "cpu",
-            "ranks": 2,
+            "ranks": 3,
             "sharding": {"stage": 3},
             "output": {"dir": name, "export": export},
         }
@@ -100,19 +99,14 @@ def compare(what: str, ours: float, theirs: float) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path)
-    folder = parser.parse_args().folder
     with tempfile.TemporaryDirectory() as work:
-        if folder:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-            tokens = tokenizer.encode((ROOT / "docs/data.md").read_text())[:TOKENS]
-            Checker(Path(work), torch.tensor(tokens)).first_step("pretrained", folder.resolve())
-            return
         torch.manual_seed(0)
         checker = Checker(Path(work), torch.randint(53, (TOKENS,)))
-        for name in ("tied", "untied"):
-            checker.exports(name, {"from": str(HERE / "fixture" / name / "model")})
+        for name in ("tied", "untied", *FAMILIES):
+            # The reference here is cross-entropy alone.
+            config = {"output_router_logits": False} if name == "mixtral" else {}
+            folder = HERE / "fixture" / name / "model"
+            checker.exports(name, {"from": str(folder), "config": config})
         checker.exports("fresh", {"config": FRESH})
 
 

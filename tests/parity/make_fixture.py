@@ -1,20 +1,31 @@
-"""Writes fixture/: two small Llamas, tokens, and what PyTorch makes of them in 5 steps.
+"""Writes fixture/: small models, data, and what PyTorch makes of them in 5 steps.
 
 With the Python of bench/environment.yml, in the root: python -m tests.parity.make_fixture
 """
 
 import json
 import shutil
+import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from tests.parity.reference import gradient_norm, load, mean_loss, samples, write_tokens
+from tests.parity import families
+from tests.parity.reference import (
+    gradient_norm,
+    load,
+    loss_one_by_one,
+    mean_loss,
+    samples,
+    write_tokens,
+)
 
 FIXTURE = Path(__file__).parent / "fixture"
 VOCABULARY = 53
@@ -23,6 +34,9 @@ LENGTH = 11
 BATCH = 12
 # Four whole steps and one of 5 samples, and then too few tokens for another sample.
 TOKENS = (4 * BATCH + 5) * LENGTH + 4
+# Bytes within the vocabulary, and enough more to pass the families' 32 positions.
+PROMPT = b"1, 2, 3 & 4!"
+CONTINUATION = 24
 
 MODELS: dict[str, dict[str, Any]] = {
     # Outside attention, where head sizes are even, no size divides by 2, 3 or 4.
@@ -78,19 +92,34 @@ class Run:
     weights: dict[str, Tensor]
 
 
-def random_llama(fields: dict[str, Any]) -> Any:
-    """A Llama in which no weight is at a value that could hide a fault, like 0 or 1."""
-    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**fields))
+@dataclass(frozen=True)
+class Data:
+    """A file of the fixture, and the loss of each step on it, given `model` and `compute`."""
+
+    file: str
+    sequence_length: int
+    steps: list[Callable[..., Tensor]]
+
+
+def random_model(fields: dict[str, Any]) -> Any:
+    """A model in which no weight is at a value that could hide a fault, like 0 or 1."""
+    config = transformers.AutoConfig.for_model(**{"model_type": "llama", **fields})
+    model = transformers.AutoModelForCausalLM.from_config(config)
     for name, weight in model.named_parameters():
-        torch.nn.init.normal_(weight, mean=1.0 if "norm" in name else 0.0, std=0.2)
+        scales = ("norm" in name or "ln_" in name) and name.endswith("weight")
+        torch.nn.init.normal_(weight, mean=float(scales), std=0.2)
     return model
 
 
-def weights_of(model: torch.nn.Module) -> dict[str, Tensor]:
-    return {name: weight.detach() for name, weight in model.named_parameters()}
+def weights_of(model: Any) -> dict[str, Tensor]:
+    """As files name them. In memory, a layer's experts are stacked."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        stored = load_file(Path(folder, "model.safetensors"))
+        return {name: weight.clone() for name, weight in stored.items()}
 
 
-def train(folder: Path, kind: str, tokens: Tensor, compute: torch.dtype, attention: str) -> Run:
+def train(folder: Path, kind: str, data: Data, compute: torch.dtype, attention: str) -> Run:
     model, recipe = load(folder), RECIPES[kind]
     model.set_attn_implementation(attention)
     groups = [
@@ -106,9 +135,9 @@ def train(folder: Path, kind: str, tokens: Tensor, compute: torch.dtype, attenti
         optimizer, lambda done: min(1, (done + 1) / max(1, recipe.warmup_steps))
     )
     losses, norms = [], []
-    for rows in samples(tokens, LENGTH).split(BATCH):
+    for step in data.steps:
         optimizer.zero_grad()
-        loss = mean_loss(model, rows, compute)
+        loss = step(model, compute=compute)
         torch.autograd.backward(loss)
         losses.append(loss.item())
         norms.append(gradient_norm(model).item())
@@ -137,14 +166,15 @@ def worst_errors(runs: list[Run], exact: Run, first: dict[str, Tensor]) -> dict[
     }
 
 
-def write_case(folder: Path, kind: str, tokens: Tensor) -> None:
-    exact = train(folder / "model", kind, tokens, torch.float32, "sdpa")
+def write_case(folder: Path, kind: str, data: Data) -> None:
+    exact = train(folder / "model", kind, data, torch.float32, "sdpa")
     # These two round in different places, and their errors differ by up to a factor of two.
-    rounded = [train(folder / "model", kind, tokens, torch.bfloat16, a) for a in ("sdpa", "eager")]
+    rounded = [train(folder / "model", kind, data, torch.bfloat16, a) for a in ("sdpa", "eager")]
     save_file(exact.weights, folder / f"{kind}.safetensors")
     record = {
         "made_with": f"PyTorch {torch.__version__}, transformers {transformers.__version__}",
-        "sequence_length": LENGTH,
+        "data": data.file,
+        "sequence_length": data.sequence_length,
         "batch": BATCH,
         **asdict(RECIPES[kind]),
         "loss": exact.loss,
@@ -152,6 +182,25 @@ def write_case(folder: Path, kind: str, tokens: Tensor) -> None:
         "bf16_errors": worst_errors(rounded, exact, weights_of(load(folder / "model"))),
     }
     (folder / f"{kind}.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def write_families() -> None:
+    lines = families.random_samples()
+    records = ({name: ids.tolist() for name, ids in line._asdict().items()} for line in lines)
+    (FIXTURE / "samples.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    steps: list[Callable[..., Tensor]] = [
+        partial(loss_one_by_one, batch=lines[first : first + BATCH], length=families.LENGTH)
+        for first in range(0, len(lines), BATCH)
+    ]
+    for name, fields in families.FAMILIES.items():
+        random_model(fields).save_pretrained(FIXTURE / name / "model")
+        write_case(FIXTURE / name, "sgd", Data("samples.jsonl", families.LENGTH, steps))
+        model, ids = load(FIXTURE / name / "model"), list(PROMPT)
+        for _ in range(CONTINUATION):
+            window = torch.tensor([ids[-model.config.max_position_embeddings :]])
+            ids.append(int(model(window).logits[0, -1].argmax()))
+        greedy = {"prompt": PROMPT.decode(), "completion_ids": ids[len(PROMPT) :]}
+        (FIXTURE / name / "greedy.json").write_text(json.dumps(greedy) + "\n")
 
 
 def main() -> None:
@@ -162,13 +211,16 @@ def main() -> None:
     tokens = torch.randint(VOCABULARY, (TOKENS,))
     tokens[::17] = PAD
     write_tokens(FIXTURE / "tokens.bin", tokens)
+    batches = samples(tokens, LENGTH).split(BATCH)
+    data = Data("tokens.bin", LENGTH, [partial(mean_loss, rows=rows) for rows in batches])
     for name, fields in MODELS.items():
-        model = random_llama({"vocab_size": VOCABULARY, "num_hidden_layers": 2, **fields})
+        model = random_model({"vocab_size": VOCABULARY, "num_hidden_layers": 2, **fields})
         model.save_pretrained(
             FIXTURE / name / "model", max_shard_size="15KB" if name == "tied" else "1GB"
         )
         for kind in RECIPES:
-            write_case(FIXTURE / name, kind, tokens)
+            write_case(FIXTURE / name, kind, data)
+    write_families()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/nn/llama.h"
 #include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/data/dataset.h"
 #include "shardwright/train/data/sampler.h"
@@ -55,6 +54,10 @@ EngineOptions Options(const Case& test, const Json& record,
   options.ranks = layout.ranks;
   if (layout.device == DeviceKind::kCpu) options.threads = 1;
   options.sharding.stage = layout.stage;
+  if (layout.frugal) {
+    options.recompute = EngineOptions::Recompute::kFull;
+    options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
+  }
   return options;
 }
 
@@ -82,7 +85,7 @@ void Hold(double error, double limit, double& worst) {
 
 Errors Check(const Case& test, const Layout& layout) {
   CAPTURE(test.model, test.optimizer, Name(layout.compute), layout.ranks,
-          layout.stage, layout.micro);
+          layout.stage, layout.micro, layout.frugal);
   const std::string folder = absl::StrCat(kFixture, test.model, "/");
   const std::string stem = absl::StrCat(folder, test.optimizer);
   const Json record = Must(hf::ReadJsonObject(stem + ".json"));
@@ -92,14 +95,17 @@ Errors Check(const Case& test, const Layout& layout) {
   const hf::ModelSource source =
       Must(hf::OpenModel({.from = folder + "model"}));
   const data::Dataset dataset =
-      Must(data::OpenDatasets({.train = {absl::StrCat(kFixture, "tokens.bin")},
-                               .sequence_length = length},
-                              source.config.llama().vocab_size))
+      Must(data::OpenDatasets(
+               {.train = {absl::StrCat(kFixture,
+                                       record.at("data").get<std::string>())},
+                .cut = {length, source.config.balances_experts()}},
+               {source.config.vocab_size()}))
           .train;
   const data::Sampler sampler = {dataset.samples(), kBatch, false};
-  const nn::Llama model(source.config.llama(), length);
+  const auto model = source.config.Build(
+      length, dataset.packs() ? nn::Row::kPacked : nn::Row::kSequence);
   Engine engine = Must(
-      Engine::Compile(model, Options(test, record, layout), source.weights));
+      Engine::Compile(*model, Options(test, record, layout), source.weights));
 
   Errors worst;
   for (int64_t step = 0; step < kSteps; ++step) {
@@ -115,7 +121,7 @@ Errors Check(const Case& test, const Layout& layout) {
 
   const hf::StoredTensors last =
       Must(hf::OpenSafetensors(stem + ".safetensors"));
-  REQUIRE(last.size() == model.parameters().size());
+  REQUIRE(last.size() == model->parameters().size());
   for (const auto& [name, tensor] : last) {
     INFO("the update of " << name);
     std::vector<float> first(Elements(tensor.shape));

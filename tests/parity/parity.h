@@ -1,4 +1,4 @@
-// Trains the Llamas of fixture/ and compares the run with PyTorch's, which
+// Trains the models of fixture/ and compares the run with PyTorch's, which
 // make_fixture.py recorded. The working folder must be the repository's root,
 // as it is under Bazel.
 
@@ -26,6 +26,17 @@ inline constexpr auto kCases = std::to_array<Case>({
     {"untied", "sgd"},
 });
 
+// These train on JSONL samples, which are packed. PyTorch took them one by one.
+inline constexpr auto kFamilies = std::to_array<Case>({
+    {"llama3", "sgd"},
+    {"smollm2", "sgd"},
+    {"mistral", "sgd"},
+    {"qwen2", "sgd"},
+    {"qwen3", "sgd"},
+    {"gpt2", "sgd"},
+    {"mixtral", "sgd"},
+});
+
 // The samples in each of the first four steps. The fifth and last has 5.
 inline constexpr int64_t kBatch = 12;
 
@@ -36,6 +47,7 @@ struct Layout {
   int ranks = 1;
   int stage = 0;
   int64_t micro = kBatch;
+  bool frugal = false;  // Recomputes and offloads all that it can.
 };
 
 // Relative to PyTorch in fp32.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iostream>
+#include <span>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -12,9 +13,10 @@
 namespace shardwright::parity {
 namespace {
 
-// Also prints each case's worst errors, which docs/data.md quotes.
-void CheckEveryCase(const std::vector<Layout>& layouts) {
-  for (const Case& test : kCases) {
+// Also prints each case's worst errors, which docs/models.md quotes.
+void CheckEveryCase(const std::vector<Layout>& layouts,
+                    std::span<const Case> cases = kCases) {
+  for (const Case& test : cases) {
     Errors worst;
     for (const Layout& layout : layouts) {
       const Errors errors = Check(test, layout);
@@ -52,6 +54,16 @@ TEST_CASE("bf16 strays about as far from fp32 as PyTorch's bf16 does") {
     }
   }
   CheckEveryCase(layouts);
+}
+
+TEST_CASE("each family, on packed samples, follows PyTorch on single ones") {
+  CheckEveryCase({{.ranks = 3, .stage = 3, .micro = 1},
+                  {.ranks = 1, .stage = 0, .micro = kBatch},
+                  {.ranks = 2, .stage = 1, .micro = 3},
+                  {.ranks = 4, .stage = 2, .micro = 1},
+                  {.ranks = 2, .stage = 3, .micro = 2, .frugal = true}},
+                 kFamilies);
+  CheckEveryCase({{DeviceKind::kCpu, DType::kBF16, 3, 3, 2}}, kFamilies);
 }
 
 }  // namespace

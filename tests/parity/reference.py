@@ -2,11 +2,20 @@
 
 import struct
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 from torch import Tensor, nn
+
+MASKED = -100
+
+
+class Sample(NamedTuple):
+    """A line of JSONL."""
+
+    input_ids: Tensor
+    labels: Tensor
 
 
 def write_tokens(path: Path, tokens: Tensor) -> None:
@@ -23,7 +32,7 @@ def samples(tokens: Tensor, length: int) -> Tensor:
 def load(folder: Path) -> Any:
     """Loads a folder in fp32, and insists that its keys are exactly the model's."""
     model, info = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
     )
     if any(info.values()):
         raise SystemExit(f"{folder}: {info}")
@@ -35,6 +44,21 @@ def mean_loss(model: nn.Module, rows: Tensor, compute: torch.dtype = torch.float
     weights = {name: weight.to(compute) for name, weight in model.named_parameters()}
     logits = torch.func.functional_call(model, weights, (rows[:, :-1],)).logits
     return nn.functional.cross_entropy(logits.float().flatten(0, 1), rows[:, 1:].flatten())
+
+
+def loss_one_by_one(
+    model: Any, batch: list[Sample], length: int, compute: torch.dtype = torch.float32
+) -> Tensor:
+    """The mean over all targets, from transformers' own loss of each sample by itself."""
+    weights = {name: weight.to(compute) for name, weight in model.named_parameters()}
+    total, count = torch.zeros(()), 0
+    for ids, labels in batch:
+        targets = nn.functional.pad(labels[1:], (0, 1), value=MASKED)[None, :length]
+        if scored := int((targets != MASKED).sum()):
+            inputs = {"input_ids": ids[None, :length], "labels": targets, "shift_labels": targets}
+            total = total + scored * torch.func.functional_call(model, weights, (), inputs).loss
+            count += scored
+    return total / count
 
 
 def gradient_norm(model: nn.Module) -> Tensor:

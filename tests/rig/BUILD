@@ -88,7 +88,7 @@ sw_test(
         ":platform",
         ":rig",
         "//comm:launched_job",
-        "//nn:llama",
+        "//nn:language_models",
         "//tests/cuda:gpus",
         "//train/engine",
     ],

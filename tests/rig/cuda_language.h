@@ -48,6 +48,7 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
 }
 
 inline int __ffs(int x) { return __builtin_ffs(x); }
+inline int __popc(unsigned x) { return std::popcount(x); }
 
 // NOLINTEND(bugprone-reserved-identifier)
 

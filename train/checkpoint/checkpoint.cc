@@ -24,38 +24,57 @@ using checkpoint::Manifest;
 
 constexpr int64_t kPieceBytes = int64_t{4} << 20;
 
-absl::Status AsDamage(const absl::Status& status) {
-  return status.ok() ? status : absl::DataLossError(status.message());
+template <typename... Parts>
+absl::Status Damage(const Parts&... parts) {
+  return absl::DataLossError(absl::StrCat(parts...));
+}
+
+// A file that cannot be read now may well be whole, so that is no damage.
+absl::Status Unreadable(const absl::Status& status) {
+  return Internal(status.message(),
+                  "; try again, or move this checkpoint away");
+}
+
+absl::StatusOr<files::InputFile> OpenFile(const fs::path& path) {
+  std::error_code error;
+  const uintmax_t size = fs::file_size(path, error);
+  if (error == std::errc::no_such_file_or_directory)
+    return Damage(path.native(), ": ", error.message());
+  if (size == 0) return Damage(path.native(), ": the file is empty");
+  absl::StatusOr<files::InputFile> file = files::InputFile::Open(path);
+  if (!file.ok()) return Unreadable(file.status());
+  return file;
 }
 
 absl::StatusOr<Manifest> ReadManifest(const fs::path& folder) {
   if (std::error_code error; !fs::is_directory(folder, error)) {
     return Invalid(folder.string(), ": there is no such folder");
   }
-  const fs::path path = folder / checkpoint::kManifestFile;
-  const absl::StatusOr<std::string> text =
-      files::ReadText(path, hf::kMaxJsonBytes);
-  SW_RETURN_IF_ERROR(AsDamage(text.status()));
+  SW_ASSIGN_OR_RETURN(const files::InputFile file,
+                      OpenFile(folder / checkpoint::kManifestFile));
+  const absl::StatusOr<std::string> text = file.ReadUpTo(0, hf::kMaxJsonBytes);
+  if (!text.ok()) return Unreadable(text.status());
   absl::StatusOr<Manifest> manifest = checkpoint::ParseManifest(*text);
-  SW_RETURN_IF_ERROR(WithContext(manifest.status(), path.string()));
+  SW_RETURN_IF_ERROR(WithContext(manifest.status(), file.path()));
   return manifest;
 }
 
 absl::Status CheckFile(const fs::path& folder, const FileRecord& expected) {
   SW_ASSIGN_OR_RETURN(const files::InputFile file,
-                      files::InputFile::Open(folder / expected.name));
+                      OpenFile(folder / expected.name));
   if (file.size() != expected.bytes) {
-    return Invalid(file.path(), ": it has ", file.size(),
-                   " bytes, and was written with ", expected.bytes);
+    return Damage(file.path(), ": it has ", file.size(),
+                  " bytes, and was written with ", expected.bytes);
   }
   FileRecord found;
   while (found.bytes < file.size()) {
-    SW_ASSIGN_OR_RETURN(const std::string piece,
-                        file.ReadUpTo(found.bytes, kPieceBytes));
-    found.Add(piece);
+    const absl::StatusOr<std::string> piece =
+        file.ReadUpTo(found.bytes, kPieceBytes);
+    if (!piece.ok()) return Unreadable(piece.status());
+    found.Add(*piece);
   }
   if (found.crc32c == expected.crc32c) return absl::OkStatus();
-  return Invalid(file.path(), ": it does not match its checksum");
+  return Damage(file.path(), ": it does not match its checksum");
 }
 
 }  // namespace
@@ -86,7 +105,11 @@ class Checkpoint::Files {
     }
     for (int rank = job.process(); rank < manifest_.order.ranks;
          rank += job.processes()) {
-      SW_RETURN_IF_ERROR(Shard(rank).status());
+      SW_RETURN_IF_ERROR(
+          OpenFile(folder_ / checkpoint::ShardFile(rank)).status());
+      const absl::Status status = Shard(rank).status();
+      if (absl::IsInvalidArgument(status)) return Damage(status.message());
+      if (!status.ok()) return Unreadable(status);
     }
     return absl::OkStatus();
   }
@@ -132,7 +155,7 @@ absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder, Job& job) {
   const auto open = [&]() -> absl::StatusOr<Checkpoint> {
     SW_ASSIGN_OR_RETURN(Manifest manifest, ReadManifest(folder));
     auto files = std::make_shared<Files>(folder, std::move(manifest));
-    SW_RETURN_IF_ERROR(AsDamage(files->Check(job)));
+    SW_RETURN_IF_ERROR(files->Check(job));
     return Checkpoint(std::move(files));
   };
   absl::StatusOr<Checkpoint> checkpoint = open();

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -10,8 +11,8 @@
 
 #include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
-#include "shardwright/nn/llama.h"
 #include "shardwright/train/calibrate/calibrate.h"
+#include "shardwright/train/cli/inputs.h"
 #include "shardwright/train/cli/plan_json.h"
 #include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
@@ -58,8 +59,13 @@ absl::Status CheckOutput(const fs::path& path) {
 absl::Status ShowPlan(const Config& config, bool as_json) {
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
   SW_RETURN_IF_ERROR(Locate(config, model.status()));
-  const absl::StatusOr<PlanSummary> plan = Engine::Plan(
-      nn::Llama(model->llama(), config.data.sequence_length), config.engine);
+  const bool packs =
+      std::ranges::any_of(config.data.train, data::NamesJsonLines) ||
+      std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
+  const auto built =
+      BuildModel(config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
+  SW_RETURN_IF_ERROR(Locate(config, built.status()));
+  const absl::StatusOr<PlanSummary> plan = Engine::Plan(**built, config.engine);
   SW_RETURN_IF_ERROR(Locate(config, plan.status()));
 
   Config resolved = config;
@@ -67,6 +73,7 @@ absl::Status ShowPlan(const Config& config, bool as_json) {
     Warn(warning);
   }
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
+  for (const std::string& warning : model->warnings()) Warn(warning);
   for (const std::string& note : plan->notes) Note(note);
   return Print(as_json ? JsonText(PlanToJson(*plan))
                        : PlanToText(*plan, config.data.sequence_length));

@@ -3,24 +3,43 @@
 #ifndef SHARDWRIGHT_TRAIN_CLI_INPUTS_H_
 #define SHARDWRIGHT_TRAIN_CLI_INPUTS_H_
 
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
 #include "absl/status/statusor.h"
 #include "shardwright/comm/job.h"
+#include "shardwright/nn/language_model.h"
 #include "shardwright/train/config/config.h"
 #include "shardwright/train/data/dataset.h"
 #include "shardwright/train/hf/source.h"
 
 namespace shardwright::cli {
 
+// For an evaluation, `datasets.train` is what it evaluates.
+enum class Use : uint8_t { kTraining, kEvaluation };
+
 struct Inputs {
   hf::ModelSource source;
   data::Datasets datasets;
+  std::unique_ptr<nn::LanguageModel> model;
+  std::vector<std::string> warnings;
+  bool counts_epochs = false;  // Whether `steps` was worked out from `epochs`.
   // The config's settings, with the model and the data described by their
   // content, since a path may differ from one machine or day to the next.
   Job::Facts facts;
 };
 
-// Checks them, and resolves the keys of `config` that depend on them.
-absl::StatusOr<Inputs> OpenInputs(Config& config);
+data::Sampler SamplerOf(const Config& config, const data::Dataset& train);
+
+// The model at the config's length, with model.freeze applied.
+absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
+    const Config& config, const hf::ModelConfig& model, nn::Row row);
+
+// Every process checks them, and resolves the keys of `config` that depend on
+// them. Processes that see different ones are refused.
+absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job);
 
 }  // namespace shardwright::cli
 

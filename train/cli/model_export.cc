@@ -82,11 +82,18 @@ absl::Status CheckTarget(const fs::path& folder, bool overwrite) {
     return Invalid(folder.string(), " is not a folder");
   }
   if (fs::is_empty(folder, error)) return absl::OkStatus();
-  if (!fs::exists(folder / hf::kConfigFile, error) ||
-      fs::exists(folder / checkpoint::kManifestFile, error)) {
-    return Invalid(folder.string(),
-                   " holds something other than a model; name a new folder");
+  for (const fs::directory_entry& entry :
+       fs::directory_iterator(folder, error)) {
+    const std::string name = entry.path().filename();
+    const bool is_weights =
+        name.starts_with("model") &&
+        (name.ends_with(".safetensors") || name.ends_with(".index.json"));
+    if (is_weights || name == hf::kConfigFile || hf::IsCompanion(name))
+      continue;
+    return Invalid(folder.string(), " holds ", name,
+                   ", which is no part of a model; name a new folder");
   }
+  if (error) return Invalid(folder.string(), ": ", error.message());
   if (overwrite) return absl::OkStatus();
   return Invalid(folder.string(),
                  " holds a model; name a new folder, or add --overwrite");

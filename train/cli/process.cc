@@ -2,12 +2,18 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <iostream>
+#include <string>
+#include <tuple>
+#include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/comm/launcher.h"
 #include "shardwright/train/engine/join.h"
 
 namespace shardwright::cli {
@@ -20,8 +26,21 @@ static_assert(std::atomic<int>::is_always_lock_free);
 // Not stop_signal, or a launcher's late signal would pass for a second one.
 int ending_signal = 0;
 
+// One request can arrive twice: directly, and through a launcher or `timeout`.
+constexpr std::chrono::milliseconds kEcho(100);
+std::atomic<std::chrono::steady_clock::duration> first_signal_at;
+static_assert(decltype(first_signal_at)::is_always_lock_free);
+
 void OnStopSignal(int number) {
-  if (stop_signal.exchange(number) != 0) _exit(kSignalStatus + number);
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  std::chrono::steady_clock::duration first{};
+  if (first_signal_at.compare_exchange_strong(first, now)) {
+    stop_signal = number;
+  } else if (now - first > kEcho) {
+    constexpr std::string_view kLine = "Stopped at once by a second signal\n";
+    std::ignore = write(STDERR_FILENO, kLine.data(), kLine.size());
+    _exit(kSignalStatus + number);
+  }
 }
 
 LaunchedJob* job = nullptr;
@@ -58,6 +77,14 @@ absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config) {
   return &all;
 }
 
+absl::Status RequireOneProcess(std::string_view command) {
+  SW_ASSIGN_OR_RETURN(const std::optional<Launcher> launcher, DetectLauncher());
+  if (!launcher || (launcher->size <= 1 && launcher->rank == 0))
+    return absl::OkStatus();
+  return Invalid("`", command, "` is for one process, and ", launcher->name,
+                 " started several; run it by itself");
+}
+
 void CatchStopSignals() {
   struct sigaction action = {};
   action.sa_handler = OnStopSignal;
@@ -76,18 +103,34 @@ absl::Status Stopped(int signal) {
       absl::StrCat("Stopped by ", signal == SIGINT ? "SIGINT" : "SIGTERM"));
 }
 
+absl::Status CheckStop(Job& job) {
+  SW_ASSIGN_OR_RETURN(const int signal,
+                      Largest(job, "checking for signals", StopSignal()));
+  if (signal == 0) return absl::OkStatus();
+  return Stopped(signal);
+}
+
+absl::StatusOr<int> Largest(Job& job, std::string_view purpose, int mine) {
+  SW_ASSIGN_OR_RETURN(
+      const std::vector<std::string> all,
+      job.Exchange(purpose, std::string(1, static_cast<char>(mine))));
+  return std::ranges::max(all).front();
+}
+
 absl::Status Print(std::string_view text) {
   if (!Reports() || std::cout << text << std::flush) return absl::OkStatus();
   return Internal("cannot write to standard output");
 }
 
-void Warn(std::string_view message) {
-  if (Reports()) std::cerr << "warning: " << message << '\n';
+void Tell(std::string_view line) {
+  if (Reports()) std::cerr << line << '\n';
 }
 
-void Note(std::string_view message) {
-  if (Reports()) std::cerr << "note: " << message << '\n';
+void Warn(std::string_view message) {
+  Tell(absl::StrCat("warning: ", message));
 }
+
+void Note(std::string_view message) { Tell(absl::StrCat("note: ", message)); }
 
 int Finish(const absl::Status& status) {
   const LaunchedJob::Ending mine{ExitStatus(status),

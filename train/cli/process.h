@@ -16,8 +16,11 @@ namespace shardwright::cli {
 // one of them could not load its config, all get that error.
 absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
 
+// Refuses a launcher's processes, which would each do the same work.
+absl::Status RequireOneProcess(std::string_view command);
+
 // After this, a first SIGINT or SIGTERM shows in StopSignal, and a second one
-// exits at once.
+// exits at once, unless it comes within 0.1 s of the first.
 void CatchStopSignals();
 
 // The signal that has asked this process to stop, or 0.
@@ -27,10 +30,17 @@ int StopSignal();
 // another has had.
 absl::Status Stopped(int signal);
 
-// These three are silent on all but a job's leader.
+// kCancelled on every process, once any has had a stop signal.
+absl::Status CheckStop(Job& job);
+
+// The largest that any process passed, of a number below 128.
+absl::StatusOr<int> Largest(Job& job, std::string_view purpose, int mine);
+
+// These are silent on all but a job's leader.
 // A result, to standard output.
 absl::Status Print(std::string_view text);
 // Lines to standard error.
+void Tell(std::string_view line);
 void Warn(std::string_view message);
 void Note(std::string_view message);
 

@@ -1,8 +1,11 @@
 #include "shardwright/train/cli/resume.h"
 
+#include <algorithm>
+#include <span>
 #include <utility>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/run_folder.h"
@@ -65,7 +68,21 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
   const std::vector<std::string> others =
       Differences(manifest.metadata, inputs.facts, IsIdentity);
   if (!others.empty()) {
-    return Invalid(name, " is of another run: ", others.front());
+    constexpr size_t kMostShown = 4;
+    return Invalid(name, " is of another run: ",
+                   absl::StrJoin(std::span(others).first(
+                                     std::min(kMostShown, others.size())),
+                                 "; "));
+  }
+  const auto is_batch = [](std::string_view key) {
+    return key == "batch.global";
+  };
+  if (inputs.counts_epochs &&
+      !Differences(manifest.metadata, inputs.facts, is_batch).empty()) {
+    return Invalid(
+        name,
+        " was trained with another batch.global, so epochs no longer gives its "
+        "length; keep that batch, or set steps");
   }
   if (manifest.counts.steps > config.engine.steps) {
     return Invalid(name, " is past the end, as steps is ", config.engine.steps);
@@ -85,9 +102,13 @@ absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
                                   Job& job) {
   SW_ASSIGN_OR_RETURN(CheckpointSeries::Latest latest,
                       CheckpointsOf(config.output.dir).OpenLatest(job));
-  absl::StatusOr<Origin> origin = Continue(config, inputs, std::move(latest));
+  absl::StatusOr<Origin> origin = Continue(config, inputs, latest);
   if (config.output.overwrite && (!origin.ok() || !origin->notes.empty())) {
-    return Origin();
+    return Origin{
+        .damaged = std::move(latest.later),
+        .notes = {absl::StrCat(
+            "output.overwrite starts afresh, as ",
+            origin.ok() ? origin->notes.front() : origin.status().message())}};
   }
   if (!origin.ok()) return WouldDestroy(origin.status().message());
   return origin;

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <fstream>
 #include <optional>
 #include <string>
@@ -13,6 +12,7 @@
 #include <system_error>
 
 #include "shardwright/base/status.h"
+#include "shardwright/train/files/output.h"
 
 namespace shardwright::cli {
 namespace {
@@ -28,23 +28,6 @@ bool IsResolvedConfig(const fs::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
   return line == kConfigHeader;
-}
-
-// Whether `folder` is, or could be made, a folder that we may write in.
-absl::Status CheckWritable(fs::path folder) {
-  std::error_code error;
-  while (!fs::exists(fs::symlink_status(folder, error)) &&
-         folder.has_relative_path()) {
-    folder = folder.parent_path();
-  }
-  if (!fs::is_directory(folder, error)) {
-    return Invalid("output.dir: ", folder.string(), " is not a folder");
-  }
-  if (access(folder.c_str(), W_OK | X_OK) != 0) {
-    return Invalid("output.dir: cannot write in ", folder.string(), ": ",
-                   std::strerror(errno));
-  }
-  return absl::OkStatus();
 }
 
 // The first key in which the run of `old` is not the one that is `wanted`.
@@ -116,7 +99,7 @@ absl::Status FolderLock::Take(const fs::path& folder) {
 absl::StatusOr<FolderState> InspectFolder(const Config& config,
                                           FolderLock& lock) {
   const fs::path folder = config.output.dir;
-  SW_RETURN_IF_ERROR(CheckWritable(folder));
+  SW_RETURN_IF_ERROR(WithContext(files::CheckWritable(folder), "output.dir"));
   SW_RETURN_IF_ERROR(lock.Take(folder));
 
   const fs::path old_config = folder / kConfigFile;
@@ -144,12 +127,8 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config,
 
 absl::StatusOr<FolderState> ClaimFolder(const Config& config,
                                         FolderLock& lock) {
-  std::error_code error;
-  fs::create_directories(config.output.dir, error);
-  if (error) {
-    return Invalid("output.dir: cannot create ", config.output.dir, ": ",
-                   error.message());
-  }
+  SW_RETURN_IF_ERROR(
+      WithContext(files::MakeWritable(config.output.dir), "output.dir"));
   return InspectFolder(config, lock);
 }
 

@@ -5,13 +5,14 @@
 #include <iostream>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/train/cli/evaluation.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/progress.h"
 #include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
+#include "shardwright/train/data/loader.h"
 
 namespace shardwright::cli {
 namespace {
@@ -22,14 +23,6 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// The largest that any process passed, of a number below 128.
-absl::StatusOr<int> Largest(Job& job, std::string_view purpose, int mine) {
-  SW_ASSIGN_OR_RETURN(
-      const std::vector<std::string> all,
-      job.Exchange(purpose, std::string(1, static_cast<char>(mine))));
-  return std::ranges::max(all).front();
-}
-
 class StepLoop {
  public:
   explicit StepLoop(Run& run)
@@ -37,6 +30,8 @@ class StepLoop {
         config_(run.config),
         job_(run.engine.job()),
         saved_(step()),
+        loader_(run.inputs.datasets.train,
+                SamplerOf(config_, run.inputs.datasets.train), run.start),
         progress_(std::cerr, TerminalColumns(), config_.engine.steps, step()) {}
 
   absl::StatusOr<Outcome> Go() {
@@ -100,14 +95,8 @@ class StepLoop {
   }
 
   absl::Status Step() {
-    const data::Dataset& dataset = run_.inputs.datasets.train;
-    const data::Sampler sampler{.samples = dataset.samples(),
-                                .batch = config_.engine.batch.global,
-                                .shuffle = config_.data.shuffle,
-                                .seed = config_.engine.seed};
     const Clock::time_point start = Clock::now();
-    SW_ASSIGN_OR_RETURN(const Batch batch,
-                        dataset.Read(sampler.Take(run_.position)));
+    SW_ASSIGN_OR_RETURN(const Batch batch, loader_.Next());
     SW_ASSIGN_OR_RETURN(const StepResult result, run_.engine.Step(batch));
     StepRecord& record = last_.emplace(result, SecondsSince(start));
 
@@ -130,20 +119,8 @@ class StepLoop {
     const std::optional<data::Dataset>& dataset =
         run_.inputs.datasets.validation;
     if (!dataset) return Internal("there is no validation data");
-    const data::Sampler sampler{.samples = dataset->samples(),
-                                .batch = config_.engine.batch.global,
-                                .shuffle = false};
-    double sum = 0;
-    double targets = 0;
-    for (data::Position position; position.epoch == 0;) {
-      SW_RETURN_IF_ERROR(CheckStop(job_));
-      SW_ASSIGN_OR_RETURN(const Batch batch,
-                          dataset->Read(sampler.Take(position)));
-      SW_ASSIGN_OR_RETURN(const Evaluation part, run_.engine.Evaluate(batch));
-      sum += part.loss * static_cast<double>(part.targets);
-      targets += static_cast<double>(part.targets);
-    }
-    return sum / targets;
+    SW_ASSIGN_OR_RETURN(const Score score, ScoreDataset(run_.engine, *dataset));
+    return score.loss;
   }
 
   absl::Status Save() {
@@ -151,13 +128,14 @@ class StepLoop {
     if (run_.log) SW_RETURN_IF_ERROR(run_.log->Sync());
     return saver_.Begin(run_.engine,
                         CheckpointsOf(config_.output.dir).PathOf(step()),
-                        ExtrasOf(config_, run_.inputs, run_.position));
+                        ExtrasOf(config_, run_.inputs, loader_.position()));
   }
 
   Run& run_;
   const Config& config_;
   Job& job_;
   int64_t saved_;  // The step of the latest checkpoint.
+  data::Loader loader_;
   Saver saver_;
   Progress progress_;
   Clock::time_point start_ = Clock::now();
@@ -167,12 +145,5 @@ class StepLoop {
 }  // namespace
 
 absl::StatusOr<Outcome> TakeSteps(Run& run) { return StepLoop(run).Go(); }
-
-absl::Status CheckStop(Job& job) {
-  SW_ASSIGN_OR_RETURN(const int signal,
-                      Largest(job, "checking for signals", StopSignal()));
-  if (signal == 0) return absl::OkStatus();
-  return Stopped(signal);
-}
 
 }  // namespace shardwright::cli

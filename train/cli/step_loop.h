@@ -17,7 +17,7 @@ struct Run {
   Config config;  // As the engine resolved it.
   Inputs inputs;
   Engine engine;
-  data::Position position;
+  data::Position start;
   std::optional<RunLog> log;  // The leader's.
 };
 
@@ -30,9 +30,6 @@ struct Outcome {
 // Steps, validates and saves, until `steps` or `stop_after`. After a stop
 // signal to any process, all save the same step and return kCancelled.
 absl::StatusOr<Outcome> TakeSteps(Run& run);
-
-// kCancelled on every process, once any has had a stop signal.
-absl::Status CheckStop(Job& job);
 
 }  // namespace shardwright::cli
 

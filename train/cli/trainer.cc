@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <iostream>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +14,6 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
-#include "shardwright/nn/llama.h"
 #include "shardwright/train/cli/format.h"
 #include "shardwright/train/cli/layer_report.h"
 #include "shardwright/train/cli/model_export.h"
@@ -22,6 +22,7 @@
 #include "shardwright/train/cli/progress.h"
 #include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
+#include "shardwright/train/cli/sample.h"
 #include "shardwright/train/cli/step_loop.h"
 
 namespace shardwright::cli {
@@ -47,8 +48,7 @@ absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
 
 absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
                                    const Origin& origin) {
-  const nn::Llama model(inputs.source.config.llama(),
-                        config.data.sequence_length);
+  const nn::Model& model = *inputs.model;
   if (!origin.checkpoint) {
     return Engine::Compile(model, config.engine, inputs.source.weights);
   }
@@ -66,12 +66,24 @@ absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
 
 void Announce(const Run& run) {
   const PlanSummary& plan = run.engine.plan();
+  const data::Dataset& train = run.inputs.datasets.train;
   std::cerr << absl::StrFormat(
       "Training %d %s parameters on %d tokens: %s, %s per rank, a predicted %s "
       "a step\n",
       plan.parameters, run.inputs.source.weights ? "loaded" : "fresh",
-      run.inputs.datasets.train.stream().size(), DescribeLayout(plan),
+      train.counts().tokens, DescribeLayout(plan),
       FormatBytes(plan.device_bytes), FormatSeconds(plan.step_seconds));
+  int64_t frozen = 0;
+  for (const nn::Parameter* parameter : run.inputs.model->parameters()) {
+    if (parameter->frozen()) frozen += Elements(parameter->shape());
+  }
+  if (frozen > 0) Tell(absl::StrCat(frozen, " of the parameters are frozen"));
+  const EngineOptions::Batch& batch = run.config.engine.batch;
+  if (!batch.typical.empty()) {
+    Tell(absl::StrFormat(
+        "Packing %d samples: a step of %d takes up to about %d rows",
+        train.samples(), batch.global, std::ranges::max(batch.typical)));
+  }
   if (Offloads(plan.blocks)) {
     std::cerr << absl::StrFormat(
         "Offloading %s: %s on the host%s per rank\n",
@@ -188,6 +200,33 @@ absl::Status SayFinished(const Config& config) {
       ModelLine(config));
 }
 
+absl::Status ShowSample(Run& run) {
+  const Config& config = run.config;
+  if (!config.sample.prompt || !Exports(config)) return absl::OkStatus();
+  if (run.engine.job().processes() > 1) {
+    Note(
+        "sample.prompt has no effect under a launcher; use `shardwright "
+        "sample`");
+    return absl::OkStatus();
+  }
+  {
+    const Engine released = std::move(run.engine);
+  }  // Its memory is needed.
+  SW_RETURN_IF_ERROR(Print("Sample:\n"));
+  SampleRequest request{.folder = ModelFolder(config),
+                        .prompt = *config.sample.prompt,
+                        .tokens = config.sample.tokens,
+                        .choice = {.temperature = config.sample.temperature,
+                                   .seed = config.engine.seed},
+                        .device = config.engine.device};
+  if (config.data.tokenizer == Config::kBytes)
+    request.tokenizer = Config::kBytes;
+  absl::Status status = Sample(request);
+  if (!absl::IsInvalidArgument(status)) return status;
+  Warn(absl::StrCat("sample.prompt: ", status.message()));
+  return absl::OkStatus();
+}
+
 absl::Status Complete(Run& run, FolderState state) {
   Job& job = run.engine.job();
   const int64_t resumed = run.engine.counts().steps;
@@ -202,29 +241,33 @@ absl::Status Complete(Run& run, FolderState state) {
   if (!sign.empty()) return job.Agree("ending", EndDiverged(run, sign, state));
   SW_RETURN_IF_ERROR(WriteModel(run));
   if (run.log) SW_RETURN_IF_ERROR(run.log->Finish(run.engine.plan()));
-  return Print(report + ModelLine(run.config));
-}
-
-absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Job& job) {
-  constexpr std::string_view kPurpose = "opening the model and the data";
-  absl::StatusOr<Inputs> inputs = OpenInputs(config);
-  SW_RETURN_IF_ERROR(job.Agree(kPurpose, inputs.status()));
-  SW_RETURN_IF_ERROR(inputs.status());
-  SW_RETURN_IF_ERROR(job.Compare(kPurpose, inputs->facts));
-  SW_RETURN_IF_ERROR(CheckStop(job));
-  return inputs;
+  SW_RETURN_IF_ERROR(Print(report + ModelLine(run.config)));
+  return ShowSample(run);
 }
 
 }  // namespace
 
-absl::Status Train(const Config& config, Job& job) {
+absl::Status Train(const Config& given, Job& job) {
+  Config config = given;
+  Config resolved = given;
+  std::optional<Inputs> opened;
+  SW_RETURN_IF_ERROR(job.Compare("comparing configs",
+                                 {{"epochs", Settings(given).at("epochs")}}));
+  // Only the data tells how long the run is, and so whether it has finished.
+  if (given.epochs) {
+    SW_ASSIGN_OR_RETURN(opened, AgreeOnInputs(resolved, Use::kTraining, job));
+    config.engine.steps = resolved.engine.steps;
+    config.epochs.reset();
+  }
   FolderLock lock;
   SW_ASSIGN_OR_RETURN(const FolderState found,
                       Look(InspectFolder, config, lock, job));
   if (found.verdict == FolderState::kFinished) return SayFinished(config);
 
-  Config resolved = config;
-  SW_ASSIGN_OR_RETURN(Inputs inputs, AgreeOnInputs(resolved, job));
+  if (!opened) {
+    SW_ASSIGN_OR_RETURN(opened, AgreeOnInputs(resolved, Use::kTraining, job));
+  }
+  Inputs inputs = *std::move(opened);
   const absl::StatusOr<Origin> origin = found.verdict == FolderState::kResume
                                             ? FindOrigin(resolved, inputs, job)
                                             : Origin();
@@ -254,6 +297,7 @@ absl::Status Train(const Config& config, Job& job) {
   }
   SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, CheckShared(config)));
   for (const std::string& warning : lowered) Warn(warning);
+  for (const std::string& warning : run.inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(run.config)) Warn(warning);
   if (job.leads()) SW_RETURN_IF_ERROR(OpenFolder(run, *origin, state));
   return Complete(run, state);

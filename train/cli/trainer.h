@@ -10,7 +10,7 @@ namespace shardwright::cli {
 // `shardwright train`. It checks the model, the data and the plan before it
 // touches output.dir. Progress goes to standard error, and the result to
 // standard output.
-absl::Status Train(const Config& config, Job& job);
+absl::Status Train(const Config& given, Job& job);
 
 }  // namespace shardwright::cli
 

@@ -112,6 +112,26 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
   return absl::OkStatus();
 }
 
+// Either says how long a run is. One on the command line replaces the other in
+// the file.
+absl::Status ChooseLength(Node& root) {
+  const auto find = [&root](std::string_view key) {
+    return std::ranges::find_if(root.children, [key](const Node& node) {
+      return node.key == key && !config::IsNothing(node);
+    });
+  };
+  const auto steps = find("steps");
+  const auto epochs = find("epochs");
+  if (steps == root.children.end() || epochs == root.children.end())
+    return absl::OkStatus();
+  if (steps->source->has_lines == epochs->source->has_lines) {
+    return Invalid(epochs->Origin(), ": epochs and steps (", steps->Origin(),
+                   ") are both set; remove one");
+  }
+  root.children.erase(steps->source->has_lines ? steps : epochs);
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Config> Load(const std::string& path,
                             std::span<const std::string> overrides,
                             Scope scope) {
@@ -125,6 +145,7 @@ absl::StatusOr<Config> Load(const std::string& path,
   for (const std::string& assignment : overrides) {
     SW_RETURN_IF_ERROR(config::ApplyOverride(assignment, caller, root));
   }
+  SW_RETURN_IF_ERROR(ChooseLength(root));
 
   Config config{.path = file};
   SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config));
@@ -253,7 +274,8 @@ std::optional<std::string> FirstDifference(const Config& wanted,
   for (const Key& key : Schema()) {
     if (!key.write || key.name == "output.dir" ||
         key.name == "output.overwrite" || key.name == "stop_after" ||
-        key.name == "timeout" || key.name.starts_with("checkpoint.")) {
+        key.name == "timeout" || key.name.starts_with("checkpoint.") ||
+        key.name.starts_with("sample.")) {
       continue;
     }
     const std::string value = key.write(wanted);

@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -20,8 +21,9 @@
 namespace shardwright {
 
 // For a program that brings its own model and data, so the sections `model`,
-// `data`, `evaluate`, `checkpoint` and `output`, and `stop_after`, are refused.
-// A setting that has no effect is reported to `warnings`.
+// `data`, `evaluate`, `checkpoint`, `output` and `sample`, and `epochs` and
+// `stop_after`, are refused. A setting that has no effect is reported to
+// `warnings`.
 absl::StatusOr<EngineOptions> LoadEngineOptions(
     const std::string& path, std::span<const std::string> overrides = {},
     std::ostream& warnings = std::cerr);
@@ -29,12 +31,14 @@ absl::StatusOr<EngineOptions> LoadEngineOptions(
 // What `shardwright train` needs. Paths are absolute, and an empty optional is
 // `auto`.
 struct Config {
-  enum class Tokenizer : uint8_t { kBytes };
+  static constexpr std::string_view kBytes = "bytes";
+
   enum class Export : uint8_t { kF32, kBF16, kF16, kNone };
 
   struct Model {
     std::string from;
     std::vector<hf::ConfigField> config;
+    std::vector<std::string> freeze;
   };
   // At most one of the two is set.
   struct Validation {
@@ -44,11 +48,14 @@ struct Config {
   struct Data {
     std::vector<std::string> train;
     Validation validation;
-    std::optional<Tokenizer> tokenizer;
+    std::optional<std::string> tokenizer;  // kBytes, or a path.
+    std::optional<bool> append_eos;
     int64_t sequence_length = 256;
     bool shuffle = true;
-    // Not a key: whoever opens the files clears it if none is text.
+    // Not keys: whoever opens the files clears these if there is no text, or
+    // none in JSONL.
     bool has_text = true;
+    bool has_text_samples = true;
   };
   struct Checkpoint {
     int64_t every = 0;
@@ -59,14 +66,23 @@ struct Config {
     std::optional<Export> export_type;
     bool overwrite = false;
   };
+  // What to generate once training ends.
+  struct Sample {
+    std::optional<std::string> prompt;
+    int64_t tokens = 64;
+    double temperature = 0;
+  };
 
   Model model;
   Data data;
   EngineOptions engine;
+  // Whoever opens the data turns it into engine.steps.
+  std::optional<double> epochs;
   std::optional<int64_t> stop_after;
   int64_t evaluate_every = 0;
   Checkpoint checkpoint;
   Output output;
+  Sample sample;
 
   std::string path;  // Of the file itself.
   // Where each key was given, such as "run.yaml:14", unless as `auto` or null.
@@ -103,7 +119,7 @@ std::map<std::string, std::string> Settings(const Config& config);
 
 // The first key that `wanted` sets otherwise than `resolved`, or nothing. An
 // `auto` matches any value, and it does not matter where the output goes, or
-// when the run saves or stops.
+// when the run saves or stops, or what it samples.
 std::optional<std::string> FirstDifference(const Config& wanted,
                                            const Config& resolved);
 

@@ -108,14 +108,32 @@ Codec<Config::Validation> FilesOrFraction() {
           }};
 }
 
-Codec<Config::Tokenizer> TokenizerName() {
-  return {[](const Node& node) -> absl::StatusOr<Config::Tokenizer> {
-            if (Is(node, "bytes")) return Config::Tokenizer::kBytes;
-            return NotAvailable(node,
-                                "use auto or bytes, or give the data as "
-                                "tokens in llm.c .bin files");
+Codec<std::string> BytesOrPath() {
+  return {[](const Node& node) -> absl::StatusOr<std::string> {
+            if (Is(node, Config::kBytes)) return std::string(Config::kBytes);
+            return Path().read(node);
           },
-          [](Config::Tokenizer) { return "bytes"; }};
+          [](const std::string& value) {
+            return value == Config::kBytes ? value : Path().write(value);
+          }};
+}
+
+// As it was typed, in any case and with any spaces.
+Codec<std::string> Text() {
+  return {[](const Node& node) -> absl::StatusOr<std::string> {
+            if (node.kind == Node::Kind::kScalar) return node.text;
+            return Mismatch(node, "text; put it in quotes");
+          },
+          Quote};
+}
+
+Codec<double> RealThat(bool (*holds)(double), std::string_view expected) {
+  return {[=](const Node& node) -> absl::StatusOr<double> {
+            SW_ASSIGN_OR_RETURN(const double value, Real().read(node));
+            if (!holds(value)) return Mismatch(node, expected);
+            return value;
+          },
+          Real().write};
 }
 
 Codec<std::array<double, 2>> Betas() {
@@ -158,7 +176,16 @@ Codec<std::optional<Tier>> StateTier() {
                               {"disk|nvme|ssd", Tier::kDisk}}));
 }
 
-bool HasNoText(const Config& c) { return !c.data.has_text; }
+bool HasNoBytes(const Config& c) {
+  return !c.data.has_text && c.data.tokenizer.value_or(
+                                 std::string(Config::kBytes)) == Config::kBytes;
+}
+bool HasNoTextSamples(const Config& c) { return !c.data.has_text_samples; }
+bool CountsEpochs(const Config& c) { return c.epochs.has_value(); }
+bool HasNoPrompt(const Config& c) { return !c.sample.prompt; }
+bool ExportsNothing(const Config& c) {
+  return c.sample.prompt && c.output.export_type == Export::kNone;
+}
 bool UsesSgd(const Config& c) {
   return c.engine.optimizer.type == OptimizerType::kSgd;
 }
@@ -167,7 +194,7 @@ bool DecaysVectorsByZero(const Config& c) {
          c.engine.optimizer.weight_decay == 0;
 }
 bool EndsBeforeDecay(const Config& c) {
-  return c.engine.schedule.type != ScheduleType::kConstant &&
+  return !c.epochs && c.engine.schedule.type != ScheduleType::kConstant &&
          c.engine.schedule.warmup_steps >= c.engine.steps;
 }
 bool HasFloorWithoutDecay(const Config& c) {
@@ -204,12 +231,15 @@ bool ThrottlesNoDisk(const Config& c) {
 bool ThrottlesUnusedDisk(const Config& c) {
   return c.engine.throttle.disk && LeavesDiskUnused(c);
 }
-bool StopsAfterTheEnd(const Config& c) { return c.stop_after > c.engine.steps; }
+bool StopsAfterTheEnd(const Config& c) {
+  return !c.epochs && c.stop_after > c.engine.steps;
+}
 bool EvaluatesNothing(const Config& c) {
   return c.evaluate_every > 0 && c.data.validation.files.empty() &&
          !c.data.validation.fraction;
 }
 
+constexpr std::string_view kNoPrompt = "there is no sample.prompt";
 constexpr std::string_view kNoDisk = "there is no memory.disk.path";
 constexpr std::string_view kUnusedDisk =
     "neither offload.optimizer nor offload.parameters is disk or auto";
@@ -219,13 +249,16 @@ std::vector<Key> MakeSchema() {
   return {
       Setting("model.from", SW_FIELD(model.from), Path()),
       Setting("model.config", SW_FIELD(model.config), ModelFields()),
-      Later("model.freeze"),
+      Setting("model.freeze", SW_FIELD(model.freeze), ListOf(Text())),
 
       Setting("data.train", SW_FIELD(data.train), ListOf(Path())),
       Setting("data.validation", SW_FIELD(data.validation), FilesOrFraction()),
-      IdleWhen(HasNoText, "the data holds tokens, not text",
+      IdleWhen(HasNoBytes, "the data holds tokens, not text",
                Setting("data.tokenizer", SW_FIELD(data.tokenizer),
-                       OrAuto(TokenizerName()))),
+                       OrAuto(BytesOrPath()))),
+      IdleWhen(HasNoTextSamples, "the data has no JSONL sample that is text",
+               Setting("data.append_eos", SW_FIELD(data.append_eos),
+                       OrAuto(Boolean()))),
       Setting("data.sequence_length", SW_FIELD(data.sequence_length),
               Integer<int64_t>(1)),
       Setting("data.shuffle", SW_FIELD(data.shuffle), Boolean()),
@@ -234,8 +267,10 @@ std::vector<Key> MakeSchema() {
               Integer<int64_t>()),
       Setting("batch.micro", SW_FIELD(engine.batch.micro),
               OrAuto(Integer<int64_t>())),
-      Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>()),
-      Later("epochs"),
+      IdleWhen(CountsEpochs, "epochs is set",
+               Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>())),
+      Setting("epochs", SW_FIELD(epochs),
+              OrNull(RealThat([](double x) { return x > 0; }, "above 0"))),
       IdleWhen(StopsAfterTheEnd, "steps ends the run first",
                Setting("stop_after", SW_FIELD(stop_after),
                        OrNull(Integer<int64_t>(1)))),
@@ -360,6 +395,17 @@ std::vector<Key> MakeSchema() {
                                      {"none", Export::kNone}}))),
       Setting("output.overwrite", SW_FIELD(output.overwrite), Boolean()),
 
+      IdleWhen(
+          ExportsNothing, "output.export is none",
+          Setting("sample.prompt", SW_FIELD(sample.prompt), OrNull(Text()))),
+      IdleWhen(HasNoPrompt, kNoPrompt,
+               Setting("sample.tokens", SW_FIELD(sample.tokens),
+                       Integer<int64_t>(1))),
+      IdleWhen(
+          HasNoPrompt, kNoPrompt,
+          Setting("sample.temperature", SW_FIELD(sample.temperature),
+                  RealThat([](double x) { return x >= 0; }, "at least 0"))),
+
       Later("deepspeed"),
       Later("accelerate"),
   };
@@ -381,7 +427,7 @@ bool IsForEngine(std::string_view name) {
   const std::string_view section = name.substr(0, name.find('.'));
   return section != "model" && section != "data" && section != "evaluate" &&
          section != "output" && section != "checkpoint" &&
-         section != "stop_after";
+         section != "sample" && section != "epochs" && section != "stop_after";
 }
 
 }  // namespace shardwright::config

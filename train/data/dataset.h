@@ -6,56 +6,99 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/train/data/sample_set.h"
+#include "shardwright/train/data/sampler.h"
 #include "shardwright/train/data/token_stream.h"
 #include "shardwright/train/engine/batch.h"
 
 namespace shardwright::data {
 
-// A token stream cut into samples. For sequence length T, sample i has tokens
-// [i*T, i*T + T) as its inputs, and the token after each as its targets.
+// Samples for a language model. A copy is cheap, and any number of threads may
+// read.
 class Dataset {
  public:
-  // Refuses a stream too short for one sample.
+  // For sequence length T, sample i has tokens [i*T, i*T + T) as its inputs,
+  // and the token after each as its targets. Refuses a stream too short for
+  // one.
   static absl::StatusOr<Dataset> Create(TokenStream stream,
                                         int64_t sequence_length);
+  // Refuses a set with no target.
+  static absl::StatusOr<Dataset> Create(SampleSet set, int64_t sequence_length);
 
-  const TokenStream& stream() const { return stream_; }
-  int64_t samples() const { return (stream_.size() - 1) / sequence_length_; }
+  // For a stream, `tokens` are all that it has.
+  Counts counts() const;
+  int64_t samples() const { return counts().samples; }
+  bool has_text() const;
+  // Whether any of that is in JSONL.
+  bool has_text_samples() const {
+    return std::holds_alternative<SampleSet>(source_) && has_text();
+  }
 
-  // The samples `indices`, as a batch for nn::Llama.
+  // Whether batches are for nn::Row::kPacked, or else for kSequence. Those of a
+  // SampleSet always are.
+  bool packs() const { return packs_; }
+  void set_packs() { packs_ = true; }
+  // The rows that some steps take, spread over an epoch. Empty if none of them
+  // is any shorter for packing.
+  absl::StatusOr<std::vector<int64_t>> TypicalRows(
+      const Sampler& sampler) const;
+
+  // The samples `indices`, in at most as many rows.
   absl::StatusOr<Batch> Read(std::span<const int64_t> indices) const;
 
- private:
-  Dataset(TokenStream stream, int64_t sequence_length)
-      : stream_(std::move(stream)), sequence_length_(sequence_length) {}
+  // A few words that differ for other data. Of a stream it reads a sample of
+  // fixed size, so that its cost does not grow with a corpus.
+  absl::StatusOr<std::string> Fingerprint() const;
 
-  TokenStream stream_;
+  // All but the last `fraction` of a stream's tokens or of a set's samples, and
+  // then that part. An error names the config key that is left too little.
+  absl::StatusOr<std::pair<Dataset, Dataset>> Split(double fraction) const;
+
+ private:
+  using Source = std::variant<TokenStream, SampleSet>;
+
+  Dataset(Source source, int64_t sequence_length)
+      : source_(std::move(source)),
+        sequence_length_(sequence_length),
+        packs_(std::holds_alternative<SampleSet>(source_)) {}
+
+  absl::StatusOr<Sample> ReadSample(int64_t index) const;
+  absl::StatusOr<Dataset> Slice(int64_t begin, int64_t end) const;
+
+  Source source_;
   int64_t sequence_length_;
+  bool packs_;
 };
 
-// The files of a config's `data` section. Each is a path or a glob.
+// A config's `data` section. Each file is a path or a glob.
 struct DataOptions {
   std::vector<std::string> train;
   std::vector<std::string> validation;
   // In place of validation files: the part of `train` held out from its end.
   std::optional<double> validation_fraction;
-  int64_t sequence_length = 256;
+  Cut cut = {.length = 256};
 };
 
+// Either both pack or neither does, as one model reads them.
 struct Datasets {
   Dataset train;
   std::optional<Dataset> validation;
 
-  // Whether any file is text, whose tokens are its bytes.
   bool has_text() const;
+  bool has_text_samples() const;
 };
 
 // Checks every file. An error begins with "data.train" or "data.validation".
 absl::StatusOr<Datasets> OpenDatasets(const DataOptions& options,
-                                      int64_t vocab_size);
+                                      const Encoding& encoding);
+
+// The validation data alone, or the training data if there is none.
+absl::StatusOr<Dataset> OpenForEvaluation(const DataOptions& options,
+                                          const Encoding& encoding);
 
 }  // namespace shardwright::data
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -12,17 +13,23 @@
 
 namespace shardwright::data {
 
+// Whether a file that begins so is an llm.c token file.
+bool HasLlmcMagic(std::string_view start);
+// The header of one, for tokens of 2 or 4 bytes.
+std::string LlmcHeaderFor(int64_t tokens, int64_t token_bytes);
+
 // One file of a token stream: text, whose tokens are its bytes, or llm.c's
 // header followed by 16-bit or 32-bit tokens.
 class TokenFile {
  public:
-  // Checks the format and the header. `vocab_size` must fit an int32_t.
-  static absl::StatusOr<TokenFile> Open(const std::string& path,
-                                        int64_t vocab_size);
+  // `vocab_size` must fit an int32_t.
+  static absl::StatusOr<TokenFile> OfTokens(const files::InputFile& file,
+                                            int64_t vocab_size);
+  static absl::StatusOr<TokenFile> OfBytes(const files::InputFile& file,
+                                           int64_t vocab_size);
 
   // In tokens; at least 1.
   int64_t size() const { return (file_.size() - start_) / token_bytes_; }
-  bool is_text() const { return token_bytes_ == 1; }
   int64_t token_bytes() const { return token_bytes_; }
 
   // Fills `tokens` from `offset` on. Refuses one outside the vocabulary.

@@ -1,44 +1,54 @@
 #include "shardwright/train/data/token_stream.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <iterator>
-#include <system_error>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "shardwright/base/status.h"
 #include "shardwright/train/data/token_file.h"
-#include "shardwright/train/files/input.h"
+#include "shardwright/train/files/spool.h"
 
 namespace shardwright::data {
 namespace {
 
-absl::StatusOr<std::vector<TokenFile>> OpenFiles(
-    std::span<const std::string> patterns, int64_t vocab_size) {
-  if (patterns.empty()) return Invalid("no file is given");
-  std::vector<TokenFile> opened;
-  for (const std::string& pattern : patterns) {
-    if (std::error_code error; std::filesystem::is_directory(pattern, error)) {
-      return Invalid(pattern,
-                     ": is a folder; name its files with a glob, as in ",
-                     (std::filesystem::path(pattern) / "*.txt").native());
-    }
-    SW_ASSIGN_OR_RETURN(const auto paths, files::ExpandGlob(pattern));
-    for (const std::string& path : paths) {
-      SW_ASSIGN_OR_RETURN(TokenFile file, TokenFile::Open(path, vocab_size));
-      opened.push_back(std::move(file));
-    }
+constexpr int64_t kTokenBytes = sizeof(int32_t);
+
+// The tokens of one file.
+struct Part {
+  std::optional<TokenFile> file;  // Empty if they are in the spool.
+  int64_t spooled_at = 0;
+  int64_t size = 0;
+};
+
+absl::StatusOr<Part> OpenPart(const DataFile& data, const Encoding& encoding,
+                              files::Spool& spool) {
+  const bool is_text = data.format == Format::kText;
+  if (!is_text || (encoding.tokenizer.ok() && encoding.tokenizer->is_bytes())) {
+    SW_ASSIGN_OR_RETURN(const TokenFile file,
+                        (is_text ? TokenFile::OfBytes : TokenFile::OfTokens)(
+                            data.file, encoding.vocab_size));
+    return Part{.file = file, .size = file.size()};
   }
-  return opened;
+  const int64_t start = spool.size();
+  SW_RETURN_IF_ERROR(
+      EncodeFile(data.file, encoding, [&](std::span<const int32_t> ids) {
+        return spool.Append(std::as_bytes(ids));
+      }));
+  return Part{.spooled_at = start,
+              .size = (spool.size() - start) / kTokenBytes};
 }
 
-absl::Status Scan(std::span<const TokenFile> files, int64_t budget) {
+absl::Status Scan(std::span<const Part> parts, int64_t budget) {
   int64_t total = 0;
-  for (const TokenFile& file : files) total += file.size() * file.token_bytes();
-  const int64_t share = total <= budget ? budget : budget / std::ssize(files);
-  for (const TokenFile& file : files) {
-    SW_RETURN_IF_ERROR(file.Scan(share / file.token_bytes()));
+  for (const Part& part : parts) {
+    if (part.file) total += part.size * part.file->token_bytes();
+  }
+  const int64_t share = total <= budget ? budget : budget / std::ssize(parts);
+  for (const Part& part : parts) {
+    if (part.file)
+      SW_RETURN_IF_ERROR(part.file->Scan(share / part.file->token_bytes()));
   }
   return absl::OkStatus();
 }
@@ -46,31 +56,33 @@ absl::Status Scan(std::span<const TokenFile> files, int64_t budget) {
 }  // namespace
 
 struct TokenStream::Files {
-  std::vector<TokenFile> files;
-  std::vector<int64_t> ends;  // The tokens up to the end of each file.
+  std::vector<Part> parts;
+  std::vector<int64_t> ends;  // The tokens up to the end of each part.
+  files::Spool spool;
+  bool has_text = false;
 };
 
 TokenStream::TokenStream(std::shared_ptr<const Files> files, int64_t begin,
                          int64_t size)
     : files_(std::move(files)), begin_(begin), size_(size) {}
 
-absl::StatusOr<TokenStream> TokenStream::Open(
-    std::span<const std::string> patterns, int64_t vocab_size,
-    int64_t scan_bytes) {
+absl::StatusOr<TokenStream> TokenStream::Open(std::span<const DataFile> files,
+                                              const Encoding& encoding,
+                                              int64_t scan_bytes) {
   auto all = std::make_shared<Files>();
-  SW_ASSIGN_OR_RETURN(all->files, OpenFiles(patterns, vocab_size));
-  SW_RETURN_IF_ERROR(Scan(all->files, scan_bytes));
   int64_t size = 0;
-  for (const TokenFile& file : all->files) {
-    size += file.size();
+  for (const DataFile& file : files) {
+    SW_ASSIGN_OR_RETURN(all->parts.emplace_back(),
+                        OpenPart(file, encoding, all->spool));
+    size += all->parts.back().size;
     all->ends.push_back(size);
+    all->has_text |= file.format == Format::kText;
   }
+  SW_RETURN_IF_ERROR(Scan(all->parts, scan_bytes));
   return TokenStream(std::move(all), 0, size);
 }
 
-bool TokenStream::has_text() const {
-  return std::ranges::any_of(files_->files, &TokenFile::is_text);
-}
+bool TokenStream::has_text() const { return files_->has_text; }
 
 TokenStream TokenStream::Slice(int64_t begin, int64_t end) const {
   return {files_, begin_ + begin, end - begin};
@@ -85,12 +97,17 @@ absl::Status TokenStream::Read(int64_t offset,
   int64_t position = begin_ + offset;
   auto end = std::ranges::upper_bound(files_->ends, position);
   for (; !tokens.empty(); ++end) {
-    const TokenFile& file = files_->files[end - files_->ends.begin()];
+    const Part& part = files_->parts[end - files_->ends.begin()];
     const int64_t left = *end - position;
-    const int64_t count = std::min<int64_t>(left, std::ssize(tokens));
-    SW_RETURN_IF_ERROR(file.Read(file.size() - left, tokens.first(count)));
-    tokens = tokens.subspan(count);
-    position += count;
+    const int64_t first = part.size - left;
+    const auto piece =
+        tokens.first(std::min<int64_t>(left, std::ssize(tokens)));
+    SW_RETURN_IF_ERROR(
+        part.file ? part.file->Read(first, piece)
+                  : files_->spool.Read(part.spooled_at + (first * kTokenBytes),
+                                       std::as_writable_bytes(piece)));
+    tokens = tokens.subspan(piece.size());
+    position += std::ssize(piece);
   }
   return absl::OkStatus();
 }

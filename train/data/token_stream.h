@@ -4,10 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "shardwright/train/data/encoding.h"
+#include "shardwright/train/data/formats.h"
 
 namespace shardwright::data {
 
@@ -19,13 +20,13 @@ class TokenStream {
   // if they fit, and otherwise an equal share from the start of each file.
   static constexpr int64_t kScanBytes = int64_t{1} << 30;
 
-  // Each of `patterns` is a file or a glob.
-  static absl::StatusOr<TokenStream> Open(std::span<const std::string> patterns,
-                                          int64_t vocab_size,
+  // None of `files` is JSONL. Text is tokenized now, into a spool, unless its
+  // tokens are its bytes.
+  static absl::StatusOr<TokenStream> Open(std::span<const DataFile> files,
+                                          const Encoding& encoding,
                                           int64_t scan_bytes = kScanBytes);
 
   int64_t size() const { return size_; }
-  // Whether any file is text, whose tokens are its bytes.
   bool has_text() const;
 
   // Tokens [begin, end), for 0 <= begin <= end <= size().

@@ -32,6 +32,10 @@ std::string Text(const std::optional<T>& value) {
   return value ? Text(*value) : "auto";
 }
 
+std::string Text(const std::vector<int64_t>& values) {
+  return absl::StrJoin(values, " ");
+}
+
 void AddCollectives(std::string_view step, const Program& program,
                     Job::Facts& facts) {
   int number = 0;
@@ -62,6 +66,8 @@ absl::Status CompareOptions(Job& job, const EngineOptions& options) {
       "comparing options",
       {SW_FACT(batch.global),
        SW_FACT(batch.micro),
+       SW_FACT(batch.typical),
+       SW_FACT(trains),
        SW_FACT(steps),
        SW_FACT(seed),
        SW_FACT(optimizer.type),

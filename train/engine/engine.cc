@@ -92,6 +92,10 @@ class Engine::Impl {
 
   absl::StatusOr<StepResult> Step(const Batch& batch) {
     const EngineOptions& options = plan_.summary.options;
+    if (!options.trains) {
+      return Invalid(
+          "this engine only evaluates, as EngineOptions::trains is false");
+    }
     SW_RETURN_IF_ERROR(CheckProgress());
     SW_ASSIGN_OR_RETURN(const BatchSize size,
                         CheckBatch(plan_.training_trace.batch, batch));
@@ -140,15 +144,22 @@ class Engine::Impl {
                         CheckBatch(plan_.training_trace.batch, batch));
     const int64_t per_run =
         plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
-    double total = 0;
+    Evaluation result{.targets = size.targets};
     for (int64_t begin = 0; begin < size.samples; begin += per_run) {
       SW_RETURN_IF_ERROR(Run(kEvaluation, batch, begin,
                              std::min(begin + per_run, size.samples), 1));
-      total += ranks_.GetScalar(kEvaluation, kLossOutput);
+      result.loss += ranks_.GetScalar(kEvaluation, kLossOutput);
+      for (const std::string& name : plan_.evaluation_trace.reports) {
+        const std::vector<float> part =
+            ranks_.Get(kEvaluation, absl::StrCat(kReportPrefix, name));
+        std::vector<float>& sum = result.reports[name];
+        sum.resize(part.size());
+        std::ranges::transform(sum, part, sum.begin(), std::plus());
+      }
     }
-    return Evaluation{
-        size.targets == 0 ? 0 : total / static_cast<double>(size.targets),
-        size.targets};
+    result.loss =
+        size.targets == 0 ? 0 : result.loss / static_cast<double>(size.targets);
+    return result;
   }
 
   absl::Status Read(std::string_view name, int64_t offset,

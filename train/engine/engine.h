@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -38,6 +40,8 @@ struct StepResult {
 struct Evaluation {
   double loss = 0;  // The mean over the targets.
   int64_t targets = 0;
+  // What the model gave to Inputs::Report, summed over the samples.
+  std::map<std::string, std::vector<float>, std::less<>> reports;
 };
 
 // Fills `values` with elements `offset` onwards of the row-major parameter

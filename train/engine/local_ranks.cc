@@ -107,11 +107,12 @@ absl::Status LocalRanks::Run(Step step, const BatchSpec& spec,
   return status;
 }
 
-float LocalRanks::GetScalar(Step step, std::string_view name) const {
-  float value = 0;
-  std::memcpy(&value, executors(step).front()->Output(name).data(),
-              sizeof(value));
-  return value;
+std::vector<float> LocalRanks::Get(Step step, std::string_view name) const {
+  const std::span<const std::byte> bytes =
+      executors(step).front()->Output(name);
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
 }
 
 const RankResources* LocalRanks::Find(int rank) const {

@@ -45,7 +45,10 @@ class LocalRanks {
   absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
                    const Deal& deal);
   // Every rank has the same outputs.
-  float GetScalar(Step step, std::string_view name) const;
+  std::vector<float> Get(Step step, std::string_view name) const;
+  float GetScalar(Step step, std::string_view name) const {
+    return Get(step, name).front();
+  }
 
   std::span<const RankResources> resources() const { return resources_; }
   // Null for another process's rank.

@@ -38,6 +38,9 @@ struct EngineOptions {
   struct Batch {
     int64_t global = 8;            // Samples per optimizer step.
     std::optional<int64_t> micro;  // Samples per rank and micro-step.
+    // Not a key: the sizes of some typical steps, if many have fewer than
+    // `global`, as when samples are packed. An `auto` micro-batch suits those.
+    std::vector<int64_t> typical;
   };
   struct Precision {
     std::optional<DType> compute;
@@ -108,6 +111,9 @@ struct EngineOptions {
   // Not a key: that of an earlier run which this one continues. Options that
   // are `auto` follow it where it fits, and the plan has a note where not.
   std::optional<SumOrder> earlier;
+  // Not a key: false plans for Evaluate alone, with no gradients and no
+  // optimizer state.
+  bool trains = true;
 };
 
 // Refuses a value outside its range, naming the key.

@@ -59,7 +59,7 @@ class Planner {
                       .micro_batch = choice.micro_batch,
                       .decisions = choice.trial.decisions};
     SW_ASSIGN_OR_RETURN(plan.training_trace,
-                        tracer_({choice.micro_batch, true}));
+                        tracer_({choice.micro_batch, setting_.options.trains}));
     SW_ASSIGN_OR_RETURN(plan.evaluation_trace,
                         tracer_({choice.micro_batch, false}));
 
@@ -128,7 +128,7 @@ class Planner {
             .costs = CostModel(setting_.profile, setting_.machine.target,
                                {options.throttle.link, options.throttle.host,
                                 options.throttle.disk}),
-            .optimizer = optimizer_.get(),
+            .optimizer = options.trains ? optimizer_.get() : nullptr,
             .clip_norm = options.optimizer.clip_norm};
   }
 
@@ -149,11 +149,12 @@ class Planner {
           options.recompute == EngineOptions::Recompute::kFull;
     }
     const auto forward = [this](int64_t samples) -> absl::StatusOr<Graph> {
-      SW_ASSIGN_OR_RETURN(Trace trace, tracer_({samples, true}));
+      SW_ASSIGN_OR_RETURN(Trace trace,
+                          tracer_({samples, setting_.options.trains}));
       return std::move(trace.graph);
     };
-    return {forward, options.batch.global, options.batch.micro, constraints,
-            Context()};
+    return {forward,   options.batch.global, options.batch.micro, constraints,
+            Context(), options.batch.typical};
   }
 
   absl::StatusOr<CompiledStep> Compile(const Trace& trace,

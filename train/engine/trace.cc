@@ -102,6 +102,14 @@ absl::StatusOr<Trace> TraceModel(const nn::Model& model,
   const Tensor per_sample = Sum(Reshape(losses, {options.samples, -1}), 1);
   const Tensor weights = builder.Input(kSampleWeightInput, per_sample.type());
   builder.Output(kLossOutput, Sum(per_sample * weights));
+  for (const auto& [name, values] : inputs.reports()) {
+    if (options.training) break;
+    const Tensor rows =
+        Cast(Reshape(values, {options.samples, -1}), DType::kF32);
+    builder.Output(absl::StrCat(kReportPrefix, name),
+                   Sum(rows * Reshape(weights, {-1, 1}), 0));
+    trace.reports.push_back(name);
+  }
   SW_ASSIGN_OR_RETURN(trace.graph, builder.Finish());
 
   for (const nn::InputSpec& input : inputs.specs()) {

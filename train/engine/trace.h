@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -38,9 +39,13 @@ struct BatchSpec {
   int64_t losses_per_sample = 0;
 };
 
+// Followed by its name, the output that holds one of the model's reports.
+inline constexpr std::string_view kReportPrefix = "report.";
+
 struct Trace {
   Graph graph;  // Of one micro-batch, ending in the weighted loss.
   BatchSpec batch;
+  std::vector<std::string> reports;  // None in training.
 };
 
 // Calls the model's Loss. Every parameter is in the graph, used or not.

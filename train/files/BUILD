@@ -12,11 +12,15 @@ sw_library(
     name = "files",
     srcs = [
         "input.cc",
+        "lines.cc",
         "output.cc",
+        "spool.cc",
     ],
     hdrs = [
         "input.h",
+        "lines.h",
         "output.h",
+        "spool.h",
     ],
     deps = [
         "//base:status",

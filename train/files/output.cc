@@ -82,13 +82,12 @@ absl::StatusOr<StagedFile> StagedFile::Create(const fs::path& path) {
 }
 
 StagedFile::StagedFile(StagedFile&& other) noexcept
-    : path_(std::move(other.path_)),
+    : path_(std::exchange(other.path_, {})),
       descriptor_(std::exchange(other.descriptor_, -1)) {}
 
 StagedFile::~StagedFile() {
-  if (descriptor_ < 0) return;
-  close(descriptor_);
-  Discard(Beside(path_, "partial"));
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!path_.empty()) Discard(Beside(path_, "partial"));
 }
 
 absl::Status StagedFile::Append(std::string_view bytes) {
@@ -101,13 +100,20 @@ absl::Status StagedFile::Append(std::string_view bytes) {
   return absl::OkStatus();
 }
 
-absl::Status StagedFile::Commit() {
+absl::Status StagedFile::Close() {
+  if (descriptor_ < 0) return absl::OkStatus();
   if (fsync(descriptor_) != 0) return CannotWrite(path_);
+  close(std::exchange(descriptor_, -1));
+  return absl::OkStatus();
+}
+
+absl::Status StagedFile::Commit() {
+  SW_RETURN_IF_ERROR(Close());
   return SyncAfter(path_.parent_path(), [&] {
     if (rename(Beside(path_, "partial").c_str(), path_.c_str()) != 0) {
       return CannotWrite(path_);
     }
-    close(std::exchange(descriptor_, -1));
+    path_.clear();
     return absl::OkStatus();
   });
 }
@@ -162,6 +168,30 @@ absl::Status WriteFolder(
   SW_ASSIGN_OR_RETURN(StagedFolder folder, StagedFolder::Create(path));
   SW_RETURN_IF_ERROR(fill(StagedFolder::PathFor(path)));
   return folder.Commit();
+}
+
+absl::Status CheckWritable(fs::path folder) {
+  std::error_code error;
+  while (!fs::exists(fs::symlink_status(folder, error)) &&
+         folder.has_relative_path()) {
+    folder = folder.parent_path();
+  }
+  if (!fs::is_directory(folder, error)) {
+    return Invalid(folder.string(), " is not a folder");
+  }
+  if (access(folder.c_str(), W_OK | X_OK) != 0) {
+    return Invalid("cannot write in ", folder.string(), ": ",
+                   std::generic_category().message(errno));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status MakeWritable(const fs::path& folder) {
+  SW_RETURN_IF_ERROR(CheckWritable(folder));
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (!error) return absl::OkStatus();
+  return Invalid("cannot create ", folder.string(), ": ", error.message());
 }
 
 absl::Status RemoveFolder(const fs::path& path) {

@@ -1,5 +1,5 @@
 // Writing results so that a crash or a full disk leaves the old ones whole.
-// Every error names the path, and is a failure of the machine.
+// Every error names the path, and one in writing is a failure of the machine.
 
 #ifndef SHARDWRIGHT_TRAIN_FILES_OUTPUT_H_
 #define SHARDWRIGHT_TRAIN_FILES_OUTPUT_H_
@@ -25,13 +25,15 @@ class StagedFile {
   ~StagedFile();
 
   absl::Status Append(std::string_view bytes);
+  // Gives up its descriptor, for a file that waits among many to be committed.
+  absl::Status Close();
   absl::Status Commit();
 
  private:
   StagedFile(std::filesystem::path path, int descriptor)
       : path_(std::move(path)), descriptor_(descriptor) {}
 
-  std::filesystem::path path_;
+  std::filesystem::path path_;  // Empty if nothing is staged.
   int descriptor_;
 };
 
@@ -69,6 +71,11 @@ absl::Status WriteFile(const std::filesystem::path& path,
 absl::Status WriteFolder(
     const std::filesystem::path& path,
     const std::function<absl::Status(const std::filesystem::path&)>& fill);
+
+// Whether `folder` is, or could be made, one that we may write in. If not, that
+// is the user's mistake. The second makes it.
+absl::Status CheckWritable(std::filesystem::path folder);
+absl::Status MakeWritable(const std::filesystem::path& folder);
 
 // Hides the folder first, so that a kill leaves all of it or none.
 absl::Status RemoveFolder(const std::filesystem::path& path);

@@ -9,34 +9,52 @@ package(default_visibility = [
 ])
 
 sw_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    deps = [
+        "//base:status",
+        "//train/files",
+        "@abseil",
+        "@json",
+    ],
+)
+
+sw_library(
     name = "hf",
     srcs = [
+        "companions.cc",
         "config.cc",
         "config_fields.cc",
         "export.cc",
-        "json.cc",
+        "gpt2_family.cc",
+        "llama_families.cc",
         "safetensors.cc",
         "source.cc",
+        "stored_names.cc",
         "weight_type.cc",
         "weights.cc",
     ],
     hdrs = [
+        "companions.h",
         "config.h",
         "config_fields.h",
         "export.h",
-        "json.h",
+        "family.h",
         "safetensors.h",
         "source.h",
+        "stored_names.h",
         "weight_type.h",
         "weights.h",
     ],
     deps = [
+        ":json",
         "//base:numeric",
         "//base:status",
         "//base:text",
         "//ir:type",
         "//nn",
-        "//nn:llama",
+        "//nn:language_models",
         "//train/engine:core",
         "//train/files",
         "@abseil",

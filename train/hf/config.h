@@ -1,13 +1,18 @@
 #ifndef SHARDWRIGHT_TRAIN_HF_CONFIG_H_
 #define SHARDWRIGHT_TRAIN_HF_CONFIG_H_
 
+#include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/nn/gpt2.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/train/hf/safetensors.h"
 #include "shardwright/train/hf/weight_type.h"
@@ -23,7 +28,11 @@ struct ConfigField {
   std::string origin;  // Opens an error about it, such as "run.yaml:4".
 };
 
-// A config.json that describes a Llama we compute exactly as transformers does.
+using Architecture = std::variant<nn::LlamaConfig, nn::Gpt2Config>;
+
+struct Family;
+
+// A config.json that describes a model we compute exactly as transformers does.
 class ModelConfig {
  public:
   // Reads the file `path`, unless that is empty, and applies `overrides` in
@@ -31,13 +40,36 @@ class ModelConfig {
   static absl::StatusOr<ModelConfig> Read(
       const std::string& path, std::span<const ConfigField> overrides);
 
-  const nn::LlamaConfig& llama() const { return llama_; }
+  const Family& family() const { return *family_; }
+  const Architecture& architecture() const { return architecture_; }
+  // For any family but GPT-2.
+  const nn::LlamaConfig& llama() const {
+    return std::get<nn::LlamaConfig>(architecture_);
+  }
+
+  int64_t vocab_size() const;
+  bool is_tied() const;
+  // Whether the loss has a term for the load on experts.
+  bool balances_experts() const;
+  // The longest sequence, if the config sets one.
+  std::optional<int64_t> positions() const { return positions_; }
+  // An error continues a sentence that begins with what the length is of.
+  absl::Status CheckLength(int64_t length) const;
+
+  // A message for each override that has no effect.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  std::unique_ptr<nn::LanguageModel> Build(
+      int64_t length, nn::Row row = nn::Row::kSequence) const;
 
   // The fields that the model's function depends on, with their values.
   std::map<std::string, std::string> Fields() const;
 
   // The tensors that a folder of this model holds, in the model's order.
   std::vector<TensorSpec> Tensors() const;
+
+  // Sets eos_token_id, which only ToJson shows.
+  void SetEndToken(int32_t id);
 
   // The config.json for weights stored as `type`. It keeps the source's other
   // fields, and means the same to transformers 4 and 5.
@@ -46,7 +78,10 @@ class ModelConfig {
  private:
   ModelConfig() = default;
 
-  nn::LlamaConfig llama_;
+  const Family* family_ = nullptr;
+  Architecture architecture_;
+  std::optional<int64_t> positions_;
+  std::vector<std::string> warnings_;
   std::string fields_;  // A JSON object.
 };
 

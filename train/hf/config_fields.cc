@@ -77,6 +77,20 @@ const Json& ConfigFields::Get(const std::string& name) {
   return Member(fields_, name);
 }
 
+void ConfigFields::Alias(const std::string& alias, const std::string& name) {
+  const Json value = Get(alias);
+  const bool overrides = IsOverride(alias);
+  if (!value.is_null() && (overrides || !IsOverride(name))) {
+    if (overrides == IsOverride(name) && Has(name) && Get(name) != value) {
+      Fail(alias, absl::StrCat("and its other name, ", name, ", is ",
+                               Show(Get(name))));
+    }
+    fields_[name] = value;
+    if (overrides) origins_[name] = origins_[alias];
+  }
+  fields_.erase(alias);
+}
+
 std::optional<int64_t> ConfigFields::OptionalInteger(const std::string& name,
                                                      int64_t min, int64_t max) {
   if (Get(name).is_null()) return std::nullopt;
@@ -107,8 +121,14 @@ double ConfigFields::Number(const std::string& name, double absent, double min,
   return number;
 }
 
-bool ConfigFields::Flag(const std::string& name) {
-  if (Get(name).is_null()) fields_[name] = false;
+double ConfigFields::Rate(const std::string& name, double absent) {
+  const double rate = Number(name, absent, 0, 1);
+  if (rate == 1) Fail(name, "and must be below 1");
+  return rate;
+}
+
+bool ConfigFields::Flag(const std::string& name, bool absent) {
+  if (Get(name).is_null()) fields_[name] = absent;
   if (!Get(name).is_boolean()) Fail(name, "and must be true or false");
   return Get(name) == true;
 }
@@ -128,6 +148,13 @@ void ConfigFields::RequireNeutral(const std::string& name,
 void ConfigFields::Fail(const std::string& name, std::string_view problem) {
   status_.Update(
       Invalid(Describe(name), " is ", Show(Get(name)), ", ", problem));
+}
+
+void ConfigFields::NoteIdle(const std::string& name, std::string_view reason) {
+  if (IsOverride(name) && !Get(name).is_null()) {
+    warnings_.push_back(
+        absl::StrCat(Describe(name), " has no effect, as ", reason));
+  }
 }
 
 absl::StatusOr<Json> ConfigFields::Finish() && {

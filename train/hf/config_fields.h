@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -28,18 +29,34 @@ class ConfigFields {
   // Null if absent. Asking for a field makes its name a known one.
   const Json& Get(const std::string& name);
 
+  bool Has(const std::string& name) const { return fields_.contains(name); }
+  bool IsOverride(const std::string& name) const {
+    return origins_.contains(name);
+  }
+  void Set(const std::string& name, const Json& value) {
+    fields_[name] = value;
+  }
+  // Moves the field `alias`, if it is there, to `name`.
+  void Alias(const std::string& alias, const std::string& name);
+
   // These take a number in quotes too, and write back the value they return.
   std::optional<int64_t> OptionalInteger(const std::string& name, int64_t min,
                                          int64_t max);
   int64_t Size(const std::string& name, int64_t absent, int64_t max);
   double Number(const std::string& name, double absent, double min, double max);
-  bool Flag(const std::string& name);
+  // From 0 to just below 1.
+  double Rate(const std::string& name, double absent);
+  bool Flag(const std::string& name, bool absent = false);
 
   // Refuses any value but null and `neutral`, for a feature that we lack.
   void RequireNeutral(const std::string& name, const Json& neutral);
 
   // The message is "<place>: <name> is <value>, " and then `problem`.
   void Fail(const std::string& name, std::string_view problem);
+
+  // Warns if a field that has no effect was set by an override.
+  void NoteIdle(const std::string& name, std::string_view reason);
+  const std::vector<std::string>& warnings() const { return warnings_; }
 
   // The fields, unless there was an error or an override has an unknown name.
   absl::StatusOr<Json> Finish() &&;
@@ -54,6 +71,7 @@ class ConfigFields {
   Json fields_ = Json::object();
   std::map<std::string, std::string> origins_;  // Of the overrides.
   std::set<std::string> known_;
+  std::vector<std::string> warnings_;
   absl::Status status_;
 };
 

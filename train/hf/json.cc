@@ -15,6 +15,9 @@ namespace {
 // Finds what is wrong with a text before any tree is built from it.
 class Checker : public Json::json_sax_t {
  public:
+  Checker(int max_depth, int unique_depth)
+      : max_depth_(max_depth), unique_depth_(unique_depth) {}
+
   const std::string& problem() const { return problem_; }
 
   bool null() override { return true; }
@@ -30,7 +33,8 @@ class Checker : public Json::json_sax_t {
   bool end_array() override { return Leave(); }
 
   bool key(string_t& name) override {
-    if (keys_.back().insert(name).second) return true;
+    if (std::ssize(keys_) > unique_depth_ || keys_.back().insert(name).second)
+      return true;
     problem_ = absl::StrCat("the key ", Show(name), " appears twice");
     return false;
   }
@@ -48,8 +52,8 @@ class Checker : public Json::json_sax_t {
  private:
   bool Enter() {
     keys_.emplace_back();
-    if (keys_.size() <= kMaxJsonDepth) return true;
-    problem_ = absl::StrCat("nested more than ", kMaxJsonDepth, " deep");
+    if (std::ssize(keys_) <= max_depth_) return true;
+    problem_ = absl::StrCat("nested more than ", max_depth_, " deep");
     return false;
   }
 
@@ -58,14 +62,21 @@ class Checker : public Json::json_sax_t {
     return true;
   }
 
+  int max_depth_;
+  int unique_depth_;
   std::vector<std::set<std::string>> keys_;  // Of each open object or array.
   std::string problem_;
 };
 
 }  // namespace
 
-absl::StatusOr<Json> ParseJson(std::string_view text) {
-  Checker checker;
+absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth,
+                               int unique_depth) {
+  // The parser would take it for the end.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    return Invalid("not valid JSON: byte ", zero + 1, " is zero");
+  }
+  Checker checker(max_depth, unique_depth);
   if (!Json::sax_parse(text, &checker)) return Invalid(checker.problem());
   return Json::parse(text);
 }

@@ -19,8 +19,11 @@ using Json = nlohmann::json;
 inline constexpr int64_t kMaxJsonBytes = int64_t{16} << 20;
 inline constexpr int kMaxJsonDepth = 32;
 
-// Refuses a repeated key, and nesting deeper than kMaxJsonDepth.
-absl::StatusOr<Json> ParseJson(std::string_view text);
+// Refuses nesting deeper than `max_depth`, and a repeated key down to
+// `unique_depth`.
+absl::StatusOr<Json> ParseJson(std::string_view text,
+                               int max_depth = kMaxJsonDepth,
+                               int unique_depth = kMaxJsonDepth);
 
 // A file of at most kMaxJsonBytes that holds one object.
 absl::StatusOr<Json> ReadJsonObject(const std::string& path);

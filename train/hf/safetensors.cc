@@ -7,7 +7,6 @@
 #include <iterator>
 #include <optional>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -50,36 +49,49 @@ absl::StatusOr<std::vector<int64_t>> ParseSizes(const Json& entry,
   return sizes;
 }
 
-// `data_start` is where the header ends, which its offsets count from.
-absl::StatusOr<StoredTensor> ParseTensor(const Json& entry,
-                                         const files::InputFile& file,
-                                         int64_t data_start) {
-  SW_ASSIGN_OR_RETURN(const WeightType type, ParseType(Member(entry, "dtype")));
+// Bytes of a file, from the end of its header.
+struct Extent {
+  int64_t first = 0;
+  int64_t size = 0;
+  std::string name;
+
+  auto operator<=>(const Extent&) const = default;
+};
+
+// Adds a tensor's extent, and unless it is a mask of bytes, the tensor.
+// `data_start` is where the header ends.
+absl::Status ParseTensor(const std::string& name, const Json& entry,
+                         const files::InputFile& file, int64_t data_start,
+                         std::vector<Extent>& extents, StoredTensors& tensors) {
+  const Json& dtype = Member(entry, "dtype");
+  std::optional<WeightType> type;
+  if (!name.ends_with(kCausalMask) || (dtype != "U8" && dtype != "BOOL")) {
+    SW_ASSIGN_OR_RETURN(type, ParseType(dtype));
+  }
   SW_ASSIGN_OR_RETURN(Shape shape, ParseSizes(entry, "shape"));
   SW_RETURN_IF_ERROR(CheckShape(shape));
   SW_ASSIGN_OR_RETURN(const auto range, ParseSizes(entry, "data_offsets"));
-  if (range.size() != 2 || range[1] - range[0] != ByteSize(shape, type)) {
-    return Invalid("its shape ", ToString(shape), " takes ",
-                   ByteSize(shape, type), " bytes, and its data_offsets are ",
-                   ToString(range));
+  const int64_t size = type ? ByteSize(shape, *type) : Elements(shape);
+  if (range.size() != 2 || range[1] - range[0] != size) {
+    return Invalid("its shape ", ToString(shape), " takes ", size,
+                   " bytes, and its data_offsets are ", ToString(range));
   }
   if (range[1] > file.size() - data_start) {
     return Invalid("the file is truncated: the tensor ends ", range[1],
                    " bytes after the header, and the file ",
                    file.size() - data_start, "; download it again");
   }
-  return StoredTensor{file, data_start + range[0], type, std::move(shape)};
+  extents.push_back({range[0], size, name});
+  if (type)
+    tensors.emplace(name, StoredTensor{file, data_start + range[0], *type,
+                                       std::move(shape)});
+  return absl::OkStatus();
 }
 
-// The tensors must fill the bytes [start, end) exactly.
-absl::Status CheckCoverage(const StoredTensors& tensors, int64_t start,
-                           int64_t end) {
-  std::vector<std::tuple<int64_t, int64_t, std::string_view>> extents;
-  for (const auto& [name, tensor] : tensors) {
-    extents.emplace_back(tensor.start, ByteSize(tensor.shape, tensor.type),
-                         name);
-  }
+// The tensors must fill the bytes [0, end) exactly.
+absl::Status CheckCoverage(std::vector<Extent> extents, int64_t end) {
   std::ranges::sort(extents);
+  int64_t start = 0;
   std::string_view previous;
   for (const auto& [first, size, name] : extents) {
     if (first < start) {
@@ -104,15 +116,16 @@ absl::StatusOr<StoredTensors> ParseHeader(std::string_view text,
   if (!header->is_object()) return Invalid("the header is not a JSON object");
   const int64_t data_start = kLengthBytes + std::ssize(text);
   StoredTensors tensors;
+  std::vector<Extent> extents;
   for (const auto& [name, entry] : header->items()) {
     if (name == kMetadata) continue;
-    absl::StatusOr<StoredTensor> tensor = ParseTensor(entry, file, data_start);
-    if (!tensor.ok()) {
-      return WithContext(tensor.status(), absl::StrCat("tensor ", Show(name)));
-    }
-    tensors.emplace(name, *std::move(tensor));
+    const absl::Status status =
+        ParseTensor(name, entry, file, data_start, extents, tensors);
+    if (!status.ok())
+      return WithContext(status, absl::StrCat("tensor ", Show(name)));
   }
-  SW_RETURN_IF_ERROR(CheckCoverage(tensors, data_start, file.size()));
+  SW_RETURN_IF_ERROR(
+      CheckCoverage(std::move(extents), file.size() - data_start));
   return tensors;
 }
 

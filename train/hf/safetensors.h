@@ -9,6 +9,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -37,7 +38,11 @@ struct StoredTensor {
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
-// Reads a file's header, and trusts none of it.
+// How the names end of the masks that older GPT-2 files hold, in any type.
+inline constexpr std::string_view kCausalMask = ".attn.bias";
+
+// Reads a file's header, and trusts none of it. It leaves out causal masks that
+// are stored as bytes.
 absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path);
 
 struct TensorSpec {

@@ -1,7 +1,6 @@
 #include "shardwright/train/hf/source.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <memory>
 #include <set>
@@ -10,79 +9,14 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
-#include "shardwright/train/files/input.h"
 #include "shardwright/train/hf/json.h"
+#include "shardwright/train/hf/stored_names.h"
 #include "shardwright/train/hf/weights.h"
 
 namespace shardwright::hf {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kEmbedding = "model.embed_tokens.weight";
-constexpr std::string_view kHead = "lm_head.weight";
-
-struct Companion {
-  std::string_view name;
-  bool is_vocabulary = false;
-};
-
-constexpr auto kCompanions = std::to_array<Companion>({
-    {"tokenizer.json", true},
-    {"tokenizer.model", true},
-    {"merges.txt", true},
-    {"vocab.json"},
-    {"added_tokens.json"},
-    {"special_tokens_map.json"},
-    {"tokenizer_config.json"},
-    {"chat_template.jinja"},
-    {"chat_template.json"},
-    {"generation_config.json"},
-});
-constexpr int64_t kMaxCompanionBytes = int64_t{256} << 20;
-
-absl::Status ReadCompanions(const fs::path& folder, ModelSource& source) {
-  for (const Companion& companion : kCompanions) {
-    const fs::path path = folder / companion.name;
-    std::error_code error;
-    if (fs::file_size(path, error) == 0 || error) continue;
-    SW_ASSIGN_OR_RETURN(source.companions[std::string(companion.name)],
-                        files::ReadText(path, kMaxCompanionBytes));
-    source.has_tokenizer |= companion.is_vocabulary;
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<bool> SameValues(const StoredTensor& a, const StoredTensor& b) {
-  if (a.shape != b.shape) return false;
-  const int64_t elements = Elements(a.shape);
-  std::vector<float> left;
-  std::vector<float> right;
-  for (int64_t offset = 0; offset < elements; offset += kPieceElements) {
-    left.resize(std::min(kPieceElements, elements - offset));
-    right.resize(left.size());
-    SW_RETURN_IF_ERROR(a.Read(offset, left));
-    SW_RETURN_IF_ERROR(b.Read(offset, right));
-    if (left != right) return false;
-  }
-  return true;
-}
-
-// A tied table may be stored under either of its names, or under both. Leaves
-// it under the embedding's.
-absl::Status Tie(StoredTensors& tensors) {
-  auto head = tensors.extract(std::string(kHead));
-  if (head.empty()) return absl::OkStatus();
-  const auto [embedding, moved] = tensors.emplace(kEmbedding, head.mapped());
-  if (moved) return absl::OkStatus();
-  SW_ASSIGN_OR_RETURN(const bool same,
-                      SameValues(embedding->second, head.mapped()));
-  if (same) return absl::OkStatus();
-  return Invalid(head.mapped().file.path(),
-                 ": tie_word_embeddings is true, but ", kHead, " differs from ",
-                 kEmbedding,
-                 "; set model.config.tie_word_embeddings=false to train both");
-}
 
 absl::Status CheckTensors(const fs::path& folder, const StoredTensors& tensors,
                           std::span<const TensorSpec> wanted) {
@@ -108,7 +42,7 @@ absl::Status CheckTensors(const fs::path& folder, const StoredTensors& tensors,
   for (const auto& [name, tensor] : tensors) {
     if (!names.contains(name)) {
       return Invalid(tensor.file.path(), ": tensor ", Show(name),
-                     " has no place in the Llama that the config describes");
+                     " has no place in the model that the config describes");
     }
   }
   return absl::OkStatus();
@@ -125,16 +59,11 @@ WeightType CommonestType(const StoredTensors& tensors) {
 }
 
 absl::Status AttachWeights(const fs::path& folder, ModelSource& source) {
-  SW_ASSIGN_OR_RETURN(std::optional<StoredTensors> found, OpenWeights(folder));
+  SW_ASSIGN_OR_RETURN(const std::optional<StoredTensors> found,
+                      OpenWeights(folder));
   if (!found) return absl::OkStatus();
-  auto tensors = std::make_shared<StoredTensors>(*std::move(found));
-  // Older versions of transformers saved these, which follow from the config.
-  std::erase_if(*tensors, [](const auto& entry) {
-    return entry.first.ends_with(".rotary_emb.inv_freq");
-  });
-  if (source.config.llama().tie_word_embeddings) {
-    SW_RETURN_IF_ERROR(Tie(*tensors));
-  }
+  auto tensors = std::make_shared<StoredTensors>();
+  SW_ASSIGN_OR_RETURN(*tensors, AsParameters(source.config, *found));
   SW_RETURN_IF_ERROR(CheckTensors(folder, *tensors, source.config.Tensors()));
 
   source.weight_type = CommonestType(*tensors);
@@ -147,6 +76,14 @@ absl::Status AttachWeights(const fs::path& folder, ModelSource& source) {
     return tensor->second.Read(offset, values);
   };
   return absl::OkStatus();
+}
+
+// A file that holds no JSON object is left as it is.
+void SetMember(std::string& file, const char* name, const Json& value) {
+  Json json = ParseJson(file).value_or(Json());
+  if (!json.is_object()) return;
+  json[name] = value;
+  file = json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace
@@ -176,9 +113,40 @@ absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
   ModelSource source = {std::move(config)};
   if (is_folder) SW_RETURN_IF_ERROR(AttachWeights(from, source));
   if (config_path.filename() == kConfigFile) {
-    SW_RETURN_IF_ERROR(ReadCompanions(config_path.parent_path(), source));
+    source.folder = config_path.parent_path();
+    SW_ASSIGN_OR_RETURN(source.companions, ReadCompanions(source.folder));
   }
   return source;
+}
+
+std::vector<int64_t> StopTokens(const ModelSource& source) {
+  const auto read = [](const std::string& text) {
+    const Json file = ParseJson(text).value_or(Json());
+    std::vector<int64_t> ids;
+    // A number iterates as a list of itself.
+    for (const Json& id : Member(file, "eos_token_id")) {
+      if (const std::optional<int64_t> value = AsInteger(id))
+        ids.push_back(*value);
+    }
+    return ids;
+  };
+  const auto file = source.companions.find(kGenerationFile);
+  std::vector<int64_t> ids;
+  if (file != source.companions.end()) ids = read(file->second);
+  return ids.empty() ? read(source.config.ToJson(source.weight_type)) : ids;
+}
+
+void AdoptEndToken(int32_t id, const std::string& text, bool replaced,
+                   ModelSource& source) {
+  if (replaced && !SpecialToken(source.companions, "eos_token")) {
+    SetMember(source.companions[kTokenizerConfig], "eos_token", text);
+  }
+  const std::vector<int64_t> stops = StopTokens(source);
+  if (replaced ? std::ranges::count(stops, id) > 0 : !stops.empty()) return;
+  source.config.SetEndToken(id);
+  if (source.companions.contains(kGenerationFile)) {
+    SetMember(source.companions[kGenerationFile], "eos_token_id", id);
+  }
 }
 
 }  // namespace shardwright::hf

@@ -1,12 +1,13 @@
 #ifndef SHARDWRIGHT_TRAIN_HF_SOURCE_H_
 #define SHARDWRIGHT_TRAIN_HF_SOURCE_H_
 
-#include <map>
+#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/train/engine/engine.h"
+#include "shardwright/train/hf/companions.h"
 #include "shardwright/train/hf/config.h"
 #include "shardwright/train/hf/weight_type.h"
 
@@ -26,16 +27,24 @@ struct ModelSource {
   WeightSource weights;
   // The type that holds most of the weights; fp32 for fresh ones.
   WeightType weight_type = WeightType::kF32;
-  // The tokenizer and generation files beside config.json, by name. They are
-  // read at once, so the source's folder may go away during a long run.
-  std::map<std::string, std::string> companions;
-  // Whether those hold a vocabulary, so that tokens are not bytes.
-  bool has_tokenizer = false;
+  // Where config.json lies, if it has that name, and the files beside it.
+  std::filesystem::path folder;
+  Companions companions;
 };
 
 // Reads the config and the headers of the weight files, and checks that those
 // hold exactly the model's parameters. The values are read later, in pieces.
 absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options);
+
+// The ids that end generation: eos_token_id of generation_config.json, or else
+// of the config.
+std::vector<int64_t> StopTokens(const ModelSource& source);
+
+// Has the export name the token that training ends a text with, unless the
+// model's own files name any. `replaced` means that those were written for
+// another tokenizer.
+void AdoptEndToken(int32_t id, const std::string& text, bool replaced,
+                   ModelSource& source);
 
 }  // namespace shardwright::hf
 

@@ -126,6 +126,23 @@ TEST_CASE("the workspace rules suffice for the shapes of real models") {
            {{"transpose_a", true}}});
       CHECK(backward.bound() == absl::OkStatus());
     }
+    // Mixtral's.
+    const TensorType rows{dtype, {8192, 4096}};
+    const TensorType weight{dtype, {14336, 4096}};
+    const TensorType offsets{DType::kI32, {3}};
+    for (const bool transposed : {false, true}) {
+      const TensorType x{dtype, {8192, weight.dim(transposed ? 1 : 0)}};
+      const SparseCall grouped(
+          cpu.get(), "matmul_grouped",
+          {{x, offsets, weight, weight}, {}, {{"transpose_b", transposed}}});
+      CHECK(grouped.bound() == absl::OkStatus());
+    }
+    const SparseCall grouped_grad(cpu.get(), "matmul_grouped_grad",
+                                  {{{dtype, {8192, 14336}}, rows, offsets},
+                                   {{kF32}},
+                                   {{"group", int64_t{1}}}});
+    CHECK(grouped_grad.bound() == absl::OkStatus());
+
     const TensorType q{dtype, {1, 8192, 32, 128}};
     const TensorType kv{dtype, {1, 8192, 8, 128}};
     const SparseCall attention(cpu.get(), "attention_grad",

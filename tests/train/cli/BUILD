@@ -16,6 +16,7 @@ sw_test_library(
         ":subprocess",
         "//tests/train/files:testing",
         "@abseil",
+        "@json",
     ],
 )
 
@@ -44,6 +45,26 @@ sw_test(
         "//tests/train/files:testing",
         "//train/cli:progress",
         "//train/config",
+        "@abseil",
+        "@json",
+    ],
+)
+
+sw_test(
+    name = "fine_tune_test",
+    size = "medium",
+    data = [
+        "//:shardwright",
+        "//examples:configs",
+        "//tests/parity:fixture",
+        "//tests/train/tokenizer:fixture",
+    ],
+    deps = [
+        ":subprocess",
+        ":user",
+        "//tests/train/files:testing",
+        "//train/files",
+        "//train/hf",
         "@abseil",
         "@json",
     ],

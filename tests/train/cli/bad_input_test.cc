@@ -27,7 +27,7 @@ TEST_CASE_METHOD(MistakenUser, "a wrong command line is refused") {
   CheckRefusal(Shardwright({}), {"shardwright train CONFIG"});
   CheckRefusal(Shardwright({"train"}), {"CONFIG is required"});
   CheckRefusal(Shardwright({"trian", "run.yaml"}), {"did you mean 'train'"});
-  CheckRefusal(Shardwright({"eval", "run.yaml"}), {"'eval' is not available"});
+  CheckRefusal(Shardwright({"doctor"}), {"'doctor' is not available"});
   CheckRefusal(Shardwright({"plan"}), {"CONFIG is required", "[--json]"});
   CheckRefusal(Shardwright({"plan", "run.yaml", "--html", "plan.html"}),
                {"--html is not available"});
@@ -50,7 +50,7 @@ TEST_CASE_METHOD(MistakenUser, "a wrong config is refused") {
   CheckRefusal(Train({"compile.pipeline=eagre"}),
                {"argument 'compile.pipeline=eagre'", "eager"});
   CheckRefusal(Train({"machine=h100"}), {"machine 'h100'", "device is cpu"});
-  CheckRefusal(Train({"epochs=5"}), {"not available"});
+  CheckRefusal(Train({"deepspeed=ds.json"}), {"not available"});
 }
 
 TEST_CASE_METHOD(MistakenUser, "wrong data is refused") {
@@ -95,7 +95,7 @@ TEST_CASE_METHOD(MistakenUser,
   CheckEnded(Train({"output.dir=base"}), 0);
   folder_.Write("base/model/tokenizer.json", "{}");
   const std::string from = "model.from=base/model";
-  CheckRefusal(Train({from}), {"data.tokenizer=bytes", ".bin"});
+  CheckRefusal(Train({from}), {"text.txt is text", "tokenizer.json"});
 
   CheckEnded(Train({from, "data.tokenizer=bytes", "output.dir=a"}), 0);
   folder_.Write("t.bin", TokenFile(std::vector<uint16_t>(99, 1)));

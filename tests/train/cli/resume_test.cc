@@ -1,9 +1,11 @@
 // Stopping, killing and resuming `shardwright train`, and `shardwright export`.
 
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <thread>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -117,6 +119,23 @@ TEST_CASE_METHOD(Resumer, "a stop signal saves, and the run resumes") {
   CheckAsUnbroken(longer);
 }
 
+TEST_CASE_METHOD(Resumer,
+                 "a second signal exits at once, unless it is an echo") {
+  const bool is_echo = GENERATE(true, false);
+  // The first step takes a few seconds.
+  const Strings run = {"ranks=2", "sharding.stage=3", "throttle.link=20KB/s"};
+  const auto first = [&](int process) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    kill(process, SIGINT);
+    if (!is_echo) std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  };
+  const Outcome outcome = Train(
+      run,
+      {.signal = SIGTERM, .signal_after = "Training", .before_signal = first});
+  CHECK(outcome.status > 128);
+  CHECK(StrContains(outcome.err, "second signal") != is_echo);
+}
+
 TEST_CASE_METHOD(Resumer, "R4: a save may end at any write, sync or rename") {
   const std::string fault = GENERATE("KILL_AT", "FULL_FROM");
   const Strings run = {"ranks=2", "steps=2", "checkpoint.every=1",
@@ -159,6 +178,22 @@ TEST_CASE_METHOD(Resumer, "a damaged checkpoint is reported and passed over") {
     CHECK(Checkpoints() == Strings{"step-4", "step-4.damaged", "step-6"});
     CheckAsUnbroken(run);
   }
+  SECTION("and set aside even by a run that starts afresh") {
+    fs::remove(folder_ / "out/checkpoints/step-2/manifest.json");
+    CheckEnded(Train(run + Strings{"output.overwrite=true"}), 0,
+               {"starts afresh, as no checkpoint"});
+    CHECK(fs::exists(folder_ / "out/checkpoints/step-4.damaged"));
+  }
+  SECTION("but one that cannot be read is not damaged") {
+    const std::string manifest =
+        folder_ / "out/checkpoints/step-4/manifest.json";
+    fs::remove(manifest);
+    fs::create_symlink(manifest,
+                       manifest);  // Unlike a mode, this stops root too.
+    CheckEnded(Train(run + Strings{"output.overwrite=true"}), 1,
+               {"manifest.json", "try again"});
+    CHECK(Checkpoints() == Strings{"step-2", "step-4"});
+  }
   SECTION("and refused if none is") {
     fs::remove(folder_ / "out/checkpoints/step-2/manifest.json");
     CheckEnded(Train(run), 2, {"no checkpoint there is whole", "checksum"});
@@ -171,7 +206,8 @@ TEST_CASE_METHOD(Resumer, "another run's checkpoint is refused, or replaced") {
   const json metrics = Metrics();
   folder_.Write("other.txt", absl::StrReplaceAll(folder_.Read("text.txt"),
                                                  {{"fox", "cat"}}));
-  CheckEnded(Train({"model.config.hidden_size=32"}), 2, {"was 8 and is 16"});
+  CheckEnded(Train({"model.config.hidden_size=32"}), 2,
+             {"hidden_size was 16 and is 32"});
   CheckEnded(Train({"model.config.rope_theta=500"}), 2, {"rope_theta was"});
   CheckEnded(Train({"optimizer.type=sgd"}), 2, {"was adamw and is sgd"});
   CheckEnded(Train({"data.train=other.txt"}), 2, {"data.train was"});
@@ -214,9 +250,14 @@ TEST_CASE_METHOD(Resumer, "R8: export gives the model that the run does") {
   CheckEnded(
       Shardwright({"export", "out", "copy", "--overwrite", "--type=FP32"}), 0);
   CHECK(StrContains(folder_.Read("copy/config.json"), "float32"));
-  for (const char* target : {"out", "out/checkpoints/step-4", "text.txt"}) {
+  folder_.Write("copy/notes.txt", "mine");
+  for (const char* target :
+       {"copy", "out", "out/checkpoints/step-4", "text.txt"}) {
     CheckEnded(Shardwright({"export", "out", target, "--overwrite"}), 2);
   }
+  CheckEnded(Shardwright({"export", "out", "new"},
+                         {.environment = {{"WORLD_SIZE", "2"}, {"RANK", "0"}}}),
+             2, {"for one process"});
   CheckEnded(Shardwright({"export", "nowhere", "new"}), 2, {"no such folder"});
   fs::remove(folder_ / "out/checkpoints/step-4/rank-00001.safetensors");
   CheckEnded(Shardwright({"export", "out/checkpoints/step-4", "new"}), 2,

@@ -31,16 +31,6 @@ constexpr const char* kOverwrite = "output.overwrite=true";
 
 class Trainer : public User {
  protected:
-  // One field of every line of metrics.jsonl, "absent" where a line lacks it.
-  json Metric(const char* name, const std::string& dir = "out") const {
-    json values = json::array();
-    for (const std::string_view line : absl::StrSplit(
-             folder_.Read(dir + "/metrics.jsonl"), '\n', absl::SkipEmpty())) {
-      values.push_back(json::parse(line).value(name, json("absent")));
-    }
-    return values;
-  }
-
   std::string ExportedType() const {
     return json::parse(folder_.Read("out/model/config.json")).at("dtype");
   }

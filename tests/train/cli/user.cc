@@ -1,7 +1,9 @@
 #include "shardwright/tests/train/cli/user.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "catch2/catch_test_macros.hpp"
+#include "nlohmann/json.hpp"
 
 namespace shardwright::testing {
 
@@ -42,6 +44,16 @@ Outcome User::Train(const Strings& overrides, const Launch& launch) const {
   Strings arguments = {"train", "run.yaml"};
   arguments.insert(arguments.end(), overrides.begin(), overrides.end());
   return Shardwright(arguments, launch);
+}
+
+nlohmann::json User::Metric(const char* name, const std::string& dir) const {
+  using nlohmann::json;
+  json values = json::array();
+  for (const std::string_view line : absl::StrSplit(
+           folder_.Read(dir + "/metrics.jsonl"), '\n', absl::SkipEmpty())) {
+    values.push_back(json::parse(line).value(name, json("absent")));
+  }
+  return values;
 }
 
 std::string User::TokenFile(const std::vector<uint16_t>& tokens) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "nlohmann/json_fwd.hpp"
 #include "shardwright/tests/train/cli/subprocess.h"
 #include "shardwright/tests/train/files/testing.h"
 
@@ -24,6 +25,9 @@ class User {
 
   Outcome Shardwright(const Strings& arguments, Launch launch = {}) const;
   Outcome Train(const Strings& overrides = {}, const Launch& launch = {}) const;
+
+  // One field of every line of metrics.jsonl, "absent" where a line lacks it.
+  nlohmann::json Metric(const char* name, const std::string& dir = "out") const;
 
   // An llm.c file of 16-bit tokens.
   static std::string TokenFile(const std::vector<uint16_t>& tokens);

@@ -78,7 +78,7 @@ void CheckEverything(const Config& c, const std::string& folder) {
   CHECK(c.model.config[2].json == R"({"rope_theta": 500.0})");
   CHECK(c.data.train == Strings{folder + "/a.txt"});
   CHECK(c.data.validation.fraction == 0.25);
-  CHECK(c.data.tokenizer == Config::Tokenizer::kBytes);
+  CHECK(c.data.tokenizer == Config::kBytes);
   CHECK(c.data.sequence_length == 17);
   CHECK(!c.data.shuffle);
   CHECK(c.evaluate_every == 6);
@@ -140,16 +140,19 @@ TEST_CASE_METHOD(Caller, "absent keys have their documented defaults") {
         R"(model:
   from: "/m"
   config: {}
+  freeze: []
 data:
   train: ["/t"]
   validation: []
   tokenizer: auto
+  append_eos: auto
   sequence_length: 256
   shuffle: true
 batch:
   global: 8
   micro: auto
 steps: 100
+epochs: null
 stop_after: null
 seed: 0
 optimizer:
@@ -169,6 +172,7 @@ precision:
 device: auto
 ranks: auto
 threads: auto
+timeout: 600.0
 memory:
   device: auto
   host: auto
@@ -206,6 +210,8 @@ output:
             R"(/runs/run"
   export: auto
   overwrite: false
+sample:
+  prompt: null
 )");
 }
 
@@ -351,9 +357,8 @@ TEST_CASE_METHOD(Caller, "a later version's key is refused as such") {
                  {"run.yaml:3: " + name, "not available in this version"});
     Must(Load(name + ": null"));
   }
-  for (const char* text :
-       {"optimizer.type=lion", "precision.compute=fp16",
-        "data.tokenizer=t.json", "precision.loss_scale.window=5"}) {
+  for (const char* text : {"optimizer.type=lion", "precision.compute=fp16",
+                           "precision.loss_scale.window=5"}) {
     CheckRefused(Load("", {text}).status(), {"not available in this version"});
   }
   Must(Load("", {"precision.reduce=float32", "model.freeze=[]"}));

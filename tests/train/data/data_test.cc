@@ -48,6 +48,12 @@ std::string Counting(int size) {
   return Bin16(tokens);
 }
 
+absl::StatusOr<TokenStream> OpenStream(
+    const Paths& paths, int64_t vocab_size,
+    int64_t scan_bytes = TokenStream::kScanBytes) {
+  return TokenStream::Open(Must(FindFiles(paths)), {vocab_size}, scan_bytes);
+}
+
 Tokens All(const TokenStream& stream) {
   Tokens tokens(stream.size());
   Must(stream.Read(0, tokens));
@@ -74,11 +80,11 @@ TEST_CASE("files of every kind join, in order, into one stream") {
   dir.Write("part1.bin", Bin16({1, 65535}));
   const Paths paths = {dir.Write("z.txt", "\xEF\xBB\xBFh\xC3\xA9\r\n"),
                        dir / "part*.bin", dir.Write("tokens", Bin16({9}))};
-  const TokenStream stream = Must(TokenStream::Open(paths, 70001));
+  const TokenStream stream = Must(OpenStream(paths, 70001));
   CHECK(All(stream) == Tokens{'h', 0xC3, 0xA9, 13, 10, 1, 65535, 70000, 3, 9});
   CHECK(All(stream.Slice(4, 9).Slice(2, 4)) == Tokens{65535, 70000});
   CHECK(stream.has_text());
-  CHECK_FALSE(Must(TokenStream::Open(Paths{paths[1]}, 70001)).has_text());
+  CHECK_FALSE(Must(OpenStream(Paths{paths[1]}, 70001)).has_text());
   Tokens two(2);
   CHECK(absl::IsInternal(stream.Slice(0, 4).Read(3, two)));
 }
@@ -88,7 +94,7 @@ TEST_CASE("a bad file is refused, with its name and the cause") {
   const auto refused = [&](const char* name, const std::string& content,
                            std::string_view cause) {
     const std::string path = dir.Write(name, content);
-    CheckRefused(OpenDatasets({.train = {path}}, 100).status(),
+    CheckRefused(OpenDatasets({.train = {path}}, {100}).status(),
                  {"data.train: " + path, cause});
   };
   const std::string good = Bin16({1, 2, 3});
@@ -108,7 +114,6 @@ TEST_CASE("a bad file is refused, with its name and the cause") {
   refused("a.bin", Bin32({0, 0, 0xFFFFFFFF}), "token 4294967295 at position 2");
   refused("a.txt", "abcd", "token 100 at position 3");
   refused("a.txt", "\xFF\xFEh", "UTF-16");
-  refused("a.jsonl", R"({"text": "a"})", "JSON Lines data is not available");
   refused("a.txt", "\x1F\x8B\x08", "gzip data is not available");
   refused("a.bin", "\x28\xB5\x2F\xFD", "Zstandard");
   refused("a.Parquet", "x", "Parquet");
@@ -119,26 +124,26 @@ TEST_CASE("a path that gives no data is refused") {
   const Scratch dir;
   const std::string good = dir.Write("good.bin", Counting(9));
   const auto refused = [&](const std::string& path, std::string_view cause) {
-    CheckRefused(OpenDatasets({{good}, {good, path}, {}, 2}, 9).status(),
+    CheckRefused(OpenDatasets({{good}, {good, path}, {}, {2}}, {9}).status(),
                  {"data.validation: " + path, cause});
   };
   refused(dir / "absent.txt", "No such file");
   refused(dir / "*.txt", "matches no file");
   refused(dir.path(), "name its files with a glob");
-  CheckRefused(OpenDatasets({}, 9).status(), {"data.train: no file"});
+  CheckRefused(OpenDatasets({}, {9}).status(), {"data.train: no file"});
 }
 
 TEST_CASE("past the scan's limit, a bad token is refused when it is read") {
   const Scratch dir;
   const Paths paths = {dir.Write("a.bin", Bin16({0, 0, 0, 0, 0, 0, 0, 9})),
                        dir.Write("b.bin", Bin16({0, 0}))};
-  CheckRefused(TokenStream::Open(paths, 9, 20).status(), {"position 7"});
-  const TokenStream stream = Must(TokenStream::Open(paths, 9, 19));
+  CheckRefused(OpenStream(paths, 9, 20).status(), {"position 7"});
+  const TokenStream stream = Must(OpenStream(paths, 9, 19));
   Tokens tokens(3);
   CheckRefused(stream.Read(6, tokens), {"a.bin: token 9 at position 7"});
 
   dir.Write("b.bin", Bin16({0, 9}));
-  CheckRefused(TokenStream::Open(paths, 9, 8).status(), {"b.bin: token 9"});
+  CheckRefused(OpenStream(paths, 9, 8).status(), {"b.bin: token 9"});
 }
 
 TEST_CASE("a file of over 4 GiB is read at its end without being loaded") {
@@ -147,7 +152,7 @@ TEST_CASE("a file of over 4 GiB is read at its end without being loaded") {
   const std::string path = dir.Write("a.bin", Header(20240801, 7, kCount));
   std::filesystem::resize_file(path, 1024 + (4 * int64_t{kCount - 2}));
   std::ofstream(path, std::ios::app) << Bytes(Tokens{5, 6});
-  const TokenStream stream = Must(TokenStream::Open(Paths(3, path), 9, 1024));
+  const TokenStream stream = Must(OpenStream(Paths(3, path), 9, 1024));
   REQUIRE(stream.size() == 3 * int64_t{kCount});
   CHECK(All(stream.Slice(stream.size() - 3, stream.size())) == Tokens{0, 5, 6});
 }
@@ -155,7 +160,8 @@ TEST_CASE("a file of over 4 GiB is read at its end without being loaded") {
 TEST_CASE("sample i is the tokens from i*T to i*T + T") {
   const Scratch dir;
   const auto open = [&](int size) {
-    return OpenDatasets({{dir.Write("a.bin", Counting(size))}, {}, {}, 3}, 99);
+    return OpenDatasets({{dir.Write("a.bin", Counting(size))}, {}, {}, {3}},
+                        {99});
   };
   CHECK_FALSE(open(3).ok());
   CHECK(Must(open(4)).train.samples() == 1);
@@ -171,17 +177,17 @@ TEST_CASE("validation has files of its own, or the end of the stream") {
   const Scratch dir;
   const Paths train = {dir.Write("a.bin", Counting(100))};
   const Datasets own =
-      Must(OpenDatasets({train, {dir.Write("b.txt", "abcd")}, {}, 3}, 256));
-  CHECK(own.train.stream().size() == 100);
+      Must(OpenDatasets({train, {dir.Write("b.txt", "abcd")}, {}, {3}}, {256}));
+  CHECK(own.train.counts().tokens == 100);
   CHECK(Column(*own.validation, {0}, "targets") == Tokens{'b', 'c', 'd'});
   CHECK(own.has_text());
 
   const auto hold_out = [&](double fraction) {
-    return OpenDatasets({train, {}, fraction, 3}, 256);
+    return OpenDatasets({train, {}, fraction, {3}}, {256});
   };
   // 0.29 * 100 is just under 29 in floating point.
   const Datasets held = Must(hold_out(0.29));
-  CHECK(All(held.train.stream()).back() == 70);
+  CHECK(held.train.counts().tokens == 71);
   CHECK(Column(*held.validation, {0}, "tokens") == Tokens{71, 72, 73});
   CHECK(held.validation->samples() == 9);
   CheckRefused(hold_out(0.03).status(), {"data.validation", "3 tokens"});

@@ -8,7 +8,7 @@ sw_test_library(
     deps = [
         "//ir:graph",
         "//nn",
-        "//nn:llama",
+        "//nn:language_models",
         "//tests/train/files:testing",
         "//train/engine",
     ],
@@ -34,6 +34,24 @@ sw_test(
         "//tests/train/files:testing",
         "//train/engine",
         "//train/engine:host",
+        "@abseil",
+    ],
+)
+
+sw_test(
+    name = "layers_test",
+    size = "medium",
+    srcs = [
+        "attention_test.cc",
+        "experts_test.cc",
+    ],
+    deps = [
+        ":models",
+        "//ir:experts",
+        "//ir:graph",
+        "//nn",
+        "//nn:experts",
+        "//tests/train/files:testing",
         "@abseil",
     ],
 )

@@ -60,6 +60,19 @@ std::vector<int64_t> Budgets(const nn::Model& model,
   return budgets;
 }
 
+TEST_CASE("an automatic micro-batch is the fastest for typical steps") {
+  const auto micro_batch = [](std::vector<int64_t> typical, double link_rate) {
+    EngineOptions options = With(Automatic(link_rate), "eager", 3);
+    options.batch = {.global = 32, .typical = std::move(typical)};
+    return Must(Engine::Plan(EightLayers(), options))
+        .options.batch.micro.value_or(0);
+  };
+  // Every micro-step gathers, so over a slow link one is best however empty.
+  CHECK(micro_batch({26, 28}, 2e6) == 16);
+  CHECK(micro_batch({}, 1e12) > 2);
+  CHECK(micro_batch({8, 7}, 1e12) <= 2);
+}
+
 TEST_CASE(
     "P2, P3: every budget from the least is met, and more is never slower") {
   const nn::Llama model = EightLayers();

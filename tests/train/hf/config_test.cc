@@ -82,7 +82,7 @@ TEST_CASE("fields may be given without a file, and numbers in quotes") {
 TEST_CASE("a field that we cannot honour is refused, where it was given") {
   const Fields bad = {
       {"hidden_act", R"("gelu")"},
-      {"attention_dropout", "0.1"},
+      {"attention_dropout", "1"},
       {"rope_scaling", R"({"rope_type": "llama3", "factor": 32})"},
       {"rope_scaling", R"({"type": "linear"})"},
       {"rope_scaling", R"("yarn")"},
@@ -124,11 +124,11 @@ TEST_CASE("a field that we cannot honour is refused, where it was given") {
   }
 }
 
-TEST_CASE("what is not a Llama's config is refused") {
-  CheckRefused(Read(R"({"model_type": "mistral", "sliding_window": 9})",
+TEST_CASE("what is not the config of a known family is refused") {
+  CheckRefused(Read(R"({"model_type": "gemma2", "sliding_window": 9})",
                     {{"num_local_experts", "2"}})
                    .status(),
-               {R"(model_type is "mistral")"});
+               {R"(model_type is "gemma2")", "qwen3"});
   CheckRefused(
       Read(R"({"architectures": ["GemmaModel"], "hidden_size": 64})").status(),
       {"architectures is"});
@@ -164,6 +164,56 @@ TEST_CASE("the written config keeps other fields, and suits both versions") {
   for (const auto& field : wanted.items()) {
     CHECK(Member(out, field.key()).dump() == field.value().dump());
   }
+}
+
+int64_t Parameters(std::string_view text) {
+  int64_t count = 0;
+  for (const TensorSpec& tensor : Must(Read(text)).Tensors())
+    count += Elements(tensor.shape);
+  return count;
+}
+
+TEST_CASE("published models have their published sizes") {
+  CHECK(Parameters(R"({"model_type": "gpt2"})") == 124'439'808);
+  CHECK(Parameters(R"({"model_type": "mistral"})") == 7'241'732'096);
+  CHECK(Parameters(R"({"model_type": "mixtral"})") == 46'702'792'704);
+  CHECK(Parameters(R"({"model_type": "qwen2", "hidden_size": 896,
+      "intermediate_size": 4864, "num_hidden_layers": 24,
+      "num_attention_heads": 14, "num_key_value_heads": 2,
+      "tie_word_embeddings": true})") == 494'032'768);
+  CHECK(Parameters(R"({"architectures": ["Qwen3ForCausalLM"],
+      "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28,
+      "num_attention_heads": 16, "num_key_value_heads": 8,
+      "tie_word_embeddings": true})") == 596'049'920);
+}
+
+TEST_CASE("llama3 scaling is the same in the spellings of both versions") {
+  const std::string scaling = R"("rope_type": "llama3", "factor": 32,
+      "low_freq_factor": 1, "high_freq_factor": 4,
+      "original_max_position_embeddings": 8192)";
+  const ModelConfig old = Must(
+      Read(With(R"("rope_theta": 5e5, "rope_scaling": {)" + scaling + "}")));
+  const ModelConfig nested = Must(
+      Read(With(R"("rope_parameters": {"rope_theta": 5e5, )" + scaling + "}")));
+  CHECK(old.llama().rope_scaling.value_or(nn::Llama3Scaling()).factor == 32);
+  CHECK(old.Fields() == nested.Fields());
+  CHECK(Must(Read(old.ToJson(WeightType::kF32))).Fields() == old.Fields());
+}
+
+TEST_CASE("what a family has and we lack is refused by name") {
+  const auto refused = [](const std::string& family, const std::string& name,
+                          const std::string& json) {
+    CheckRefused(Read(absl::StrCat(R"({"model_type": ")", family, R"(", ")",
+                                   name, "\": ", json, "}"))
+                     .status(),
+                 {name + " is "});
+  };
+  refused("mixtral", "router_jitter_noise", "0.1");
+  refused("mixtral", "num_experts_per_tok", "9");
+  refused("qwen2", "use_mrope", "true");
+  refused("qwen3", "layer_types", R"(["linear_attention"])");
+  refused("gpt2", "add_cross_attention", "true");
+  refused("gpt2", "activation_function", R"("mish")");
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ TEST_CASE_METHOD(Folder, "a config alone gives fresh weights") {
   const ModelSource fresh = Must(OpenModel({dir / "config.json"}));
   CHECK_FALSE(fresh.weights);
   CHECK(fresh.weight_type == WeightType::kF32);
-  CHECK_FALSE(fresh.has_tokenizer);
+  CHECK_FALSE(HasVocabulary(fresh.companions));
   const ModelSource loaded = Must(Open());
   CHECK(loaded.weight_type == WeightType::kF16);
   CHECK(Read(loaded, kHead) == Floats{15, 16});
@@ -176,7 +176,7 @@ TEST_CASE_METHOD(Folder, "an export is a whole folder, in the loaded type") {
   dir.Write("generation_config.json", "{}");
   dir.Write("notes.txt", "not the model's");
   const ModelSource source = Must(Open(true));
-  CHECK(source.has_tokenizer);
+  CHECK(HasVocabulary(source.companions));
   fs::remove(dir / "tokenizer.json");
 
   Must(ExportModel(source, Values, {dir / "out"}));

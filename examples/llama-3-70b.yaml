@@ -1,4 +1,7 @@
-# The sizes of Llama-3-70B, on 32 H100s, for `shardwright plan` and bench/simulate.py.
+# The sizes of Llama-3-70B, on 32 H100s. Planning needs no GPU, weights or data:
+#
+#   shardwright plan examples/llama-3-70b.yaml
+#   shardwright plan examples/llama-3-70b.yaml ranks=8    # This fits by offloading.
 model:
   config:
     model_type: llama

@@ -1,0 +1,96 @@
+#include "shardwright/train/cli/evaluation.h"
+
+#include <chrono>
+#include <cmath>
+#include <filesystem>
+#include <string>
+#include <system_error>
+
+#include "absl/strings/str_format.h"
+#include "nlohmann/json.hpp"
+#include "shardwright/base/status.h"
+#include "shardwright/train/cli/inputs.h"
+#include "shardwright/train/cli/plan_json.h"
+#include "shardwright/train/cli/process.h"
+#include "shardwright/train/cli/run_folder.h"
+#include "shardwright/train/data/loader.h"
+
+namespace shardwright::cli {
+namespace {
+
+// The config of a finished run still names the weights that it started from.
+void NoteTrainedModel(const Config& config) {
+  const std::filesystem::path trained = ModelFolder(config);
+  std::error_code error;
+  if (std::filesystem::exists(trained / hf::kConfigFile, error) &&
+      !std::filesystem::equivalent(trained, config.model.from, error)) {
+    Note(
+        "this is the model before training; for the trained one, add "
+        "model.from=" +
+        trained.native());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Score> ScoreDataset(Engine& engine,
+                                   const data::Dataset& dataset) {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::seconds kInterval(30);
+  data::Loader loader(dataset, {.samples = dataset.samples(),
+                                .batch = engine.options().batch.global,
+                                .shuffle = false});
+  double sum = 0;
+  double penalty = 0;
+  for (Clock::time_point shown = Clock::now(); loader.position().epoch == 0;) {
+    SW_RETURN_IF_ERROR(CheckStop(engine.job()));
+    if (Clock::now() - shown >= kInterval) {
+      shown = Clock::now();
+      Tell(absl::StrCat("Evaluated ", loader.position().sample, " of ",
+                        dataset.samples(), " samples"));
+    }
+    SW_ASSIGN_OR_RETURN(const Batch batch, loader.Next());
+    SW_ASSIGN_OR_RETURN(const Evaluation part, engine.Evaluate(batch));
+    sum += part.loss * static_cast<double>(part.targets);
+    const auto report = part.reports.find(nn::LanguageModel::kPenalty);
+    if (report != part.reports.end()) penalty += report->second.front();
+  }
+  const auto targets = static_cast<double>(dataset.counts().targets);
+  return Score{sum / targets, (sum - penalty) / targets};
+}
+
+absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
+  Config resolved = config;
+  SW_ASSIGN_OR_RETURN(const Inputs inputs,
+                      AgreeOnInputs(resolved, Use::kEvaluation, job));
+  const data::Dataset& dataset = inputs.datasets.train;
+  resolved.engine.trains = false;
+  absl::StatusOr<Engine> engine =
+      Engine::Compile(*inputs.model, resolved.engine, inputs.source.weights);
+  SW_RETURN_IF_ERROR(Locate(config, engine.status()));
+  for (const std::string& warning : inputs.warnings) Warn(warning);
+  for (const std::string& warning : Warnings(resolved)) Warn(warning);
+  NoteTrainedModel(config);
+  const Config::Validation& validation = config.data.validation;
+  Tell(absl::StrFormat(
+      "Evaluating %d %s parameters on %s", engine->plan().parameters,
+      inputs.source.weights ? "loaded" : "fresh",
+      validation.fraction || !validation.files.empty() ? "data.validation"
+                                                       : "data.train"));
+
+  SW_ASSIGN_OR_RETURN(const Score score, ScoreDataset(*engine, dataset));
+  const data::Counts counts = dataset.counts();
+  const double perplexity = std::exp(score.cross_entropy);
+  if (as_json) {
+    return Print(JsonText({{"loss", score.loss},
+                           {"perplexity", perplexity},
+                           {"tokens", counts.targets},
+                           {"samples", counts.samples},
+                           {"truncated", counts.truncated}}));
+  }
+  return Print(absl::StrFormat(
+      "loss %.4f, perplexity %.2f, over %d tokens in %d samples\n", score.loss,
+      perplexity, counts.targets, counts.samples));
+}
+
+}  // namespace shardwright::cli

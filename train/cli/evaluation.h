@@ -1,0 +1,29 @@
+#ifndef SHARDWRIGHT_TRAIN_CLI_EVALUATION_H_
+#define SHARDWRIGHT_TRAIN_CLI_EVALUATION_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/train/config/config.h"
+#include "shardwright/train/data/dataset.h"
+#include "shardwright/train/engine/engine.h"
+
+namespace shardwright::cli {
+
+// Means over every target.
+struct Score {
+  double loss = 0;
+  double cross_entropy = 0;  // The loss without what balances experts.
+};
+
+// Every process calls it. It is kCancelled after a stop signal.
+absl::StatusOr<Score> ScoreDataset(Engine& engine,
+                                   const data::Dataset& dataset);
+
+// `shardwright eval`.
+absl::Status Evaluate(const Config& config, bool as_json, Job& job);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_TRAIN_CLI_EVALUATION_H_

@@ -1,0 +1,23 @@
+#include "shardwright/train/cli/reading_progress.h"
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/base/text.h"
+#include "shardwright/train/cli/process.h"
+
+namespace shardwright::cli {
+
+absl::Status ReadingProgress::operator()(const files::InputFile& file,
+                                         int64_t done) {
+  constexpr std::chrono::seconds kInterval(3);
+  if (StopSignal() != 0) return Stopped(StopSignal());
+  if (const auto now = std::chrono::steady_clock::now();
+      now - shown_ >= kInterval) {
+    shown_ = now;
+    Tell(absl::StrCat("Tokenizing ", file.path(), ": ",
+                      100 * done / file.size(), "% of ",
+                      FormatBytes(file.size())));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright::cli

@@ -1,0 +1,48 @@
+#ifndef SHARDWRIGHT_TRAIN_DATA_ENCODING_H_
+#define SHARDWRIGHT_TRAIN_DATA_ENCODING_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/train/files/input.h"
+#include "shardwright/train/tokenizer/tokenizer.h"
+
+namespace shardwright::data {
+
+// How files become tokens.
+struct Encoding {
+  int64_t vocab_size = 0;  // The model's. It must fit an int32_t.
+  // An error here is reported only for text, as tokens need no tokenizer.
+  absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Bytes();
+  // Closes each JSONL sample that is given as text.
+  std::optional<int32_t> end_token;
+  // If set, it hears how many bytes of a file are done. Its error ends the
+  // work.
+  std::function<absl::Status(const files::InputFile&, int64_t done)> progress;
+
+  // Appends the ids of `text`. Refuses one outside the vocabulary.
+  absl::Status Encode(std::string_view text, std::vector<int32_t>& ids) const;
+  absl::Status CheckVocabulary(std::span<const int32_t> ids) const;
+  absl::Status Report(const files::InputFile& file, int64_t done) const;
+};
+
+// These add what the tokenizer puts round a text, and then `end_token`. Neither
+// repeats what is there, as a chat template spells those tokens out.
+void OpenText(const text::Tokenizer& tokenizer, std::vector<int32_t>& ids);
+void CloseText(const text::Tokenizer& tokenizer,
+               std::optional<int32_t> end_token, std::vector<int32_t>& ids);
+
+using TokenSink = std::function<absl::Status(std::span<const int32_t>)>;
+
+// Gives `sink` the ids of a file as one text, a piece at a time.
+absl::Status EncodeFile(const files::InputFile& file, const Encoding& encoding,
+                        const TokenSink& sink);
+
+}  // namespace shardwright::data
+
+#endif  // SHARDWRIGHT_TRAIN_DATA_ENCODING_H_

@@ -1,0 +1,250 @@
+#include "shardwright/train/data/json_lines.h"
+
+#include <algorithm>
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
+#include "shardwright/base/status.h"
+#include "shardwright/train/files/lines.h"
+#include "shardwright/train/hf/json.h"
+
+namespace shardwright::data {
+namespace {
+
+using hf::Json;
+using hf::Member;
+using hf::Show;
+
+constexpr std::string_view kForms =
+    R"(each line must be one object with "text", "prompt" and "completion", or "input_ids")";
+
+// As TRL's tokenized data sets have them.
+constexpr std::array kTargetMasks = {"completion_mask", "assistant_masks"};
+
+// The offset past the string that opens at `begin`.
+size_t EndOfString(std::string_view line, size_t begin) {
+  size_t i = begin + 1;
+  while (i < line.size() && line[i] != '"') i += line[i] == '\\' ? 2 : 1;
+  return std::min(i + 1, line.size());
+}
+
+// Turns NaN, Infinity, or the exponent of a number, at `at`, into zeros.
+void TameNumber(std::string& text, size_t at) {
+  for (const std::string_view word : {"NaN", "Infinity"}) {
+    if (text.compare(at, word.size(), word) != 0) continue;
+    text.replace(at, word.size(), word.size(), '0');
+    text[at + 1] = '.';
+  }
+  if (absl::ascii_tolower(text[at]) != 'e') return;
+  for (size_t i = at + (text[at + 1] == '+' ? 2 : 1);
+       absl::ascii_isdigit(text[i]); ++i)
+    text[i] = '0';
+}
+
+// Python writes what the parser refuses: NaN, Infinity, huge numbers and half
+// of a surrogate pair. Outside the text fields they become something harmless
+// of the same width. A number becomes a float, which no field of ours takes.
+std::string Tamed(std::string_view line) {
+  std::string text(line);
+  int depth = 0;
+  bool expects_key = true;
+  bool is_text = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (c == '{' || c == '[') ++depth;
+    if (c == '}' || c == ']') --depth;
+    if (c == ',' && depth == 1) expects_key = true;
+    if (c != '"') {
+      if (!is_text) TameNumber(text, i);
+      continue;
+    }
+    const std::string_view quoted = line.substr(i, EndOfString(line, i) - i);
+    if (std::exchange(expects_key, false)) {
+      is_text = quoted == R"("text")" || quoted == R"("prompt")" ||
+                quoted == R"("completion")";
+    } else if (!is_text) {
+      text.replace(
+          i, quoted.size(),
+          absl::StrReplaceAll(quoted, {{"\\ud", "\\u0"}, {"\\uD", "\\u0"}}));
+    }
+    i += quoted.size() - 1;
+  }
+  return text;
+}
+
+absl::StatusOr<Json> ParseLine(std::string_view line) {
+  if (const size_t bad = text::FindInvalidUtf8(line);
+      bad != std::string_view::npos) {
+    return Invalid("byte ", bad + 1,
+                   " of the line is not valid UTF-8; save the file as UTF-8");
+  }
+  if (absl::StripLeadingAsciiWhitespace(line).starts_with('[')) {
+    return Invalid("this is a JSON array, and ", kForms,
+                   "; `jq -c '.[]'` makes lines of an array");
+  }
+  absl::StatusOr<Json> json = hf::ParseJson(line, kMaxLineDepth, 1);
+  if (!json.ok()) json = hf::ParseJson(Tamed(line), kMaxLineDepth, 1);
+  if (!json.ok()) {
+    return Invalid(
+        absl::StrReplaceAll(json.status().message(), {{"line 1, ", ""}}),
+        absl::StripAsciiWhitespace(line) == "{"
+            ? "; an object cannot span lines"
+            : "");
+  }
+  if (!json->is_object())
+    return Invalid("this is ", Show(*json), ", and ", kForms);
+  return json;
+}
+
+// Each is from 0 to below `limit`, or else kMasked if `masks`.
+absl::StatusOr<std::vector<int32_t>> ReadIds(const Json& line,
+                                             std::string_view name,
+                                             int64_t limit, bool masks) {
+  const Json& list = Member(line, name);
+  if (!list.is_array())
+    return Invalid(name, " is ", Show(list),
+                   ", and must be a list of integers");
+  std::vector<int32_t> ids;
+  ids.reserve(list.size());
+  for (const Json& item : list) {
+    const int64_t id = hf::AsInteger(item).value_or(-1);
+    if ((id < 0 || id >= limit) && (!masks || id != kMasked)) {
+      return Invalid(
+          name, "[", ids.size(), "] is ", Show(item), ", which is ",
+          item.is_number_integer()
+              ? absl::StrCat("outside the vocabulary (vocab_size is ", limit,
+                             ")")
+              : "not an integer",
+          masks && id < 0 ? "; -100 masks a label" : "");
+    }
+    ids.push_back(static_cast<int32_t>(id));
+  }
+  return ids;
+}
+
+// All true if the line has no such field.
+absl::StatusOr<std::vector<bool>> ReadMask(const Json& line,
+                                           std::string_view name, size_t size) {
+  const Json& mask = Member(line, name);
+  std::vector<bool> bits(size, true);
+  if (mask.is_null()) return bits;
+  const auto is_bit = [](const Json& item) {
+    return item.is_boolean() || item == 0 || item == 1;
+  };
+  if (!mask.is_array() || mask.size() != size ||
+      !std::ranges::all_of(mask, is_bit)) {
+    return Invalid(name, " must have a 0 or a 1 for each of the ", size,
+                   " input_ids");
+  }
+  for (size_t i = 0; i < size; ++i) bits[i] = mask[i] == 1 || mask[i] == true;
+  return bits;
+}
+
+absl::Status ApplyMasks(const Json& line, Record& record) {
+  const size_t size = record.ids.size();
+  for (const char* name : kTargetMasks) {
+    SW_ASSIGN_OR_RETURN(const auto counts, ReadMask(line, name, size));
+    for (size_t i = 0; i < size; ++i) {
+      if (!counts[i]) record.labels[i] = kMasked;
+    }
+  }
+  SW_ASSIGN_OR_RETURN(const auto real, ReadMask(line, "attention_mask", size));
+  size_t kept = 0;
+  for (size_t i = 0; i < size; ++i) {
+    if (!real[i]) continue;
+    record.ids[kept] = record.ids[i];
+    record.labels[kept++] = record.labels[i];
+  }
+  record.ids.resize(kept);
+  record.labels.resize(kept);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Record> FromIds(const Json& line, int64_t vocab_size) {
+  Record record;
+  SW_ASSIGN_OR_RETURN(record.ids,
+                      ReadIds(line, "input_ids", vocab_size, /*masks=*/false));
+  record.labels = record.ids;
+  if (!Member(line, "labels").is_null()) {
+    SW_ASSIGN_OR_RETURN(record.labels,
+                        ReadIds(line, "labels", vocab_size, /*masks=*/true));
+  }
+  if (record.labels.size() != record.ids.size()) {
+    return Invalid("there are ", record.ids.size(), " input_ids and ",
+                   record.labels.size(),
+                   " labels; give one label for each, unshifted");
+  }
+  SW_RETURN_IF_ERROR(ApplyMasks(line, record));
+  return record;
+}
+
+absl::Status EncodeField(const Json& line, std::string_view name,
+                         const Encoding& encoding, std::vector<int32_t>& ids) {
+  const Json& value = Member(line, name);
+  if (!value.is_string())
+    return Invalid(name, " is ", Show(value), ", and must be a string");
+  return encoding.Encode(value.get_ref<const std::string&>(), ids);
+}
+
+// A prompt is encoded by itself, as it will be when the model is asked.
+absl::StatusOr<Record> FromText(const Json& line, bool has_prompt,
+                                const Encoding& encoding) {
+  Record record{.is_text = true};
+  std::vector<int32_t>& ids = record.ids;
+  SW_RETURN_IF_ERROR(
+      EncodeField(line, has_prompt ? "prompt" : "text", encoding, ids));
+  OpenText(*encoding.tokenizer, ids);
+  const size_t masked = has_prompt ? ids.size() : 0;
+  if (has_prompt)
+    SW_RETURN_IF_ERROR(EncodeField(line, "completion", encoding, ids));
+  CloseText(*encoding.tokenizer, encoding.end_token, ids);
+  SW_RETURN_IF_ERROR(encoding.CheckVocabulary(ids));
+  record.labels = ids;
+  std::fill_n(record.labels.begin(), masked, kMasked);
+  return record;
+}
+
+absl::StatusOr<Record> ReadRecord(std::string_view text,
+                                  const Encoding& encoding) {
+  SW_ASSIGN_OR_RETURN(const Json line, ParseLine(text));
+  const auto has = [&](std::string_view name) {
+    return !Member(line, name).is_null();
+  };
+  if (has("input_ids")) return FromIds(line, encoding.vocab_size);
+  const bool has_prompt =
+      has("prompt") && has("completion") && !Member(line, "prompt").is_array();
+  if (has_prompt || has("text")) return FromText(line, has_prompt, encoding);
+  if (has("messages") || has("conversations") ||
+      Member(line, "prompt").is_array()) {
+    return Invalid(
+        "chat templates are not available in this version; apply the model's, "
+        "as ",
+        kForms);
+  }
+  Json names = Json::array();
+  for (const auto& [name, value] : line.items()) {
+    names.push_back(value.is_null() ? name + " (null)" : name);
+  }
+  return Invalid("the line has the fields ", Show(names), ", and ", kForms);
+}
+
+}  // namespace
+
+absl::Status ForEachRecord(
+    const files::InputFile& file, const Encoding& encoding,
+    const std::function<absl::Status(const Record&)>& visit) {
+  return files::ForEachLine(file, kMaxLineBytes, [&](const files::Line& line) {
+    const absl::StatusOr<Record> record = ReadRecord(line.text, encoding);
+    const absl::Status status = record.ok() ? visit(*record) : record.status();
+    if (absl::IsInvalidArgument(status)) {
+      return WithContext(status, absl::StrCat(file.path(), ":", line.number));
+    }
+    return status.ok() ? encoding.Report(file, line.end) : status;
+  });
+}
+
+}  // namespace shardwright::data

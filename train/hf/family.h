@@ -1,0 +1,52 @@
+// The kinds of model that a config.json can describe.
+
+#ifndef SHARDWRIGHT_TRAIN_HF_FAMILY_H_
+#define SHARDWRIGHT_TRAIN_HF_FAMILY_H_
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+#include "shardwright/train/hf/config.h"
+#include "shardwright/train/hf/config_fields.h"
+#include "shardwright/train/hf/json.h"
+
+namespace shardwright::hf {
+
+// Far above any published model, and low enough that no count overflows.
+inline constexpr int64_t kMaxVocabulary = 1 << 24;
+inline constexpr int64_t kMaxWidth = 1 << 17;
+inline constexpr int64_t kMaxMlpWidth = 1 << 20;
+inline constexpr int64_t kMaxLayers = 1024;
+inline constexpr int64_t kMaxHeads = 1024;
+inline constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
+
+// What the kernels take.
+inline constexpr int64_t kMaxHeadSize = 256;
+inline constexpr int64_t kMaxExpertCount = 256;
+
+struct Family {
+  std::string_view model_type;
+  std::string_view class_name;  // In transformers.
+  // Its defaults are those of transformers.
+  Architecture (*read)(ConfigFields& fields);
+  std::string_view positions_field = "max_position_embeddings";
+  // Files that hold the decoder alone leave this out of their names.
+  std::string_view prefix = "model.";
+  std::string_view embedding = "model.embed_tokens.weight";
+};
+
+Architecture ReadLlama(ConfigFields& fields);
+Architecture ReadMistral(ConfigFields& fields);
+Architecture ReadMixtral(ConfigFields& fields);
+Architecture ReadQwen2(ConfigFields& fields);
+Architecture ReadQwen3(ConfigFields& fields);
+Architecture ReadGpt2(ConfigFields& fields);
+
+// The fields that the model's function depends on.
+Json Describe(const nn::LlamaConfig& config);
+Json Describe(const nn::Gpt2Config& config);
+
+}  // namespace shardwright::hf
+
+#endif  // SHARDWRIGHT_TRAIN_HF_FAMILY_H_
