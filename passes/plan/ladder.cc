@@ -107,9 +107,10 @@ class Climber {
         threshold = std::min(bytes() * ratio,
                              bytes() + static_cast<double>(widest_step));
       }
-      // The sums count activations that will stay in the window.
+      // The sums count activations that will stay: those in the window, and
+      // those that the end of the forward pass reads.
       const int64_t stays =
-          draft.table().OffloadsActivations() ? CopiedPerBlock(draft) : 0;
+          draft.table().OffloadsActivations() ? 2 * CopiedPerBlock(draft) : 0;
       if (!holds(-stays) || draft.tally().bytes.device >= top_bytes_) continue;
       if (is_lowest && Transfers(draft)) {
         AddOverlaps(draft, {kOneTensor, kPartOfBlock, kBlock});
