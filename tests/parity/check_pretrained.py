@@ -48,7 +48,12 @@ def check_ids(what: str, text: str, folder: Path, work: Path) -> list[int]:
     data = (work / "ids.bin").read_bytes()
     _, version, count = struct.unpack_from("<3i", data)
     ours = list(struct.unpack_from(f"<{count}{'H' if version == 1 else 'I'}", data, 1024))
-    same(what, ours, transformers.AutoTokenizer.from_pretrained(folder).encode(text, verbose=False))
+    # AutoTokenizer may pick a class that replaces parts of tokenizer.json with its own.
+    as_saved = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+    same(what, ours, as_saved.encode(text, verbose=False))
+    auto = transformers.AutoTokenizer.from_pretrained(folder)
+    if auto.encode(text, verbose=False) != ours:
+        print(f"{what}: {type(auto).__name__} departs from tokenizer.json")
     return ours
 
 
