@@ -12,6 +12,7 @@ sw_library(
     name = "numeric",
     hdrs = [
         "bfloat16.h",
+        "float16.h",
         "integer.h",
         "philox.h",
     ],

@@ -3,6 +3,12 @@ load("//tools:rules.bzl", "sw_library")
 package(default_visibility = ["//:__subpackages__"])
 
 sw_library(
+    name = "dtype",
+    hdrs = ["dtype.h"],
+    deps = ["//base:numeric"],
+)
+
+sw_library(
     name = "type",
     srcs = [
         "attributes.cc",
@@ -16,6 +22,7 @@ sw_library(
         "type.h",
     ],
     deps = [
+        ":dtype",
         "//base:status",
         "@abseil",
     ],

@@ -50,7 +50,7 @@ Tensor Gelu(Operand x);
 // GELU by its tanh approximation.
 Tensor GeluTanh(Operand x);
 
-// Between the float types, or from i32 to either.
+// Between the float types, or from i32 to one of them.
 Tensor Cast(Operand x, DType dtype);
 // `x`, as a constant to autograd.
 Tensor StopGradient(Operand x);

@@ -12,14 +12,17 @@ namespace shardwright {
 // The operands of one parameter's update. The tensors are flat f32 runs of one
 // size: the whole parameter, or one rank's shard of it.
 struct Update {
-  Shape shape;  // Of the whole parameter.
+  // Of the whole parameter.
+  std::string name;
+  Shape shape;
+
   Tensor weight;
   Tensor gradient;
   std::vector<Tensor> slots;  // In the order of Optimizer::Slots().
 
   // f32 scalars.
   Tensor rate;
-  Tensor scale;  // What clipping multiplies the gradient by.
+  Tensor scale;  // The gradient's factor, for clipping and the loss scale.
   Tensor apply;  // 0 when the step is skipped, and nothing may change.
   Tensor count;  // The number of this update, from 1.
 };

@@ -14,6 +14,8 @@ std::string_view Name(DType dtype) {
       return "f32";
     case DType::kBF16:
       return "bf16";
+    case DType::kF16:
+      return "f16";
     case DType::kI32:
       return "i32";
   }
@@ -21,7 +23,8 @@ std::string_view Name(DType dtype) {
 }
 
 std::optional<DType> ParseDType(std::string_view name) {
-  for (const DType dtype : {DType::kF32, DType::kBF16, DType::kI32}) {
+  for (const DType dtype :
+       {DType::kF32, DType::kBF16, DType::kF16, DType::kI32}) {
     if (Name(dtype) == name) return dtype;
   }
   return std::nullopt;

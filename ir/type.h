@@ -8,15 +8,11 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "shardwright/ir/dtype.h"
 
 namespace shardwright {
 
-enum class DType : uint8_t { kF32, kBF16, kI32 };
-
-constexpr int64_t SizeOf(DType dtype) { return dtype == DType::kBF16 ? 2 : 4; }
-constexpr bool IsFloat(DType dtype) { return dtype != DType::kI32; }
-
-// "f32", "bf16" or "i32".
+// "f32", "bf16", "f16" or "i32".
 std::string_view Name(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 

@@ -13,6 +13,7 @@ sw_library(
     srcs = [
         "init.cc",
         "layers.cc",
+        "loss_scale.cc",
         "model.cc",
         "module.cc",
         "optimizers.cc",
@@ -21,6 +22,7 @@ sw_library(
     hdrs = [
         "init.h",
         "layers.h",
+        "loss_scale.h",
         "model.h",
         "module.h",
         "optimizers.h",

@@ -17,11 +17,11 @@ std::string Join(const Module* parent, std::string_view name) {
   return absl::StrCat(parent->path(), ".", name);
 }
 
-bool Matches(const std::string& glob, const Parameter& parameter) {
-  return fnmatch(glob.c_str(), parameter.name().c_str(), 0) == 0;
-}
-
 }  // namespace
+
+bool MatchesGlob(const std::string& glob, const std::string& name) {
+  return fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+}
 
 Parameter::Parameter(Module* owner, std::string_view name, Shape shape,
                      Init init)
@@ -46,7 +46,7 @@ Tensor Parameter::In(GraphBuilder& builder) const {
 bool Parameter::frozen() const {
   for (const Module* above = owner_; above != nullptr; above = above->parent_) {
     for (const std::string& glob : above->frozen_) {
-      if (Matches(glob, *this)) return true;
+      if (MatchesGlob(glob, name_)) return true;
     }
   }
   return false;
@@ -56,15 +56,24 @@ Module::Module(Module* parent, std::string_view name)
     : parent_(parent), path_(Join(parent, name)) {}
 
 absl::Status Module::Freeze(const std::string& glob) {
+  SW_RETURN_IF_ERROR(CheckGlob(glob));
+  frozen_.push_back(glob);
+  return absl::OkStatus();
+}
+
+void Module::KeepInFloat32() {
+  for (Module* module = this; module != nullptr; module = module->parent_) {
+    module->float32_modules_.push_back(path_);
+  }
+}
+
+absl::Status Module::CheckGlob(const std::string& glob) const {
   const auto matches_any = [this](const std::string& pattern) {
     return std::ranges::any_of(parameters_, [&](const Parameter* parameter) {
-      return Matches(pattern, *parameter);
+      return MatchesGlob(pattern, parameter->name());
     });
   };
-  if (matches_any(glob)) {
-    frozen_.push_back(glob);
-    return absl::OkStatus();
-  }
+  if (matches_any(glob)) return absl::OkStatus();
   const std::string problem = absl::StrCat("'", glob, "' matches no parameter");
   for (const std::string& near :
        {glob + ".*", "*." + glob, "*." + glob + ".*"}) {

@@ -19,6 +19,9 @@ namespace shardwright::nn {
 
 class Module;
 
+// Whether all of `name` matches, with the shell's `*`, `?` and `[...]`.
+bool MatchesGlob(const std::string& glob, const std::string& name);
+
 // A weight, named by its owner's path and its own name: "mlp.up.weight". Using
 // one in several places ties them.
 class Parameter {
@@ -79,9 +82,19 @@ class Module {
   void MarkAsBlock() { is_block_ = true; }
 
   // Keeps some of this module's parameters as they are: they get no gradient,
-  // optimizer state or reduction. `glob` is matched against whole names, with
-  // the shell's `*`, `?` and `[...]`. It must match at least one.
+  // optimizer state or reduction. `glob` must match at least one's name.
   absl::Status Freeze(const std::string& glob = "*");
+
+  // Refuses a glob that matches none of its parameters, with a hint.
+  absl::Status CheckGlob(const std::string& glob) const;
+
+  // Has this module and its submodules compute in fp32 under mixed precision,
+  // on fp32 weights.
+  void KeepInFloat32();
+  // The paths of those at or below this one that were asked to.
+  const std::vector<std::string>& float32_modules() const {
+    return float32_modules_;
+  }
 
  protected:
   // While it lives, new nodes carry the module's path, for errors and dumps.
@@ -112,6 +125,7 @@ class Module {
   std::string path_;
   std::vector<const Parameter*> parameters_;
   std::vector<std::string> frozen_;  // Globs.
+  std::vector<std::string> float32_modules_;
   bool is_block_ = false;
 };
 

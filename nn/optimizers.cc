@@ -1,65 +1,109 @@
 #include "shardwright/nn/optimizers.h"
 
-#include <string>
-#include <vector>
+#include <algorithm>
+#include <utility>
 
+#include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/functions.h"
+#include "shardwright/nn/module.h"
 
 namespace shardwright::nn {
 namespace {
 
-double DecayOf(const OptimizerOptions& options, const Shape& shape) {
-  return shape.size() >= 2 || options.decay_vectors ? options.weight_decay : 0;
+bool Holds(const ParameterGroup& group, const std::string& name) {
+  return std::ranges::any_of(group.parameters, [&](const std::string& glob) {
+    return MatchesGlob(glob, name);
+  });
 }
 
-class Sgd : public Optimizer {
- public:
-  explicit Sgd(const OptimizerOptions& options) : options_(options) {}
-
-  std::vector<std::string> Slots() const override { return {}; }
-
-  Tensor Apply(const Update& u) const override {
-    return shardwright::Apply("sgd", u.weight,
-                              {u.gradient, u.rate, u.scale, u.apply},
-                              {{"weight_decay", DecayOf(options_, u.shape)}});
-  }
-
- private:
-  OptimizerOptions options_;
+// An op of ir/ops/update.cc. The slots have PyTorch's names.
+struct Rule {
+  std::string op;
+  std::vector<std::string> slots;
+  Attributes attributes;
+  bool counts = false;  // Whether it takes the update's number.
 };
 
-class AdamW : public Optimizer {
- public:
-  explicit AdamW(const OptimizerOptions& options) : options_(options) {}
-
-  std::vector<std::string> Slots() const override {
-    return {"exp_avg", "exp_avg_sq"};
+Rule RuleOf(const OptimizerOptions& options) {
+  const auto [beta1, beta2] = options.betas;
+  switch (options.type) {
+    case OptimizerType::kSgd:
+      if (options.momentum == 0) return {"sgd"};
+      return {"sgd_momentum",
+              {"momentum_buffer"},
+              {{"momentum", options.momentum}}};
+    case OptimizerType::kAdagrad:
+      return {"adagrad", {"sum"}, {{"epsilon", options.eps}}};
+    case OptimizerType::kLion:
+      return {"lion", {"exp_avg"}, {{"beta1", beta1}, {"beta2", beta2}}};
+    case OptimizerType::kAdam:
+    case OptimizerType::kAdamW:
+      break;
   }
+  return {options.type == OptimizerType::kAdam ? "adam" : "adamw",
+          {"exp_avg", "exp_avg_sq"},
+          {{"beta1", beta1}, {"beta2", beta2}, {"epsilon", options.eps}},
+          /*counts=*/true};
+}
+
+class FusedOptimizer : public Optimizer {
+ public:
+  explicit FusedOptimizer(const OptimizerOptions& options)
+      : options_(options), rule_(RuleOf(options)) {}
+
+  std::vector<std::string> Slots() const override { return rule_.slots; }
 
   Tensor Apply(const Update& u) const override {
-    return shardwright::Apply(
-        "adamw", u.weight,
-        {u.slots[0], u.slots[1], u.gradient, u.rate, u.scale, u.apply, u.count},
-        {{"beta1", options_.betas[0]},
-         {"beta2", options_.betas[1]},
-         {"epsilon", options_.eps},
-         {"weight_decay", DecayOf(options_, u.shape)}});
+    Tensor rate = u.rate;
+    double decay = u.shape.size() >= 2 || options_.decay_vectors
+                       ? options_.weight_decay
+                       : 0;
+    for (const ParameterGroup& group : options_.groups) {
+      if (!Holds(group, u.name)) continue;
+      if (group.lr) rate = rate * (*group.lr / options_.lr);
+      decay = group.weight_decay.value_or(decay);
+    }
+    std::vector<Tensor> operands = u.slots;
+    operands.insert(operands.end(), {u.gradient, rate, u.scale, u.apply});
+    if (rule_.counts) operands.push_back(u.count);
+    Attributes attributes = rule_.attributes;
+    attributes.Set("weight_decay", decay);
+    return shardwright::Apply(rule_.op, u.weight, operands,
+                              std::move(attributes));
   }
 
  private:
   OptimizerOptions options_;
+  Rule rule_;
 };
 
 }  // namespace
 
-std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options) {
-  switch (options.type) {
-    case OptimizerType::kAdamW:
-      return std::make_unique<AdamW>(options);
-    case OptimizerType::kSgd:
-      return std::make_unique<Sgd>(options);
+absl::Status CheckGroups(const std::vector<ParameterGroup>& groups,
+                         const Module& model) {
+  for (const ParameterGroup& group : groups) {
+    if (group.parameters.empty())
+      return Invalid("optimizer.groups: a group names no parameters");
+    for (const std::string& glob : group.parameters) {
+      SW_RETURN_IF_ERROR(
+          WithContext(model.CheckGlob(glob), "optimizer.groups"));
+    }
   }
-  return nullptr;
+  for (const Parameter* parameter : model.parameters()) {
+    const auto holds = [&](const ParameterGroup& group) {
+      return Holds(group, parameter->name());
+    };
+    if (std::ranges::count_if(groups, holds) > 1) {
+      return Invalid("optimizer.groups: '", parameter->name(),
+                     "' is in two groups");
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options) {
+  return std::make_unique<FusedOptimizer>(options);
 }
 
 }  // namespace shardwright::nn

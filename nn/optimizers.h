@@ -4,12 +4,30 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "shardwright/ir/optimizer.h"
 
 namespace shardwright::nn {
 
-enum class OptimizerType : uint8_t { kAdamW, kSgd };
+class Module;
+
+// kAdam adds the weight decay to the gradient, as kSgd and kAdagrad do. kAdamW
+// and kLion shrink the weights.
+enum class OptimizerType : uint8_t { kAdamW, kSgd, kAdam, kLion, kAdagrad };
+
+// Parameters with a rate or a decay of their own.
+struct ParameterGroup {
+  // Globs over whole names, as for Module::Freeze.
+  std::vector<std::string> parameters;
+  // Their peak rate. They follow the schedule in proportion to it.
+  std::optional<double> lr;
+  // It applies to vectors too, whatever `decay_vectors` says.
+  std::optional<double> weight_decay;
+};
 
 // The `optimizer` section of a config.
 struct OptimizerOptions {
@@ -17,15 +35,30 @@ struct OptimizerOptions {
   double lr = 3e-4;
   std::array<double, 2> betas = {0.9, 0.95};
   double eps = 1e-8;
+  double momentum = 0;
   double weight_decay = 0;
   // Whether parameters of fewer than two axes decay too.
   bool decay_vectors = false;
   // The largest global gradient norm. 0 turns clipping off.
   double clip_norm = 1;
+  // Not a key. A parameter may be in one of them at most.
+  std::vector<ParameterGroup> groups;
+
+  bool has_betas() const {
+    return type != OptimizerType::kSgd && type != OptimizerType::kAdagrad;
+  }
+  bool has_eps() const {
+    return type != OptimizerType::kSgd && type != OptimizerType::kLion;
+  }
 };
 
-// The update rule, with PyTorch's formulas. The rate and the clipping factor
-// reach it as tensors.
+// Refuses a glob that matches nothing in `model`, and a parameter that is in
+// two groups.
+absl::Status CheckGroups(const std::vector<ParameterGroup>& groups,
+                         const Module& model);
+
+// The update rule, with PyTorch's formulas, and for Lion its paper's. The rate
+// and the clipping factor reach it as tensors.
 std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options);
 
 }  // namespace shardwright::nn

@@ -41,7 +41,12 @@ Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
 void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
                 const PassContext& context) {
   GraphBuilder& builder = rewriter.builder();
-  const Tensor norm = GlobalNorm(rewriter, trained);
+  Tensor norm = GlobalNorm(rewriter, trained);
+  Tensor unscale;
+  if (context.compute == DType::kF16) {
+    unscale = builder.Input(kUnscaleInput, Scalar());
+    norm = norm * unscale;
+  }
   builder.Output(kGradNormOutput, norm);
 
   Update update{.rate = builder.Input(kRateInput, Scalar()),
@@ -51,8 +56,10 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
   if (context.clip_norm > 0) {
     update.scale = Minimum(update.scale, context.clip_norm / (norm + 1e-6));
   }
+  if (unscale.valid()) update.scale = update.scale * unscale;
   for (const Trained& t : trained) {
     builder.metadata().module = t.master->metadata.module;
+    update.name = t.master->attributes.String("name");
     update.shape = t.master->attributes.Ints("shape");
     update.weight = rewriter[t.master->outputs[0]];
     update.gradient = t.gradient;

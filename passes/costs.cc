@@ -73,8 +73,8 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature,
   if (IsOnHost(stream)) {
     return machine_.launch_seconds + MemorySeconds(cost.bytes, Tier::kHost);
   }
-  const bool narrow = std::ranges::count(signature.inputs, DType::kBF16,
-                                         &TensorType::dtype) > 0;
+  const bool narrow =
+      std::ranges::any_of(signature.inputs, IsNarrow, &TensorType::dtype);
   const double rate = (narrow ? machine_.bf16_flops : machine_.fp32_flops) *
                       op.efficiency * processors_;
   return machine_.launch_seconds + (static_cast<double>(cost.flops) / rate) +

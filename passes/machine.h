@@ -34,7 +34,7 @@ struct MachineProfile {
 
   // Of one GPU, or of one CPU core.
   double fp32_flops = 1;
-  double bf16_flops = 1;
+  double bf16_flops = 1;  // Also stands for fp16.
   double memory_rate = 1;
   double launch_seconds = 0;  // What any op costs, however small.
 

@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <map>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -38,15 +40,29 @@ std::optional<DType> OperandType(const Graph& graph, const Node& node,
   return compute;
 }
 
+bool IsWithin(const std::string& path, const std::string& module) {
+  return module.empty() || path == module || path.starts_with(module + ".");
+}
+
 absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
   if (context.compute == DType::kF32) return false;
+  std::vector<std::string> kept;
+  for (const Node& node : graph.nodes()) {
+    if (node.Is("keep_float32"))
+      kept.push_back(node.attributes.String("module"));
+  }
   Rewriter rewriter(graph);
   std::map<std::pair<ValueId, DType>, Tensor> casts;
   for (const Node& node : graph.nodes()) {
+    if (node.Is("keep_float32")) continue;
+    const bool is_kept =
+        std::ranges::any_of(kept, [&](const std::string& module) {
+          return IsWithin(node.metadata.module, module);
+        });
     rewriter.At(node);
     std::vector<Tensor> inputs = rewriter.InputsOf(node);
-    const std::optional<DType> type =
-        OperandType(graph, node, inputs, context.compute);
+    const std::optional<DType> type = OperandType(
+        graph, node, inputs, is_kept ? DType::kF32 : context.compute);
     for (int i = 0; type && i < std::ssize(inputs); ++i) {
       const DType wanted = node.op->float32_input == i ? DType::kF32 : *type;
       if (!IsFloat(inputs[i].dtype()) || inputs[i].dtype() == wanted) continue;

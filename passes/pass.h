@@ -22,11 +22,14 @@ inline constexpr std::string_view kLossOutput = "loss";
 inline constexpr std::string_view kGradNormOutput = "grad_norm";
 inline constexpr std::string_view kRateInput = "$rate";
 inline constexpr std::string_view kUpdateCountInput = "$update_count";
+// Under f16 alone: 1 over the scale that the loss and its gradients carry.
+inline constexpr std::string_view kUnscaleInput = "$unscale";
 
 // All that a pass may know besides the graph.
 struct PassContext {
   Target target;
   DType compute = DType::kF32;
+  DType reduce = DType::kF32;  // What gradients travel in.
   int64_t micro_steps = 1;
   CostModel costs;
   // Empty for the passes before the first that `follows_plan`.

@@ -11,6 +11,7 @@ namespace shardwright {
 
 // Casts operands to the type that each op's definition asks for. Parameters
 // stay fp32, and get a cast for each use, so their gradients add up in fp32.
+// For a module that `keep_float32` names, the compute type is fp32.
 Pass MixPrecision();
 
 // Appends the backward graph of the loss, with a `gradient` node for each
@@ -36,7 +37,8 @@ Pass Unroll();
 Pass ShardWeights();
 
 // Sums gradients and outputs over micro-steps and ranks. It leaves one
-// `gradient` node for each parameter, shaped like that parameter's state.
+// `gradient` node for each parameter, shaped like that parameter's state. With
+// a narrow reduce type, only the sum over ranks is narrow.
 Pass ReduceGradients();
 
 // Replaces the `gradient` nodes with the global norm, the clipping factor, the

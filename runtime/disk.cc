@@ -49,7 +49,9 @@ std::string Subject(const std::string& folder) {
 
 absl::Status Refusal(const std::string& folder, int error) {
   if (error == ENOENT && access(folder.c_str(), F_OK) != 0) {
-    return Invalid(Subject(folder), " does not exist; create the folder");
+    return Invalid(
+        Subject(folder),
+        " does not exist; create the folder, or set that key to another");
   }
   if (error == ENOTDIR) return Invalid(Subject(folder), " is not a folder");
   const bool full = error == ENOSPC || error == EDQUOT;

@@ -203,7 +203,8 @@ std::span<const std::byte> Executor::Output(std::string_view name) const {
           static_cast<size_t>(found->second.bytes)};
 }
 
-absl::Status Executor::Issue(int index, int64_t micro_step) {
+absl::Status Executor::Issue(int index, int64_t micro_step,
+                             const Inspector& inspector) {
   const Instruction& instruction = program_.instructions[index];
   Stream& stream = rank_.stream(instruction.metadata.stream);
   // An event that this step has not recorded yet holds nothing up: the step
@@ -214,11 +215,12 @@ absl::Status Executor::Issue(int index, int64_t micro_step) {
   const Bound& bound = bound_[index];
   SW_RETURN_IF_ERROR(bound.launch(micro_step));
   if (bound.end) SW_RETURN_IF_ERROR(stream.Record(*bound.end));
-  if (options_.serial) return rank_.Synchronize(instruction.metadata.stream);
-  return absl::OkStatus();
+  if (!options_.serial && !inspector) return absl::OkStatus();
+  SW_RETURN_IF_ERROR(rank_.Synchronize(instruction.metadata.stream));
+  return inspector ? inspector(instruction) : absl::OkStatus();
 }
 
-absl::Status Executor::Run(int64_t micro_steps) {
+absl::Status Executor::Run(int64_t micro_steps, const Inspector& inspector) {
   const int64_t least = program_.min_micro_steps();
   const int64_t most =
       std::min(options_.micro_steps, program_.has_loop() ? micro_steps : least);
@@ -228,7 +230,8 @@ absl::Status Executor::Run(int64_t micro_steps) {
     status = Internal("the program cannot run ", micro_steps, " micro-steps");
   } else {
     program_.Walk(micro_steps, [&](int index, int64_t micro_step) {
-      status = Blame(Issue(index, micro_step), program_.instructions[index]);
+      status = Blame(Issue(index, micro_step, inspector),
+                     program_.instructions[index]);
       return status.ok();
     });
   }

@@ -28,6 +28,9 @@ class Executor {
     bool serial = false;
   };
 
+  // Sees each instruction of a run once it has ended, before the next begins.
+  using Inspector = std::function<absl::Status(const Instruction&)>;
+
   // `program` must outlive the executor.
   static absl::StatusOr<std::unique_ptr<Executor>> Bind(
       const Program& program, const RankResources& rank, Options options);
@@ -40,7 +43,7 @@ class Executor {
   // Launches a step and waits for it. Every rank must call it, each from its
   // own thread. A failure aborts the communicator, which ends the others' runs
   // too.
-  absl::Status Run(int64_t micro_steps);
+  absl::Status Run(int64_t micro_steps, const Inspector& inspector = nullptr);
 
   // What the latest Run copied between tiers.
   const TierTraffic& moved() const { return moved_; }
@@ -62,7 +65,7 @@ class Executor {
   absl::StatusOr<Launch> BindCollective(const Instruction& instruction) const;
   absl::StatusOr<Launch> BindInstruction(const Instruction& instruction);
 
-  absl::Status Issue(int index, int64_t micro_step);
+  absl::Status Issue(int index, int64_t micro_step, const Inspector& inspector);
   std::span<std::byte> At(const Slot& slot) const {
     return rank_.arenas->At(slot.range());
   }

@@ -260,7 +260,9 @@ absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
                            ncclComm_t comm, cudaStream_t stream) const {
   const auto& [dtype, from, to, elements] = transfer;
   const ncclDataType_t wide = IsFloat(dtype) ? ncclFloat32 : ncclInt32;
-  const ncclDataType_t type = dtype == DType::kBF16 ? ncclBfloat16 : wide;
+  const ncclDataType_t narrow =
+      dtype == DType::kF16 ? ncclFloat16 : ncclBfloat16;
+  const ncclDataType_t type = IsNarrow(dtype) ? narrow : wide;
   const int64_t shard = elements / size_;
   if (kind == CollectiveKind::kAllGather) {
     return Check(nccl_->ncclAllGather(from, to, shard, type, comm, stream),

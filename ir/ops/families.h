@@ -1,7 +1,7 @@
 // The op families, and what their definitions share.
 //
-// Unless an op says otherwise, its float operands and result have one type, f32
-// or bf16, and its kernels compute in fp32 and round once.
+// Unless an op says otherwise, its float operands and result have one type,
+// f32, bf16 or f16, and its kernels compute in fp32 and round once.
 
 #ifndef SHARDWRIGHT_IR_OPS_FAMILIES_H_
 #define SHARDWRIGHT_IR_OPS_FAMILIES_H_

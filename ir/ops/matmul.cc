@@ -57,7 +57,7 @@ Gradients MatmulGradient(const Backward& b) {
 
 }  // namespace
 
-// A thread may pack a block of each matrix, after widening it from bf16.
+// A thread may pack a block of each matrix, after widening it from 16 bits.
 int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
                             DType operands, const Target& target) {
   const auto padded = [](int64_t size, int64_t multiple) {

@@ -145,6 +145,13 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                        {{"block", std::string()}, {"trainable", true}}));
   ops.push_back(Sink("gradient", OpKind::kAbstract));
 
+  // Asks mixed precision to leave a module and its submodules in fp32.
+  ops.push_back({.name = "keep_float32",
+                 .kind = OpKind::kFree,
+                 .arity = 0,
+                 .attributes = {Required<std::string>("module")},
+                 .infer = [](const Signature& /*s*/) { return Types{}; }});
+
   // This rank's flat part of a tensor that lasts from step to step. `name`,
   // `shape` and `block` are its parameter's, and `slot` says which of that
   // parameter's tensors it is: see ir/state.h.

@@ -40,8 +40,13 @@ OpDef InPlace(std::string name, int written, int scalars,
 }  // namespace
 
 void DefineUpdateOps(std::vector<OpDef>& ops) {
-  // accumulate(total, x): total += x.
-  ops.push_back(InPlace("accumulate", 1, 0));
+  // accumulate(total, x): total += x, which may be of any float type.
+  OpDef accumulate = InPlace("accumulate", 1, 0);
+  accumulate.infer = [infer = accumulate.infer](Signature s) {
+    if (IsNarrow(s.inputs[1].dtype)) s.inputs[1].dtype = DType::kF32;
+    return infer(s);
+  };
+  ops.push_back(std::move(accumulate));
 
   // sum_squares(total, x): the scalar total += sum(x^2). The order of the sum
   // depends on the size of x alone. It is rounded to f32 before it is added, so
@@ -61,32 +66,45 @@ void DefineUpdateOps(std::vector<OpDef>& ops) {
                      },
                  .aliasing = Aliasing::kOverwrites});
 
-  // cast_into(copy, x): writes the f32 x over the bf16 copy.
-  ops.push_back(
-      {.name = "cast_into",
-       .arity = 2,
-       .infer = [](const Signature& s) -> Inferred {
-         const Shape& shape = s.inputs[0].shape;
-         SW_RETURN_IF_ERROR(
-             ExpectType("the copy", s.inputs[0], {DType::kBF16, shape}));
-         SW_RETURN_IF_ERROR(ExpectType("x", s.inputs[1], {DType::kF32, shape}));
-         return Types{s.inputs[0]};
-       },
-       .aliasing = Aliasing::kOverwrites});
+  // cast_into(copy, x): writes x over a copy of another float type.
+  ops.push_back({.name = "cast_into",
+                 .arity = 2,
+                 .infer = [](const Signature& s) -> Inferred {
+                   const TensorType& x = s.inputs[1];
+                   SW_RETURN_IF_ERROR(ExpectFloat(x));
+                   SW_RETURN_IF_ERROR(
+                       ExpectType("x", x, {x.dtype, s.inputs[0].shape}));
+                   return LikeFirst(s);
+                 },
+                 .aliasing = Aliasing::kOverwrites});
 
   // The optimizers follow PyTorch's formulas on the gradient g * scale. When
-  // `apply` is 0 they write nothing.
+  // `apply` is 0 they write nothing. adamw and lion shrink w by
+  // rate * weight_decay, and the others add weight_decay * w to the gradient.
+  const AttributeSpec decay{"weight_decay", 0.0};
+  const AttributeSpec beta1 = Required<double>("beta1");
+  const AttributeSpec beta2 = Required<double>("beta2");
+  const AttributeSpec epsilon = Required<double>("epsilon");
 
-  // sgd(w, g, rate, scale, apply): w -= rate * (g * scale + weight_decay * w).
-  ops.push_back(InPlace("sgd", 1, 3, {{"weight_decay", 0.0}}));
+  // sgd(w, g, rate, scale, apply) -> w.
+  ops.push_back(InPlace("sgd", 1, 3, {decay}));
 
-  // adamw(w, m, v, g, rate, scale, apply, count) -> w, m, v. `count` numbers
+  // sgd_momentum(w, velocity, g, rate, scale, apply) -> w, velocity.
+  ops.push_back(
+      InPlace("sgd_momentum", 2, 3, {Required<double>("momentum"), decay}));
+
+  // adagrad(w, squares, g, rate, scale, apply) -> w, squares.
+  ops.push_back(InPlace("adagrad", 2, 3, {epsilon, decay}));
+
+  // lion(w, m, g, rate, scale, apply) -> w, m. w moves against the sign of
+  // beta1 * m + (1 - beta1) * g, and m then averages g with beta2.
+  ops.push_back(InPlace("lion", 2, 3, {beta1, beta2, decay}));
+
+  // adam(w, m, v, g, rate, scale, apply, count) -> w, m, v. `count` numbers
   // this update, from 1.
-  ops.push_back(InPlace("adamw", 3, 4,
-                        {Required<double>("beta1"),
-                         Required<double>("beta2"),
-                         Required<double>("epsilon"),
-                         {"weight_decay", 0.0}}));
+  for (const char* name : {"adam", "adamw"}) {
+    ops.push_back(InPlace(name, 3, 4, {beta1, beta2, epsilon, decay}));
+  }
 }
 
 }  // namespace shardwright

@@ -1,6 +1,6 @@
 // Attention a tile of queries by a tile of keys at a time (Dao et al.,
 // "FlashAttention"). Tiles are packed as fp32 in a thread's share of the
-// workspace, so bf16 and f32 take the same arithmetic.
+// workspace, so every type takes the same arithmetic.
 
 #include <algorithm>
 #include <array>

@@ -40,7 +40,7 @@ void AddUpdateKernels(Binders& binders);
 inline constexpr int64_t kGrain = 16384;
 
 inline Floats FloatsOf(const Buffer& buffer) {
-  return {buffer.data, buffer.type.dtype == DType::kBF16};
+  return {buffer.data, buffer.type.dtype};
 }
 
 // The runs along the last axis.

@@ -2,7 +2,6 @@
 #include <utility>
 #include <vector>
 
-#include "shardwright/base/bfloat16.h"
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/walk.h"
@@ -67,7 +66,7 @@ Work BindFill(const KernelCall& call) {
   }
   const float value = FloatAttribute(call, "value");
   return y.type.dtype == DType::kF32 ? Fill(y, value)
-                                     : Fill(y, FloatToBFloat16(value));
+                                     : Fill(y, Narrow(y.type.dtype, value));
 }
 
 Work BindIota(const KernelCall& call) {

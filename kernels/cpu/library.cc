@@ -43,15 +43,14 @@ class CpuKernelLibrary : public KernelLibrary {
     if (!IsFloat(dtype) || from.empty()) {
       return Internal("cannot sum ", from.size(), " operands of ", Name(dtype));
     }
-    const bool narrow = dtype == DType::kBF16;
     std::vector<Floats> terms;
     terms.reserve(from.size());
     for (const void* term : from) {
-      terms.emplace_back(const_cast<void*>(term), narrow);
+      terms.emplace_back(const_cast<void*>(term), dtype);
     }
     static_cast<CpuStream&>(stream).Enqueue(
         [=, terms = std::move(terms)](ThreadPool& pool) {
-          return SumInOrder(pool, terms, {to, narrow}, count);
+          return SumInOrder(pool, terms, {to, dtype}, count);
         });
     return absl::OkStatus();
   }

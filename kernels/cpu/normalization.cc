@@ -59,7 +59,7 @@ absl::StatusOr<Work> BindNormWeightGrad(const KernelCall& call) {
   const int64_t part = PartLength({.length = rows, .inner = width});
   const int64_t parts = CeilDiv(rows, part);
   SW_RETURN_IF_ERROR(CheckWorkspace(call, parts * width * 4));
-  const Rows partials{{call.workspace.data(), /*narrow=*/false}, width};
+  const Rows partials{{call.workspace.data(), DType::kF32}, width};
   const auto add_part = [=](int64_t index) {
     float* total = partials[index].f32();
     std::fill_n(total, width, 0.0F);

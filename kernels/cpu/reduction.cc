@@ -39,7 +39,7 @@ Work BindReduction(const KernelCall& call, RowLoops::Reduce loop) {
   if (call.workspace.empty() || part >= shape.length) {
     return Reduce(loop, x, shape, y);
   }
-  const Floats partials(call.workspace.data(), /*narrow=*/false);
+  const Floats partials(call.workspace.data(), DType::kF32);
   return InTurn(
       ReduceParts(loop, x, shape, part, partials),
       Reduce(loop, partials,

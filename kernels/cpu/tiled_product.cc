@@ -122,8 +122,11 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
   constexpr auto kMethods = std::to_array<Method>(
       {{false, 1024}, {false, 256}, {true, 256}, {true, 64}, {true, 16}});
 
-  // Adding piece after piece to bf16 would round more than once.
-  const bool must_stage = varying == Varying::kDepth && largest.c.data.narrow();
+  // Gemm takes no f16, and adding piece after piece to bf16 would round more
+  // than once.
+  const bool must_stage =
+      largest.a.data.dtype() == DType::kF16 ||
+      (varying == Varying::kDepth && largest.c.data.narrow());
   absl::Status status;
   for (const auto [staged, limit] : kMethods) {
     if (must_stage && !staged) continue;
@@ -209,7 +212,7 @@ Product TiledProduct::Staged(const Extent& size, int thread) const {
   const auto [m, n, k] = block_;
   const bool ta = largest_.a.layout.transposed;
   const bool tb = largest_.b.layout.transposed;
-  const Floats a(workspace_ + (thread * share_), /*narrow=*/false);
+  const Floats a(workspace_ + (thread * share_), DType::kF32);
   return {.size = size,
           .a = {a, {.stride = ta ? m : k, .transposed = ta}},
           .b = {a + (m * k), {.stride = tb ? k : n, .transposed = tb}},

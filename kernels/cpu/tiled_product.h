@@ -54,8 +54,8 @@ enum class Varying : uint8_t { kNothing, kRows, kDepth };
 
 // Cuts a product into tiles of the result, one task each. A tile is one call of
 // oneDNN on the operands where they lie, if oneDNN can do that. If not, as for
-// bf16 on most processors, it is staged: widened block by block to fp32 in
-// workspace.
+// f16, and for bf16 on most processors, it is staged: widened block by block to
+// fp32 in workspace.
 //
 // oneDNN's code is made in advance, for fixed sizes. So a size that varies is
 // cut further, into powers of two, and nothing is padded.

@@ -1,6 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <span>
+#include <string_view>
 
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cpu/families.h"
@@ -31,59 +34,117 @@ absl::StatusOr<Work> BindSumSquares(const KernelCall& call) {
   };
 }
 
-Work BindSgd(const KernelCall& call) {
-  auto* w = call.outputs[0].As<float>();
-  auto* g = call.inputs[1].As<float>();
-  const auto* rate = call.inputs[2].As<float>();
-  const auto* scale = call.inputs[3].As<float>();
-  const auto* apply = call.inputs[4].As<float>();
-  const float weight_decay = FloatAttribute(call, "weight_decay");
-  return OverElements(call.inputs[0].type.elements(),
-                      [=](int64_t start, int64_t size) {
-                        if (*apply == 0) return;
-                        ElementLoops::Get().sgd(w + start, g + start, *rate,
-                                                *scale, weight_decay, size);
-                      });
+using Step = ElementLoops::Step;
+
+// What all optimizers have: the state that they overwrite, then a gradient, a
+// rate, a scale and whether to apply it.
+class Update {
+ public:
+  explicit Update(const KernelCall& call)
+      : elements_(call.inputs[0].type.elements()),
+        decay_(call.attributes.Float("weight_decay")),
+        decoupled_(call.op == "adamw" || call.op == "lion") {
+    const std::span rest = std::span(call.inputs).subspan(call.outputs.size());
+    for (size_t i = 0; i < call.outputs.size(); ++i)
+      tensors_[i] = call.outputs[i].As<float>();
+    tensors_[call.outputs.size()] = rest[0].As<float>();
+    rate_ = rest[1].As<float>();
+    scale_ = rest[2].As<float>();
+    apply_ = rest[3].As<float>();
+  }
+
+  // Work that calls loop(tensors, step, size) on each piece, with the state and
+  // then the gradient.
+  template <typename Loop>
+  Work Over(Loop loop) const {
+    return OverElements(elements_, [*this, loop](int64_t start, int64_t size) {
+      if (*apply_ == 0) return;
+      std::array piece = tensors_;
+      for (float*& tensor : piece) {
+        if (tensor != nullptr) tensor += start;
+      }
+      loop(piece, Factors(), size);
+    });
+  }
+
+ private:
+  Step Factors() const {
+    return {.rate = *rate_,
+            .gradient_scale = *scale_,
+            .penalty = decoupled_ ? 0 : static_cast<float>(decay_),
+            .weight_kept =
+                decoupled_ ? static_cast<float>(1 - (*rate_ * decay_)) : 1};
+  }
+
+  int64_t elements_;
+  double decay_;
+  bool decoupled_;
+  std::array<float*, 4> tensors_{};
+  const float* rate_;
+  const float* scale_;
+  const float* apply_;
+};
+
+// In double, as in PyTorch: 1 - beta keeps few digits in fp32.
+float Gain(const KernelCall& call, std::string_view beta) {
+  return static_cast<float>(1 - call.attributes.Float(beta));
 }
 
-Work BindAdamW(const KernelCall& call) {
-  auto* w = call.outputs[0].As<float>();
-  auto* m = call.outputs[1].As<float>();
-  auto* v = call.outputs[2].As<float>();
-  auto* g = call.inputs[3].As<float>();
-  const auto* rate = call.inputs[4].As<float>();
-  const auto* scale = call.inputs[5].As<float>();
-  const auto* apply = call.inputs[6].As<float>();
+Work BindSgd(const KernelCall& call) {
+  return Update(call).Over([](const auto& t, Step step, int64_t size) {
+    ElementLoops::Get().sgd(t[0], t[1], step, size);
+  });
+}
+
+Work BindSgdMomentum(const KernelCall& call) {
+  const float momentum = FloatAttribute(call, "momentum");
+  return Update(call).Over([=](const auto& t, Step step, int64_t size) {
+    ElementLoops::Get().sgd_momentum(t[0], t[1], t[2], step, momentum, size);
+  });
+}
+
+Work BindAdagrad(const KernelCall& call) {
+  const float epsilon = FloatAttribute(call, "epsilon");
+  return Update(call).Over([=](const auto& t, Step step, int64_t size) {
+    ElementLoops::Get().adagrad(t[0], t[1], t[2], step, epsilon, size);
+  });
+}
+
+Work BindLion(const KernelCall& call) {
+  const float sign_gain = Gain(call, "beta1");
+  const float m_gain = Gain(call, "beta2");
+  return Update(call).Over([=](const auto& t, Step step, int64_t size) {
+    ElementLoops::Get().lion(t[0], t[1], t[2], step, sign_gain, m_gain, size);
+  });
+}
+
+Work BindAdam(const KernelCall& call) {
   const auto* count = call.inputs[7].As<float>();
   const double beta1 = call.attributes.Float("beta1");
   const double beta2 = call.attributes.Float("beta2");
-  const float epsilon = FloatAttribute(call, "epsilon");
-  const double weight_decay = call.attributes.Float("weight_decay");
-  const int64_t elements = call.inputs[0].type.elements();
-  return [=](ThreadPool& pool) {
-    if (*apply == 0) return absl::OkStatus();
-    // In double, as in PyTorch: 1 - beta2 keeps few digits in fp32.
-    const ElementLoops::AdamStep step{
-        .gradient_scale = *scale,
-        .weight_kept = static_cast<float>(1 - (*rate * weight_decay)),
-        .m_gain = static_cast<float>(1 - beta1),
-        .beta2 = static_cast<float>(beta2),
-        .v_gain = static_cast<float>(1 - beta2),
-        .v_correction =
-            static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, *count))),
-        .epsilon = epsilon,
-        .step_size = static_cast<float>(*rate / (1 - std::pow(beta1, *count)))};
-    return ForEachPiece(pool, elements, kGrain, [&](int64_t at, int64_t size) {
-      ElementLoops::Get().adamw(w + at, m + at, v + at, g + at, step, size);
-    });
-  };
+  const ElementLoops::AdamFactors fixed{
+      .m_gain = Gain(call, "beta1"),
+      .beta2 = static_cast<float>(beta2),
+      .v_gain = Gain(call, "beta2"),
+      .epsilon = FloatAttribute(call, "epsilon")};
+  return Update(call).Over([=](const auto& t, Step step, int64_t size) {
+    ElementLoops::AdamFactors factors = fixed;
+    factors.v_correction =
+        static_cast<float>(1 / std::sqrt(1 - std::pow(beta2, *count)));
+    step.rate = static_cast<float>(step.rate / (1 - std::pow(beta1, *count)));
+    ElementLoops::Get().adam(t[0], t[1], t[2], t[3], step, factors, size);
+  });
 }
 
 }  // namespace
 
 void AddUpdateKernels(Binders& binders) {
-  binders["adamw"] = BindAdamW;
+  binders["adagrad"] = BindAdagrad;
+  binders["adam"] = BindAdam;
+  binders["adamw"] = BindAdam;
+  binders["lion"] = BindLion;
   binders["sgd"] = BindSgd;
+  binders["sgd_momentum"] = BindSgdMomentum;
   binders["sum_squares"] = BindSumSquares;
 }
 

@@ -4,6 +4,7 @@
 #define SHARDWRIGHT_KERNELS_CUDA_FLOATS_H_
 
 #include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
 #include <cmath>
 #include <cstdint>
@@ -52,48 +53,56 @@ inline __device__ float Total(const Quad& a) {
   return (a.at[0] + a.at[1]) + (a.at[2] + a.at[3]);
 }
 
-// An array of f32 or bf16 in device memory. The type is a run-time value: all
+// An array of floats in device memory. The type is a run-time value: all
 // threads branch the same way, and each kernel is compiled once.
 class Floats {
  public:
   Floats() = default;
   __host__ __device__ Floats(void* data, DType dtype)
-      : data_(data), narrow_(dtype == DType::kBF16) {}
+      : data_(data), dtype_(dtype) {}
   explicit Floats(const Buffer& buffer)
       : Floats(buffer.data, buffer.type.dtype) {}
 
   __device__ float operator[](int64_t i) const {
-    return narrow_ ? __bfloat162float(narrow()[i]) : wide()[i];
+    if (dtype_ == DType::kF32) return As<float>()[i];
+    return dtype_ == DType::kBF16 ? __bfloat162float(As<__nv_bfloat16>()[i])
+                                  : __half2float(As<__half>()[i]);
   }
 
   __device__ void Set(int64_t i, float value) const {
-    if (narrow_) {
-      narrow()[i] = __float2bfloat16_rn(value);
+    if (dtype_ == DType::kF32) {
+      As<float>()[i] = value;
+    } else if (dtype_ == DType::kBF16) {
+      As<__nv_bfloat16>()[i] = __float2bfloat16_rn(value);
     } else {
-      wide()[i] = value;
+      As<__half>()[i] = __float2half_rn(value);
     }
   }
 
   // Elements i to i + count - 1, then `padding`. A count below 1 touches
   // nothing.
   __device__ Quad Load(int64_t i, int count, float padding = 0) const {
-    return narrow_ ? LoadAs(narrow() + i, count, padding)
-                   : LoadAs(wide() + i, count, padding);
+    if (dtype_ == DType::kF32) return LoadAs(As<float>() + i, count, padding);
+    return dtype_ == DType::kBF16
+               ? LoadAs(As<__nv_bfloat16>() + i, count, padding)
+               : LoadAs(As<__half>() + i, count, padding);
   }
 
   // Writes the first `count` of `values` from element i on.
   __device__ void Store(int64_t i, int count, const Quad& values) const {
-    if (narrow_) {
-      StoreAs(narrow() + i, count, values);
+    if (dtype_ == DType::kF32) {
+      StoreAs(As<float>() + i, count, values);
+    } else if (dtype_ == DType::kBF16) {
+      StoreAs(As<__nv_bfloat16>() + i, count, values);
     } else {
-      StoreAs(wide() + i, count, values);
+      StoreAs(As<__half>() + i, count, values);
     }
   }
 
  private:
-  __device__ float* wide() const { return static_cast<float*>(data_); }
-  __device__ __nv_bfloat16* narrow() const {
-    return static_cast<__nv_bfloat16*>(data_);
+  template <typename T>
+  __device__ T* As() const {
+    return static_cast<T*>(data_);
   }
 
   // Whether one instruction can move all four. Views and shards may be aligned
@@ -131,7 +140,7 @@ class Floats {
   }
 
   void* data_ = nullptr;
-  bool narrow_ = false;
+  DType dtype_ = DType::kF32;
 };
 
 // A kernel that calls body(i, count) for each quad of `elements` elements, one

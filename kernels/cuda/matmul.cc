@@ -30,6 +30,11 @@ uint32_t AlignmentOf(const Buffer& buffer) {
                                 row_bytes | 256U);
 }
 
+cudaDataType TypeOf(DType dtype) {
+  if (dtype == DType::kF16) return CUDA_R_16F;
+  return dtype == DType::kBF16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
 // A cuBLASLt handle, and the descriptors that it works with.
 class Context {
  public:
@@ -125,12 +130,10 @@ class Context {
     if (std::ranges::max(type.shape) > std::numeric_limits<int32_t>::max()) {
       return Invalid(ToString(type), " has an axis too long for cuBLASLt");
     }
-    SW_ASSIGN_OR_RETURN(
-        auto layout,
-        Create(lt_->cublasLtMatrixLayoutCreate,
-               lt_->cublasLtMatrixLayoutDestroy,
-               type.dtype == DType::kBF16 ? CUDA_R_16BF : CUDA_R_32F,
-               type.dim(-1), type.dim(-2), type.dim(-1)));
+    SW_ASSIGN_OR_RETURN(auto layout, Create(lt_->cublasLtMatrixLayoutCreate,
+                                            lt_->cublasLtMatrixLayoutDestroy,
+                                            TypeOf(type.dtype), type.dim(-1),
+                                            type.dim(-2), type.dim(-1)));
     if (type.rank() == 2) return layout;
     const auto set = lt_->cublasLtMatrixLayoutSetAttribute;
     SW_RETURN_IF_ERROR(Set(set, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,

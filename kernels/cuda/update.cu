@@ -19,32 +19,30 @@ Bound BindAccumulate(const KernelCall& call) {
                    });
 }
 
-// The operands that follow an optimizer's state.
-struct Step {
-  Step(const KernelCall& call, int first)
-      : gradient(call.inputs[first]),
-        rate(call.inputs[first + 1].As<float>()),
-        scale(call.inputs[first + 2].As<float>()),
-        apply(call.inputs[first + 3].As<float>()),
-        decay(static_cast<float>(call.attributes.Float("weight_decay"))) {}
-
-  Floats gradient;
-  const float* rate;
-  const float* scale;
-  const float* apply;
-  float decay;
-};
-
-Bound BindSgd(const KernelCall& call) {
+// Moves each weight against direction(i, count, gradient), which updates the
+// optimizer's other state. The operands are that state, then a gradient, a
+// rate, a scale and whether to apply it.
+template <typename Direction>
+Bound BindDescent(const KernelCall& call, Direction direction) {
+  const size_t first = call.outputs.size();
   const Floats weights(call.outputs[0]);
-  const Step step(call, 1);
+  const Floats gradients(call.inputs[first]);
+  const float* rate = call.inputs[first + 1].As<float>();
+  const float* scale = call.inputs[first + 2].As<float>();
+  const float* apply = call.inputs[first + 3].As<float>();
+  const auto decay = static_cast<float>(call.attributes.Float("weight_decay"));
+  const bool decoupled = call.op == "adamw" || call.op == "lion";
+  const float penalty = decoupled ? 0 : decay;
+  const float shrink = decoupled ? decay : 0;
   return BindQuads(*call.stream, call.outputs[0].type.elements(),
                    [=] __device__(int64_t i, int count) {
-                     if (*step.apply == 0) return;
+                     if (*apply == 0) return;
                      const Quad w = weights.Load(i, count);
-                     const Quad g = step.gradient.Load(i, count) * *step.scale;
+                     const Quad g =
+                         (gradients.Load(i, count) * *scale) + (w * penalty);
                      weights.Store(i, count,
-                                   w - ((g + (w * step.decay)) * *step.rate));
+                                   (w * (1 - (*rate * shrink))) -
+                                       (direction(i, count, g) * *rate));
                    });
 }
 
@@ -69,35 +67,101 @@ struct Average {
   float log_beta;
 };
 
-Bound BindAdamW(const KernelCall& call) {
-  const Floats weights(call.outputs[0]);
-  const Floats means(call.outputs[1]);
-  const Floats squares(call.outputs[2]);
-  const Step step(call, 3);
-  const float* updates = call.inputs[7].As<float>();
-  const Average first(call.attributes.Float("beta1"));
-  const Average second(call.attributes.Float("beta2"));
-  const auto epsilon = static_cast<float>(call.attributes.Float("epsilon"));
-  return BindQuads(*call.stream, call.outputs[0].type.elements(),
-                   [=] __device__(int64_t i, int count) {
-                     if (*step.apply == 0) return;
-                     const Quad w = weights.Load(i, count);
-                     const Quad g = step.gradient.Load(i, count) * *step.scale;
-                     const Quad m = first.Next(means.Load(i, count), g);
-                     const Quad v = second.Next(squares.Load(i, count), g * g);
-                     const float shrink = 1 - (*step.rate * step.decay);
-                     const float size = *step.rate / first.Correction(*updates);
-                     const float unbias =
-                         1 / sqrtf(second.Correction(*updates));
-                     const Quad direction = Map(
-                         [&](float mean, float square) {
-                           return mean / ((sqrtf(square) * unbias) + epsilon);
-                         },
-                         m, v);
-                     weights.Store(i, count, (w * shrink) - (direction * size));
-                     means.Store(i, count, m);
-                     squares.Store(i, count, v);
-                   });
+struct Sgd {
+  __device__ Quad operator()(int64_t /*i*/, int /*count*/,
+                             const Quad& g) const {
+    return g;
+  }
+};
+
+struct SgdMomentum {
+  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
+    const Quad velocity = (velocities.Load(i, count) * momentum) + g;
+    velocities.Store(i, count, velocity);
+    return velocity;
+  }
+
+  Floats velocities;
+  float momentum;
+};
+
+struct Adagrad {
+  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
+    const Quad sum = squares.Load(i, count) + (g * g);
+    squares.Store(i, count, sum);
+    return Map(
+        [&](float x, float square) { return x / (sqrtf(square) + epsilon); }, g,
+        sum);
+  }
+
+  Floats squares;
+  float epsilon;
+};
+
+struct Lion {
+  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
+    const Quad m = means.Load(i, count);
+    means.Store(i, count, second.Next(m, g));
+    return Map([](float x) { return x == 0 ? 0 : copysignf(1, x); },
+               first.Next(m, g));
+  }
+
+  Floats means;
+  Average first;
+  Average second;
+};
+
+struct Adam {
+  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
+    const Quad m = first.Next(means.Load(i, count), g);
+    const Quad v = second.Next(squares.Load(i, count), g * g);
+    means.Store(i, count, m);
+    squares.Store(i, count, v);
+    const float unbias = 1 / sqrtf(second.Correction(*updates));
+    return Map(
+               [&](float mean, float square) {
+                 return mean / ((sqrtf(square) * unbias) + epsilon);
+               },
+               m, v) *
+           (1 / first.Correction(*updates));
+  }
+
+  Floats means;
+  Floats squares;
+  Average first;
+  Average second;
+  float epsilon;
+  const float* updates;
+};
+
+float Number(const KernelCall& call, const char* name) {
+  return static_cast<float>(call.attributes.Float(name));
+}
+
+Bound BindSgd(const KernelCall& call) { return BindDescent(call, Sgd()); }
+
+Bound BindSgdMomentum(const KernelCall& call) {
+  return BindDescent(
+      call, SgdMomentum{Floats(call.outputs[1]), Number(call, "momentum")});
+}
+
+Bound BindAdagrad(const KernelCall& call) {
+  return BindDescent(call,
+                     Adagrad{Floats(call.outputs[1]), Number(call, "epsilon")});
+}
+
+Bound BindLion(const KernelCall& call) {
+  return BindDescent(call, Lion{Floats(call.outputs[1]),
+                                Average(call.attributes.Float("beta1")),
+                                Average(call.attributes.Float("beta2"))});
+}
+
+Bound BindAdam(const KernelCall& call) {
+  return BindDescent(call,
+                     Adam{Floats(call.outputs[1]), Floats(call.outputs[2]),
+                          Average(call.attributes.Float("beta1")),
+                          Average(call.attributes.Float("beta2")),
+                          Number(call, "epsilon"), call.inputs[7].As<float>()});
 }
 
 }  // namespace
@@ -122,8 +186,12 @@ Bound BindSum(Stream& stream, DType dtype, void* to,
 
 void AddUpdateKernels(Binders& binders) {
   binders["accumulate"] = BindAccumulate;
+  binders["adagrad"] = BindAdagrad;
+  binders["adam"] = BindAdam;
+  binders["adamw"] = BindAdam;
+  binders["lion"] = BindLion;
   binders["sgd"] = BindSgd;
-  binders["adamw"] = BindAdamW;
+  binders["sgd_momentum"] = BindSgdMomentum;
 }
 
 }  // namespace shardwright::cuda

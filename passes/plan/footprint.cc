@@ -27,7 +27,8 @@ class WeightCounter {
         continue;
       for (const ValueId input : node.inputs) {
         if (const Node* parameter = activations.weight(input)) {
-          Use(*parameter, node.metadata.phase == Phase::kForward);
+          Use(*parameter, graph_.type(input).dtype,
+              node.metadata.phase == Phase::kForward);
         }
       }
     }
@@ -54,9 +55,13 @@ class WeightCounter {
     return entry->second;
   }
 
-  void Use(const Node& parameter, bool forward) {
+  void Use(const Node& parameter, DType dtype, bool forward) {
     const size_t index = IndexOf(parameter);
     Footprint::Weight& weight = weights_[index];
+    weight.read_narrow = weight.read_narrow || IsNarrow(dtype);
+    weight.gathered_bytes =
+        Padded(weight.shape) *
+        SizeOf(weight.read_narrow ? context_.compute : DType::kF32);
     if (visit_ == 0 || weight.block != block_) {
       block_ = weight.block;
       ++visit_;

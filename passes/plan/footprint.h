@@ -20,12 +20,13 @@ struct Footprint {
     std::string name;
     std::string block;
     Shape shape;
-    int64_t gathered_bytes = 0;  // Whole, in the compute type.
+    int64_t gathered_bytes = 0;  // Whole, in the type that it is read in.
     int64_t gradient_bytes = 0;  // Whole; 0 if it does not train.
     // How often it is gathered if it lasts only for its block.
     int forward_gathers = 0;
     int backward_gathers = 0;
     bool read_in_backward = false;
+    bool read_narrow = false;  // So it has a working copy.
   };
 
   // The arrays are indexed by Recomputation.

@@ -108,7 +108,7 @@ void Tallier::CountState(const Footprint::Weight& weight,
                                decision.sharded ? context_.target.ranks : 1) *
                        SizeOf(DType::kF32);
   const bool is_read = weight.forward_gathers > 0;
-  const bool has_copy = is_read && context_.compute != DType::kF32;
+  const bool has_copy = weight.read_narrow;
   const Tier master = is_read && !has_copy ? place.weight : place.optimizer;
   t.bytes[master] += size;
   if (has_copy) t.bytes[place.weight] += size / 2;
@@ -154,7 +154,7 @@ void Tallier::CountGradient(const Footprint::Weight& weight,
   const int64_t share = ShareOf(whole, decision);
   const bool deferred = decision.reduction == Reduction::kOnce;
   Send(t, deferred ? t.last_backward : t.backward, deferred ? 1 : steps_,
-       whole);
+       whole / SizeOf(DType::kF32) * SizeOf(context_.reduce));
 
   t.bytes[tier] += share;
   const int64_t for_update = t.bytes.device;

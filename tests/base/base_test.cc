@@ -5,6 +5,7 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/base/bfloat16.h"
+#include "shardwright/base/float16.h"
 #include "shardwright/base/philox.h"
 #include "shardwright/base/text.h"
 
@@ -49,6 +50,28 @@ TEST_CASE("only a near word is suggested") {
   CHECK(DidYouMean("clip_nrom", keys) == "; did you mean 'clip_norm'?");
   CHECK(DidYouMean("LR", keys) == "; did you mean 'lr'?");
   CHECK(DidYouMean("momentum", keys).empty());
+}
+
+TEST_CASE("float16 converts as the compiler's own type does") {
+  for (uint32_t bits = 0; bits < 0x10000; ++bits) {
+    const auto half = static_cast<uint16_t>(bits);
+    const auto value = static_cast<float>(std::bit_cast<_Float16>(half));
+    if (std::isnan(value)) {
+      REQUIRE(std::isnan(Float16ToFloat(FloatToFloat16(value))));
+      continue;
+    }
+    REQUIRE(std::bit_cast<uint32_t>(Float16ToFloat(half)) ==
+            std::bit_cast<uint32_t>(value));
+  }
+  // A stride that meets every tie of a normal value, and its two neighbours.
+  for (uint64_t bits = 0x1000; bits < 0x100000000; bits += 0x1000) {
+    for (const uint64_t near : {bits - 1, bits, bits + 1}) {
+      const auto value = std::bit_cast<float>(static_cast<uint32_t>(near));
+      const auto expected =
+          std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+      if (!std::isnan(value) && FloatToFloat16(value) != expected) FAIL(value);
+    }
+  }
 }
 
 }  // namespace

@@ -117,6 +117,49 @@ TEST_CASE("a tiny Llama trains as on the CPU", "[training]") {
   }
 }
 
+TEST_CASE("fp16 and narrow reductions train as on the CPU", "[training]") {
+  RequireGpus();
+  const DType reduce = GENERATE(DType::kF32, DType::kBF16, DType::kF16);
+  const int stage = GENERATE(0, 3);
+  EngineOptions options = {
+      .batch = {.micro = 2},
+      .precision = {DType::kF16, reduce, {.initial = 1024}},
+      .device = DeviceKind::kCpu,
+      .ranks = 2,
+      .threads = 1,
+      .sharding = {stage}};
+  const Run cpu = Train(options);
+  options.device = DeviceKind::kCuda;
+  options.threads.reset();
+  // A change sums values that each run may round differently.
+  const double limit = reduce == DType::kBF16 ? 0x1p-5 : 0x1p-8;
+  for (const auto& [name, values] : Train(options)) {
+    CAPTURE(Name(reduce), stage, name);
+    CHECK(RelativeError(values, cpu.at(name)) <= limit);
+  }
+}
+
+TEST_CASE("an overflow on the GPU changes nothing, and is named",
+          "[training]") {
+  RequireGpus();
+  const nn::Llama model(kConfig, kLength);
+  Engine engine = Must(
+      Engine::Compile(model, {.batch = {kBatch, 2},
+                              .precision = {.compute = DType::kF16,
+                                            .loss_scale = {.initial = 0x1p30,
+                                                           .hysteresis = 1,
+                                                           .min = 0x1p30}},
+                              .device = DeviceKind::kCuda,
+                              .ranks = 2,
+                              .sharding = {3}}));
+  const std::string& name = model.parameters().front()->name();
+  const std::vector<float> before = Must(engine.ReadParameter(name));
+  CHECK(Must(engine.Step(RandomBatch(0))).skipped);
+  CHECK(Must(engine.ReadParameter(name)) == before);
+  CHECK(engine.CheckProgress().message().find("cross_entropy") !=
+        std::string_view::npos);
+}
+
 TEST_CASE("overlap and reuse of memory change no bit", "[training]") {
   RequireGpus();
   EngineOptions options = {.batch = {.micro = 1},

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +13,7 @@
 #include "shardwright/nn/init.h"
 #include "shardwright/nn/layers.h"
 #include "shardwright/nn/llama.h"
+#include "shardwright/nn/loss_scale.h"
 #include "shardwright/nn/schedule.h"
 #include "shardwright/tests/train/files/testing.h"
 
@@ -104,6 +107,61 @@ TEST_CASE("a layer's error names the layer and its caller's line") {
       builder.status(),
       {absl::StrCat("nn_test.cc:", line, ": matmul in mlp.up"),
        "f32[2,3,5] by f32[8,4] (transposed)"});
+}
+
+TEST_CASE("DeepSpeed's schedulers give DeepSpeed's rates") {
+  // From its classes, with 4 steps of warm-up in 8.
+  const std::map<ScheduleType, std::vector<double>> rates = {
+      {ScheduleType::kWarmupLr, {0, 0, .5, .7925, 1, 1, 1, 1, 1, 1}},
+      {ScheduleType::kWarmupDecayLr, {0, 0, .5, .7925, 1, 1, .75, .5, .25, 0}},
+      {ScheduleType::kWarmupCosineLr,
+       {0, 0, .5, .7925, 1, .8536, .5, .1465, .0001, .0001}}};
+  for (const auto& [type, expected] : rates) {
+    const Schedule schedule{
+        .type = type, .warmup_steps = 4, .min_lr = 1e-4, .total_steps = 8};
+    for (int n = 1; n <= 10; ++n) {
+      CAPTURE(type, n);
+      CHECK(std::abs(schedule.Rate(1, n, 100) - expected[n - 1]) < 5.1e-5);
+    }
+  }
+  const Schedule linear{.type = ScheduleType::kWarmupDecayLr,
+                        .warmup_steps = 4,
+                        .warmup_type = WarmupType::kLinear,
+                        .warmup_min_lr = 1};
+  CHECK(linear.Rate(5, 1, 8) == 1);
+  CHECK(linear.Rate(5, 3, 8) == 2);
+  CHECK(linear.Rate(5, 7, 8) == 4);
+  CHECK(linear.Rate(5, 99, 8) == 1);
+}
+
+// The scale after each step, where 'x' overflows, until one is fatal.
+std::vector<double> Scales(const LossScale& rule, std::string_view steps) {
+  std::vector<double> scales;
+  LossScale::State state = rule.Start();
+  for (const char step : steps) {
+    const std::optional<LossScale::State> next = rule.After(state, step == 'x');
+    if (!next) break;
+    state = *next;
+    scales.push_back(state.scale);
+  }
+  return scales;
+}
+
+TEST_CASE("the loss scale follows DeepSpeed's rule") {
+  using Values = std::vector<double>;
+  CHECK(Scales({}, "xxx") == Values{65536, 32768, 16384});
+  CHECK(Scales({}, std::string(30, 'x')).size() == 17);
+  // It doubles after a window and one step, and then after each window.
+  CHECK(Scales({.initial = 8, .window = 2}, ".....") ==
+        Values{8, 8, 16, 16, 32});
+  // Only a doubling refills the hysteresis.
+  CHECK(Scales({.initial = 8, .window = 2}, "x.x...xx") ==
+        Values{8, 8, 4, 4, 4, 8, 8, 4});
+  CHECK(Scales({.initial = 8, .consecutive_hysteresis = true}, "x.x.xx") ==
+        Values{8, 8, 8, 8, 8, 4});
+  CHECK(Scales({.initial = 4, .hysteresis = 1, .min = 3}, "xx") == Values{3});
+  CHECK(Scales({.initial = LossScale::kMax, .window = 1}, "...").back() ==
+        LossScale::kMax);
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "absl/strings/str_format.h"
-#include "shardwright/base/bfloat16.h"
 #include "shardwright/base/status.h"
 
 namespace shardwright::op_tests {
@@ -35,7 +34,7 @@ void Encode(const Array& array, std::byte* bytes) {
       reinterpret_cast<float*>(bytes)[i] = static_cast<float>(array[i]);
     } else {
       reinterpret_cast<uint16_t*>(bytes)[i] =
-          FloatToBFloat16(static_cast<float>(array[i]));
+          Narrow(array.type.dtype, static_cast<float>(array[i]));
     }
   }
 }
@@ -48,7 +47,7 @@ Array Decode(const TensorType& type, const std::byte* bytes) {
     } else if (type.dtype == DType::kF32) {
       array[i] = reinterpret_cast<const float*>(bytes)[i];
     } else {
-      array[i] = BFloat16ToFloat(reinterpret_cast<const uint16_t*>(bytes)[i]);
+      array[i] = Widen(type.dtype, reinterpret_cast<const uint16_t*>(bytes)[i]);
     }
   }
   return array;
@@ -73,7 +72,12 @@ absl::Status Compare(const Array& actual, const Array& expected,
     const double a = actual[i];
     const double e = expected[i];
     if (a == e || (std::isnan(a) && std::isnan(e))) continue;
-    const double allowed = floor + (tolerance.relative * std::abs(e));
+    double allowed = floor + (tolerance.relative * std::abs(e));
+    // f16 has a short range: evenly spaced below 2^-14, and none from 65520.
+    if (actual.type.dtype == DType::kF16 && tolerance.relative > 0) {
+      if (std::abs(e) >= 65520 && a == std::copysign(INFINITY, e)) continue;
+      allowed = std::max(allowed, tolerance.relative * 0x1p-14);
+    }
     if (std::isfinite(e) && std::abs(a - e) <= allowed) continue;
     return Internal(
         absl::StrFormat("element %d of %s is %.9g, not %.9g +- %.2g", i,

@@ -15,12 +15,14 @@
 namespace shardwright::op_tests {
 namespace {
 
-// fp32 arithmetic, and then the one rounding that a bf16 result is allowed.
+// fp32 arithmetic, and then the one rounding that a 16-bit result is allowed.
 constexpr Tolerance kFloat32{1e-5, 1e-5};
 constexpr Tolerance kRoundedOnce{0x1p-8 + 1e-5, 1e-5};
+constexpr Tolerance kRoundedOnceToFloat16{0x1p-11 + 1e-5, 1e-5};
 // Several ops, each of which rounds.
 constexpr Tolerance kFloat32Chain{2e-5, 2e-5};
 constexpr Tolerance kBFloat16Chain{0x1p-5, 0x1p-5};
+constexpr Tolerance kFloat16Chain{0x1p-8, 0x1p-8};
 
 Array Generate(const Input& input, DType dtype, std::mt19937& random) {
   Array array = Zeros({input.dtype.value_or(dtype), input.shape});
@@ -145,6 +147,9 @@ class Trial {
     for (ValueId id = 0; id < graph.value_count(); ++id) {
       if (graph.type(id).dtype == DType::kBF16) return kBFloat16Chain;
     }
+    for (ValueId id = 0; id < graph.value_count(); ++id) {
+      if (graph.type(id).dtype == DType::kF16) return kFloat16Chain;
+    }
     return kFloat32Chain;
   }
 
@@ -155,6 +160,7 @@ class Trial {
     for (size_t i = 0; i < actual.size(); ++i) {
       Tolerance unit =
           actual[i].type.dtype == DType::kBF16 ? kRoundedOnce : kFloat32;
+      if (actual[i].type.dtype == DType::kF16) unit = kRoundedOnceToFloat16;
       if (entry_.build) unit = ChainTolerance();
       SW_RETURN_IF_ERROR(
           WithContext(Compare(actual[i], expected[i],
@@ -267,7 +273,7 @@ absl::Status CheckAgreement(const Backend& backend, const Backend& other,
 
 absl::Status CheckSum(const Backend& backend, Sizes sizes) {
   const int64_t count = sizes == Sizes::kAll ? 20011 : 301;
-  for (const DType dtype : {DType::kF32, DType::kBF16}) {
+  for (const DType dtype : {DType::kF32, DType::kBF16, DType::kF16}) {
     for (const auto& [terms, into] :
          {std::pair{1, -1}, {1, 0}, {2, 0}, {4, -1}, {4, 2}, {19, 18}}) {
       SW_RETURN_IF_ERROR(

@@ -12,7 +12,7 @@ namespace shardwright::op_tests {
 namespace {
 
 constexpr int64_t kGuardBytes = 256;
-// A NaN as bf16 and, twice over, as f32, so a stray read shows too.
+// A NaN as bf16, as f16 and, twice over, as f32, so a stray read shows too.
 constexpr uint16_t kFiller = 0xffa5;
 
 absl::StatusOr<Arrays> RunKernel(const Backend& backend, const Graph& graph,

@@ -53,7 +53,7 @@ struct Entry {
   std::string name;
   Reference reference;
   std::vector<Case> cases;
-  std::vector<DType> dtypes = {DType::kF32, DType::kBF16};
+  std::vector<DType> dtypes = {DType::kF32, DType::kBF16, DType::kF16};
   // Whether results must equal the rounded reference.
   bool exact = false;
   // Replaces inputs that must be the results of an earlier op.

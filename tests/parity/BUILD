@@ -39,3 +39,14 @@ sw_test(
         "@abseil",
     ],
 )
+
+sw_test(
+    name = "optimizers_test",
+    data = [":fixture"],
+    deps = [
+        "//ir:graph",
+        "//tests/train/engine:models",
+        "//tests/train/files:testing",
+        "//train/hf",
+    ],
+)

@@ -17,7 +17,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from tests.parity import families
+from tests.parity import families, optimizers
 from tests.parity.reference import (
     gradient_norm,
     load,
@@ -221,6 +221,7 @@ def main() -> None:
         for kind in RECIPES:
             write_case(FIXTURE / name, kind, data)
     write_families()
+    optimizers.write(FIXTURE / "optimizers.json")
 
 
 if __name__ == "__main__":

@@ -25,10 +25,13 @@ using testing::Must;
 constexpr std::string_view kFixture = "tests/parity/fixture/";
 constexpr int64_t kSteps = 5;
 
-Errors Limits(const Json& record, DType compute) {
+Errors Limits(const Case& test, const Json& record, DType compute) {
   if (compute == DType::kF32) return {1e-4, 1e-4, 1e-3};
+  // A token that rounding sends to another expert errs alike in any type.
+  const bool is_finer = compute == DType::kF16 && test.model != "mixtral";
   const auto limit = [&](const char* measure) {
-    return 3 * record.at("bf16_errors").at(measure).get<double>();
+    return (is_finer ? 0.125 : 1) * 3 *
+           record.at("bf16_errors").at(measure).get<double>();
   };
   return {limit("loss"), limit("grad_norm"), limit("update")};
 }
@@ -50,6 +53,7 @@ EngineOptions Options(const Case& test, const Json& record,
   };
   options.schedule.warmup_steps = record.at("warmup_steps");
   options.precision.compute = layout.compute;
+  options.precision.loss_scale.fixed = 1024;
   options.device = layout.device;
   options.ranks = layout.ranks;
   if (layout.device == DeviceKind::kCpu) options.threads = 1;
@@ -90,7 +94,7 @@ Errors Check(const Case& test, const Layout& layout) {
   const std::string stem = absl::StrCat(folder, test.optimizer);
   const Json record = Must(hf::ReadJsonObject(stem + ".json"));
   const int64_t length = record.at("sequence_length");
-  const Errors limits = Limits(record, layout.compute);
+  const Errors limits = Limits(test, record, layout.compute);
 
   const hf::ModelSource source =
       Must(hf::OpenModel({.from = folder + "model"}));

@@ -61,6 +61,8 @@ struct Errors {
 // limits are 1e-4, 1e-4 and 1e-3. In bf16 each is three times the worst error
 // that PyTorch itself makes on the case when it computes in bf16 with fp32
 // masters: rounding in other places gives another error of about the same size.
+// fp16 has three more bits, so its limits are an eighth of those, except with
+// experts.
 Errors Check(const Case& test, const Layout& layout);
 
 }  // namespace shardwright::parity

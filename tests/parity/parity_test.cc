@@ -1,6 +1,7 @@
 #include "shardwright/tests/parity/parity.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <iostream>
@@ -54,6 +55,15 @@ TEST_CASE("bf16 strays about as far from fp32 as PyTorch's bf16 does") {
     }
   }
   CheckEveryCase(layouts);
+}
+
+TEST_CASE("fp16 strays an eighth as far") {
+  const std::vector<Layout> layouts = {
+      {DeviceKind::kCpu, DType::kF16, 3, 3, 2}};
+  // Not under AdamW, whose error is in flipped signs and not in proportion.
+  CheckEveryCase(layouts,
+                 std::array{Case{"tied", "sgd"}, Case{"untied", "sgd"}});
+  CheckEveryCase(layouts, kFamilies);
 }
 
 TEST_CASE("each family, on packed samples, follows PyTorch on single ones") {

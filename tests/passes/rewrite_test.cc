@@ -33,6 +33,25 @@ PassContext WithSgd(PassContext context) {
   return context;
 }
 
+TEST_CASE("a matmul writes its gradient in the type that it travels in") {
+  PassContext context =
+      TwoRanks({true, Residency::kBlock, Reduction::kEveryMicroStep});
+  context.reduce = DType::kBF16;
+  CheckRewrite(ReduceGradients(), context, R"(
+    %x = input {name="x"} : bf16[2,2]
+    %g = matmul %x, %x : f32[2,2]
+    gradient %g {name="a"}
+  )",
+               R"(
+    %x = input {name="x"} : bf16[2,2]
+    %g = matmul %x, %x : bf16[2,2]
+    %flat = view %g : bf16[4]
+    %shard = reduce_scatter %flat : bf16[2] @{stream=reduce}
+    %wide = cast %shard : f32[2] @{stream=reduce}
+    gradient %wide {name="a"}
+  )");
+}
+
 TEST_CASE("matmuls narrow, weights adapt, and sensitive ops stay wide") {
   CheckRewrite(MixPrecision(), Bf16(), R"(
     %x = input {name="x"} : f32[2,2]

@@ -30,7 +30,7 @@ sw_library(
     ],
     target_compatible_with = NEEDS_NCCL,
     deps = [
-        "//base:numeric",
+        "//ir:dtype",
         "@cuda//:headers",
     ],
     alwayslink = True,

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <vector>
 
-#include "shardwright/base/bfloat16.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/tests/rig/machine.h"
 
 struct cublasLtContext {
@@ -32,7 +32,11 @@ struct Layout {
   int32_t batch = 1;
   int64_t batch_offset = 0;
 
-  int64_t element_bytes() const { return type == CUDA_R_16BF ? 2 : 4; }
+  DType dtype() const {
+    if (type == CUDA_R_16F) return DType::kF16;
+    return type == CUDA_R_16BF ? DType::kBF16 : DType::kF32;
+  }
+  int64_t element_bytes() const { return SizeOf(dtype()); }
   int64_t Place(int64_t matrix, int64_t row, int64_t column) const {
     return (matrix * batch_offset) + (column * ld) + row;
   }
@@ -40,13 +44,13 @@ struct Layout {
     return Place(batch - 1, rows, columns - 1) * element_bytes();
   }
   float Read(const void* data, int64_t place) const {
-    return type == CUDA_R_16BF
-               ? BFloat16ToFloat(static_cast<const uint16_t*>(data)[place])
+    return IsNarrow(dtype())
+               ? Widen(dtype(), static_cast<const uint16_t*>(data)[place])
                : static_cast<const float*>(data)[place];
   }
   void Write(void* data, int64_t place, float value) const {
-    if (type == CUDA_R_16BF) {
-      static_cast<uint16_t*>(data)[place] = FloatToBFloat16(value);
+    if (IsNarrow(dtype())) {
+      static_cast<uint16_t*>(data)[place] = Narrow(dtype(), value);
     } else {
       static_cast<float*>(data)[place] = value;
     }
@@ -184,7 +188,8 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout,
                                           cudaDataType type, uint64_t rows,
                                           uint64_t columns, int64_t ld) {
-  if (type != CUDA_R_32F && type != CUDA_R_16BF) return NotEmulated();
+  if (type != CUDA_R_32F && type != CUDA_R_16BF && type != CUDA_R_16F)
+    return NotEmulated();
   if (std::cmp_less(ld, rows)) {
     return Refuse(kInvalid, "a leading dimension below the number of rows");
   }

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "shardwright/base/bfloat16.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/tests/rig/machine.h"
 
 namespace shardwright::rig {
@@ -28,7 +28,9 @@ struct Request {
   std::shared_ptr<Queue> queue;
   Mark start;
 
-  size_t bytes() const { return count * (type == ncclBfloat16 ? 2 : 4); }
+  size_t bytes() const {
+    return count * (type == ncclBfloat16 || type == ncclFloat16 ? 2 : 4);
+  }
 };
 
 struct Clique {
@@ -39,13 +41,13 @@ struct Clique {
   std::vector<size_t> window_bytes;  // In the order of registration.
 };
 
-template <typename T>
+template <typename T, DType kNarrow = DType::kBF16>
 void AddTo(std::vector<std::byte>& sum, const void* term) {
   for (size_t i = 0; i < sum.size() / sizeof(T); ++i) {
     T& total = reinterpret_cast<T*>(sum.data())[i];
     const T value = static_cast<const T*>(term)[i];
     if constexpr (sizeof(T) == 2) {
-      total = FloatToBFloat16(BFloat16ToFloat(total) + BFloat16ToFloat(value));
+      total = Narrow(kNarrow, Widen(kNarrow, total) + Widen(kNarrow, value));
     } else {
       total += value;
     }
@@ -67,6 +69,8 @@ void Exchange(const Clique& clique) {
       std::memcpy(&whole[rank * bytes], from, bytes);
     } else if (any.type == ncclBfloat16) {
       AddTo<uint16_t>(whole, from);
+    } else if (any.type == ncclFloat16) {
+      AddTo<uint16_t, DType::kF16>(whole, from);
     } else {
       (any.type == ncclInt32 ? AddTo<int32_t> : AddTo<float>)(whole, from);
     }
@@ -149,7 +153,7 @@ ncclResult_t Post(Request request, ncclRedOp_t op, ncclComm_t comm,
   }
   if (group_depth == 0 || op != ncclSum ||
       (request.type != ncclFloat32 && request.type != ncclBfloat16 &&
-       request.type != ncclInt32)) {
+       request.type != ncclFloat16 && request.type != ncclInt32)) {
     return Refuse(ncclInvalidArgument, "this use of NCCL is not emulated");
   }
   if (const char* order = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");

@@ -16,6 +16,7 @@ using hf::Json;
 
 constexpr std::string_view kFormat = "shardwright-checkpoint";
 constexpr std::string_view kChecksum = "crc32c";
+constexpr std::string_view kScaler = "dynamic_loss_scale";
 
 std::string Dump(const Json& json, int indent) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
@@ -31,10 +32,14 @@ Manifest FromJson(const Json& json) {
   const Json& layout = json.at("layout");
   Manifest manifest{.counts = {json.at("steps"), json.at("updates"),
                                json.at("skipped_in_a_row")},
-                    .loss_scale = json.at("loss_scale"),
                     .order = {layout.at("ranks"), layout.at("threads"),
                               layout.at("micro_batch")},
                     .metadata = json.at("metadata")};
+  if (json.contains(kScaler)) {
+    manifest.counts.loss_scale = {json.at("loss_scale"),
+                                  json.at(kScaler).at("hysteresis"),
+                                  json.at(kScaler).at("clean_steps")};
+  }
   for (const Json& parameter : json.at("parameters")) {
     manifest.parameters.push_back(
         {parameter.at("name"), parameter.at("shape"), parameter.at("slots")});
@@ -51,11 +56,14 @@ Manifest FromJson(const Json& json) {
 
 // A checksum shows damage, and not that the writer was sound.
 absl::Status CheckRanges(const Manifest& manifest) {
-  const auto& [steps, updates, skipped] = manifest.counts;
+  const auto& [steps, updates, skipped, dynamic] = manifest.counts;
+  const nn::LossScale::State scaler = dynamic.value_or(nn::LossScale::State());
   const SumOrder& order = manifest.order;
   if (updates < 0 || updates > steps || skipped < 0 || order.ranks < 1 ||
       order.ranks > kMaxRanks || order.threads < 1 || order.micro_batch < 1 ||
-      order.micro_batch > kMaxBatch) {
+      order.micro_batch > kMaxBatch || scaler.scale <= 0 ||
+      scaler.scale > nn::LossScale::kMax || scaler.hysteresis < 1 ||
+      scaler.clean_steps < 0 || scaler.clean_steps > steps) {
     return Invalid("a count is out of range");
   }
   for (const ParameterState& parameter : manifest.parameters) {
@@ -79,17 +87,23 @@ void FileRecord::Add(std::string_view more) {
 
 std::string ToJson(const Manifest& manifest) {
   const SumOrder& order = manifest.order;
+  const std::optional<nn::LossScale::State>& scaler =
+      manifest.counts.loss_scale;
   Json json = {{"format", kFormat},
                {"version", kFormatVersion},
                {"steps", manifest.counts.steps},
                {"updates", manifest.counts.updates},
                {"skipped_in_a_row", manifest.counts.skipped_in_a_row},
-               {"loss_scale", manifest.loss_scale},
+               {"loss_scale", scaler ? scaler->scale : 1.0},
                {"layout",
                 {{"ranks", order.ranks},
                  {"threads", order.threads},
                  {"micro_batch", order.micro_batch}}},
                {"metadata", manifest.metadata}};
+  if (scaler) {
+    json[kScaler] = {{"hysteresis", scaler->hysteresis},
+                     {"clean_steps", scaler->clean_steps}};
+  }
   for (const auto& [name, shape, slots] : manifest.parameters) {
     json["parameters"].push_back(
         {{"name", name},

@@ -28,7 +28,6 @@ struct FileRecord {
 
 struct Manifest {
   StepCounts counts;
-  double loss_scale = 1;
   SumOrder order;  // Its ranks are also how the tensors are split.
   std::vector<ParameterState> parameters;
   std::vector<FileRecord> files;

@@ -68,6 +68,7 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
   absl::StatusOr<Engine> engine =
       Engine::Compile(*inputs.model, resolved.engine, inputs.source.weights);
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
+  for (const std::string& line : DescribeImports(resolved)) Tell(line);
   for (const std::string& warning : inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
   NoteTrainedModel(config);

@@ -38,6 +38,7 @@ inline double ExposedSeconds(const PlanSummary& plan) {
 }
 
 inline const char* PrecisionOf(const EngineOptions& options) {
+  if (options.precision.compute == DType::kF16) return "fp16";
   return options.precision.compute == DType::kBF16 ? "bf16" : "fp32";
 }
 

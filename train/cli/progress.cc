@@ -49,7 +49,11 @@ void Progress::Update(const StepRecord& record, double elapsed) {
   seconds_ = (kSpeedDecay * seconds_) + record.seconds;
   const std::string step = absl::StrFormat("step %d/%d", result.step, steps_);
 
-  if (result.skipped) {
+  if (result.skipped && result.loss_scale) {
+    Print(absl::StrFormat(
+        "%s  skipped: an overflow at loss scale %.10g (loss %g)", step,
+        *result.loss_scale, result.loss));
+  } else if (result.skipped) {
     Print(absl::StrFormat("%s  skipped: the gradient is not finite (loss %g)",
                           step, result.loss));
   } else if (IsDue(result.step, elapsed)) {

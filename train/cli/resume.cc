@@ -25,7 +25,8 @@ bool IsIdentity(std::string_view key) {
 // These may change in the course of a run, and change what it learns.
 bool Steers(std::string_view key) {
   return key.starts_with("optimizer.") || key.starts_with("schedule.") ||
-         key == "seed" || key == "batch.global" || key == "data.shuffle";
+         key.starts_with("precision.loss_scale.") || key == "seed" ||
+         key == "batch.global" || key == "data.shuffle";
 }
 
 // A key that only one side has is from another version, and no difference.
@@ -89,6 +90,14 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
   }
   Origin origin{.damaged = std::move(latest.later),
                 .notes = Differences(manifest.metadata, inputs.facts, Steers)};
+  for (std::string& note : origin.notes) {
+    if (manifest.counts.loss_scale &&
+        note.starts_with("precision.loss_scale.initial")) {
+      absl::StrAppend(&note,
+                      ", which has no effect, as the scale goes on from ",
+                      manifest.counts.loss_scale->scale);
+    }
+  }
   SW_ASSIGN_OR_RETURN(
       origin.position,
       PositionOf(*latest.whole, inputs.datasets.train.samples()));

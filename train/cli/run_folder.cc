@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "shardwright/base/status.h"
+#include "shardwright/train/cli/process.h"
 #include "shardwright/train/files/output.h"
 
 namespace shardwright::cli {
@@ -24,10 +25,10 @@ bool HasContent(const fs::path& path) {
   return fs::exists(path, error) && !fs::is_empty(path, error);
 }
 
-bool IsResolvedConfig(const fs::path& path) {
+bool BeginsWith(const fs::path& path, std::string_view header) {
   std::string line;
   std::getline(std::ifstream(path), line);
-  return line == kConfigHeader;
+  return line == header;
 }
 
 // The first key in which the run of `old` is not the one that is `wanted`.
@@ -103,7 +104,7 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config,
   SW_RETURN_IF_ERROR(lock.Take(folder));
 
   const fs::path old_config = folder / kConfigFile;
-  if (HasContent(old_config) && !IsResolvedConfig(old_config)) {
+  if (HasContent(old_config) && !BeginsWith(old_config, kConfigHeader)) {
     if (std::error_code error; fs::equivalent(old_config, config.path, error)) {
       return Invalid("output.dir: the run would write over its own config, ",
                      config.path, "; rename that, or choose another folder");
@@ -130,6 +131,28 @@ absl::StatusOr<FolderState> ClaimFolder(const Config& config,
   SW_RETURN_IF_ERROR(
       WithContext(files::MakeWritable(config.output.dir), "output.dir"));
   return InspectFolder(config, lock);
+}
+
+absl::Status WriteNativeConfig(const Config& given) {
+  constexpr std::string_view kHeader =
+      "# The settings that `shardwright train` was given, with the imported "
+      "ones.";
+  const fs::path path = fs::path(given.output.dir) / "native.yaml";
+  std::error_code error;
+  if (fs::equivalent(path, given.path, error) ||
+      (HasContent(path) && !BeginsWith(path, kHeader))) {
+    if (!given.fates.empty())
+      Warn(path.string() + " is yours, and stays as it is");
+    return absl::OkStatus();
+  }
+  if (given.fates.empty()) {
+    fs::remove(path, error);  // It is an earlier run's.
+    return absl::OkStatus();
+  }
+  SW_RETURN_IF_ERROR(
+      files::WriteFile(path, absl::StrCat(kHeader, "\n", ToNativeYaml(given))));
+  Tell("The same run as one file: " + path.string());
+  return absl::OkStatus();
 }
 
 absl::Status WouldDestroy(std::string_view what) {

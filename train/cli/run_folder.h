@@ -63,6 +63,9 @@ absl::StatusOr<FolderState> ClaimFolder(const Config& config, FolderLock& lock);
 // The refusal of a folder, for the reason `what`.
 absl::Status WouldDestroy(std::string_view what);
 
+// Writes native.yaml for a run that imports configs: the same run in one file.
+absl::Status WriteNativeConfig(const Config& given);
+
 }  // namespace shardwright::cli
 
 #endif  // SHARDWRIGHT_TRAIN_CLI_RUN_FOLDER_H_

@@ -28,6 +28,7 @@ Json ToLine(const StepRecord& record) {
                {"grad_norm", step.grad_norm}, {"lr", step.lr},
                {"tokens", step.targets},      {"seconds", record.seconds},
                {"skipped", step.skipped}};
+  if (step.loss_scale) line["loss_scale"] = *step.loss_scale;
   if (record.validation_loss) line["validation_loss"] = *record.validation_loss;
   return line;
 }

@@ -144,7 +144,13 @@ std::string Describe(const StepCounts& counts, int64_t resumed,
 
 // What shows that the final weights cannot be trusted, or nothing.
 std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
-  if (run.engine.counts().skipped_in_a_row > 0) {
+  const StepCounts& counts = run.engine.counts();
+  // A dynamic scale overflows now and then by design, but leaves the loss
+  // finite.
+  const bool is_probing =
+      counts.loss_scale &&
+      (!outcome.last || std::isfinite(outcome.last->result.loss));
+  if (counts.skipped_in_a_row > 0 && !is_probing) {
     return "the last step's gradient is not finite";
   }
   if (outcome.last &&
@@ -239,6 +245,11 @@ absl::Status Complete(Run& run, FolderState state) {
   SW_ASSIGN_OR_RETURN(const std::string sign,
                       job.Broadcast("ending", SignOfDivergence(run, outcome)));
   if (!sign.empty()) return job.Agree("ending", EndDiverged(run, sign, state));
+  if (counts.updates == 0) {
+    Warn(
+        "every step overflowed, so the weights are unchanged; lower "
+        "precision.loss_scale.initial, or take more steps");
+  }
   SW_RETURN_IF_ERROR(WriteModel(run));
   if (run.log) SW_RETURN_IF_ERROR(run.log->Finish(run.engine.plan()));
   SW_RETURN_IF_ERROR(Print(report + ModelLine(run.config)));
@@ -296,10 +307,14 @@ absl::Status Train(const Config& given, Job& job) {
                    "; run this command again");
   }
   SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, CheckShared(config)));
+  for (const std::string& line : DescribeImports(run.config)) Tell(line);
   for (const std::string& warning : lowered) Warn(warning);
   for (const std::string& warning : run.inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(run.config)) Warn(warning);
-  if (job.leads()) SW_RETURN_IF_ERROR(OpenFolder(run, *origin, state));
+  if (job.leads()) {
+    SW_RETURN_IF_ERROR(WriteNativeConfig(given));
+    SW_RETURN_IF_ERROR(OpenFolder(run, *origin, state));
+  }
   return Complete(run, state);
 }
 

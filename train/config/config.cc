@@ -14,6 +14,8 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/train/config/document.h"
+#include "shardwright/train/config/idle.h"
+#include "shardwright/train/config/import.h"
 #include "shardwright/train/config/schema.h"
 #include "shardwright/train/config/values.h"
 
@@ -26,6 +28,7 @@ using config::kAnchorPrefix;
 using config::Key;
 using config::Node;
 using config::Schema;
+using config::WhyIdle;
 
 enum class Scope : uint8_t { kEngine, kAll };
 
@@ -40,13 +43,11 @@ absl::StatusOr<fs::path> CallerFolder() {
 }
 
 // The names directly under `prefix`, which is "" or a section and its dot.
-std::vector<std::string> Members(std::string_view prefix,
-                                 bool available_only = false) {
+std::vector<std::string> Members(std::string_view prefix) {
   std::vector<std::string> members;
   for (const Key& key : Schema()) {
     std::string_view rest = key.name;
     if (!absl::ConsumePrefix(&rest, prefix)) continue;
-    if (available_only && !key.write) continue;
     rest = rest.substr(0, rest.find('.'));
     if (members.empty() || members.back() != rest) members.emplace_back(rest);
   }
@@ -59,8 +60,7 @@ std::string Suggestion(const Node& node, const std::string& prefix) {
   // The right name in the wrong place, as a slip in indentation gives.
   const bool names_section = !Members(node.key + ".").empty();
   for (const Key& key : Schema()) {
-    if (!key.write || (names_section && node.kind == Node::Kind::kMap))
-      continue;
+    if (names_section && node.kind == Node::Kind::kMap) continue;
     // Far from memory.disk, a `path` or a `size` is something else's.
     const bool deep = std::ranges::count(key.name, '.') > 1;
     if (deep && (prefix.empty() || !key.name.starts_with(prefix))) continue;
@@ -75,13 +75,25 @@ std::string Suggestion(const Node& node, const std::string& prefix) {
     return absl::StrCat("; if it only holds an anchor, name it '",
                         kAnchorPrefix, node.key, "'");
   }
-  const std::vector<std::string> known = Members(prefix, true);
+  const std::vector<std::string> known = Members(prefix);
   if (known.empty()) return "";
   return absl::StrCat("; the keys here are ", absl::StrJoin(known, ", "));
 }
 
+// The key that `node`, which is called `name`, sets. Null for a section.
+const Key* KeyOf(const Node& node, const std::string& name) {
+  if (node.kind == Node::Kind::kScalar) {
+    for (const Key& key : Schema()) {
+      if (key.stands_for_section &&
+          key.name.substr(0, key.name.rfind('.')) == name)
+        return &key;
+    }
+  }
+  return config::FindKey(name);
+}
+
 absl::Status ReadSection(const Node& section, const std::string& prefix,
-                         Scope scope, Config& config) {
+                         Scope scope, Config& config, config::Typed& typed) {
   for (const Node& node : section.children) {
     const std::string name = prefix + node.key;
     if (name.starts_with(kAnchorPrefix) && node.source->has_lines) continue;
@@ -90,10 +102,12 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
                      "' is for `shardwright train`, and this program has a "
                      "model, data and output of its own; remove it");
     }
-    if (const Key* key = config::FindKey(name)) {
+    if (const Key* key = KeyOf(node, name)) {
       SW_RETURN_IF_ERROR(About(node, name, key->read(node, config)));
+      if (!node.source->has_lines) typed.insert(key->name);
       if (node.kind != Node::Kind::kNull && !config::Is(node, "auto")) {
-        config.origins[name] = node.Origin();
+        config.origins[std::string(key->name)] = {
+            .place = node.Origin(), .typed = !node.source->has_lines};
       }
       continue;
     }
@@ -107,7 +121,7 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
           absl::StrCat("a section with keys such as ", name, ".", members[0]);
       return About(node, name, config::Mismatch(node, expected));
     }
-    SW_RETURN_IF_ERROR(ReadSection(node, name + ".", scope, config));
+    SW_RETURN_IF_ERROR(ReadSection(node, name + ".", scope, config, typed));
   }
   return absl::OkStatus();
 }
@@ -148,7 +162,11 @@ absl::StatusOr<Config> Load(const std::string& path,
   SW_RETURN_IF_ERROR(ChooseLength(root));
 
   Config config{.path = file};
-  SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config));
+  config::Typed typed;
+  SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config, typed));
+  if (scope == Scope::kEngine)
+    config.output.export_type = Config::Export::kNone;
+  SW_RETURN_IF_ERROR(config::Import(typed, caller, config));
   SW_RETURN_IF_ERROR(Locate(config, CheckOptions(config.engine)));
   if (config.output.dir.empty()) {
     config.output.dir = caller / "runs" / file.stem();
@@ -156,11 +174,29 @@ absl::StatusOr<Config> Load(const std::string& path,
   return config;
 }
 
-std::optional<std::string_view> WhyIdle(const Key& key, const Config& config) {
-  for (const config::Idleness& idleness : key.idle) {
-    if (idleness.holds(config)) return idleness.reason;
-  }
-  return std::nullopt;
+// "sharding.stage=3", and any remark.
+std::string Outcome(const Config::Fate& fate, const Config& config) {
+  if (fate.setting == "deepspeed") return fate.reason;
+  return absl::StrCat(fate.setting, "=",
+                      config::FindKey(fate.setting)->write(config),
+                      fate.reason.empty() ? "" : ", ", fate.reason);
+}
+
+// Whether it was set in our file or on the command line.
+bool IsOwn(const Key& key, const Config& config) {
+  const auto origin = config.origins.find(key.name);
+  return origin != config.origins.end() && !origin->second.imported;
+}
+
+bool PlacesOneRun(const Key& key) {
+  return key.name == "output.dir" || key.name == "output.overwrite" ||
+         key.name == "stop_after";
+}
+
+// Such a key is not written, as loading it would warn of a setting that the
+// user never made.
+bool IsMoot(const Key& key, const Config& config) {
+  return !IsOwn(key, config) && WhyIdle(key.name, config);
 }
 
 }  // namespace
@@ -170,6 +206,8 @@ absl::StatusOr<EngineOptions> LoadEngineOptions(
     std::ostream& warnings) {
   SW_ASSIGN_OR_RETURN(const Config config,
                       Load(path, overrides, Scope::kEngine));
+  for (const std::string& line : DescribeImports(config))
+    warnings << line << '\n';
   for (const std::string& warning : Warnings(config)) {
     warnings << "warning: " << warning << '\n';
   }
@@ -214,7 +252,7 @@ absl::Status Locate(const Config& config, const absl::Status& status) {
     if (config::FindKey(word) == nullptr) continue;
     const auto origin = config.origins.find(word);
     if (origin == config.origins.end()) break;
-    return WithContext(status, origin->second);
+    return WithContext(status, origin->second.place);
   }
   return status;
 }
@@ -223,13 +261,30 @@ std::vector<std::string> Warnings(const Config& config) {
   std::vector<std::string> warnings;
   for (const Key& key : Schema()) {
     const auto origin = config.origins.find(key.name);
-    if (origin == config.origins.end()) continue;
-    if (const auto reason = WhyIdle(key, config)) {
-      warnings.push_back(absl::StrCat(origin->second, ": ", key.name,
+    if (!IsOwn(key, config)) continue;
+    if (const auto reason = WhyIdle(key.name, config)) {
+      warnings.push_back(absl::StrCat(origin->second.place, ": ", key.name,
                                       " has no effect, as ", *reason));
     }
   }
   return warnings;
+}
+
+std::vector<std::string> DescribeImports(const Config& config) {
+  std::vector<std::string> lines;
+  std::string_view file;
+  for (const Config::Fate& fate : config.fates) {
+    if (std::exchange(file, fate.file) != fate.file)
+      lines.push_back(fate.file + ":");
+    const std::optional<std::string_view> reason =
+        fate.setting.empty() ? std::string_view(fate.reason)
+                             : WhyIdle(fate.setting, config);
+    lines.push_back(reason
+                        ? absl::StrCat("  no effect  ", fate.key, ": ", *reason)
+                        : absl::StrCat("  applied    ", fate.key, ": ",
+                                       Outcome(fate, config)));
+  }
+  return lines;
 }
 
 std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
@@ -238,7 +293,7 @@ std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
                         std::optional<int64_t>& used) {
     if (!given || !used || *used >= *given) return;
     warnings.push_back(absl::StrCat(
-        config.origins[key], ": ", key, " is ", FormatBytes(*given),
+        config.origins[key].place, ": ", key, " is ", FormatBytes(*given),
         ", and the machine allows only ", FormatBytes(*used), " per rank"));
     used = given;
   };
@@ -253,10 +308,24 @@ std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
 std::string ToYaml(const Config& config) {
   config::DocumentWriter writer;
   for (const Key& key : Schema()) {
-    if (!key.write) continue;
-    // Loading this would warn of a setting that the user never made.
-    if (WhyIdle(key, config) && !config.origins.contains(key.name)) continue;
-    writer.Add(key.name, key.write(config));
+    if (!IsMoot(key, config)) writer.Add(key.name, key.write(config));
+  }
+  return writer.text();
+}
+
+std::string ToNativeYaml(const Config& config) {
+  const Config defaults;
+  Config anywhere = config;  // The file may run on other ranks.
+  if (!config.origins.contains("ranks")) anywhere.engine.ranks.reset();
+  if (!config.origins.contains("output.dir")) anywhere.output.dir.clear();
+  config::DocumentWriter writer;
+  for (const Key& key : Schema()) {
+    const std::string value = key.write(anywhere);
+    const auto origin = config.origins.find(key.name);
+    const bool has_origin = origin != config.origins.end();
+    if (has_origin && origin->second.typed && PlacesOneRun(key)) continue;
+    const bool is_set = value != (has_origin ? "null" : key.write(defaults));
+    if (is_set && !IsMoot(key, anywhere)) writer.Add(key.name, value);
   }
   return writer.text();
 }
@@ -264,17 +333,20 @@ std::string ToYaml(const Config& config) {
 std::map<std::string, std::string> Settings(const Config& config) {
   std::map<std::string, std::string> settings;
   for (const Key& key : Schema()) {
-    if (key.write) settings.emplace(key.name, key.write(config));
+    settings.emplace(key.name, key.write(config));
   }
   return settings;
 }
 
 std::optional<std::string> FirstDifference(const Config& wanted,
                                            const Config& resolved) {
+  // These decide which of its keys have no effect, and so were not written.
+  Config here = wanted;
+  here.engine.ranks = resolved.engine.ranks;
+  here.engine.precision.compute = resolved.engine.precision.compute;
   for (const Key& key : Schema()) {
-    if (!key.write || key.name == "output.dir" ||
-        key.name == "output.overwrite" || key.name == "stop_after" ||
-        key.name == "timeout" || key.name.starts_with("checkpoint.") ||
+    if (IsMoot(key, here) || PlacesOneRun(key) || key.name == "timeout" ||
+        key.name.starts_with("checkpoint.") ||
         key.name.starts_with("sample.")) {
       continue;
     }

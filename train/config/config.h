@@ -22,8 +22,8 @@ namespace shardwright {
 
 // For a program that brings its own model and data, so the sections `model`,
 // `data`, `evaluate`, `checkpoint`, `output` and `sample`, and `epochs` and
-// `stop_after`, are refused. A setting that has no effect is reported to
-// `warnings`.
+// `stop_after`, are refused. A setting that has no effect, and the fates of
+// imported keys, are reported to `warnings`.
 absl::StatusOr<EngineOptions> LoadEngineOptions(
     const std::string& path, std::span<const std::string> overrides = {},
     std::ostream& warnings = std::cerr);
@@ -73,6 +73,22 @@ struct Config {
     double temperature = 0;
   };
 
+  // Where a key was set.
+  struct Origin {
+    std::string place;  // "run.yaml:14"
+    bool imported = false;
+    bool typed = false;  // On the command line.
+  };
+  // What became of a key of a DeepSpeed or accelerate config. One that is
+  // refused fails the loading.
+  struct Fate {
+    std::string file;
+    std::string key;
+    std::string
+        setting;  // The key of ours that it stands for, if it is applied.
+    std::string reason;  // If it has no effect; otherwise a remark, or empty.
+  };
+
   Model model;
   Data data;
   EngineOptions engine;
@@ -83,10 +99,14 @@ struct Config {
   Checkpoint checkpoint;
   Output output;
   Sample sample;
+  // These files are applied to the members above in loading.
+  std::string deepspeed;
+  std::string accelerate;
+  std::vector<Fate> fates;
 
   std::string path;  // Of the file itself.
-  // Where each key was given, such as "run.yaml:14", unless as `auto` or null.
-  std::map<std::string, std::string, std::less<>> origins;
+  // Of each key that was given, unless as `auto` or null.
+  std::map<std::string, Origin, std::less<>> origins;
 };
 
 absl::StatusOr<Config> LoadConfig(const std::string& path,
@@ -106,6 +126,9 @@ absl::Status Locate(const Config& config, const absl::Status& status);
 // values can add some.
 std::vector<std::string> Warnings(const Config& config);
 
+// Lines that give the fate of each imported key.
+std::vector<std::string> DescribeImports(const Config& config);
+
 // Takes the values that the engine resolved, and returns a message for each
 // budget that it lowered to what the machine has. Such a budget stays as it was
 // given, so that the config is still the one that the user wrote.
@@ -113,6 +136,10 @@ std::vector<std::string> Adopt(EngineOptions resolved, Config& config);
 
 // A file that loads as the same config, from any folder.
 std::string ToYaml(const Config& config);
+
+// The same with only the keys that were set, here or by an import. It leaves
+// out what the command line said of where this one run writes and stops.
+std::string ToNativeYaml(const Config& config);
 
 // Each key's value, as that file has it.
 std::map<std::string, std::string> Settings(const Config& config);

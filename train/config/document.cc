@@ -215,14 +215,15 @@ absl::StatusOr<Node> ParseDocument(std::string_view text,
 }
 
 absl::StatusOr<Node> ReadDocument(const std::filesystem::path& path,
-                                  const std::string& name) {
+                                  const std::string& name,
+                                  decltype(ParseDocument) parse) {
   SW_ASSIGN_OR_RETURN(const std::string text,
                       files::ReadText(path, kMaxFileBytes));
   std::error_code error;
   const std::filesystem::path folder =
       std::filesystem::canonical(path.parent_path(), error);
   if (error) return Invalid(path.parent_path().string(), ": ", error.message());
-  return ParseDocument(text, {name, folder});
+  return parse(text, {name, folder});
 }
 
 absl::Status ApplyOverride(std::string_view assignment,

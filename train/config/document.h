@@ -21,9 +21,10 @@ inline constexpr int64_t kMaxExpandedBytes = 4 * kMaxFileBytes;
 // Parses one YAML document, with its aliases expanded and its maps paired up.
 absl::StatusOr<Node> ParseDocument(std::string_view text, const Source& source);
 
-// The same for the file at the absolute `path`, which errors call `name`.
-absl::StatusOr<Node> ReadDocument(const std::filesystem::path& path,
-                                  const std::string& name);
+// Reads the file at the absolute `path`, which errors call `name`.
+absl::StatusOr<Node> ReadDocument(
+    const std::filesystem::path& path, const std::string& name,
+    decltype(ParseDocument) parse = ParseDocument);
 
 // Applies "dotted.key=value", typed in `folder`, to the map `root`.
 absl::Status ApplyOverride(std::string_view assignment,

@@ -15,12 +15,10 @@ namespace {
 
 using nn::OptimizerType;
 using nn::ScheduleType;
+using nn::WarmupType;
 using Export = Config::Export;
 using Recompute = EngineOptions::Recompute;
 
-constexpr const char* kF32 = "fp32|float32|f32";
-constexpr const char* kBF16 = "bf16|bfloat16";
-constexpr const char* kF16 = "fp16|float16|f16|half";
 constexpr const char* kNoOffload = "none|false|no|off";
 constexpr const char* kHost = "host|cpu";
 
@@ -37,24 +35,17 @@ Key Setting(std::string_view name, Field field, const Codec<T>& codec) {
           [=](const Config& config) { return codec.write(field(config)); }};
 }
 
-Key IdleWhen(bool (*idle)(const Config&), std::string_view reason, Key key) {
-  key.idle.insert(key.idle.begin(), {idle, reason});
+Key ForSection(Key key) {
+  key.stands_for_section = true;
   return key;
 }
 
-// A key of a later version. It may be null, or one of the `harmless` values
-// that ask for what this version does anyway.
-Key Later(std::string_view name,
-          const std::vector<std::string>& harmless = {}) {
-  return {name, [=](const Node& node, Config&) {
-            if (IsNothing(node) || MatchSpelling(node, harmless)) {
-              return absl::OkStatus();
-            }
-            if (harmless.empty()) {
-              return Invalid("is not available in this version; remove it");
-            }
-            return NotAvailable(node, "use " + ListSpellings(harmless));
-          }};
+// The file's settings become those of the other keys, so it is never written.
+template <typename Field>
+Key Import(std::string_view name, Field field) {
+  Key key = Setting(name, field, Path());
+  key.write = [](const Config& /*config*/) { return "null"; };
+  return key;
 }
 
 // The fields of a config.json. train/hf checks their names and values.
@@ -176,73 +167,15 @@ Codec<std::optional<Tier>> StateTier() {
                               {"disk|nvme|ssd", Tier::kDisk}}));
 }
 
-bool HasNoBytes(const Config& c) {
-  return !c.data.has_text && c.data.tokenizer.value_or(
-                                 std::string(Config::kBytes)) == Config::kBytes;
+// As in DeepSpeed, 0 asks for a dynamic one.
+Codec<std::optional<double>> FixedScale() {
+  return {[](const Node& node) -> absl::StatusOr<std::optional<double>> {
+            if (MatchSpelling(node, {"auto|dynamic"})) return std::nullopt;
+            SW_ASSIGN_OR_RETURN(const auto scale, OrNull(Real()).read(node));
+            return scale == 0 ? std::nullopt : scale;
+          },
+          OrNull(Real()).write};
 }
-bool HasNoTextSamples(const Config& c) { return !c.data.has_text_samples; }
-bool CountsEpochs(const Config& c) { return c.epochs.has_value(); }
-bool HasNoPrompt(const Config& c) { return !c.sample.prompt; }
-bool ExportsNothing(const Config& c) {
-  return c.sample.prompt && c.output.export_type == Export::kNone;
-}
-bool UsesSgd(const Config& c) {
-  return c.engine.optimizer.type == OptimizerType::kSgd;
-}
-bool DecaysVectorsByZero(const Config& c) {
-  return c.engine.optimizer.decay_vectors &&
-         c.engine.optimizer.weight_decay == 0;
-}
-bool EndsBeforeDecay(const Config& c) {
-  return !c.epochs && c.engine.schedule.type != ScheduleType::kConstant &&
-         c.engine.schedule.warmup_steps >= c.engine.steps;
-}
-bool HasFloorWithoutDecay(const Config& c) {
-  return c.engine.schedule.type == ScheduleType::kConstant &&
-         c.engine.schedule.min_lr != 0;
-}
-bool UsesCuda(const Config& c) { return c.engine.device == DeviceKind::kCuda; }
-bool HasOneRank(const Config& c) { return c.engine.ranks == 1; }
-bool GathersNothing(const Config& c) {
-  return HasOneRank(c) || c.engine.sharding.stage == 0;
-}
-bool ThrottlesNothing(const Config& c) {
-  return HasOneRank(c) && c.engine.throttle.link;
-}
-bool KeepsOptimizer(const Config& c) {
-  return c.engine.offload.optimizer == Tier::kDevice;
-}
-bool ThrottlesNoCopies(const Config& c) {
-  return c.engine.throttle.host && KeepsOptimizer(c) &&
-         c.engine.offload.parameters == Tier::kDevice &&
-         c.engine.offload.gradients <= Tier::kDevice &&
-         c.engine.offload.activations == Tier::kDevice;
-}
-bool HasNoDisk(const Config& c) { return c.engine.memory.disk.path.empty(); }
-bool LeavesDiskUnused(const Config& c) {
-  const EngineOptions::Offload& offload = c.engine.offload;
-  return !HasNoDisk(c) && offload.gradients != Tier::kDisk &&
-         offload.optimizer.value_or(Tier::kDisk) != Tier::kDisk &&
-         offload.parameters.value_or(Tier::kDisk) != Tier::kDisk;
-}
-bool ThrottlesNoDisk(const Config& c) {
-  return c.engine.throttle.disk && HasNoDisk(c);
-}
-bool ThrottlesUnusedDisk(const Config& c) {
-  return c.engine.throttle.disk && LeavesDiskUnused(c);
-}
-bool StopsAfterTheEnd(const Config& c) {
-  return !c.epochs && c.stop_after > c.engine.steps;
-}
-bool EvaluatesNothing(const Config& c) {
-  return c.evaluate_every > 0 && c.data.validation.files.empty() &&
-         !c.data.validation.fraction;
-}
-
-constexpr std::string_view kNoPrompt = "there is no sample.prompt";
-constexpr std::string_view kNoDisk = "there is no memory.disk.path";
-constexpr std::string_view kUnusedDisk =
-    "neither offload.optimizer nor offload.parameters is disk or auto";
 
 // CheckOptions has the ranges of the engine's keys.
 std::vector<Key> MakeSchema() {
@@ -253,12 +186,9 @@ std::vector<Key> MakeSchema() {
 
       Setting("data.train", SW_FIELD(data.train), ListOf(Path())),
       Setting("data.validation", SW_FIELD(data.validation), FilesOrFraction()),
-      IdleWhen(HasNoBytes, "the data holds tokens, not text",
-               Setting("data.tokenizer", SW_FIELD(data.tokenizer),
-                       OrAuto(BytesOrPath()))),
-      IdleWhen(HasNoTextSamples, "the data has no JSONL sample that is text",
-               Setting("data.append_eos", SW_FIELD(data.append_eos),
-                       OrAuto(Boolean()))),
+      Setting("data.tokenizer", SW_FIELD(data.tokenizer),
+              OrAuto(BytesOrPath())),
+      Setting("data.append_eos", SW_FIELD(data.append_eos), OrAuto(Boolean())),
       Setting("data.sequence_length", SW_FIELD(data.sequence_length),
               Integer<int64_t>(1)),
       Setting("data.shuffle", SW_FIELD(data.shuffle), Boolean()),
@@ -267,81 +197,87 @@ std::vector<Key> MakeSchema() {
               Integer<int64_t>()),
       Setting("batch.micro", SW_FIELD(engine.batch.micro),
               OrAuto(Integer<int64_t>())),
-      IdleWhen(CountsEpochs, "epochs is set",
-               Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>())),
+      Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>()),
       Setting("epochs", SW_FIELD(epochs),
               OrNull(RealThat([](double x) { return x > 0; }, "above 0"))),
-      IdleWhen(StopsAfterTheEnd, "steps ends the run first",
-               Setting("stop_after", SW_FIELD(stop_after),
-                       OrNull(Integer<int64_t>(1)))),
+      Setting("stop_after", SW_FIELD(stop_after), OrNull(Integer<int64_t>(1))),
       Setting("seed", SW_FIELD(engine.seed), Integer<uint64_t>()),
 
       Setting("optimizer.type", SW_FIELD(engine.optimizer.type),
               Choice<OptimizerType>({{"adamw", OptimizerType::kAdamW},
-                                     {"sgd", OptimizerType::kSgd}},
-                                    "adam|lion|adagrad")),
+                                     {"adam", OptimizerType::kAdam},
+                                     {"sgd", OptimizerType::kSgd},
+                                     {"lion", OptimizerType::kLion},
+                                     {"adagrad", OptimizerType::kAdagrad}})),
       Setting("optimizer.lr", SW_FIELD(engine.optimizer.lr), Real()),
-      IdleWhen(UsesSgd, "optimizer.type is sgd",
-               Setting("optimizer.betas", SW_FIELD(engine.optimizer.betas),
-                       Betas())),
-      IdleWhen(
-          UsesSgd, "optimizer.type is sgd",
-          Setting("optimizer.eps", SW_FIELD(engine.optimizer.eps), Real())),
-      Later("optimizer.momentum", {"0|0.0"}),
+      Setting("optimizer.betas", SW_FIELD(engine.optimizer.betas), Betas()),
+      Setting("optimizer.eps", SW_FIELD(engine.optimizer.eps), Real()),
+      Setting("optimizer.momentum", SW_FIELD(engine.optimizer.momentum),
+              Real()),
       Setting("optimizer.weight_decay", SW_FIELD(engine.optimizer.weight_decay),
               Real()),
-      IdleWhen(DecaysVectorsByZero, "optimizer.weight_decay is 0",
-               Setting("optimizer.decay_vectors",
-                       SW_FIELD(engine.optimizer.decay_vectors), Boolean())),
+      Setting("optimizer.decay_vectors",
+              SW_FIELD(engine.optimizer.decay_vectors), Boolean()),
       Setting("optimizer.clip_norm", SW_FIELD(engine.optimizer.clip_norm),
               Real()),
 
-      IdleWhen(
-          EndsBeforeDecay, "schedule.warmup_steps leaves no steps to decay in",
-          Setting("schedule.type", SW_FIELD(engine.schedule.type),
-                  Choice<ScheduleType>({{"constant", ScheduleType::kConstant},
-                                        {"linear", ScheduleType::kLinear},
-                                        {"cosine", ScheduleType::kCosine}}))),
+      Setting(
+          "schedule.type", SW_FIELD(engine.schedule.type),
+          Choice<ScheduleType>(
+              {{"constant", ScheduleType::kConstant},
+               {"linear", ScheduleType::kLinear},
+               {"cosine", ScheduleType::kCosine},
+               {"warmup_lr|WarmupLR", ScheduleType::kWarmupLr},
+               {"warmup_decay_lr|WarmupDecayLR", ScheduleType::kWarmupDecayLr},
+               {"warmup_cosine_lr|WarmupCosineLR",
+                ScheduleType::kWarmupCosineLr}})),
       Setting("schedule.warmup_steps", SW_FIELD(engine.schedule.warmup_steps),
               Integer<int64_t>()),
-      IdleWhen(
-          HasFloorWithoutDecay, "schedule.type is constant",
-          Setting("schedule.min_lr", SW_FIELD(engine.schedule.min_lr), Real())),
+      Setting("schedule.min_lr", SW_FIELD(engine.schedule.min_lr), Real()),
+      Setting("schedule.total_steps", SW_FIELD(engine.schedule.total_steps),
+              OrAuto(Integer<int64_t>())),
+      Setting("schedule.warmup_type", SW_FIELD(engine.schedule.warmup_type),
+              Choice<WarmupType>({{"log", WarmupType::kLog},
+                                  {"linear", WarmupType::kLinear}})),
+      Setting("schedule.warmup_min_lr", SW_FIELD(engine.schedule.warmup_min_lr),
+              Real()),
 
       Setting("precision.compute", SW_FIELD(engine.precision.compute),
-              OrAuto(Choice<DType>({{kF32, DType::kF32}, {kBF16, DType::kBF16}},
-                                   kF16))),
-      Later("precision.reduce", {kF32}),
-      Later("precision.loss_scale", {"1|1.0"}),
+              OrAuto(FloatType())),
+      Setting("precision.reduce", SW_FIELD(engine.precision.reduce),
+              FloatType()),
+      ForSection(Setting("precision.loss_scale.fixed",
+                         SW_FIELD(engine.precision.loss_scale.fixed),
+                         FixedScale())),
+      Setting("precision.loss_scale.initial",
+              SW_FIELD(engine.precision.loss_scale.initial), Real()),
+      Setting("precision.loss_scale.window",
+              SW_FIELD(engine.precision.loss_scale.window), Integer<int64_t>()),
+      Setting("precision.loss_scale.hysteresis",
+              SW_FIELD(engine.precision.loss_scale.hysteresis), Integer<int>()),
+      Setting("precision.loss_scale.consecutive_hysteresis",
+              SW_FIELD(engine.precision.loss_scale.consecutive_hysteresis),
+              Boolean()),
+      Setting("precision.loss_scale.min",
+              SW_FIELD(engine.precision.loss_scale.min), Real()),
 
       Setting("device", SW_FIELD(engine.device), OrAuto(DeviceName())),
       Setting("ranks", SW_FIELD(engine.ranks), OrAuto(Integer<int>())),
-      IdleWhen(
-          UsesCuda, "the device is cuda",
-          Setting("threads", SW_FIELD(engine.threads), OrAuto(Integer<int>()))),
+      Setting("threads", SW_FIELD(engine.threads), OrAuto(Integer<int>())),
       Setting("timeout", SW_FIELD(engine.timeout), Real()),
 
       Setting("memory.device", SW_FIELD(engine.memory.device), OrAuto(Size())),
       Setting("memory.host", SW_FIELD(engine.memory.host), OrAuto(Size())),
-      IdleWhen(LeavesDiskUnused, kUnusedDisk,
-               Setting("memory.disk.path", SW_FIELD(engine.memory.disk.path),
-                       Path())),
-      IdleWhen(
-          HasNoDisk, kNoDisk,
-          IdleWhen(LeavesDiskUnused, kUnusedDisk,
-                   Setting("memory.disk.size",
-                           SW_FIELD(engine.memory.disk.size), OrAuto(Size())))),
+      Setting("memory.disk.path", SW_FIELD(engine.memory.disk.path), Path()),
+      Setting("memory.disk.size", SW_FIELD(engine.memory.disk.size),
+              OrAuto(Size())),
 
       Setting("sharding.stage", SW_FIELD(engine.sharding.stage),
               OrAuto(Integer<int>())),
-      IdleWhen(
-          GathersNothing, "one rank, or stage 0, gathers nothing",
-          Setting("sharding.gather_bucket",
-                  SW_FIELD(engine.sharding.gather_bucket), OrAuto(Size()))),
-      IdleWhen(
-          HasOneRank, "there is one rank",
-          Setting("sharding.reduce_bucket",
-                  SW_FIELD(engine.sharding.reduce_bucket), OrAuto(Size()))),
+      Setting("sharding.gather_bucket", SW_FIELD(engine.sharding.gather_bucket),
+              OrAuto(Size())),
+      Setting("sharding.reduce_bucket", SW_FIELD(engine.sharding.reduce_bucket),
+              OrAuto(Size())),
 
       Setting("recompute", SW_FIELD(engine.recompute),
               OrAuto(Choice<Recompute>({{"none|false", Recompute::kNone},
@@ -355,10 +291,9 @@ std::vector<Key> MakeSchema() {
       Setting("offload.activations", SW_FIELD(engine.offload.activations),
               OrAuto(Choice<Tier>(
                   {{kNoOffload, Tier::kDevice}, {kHost, Tier::kHost}}))),
-      IdleWhen(KeepsOptimizer, "offload.optimizer is none",
-               Setting("offload.update", SW_FIELD(engine.offload.update),
-                       OrAuto(Choice<Tier>({{"device|gpu|cuda", Tier::kDevice},
-                                            {kHost, Tier::kHost}})))),
+      Setting("offload.update", SW_FIELD(engine.offload.update),
+              OrAuto(Choice<Tier>(
+                  {{"device|gpu|cuda", Tier::kDevice}, {kHost, Tier::kHost}}))),
 
       Setting("compile.pipeline", SW_FIELD(engine.compile.pipeline), Word()),
       Setting("compile.disable", SW_FIELD(engine.compile.disable),
@@ -368,20 +303,11 @@ std::vector<Key> MakeSchema() {
       Setting("compile.poison", SW_FIELD(engine.compile.poison), Boolean()),
 
       Setting("machine", SW_FIELD(engine.machine), OrAuto(NamedProfile())),
-      IdleWhen(ThrottlesNothing, "there is one rank",
-               Setting("throttle.link", SW_FIELD(engine.throttle.link),
-                       OrNull(Rate()))),
-      IdleWhen(ThrottlesNoCopies, "every offload is none",
-               Setting("throttle.host", SW_FIELD(engine.throttle.host),
-                       OrNull(Rate()))),
-      IdleWhen(ThrottlesNoDisk, kNoDisk,
-               IdleWhen(ThrottlesUnusedDisk, kUnusedDisk,
-                        Setting("throttle.disk", SW_FIELD(engine.throttle.disk),
-                                OrNull(Rate())))),
+      Setting("throttle.link", SW_FIELD(engine.throttle.link), OrNull(Rate())),
+      Setting("throttle.host", SW_FIELD(engine.throttle.host), OrNull(Rate())),
+      Setting("throttle.disk", SW_FIELD(engine.throttle.disk), OrNull(Rate())),
 
-      IdleWhen(EvaluatesNothing, "there is no data.validation",
-               Setting("evaluate.every", SW_FIELD(evaluate_every),
-                       Integer<int64_t>(0))),
+      Setting("evaluate.every", SW_FIELD(evaluate_every), Integer<int64_t>(0)),
       Setting("checkpoint.every", SW_FIELD(checkpoint.every),
               Integer<int64_t>(0)),
       Setting("checkpoint.keep", SW_FIELD(checkpoint.keep),
@@ -389,25 +315,19 @@ std::vector<Key> MakeSchema() {
 
       Setting("output.dir", SW_FIELD(output.dir), Path()),
       Setting("output.export", SW_FIELD(output.export_type),
-              OrAuto(Choice<Export>({{kF32, Export::kF32},
-                                     {kBF16, Export::kBF16},
-                                     {kF16, Export::kF16},
+              OrAuto(Choice<Export>({{"fp32|float32|f32", Export::kF32},
+                                     {"bf16|bfloat16", Export::kBF16},
+                                     {"fp16|float16|f16|half", Export::kF16},
                                      {"none", Export::kNone}}))),
       Setting("output.overwrite", SW_FIELD(output.overwrite), Boolean()),
 
-      IdleWhen(
-          ExportsNothing, "output.export is none",
-          Setting("sample.prompt", SW_FIELD(sample.prompt), OrNull(Text()))),
-      IdleWhen(HasNoPrompt, kNoPrompt,
-               Setting("sample.tokens", SW_FIELD(sample.tokens),
-                       Integer<int64_t>(1))),
-      IdleWhen(
-          HasNoPrompt, kNoPrompt,
-          Setting("sample.temperature", SW_FIELD(sample.temperature),
-                  RealThat([](double x) { return x >= 0; }, "at least 0"))),
+      Setting("sample.prompt", SW_FIELD(sample.prompt), OrNull(Text())),
+      Setting("sample.tokens", SW_FIELD(sample.tokens), Integer<int64_t>(1)),
+      Setting("sample.temperature", SW_FIELD(sample.temperature),
+              RealThat([](double x) { return x >= 0; }, "at least 0")),
 
-      Later("deepspeed"),
-      Later("accelerate"),
+      Import("deepspeed", SW_FIELD(deepspeed)),
+      Import("accelerate", SW_FIELD(accelerate)),
   };
 }
 

@@ -12,20 +12,15 @@
 
 namespace shardwright::config {
 
-// A case in which a key has no effect.
-struct Idleness {
-  bool (*holds)(const Config&);
-  std::string_view reason;
-};
-
 // One key of a config.
 struct Key {
   std::string_view name;  // Dotted. What comes before a dot is a section.
   // An error continues a sentence that begins with the name.
   std::function<absl::Status(const Node&, Config&)> read;
-  // The value as YAML. Null for a key that is not available in this version.
+  // The value as YAML.
   std::function<std::string(const Config&)> write;
-  std::vector<Idleness> idle;  // The first that holds is reported.
+  // Whether a plain value in place of its section is this key's.
+  bool stands_for_section = false;
 };
 
 // Every key, in the order that config.yaml has them. A section's are adjacent.

@@ -21,22 +21,6 @@ using Kind = Node::Kind;
 // Above this, a double no longer holds every whole number.
 constexpr double kMaxExact = 0x1p53;
 
-std::string Describe(const Node& node) {
-  constexpr size_t kMaxShown = 80;
-  switch (node.kind) {
-    case Kind::kNull:
-      return "empty";
-    case Kind::kScalar:
-      return absl::StrCat("'", node.text.substr(0, kMaxShown),
-                          node.text.size() > kMaxShown ? "...'" : "'");
-    case Kind::kList:
-      return absl::StrCat("a list of ", node.children.size());
-    case Kind::kMap:
-      break;
-  }
-  return "a map";
-}
-
 std::string WithoutUnderscores(std::string_view text) {
   if (text.starts_with('_')) return std::string(text);
   return absl::StrReplaceAll(text, {{"_", ""}});
@@ -137,6 +121,22 @@ absl::StatusOr<std::string> ScalarToJson(const Node& node) {
 
 }  // namespace
 
+std::string Describe(const Node& node) {
+  constexpr size_t kMaxShown = 80;
+  switch (node.kind) {
+    case Kind::kNull:
+      return "empty";
+    case Kind::kScalar:
+      return absl::StrCat("'", node.text.substr(0, kMaxShown),
+                          node.text.size() > kMaxShown ? "...'" : "'");
+    case Kind::kList:
+      return absl::StrCat("a list of ", node.children.size());
+    case Kind::kMap:
+      break;
+  }
+  return "a map";
+}
+
 absl::Status About(const Node& node, std::string_view name,
                    const absl::Status& status) {
   if (status.ok()) return status;
@@ -145,11 +145,6 @@ absl::Status About(const Node& node, std::string_view name,
 
 absl::Status Mismatch(const Node& node, std::string_view expected) {
   return Invalid("is ", Describe(node), ", and must be ", expected);
-}
-
-absl::Status NotAvailable(const Node& node, std::string_view advice) {
-  return Invalid("is ", Describe(node),
-                 ", which is not available in this version; ", advice);
 }
 
 bool Is(const Node& node, std::string_view word) {
@@ -269,6 +264,13 @@ Codec<double> Rate() { return {ReadRate, FormatReal}; }
 Codec<DeviceKind> DeviceName() {
   return Choice<DeviceKind>(
       {{"cpu", DeviceKind::kCpu}, {"cuda|gpu", DeviceKind::kCuda}});
+}
+
+Codec<DType> FloatType() {
+  return Choice<DType>(
+      {{"fp32|float32|f32|float|torch.float32|torch.float", DType::kF32},
+       {"bf16|bfloat16|bfp16|torch.bfloat16", DType::kBF16},
+       {"fp16|float16|f16|half|torch.float16|torch.half", DType::kF16}});
 }
 
 Codec<std::string> Word() {

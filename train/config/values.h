@@ -19,6 +19,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/target.h"
+#include "shardwright/ir/type.h"
 #include "shardwright/train/config/node.h"
 
 namespace shardwright::config {
@@ -30,13 +31,13 @@ struct Codec {
   std::function<std::string(const T&)> write;
 };
 
+// "'abc'", "empty", "a list of 3" or "a map".
+std::string Describe(const Node& node);
 // Completes a codec's error with the place and the name of the key.
 absl::Status About(const Node& node, std::string_view name,
                    const absl::Status& status);
 // "is 'abc', and must be <expected>".
 absl::Status Mismatch(const Node& node, std::string_view expected);
-// "is 'fp16', which is not available in this version; <advice>".
-absl::Status NotAvailable(const Node& node, std::string_view advice);
 
 // Whether `node` is `word`, in any case.
 bool Is(const Node& node, std::string_view word);
@@ -69,6 +70,7 @@ Codec<int64_t> Size();
 // Bytes a second, such as 200MB/s.
 Codec<double> Rate();
 Codec<DeviceKind> DeviceName();
+Codec<DType> FloatType();
 Codec<std::string> Word();
 // Absolute. Null gives "".
 Codec<std::string> Path();
@@ -84,11 +86,9 @@ Codec<T> Integer(T low = std::numeric_limits<T>::min()) {
           [](T value) { return absl::StrCat(value); }};
 }
 
-// One of `choices`, each a spelling and its value. `later` spells the values
-// that a later version will take.
+// One of `choices`, each a spelling and its value.
 template <typename T>
-Codec<T> Choice(const std::vector<std::pair<std::string, T>>& choices,
-                const std::string& later = "") {
+Codec<T> Choice(const std::vector<std::pair<std::string, T>>& choices) {
   std::vector<std::string> spellings(choices.size());
   std::ranges::transform(choices, spellings.begin(),
                          &std::pair<std::string, T>::first);
@@ -96,10 +96,7 @@ Codec<T> Choice(const std::vector<std::pair<std::string, T>>& choices,
             if (const auto index = MatchSpelling(node, spellings)) {
               return choices[*index].second;
             }
-            const std::string names = ListSpellings(spellings);
-            return MatchSpelling(node, {later})
-                       ? NotAvailable(node, "use " + names)
-                       : Mismatch(node, names);
+            return Mismatch(node, ListSpellings(spellings));
           },
           [=](T value) {
             for (const auto& [spelling, choice] : choices) {

@@ -36,6 +36,15 @@ std::string Text(const std::vector<int64_t>& values) {
   return absl::StrJoin(values, " ");
 }
 
+std::string Text(const std::vector<nn::ParameterGroup>& groups) {
+  std::string text;
+  for (const auto& [parameters, lr, weight_decay] : groups) {
+    absl::StrAppend(&text, "{", absl::StrJoin(parameters, " "), ": lr ",
+                    Text(lr), ", weight_decay ", Text(weight_decay), "}");
+  }
+  return "[" + text + "]";
+}
+
 void AddCollectives(std::string_view step, const Program& program,
                     Job::Facts& facts) {
   int number = 0;
@@ -75,13 +84,25 @@ absl::Status CompareOptions(Job& job, const EngineOptions& options) {
        SW_FACT(optimizer.betas[0]),
        SW_FACT(optimizer.betas[1]),
        SW_FACT(optimizer.eps),
+       SW_FACT(optimizer.momentum),
+       SW_FACT(optimizer.groups),
        SW_FACT(optimizer.weight_decay),
        SW_FACT(optimizer.decay_vectors),
        SW_FACT(optimizer.clip_norm),
        SW_FACT(schedule.type),
        SW_FACT(schedule.warmup_steps),
        SW_FACT(schedule.min_lr),
+       SW_FACT(schedule.total_steps),
+       SW_FACT(schedule.warmup_type),
+       SW_FACT(schedule.warmup_min_lr),
        SW_FACT(precision.compute),
+       SW_FACT(precision.reduce),
+       SW_FACT(precision.loss_scale.fixed),
+       SW_FACT(precision.loss_scale.initial),
+       SW_FACT(precision.loss_scale.window),
+       SW_FACT(precision.loss_scale.hysteresis),
+       SW_FACT(precision.loss_scale.consecutive_hysteresis),
+       SW_FACT(precision.loss_scale.min),
        SW_FACT(device),
        SW_FACT(threads),
        SW_FACT(memory.device),

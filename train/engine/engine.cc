@@ -107,36 +107,53 @@ class Engine::Impl {
         .step = counts_.steps + 1,
         .lr = options.schedule.Rate(options.optimizer.lr, counts_.updates + 1,
                                     options.steps),
-        .targets = size.targets};
+        .targets = size.targets,
+        .loss_scale = LossScale()};
+    const double scale = result.loss_scale.value_or(1);
     ranks_.PutScalar(kRateInput, result.lr);
     ranks_.PutScalar(kUpdateCountInput,
                      static_cast<double>(counts_.updates + 1));
+    ranks_.PutScalar(kUnscaleInput, 1 / scale);
     const float weight =
-        size.targets == 0 ? 0 : 1 / static_cast<float>(size.targets);
+        size.targets == 0
+            ? 0
+            : static_cast<float>(scale) / static_cast<float>(size.targets);
+    const Deal deal = DealOf(kTraining, 0, size.samples, weight);
     const Traffic& traffic = ranks_.traffic();
     const Traffic before = traffic;
-    SW_RETURN_IF_ERROR(Run(kTraining, batch, 0, size.samples, weight));
+    SW_RETURN_IF_ERROR(Run(kTraining, batch, deal));
 
-    result.loss = ranks_.GetScalar(kTraining, kLossOutput);
+    result.loss =
+        static_cast<float>(ranks_.GetScalar(kTraining, kLossOutput) / scale);
     result.grad_norm = ranks_.GetScalar(kTraining, kGradNormOutput);
     result.skipped = !std::isfinite(result.grad_norm);
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
     result.moved = ranks_.moved();
-    ++counts_.steps;
-    if (!result.skipped) ++counts_.updates;
-    counts_.skipped_in_a_row =
-        result.skipped ? counts_.skipped_in_a_row + 1 : 0;
+    Count(result.skipped);
+    if (result.loss_scale && !CheckProgress().ok()) {
+      SW_RETURN_IF_ERROR(FindOverflow(batch, deal));
+    }
     return result;
   }
 
   absl::Status CheckProgress() const {
-    if (counts_.skipped_in_a_row < kMaxSkippedSteps) return absl::OkStatus();
+    const bool stalled = counts_.skipped_in_a_row >= kMaxSkippedSteps &&
+                         !precision().has_dynamic_scale();
+    if (!stalled && !scale_collapsed_) return absl::OkStatus();
+    const std::string what =
+        stalled ? absl::StrCat("the gradient was not finite in steps ",
+                               counts_.steps - counts_.skipped_in_a_row + 1,
+                               " to ", counts_.steps,
+                               ", so none of them changed the weights")
+                : absl::StrCat("step ", counts_.steps,
+                               " overflowed at the least loss scale, ",
+                               precision().loss_scale.min);
     return absl::AbortedError(absl::StrCat(
-        "the gradient was not finite in steps ",
-        counts_.steps - counts_.skipped_in_a_row + 1, " to ", counts_.steps,
-        ", so none of them changed the weights; try a lower optimizer.lr, and "
-        "check the data and the initial weights"));
+        what, overflow_.empty() ? "" : "; the first tensor to overflow is ",
+        overflow_, "; try ",
+        precision().compute == DType::kF16 ? "precision.compute=bf16 or " : "",
+        "a lower optimizer.lr, and check the data and the initial weights"));
   }
 
   absl::StatusOr<Evaluation> Evaluate(const Batch& batch) {
@@ -146,8 +163,10 @@ class Engine::Impl {
         plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
     Evaluation result{.targets = size.targets};
     for (int64_t begin = 0; begin < size.samples; begin += per_run) {
-      SW_RETURN_IF_ERROR(Run(kEvaluation, batch, begin,
-                             std::min(begin + per_run, size.samples), 1));
+      SW_RETURN_IF_ERROR(
+          Run(kEvaluation, batch,
+              DealOf(kEvaluation, begin,
+                     std::min(begin + per_run, size.samples), 1)));
       result.loss += ranks_.GetScalar(kEvaluation, kLossOutput);
       for (const std::string& name : plan_.evaluation_trace.reports) {
         const std::vector<float> part =
@@ -179,6 +198,8 @@ class Engine::Impl {
   absl::Status WriteState(const StateSource& source, const StepCounts& counts) {
     SW_RETURN_IF_ERROR(failure_);
     counts_ = counts;
+    scale_collapsed_ = false;
+    overflow_.clear();
     failure_ = ranks_.Write([&](const RankResources& rank) {
       return weights_.Restore(rank, source);
     });
@@ -199,24 +220,70 @@ class Engine::Impl {
     return ranks_.Write(fill);
   }
 
-  // Runs a program on samples `begin` to `end`. A failure is final, since it
-  // may leave the state half updated.
-  absl::Status Run(LocalRanks::Step step, const Batch& batch, int64_t begin,
-                   int64_t end, float sample_weight) {
-    SW_RETURN_IF_ERROR(failure_);
+  const EngineOptions::Precision& precision() const {
+    return plan_.summary.options.precision;
+  }
+
+  // A checkpoint may come from a run with another precision or minimum.
+  nn::LossScale::State DynamicScale() const {
+    const nn::LossScale& rule = precision().loss_scale;
+    nn::LossScale::State state = counts_.loss_scale.value_or(rule.Start());
+    state.scale = std::max(state.scale, rule.min);
+    return state;
+  }
+
+  std::optional<double> LossScale() const {
+    if (precision().compute != DType::kF16) return std::nullopt;
+    return precision().loss_scale.fixed.value_or(DynamicScale().scale);
+  }
+
+  void Count(bool skipped) {
+    ++counts_.steps;
+    if (!skipped) ++counts_.updates;
+    counts_.skipped_in_a_row = skipped ? counts_.skipped_in_a_row + 1 : 0;
+    if (!precision().has_dynamic_scale()) {
+      counts_.loss_scale.reset();
+    } else if (const auto next =
+                   precision().loss_scale.After(DynamicScale(), skipped)) {
+      counts_.loss_scale = next;
+    } else {
+      scale_collapsed_ = true;
+    }
+  }
+
+  // Repeats a step that was skipped. The NaN makes sure that it is again.
+  absl::Status FindOverflow(const Batch& batch, const Deal& deal) {
+    ranks_.PutScalar(kUnscaleInput, NAN);
+    const absl::StatusOr<std::string> found =
+        ranks_.FindOverflow(plan_.training_trace.batch, batch, deal);
+    overflow_ = found.value_or("");
+    if (overflow_.empty()) overflow_ = "the norm of the scaled gradients";
+    failure_ = found.status();
+    return failure_;
+  }
+
+  // For samples `begin` to `end`.
+  Deal DealOf(LocalRanks::Step step, int64_t begin, int64_t end,
+              float sample_weight) const {
     const Program& program =
         step == kTraining ? plan_.training : plan_.evaluation;
     const int ranks = plan_.target.ranks;
-    const Deal deal{.begin = begin,
-                    .end = end,
-                    .micro_batch = plan_.micro_batch,
-                    .micro_steps = std::max(
-                        program.min_micro_steps(),
-                        CeilDiv(end - begin, plan_.micro_batch * ranks)),
-                    .ranks = ranks,
-                    .sample_weight = sample_weight,
-                    .seed = plan_.summary.options.seed,
-                    .step = counts_.steps};
+    return {.begin = begin,
+            .end = end,
+            .micro_batch = plan_.micro_batch,
+            .micro_steps =
+                std::max(program.min_micro_steps(),
+                         CeilDiv(end - begin, plan_.micro_batch * ranks)),
+            .ranks = ranks,
+            .sample_weight = sample_weight,
+            .seed = plan_.summary.options.seed,
+            .step = counts_.steps};
+  }
+
+  // A failure is final, since it may leave the state half updated.
+  absl::Status Run(LocalRanks::Step step, const Batch& batch,
+                   const Deal& deal) {
+    SW_RETURN_IF_ERROR(failure_);
     failure_ = ranks_.Run(step, plan_.training_trace.batch, batch, deal);
     return failure_;
   }
@@ -227,11 +294,14 @@ class Engine::Impl {
   LocalRanks ranks_;
 
   StepCounts counts_;
+  bool scale_collapsed_ = false;
+  std::string overflow_;  // The tensor that ended an fp16 run.
   absl::Status failure_;
 };
 
 absl::StatusOr<PlanSummary> Engine::Plan(const nn::Model& model,
                                          const EngineOptions& options) {
+  SW_RETURN_IF_ERROR(nn::CheckGroups(options.optimizer.groups, model));
   SW_ASSIGN_OR_RETURN(Pipeline pipeline, NamedPipeline(options));
   SW_ASSIGN_OR_RETURN(const Setting setting,
                       Resolve(options, /*to_run=*/false));
@@ -252,6 +322,7 @@ absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const Pipeline& pipeline,
                                        const WeightSource& weights) {
   SW_ASSIGN_OR_RETURN(Setting setting, JoinAndResolve(options));
+  SW_RETURN_IF_ERROR(nn::CheckGroups(options.optimizer.groups, model));
   SW_ASSIGN_OR_RETURN(TrainingPlan plan,
                       PlanTogether(TracerOf(model), setting, pipeline));
   auto impl = std::make_unique<Impl>(std::move(setting));

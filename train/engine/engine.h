@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -31,6 +32,7 @@ struct StepResult {
   int64_t targets = 0;
   // The gradient was not finite, so weights, moments and schedule stood still.
   bool skipped = false;
+  std::optional<double> loss_scale;  // This step's, under fp16.
   // As the communicator counted them.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
@@ -64,7 +66,8 @@ using WeightSource = std::function<absl::Status(
 // batches. All get the same results. See docs/clusters.md.
 class Engine {
  public:
-  // After this many skipped steps in a row, Step refuses to go on.
+  // After this many skipped steps in a row, Step refuses to go on, unless it
+  // has a loss scale to lower.
   static constexpr int kMaxSkippedSteps = 10;
 
   // Plans without allocating or reading anything. It needs no GPU: where there
@@ -93,8 +96,9 @@ class Engine {
   // changes nothing.
   absl::StatusOr<StepResult> Step(const Batch& batch);
 
-  // Not OK once kMaxSkippedSteps steps in a row were skipped. A loop checks it
-  // after its last step too, as no later Step is there to say so.
+  // Not OK once kMaxSkippedSteps steps in a row were skipped, or one overflowed
+  // at the least dynamic loss scale. A loop checks it after its last step too,
+  // as no later Step is there to say so.
   absl::Status CheckProgress() const;
 
   // The loss of any number of samples, without dropout. It changes nothing.

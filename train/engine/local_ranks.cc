@@ -1,14 +1,17 @@
 #include "shardwright/train/engine/local_ranks.h"
 
+#include <algorithm>
 #include <cstring>
 #include <system_error>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/comm/throttled.h"
 #include "shardwright/runtime/disk.h"
+#include "shardwright/train/engine/overflow.h"
 
 namespace shardwright {
 
@@ -96,15 +99,41 @@ void LocalRanks::PutScalar(std::string_view name, double value) {
 }
 
 absl::Status LocalRanks::Run(Step step, const BatchSpec& spec,
-                             const Batch& batch, const Deal& deal) {
+                             const Batch& batch, const Deal& deal,
+                             std::span<const Executor::Inspector> inspectors) {
   const absl::Status status = OnEach([&](int i) {
     Executor& executor = *executors(step)[i];
     Feed(spec, batch, deal, backends_[i].communicator->rank(), executor);
-    return executor.Run(deal.micro_steps);
+    return executor.Run(deal.micro_steps,
+                        inspectors.empty() ? nullptr : inspectors[i]);
   });
   // The other processes are inside the step, and will come to no exchange.
   if (setting_.seat) setting_.seat->job->Fail(status).IgnoreError();
   return status;
+}
+
+absl::StatusOr<std::string> LocalRanks::FindOverflow(const BatchSpec& spec,
+                                                     const Batch& batch,
+                                                     const Deal& deal) {
+  std::vector<OverflowFinder> finders(resources_.begin(), resources_.end());
+  std::vector<Executor::Inspector> inspectors;
+  inspectors.reserve(finders.size());
+  for (OverflowFinder& finder : finders) {
+    inspectors.emplace_back(std::bind_front(&OverflowFinder::Inspect, &finder));
+  }
+  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, inspectors));
+  const Overflow& first =
+      std::ranges::min_element(finders, {}, [](const OverflowFinder& finder) {
+        return finder.found().order;
+      })->found();
+  // The zeros make the earliest the least.
+  constexpr int kDigits = 19;
+  SW_ASSIGN_OR_RETURN(
+      const std::vector<std::string> all,
+      setting_.job().Exchange(
+          "finding an overflow",
+          absl::StrFormat("%0*d%s", kDigits, first.order, first.description)));
+  return std::ranges::min(all).substr(kDigits);
 }
 
 std::vector<float> LocalRanks::Get(Step step, std::string_view name) const {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -43,7 +44,14 @@ class LocalRanks {
   // Sets an input of the training step, if it has one of that name.
   void PutScalar(std::string_view name, double value);
   absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
-                   const Deal& deal);
+                   const Deal& deal) {
+    return Run(step, spec, batch, deal, {});
+  }
+  // Runs a training step one instruction at a time, and describes the first
+  // result on any rank that is not finite. It is empty if there is none.
+  absl::StatusOr<std::string> FindOverflow(const BatchSpec& spec,
+                                           const Batch& batch,
+                                           const Deal& deal);
   // Every rank has the same outputs.
   std::vector<float> Get(Step step, std::string_view name) const;
   float GetScalar(Step step, std::string_view name) const {
@@ -66,6 +74,10 @@ class LocalRanks {
     return step == Step::kTraining ? training_ : evaluation_;
   }
   absl::Status OpenBackends();
+  // `inspectors` has one for each of these ranks, or none.
+  absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
+                   const Deal& deal,
+                   std::span<const Executor::Inspector> inspectors);
   // Calls `work` with each index into the vectors below, all at once, and
   // returns the lowest one's error.
   absl::Status OnEach(const std::function<absl::Status(int)>& work) const;

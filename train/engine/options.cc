@@ -36,6 +36,73 @@ class RangeChecks {
   absl::Status status_;
 };
 
+absl::Status CheckOptimizer(const nn::OptimizerOptions& optimizer) {
+  RangeChecks check;
+  check.Real("optimizer.lr", optimizer.lr);
+  for (const double beta : optimizer.betas) {
+    check.Real("a value of optimizer.betas", beta, 1);
+  }
+  check.Real("optimizer.eps", optimizer.eps);
+  check.Real("optimizer.momentum", optimizer.momentum, 1);
+  check.Real("optimizer.weight_decay", optimizer.weight_decay);
+  check.Real("optimizer.clip_norm", optimizer.clip_norm);
+  for (const nn::ParameterGroup& group : optimizer.groups) {
+    check.Real("a rate in optimizer.groups", group.lr.value_or(0));
+    check.Real("a decay in optimizer.groups", group.weight_decay.value_or(0));
+    if (group.lr && optimizer.lr == 0) {
+      return Invalid(
+          "optimizer.lr is 0, and a group's rate follows the schedule in "
+          "proportion to it; freeze the other parameters instead");
+    }
+  }
+  SW_RETURN_IF_ERROR(check.status());
+  if (optimizer.has_eps() &&
+      optimizer.eps < std::numeric_limits<float>::min()) {
+    return Invalid("optimizer.eps is ", optimizer.eps,
+                   ", which is 0 in fp32 and would make the weights NaN "
+                   "wherever a gradient is 0");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSchedule(const nn::Schedule& schedule, double peak) {
+  RangeChecks check;
+  check.Integer("schedule.warmup_steps", schedule.warmup_steps, 0);
+  check.Integer("schedule.total_steps", schedule.total_steps, 1);
+  for (const auto& [key, rate] :
+       {std::pair("schedule.min_lr", schedule.min_lr),
+        {"schedule.warmup_min_lr", schedule.warmup_min_lr}}) {
+    check.Real(key, rate);
+    if (check.status().ok() && rate > peak)
+      return Invalid(key, " (", rate, ") is above optimizer.lr (", peak, ")");
+  }
+  return check.status();
+}
+
+absl::Status CheckPrecision(const EngineOptions::Precision& precision) {
+  if (precision.compute == DType::kI32)
+    return Invalid("precision.compute must be fp32, bf16 or fp16");
+  if (precision.reduce == DType::kI32)
+    return Invalid("precision.reduce must be fp32, bf16 or fp16");
+  const nn::LossScale& scale = precision.loss_scale;
+  for (const auto& [key, value] : {std::pair("fixed", scale.fixed.value_or(1)),
+                                   {"initial", scale.initial},
+                                   {"min", scale.min}}) {
+    if (value >= 1 / nn::LossScale::kMax && value <= nn::LossScale::kMax)
+      continue;
+    return Invalid("precision.loss_scale.", key, " is ", value,
+                   ", and must be from 2^-64 to 2^64");
+  }
+  if (scale.initial < scale.min) {
+    return Invalid("precision.loss_scale.initial (", scale.initial,
+                   ") is below precision.loss_scale.min (", scale.min, ")");
+  }
+  RangeChecks check;
+  check.Integer("precision.loss_scale.window", scale.window, 1);
+  check.Integer("precision.loss_scale.hysteresis", scale.hysteresis, 1);
+  return check.status();
+}
+
 absl::Status CheckOffload(const EngineOptions& options) {
   const EngineOptions::Offload& offload = options.offload;
   if (offload.activations == Tier::kDisk) {
@@ -62,15 +129,6 @@ absl::Status CheckOptions(const EngineOptions& options) {
   check.Integer("batch.global", options.batch.global, 1, kMaxBatch);
   check.Integer("batch.micro", options.batch.micro, 1, kMaxBatch);
   check.Integer("steps", options.steps, 1);
-  check.Real("optimizer.lr", options.optimizer.lr);
-  for (const double beta : options.optimizer.betas) {
-    check.Real("a value of optimizer.betas", beta, 1);
-  }
-  check.Real("optimizer.eps", options.optimizer.eps);
-  check.Real("optimizer.weight_decay", options.optimizer.weight_decay);
-  check.Real("optimizer.clip_norm", options.optimizer.clip_norm);
-  check.Integer("schedule.warmup_steps", options.schedule.warmup_steps, 0);
-  check.Real("schedule.min_lr", options.schedule.min_lr);
   check.Integer("ranks", options.ranks, 1, kMaxRanks);
   check.Integer("threads", options.threads, 1, kMaxThreads);
   check.Integer("memory.device", options.memory.device, 1);
@@ -99,21 +157,9 @@ absl::Status CheckOptions(const EngineOptions& options) {
                    ", and must be above 0 and at most ", kLongestTimeout,
                    " seconds");
   }
-
-  if (options.optimizer.type == nn::OptimizerType::kAdamW &&
-      options.optimizer.eps < std::numeric_limits<float>::min()) {
-    return Invalid("optimizer.eps is ", options.optimizer.eps,
-                   ", which is 0 in fp32 and would make the weights NaN "
-                   "wherever a gradient is 0");
-  }
-  if (options.schedule.min_lr > options.optimizer.lr) {
-    return Invalid("schedule.min_lr (", options.schedule.min_lr,
-                   ") is above optimizer.lr (", options.optimizer.lr, ")");
-  }
-  if (options.precision.compute == DType::kI32) {
-    return Invalid("precision.compute must be fp32 or bf16");
-  }
-  return absl::OkStatus();
+  SW_RETURN_IF_ERROR(CheckOptimizer(options.optimizer));
+  SW_RETURN_IF_ERROR(CheckSchedule(options.schedule, options.optimizer.lr));
+  return CheckPrecision(options.precision);
 }
 
 }  // namespace shardwright

@@ -11,6 +11,7 @@
 #include "shardwright/ir/target.h"
 #include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
+#include "shardwright/nn/loss_scale.h"
 #include "shardwright/nn/optimizers.h"
 #include "shardwright/nn/schedule.h"
 #include "shardwright/passes/machine.h"
@@ -44,6 +45,12 @@ struct EngineOptions {
   };
   struct Precision {
     std::optional<DType> compute;
+    DType reduce = DType::kF32;
+    nn::LossScale loss_scale;
+
+    bool has_dynamic_scale() const {
+      return compute == DType::kF16 && !loss_scale.fixed;
+    }
   };
   // Sizes are bytes per rank.
   struct Memory {
@@ -60,6 +67,9 @@ struct EngineOptions {
     // Bytes. 0 gives each tensor a collective of its own.
     std::optional<int64_t> gather_bucket;
     std::optional<int64_t> reduce_bucket;
+    // Not a key: also plans for `auto`, and has a note if that is clearly
+    // faster than the pinned stage.
+    bool compare_with_auto = false;
   };
   enum class Recompute : uint8_t { kNone, kFull };
   // Tier::kDevice is `none`.

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/passes/compiler.h"
 #include "shardwright/passes/plan/search.h"
@@ -50,6 +51,11 @@ class Planner {
     const absl::StatusOr<Search::Choice> smallest = Smallest();
     return smallest.ok() && smallest->trial.bytes.device <= room() &&
            setting_.backing().Holds(smallest->trial.bytes);
+  }
+
+  absl::StatusOr<double> LeastSeconds() {
+    SW_ASSIGN_OR_RETURN(const Search::Choice choice, search_.Fastest(room()));
+    return choice.trial.seconds;
   }
 
   absl::StatusOr<TrainingPlan> Plan() {
@@ -125,6 +131,7 @@ class Planner {
     const EngineOptions& options = setting_.options;
     return {.target = setting_.machine.target,
             .compute = options.precision.compute.value_or(DType::kF32),
+            .reduce = options.precision.reduce,
             .costs = CostModel(setting_.profile, setting_.machine.target,
                                {options.throttle.link, options.throttle.host,
                                 options.throttle.disk}),
@@ -234,6 +241,24 @@ absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
   return again.Fits() ? again.Plan() : std::move(plan);
 }
 
+void CompareWithAuto(const Tracer& tracer, Setting setting,
+                     const Pipeline& pipeline, PlanSummary& pinned) {
+  constexpr double kClearly = 1.1;
+  const std::optional<int> stage =
+      std::exchange(setting.options.sharding.stage, std::nullopt);
+  if (!stage || setting.machine.target.ranks == 1 || !setting.options.trains)
+    return;
+  Planner planner(tracer, setting, pipeline);
+  if (!planner.Fits()) return;
+  const double gain = pinned.step_seconds /
+                      planner.LeastSeconds().value_or(pinned.step_seconds);
+  if (gain < kClearly) return;
+  pinned.notes.push_back(
+      absl::StrFormat("sharding.stage=auto is predicted to be %.1fx as fast as "
+                      "stage %d, with the same gradients",
+                      gain, *stage));
+}
+
 std::string Departure(const SumOrder& now, const SumOrder& earlier) {
   const auto from = [](const char* key, int64_t before, int64_t after) {
     return absl::StrCat(key, " was ", before, " and is ", after);
@@ -257,10 +282,12 @@ absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
   SW_RETURN_IF_ERROR(WithContext(
       pipeline.Disable(setting.options.compile.disable), "compile.disable"));
   const std::optional<SumOrder>& earlier = setting.options.earlier;
-  if (!earlier) return PlanOrRefuse(tracer, setting, pipeline);
   SW_ASSIGN_OR_RETURN(TrainingPlan plan,
-                      PlanLike(*earlier, tracer, setting, pipeline));
-  if (plan.summary.order != *earlier) {
+                      earlier ? PlanLike(*earlier, tracer, setting, pipeline)
+                              : PlanOrRefuse(tracer, setting, pipeline));
+  if (setting.options.sharding.compare_with_auto)
+    CompareWithAuto(tracer, setting, pipeline, plan.summary);
+  if (earlier && plan.summary.order != *earlier) {
     plan.summary.notes.push_back(
         absl::StrCat(Departure(plan.summary.order, *earlier),
                      ", so sums round differently than in an unbroken run"));

@@ -138,8 +138,7 @@ absl::StatusOr<Setting> ResolveHere(const EngineOptions& options, bool to_run,
   setting.options.device = device;
   setting.options.ranks = setting.machine.target.ranks;
   if (!on_cuda) setting.options.threads = setting.machine.target.threads;
-  setting.options.precision.compute =
-      options.precision.compute.value_or(on_cuda ? DType::kBF16 : DType::kF32);
+  setting.options.precision.compute = ChooseComputeType(setting.options);
   return setting;
 }
 
@@ -180,6 +179,27 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options,
   SW_RETURN_IF_ERROR(TakeLeast(job, setting->machine.capacity_bytes));
   SW_RETURN_IF_ERROR(TakeLeast(job, setting->disk_capacity));
   return setting;
+}
+
+absl::StatusOr<int> ChooseRanks(const EngineOptions& options) {
+  if (options.ranks) return *options.ranks;
+  SW_ASSIGN_OR_RETURN(const std::optional<Launcher> launcher, DetectLauncher());
+  if (launcher && launcher->size == 0) {
+    return Invalid(launcher->name,
+                   " does not say how many processes it started; set ranks");
+  }
+  if (launcher) return launcher->size;
+  SW_ASSIGN_OR_RETURN(
+      const Setting setting,
+      Resolve({.device = options.device, .machine = options.machine},
+              /*to_run=*/false));
+  return setting.machine.target.ranks;
+}
+
+DType ChooseComputeType(const EngineOptions& options) {
+  if (options.precision.compute) return *options.precision.compute;
+  return ChooseDevice(options) == DeviceKind::kCuda ? DType::kBF16
+                                                    : DType::kF32;
 }
 
 DeviceKind ChooseDevice(const EngineOptions& options) {

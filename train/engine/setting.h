@@ -59,6 +59,11 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run);
 // refuses options that differ, and gives each process the least of their means.
 absl::StatusOr<Setting> Resolve(const EngineOptions& options, LaunchedJob& job);
 
+// What `ranks` and `precision.compute` will resolve to, before any job is
+// joined.
+absl::StatusOr<int> ChooseRanks(const EngineOptions& options);
+DType ChooseComputeType(const EngineOptions& options);
+
 // Resolves `device`.
 DeviceKind ChooseDevice(const EngineOptions& options);
 

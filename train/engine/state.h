@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 
 #include "absl/status/status.h"
 #include "shardwright/ir/type.h"
+#include "shardwright/nn/loss_scale.h"
 
 namespace shardwright {
 
@@ -20,6 +22,8 @@ struct StepCounts {
   int64_t steps = 0;
   int64_t updates = 0;  // The steps that were not skipped.
   int skipped_in_a_row = 0;
+  // Only with a dynamic loss scale, from its first step on.
+  std::optional<nn::LossScale::State> loss_scale;
 
   bool operator==(const StepCounts&) const = default;
 };

@@ -72,6 +72,9 @@ absl::StatusOr<Trace> TraceModel(const nn::Model& model,
     }
     parameter->In(builder);
   }
+  for (const std::string& module : model.float32_modules()) {
+    builder.Add("keep_float32", {}, {{"module", module}});
+  }
   const int declared = builder.graph().node_count();
 
   nn::Inputs inputs(&builder);

@@ -14,9 +14,9 @@
 
 namespace shardwright {
 
-// f32[samples]: what each sample's losses are multiplied by. It is 1 over the
-// step's number of targets, so reductions are plain sums, and 0 for a sample
-// that only fills a gap.
+// f32[samples]: what each sample's losses are multiplied by. It is the loss
+// scale over the step's number of targets, so reductions are plain sums, and 0
+// for a sample that only fills a gap.
 inline constexpr std::string_view kSampleWeightInput = "$sample_weight";
 
 struct ColumnSpec {

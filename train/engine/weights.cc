@@ -4,7 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "shardwright/base/bfloat16.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 
@@ -82,7 +81,9 @@ absl::Status Weights::Fill(const RankResources& rank, const Place& place,
       continue;
     }
     narrow.resize(piece.size());
-    std::ranges::transform(piece, narrow.begin(), FloatToBFloat16);
+    std::ranges::transform(piece, narrow.begin(), [&](float value) {
+      return Narrow(place.working->type.dtype, value);
+    });
     SW_RETURN_IF_ERROR(Put(rank, *place.working, done, narrow));
   }
   return absl::OkStatus();

@@ -38,6 +38,7 @@ sw_library(
     visibility = ["//kernels/cpu:__pkg__"],
     deps = [
         "//base:numeric",
+        "//ir:dtype",
         "@highway",
     ],
 )

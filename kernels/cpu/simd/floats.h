@@ -4,37 +4,37 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "shardwright/base/bfloat16.h"
+#include "shardwright/ir/dtype.h"
 
 namespace shardwright::cpu {
 
-// A pointer to f32 or bf16 elements, which are read and written as fp32. One
-// loop serves both types: the branch on the type is always predicted, and costs
+// A pointer to floats of any type, which are read and written as fp32. One
+// loop serves them all: the branch on the type is always predicted, and costs
 // far less than the memory access behind it.
 class Floats {
  public:
   Floats() = default;
-  Floats(void* data, bool narrow) : data_(data), narrow_(narrow) {}
+  Floats(void* data, DType dtype) : data_(data), dtype_(dtype) {}
   Floats(float* data) : data_(data) {}  // NOLINT(google-explicit-constructor)
 
-  // Whether the elements are bf16.
-  bool narrow() const { return narrow_; }
+  DType dtype() const { return dtype_; }
+  bool narrow() const { return dtype_ != DType::kF32; }
   void* data() const { return data_; }
   float* f32() const { return static_cast<float*>(data_); }
-  uint16_t* bf16() const { return static_cast<uint16_t*>(data_); }
+  uint16_t* halves() const { return static_cast<uint16_t*>(data_); }
 
   Floats operator+(int64_t elements) const {
-    return {static_cast<std::byte*>(data_) + (elements * (narrow_ ? 2 : 4)),
-            narrow_};
+    return {static_cast<std::byte*>(data_) + (elements * (narrow() ? 2 : 4)),
+            dtype_};
   }
 
   float Get(int64_t i) const {
-    return narrow_ ? BFloat16ToFloat(bf16()[i]) : f32()[i];
+    return narrow() ? Widen(dtype_, halves()[i]) : f32()[i];
   }
 
   void Set(int64_t i, float value) const {
-    if (narrow_) {
-      bf16()[i] = FloatToBFloat16(value);
+    if (narrow()) {
+      halves()[i] = Narrow(dtype_, value);
     } else {
       f32()[i] = value;
     }
@@ -42,7 +42,7 @@ class Floats {
 
  private:
   void* data_ = nullptr;
-  bool narrow_ = false;
+  DType dtype_ = DType::kF32;
 };
 
 // Rows of elements, each `stride` elements after the one before.

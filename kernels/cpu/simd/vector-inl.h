@@ -9,6 +9,7 @@
 #define SHARDWRIGHT_KERNELS_CPU_SIMD_VECTOR_INL_H_
 #endif
 
+#include <array>
 #include <cstdint>
 #include <limits>
 
@@ -32,6 +33,38 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vector Splat(float value) { return hn::Set(kTag, value); }
 
+using Halves = hn::Vec<decltype(kHalves)>;
+
+#if HWY_TARGET == HWY_SSE2
+// Highway's stand-ins for the missing instructions neither round to nearest nor
+// overflow to infinity, on which loss scaling depends.
+inline HWY_NOINLINE Vector FromFloat16(Halves halves) {
+  std::array<uint16_t, kLanes> bits;
+  std::array<float, kLanes> values;
+  hn::StoreU(halves, kHalves, bits.data());
+  for (int64_t i = 0; i < kLanes; ++i) values[i] = Float16ToFloat(bits[i]);
+  return hn::LoadU(kTag, values.data());
+}
+
+inline HWY_NOINLINE Halves ToFloat16(Vector value) {
+  std::array<uint16_t, kLanes> bits;
+  std::array<float, kLanes> values;
+  hn::StoreU(value, kTag, values.data());
+  for (int64_t i = 0; i < kLanes; ++i) bits[i] = FloatToFloat16(values[i]);
+  return hn::LoadU(kHalves, bits.data());
+}
+#else
+inline constexpr hn::Rebind<hwy::float16_t, Tag> kFloat16s;
+
+HWY_INLINE Vector FromFloat16(Halves halves) {
+  return hn::PromoteTo(kTag, hn::BitCast(kFloat16s, halves));
+}
+
+HWY_INLINE Halves ToFloat16(Vector value) {
+  return hn::BitCast(kHalves, hn::DemoteTo(kFloat16s, value));
+}
+#endif
+
 // The places of one vector in a run of elements.
 struct Lanes {
   int64_t start = 0;
@@ -43,15 +76,18 @@ struct Lanes {
       const float* at = from.f32() + start;
       return count == kLanes ? hn::LoadU(kTag, at) : hn::LoadN(kTag, at, count);
     }
-    const uint16_t* at = from.bf16() + start;
+    const uint16_t* at = from.halves() + start;
     const auto halves = count == kLanes ? hn::LoadU(kHalves, at)
                                         : hn::LoadN(kHalves, at, count);
+    if (from.dtype() == DType::kF16) return FromFloat16(halves);
     return hn::BitCast(kTag, hn::ShiftLeft<16>(hn::PromoteTo(kWords, halves)));
   }
 
   HWY_INLINE void Store(Vector value, Floats to) const {
     if (to.narrow()) {
-      StoreLanes(Narrow(value), kHalves, to.bf16());
+      StoreLanes(
+          to.dtype() == DType::kF16 ? ToFloat16(value) : ToBFloat16(value),
+          kHalves, to.halves());
     } else {
       StoreLanes(value, kTag, to.f32());
     }
@@ -74,7 +110,7 @@ struct Lanes {
   }
 
   // FloatToBFloat16. The processors' own instruction flushes subnormals.
-  static HWY_INLINE hn::Vec<decltype(kHalves)> Narrow(Vector value) {
+  static HWY_INLINE Halves ToBFloat16(Vector value) {
     const auto bits = hn::BitCast(kWords, value);
     const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
     const auto rounded =

@@ -129,12 +129,18 @@ Entry Cast() {
   const Input edges =
       F32(Given({9}, {1 + 0x1p-8, 1 + 0x3p-8, 2 - 0x1p-9, 3.4e38, 0x1p-130,
                       kNan, kInf, -kInf, -1 - 0x1p-8}));
+  const Input half_edges =
+      F32(Given({9}, {1 + 0x1p-11, 1 + 0x3p-11, 2 - 0x1p-12, 65519, 65520, -1e6,
+                      0x1p-25, 0x3p-25, 0x1p-14 - 0x1p-26}));
   return {.name = "cast",
           .reference = Unchanged,
           .cases = {{{F32(Any({3, 37}))}},
                     {{As(DType::kBF16, Any({3, 37}))}},
                     Rough({{I32(Between(-70000, 70000, {41}))}}),
                     Rough({{edges}}),
+                    Rough({{half_edges}}),
+                    Rough({{As(DType::kF16,
+                               Given({4}, {0x1p-24, -65504, kInf, kNan}))}}),
                     Large({{F32(Any({kLong}))}}),
                     Large({{As(DType::kBF16, Any({kLong}))}})},
           .exact = true};

@@ -10,7 +10,7 @@ Entry Layout(std::string name, Reference reference, std::vector<Case> cases) {
   return {std::move(name),
           std::move(reference),
           std::move(cases),
-          {DType::kF32, DType::kBF16, DType::kI32},
+          {DType::kF32, DType::kBF16, DType::kF16, DType::kI32},
           /*exact=*/true};
 }
 

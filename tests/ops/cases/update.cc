@@ -24,6 +24,8 @@ Entry Accumulate() {
                 },
                 {{{Any({}), Any({})}},
                  {{Any({111}), Any({3, 37})}},
+                 {{Any({111}), As(DType::kBF16, Any({111}))}},
+                 {{Any({111}), As(DType::kF16, Any({111}))}},
                  {{Any({3}), Given({3}, {kNan, kInf, 1})}},
                  Large({{Any({kLong}), Any({kLong})}})});
 }
@@ -48,7 +50,10 @@ Entry CastInto() {
   };
   Entry entry =
       Update("cast_into", [](Call& c) { c.out[0].values = c.in[1].values; },
-             {test(Any({3, 37})), test(Given({3}, {kNan, 1 + 0x1p-8, -kInf})),
+             {test(Any({3, 37})),
+              test(Given({3}, {kNan, 1 + 0x1p-8, -kInf})),
+              {{As(DType::kF16, Any({111})), Any({111})}},
+              {{Any({111}), As(DType::kF16, Any({111}))}},
               Large(test(Any({kLong})))});
   entry.exact = true;
   return entry;
@@ -74,7 +79,58 @@ Entry Sgd() {
        test(Given({5}, {kNan}), 0, 0.1), Large(test(Any({kLong}), 1, 0.1))});
 }
 
-void AdamWReference(Call& c) {
+// `rule` takes an element's weight, state and gradient.
+Entry WithOneSlot(std::string name, const Attributes& attributes, double low,
+                  void (*rule)(double& w, double& slot, double g,
+                               double rate)) {
+  const auto test = [&](const Input& g, double apply) {
+    return Case{{Any(g.shape), Between(low, 1, g.shape), g, Scalar(0.25),
+                 Scalar(0.7), Scalar(apply)},
+                attributes};
+  };
+  Case from_zero = test(Given({3}, {0}), 1);
+  from_zero.inputs[0] = from_zero.inputs[1] = from_zero.inputs[2];
+  return Update(std::move(name),
+                [rule](Call& c) {
+                  c.out = {c.in[0], c.in[1]};
+                  if (c.in[5][0] == 0) return;
+                  for (int64_t i = 0; i < c.out[0].size(); ++i)
+                    rule(c.out[0][i], c.out[1][i], c.in[2][i] * c.in[4][0],
+                         c.in[3][0]);
+                },
+                {test(Any({3, 37}), 1), from_zero, test(Given({5}, {kNan}), 0),
+                 Large(test(Any({kLong}), 1))});
+}
+
+Entry SgdMomentum() {
+  return WithOneSlot("sgd_momentum", {{"momentum", 0.8}, {"weight_decay", 0.1}},
+                     -1,
+                     [](double& w, double& velocity, double g, double rate) {
+                       velocity = (0.8 * velocity) + g + (0.1 * w);
+                       w -= rate * velocity;
+                     });
+}
+
+Entry Adagrad() {
+  return WithOneSlot("adagrad", {{"epsilon", 0.01}, {"weight_decay", 0.1}}, 0,
+                     [](double& w, double& squares, double g, double rate) {
+                       g += 0.1 * w;
+                       squares += g * g;
+                       w -= rate * g / (std::sqrt(squares) + 0.01);
+                     });
+}
+
+Entry Lion() {
+  return WithOneSlot(
+      "lion", {{"beta1", 0.7}, {"beta2", 0.9}, {"weight_decay", 0.1}}, -1,
+      [](double& w, double& m, double g, double rate) {
+        const double blend = (0.7 * m) + (0.3 * g);
+        w -= rate * ((blend == 0 ? 0 : blend / std::abs(blend)) + (0.1 * w));
+        m = (0.9 * m) + (0.1 * g);
+      });
+}
+
+void AdamReference(Call& c, bool decoupled) {
   c.out = {c.in[0], c.in[1], c.in[2]};
   if (c.in[6][0] == 0) return;
   const double rate = c.in[4][0];
@@ -85,17 +141,18 @@ void AdamWReference(Call& c) {
     double& w = c.out[0][i];
     double& m = c.out[1][i];
     double& v = c.out[2][i];
-    const double g = c.in[3][i] * c.in[5][0];
+    const double decay = c.attributes.Float("weight_decay") * w;
+    const double g = (c.in[3][i] * c.in[5][0]) + (decoupled ? 0 : decay);
     m = (beta1 * m) + ((1 - beta1) * g);
     v = (beta2 * v) + ((1 - beta2) * g * g);
-    w -= rate * c.attributes.Float("weight_decay") * w;
+    if (decoupled) w -= rate * decay;
     w -= rate * (m / (1 - std::pow(beta1, count))) /
          (std::sqrt(v / (1 - std::pow(beta2, count))) +
           c.attributes.Float("epsilon"));
   }
 }
 
-Entry AdamW() {
+Entry Adam(bool decoupled) {
   const auto test = [](const Input& g, double apply, double count,
                        double epsilon) {
     const double known = count > 1 ? 1 : 0;  // The moments start at 0.
@@ -108,7 +165,8 @@ Entry AdamW() {
                  {"weight_decay", 0.1}}};
   };
   return Update(
-      "adamw", AdamWReference,
+      decoupled ? "adamw" : "adam",
+      [decoupled](Call& c) { AdamReference(c, decoupled); },
       {test(Any({3, 37}), 1, 1, 1e-8), test(Any({19}), 1, 7, 0.5),
        test(Given({3}, {0}), 1, 1, 1e-8), test(Given({5}, {kNan}), 0, 2, 1e-8),
        Large(test(Any({kLong}), 1, 5000, 1e-8))});
@@ -118,7 +176,8 @@ Entry AdamW() {
 
 void AddUpdateCases(Table& table) {
   table.insert(table.end(),
-               {Accumulate(), SumSquares(), CastInto(), Sgd(), AdamW()});
+               {Accumulate(), SumSquares(), CastInto(), Sgd(), SgdMomentum(),
+                Adagrad(), Lion(), Adam(true), Adam(false)});
 }
 
 }  // namespace shardwright::op_tests

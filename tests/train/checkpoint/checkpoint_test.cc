@@ -92,7 +92,9 @@ TEST_CASE("R6: 10 steps are 5 and 5, with dropout, a schedule and a skip") {
     batches.push_back({{"x", x}});
   }
   EngineOptions options = AdamW({2, 3});
-  options.precision.compute = GENERATE(DType::kF32, DType::kBF16);
+  options.precision.compute = GENERATE(DType::kF32, DType::kBF16, DType::kF16);
+  // The skip uses up the hysteresis, and the scale doubles after the break.
+  options.precision.loss_scale = {.initial = 64, .window = 2};
   const Outcome unbroken = Train(Dropping(), options, batches);
   const Outcome resumed = TrainInHalves(Dropping(), options, options, batches);
   CHECK(resumed.weights == unbroken.weights);
@@ -100,6 +102,9 @@ TEST_CASE("R6: 10 steps are 5 and 5, with dropout, a schedule and a skip") {
   CHECK(resumed.steps[5].step == 6);
   CHECK(resumed.steps[5].lr == unbroken.steps[5].lr);
   CHECK(resumed.steps[9].loss == unbroken.steps[9].loss);
+  if (options.precision.compute != DType::kF16) return;
+  CHECK(resumed.steps[6].loss_scale == 128);
+  CHECK(resumed.steps[7].loss_scale == 256);
 }
 
 TEST_CASE("P7: state that went through a window resumes with offload off") {

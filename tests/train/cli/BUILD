@@ -33,6 +33,7 @@ sw_test(
     size = "medium",
     srcs = [
         "bad_input_test.cc",
+        "migrate_test.cc",
         "offload_test.cc",
         "plan_test.cc",
         "progress_test.cc",

@@ -50,7 +50,7 @@ TEST_CASE_METHOD(MistakenUser, "a wrong config is refused") {
   CheckRefusal(Train({"compile.pipeline=eagre"}),
                {"argument 'compile.pipeline=eagre'", "eager"});
   CheckRefusal(Train({"machine=h100"}), {"machine 'h100'", "device is cpu"});
-  CheckRefusal(Train({"deepspeed=ds.json"}), {"not available"});
+  CheckRefusal(Train({"deepspeed=ds.json"}), {"there is no file", "ds.json"});
 }
 
 TEST_CASE_METHOD(MistakenUser, "wrong data is refused") {

@@ -78,6 +78,18 @@ TEST_CASE_METHOD(Resumer, "R6: a stopped run goes on as if it had not been") {
   CHECK(StrContains(Train(run).out, "already finished"));
 }
 
+TEST_CASE_METHOD(Resumer, "R6: so does one in fp16, while its scale falls") {
+  const Strings run = {"steps=10", "ranks=2", "schedule.type=cosine",
+                       "precision.compute=fp16",
+                       "precision.loss_scale={initial: 33554432, window: 1}"};
+  CheckEnded(Train(run + Strings{"stop_after=1"}), 0,
+             {"an overflow at loss scale 33554432"});
+  CheckEnded(Train(run), 0, {"Resuming after step 1"});
+  CheckAsUnbroken(run);
+  CHECK(Metric("loss_scale") == Metric("loss_scale", "unbroken"));
+  CHECK(Metric("loss_scale")[2] == 16777216);
+}
+
 TEST_CASE_METHOD(Resumer, "a finished run goes on with a larger steps") {
   CheckEnded(Train({"checkpoint.every=3"}), 0);
   CHECK(Checkpoints() == Strings{"step-3", "step-4"});

@@ -160,6 +160,7 @@ optimizer:
   lr: 3.0e-04
   betas: [0.9, 0.95]
   eps: 1.0e-08
+  momentum: 0.0
   weight_decay: 0.0
   decay_vectors: false
   clip_norm: 1.0
@@ -169,6 +170,7 @@ schedule:
   min_lr: 0.0
 precision:
   compute: auto
+  reduce: fp32
 device: auto
 ranks: auto
 threads: auto
@@ -212,6 +214,8 @@ output:
   overwrite: false
 sample:
   prompt: null
+deepspeed: null
+accelerate: null
 )");
 }
 
@@ -277,7 +281,7 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
       {"optimizer: {betas: [0.9, 1]}", "optimizer.betas is 1"},
       {"optimizer: {betas: 0.9}", "two numbers"},
       {"schedule: {min_lr: 1}", "is above optimizer.lr"},
-      {"schedule: {type: wsd}", "must be constant, linear or cosine"},
+      {"schedule: {type: wsd}", "must be constant, linear, cosine, "},
       {"memory: {device: 80G}", "such as 512MiB or 80GB"},
       {"memory: {device: 0.9}", "such as 512MiB or 80GB"},
       {"memory: {device: 1e30GB}", "a size from 0"},
@@ -349,25 +353,36 @@ TEST_CASE_METHOD(Caller, "only training needs data") {
       {"there is no model"});
 }
 
-TEST_CASE_METHOD(Caller, "a later version's key is refused as such") {
-  for (const config::Key& key : config::Schema()) {
-    if (key.write) continue;
-    const std::string name(key.name);
-    CheckRefused(Load(name + ": 7").status(),
-                 {"run.yaml:3: " + name, "not available in this version"});
-    Must(Load(name + ": null"));
-  }
-  for (const char* text : {"optimizer.type=lion", "precision.compute=fp16",
-                           "precision.loss_scale.window=5"}) {
-    CheckRefused(Load("", {text}).status(), {"not available in this version"});
-  }
-  Must(Load("", {"precision.reduce=float32", "model.freeze=[]"}));
+TEST_CASE_METHOD(Caller, "the loss scale is a number or a section") {
+  const auto scale = [&](const std::string& text,
+                         const Strings& overrides = {}) {
+    return Must(Load("precision:\n  loss_scale: " + text, overrides))
+        .engine.precision.loss_scale;
+  };
+  CHECK(scale("128").fixed == 128);
+  CHECK(!scale("0").fixed);
+  CHECK(!scale("dynamic").fixed);
+  CHECK(scale("{window: 5}").window == 5);
+  CHECK(scale("{window: 5}", {"precision.loss_scale=8"}).fixed == 8);
+  CheckRefused(Load("precision.loss_scale: -1").status(),
+               {"run.yaml:3", "2^-64"});
+  CheckRefused(Load("precision.loss_scale: {initial: 2, min: 4}").status(),
+               {"is below"});
+  CheckRefused(Load("precision.loss_scale.window: 0").status(), {"at least 1"});
 }
 
 TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"optimizer: {type: sgd, betas: [0.9, 0.95]}", "optimizer.betas"},
       {"optimizer: {type: sgd, eps: 1}", "optimizer.eps"},
+      {"optimizer: {type: lion, eps: 1}", "optimizer.eps"},
+      {"optimizer: {type: adagrad, betas: [0, 0]}", "optimizer.betas"},
+      {"optimizer: {momentum: 0.9}", "optimizer.momentum"},
+      {"schedule: {warmup_type: linear}", "schedule.warmup_type"},
+      {"schedule: {total_steps: 5}", "schedule.total_steps"},
+      {"precision: {compute: bf16, loss_scale: 8}",
+       "precision.loss_scale.fixed"},
+      {"precision.reduce: bf16\nranks: 1", "precision.reduce"},
       {"optimizer: {decay_vectors: true}", "optimizer.decay_vectors"},
       {"schedule: {min_lr: 1e-5}", "schedule.min_lr"},
       {"schedule: {type: cosine, warmup_steps: 100}", "schedule.type"},

@@ -71,6 +71,18 @@ sw_test(
 )
 
 sw_test(
+    name = "precision_test",
+    size = "medium",
+    deps = [
+        ":models",
+        "//ir:graph",
+        "//nn",
+        "//tests/train/files:testing",
+        "@abseil",
+    ],
+)
+
+sw_test(
     name = "overlap_test",
     size = "medium",
     tags = [
