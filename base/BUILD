@@ -24,3 +24,9 @@ sw_library(
     hdrs = ["text.h"],
     deps = ["@abseil"],
 )
+
+sw_library(
+    name = "warning",
+    srcs = ["warning.cc"],
+    hdrs = ["warning.h"],
+)

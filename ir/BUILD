@@ -35,6 +35,7 @@ sw_library(
     srcs = [
         "autograd.cc",
         "builder.cc",
+        "chain.cc",
         "functions.cc",
         "graph.cc",
         "op.cc",
@@ -43,6 +44,7 @@ sw_library(
     hdrs = [
         "autograd.h",
         "builder.h",
+        "chain.h",
         "functions.h",
         "graph.h",
         "op.h",

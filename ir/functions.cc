@@ -214,9 +214,8 @@ Tensor RmsNorm(Operand x, Tensor weight, double epsilon) {
 }
 
 Tensor LayerNorm(Operand x, Tensor weight, Tensor bias, double epsilon) {
-  return x.With(Apply("norm", x, {weight},
-                      {{"epsilon", epsilon}, {"center", true}})) +
-         bias;
+  return Apply("norm", x, {weight, bias},
+               {{"epsilon", epsilon}, {"center", true}, {"bias", true}});
 }
 
 Tensor Dropout(Operand x, double rate) {

@@ -44,10 +44,10 @@ const std::vector<OpDef>& AllOps() {
   static const auto* const all = [] {
     auto* ops = new std::vector<OpDef>;
     for (const auto define :
-         {DefineAttentionOps, DefineElementwiseOps, DefineGroupedMatmulOps,
-          DefineLayoutOps, DefineLookupOps, DefineMatmulOps,
-          DefineNormalizationOps, DefineReductionOps, DefineRoutingOps,
-          DefineStepOps, DefineUpdateOps}) {
+         {DefineAttentionOps, DefineChainOps, DefineElementwiseOps,
+          DefineGroupedMatmulOps, DefineLayoutOps, DefineLookupOps,
+          DefineMatmulOps, DefineNormalizationOps, DefineReductionOps,
+          DefineRoutingOps, DefineStepOps, DefineUpdateOps}) {
       define(*ops);
     }
     return ops;

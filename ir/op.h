@@ -125,12 +125,26 @@ struct OpDef {
   bool widens_result = false;
   // The op that takes an accumulator, then these operands, and adds to it.
   std::string accumulating_form;
+  // The op that takes an addend of the result's type, then these operands, and
+  // gives the sum. It has those of these attributes that still apply.
+  std::string plus_form;
+  // Whether it is such an op. Its accumulating form takes the accumulator in
+  // the addend's place.
+  bool takes_addend = false;
+  // Whether it can be a step of a chain: see ir/chain.h.
+  bool elementwise = false;
 
   std::function<IndexOperand(const Signature&)> index_operand;
 
   // Kept even when nothing reads its outputs.
   bool has_effect = false;
 };
+
+// Whether it maps each element by a fixed function, keeping its type.
+inline bool IsActivation(const OpDef& op) {
+  return op.elementwise && op.arity == 1 && op.attributes.empty() &&
+         !op.declares_type;
+}
 
 // Null for an unknown name.
 const OpDef* FindOp(std::string_view name);

@@ -8,6 +8,7 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/philox.h"
+#include "shardwright/kernels/attention_heads.h"
 #include "shardwright/runtime/kernel.h"
 
 namespace shardwright {
@@ -27,7 +28,7 @@ class AttentionMask {
     auto operand = call.inputs.rbegin();
     if (const double rate = call.attributes.Float("dropout"); rate != 0) {
       random_key_ = (operand++)->As<uint32_t>();
-      const TensorType& q = call.inputs[0].type;
+      const TensorType q = Qkv::Operands(call).q.type;
       sample_heads_ = q.dim(0) / call.attributes.Int("samples") * q.dim(2);
       stream_ = static_cast<uint32_t>(call.attributes.Int("stream"));
       rate_ = static_cast<float>(rate);

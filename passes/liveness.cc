@@ -192,7 +192,8 @@ class Analysis {
         node.op->aliasing != Aliasing::kMayExtend) {
       return kNone;
     }
-    for (int i = 0; i < node.op->reusable_inputs; ++i) {
+    for (int i = 0; i < node.op->reusable_inputs && i < std::ssize(node.inputs);
+         ++i) {
       if (CanReuse(node, position, node.inputs[i])) {
         return ContentsOf(node.inputs[i]).buffer;
       }

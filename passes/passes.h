@@ -1,6 +1,7 @@
 // The passes, in the order of the default pipeline. It takes the forward graph
 // of one micro-batch, in fp32 and on whole weights, and gives one rank's graph
-// of a whole optimizer step. Those for offloading are in offload/offload.h.
+// of a whole optimizer step. The rest are in fusion/fusion.h and
+// offload/offload.h.
 
 #ifndef SHARDWRIGHT_PASSES_PASSES_H_
 #define SHARDWRIGHT_PASSES_PASSES_H_
@@ -52,9 +53,6 @@ Pass CastBeforeGather();
 
 // Replaces the casts of a master with a working copy that the update refreshes.
 Pass KeepWorkingCopies();
-
-// Lets an op add its result to an accumulator itself, with no temporary.
-Pass FuseAccumulation();
 
 // Launches neighbouring gathers, and neighbouring reductions, as groups of up
 // to their caps.

@@ -8,6 +8,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/ir/verifier.h"
 #include "shardwright/passes/baselines.h"
+#include "shardwright/passes/fusion/fusion.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/passes.h"
 
@@ -15,20 +16,38 @@ namespace shardwright {
 
 Pipeline Pipeline::BuiltIn(const std::vector<Pass>& schedule,
                            Strategy strategy) {
-  Pipeline pipeline(
-      {MixPrecision(), Autograd(), FoldCasts(), RemoveDeadCode(), Recompute(),
-       OffloadActivations(), Unroll(), ShardWeights(), ReduceGradients(),
-       ApplyOptimizer(), CastBeforeGather(), KeepWorkingCopies(),
-       FuseAccumulation()},
-      strategy);
+  Pipeline pipeline({MixPrecision(),
+                     JoinAttentionHeads(),
+                     CudnnAttention(),
+                     Autograd(),
+                     FoldCasts(),
+                     RemoveDeadCode(),
+                     FuseBiases(),
+                     ChunkLoss(),
+                     MergeMatmuls(),
+                     FuseAdditions(),
+                     RecomputeElementwise(),
+                     FuseElementwise(),
+                     Recompute(),
+                     FuseActivations(),
+                     FuseNorms(),
+                     OffloadActivations(),
+                     Unroll(),
+                     ShardWeights(),
+                     ReduceGradients(),
+                     ApplyOptimizer(),
+                     CastBeforeGather(),
+                     KeepWorkingCopies(),
+                     FuseAccumulation()},
+                    strategy);
   std::vector<Pass>& passes = pipeline.passes_;
   passes.insert(passes.end(), schedule.begin(), schedule.end());
   // These follow the schedule, so that a fetch stands where its gather does.
   passes.push_back(FetchWeights());
   if (strategy == Strategy::kDeepCompile)
     passes.push_back(SwapOptimizerState());
-  passes.insert(passes.end(),
-                {OffloadGradients(), StreamUpdate(), OverlapCopies()});
+  passes.insert(passes.end(), {OffloadGradients(), StreamUpdate(), FuseUpdate(),
+                               OverlapCopies()});
   pipeline.built_in_ = true;
   return pipeline;
 }

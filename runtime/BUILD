@@ -76,12 +76,19 @@ sw_library(
 
 sw_library(
     name = "executor",
-    srcs = ["executor.cc"],
-    hdrs = ["executor.h"],
+    srcs = [
+        "executor.cc",
+        "stretches.cc",
+    ],
+    hdrs = [
+        "executor.h",
+        "stretches.h",
+    ],
     deps = [
         ":interfaces",
         ":rank_resources",
         "//base:status",
+        "//base:warning",
         "//ir:graph",
         "//ir:program",
         "@abseil",

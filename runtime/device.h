@@ -57,6 +57,18 @@ class Stream {
 
   // Waits for the queued work, and returns its first failure.
   virtual absl::Status Synchronize() = 0;
+
+  // Returns a function that queues, at less cost, what `launch` queues. That
+  // must be kernels and copies within the device, all on this stream, and none
+  // of it runs now. Null from a stream that has no cheaper way.
+  using Launch = std::function<absl::Status()>;
+  virtual absl::StatusOr<Launch> Capture(const Launch& /*launch*/) {
+    return Launch();
+  }
+
+  // Names the work that this thread queues between the two, for a profiler.
+  virtual void BeginRange(const char* /*name*/) {}
+  virtual void EndRange() {}
 };
 
 // One rank's view of a device. It outlives what it creates.

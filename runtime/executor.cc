@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/base/warning.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/runtime/stretches.h"
 
 namespace shardwright {
 namespace {
@@ -53,6 +55,9 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Bind(
     absl::StatusOr<Launch> launch = executor->BindInstruction(instruction);
     SW_RETURN_IF_ERROR(Blame(launch.status(), instruction));
     executor->bound_[i].launch = *std::move(launch);
+    executor->bound_[i].name =
+        absl::StrCat(instruction.op->name, " ", instruction.metadata.module,
+                     " (", Name(instruction.metadata.phase), ")");
     for (const int wait : instruction.waits) {
       if (std::unique_ptr<Event>& end = executor->bound_[wait].end; !end) {
         SW_ASSIGN_OR_RETURN(end, device.CreateEvent());
@@ -203,6 +208,22 @@ std::span<const std::byte> Executor::Output(std::string_view name) const {
           static_cast<size_t>(found->second.bytes)};
 }
 
+absl::Status Executor::CaptureStretches() {
+  Stream& stream = rank_.stream(StreamId::kCompute);
+  for (const auto [first, last] : FindStretches(program_)) {
+    SW_ASSIGN_OR_RETURN(bound_[first].replay, stream.Capture([&] {
+      for (int i = first; i <= last; ++i) {
+        SW_RETURN_IF_ERROR(
+            Blame(bound_[i].launch(0), program_.instructions[i]));
+      }
+      return absl::OkStatus();
+    }));
+    if (!bound_[first].replay) break;
+    for (int i = first; i <= last; ++i) bound_[i].captured = true;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Executor::Issue(int index, int64_t micro_step,
                              const Inspector& inspector) {
   const Instruction& instruction = program_.instructions[index];
@@ -213,7 +234,14 @@ absl::Status Executor::Issue(int index, int64_t micro_step,
     SW_RETURN_IF_ERROR(stream.Wait(*bound_[wait].end));
   }
   const Bound& bound = bound_[index];
-  SW_RETURN_IF_ERROR(bound.launch(micro_step));
+  const bool replays = bound.captured && !inspector;
+  if (!replays || bound.replay) {
+    stream.BeginRange(replays ? "graph" : bound.name.c_str());
+    const absl::Status status =
+        replays ? bound.replay() : bound.launch(micro_step);
+    stream.EndRange();
+    SW_RETURN_IF_ERROR(status);
+  }
   if (bound.end) SW_RETURN_IF_ERROR(stream.Record(*bound.end));
   if (!options_.serial && !inspector) return absl::OkStatus();
   SW_RETURN_IF_ERROR(rank_.Synchronize(instruction.metadata.stream));
@@ -245,6 +273,15 @@ absl::Status Executor::Run(int64_t micro_steps, const Inspector& inspector) {
     status.Update(rank_.Synchronize(static_cast<StreamId>(stream)));
   }
   status.Update(rank_.arenas->CheckIntact());
+  // By now the libraries have loaded their code, and nothing waits for this
+  // rank.
+  if (status.ok() && !options_.serial &&
+      std::exchange(options_.capture, false)) {
+    if (const absl::Status captured = CaptureStretches(); !captured.ok()) {
+      WarnOnce(absl::StrCat("launching kernels one by one, as they cannot be ",
+                            "captured in a CUDA graph: ", captured.message()));
+    }
+  }
   if (status.ok()) return status;
   communicator.Abort(blamed());
   return blamed();

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,6 +27,9 @@ class Executor {
     int64_t micro_steps = 1;
     // Waits for each instruction before launching the next.
     bool serial = false;
+    // Lets the device capture stretches of kernels once they have run, and
+    // replay each with one launch: on CUDA, as a graph.
+    bool capture = true;
   };
 
   // Sees each instruction of a run once it has ended, before the next begins.
@@ -54,6 +58,11 @@ class Executor {
 
   struct Bound {
     Launch launch;
+    std::string name;  // For a profiler.
+    // Whether it is in a captured stretch, whose first instruction has
+    // `replay`.
+    bool captured = false;
+    Stream::Launch replay;
     std::unique_ptr<Event> end;  // Null unless something waits for it.
   };
 
@@ -65,6 +74,7 @@ class Executor {
   absl::StatusOr<Launch> BindCollective(const Instruction& instruction) const;
   absl::StatusOr<Launch> BindInstruction(const Instruction& instruction);
 
+  absl::Status CaptureStretches();
   absl::Status Issue(int index, int64_t micro_step, const Inspector& inspector);
   std::span<std::byte> At(const Slot& slot) const {
     return rank_.arenas->At(slot.range());

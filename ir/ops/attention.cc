@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kMaxHeadSize = 256;
 // Small tiles, the exponentials and the half-masked diagonal take the rest.
 constexpr double kEfficiency = 0.5;
+// For cuDNN's counters and alignment.
+constexpr int64_t kCudnnSlack = 64 << 10;
 
 // rotary_table(positions i32[...]) -> f32[..., 2n] for n frequencies: the
 // cosines, then the sines, of the fp32 products position * frequency.
@@ -96,15 +98,36 @@ absl::Status CheckDropout(const Signature& s) {
   return ExpectType("key", s.inputs.back(), {DType::kI32, {4}});
 }
 
+// The signature as if q, k and v were tensors of their own.
+Signature Apart(Signature s) {
+  const int64_t heads = s.attributes.Int("joined_heads");
+  if (heads == 0) return s;
+  const int64_t key_heads = (s.inputs[0].dim(2) - heads) / 2;
+  s.inputs[0].shape[2] = heads;
+  s.inputs[1].shape[2] = s.inputs[2].shape[2] = key_heads;
+  return s;
+}
+
+absl::Status CheckJoined(const Signature& s) {
+  const int64_t heads = s.attributes.Int("joined_heads");
+  const TensorType& all = s.inputs[0];
+  if (heads == 0 ||
+      (all == s.inputs[1] && all == s.inputs[2] && all.rank() == 4 &&
+       heads > 0 && heads < all.dim(2) && (all.dim(2) - heads) % 2 == 0)) {
+    return absl::OkStatus();
+  }
+  return Invalid("cannot find ", heads, " query heads and as many value heads ",
+                 "as key heads in ", ToString(all));
+}
+
 // Gives the types of the output and of lse, for an op whose first `floats`
 // operands are always there.
-Inferred InferAttention(const Signature& s, int floats) {
-  const int arity =
-      floats + (s.attributes.Bool("packed") ? 1 : 0) + (HasDropout(s) ? 1 : 0);
-  if (std::cmp_not_equal(s.inputs.size(), arity)) {
-    return Invalid("takes ", arity, " operands with these attributes, not ",
-                   s.inputs.size());
-  }
+Inferred InferAttention(const Signature& given, int floats) {
+  SW_RETURN_IF_ERROR(
+      ExpectArity(given, floats + (given.attributes.Bool("packed") ? 1 : 0) +
+                             (HasDropout(given) ? 1 : 0)));
+  SW_RETURN_IF_ERROR(CheckJoined(given));
+  const Signature s = Apart(given);
   const TensorType& q = s.inputs[0];
   const TensorType& k = s.inputs[1];
   if (!IsFloat(q.dtype) || q.rank() != 4 || k.rank() != 4 || k != s.inputs[2] ||
@@ -125,6 +148,9 @@ Inferred InferAttention(const Signature& s, int floats) {
   }
   SW_RETURN_IF_ERROR(CheckMask(s, floats));
   SW_RETURN_IF_ERROR(CheckDropout(s));
+  if (s.attributes.Bool("cudnn") && !CudnnCanAttend(s)) {
+    return Invalid("cuDNN cannot take ", ToString(q), " with these attributes");
+  }
   return Types{q, {DType::kF32, {q.dim(0), q.dim(2), q.dim(1)}}};
 }
 
@@ -162,11 +188,34 @@ int64_t CudaGradWorkspace(const Signature& s) {
   return lse.bytes() + (s.attributes.Bool("packed") ? 4 * tiles : 0);
 }
 
+// cuDNN sums dq in fp32, and makes dk and dv for each query head before it sums
+// them over the groups. It pads the length to its tiles.
+int64_t CudnnGradWorkspace(const Signature& s) {
+  const TensorType& q = s.inputs[0];
+  const int64_t rows = q.dim(0) * q.dim(2) *
+                       RoundUp(std::max(q.dim(1), s.inputs[1].dim(1)), 128);
+  const bool grouped = q.dim(2) != s.inputs[1].dim(2);
+  return kCudnnSlack +
+         (rows * (8 + (RoundUp(q.dim(3), 64) * (grouped ? 8 : 4))));
+}
+
+int64_t Workspace(const Signature& s, const Target& target) {
+  if (target.device == DeviceKind::kCpu) return CpuWorkspace(s, target, 0);
+  return s.attributes.Bool("cudnn") ? kCudnnSlack : 0;
+}
+
+int64_t GradWorkspace(const Signature& s, const Target& target) {
+  if (target.device == DeviceKind::kCpu) return CpuWorkspace(s, target, 2);
+  return s.attributes.Bool("cudnn") ? CudnnGradWorkspace(Apart(s))
+                                    : CudaGradWorkspace(s);
+}
+
 std::vector<AttributeSpec> AttentionAttributes() {
-  return {{"causal", false},      Required<double>("scale"),
-          {"window", int64_t{0}}, {"packed", false},
-          {"dropout", 0.0},       {"stream", int64_t{0}},
-          {"samples", int64_t{1}}};
+  return {{"causal", false},       Required<double>("scale"),
+          {"window", int64_t{0}},  {"packed", false},
+          {"dropout", 0.0},        {"stream", int64_t{0}},
+          {"samples", int64_t{1}}, {"joined_heads", int64_t{0}},
+          {"cudnn", false}};
 }
 
 // attention(q, k, v, [positions], [key]) -> softmax(scale * q k^T) v, and lse
@@ -185,6 +234,12 @@ std::vector<AttributeSpec> AttentionAttributes() {
 //   block = ((r * heads + h) * ceil(keys / 4) + j / 4) * length + i.
 // It is multiplied by float(1 / (1 - dropout)) where u >= float(dropout), and
 // by 0 elsewhere. Dropout does not change lse.
+//
+// With `joined_heads` other than 0, q, k and v are one and the same tensor. It
+// has that many query heads, then the key heads, then the value heads.
+//
+// `cudnn` lets the CUDA kernel be cuDNN's, which rounds the probabilities to
+// the operands' type.
 OpDef AttentionOp() {
   return {.name = "attention",
           .arity = kVariadic,
@@ -198,18 +253,14 @@ OpDef AttentionOp() {
                 return b.dy.builder()->Add("attention_grad", inputs,
                                            b.attributes);
               },
-          .flops = [](const Signature& s) { return 2 * ScoreFlops(s); },
+          .flops = [](const Signature& s) { return 2 * ScoreFlops(Apart(s)); },
           .efficiency = kEfficiency,
-          .workspace =
-              [](const Signature& s, const Target& target) {
-                return target.device == DeviceKind::kCpu
-                           ? CpuWorkspace(s, target, 0)
-                           : 0;
-              },
+          .workspace = Workspace,
           .precision = Precision::kCompute};
 }
 
-// attention_grad(q, k, v, out, lse, dout, [positions], [key]) -> dq, dk, dv
+// attention_grad(q, k, v, out, lse, dout, [positions], [key]) -> dq, dk, dv, or
+// with `joined_heads` one tensor that holds them.
 OpDef AttentionGradOp() {
   return {.name = "attention_grad",
           .arity = kVariadic,
@@ -219,19 +270,23 @@ OpDef AttentionGradOp() {
             SW_RETURN_IF_ERROR(ExpectType("out", s.inputs[3], saved[0]));
             SW_RETURN_IF_ERROR(ExpectType("lse", s.inputs[4], saved[1]));
             SW_RETURN_IF_ERROR(ExpectType("dout", s.inputs[5], saved[0]));
-            return Types(s.inputs.begin(), s.inputs.begin() + 3);
+            const bool joined = s.attributes.Int("joined_heads") != 0;
+            return Types(s.inputs.begin(), s.inputs.begin() + (joined ? 1 : 3));
           },
-          .flops = [](const Signature& s) { return 5 * ScoreFlops(s); },
+          .flops = [](const Signature& s) { return 5 * ScoreFlops(Apart(s)); },
           .efficiency = kEfficiency,
-          .workspace =
-              [](const Signature& s, const Target& target) {
-                return target.device == DeviceKind::kCpu
-                           ? CpuWorkspace(s, target, 2)
-                           : CudaGradWorkspace(s);
-              }};
+          .workspace = GradWorkspace};
 }
 
 }  // namespace
+
+bool CudnnCanAttend(const Signature& s) {
+  const TensorType& q = s.inputs[0];
+  // Its masks and random numbers are not those of `packed` and `dropout`.
+  return IsNarrow(q.dtype) && q.dim(3) % 8 == 0 && q.dim(3) <= 128 &&
+         q.dim(1) > 1 && s.inputs[1].dim(1) > 1 &&
+         !s.attributes.Bool("packed") && !HasDropout(s);
+}
 
 void DefineAttentionOps(std::vector<OpDef>& ops) {
   ops.insert(ops.end(),

@@ -192,8 +192,11 @@ OpDef DropoutOp() {
 }  // namespace
 
 void DefineElementwiseOps(std::vector<OpDef>& ops) {
+  const size_t first = ops.size();
   DefineUnaryOps(ops);
   DefineBinaryOps(ops);
+  for (size_t i = first; i < ops.size(); ++i) ops[i].elementwise = true;
+  // Its result depends on an element's place too.
   ops.push_back(DropoutOp());
 }
 

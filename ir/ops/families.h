@@ -19,6 +19,7 @@
 namespace shardwright {
 
 void DefineAttentionOps(std::vector<OpDef>& ops);
+void DefineChainOps(std::vector<OpDef>& ops);
 void DefineElementwiseOps(std::vector<OpDef>& ops);
 void DefineGroupedMatmulOps(std::vector<OpDef>& ops);
 void DefineLayoutOps(std::vector<OpDef>& ops);
@@ -71,6 +72,32 @@ inline Shape Appended(Shape shape, int64_t size) {
   return shape;
 }
 
+// For a variadic op whose attributes say how many operands it has.
+inline absl::Status ExpectArity(const Signature& s, int64_t arity) {
+  if (std::ssize(s.inputs) == arity) return absl::OkStatus();
+  return Invalid("takes ", arity, " operands with these attributes, not ",
+                 s.inputs.size());
+}
+
+// Derives from an op with one result its plus_form, `name`_plus, or with
+// Aliasing::kOverwrites its accumulating_form, `name`_add.
+inline OpDef WithAddend(const OpDef& op, Aliasing aliasing) {
+  const bool accumulates = aliasing == Aliasing::kOverwrites;
+  return {.name = op.name + (accumulates ? "_add" : "_plus"),
+          .arity = op.arity + 1,
+          .attributes = op.attributes,
+          .infer = [infer = op.infer](Signature s) -> Inferred {
+            const TensorType addend = s.inputs[0];
+            s.inputs.erase(s.inputs.begin());
+            SW_ASSIGN_OR_RETURN(const Types result, infer(s));
+            SW_RETURN_IF_ERROR(ExpectType("the addend", addend, result[0]));
+            return result;
+          },
+          .aliasing = aliasing,
+          .accumulating_form = accumulates ? "" : op.accumulating_form,
+          .takes_addend = !accumulates};
+}
+
 // The shape rule of an op whose result is like its first operand, a float.
 inline Inferred LikeFirst(const Signature& s) {
   SW_RETURN_IF_ERROR(ExpectFloat(s.inputs[0]));
@@ -88,6 +115,9 @@ Tensor SumTo(Tensor x, const Shape& shape);
 // The workspace of a CPU product whose sums have up to `depth` terms.
 int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
                             DType operands, const Target& target);
+
+// Whether an `attention` may have the attribute `cudnn`.
+bool CudnnCanAttend(const Signature& s);
 
 // On CUDA, the address of each group's weight travels in the kernel's argument,
 // which has a fixed size.

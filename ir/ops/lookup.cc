@@ -61,12 +61,32 @@ OpDef EmbeddingGradOp() {
             SW_RETURN_IF_ERROR(
                 ExpectType("ids", s.inputs[1], {DType::kI32, Leading(dy)}));
             return Types{{DType::kF32, {s.attributes.Int("rows"), dy.dim(-1)}}};
-          }};
+          },
+          .accumulating_form = "embedding_grad_add",
+          .plus_form = "embedding_grad_plus"};
 }
+
+// In place, it touches only the rows that the ids name.
+OpDef SparseEmbeddingGradOp(Aliasing aliasing) {
+  OpDef op = WithAddend(EmbeddingGradOp(), aliasing);
+  op.flops = [](const Signature& s) { return s.inputs[1].elements(); };
+  op.bytes = [](const Signature& s) {
+    return s.inputs[1].bytes() + (8 * s.inputs[1].elements());
+  };
+  return op;
+}
+
+// If it is not 0, only so many logits of each row are classes. The rest are
+// padding, which may hold anything and gets a gradient of 0.
+AttributeSpec Classes() { return {"classes", int64_t{0}}; }
 
 // The type of one f32 for each target.
 absl::StatusOr<TensorType> PerTarget(const Signature& s) {
   SW_RETURN_IF_ERROR(ExpectRows(s.inputs[0]));
+  if (const int64_t classes = s.attributes.Int("classes");
+      classes < 0 || classes > s.inputs[0].dim(-1)) {
+    return Invalid(ToString(s.inputs[0]), " cannot hold ", classes, " classes");
+  }
   const Shape shape = Leading(s.inputs[0]);
   SW_RETURN_IF_ERROR(
       ExpectType(absl::StrCat("the targets of ", ToString(s.inputs[0])),
@@ -80,6 +100,7 @@ absl::StatusOr<TensorType> PerTarget(const Signature& s) {
 OpDef CrossEntropyOp() {
   return {.name = "cross_entropy",
           .arity = 2,
+          .attributes = {Classes()},
           .infer = [](const Signature& s) -> Inferred {
             SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
             return Types{type, type};
@@ -87,7 +108,8 @@ OpDef CrossEntropyOp() {
           .gradient =
               [](const Backward& b) {
                 return Gradients{Apply("cross_entropy_grad", b.inputs[0],
-                                       {b.inputs[1], b.outputs[1], b.dy})};
+                                       {b.inputs[1], b.outputs[1], b.dy},
+                                       b.attributes)};
               },
           .index_operand =
               [](const Signature& s) {
@@ -102,6 +124,7 @@ OpDef CrossEntropyOp() {
 OpDef CrossEntropyGradOp() {
   return {.name = "cross_entropy_grad",
           .arity = 4,
+          .attributes = {Classes()},
           .infer = [](const Signature& s) -> Inferred {
             SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
             SW_RETURN_IF_ERROR(ExpectType("lse", s.inputs[2], type));
@@ -111,11 +134,28 @@ OpDef CrossEntropyGradOp() {
           .aliasing = Aliasing::kMayReuse};
 }
 
+// cross_entropy_both(logits, targets, dloss) -> what cross_entropy_grad gives,
+// and the loss, from one visit to each row.
+OpDef CrossEntropyBothOp() {
+  return {.name = "cross_entropy_both",
+          .arity = 3,
+          .attributes = {Classes()},
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
+            SW_RETURN_IF_ERROR(ExpectType("dloss", s.inputs[2], type));
+            return Types{s.inputs[0], type};
+          },
+          .aliasing = Aliasing::kMayReuse};
+}
+
 }  // namespace
 
 void DefineLookupOps(std::vector<OpDef>& ops) {
-  ops.insert(ops.end(), {EmbeddingOp(), EmbeddingGradOp(), CrossEntropyOp(),
-                         CrossEntropyGradOp()});
+  ops.insert(ops.end(),
+             {EmbeddingOp(), EmbeddingGradOp(),
+              SparseEmbeddingGradOp(Aliasing::kMayReuse),
+              SparseEmbeddingGradOp(Aliasing::kOverwrites),
+              CrossEntropyBothOp(), CrossEntropyOp(), CrossEntropyGradOp()});
 }
 
 }  // namespace shardwright

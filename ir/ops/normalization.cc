@@ -50,34 +50,64 @@ absl::Status CheckGradientOperands(const Signature& s) {
   return ExpectType("the statistics", s.inputs[2], StatisticsOf(dy));
 }
 
-// norm(x, weight) -> y, statistics f32[rows, 2] holding each row's mean and
-// rstd. y = (x - mean) * rstd * weight, and
+std::vector<AttributeSpec> NormAttributes() {
+  return {Required<double>("epsilon"), {"center", false}, {"bias", false}};
+}
+
+// Gives y and the statistics, for an op whose operand `weight` is the weight.
+Inferred InferNorm(const Signature& s, int weight) {
+  SW_RETURN_IF_ERROR(
+      ExpectArity(s, weight + (s.attributes.Bool("bias") ? 2 : 1)));
+  const TensorType& x = s.inputs[0];
+  SW_RETURN_IF_ERROR(ExpectRows(x));
+  for (int i = weight; i < std::ssize(s.inputs); ++i) {
+    SW_RETURN_IF_ERROR(
+        ExpectType(absl::StrCat(i == weight ? "the weight" : "the bias",
+                                " for ", ToString(x)),
+                   s.inputs[i], WeightOf(x)));
+  }
+  return Types{x, StatisticsOf(x)};
+}
+
+Gradients NormGradient(const Backward& b) {
+  const Tensor x = b.inputs[0];
+  const Tensor statistics = b.outputs[1];
+  Gradients gradients(b.inputs.size());
+  // The parameters' go first, so that the other can overwrite dy.
+  if (b.attributes.Bool("bias")) {
+    gradients[2] = SumTo(b.dy, b.inputs[2].shape());
+  }
+  gradients[1] = Apply("norm_weight_grad", b.dy, {x, statistics});
+  gradients[0] = Apply("norm_grad", b.dy, {x, statistics, b.inputs[1]},
+                       {{"center", b.attributes.Bool("center")}});
+  return gradients;
+}
+
+// norm(x, weight, [bias]) -> y, statistics f32[rows, 2] holding each row's mean
+// and rstd. y = (x - mean) * rstd * weight + bias, and
 // rstd = 1 / sqrt(average((x - mean)^2) + epsilon). Without `center` the mean
 // is taken as 0, which makes it RMS normalisation.
 OpDef NormOp() {
   return {.name = "norm",
-          .arity = 2,
-          .attributes = {Required<double>("epsilon"), {"center", false}},
+          .arity = kVariadic,
+          .attributes = NormAttributes(),
+          .infer = [](const Signature& s) { return InferNorm(s, 1); },
+          .gradient = NormGradient};
+}
+
+// add_norm(a, b, weight, [bias]) -> x = a + b, then what norm gives for that x.
+OpDef AddNormOp() {
+  return {.name = "add_norm",
+          .arity = kVariadic,
+          .attributes = NormAttributes(),
           .infer = [](const Signature& s) -> Inferred {
-            const TensorType& x = s.inputs[0];
-            SW_RETURN_IF_ERROR(ExpectRows(x));
-            SW_RETURN_IF_ERROR(
-                ExpectType(absl::StrCat("the weight for ", ToString(x)),
-                           s.inputs[1], WeightOf(x)));
-            return Types{x, StatisticsOf(x)};
+            SW_ASSIGN_OR_RETURN(Types results, InferNorm(s, 2));
+            SW_RETURN_IF_ERROR(ExpectType("b", s.inputs[1], s.inputs[0]));
+            results.insert(results.begin(), s.inputs[0]);
+            return results;
           },
-          .gradient =
-              [](const Backward& b) {
-                const Tensor x = b.inputs[0];
-                const Tensor statistics = b.outputs[1];
-                // The weight's goes first, so that the other can overwrite dy.
-                const Tensor dweight =
-                    Apply("norm_weight_grad", b.dy, {x, statistics});
-                return Gradients{
-                    Apply("norm_grad", b.dy, {x, statistics, b.inputs[1]},
-                          {{"center", b.attributes.Bool("center")}}),
-                    dweight};
-              }};
+          .aliasing = Aliasing::kMayReuse,
+          .reusable_inputs = 2};
 }
 
 // norm_grad(dy, x, statistics, weight) -> dx
@@ -91,7 +121,8 @@ OpDef NormGradOp() {
                 ExpectType("the weight", s.inputs[3], WeightOf(s.inputs[0])));
             return Types{s.inputs[0]};
           },
-          .aliasing = Aliasing::kMayReuse};
+          .aliasing = Aliasing::kMayReuse,
+          .plus_form = "norm_grad_plus"};
 }
 
 // norm_weight_grad(dy, x, statistics) -> f32[width], the sum over rows of
@@ -114,7 +145,10 @@ OpDef NormWeightGradOp() {
 
 void DefineNormalizationOps(std::vector<OpDef>& ops) {
   DefineSoftmaxOps(ops);
-  ops.insert(ops.end(), {NormOp(), NormGradOp(), NormWeightGradOp()});
+  OpDef plus = WithAddend(NormGradOp(), Aliasing::kMayReuse);
+  plus.reusable_inputs = 2;
+  ops.insert(ops.end(),
+             {NormOp(), AddNormOp(), NormGradOp(), plus, NormWeightGradOp()});
 }
 
 }  // namespace shardwright

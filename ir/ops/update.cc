@@ -23,16 +23,27 @@ absl::Status CheckOperands(const Signature& s, int tensors) {
   return absl::OkStatus();
 }
 
-// An op that overwrites its first `written` operands, reads one more of their
-// size, and then reads `scalars` scalars.
-OpDef InPlace(std::string name, int written, int scalars,
-              std::vector<AttributeSpec> attributes = {}) {
+// An op that overwrites its first `written` operands, reads a gradient of their
+// size, and then reads `scalars` scalars. With `narrow_copy` it overwrites one
+// more operand, a 16-bit one, with the new value of the first.
+OpDef UpdateRule(std::string name, int written, int scalars,
+                 std::vector<AttributeSpec> attributes) {
+  attributes.push_back({"narrow_copy", false});
   return {.name = std::move(name),
-          .arity = written + 1 + scalars,
+          .arity = kVariadic,
           .attributes = std::move(attributes),
-          .infer = [written](const Signature& s) -> Inferred {
-            SW_RETURN_IF_ERROR(CheckOperands(s, written + 1));
-            return Types(s.inputs.begin(), s.inputs.begin() + written);
+          .infer = [written, scalars](Signature s) -> Inferred {
+            const bool copies = s.attributes.Bool("narrow_copy");
+            const int results = written + (copies ? 1 : 0);
+            SW_RETURN_IF_ERROR(ExpectArity(s, results + 1 + scalars));
+            const Types types(s.inputs.begin(), s.inputs.begin() + results);
+            if (copies && !IsNarrow(std::exchange(s.inputs[written].dtype,
+                                                  DType::kF32))) {
+              return Invalid("the copy must have 16 bits, and is ",
+                             ToString(types.back()));
+            }
+            SW_RETURN_IF_ERROR(CheckOperands(s, results + 1));
+            return types;
           },
           .aliasing = Aliasing::kOverwrites};
 }
@@ -41,12 +52,15 @@ OpDef InPlace(std::string name, int written, int scalars,
 
 void DefineUpdateOps(std::vector<OpDef>& ops) {
   // accumulate(total, x): total += x, which may be of any float type.
-  OpDef accumulate = InPlace("accumulate", 1, 0);
-  accumulate.infer = [infer = accumulate.infer](Signature s) {
-    if (IsNarrow(s.inputs[1].dtype)) s.inputs[1].dtype = DType::kF32;
-    return infer(s);
-  };
-  ops.push_back(std::move(accumulate));
+  ops.push_back({.name = "accumulate",
+                 .arity = 2,
+                 .infer = [](Signature s) -> Inferred {
+                   DType& dtype = s.inputs[1].dtype;
+                   if (IsNarrow(dtype)) dtype = DType::kF32;
+                   SW_RETURN_IF_ERROR(CheckOperands(s, 2));
+                   return Types{s.inputs[0]};
+                 },
+                 .aliasing = Aliasing::kOverwrites});
 
   // sum_squares(total, x): the scalar total += sum(x^2). The order of the sum
   // depends on the size of x alone. It is rounded to f32 before it is added, so
@@ -87,23 +101,23 @@ void DefineUpdateOps(std::vector<OpDef>& ops) {
   const AttributeSpec epsilon = Required<double>("epsilon");
 
   // sgd(w, g, rate, scale, apply) -> w.
-  ops.push_back(InPlace("sgd", 1, 3, {decay}));
+  ops.push_back(UpdateRule("sgd", 1, 3, {decay}));
 
   // sgd_momentum(w, velocity, g, rate, scale, apply) -> w, velocity.
   ops.push_back(
-      InPlace("sgd_momentum", 2, 3, {Required<double>("momentum"), decay}));
+      UpdateRule("sgd_momentum", 2, 3, {Required<double>("momentum"), decay}));
 
   // adagrad(w, squares, g, rate, scale, apply) -> w, squares.
-  ops.push_back(InPlace("adagrad", 2, 3, {epsilon, decay}));
+  ops.push_back(UpdateRule("adagrad", 2, 3, {epsilon, decay}));
 
   // lion(w, m, g, rate, scale, apply) -> w, m. w moves against the sign of
   // beta1 * m + (1 - beta1) * g, and m then averages g with beta2.
-  ops.push_back(InPlace("lion", 2, 3, {beta1, beta2, decay}));
+  ops.push_back(UpdateRule("lion", 2, 3, {beta1, beta2, decay}));
 
   // adam(w, m, v, g, rate, scale, apply, count) -> w, m, v. `count` numbers
   // this update, from 1.
   for (const char* name : {"adam", "adamw"}) {
-    ops.push_back(InPlace(name, 3, 4, {beta1, beta2, epsilon, decay}));
+    ops.push_back(UpdateRule(name, 3, 4, {beta1, beta2, epsilon, decay}));
   }
 }
 

@@ -14,6 +14,7 @@ sw_library(
         "//ir:graph",
         "//ir:type",
         "//kernels:attention_mask",
+        "//kernels:products",
         "//kernels:routing_rules",
         "//kernels/cpu/simd",
         "//runtime:interfaces",

@@ -28,8 +28,10 @@ int64_t Padded(int64_t size) { return RoundUp(size, TileLoops::kPadding); }
 
 // A tensor [batch, length, heads, size].
 struct Heads {
-  explicit Heads(const Buffer& buffer)
+  explicit Heads(const Buffer& buffer) : Heads(HeadsBuffer(buffer)) {}
+  explicit Heads(const HeadsBuffer& buffer)
       : data(FloatsOf(buffer)),
+        stride(buffer.stride),
         length(buffer.type.dim(1)),
         heads(buffer.type.dim(2)),
         size(buffer.type.dim(3)) {}
@@ -37,11 +39,12 @@ struct Heads {
   // One head's rows from position `start` on. Heads are numbered through the
   // whole batch.
   Rows From(int64_t head, int64_t start) const {
-    const Rows all{data, heads * size};
+    const Rows all{data, stride};
     return all.From((head / heads * length) + start, head % heads * size);
   }
 
   Floats data;
+  int64_t stride;
   int64_t length;
   int64_t heads;
   int64_t size;
@@ -116,9 +119,9 @@ void Unpack(Tile tile, const Heads& to, const Range& range, Scale scale) {
 // What both directions know.
 struct Problem {
   explicit Problem(const KernelCall& call)
-      : q(call.inputs[0]),
-        k(call.inputs[1]),
-        v(call.inputs[2]),
+      : q(Qkv::Operands(call).q),
+        k(Qkv::Operands(call).k),
+        v(Qkv::Operands(call).v),
         heads(call.inputs[0].type.dim(0) * q.heads),
         group(q.heads / k.heads),
         causal(call.attributes.Bool("causal")),
@@ -264,9 +267,9 @@ class AttentionGrad {
         out_(call.inputs[3]),
         lse_(call.inputs[4].As<float>()),
         dout_(call.inputs[5]),
-        dq_(call.outputs[0]),
-        dk_(call.outputs[1]),
-        dv_(call.outputs[2]),
+        dq_(Qkv::Gradients(call).q),
+        dk_(Qkv::Gradients(call).k),
+        dv_(Qkv::Gradients(call).v),
         key_heads_(p_.heads / p_.group),
         span_(RoundUp(CeilDiv(p_.k.length, Splits(key_heads_, ThreadsOf(call))),
                       kSide)),

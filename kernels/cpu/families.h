@@ -25,6 +25,7 @@ using Binder = std::function<absl::StatusOr<Work>(const KernelCall&)>;
 using Binders = std::map<std::string, Binder>;
 
 void AddAttentionKernels(Binders& binders);
+void AddChainKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);
 void AddGroupedMatmulKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);

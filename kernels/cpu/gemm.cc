@@ -19,7 +19,7 @@ namespace {
 
 // In the order of Run's operands.
 constexpr std::array kArguments = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST,
-                                   DNNL_ARG_SCRATCHPAD};
+                                   DNNL_ARG_BIAS, DNNL_ARG_SCRATCHPAD};
 
 // While it lives, oneDNN plans for and uses this thread alone.
 class OneThread {
@@ -90,11 +90,13 @@ absl::StatusOr<std::shared_ptr<dnnl_primitive_desc>> Choose(
   SW_ASSIGN_OR_RETURN(const auto a, Describe(p.m, p.k, p.a));
   SW_ASSIGN_OR_RETURN(const auto b, Describe(p.k, p.n, p.b));
   SW_ASSIGN_OR_RETURN(const auto c, Describe(p.m, p.n, p.c));
+  SW_ASSIGN_OR_RETURN(const auto bias, Describe(1, p.n, {p.c.narrow, p.n}));
   SW_ASSIGN_OR_RETURN(const auto options, Options(p.accumulate));
   SW_ASSIGN_OR_RETURN(
       auto choice,
       Make(dnnl_primitive_desc_destroy, dnnl_matmul_primitive_desc_create,
-           Engine(), a.get(), b.get(), nullptr, c.get(), options.get()));
+           Engine(), a.get(), b.get(), p.bias ? bias.get() : nullptr, c.get(),
+           options.get()));
   const char* name = "";
   SW_RETURN_IF_ERROR(Check(dnnl_primitive_desc_query(
       choice.get(), dnnl_query_impl_info_str, 0, static_cast<void*>(&name))));
@@ -139,11 +141,12 @@ absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
   return gemm;
 }
 
-absl::Status Gemm::Run(int thread, void* a, void* b, void* c,
+absl::Status Gemm::Run(int thread, void* a, void* b, void* c, void* bias,
                        std::byte* scratch) const {
   const OneThread one_thread;
   const Handles& handles = handles_[thread];
-  const std::array<void*, kArguments.size()> addresses = {a, b, c, scratch};
+  const std::array<void*, kArguments.size()> addresses = {a, b, c, bias,
+                                                          scratch};
   std::array<dnnl_exec_arg_t, kArguments.size()> arguments{};
   for (size_t i = 0; i < arguments.size(); ++i) {
     arguments[i] = {kArguments[i], handles.memories[i].get()};

@@ -39,6 +39,7 @@ class Gemm {
     Layout b;
     Layout c;
     bool accumulate = false;
+    bool bias = false;  // Whether a row of the type of c is added to each.
   };
 
   // Up to `threads` threads may run it at once. Fails for bf16 on a processor
@@ -47,7 +48,7 @@ class Gemm {
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
 
-  absl::Status Run(int thread, void* a, void* b, void* c,
+  absl::Status Run(int thread, void* a, void* b, void* c, void* bias,
                    std::byte* scratch) const;
 
  private:

@@ -16,10 +16,10 @@ class CpuKernelLibrary : public KernelLibrary {
  public:
   CpuKernelLibrary() {
     for (const auto add :
-         {AddAttentionKernels, AddElementwiseKernels, AddGroupedMatmulKernels,
-          AddLayoutKernels, AddLookupKernels, AddMatmulKernels,
-          AddNormalizationKernels, AddReductionKernels, AddRotaryKernels,
-          AddRoutingKernels, AddUpdateKernels}) {
+         {AddAttentionKernels, AddChainKernels, AddElementwiseKernels,
+          AddGroupedMatmulKernels, AddLayoutKernels, AddLookupKernels,
+          AddMatmulKernels, AddNormalizationKernels, AddReductionKernels,
+          AddRotaryKernels, AddRoutingKernels, AddUpdateKernels}) {
       add(binders_);
     }
   }

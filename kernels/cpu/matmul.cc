@@ -1,36 +1,59 @@
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/tiled_product.h"
+#include "shardwright/kernels/products.h"
 
 namespace shardwright::cpu {
 namespace {
 
-Product ProductOf(const KernelCall& call) {
-  const Buffer& a = call.inputs.end()[-2];
-  const Buffer& c = call.outputs[0];
-  const bool transpose_a = call.attributes.Bool("transpose_a");
-  return {
-      .batch = c.type.rank() == 3 ? c.type.dim(0) : 1,
-      .size = {c.type.dim(-2), c.type.dim(-1),
-               a.type.dim(transpose_a ? -2 : -1)},
-      .a = MatrixOf(a, transpose_a),
-      .b = MatrixOf(call.inputs.back(), call.attributes.Bool("transpose_b")),
-      .c = MatrixOf(c, false),
-      .accumulate = call.op == "matmul_add"};
+Product ProductOf(const ProductCall& call) {
+  const TensorType& c = call.c.type;
+  Product product{.batch = c.rank() == 3 ? c.dim(0) : 1,
+                  .size = {c.dim(-2), c.dim(-1),
+                           call.a.type.dim(call.transpose_a ? -2 : -1)},
+                  .a = MatrixOf(call.a, call.transpose_a),
+                  .b = MatrixOf(call.b, call.transpose_b),
+                  .c = MatrixOf(call.c, false),
+                  .accumulate = call.addend.has_value()};
+  if (call.addend && call.addend->data != call.c.data) {
+    product.addend = FloatsOf(*call.addend);
+  }
+  if (call.bias) product.bias = FloatsOf(*call.bias);
+  if (call.activated) {
+    product.activation = ElementLoops::Get().UnaryOf(call.activation);
+    product.activated = FloatsOf(*call.activated);
+  }
+  return product;
 }
 
 absl::StatusOr<Work> BindMatmul(const KernelCall& call) {
-  const Product product = ProductOf(call);
-  SW_ASSIGN_OR_RETURN(const TiledProduct tiled,
-                      TiledProduct::Create(product, Varying::kNothing, call));
-  return [=](ThreadPool& pool) { return tiled.Run(pool, product); };
+  const std::vector<ProductCall> products = ProductsOf(call);
+  double columns = 0;
+  for (const ProductCall& product : products) {
+    columns += static_cast<double>(product.c.type.dim(-1));
+  }
+  std::vector<TiledProduct> all;
+  for (const ProductCall& product : products) {
+    SW_ASSIGN_OR_RETURN(
+        TiledProduct tiled,
+        TiledProduct::Create(
+            ProductOf(product), Varying::kNothing, call,
+            static_cast<double>(product.c.type.dim(-1)) / columns));
+    all.push_back(std::move(tiled));
+  }
+  return [all = std::move(all)](ThreadPool& pool) {
+    return TiledProduct::RunAll(pool, all);
+  };
 }
 
 }  // namespace
 
 void AddMatmulKernels(Binders& binders) {
-  binders["matmul"] = BindMatmul;
-  binders["matmul_add"] = BindMatmul;
+  for (const char* op :
+       {"matmul", "matmul_add", "matmul_plus", "matmul_fused"}) {
+    binders[op] = BindMatmul;
+  }
 }
 
 }  // namespace shardwright::cpu

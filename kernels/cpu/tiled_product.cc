@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -82,6 +83,19 @@ std::vector<int64_t> CallSizes(int64_t whole, int64_t block, bool varies) {
   return sizes;
 }
 
+// Calls task(index, thread) across the pool, and returns the first failure.
+absl::Status RunTasks(ThreadPool& pool, int64_t count,
+                      absl::FunctionRef<absl::Status(int64_t, int)> task) {
+  std::mutex mutex;
+  absl::Status failure;
+  pool.Run(count, [&](int64_t index, int thread) {
+    const absl::Status status = task(index, thread);
+    const std::scoped_lock lock(mutex);
+    failure.Update(status);
+  });
+  return failure;
+}
+
 void Clear(const Matrix& c, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     std::fill_n(c.From(row, 0).data.f32(), columns, 0.0F);
@@ -113,7 +127,8 @@ Product Product::DepthFrom(int64_t first, int64_t count) const {
 
 absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
                                                   Varying varying,
-                                                  const KernelCall& call) {
+                                                  const KernelCall& call,
+                                                  double share) {
   struct Method {
     bool staged;
     int64_t limit;  // On the sides of a block.
@@ -131,7 +146,7 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
   for (const auto [staged, limit] : kMethods) {
     if (must_stage && !staged) continue;
     if (varying != Varying::kNothing && limit > kVaryingLimit) continue;
-    TiledProduct tiled(largest, varying, staged, limit, call);
+    TiledProduct tiled(largest, varying, staged, limit, call, share);
     status = tiled.Prepare();
     if (status.ok()) return tiled;
   }
@@ -139,37 +154,66 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
 }
 
 TiledProduct::TiledProduct(const Product& largest, Varying varying, bool staged,
-                           int64_t limit, const KernelCall& call)
+                           int64_t limit, const KernelCall& call, double share)
     : largest_(largest),
       varying_(varying),
       staged_(staged),
       threads_(ThreadsOf(call)),
-      block_(ChooseBlock(largest, varying, staged, threads_, limit)),
+      block_(ChooseBlock(largest, varying, staged,
+                         static_cast<int>(std::ceil(threads_ * share)), limit)),
       workspace_(call.workspace.data()),
       share_(std::ssize(call.workspace) / threads_ / 64 * 64) {}
 
 absl::Status TiledProduct::Run(ThreadPool& pool, const Product& product) const {
+  return RunTasks(pool, TaskCount(product), [&](int64_t task, int thread) {
+    return RunTask(product, task, thread);
+  });
+}
+
+absl::Status TiledProduct::RunAll(ThreadPool& pool,
+                                  std::span<const TiledProduct> products) {
+  int64_t count = 0;
+  for (const TiledProduct& p : products) count += p.TaskCount(p.largest_);
+  return RunTasks(pool, count, [&](int64_t task, int thread) {
+    const TiledProduct* p = products.data();
+    for (; task >= p->TaskCount(p->largest_); ++p) {
+      task -= p->TaskCount(p->largest_);
+    }
+    return p->RunTask(p->largest_, task, thread);
+  });
+}
+
+int64_t TiledProduct::TaskCount(const Product& product) const {
+  return product.batch * CeilDiv(product.size.m, block_.m) *
+         CeilDiv(product.size.n, block_.n);
+}
+
+absl::Status TiledProduct::RunTask(const Product& product, int64_t task,
+                                   int thread) const {
   const auto [m, n, k] = product.size;
   const int64_t down = CeilDiv(m, block_.m);
   const int64_t across = CeilDiv(n, block_.n);
-  std::mutex mutex;
-  absl::Status failure;
-  pool.Run(product.batch * down * across, [&](int64_t task, int thread) {
-    const int64_t item = task / (down * across);
-    const int64_t row = task / across % down * block_.m;
-    const int64_t column = task % across * block_.n;
-    Product tile = product;
-    tile.size = {std::min(block_.m, m - row), std::min(block_.n, n - column),
-                 k};
-    tile.a.data = tile.a.From(row, 0).data + (item * m * k);
-    tile.b.data = tile.b.From(0, column).data + (item * k * n);
-    tile.c.data = tile.c.From(row, column).data + (item * m * n);
-    const absl::Status status =
-        staged_ ? Stage(tile, thread) : Multiply(tile, thread);
-    const std::scoped_lock lock(mutex);
-    failure.Update(status);
-  });
-  return failure;
+  const int64_t item = task / (down * across);
+  const int64_t row = task / across % down * block_.m;
+  const int64_t column = task % across * block_.n;
+  const int64_t corner = (item * m * n) + product.c.layout.Offset(row, column);
+  Product tile = product;
+  tile.size = {std::min(block_.m, m - row), std::min(block_.n, n - column), k};
+  tile.a.data = tile.a.From(row, 0).data + (item * m * k);
+  tile.b.data = tile.b.From(0, column).data + (item * k * n);
+  tile.c.data = tile.c.data + corner;
+  if (tile.bias.data() != nullptr) tile.bias = tile.bias + column;
+  if (tile.addend.data() != nullptr) {
+    Convert({tile.addend + corner, tile.c.layout}, tile.c, tile.size.m,
+            tile.size.n);
+  }
+  SW_RETURN_IF_ERROR(staged_ ? Stage(tile, thread) : Multiply(tile, thread));
+  for (int64_t i = 0; tile.activation != nullptr && i < tile.size.m; ++i) {
+    tile.activation(tile.c.From(i, 0).data,
+                    tile.activated + corner + tile.c.layout.Offset(i, 0),
+                    tile.size.n);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status TiledProduct::Prepare() {
@@ -192,7 +236,8 @@ absl::Status TiledProduct::AddGemm(const Extent& size) {
   SW_ASSIGN_OR_RETURN(
       Gemm gemm,
       Gemm::Create({size.m, size.n, size.k, p.a.layout, p.b.layout, p.c.layout,
-                    p.accumulate || varying_ == Varying::kDepth},
+                    p.accumulate || varying_ == Varying::kDepth,
+                    p.bias.data() != nullptr},
                    threads_));
   const int64_t bytes = StagedBytes() + gemm.scratch_bytes();
   if (bytes > share_) {
@@ -228,6 +273,9 @@ absl::Status TiledProduct::Stage(const Product& tile, int thread) const {
   } else {
     Clear(wide.c, m, n);
   }
+  for (int64_t row = 0; tile.bias.data() != nullptr && row < m; ++row) {
+    ElementLoops::Get().accumulate(tile.bias, wide.c.From(row, 0).data, n);
+  }
   for (int64_t done = 0; done < k; done += block_.k) {
     wide.size.k = std::min(block_.k, k - done);
     Convert(tile.a.From(0, done), wide.a, m, wide.size.k);
@@ -255,7 +303,7 @@ absl::Status TiledProduct::Multiply(const Product& p, int thread) const {
 
 absl::Status TiledProduct::CallGemm(const Product& p, int thread) const {
   return gemms_.at(p.size).Run(thread, p.a.data.data(), p.b.data.data(),
-                               p.c.data.data(),
+                               p.c.data.data(), p.bias.data(),
                                workspace_ + (thread * share_) + StagedBytes());
 }
 

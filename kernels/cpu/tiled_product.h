@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <span>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -47,6 +48,13 @@ struct Product {
   Matrix b;
   Matrix c;
   bool accumulate = false;
+
+  // The rest is optional, and only for sizes that do not vary.
+  Floats addend;  // Laid out as c, and added to in its place.
+  Floats bias;    // Added to each row.
+  // activated, laid out as c, = activation(c).
+  void (*activation)(Floats x, Floats y, int64_t count) = nullptr;
+  Floats activated;
 };
 
 // Which size of a product is known only at run time.
@@ -61,18 +69,27 @@ enum class Varying : uint8_t { kNothing, kRows, kDepth };
 // cut further, into powers of two, and nothing is padded.
 class TiledProduct {
  public:
-  // It will use the threads and the workspace of `call`.
+  // It will use the threads and the workspace of `call`. Its tiles suit `share`
+  // of those threads, if it runs together with other products.
   static absl::StatusOr<TiledProduct> Create(const Product& largest,
                                              Varying varying,
-                                             const KernelCall& call);
+                                             const KernelCall& call,
+                                             double share = 1);
 
   // `product` differs from the largest only in its addresses and in the size
   // that varies, which may be 0.
   absl::Status Run(ThreadPool& pool, const Product& product) const;
 
+  // Runs the largest of each, with no wait between them.
+  static absl::Status RunAll(ThreadPool& pool,
+                             std::span<const TiledProduct> products);
+
  private:
   TiledProduct(const Product& largest, Varying varying, bool staged,
-               int64_t limit, const KernelCall& call);
+               int64_t limit, const KernelCall& call, double share);
+
+  int64_t TaskCount(const Product& product) const;
+  absl::Status RunTask(const Product& product, int64_t task, int thread) const;
 
   // Makes a Gemm for each size of call. Fails if one cannot be made or does not
   // fit in a thread's share of the workspace.

@@ -45,9 +45,14 @@ class Update {
         decay_(call.attributes.Float("weight_decay")),
         decoupled_(call.op == "adamw" || call.op == "lion") {
     const std::span rest = std::span(call.inputs).subspan(call.outputs.size());
-    for (size_t i = 0; i < call.outputs.size(); ++i)
-      tensors_[i] = call.outputs[i].As<float>();
-    tensors_[call.outputs.size()] = rest[0].As<float>();
+    std::span state(call.outputs);
+    if (call.attributes.Bool("narrow_copy")) {
+      copy_ = FloatsOf(state.back());
+      state = state.first(state.size() - 1);
+    }
+    for (size_t i = 0; i < state.size(); ++i)
+      tensors_[i] = state[i].As<float>();
+    tensors_[state.size()] = rest[0].As<float>();
     rate_ = rest[1].As<float>();
     scale_ = rest[2].As<float>();
     apply_ = rest[3].As<float>();
@@ -64,6 +69,8 @@ class Update {
         if (tensor != nullptr) tensor += start;
       }
       loop(piece, Factors(), size);
+      if (copy_.data() == nullptr) return;
+      ElementLoops::Get().convert(piece[0], copy_ + start, size);
     });
   }
 
@@ -80,6 +87,7 @@ class Update {
   double decay_;
   bool decoupled_;
   std::array<float*, 4> tensors_{};
+  Floats copy_;  // Of the weight, or null.
   const float* rate_;
   const float* scale_;
   const float* apply_;
@@ -119,7 +127,7 @@ Work BindLion(const KernelCall& call) {
 }
 
 Work BindAdam(const KernelCall& call) {
-  const auto* count = call.inputs[7].As<float>();
+  const auto* count = call.inputs.back().As<float>();
   const double beta1 = call.attributes.Float("beta1");
   const double beta2 = call.attributes.Float("beta2");
   const ElementLoops::AdamFactors fixed{

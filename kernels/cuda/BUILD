@@ -2,6 +2,7 @@ load("//third_party/cuda:rules.bzl", "cuda_library")
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
+    "//kernels/cuda:__subpackages__",
     "//tests:__subpackages__",
     "//train/cuda:__pkg__",
 ])
@@ -10,6 +11,7 @@ sw_library(
     name = "binders",
     hdrs = ["binders.h"],
     deps = [
+        "//base:status",
         "//runtime:interfaces",
         "@abseil",
     ],
@@ -30,6 +32,9 @@ sw_library(
     deps = [
         ":binders",
         "//base:status",
+        "//kernels:products",
+        "//kernels/cuda/cudnn:attention",
+        "//kernels/cuda/jit",
         "//runtime:interfaces",
         "//runtime/cuda:device",
         "//runtime/cuda:shared_library",
@@ -55,6 +60,7 @@ sw_library(
         "//base:status",
         "//kernels:attention_mask",
         "//kernels:routing_rules",
+        "//kernels/cuda/jit:math",
         "//runtime/cuda:device",
         "@cuda//:headers",
     ],

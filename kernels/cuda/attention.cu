@@ -13,18 +13,19 @@ namespace {
 
 enum Tile : uint8_t { kQ, kK, kV, kDOut };
 
-// The shape of q, or of k and v.
+// The layout of q, or of k and v, and of their gradients.
 struct Heads {
-  explicit Heads(const TensorType& type)
+  Heads(const TensorType& type, int64_t stride)
       : batch(type.dim(0)),
         length(type.dim(1)),
         heads(type.dim(2)),
+        stride(stride),
         size(static_cast<int>(type.dim(3))) {}
 
   // Up to `limit` rows from `first` on. Heads are numbered through the batch.
   __device__ HeadRows Rows(int64_t head, int64_t first, int limit) const {
     const int64_t position = (head / heads * length) + first;
-    return {((position * heads) + (head % heads)) * size, heads * size,
+    return {(position * stride) + (head % heads * size), stride,
             Remaining(first, length, limit)};
   }
 
@@ -43,16 +44,20 @@ struct Heads {
   int64_t batch;
   int64_t length;
   int64_t heads;
+  int64_t stride;  // From one position to the next.
   int size;
 };
 
 struct Problem {
   explicit Problem(const KernelCall& call)
-      : q(call.inputs[0]),
-        k(call.inputs[1]),
-        v(call.inputs[2]),
-        queries(call.inputs[0].type),
-        keys(call.inputs[1].type),
+      : Problem(call, Qkv::Operands(call)) {}
+  Problem(const KernelCall& call, const Qkv& operands)
+      : q(operands.q),
+        k(operands.k),
+        v(operands.v),
+        queries(operands.q.type, operands.q.stride),
+        keys(operands.k.type, operands.k.stride),
+        outs(operands.q.type, queries.heads * queries.size),
         group(queries.heads / keys.heads),
         scale(static_cast<float>(call.attributes.Float("scale"))),
         causal(call.attributes.Bool("causal")) {}
@@ -90,6 +95,7 @@ struct Problem {
   Floats v;
   Heads queries;
   Heads keys;
+  Heads outs;     // Like the queries, but never joined.
   int64_t group;  // Query heads for each key head.
   float scale;
   bool causal;
@@ -146,7 +152,7 @@ struct Forward : Problem {
             max[i] + logf(total);
       }
     }
-    tiles.Store(out, rows, results);
+    tiles.Store(out, outs.Rows(head, first, T::kRows), results);
   }
 
   Mask mask;
@@ -163,9 +169,9 @@ struct Backward : Problem {
         out(call.inputs[3]),
         lse(call.inputs[4].As<float>()),
         dout(call.inputs[5]),
-        dq(call.outputs[0]),
-        dk(call.outputs[1]),
-        dv(call.outputs[2]),
+        dq(Qkv::Gradients(call).q),
+        dk(Qkv::Gradients(call).k),
+        dv(Qkv::Gradients(call).v),
         deltas(reinterpret_cast<float*>(call.workspace.data())),
         reaches(reinterpret_cast<int32_t*>(deltas +
                                            call.inputs[4].type.elements())) {}
@@ -208,8 +214,9 @@ struct QueryGradients : Backward {
     const int64_t first = FirstQuery(T::kRows);
     const HeadRows rows = queries.Rows(head, first, T::kRows);
     tiles.Load(kQ, q, rows);
-    tiles.Load(kDOut, dout, rows);
-    tiles.Load(kV, out, rows);  // Until the first values need the room.
+    const HeadRows out_rows = outs.Rows(head, first, T::kRows);
+    tiles.Load(kDOut, dout, out_rows);
+    tiles.Load(kV, out, out_rows);  // Until the first values need the room.
     __syncthreads();
 
     float delta[T::kOwn];
@@ -277,7 +284,7 @@ struct KeyGradients : Backward {
         const HeadRows query_rows = queries.Rows(head, top, T::kRows);
         __syncthreads();
         tiles.Load(kQ, q, query_rows);
-        tiles.Load(kDOut, dout, query_rows);
+        tiles.Load(kDOut, dout, outs.Rows(head, top, T::kRows));
         mask.Load(pair);
         __syncthreads();
         typename T::Scores p = tiles.Multiply(kK, kQ);

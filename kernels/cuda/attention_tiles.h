@@ -71,7 +71,7 @@ class Tiles {
     for (int i = 0; i < kOwn; ++i) {
       for (int q = 0; q < kOwnQuads; ++q) {
         const int count = row(i) < rows.count ? Count(q) : 0;
-        At(tile, row(i), column(q)) = x.Load(Place(rows, i, q), count);
+        At(tile, row(i), column(q)) = x.Load<kQuad>(Place(rows, i, q), count);
       }
     }
   }

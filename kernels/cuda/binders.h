@@ -8,8 +8,11 @@
 #include <map>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/base/status.h"
 #include "shardwright/runtime/kernel.h"
 
 namespace shardwright::cuda {
@@ -17,6 +20,22 @@ namespace shardwright::cuda {
 using Bound = absl::StatusOr<Kernel>;
 using Binder = std::function<Bound(const KernelCall&)>;
 using Binders = std::map<std::string, Binder>;  // By the op's name.
+
+inline absl::Status CheckBlocks(int64_t blocks) {
+  if (blocks <= INT32_MAX) return absl::OkStatus();
+  return Invalid("the tensors need ", blocks,
+                 " CUDA blocks, more than one launch can have; use a smaller "
+                 "batch.micro");
+}
+
+// A kernel that runs `steps` in order.
+inline Bound InSequence(std::vector<Bound> steps) {
+  for (const Bound& step : steps) SW_RETURN_IF_ERROR(step.status());
+  return Kernel([steps = std::move(steps)] {
+    for (const Bound& step : steps) SW_RETURN_IF_ERROR((*step)());
+    return absl::OkStatus();
+  });
+}
 
 void AddAttentionKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);

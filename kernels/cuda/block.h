@@ -66,15 +66,17 @@ struct Row {
   int64_t index;
   int64_t width;
 
-  __device__ int64_t begin() const { return index * width; }
+  int64_t stride;  // From one row to the next.
 
-  // Calls visit(i, column, count) on this thread's quads, where i is the place
-  // in the whole tensor. A thread gets the same quads every time.
+  __device__ int64_t begin() const { return index * stride; }
+
+  // Calls visit(i, column, count) on this thread's packs, where i is the place
+  // in the whole tensor. A thread gets the same packs every time.
   template <typename Visit>
-  __device__ void ForEachQuad(const Visit& visit) const {
-    for (int64_t column = int64_t{kQuad} * ThreadIndex(); column < width;
-         column += int64_t{kQuad} * BlockThreads()) {
-      visit(begin() + column, column, Remaining(column, width, kQuad));
+  __device__ void ForEachPack(const Visit& visit) const {
+    for (int64_t column = int64_t{kPack} * ThreadIndex(); column < width;
+         column += int64_t{kPack} * BlockThreads()) {
+      visit(begin() + column, column, Remaining(column, width, kPack));
     }
   }
 
@@ -82,7 +84,7 @@ struct Row {
   template <typename Term>
   __device__ float Mean(const Term& term) const {
     float sum = 0;
-    ForEachQuad([&](int64_t i, int64_t column, int count) {
+    ForEachPack([&](int64_t i, int64_t column, int count) {
       sum += Total(term(i, column, count));
     });
     return BlockReduce<Add>(sum) / static_cast<float>(width);
@@ -95,9 +97,9 @@ Bound BindRows(Stream& stream, const TensorType& type, Body body) {
   const int64_t width = type.dim(-1);
   return BindGrid(stream,
                   {.blocks = type.elements() / width,
-                   .threads = ThreadsFor(CeilDiv(width, kQuad)),
+                   .threads = ThreadsFor(CeilDiv(width, kPack)),
                    .shared_bytes = kReduceBytes},
-                  [=] __device__() { body(Row{BlockIndex(), width}); });
+                  [=] __device__() { body(Row{BlockIndex(), width, width}); });
 }
 
 // What to subtract before exp, given the largest value so far. While all are
@@ -114,8 +116,8 @@ inline __device__ Exponentials SumExponentials(const Floats& x,
                                                const Row& row) {
   float max = -INFINITY;
   float sum = 0;
-  row.ForEachQuad([&](int64_t i, int64_t /*column*/, int count) {
-    const Quad values = x.Load(i, count, -INFINITY);
+  row.ForEachPack([&](int64_t i, int64_t /*column*/, int count) {
+    const Pack values = x.Load(i, count, -INFINITY);
     const float before = max;
     for (const float value : values.at) max = fmaxf(max, value);
     sum = (sum * expf(before - Shift(max))) + Total(Exp(values - Shift(max)));

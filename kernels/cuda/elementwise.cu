@@ -3,10 +3,10 @@
 
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 
 #include "shardwright/base/philox.h"
-#include "shardwright/kernels/cuda/block.h"
+#include "shardwright/kernels/cuda/floats.h"
+#include "shardwright/kernels/cuda/jit/math.h"
 #include "shardwright/kernels/cuda/strides.h"
 
 namespace shardwright::cuda {
@@ -16,7 +16,7 @@ template <typename F>
 Bound BindUnary(const KernelCall& call, F f) {
   const Floats x(call.inputs.back());
   const Floats y(call.outputs[0]);
-  return BindQuads(*call.stream, call.outputs[0].type.elements(),
+  return BindPacks(*call.stream, call.outputs[0].type.elements(),
                    [=] __device__(int64_t i, int count) {
                      y.Store(i, count, Map(f, x.Load(i, count)));
                    });
@@ -27,17 +27,19 @@ struct Broadcast {
   Broadcast(const Buffer& operand, const Shape& shape)
       : x(operand), strides(Strides::Broadcasting(operand.type.shape, shape)) {}
 
-  __device__ Quad Load(int64_t i, int count) const {
-    // Then no quad crosses the end of an innermost run.
-    if (strides.last == 0 || strides.size[0] % kQuad == 0) {
+  __device__ Pack Load(int64_t i, int count) const {
+    // Then no pack crosses the end of an innermost run.
+    if (strides.last == 0 || strides.size[0] % kPack == 0) {
       const int64_t place = strides(i);
       return strides.step[0] == 0 ? Splat(x[place]) : x.Load(place, count);
     }
     // Shifting the elements in keeps them in registers with the loop rolled.
-    Quad values = {};
+    Pack values = {};
 #pragma unroll 1
     for (int k = count - 1; k >= 0; --k) {
-      values = {{x[strides(i + k)], values.at[0], values.at[1], values.at[2]}};
+#pragma unroll
+      for (int j = kPack - 1; j > 0; --j) values.at[j] = values.at[j - 1];
+      values.at[0] = x[strides(i + k)];
     }
     return values;
   }
@@ -52,50 +54,42 @@ Bound BindBinary(const KernelCall& call, F f) {
   const Broadcast a(call.inputs[0], type.shape);
   const Broadcast b(call.inputs[1], type.shape);
   const Floats y(call.outputs[0]);
-  return BindQuads(
+  return BindPacks(
       *call.stream, type.elements(), [=] __device__(int64_t i, int count) {
         y.Store(i, count, Map(f, a.Load(i, count), b.Load(i, count)));
       });
 }
 
-template <typename F>
-Binder Unary(F f) {
-  return [f](const KernelCall& call) { return BindUnary(call, f); };
+// A function as a type, so that a kernel calls it directly.
+template <auto Function>
+struct Calling {
+  template <typename... Operands>
+  __device__ float operator()(Operands... operands) const {
+    return Function(operands...);
+  }
+};
+
+template <auto Function>
+Bound Unary(const KernelCall& call) {
+  return BindUnary(call, Calling<Function>());
 }
 
-template <typename F>
-Binder Binary(F f) {
-  return [f](const KernelCall& call) { return BindBinary(call, f); };
-}
-
-__device__ float Sigmoid(float x) { return 1 / (1 + expf(-x)); }
-
-constexpr float kSqrtHalf = std::numbers::sqrt2_v<float> / 2;
-constexpr float kSqrtTwoOverPi =
-    std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-constexpr float kGeluCubic = 0.044715F;
-
-__device__ float NormalCdf(float x) { return 0.5F * erfcf(-x * kSqrtHalf); }
-__device__ float NormalPdf(float x) {
-  return 0.5F * kSqrtTwoOverPi * expf(-0.5F * x * x);
-}
-
-// (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel in the left tail.
-__device__ float ApproximateCdf(float x) {
-  return Sigmoid(2 * kSqrtTwoOverPi * x * (1 + (kGeluCubic * x * x)));
+template <auto Function>
+Bound Binary(const KernelCall& call) {
+  return BindBinary(call, Calling<Function>());
 }
 
 Bound BindAffine(const KernelCall& call) {
   const auto scale = static_cast<float>(call.attributes.Float("scale"));
   const auto shift = static_cast<float>(call.attributes.Float("shift"));
-  return BindUnary(call,
-                   [=] __device__(float x) { return fmaf(x, scale, shift); });
+  return BindUnary(
+      call, [=] __device__(float x) { return math::Affine(x, scale, shift); });
 }
 
 // Also cast_into, whose source is its last operand too.
 Bound BindCast(const KernelCall& call) {
   if (IsFloat(call.inputs.back().type.dtype)) {
-    return BindUnary(call, [] __device__(float x) { return x; });
+    return Unary<math::Cast>(call);
   }
   const int32_t* x = call.inputs[0].As<int32_t>();
   const Floats y(call.outputs[0]);
@@ -113,13 +107,14 @@ Bound BindDropout(const KernelCall& call) {
   const auto stream = static_cast<uint32_t>(call.attributes.Int("stream"));
   const auto rate = static_cast<float>(call.attributes.Float("rate"));
   const auto gain = static_cast<float>(1 / (1 - call.attributes.Float("rate")));
-  return BindQuads(
+  return BindPacks(
       *call.stream, elements, [=] __device__(int64_t i, int count) {
         const uint64_t seed = key[0] | (uint64_t{key[1]} << 32);
         const uint64_t first = (key[3] * per_sample) + i;
-        Quad values = x.Load(i, count);
+        Pack values = x.Load(i, count);
         PhiloxBlock block = {};
-        for (int k = 0; k < kQuad; ++k) {
+#pragma unroll
+        for (int k = 0; k < kPack; ++k) {
           const uint64_t place = first + k;
           if (k == 0 || place % 4 == 0) {
             block = Philox(seed, stream, key[2], place / 4);
@@ -135,64 +130,34 @@ Bound BindDropout(const KernelCall& call) {
       });
 }
 
-void AddUnaryKernels(Binders& binders) {
-  binders["exp"] = Unary([] __device__(float x) { return expf(x); });
-  binders["log"] = Unary([] __device__(float x) { return logf(x); });
-  binders["sqrt"] = Unary([] __device__(float x) { return sqrtf(x); });
-  binders["rsqrt"] = Unary([] __device__(float x) { return 1 / sqrtf(x); });
-  binders["tanh"] = Unary([] __device__(float x) { return tanhf(x); });
-  binders["sigmoid"] = Unary([] __device__(float x) { return Sigmoid(x); });
-  binders["is_finite"] =
-      Unary([] __device__(float x) { return std::isfinite(x) ? 1.0F : 0.0F; });
-}
-
-void AddActivationKernels(Binders& binders) {
-  binders["abs"] = Unary([] __device__(float x) { return fabsf(x); });
-  binders["abs_grad"] = Binary([] __device__(float dy, float x) {
-    return dy * ((x > 0 ? 1.0F : 0.0F) - (x < 0 ? 1.0F : 0.0F));
-  });
-  binders["relu"] = Unary([] __device__(float x) { return x < 0 ? 0 : x; });
-  binders["relu_grad"] = Binary(
-      [] __device__(float dy, float x) { return dy * (x > 0 ? 1.0F : 0.0F); });
-  binders["silu"] = Unary([] __device__(float x) { return x * Sigmoid(x); });
-  binders["silu_grad"] = Binary([] __device__(float dy, float x) {
-    const float s = Sigmoid(x);
-    return dy * s * (1 + (x * (1 - s)));
-  });
-  binders["gelu"] = Unary([] __device__(float x) { return x * NormalCdf(x); });
-  binders["gelu_grad"] = Binary([] __device__(float dy, float x) {
-    return dy * (NormalCdf(x) + (x * NormalPdf(x)));
-  });
-  binders["gelu_tanh"] =
-      Unary([] __device__(float x) { return x * ApproximateCdf(x); });
-  binders["gelu_tanh_grad"] = Binary([] __device__(float dy, float x) {
-    const float s = ApproximateCdf(x);
-    const float slope = 2 * kSqrtTwoOverPi * (1 + (3 * kGeluCubic * x * x));
-    return dy * s * (1 + (x * (1 - s) * slope));
-  });
-}
-
-void AddBinaryKernels(Binders& binders) {
-  binders["add"] = Binary([] __device__(float a, float b) { return a + b; });
-  binders["sub"] = Binary([] __device__(float a, float b) { return a - b; });
-  binders["mul"] = Binary([] __device__(float a, float b) { return a * b; });
-  binders["div"] = Binary([] __device__(float a, float b) { return a / b; });
-  binders["maximum"] =
-      Binary([] __device__(float a, float b) { return Max()(a, b); });
-  binders["minimum"] =
-      Binary([] __device__(float a, float b) { return -Max()(-a, -b); });
-  binders["equal"] =
-      Binary([] __device__(float a, float b) { return a == b ? 1.0F : 0.0F; });
-  binders["greater"] =
-      Binary([] __device__(float a, float b) { return a > b ? 1.0F : 0.0F; });
-}
-
 }  // namespace
 
 void AddElementwiseKernels(Binders& binders) {
-  AddUnaryKernels(binders);
-  AddActivationKernels(binders);
-  AddBinaryKernels(binders);
+  binders["abs"] = Unary<math::Abs>;
+  binders["exp"] = Unary<math::Exp>;
+  binders["gelu"] = Unary<math::Gelu>;
+  binders["gelu_tanh"] = Unary<math::GeluTanh>;
+  binders["is_finite"] = Unary<math::IsFinite>;
+  binders["log"] = Unary<math::Log>;
+  binders["relu"] = Unary<math::Relu>;
+  binders["rsqrt"] = Unary<math::Rsqrt>;
+  binders["sigmoid"] = Unary<math::Sigmoid>;
+  binders["silu"] = Unary<math::Silu>;
+  binders["sqrt"] = Unary<math::Sqrt>;
+  binders["tanh"] = Unary<math::Tanh>;
+  binders["abs_grad"] = Binary<math::AbsGrad>;
+  binders["add"] = Binary<math::Add>;
+  binders["div"] = Binary<math::Div>;
+  binders["equal"] = Binary<math::Equal>;
+  binders["gelu_grad"] = Binary<math::GeluGrad>;
+  binders["gelu_tanh_grad"] = Binary<math::GeluTanhGrad>;
+  binders["greater"] = Binary<math::Greater>;
+  binders["maximum"] = Binary<math::Maximum>;
+  binders["minimum"] = Binary<math::Minimum>;
+  binders["mul"] = Binary<math::Mul>;
+  binders["relu_grad"] = Binary<math::ReluGrad>;
+  binders["silu_grad"] = Binary<math::SiluGrad>;
+  binders["sub"] = Binary<math::Sub>;
   binders["affine"] = BindAffine;
   binders["cast"] = BindCast;
   binders["cast_into"] = BindCast;

@@ -1,4 +1,4 @@
-// How kernels read and write float tensors: in fp32, four elements to a thread.
+// How kernels read and write float tensors: in fp32, 16 bytes at a time.
 
 #ifndef SHARDWRIGHT_KERNELS_CUDA_FLOATS_H_
 #define SHARDWRIGHT_KERNELS_CUDA_FLOATS_H_
@@ -6,51 +6,73 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
+#include <type_traits>
 
 #include "shardwright/kernels/cuda/launch.h"
 
 namespace shardwright::cuda {
 
-inline constexpr int kQuad = 4;
-
-// Four neighbouring elements.
-template <typename T>
-struct alignas(kQuad * sizeof(T)) QuadOf {
-  T at[kQuad];
+// N neighbouring elements.
+template <int N, typename T = float>
+struct alignas(std::min<size_t>(N * sizeof(T), 16)) Lanes {
+  T at[N];
 };
-using Quad = QuadOf<float>;
 
-inline __device__ Quad Splat(float x) { return {{x, x, x, x}}; }
+// What a thread takes of a tensor that streams by: 16 bytes of a 16-bit type.
+inline constexpr int kPack = 8;
+using Pack = Lanes<kPack>;
 
-// f of the quads' first elements, of their second elements, and so on.
-template <typename F, typename... Quads>
-__device__ Quad Map(const F& f, const Quads&... quads) {
-  return {{f(quads.at[0]...), f(quads.at[1]...), f(quads.at[2]...),
-           f(quads.at[3]...)}};
+// What it takes of a tile in shared memory: 16 bytes of fp32.
+inline constexpr int kQuad = 4;
+using Quad = Lanes<kQuad>;
+
+// f of the operands' first elements, of their second elements, and so on.
+template <typename F, int N, typename... Ts>
+__device__ Lanes<N> Map(const F& f, const Lanes<N, Ts>&... operands) {
+  Lanes<N> result;
+#pragma unroll
+  for (int k = 0; k < N; ++k) result.at[k] = f(operands.at[k]...);
+  return result;
 }
 
-inline __device__ Quad operator+(const Quad& a, const Quad& b) {
+template <int N = kPack>
+__device__ Lanes<N> Splat(float x) {
+  return Map([x](float /*zero*/) { return x; }, Lanes<N>{});
+}
+
+template <int N>
+__device__ Lanes<N> operator+(const Lanes<N>& a, const Lanes<N>& b) {
   return Map([](float x, float y) { return x + y; }, a, b);
 }
-inline __device__ Quad operator-(const Quad& a, const Quad& b) {
+template <int N>
+__device__ Lanes<N> operator-(const Lanes<N>& a, const Lanes<N>& b) {
   return Map([](float x, float y) { return x - y; }, a, b);
 }
-inline __device__ Quad operator*(const Quad& a, const Quad& b) {
+template <int N>
+__device__ Lanes<N> operator*(const Lanes<N>& a, const Lanes<N>& b) {
   return Map([](float x, float y) { return x * y; }, a, b);
 }
-inline __device__ Quad operator-(const Quad& a, float b) {
-  return a - Splat(b);
+template <int N>
+__device__ Lanes<N> operator-(const Lanes<N>& a, float b) {
+  return a - Splat<N>(b);
 }
-inline __device__ Quad operator*(const Quad& a, float b) {
-  return a * Splat(b);
+template <int N>
+__device__ Lanes<N> operator*(const Lanes<N>& a, float b) {
+  return a * Splat<N>(b);
 }
-inline __device__ Quad Exp(const Quad& a) {
+inline __device__ Pack Exp(const Pack& a) {
   return Map([](float x) { return expf(x); }, a);
 }
-inline __device__ float Total(const Quad& a) {
-  return (a.at[0] + a.at[1]) + (a.at[2] + a.at[3]);
+template <int N>
+__device__ float Total(const Lanes<N>& a) {
+  float total = a.at[0] + a.at[1];
+#pragma unroll
+  for (int k = 2; k < N; k += 2) total += a.at[k] + a.at[k + 1];
+  return total;
 }
 
 // An array of floats in device memory. The type is a run-time value: all
@@ -62,6 +84,8 @@ class Floats {
       : data_(data), dtype_(dtype) {}
   explicit Floats(const Buffer& buffer)
       : Floats(buffer.data, buffer.type.dtype) {}
+
+  __host__ __device__ bool present() const { return data_ != nullptr; }
 
   __device__ float operator[](int64_t i) const {
     if (dtype_ == DType::kF32) return As<float>()[i];
@@ -81,15 +105,18 @@ class Floats {
 
   // Elements i to i + count - 1, then `padding`. A count below 1 touches
   // nothing.
-  __device__ Quad Load(int64_t i, int count, float padding = 0) const {
-    if (dtype_ == DType::kF32) return LoadAs(As<float>() + i, count, padding);
+  template <int N = kPack>
+  __device__ Lanes<N> Load(int64_t i, int count, float padding = 0) const {
+    if (dtype_ == DType::kF32)
+      return LoadAs<N>(As<float>() + i, count, padding);
     return dtype_ == DType::kBF16
-               ? LoadAs(As<__nv_bfloat16>() + i, count, padding)
-               : LoadAs(As<__half>() + i, count, padding);
+               ? LoadAs<N>(As<__nv_bfloat16>() + i, count, padding)
+               : LoadAs<N>(As<__half>() + i, count, padding);
   }
 
   // Writes the first `count` of `values` from element i on.
-  __device__ void Store(int64_t i, int count, const Quad& values) const {
+  template <int N>
+  __device__ void Store(int64_t i, int count, const Lanes<N>& values) const {
     if (dtype_ == DType::kF32) {
       StoreAs(As<float>() + i, count, values);
     } else if (dtype_ == DType::kBF16) {
@@ -105,36 +132,49 @@ class Floats {
     return static_cast<T*>(data_);
   }
 
-  // Whether one instruction can move all four. Views and shards may be aligned
-  // only to an element.
-  template <typename T>
+  // Whether whole words can move them all. Views and shards may be aligned only
+  // to an element.
+  template <int N, typename T>
   static __device__ bool IsWhole(const T* at, int count) {
-    return count == kQuad &&
-           reinterpret_cast<uintptr_t>(at) % sizeof(QuadOf<T>) == 0;
+    return count == N &&
+           reinterpret_cast<uintptr_t>(at) % alignof(Lanes<N, T>) == 0;
   }
 
-  template <typename T>
-  static __device__ Quad LoadAs(const T* from, int count, float padding) {
-    if (IsWhole(from, count)) {
-      const QuadOf<T> raw = *reinterpret_cast<const QuadOf<T>*>(from);
+  // The copy is of words. One of 16-bit elements would take a load for each.
+  template <int N, typename T>
+  using Words = std::conditional_t<N * sizeof(T) % 4 == 0,
+                                   Lanes<(N * sizeof(T) + 3) / 4, uint32_t>,
+                                   Lanes<N, uint16_t>>;
+
+  template <int N, typename T>
+  static __device__ Lanes<N> LoadAs(const T* from, int count, float padding) {
+    if (IsWhole<N>(from, count)) {
+      const auto words = *reinterpret_cast<const Words<N, T>*>(from);
+      Lanes<N, T> raw;
+      memcpy(static_cast<void*>(&raw), &words, sizeof(raw));
       return Map([](T x) { return static_cast<float>(x); }, raw);
     }
-    Quad values;
-    for (int k = 0; k < kQuad; ++k) {
+    Lanes<N> values;
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
       values.at[k] = k < count ? static_cast<float>(from[k]) : padding;
     }
     return values;
   }
 
-  template <typename T>
-  static __device__ void StoreAs(T* to, int count, const Quad& values) {
-    QuadOf<T> raw;
-    for (int k = 0; k < kQuad; ++k) raw.at[k] = static_cast<T>(values.at[k]);
-    if (IsWhole(to, count)) {
-      *reinterpret_cast<QuadOf<T>*>(to) = raw;
+  template <int N, typename T>
+  static __device__ void StoreAs(T* to, int count, const Lanes<N>& values) {
+    Lanes<N, T> raw;
+#pragma unroll
+    for (int k = 0; k < N; ++k) raw.at[k] = static_cast<T>(values.at[k]);
+    if (IsWhole<N>(to, count)) {
+      Words<N, T> words;
+      memcpy(&words, static_cast<const void*>(&raw), sizeof(raw));
+      *reinterpret_cast<Words<N, T>*>(to) = words;
       return;
     }
-    for (int k = 0; k < kQuad; ++k) {
+#pragma unroll
+    for (int k = 0; k < N; ++k) {
       if (k < count) to[k] = raw.at[k];
     }
   }
@@ -143,23 +183,23 @@ class Floats {
   DType dtype_ = DType::kF32;
 };
 
-// A kernel that calls body(i, count) for each quad of `elements` elements, one
-// to a thread. `count` is below 4 only at the end. A body that loads before it
+// A kernel that calls body(i, count) for each pack of `elements` elements, one
+// to a thread. `count` is below 8 only at the end. A body that loads before it
 // stores may work in place.
 template <typename Body>
-Bound BindQuads(Stream& stream, int64_t elements, Body body) {
-  return BindEach(stream, CeilDiv(elements, kQuad), [=] __device__(int64_t n) {
-    body(n * kQuad, Remaining(n * kQuad, elements, kQuad));
+Bound BindPacks(Stream& stream, int64_t elements, Body body) {
+  return BindEach(stream, CeilDiv(elements, kPack), [=] __device__(int64_t n) {
+    body(n * kPack, Remaining(n * kPack, elements, kPack));
   });
 }
 
-// The same with body(row, column, count), for quads that stay within a row.
+// The same with body(row, column, count), for packs that stay within a row.
 template <typename Body>
-Bound BindRowQuads(Stream& stream, int64_t rows, int64_t width, Body body) {
-  const int64_t per_row = CeilDiv(width, kQuad);
+Bound BindRowPacks(Stream& stream, int64_t rows, int64_t width, Body body) {
+  const int64_t per_row = CeilDiv(width, kPack);
   return BindEach(stream, rows * per_row, [=] __device__(int64_t n) {
-    const int64_t column = n % per_row * kQuad;
-    body(n / per_row, column, Remaining(column, width, kQuad));
+    const int64_t column = n % per_row * kPack;
+    body(n / per_row, column, Remaining(column, width, kPack));
   });
 }
 

@@ -8,9 +8,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
-#include <utility>
-#include <vector>
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
@@ -59,11 +56,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads, 1)
 // A kernel that calls body() in every thread of `grid`.
 template <typename Body>
 Bound BindGrid(Stream& queue, const Grid& grid, const Body& body) {
-  if (grid.blocks > std::numeric_limits<int32_t>::max()) {
-    return Invalid("the tensors need ", grid.blocks,
-                   " CUDA blocks, more than one launch can have; use a smaller "
-                   "batch.micro");
-  }
+  SW_RETURN_IF_ERROR(CheckBlocks(grid.blocks));
   const CudaStream* stream = &CudaStream::From(queue);
   const auto* function = reinterpret_cast<const void*>(&Run<Body>);
   SW_RETURN_IF_ERROR(stream->Select());
@@ -98,15 +91,6 @@ Bound BindEach(Stream& stream, int64_t count, Body body) {
                   [=] __device__() {
                     if (const int64_t i = GridIndex(); i < count) body(i);
                   });
-}
-
-// A kernel that runs `steps` in order.
-inline Bound InSequence(std::vector<Bound> steps) {
-  for (const Bound& step : steps) SW_RETURN_IF_ERROR(step.status());
-  return Kernel([steps = std::move(steps)] {
-    for (const Bound& step : steps) SW_RETURN_IF_ERROR((*step)());
-    return absl::OkStatus();
-  });
 }
 
 }  // namespace shardwright::cuda

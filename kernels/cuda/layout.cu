@@ -22,7 +22,7 @@ Bound BindFill(const KernelCall& call) {
   }
   const Floats y(output);
   const auto real = static_cast<float>(value);
-  return BindQuads(
+  return BindPacks(
       *call.stream, output.type.elements(),
       [=] __device__(int64_t i, int count) { y.Store(i, count, Splat(real)); });
 }

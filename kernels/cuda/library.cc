@@ -4,6 +4,8 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/binders.h"
+#include "shardwright/kernels/cuda/cudnn/attention.h"
+#include "shardwright/kernels/cuda/jit/chain.h"
 #include "shardwright/kernels/cuda/matmul.h"
 
 namespace shardwright::cuda {
@@ -37,7 +39,6 @@ class CudaKernelLibrary : public KernelLibrary {
 
 absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   Binders binders;
-  SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
   AddAttentionKernels(binders);
   AddElementwiseKernels(binders);
   AddGroupedMatmulKernels(binders);
@@ -48,6 +49,9 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   AddRotaryKernels(binders);
   AddRoutingKernels(binders);
   AddUpdateKernels(binders);
+  SW_RETURN_IF_ERROR(AddChainKernel(gpu, binders));
+  SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
+  AddCudnnAttention(gpu, binders);
   return std::make_unique<CudaKernelLibrary>(std::move(binders));
 }
 

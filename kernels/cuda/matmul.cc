@@ -4,6 +4,7 @@
 #include "shardwright/kernels/cuda/matmul.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -11,9 +12,11 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/cublas_lt.h"
+#include "shardwright/kernels/products.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 
 namespace shardwright::cuda {
@@ -47,38 +50,36 @@ class Context {
     return absl::OkStatus();
   }
 
-  // The factors are the last two operands. c = a b + beta c.
-  Bound Bind(const KernelCall& call, float beta) const {
-    const Buffer& a = call.inputs.end()[-2];
-    const Buffer& b = call.inputs.back();
-    const Buffer& c = call.outputs[0];
+  // One launch. An activation must be gelu_tanh.
+  Bound Bind(const ProductCall& p, const KernelCall& call) const {
+    const Buffer& c = p.addend ? *p.addend : p.c;
+    const Buffer& d = p.activated ? *p.activated : p.c;
     const CudaStream* stream = &CudaStream::From(*call.stream);
     SW_RETURN_IF_ERROR(stream->Select());
-    SW_ASSIGN_OR_RETURN(const auto operation, Operation(call.attributes));
-    SW_ASSIGN_OR_RETURN(const auto a_layout, Layout(a.type));
-    SW_ASSIGN_OR_RETURN(const auto b_layout, Layout(b.type));
-    SW_ASSIGN_OR_RETURN(const auto c_layout, Layout(c.type));
+    SW_ASSIGN_OR_RETURN(const auto operation, Operation(p));
+    SW_ASSIGN_OR_RETURN(const auto a_layout, Layout(p.a.type));
+    SW_ASSIGN_OR_RETURN(const auto b_layout, Layout(p.b.type));
+    SW_ASSIGN_OR_RETURN(const auto c_layout, Layout(p.c.type));
     SW_ASSIGN_OR_RETURN(const auto preference,
-                        Preference(b, a, c, call.workspace.size()));
-
+                        Preference({p.b, p.a, c, d}, call.workspace.size()));
     cublasLtMatmulHeuristicResult_t best = {};
     int found = 0;
     const cublasStatus_t status = lt_->cublasLtMatmulAlgoGetHeuristic(
         handle_.get(), operation.get(), b_layout.get(), a_layout.get(),
         c_layout.get(), c_layout.get(), preference.get(), 1, &best, &found);
     if (status != CUBLAS_STATUS_SUCCESS || found == 0) {
-      return Internal("cuBLASLt has no algorithm for ", ToString(a.type),
-                      " by ", ToString(b.type), " giving ", ToString(c.type),
+      return Internal("cuBLASLt has no algorithm for ", ToString(p.a.type),
+                      " by ", ToString(p.b.type), " giving ", ToString(c.type),
                       ": ", lt_->cublasLtGetStatusString(status));
     }
-    return Kernel([=, *this, a = a.data, b = b.data, c = c.data,
-                   workspace = call.workspace] {
+    return Kernel([=, *this, a = p.a.data, b = p.b.data, c = c.data, d = d.data,
+                   beta = p.addend ? 1.0F : 0.0F, workspace = call.workspace] {
       constexpr float kAlpha = 1;
       SW_RETURN_IF_ERROR(stream->Select());
       return Check(
           lt_->cublasLtMatmul(
               handle_.get(), operation.get(), &kAlpha, b, b_layout.get(), a,
-              a_layout.get(), &beta, c, c_layout.get(), c, c_layout.get(),
+              a_layout.get(), &beta, c, c_layout.get(), d, c_layout.get(),
               &best.algo, workspace.data(), workspace.size(), stream->handle()),
           "cublasLtMatmul");
     });
@@ -110,18 +111,36 @@ class Context {
   }
 
   absl::StatusOr<Owned<cublasLtMatmulDesc_t>> Operation(
-      const Attributes& attributes) const {
+      const ProductCall& p) const {
     // Unlike CUBLAS_COMPUTE_32F_FAST_TF32, this keeps all of an f32 operand.
     SW_ASSIGN_OR_RETURN(auto operation, Create(lt_->cublasLtMatmulDescCreate,
                                                lt_->cublasLtMatmulDescDestroy,
                                                CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    for (const auto& [name, ours] :
-         {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, "transpose_b"),
-          std::pair(CUBLASLT_MATMUL_DESC_TRANSB, "transpose_a")}) {
-      SW_RETURN_IF_ERROR(
-          Set<int32_t>(lt_->cublasLtMatmulDescSetAttribute, operation, name,
-                       attributes.Bool(ours) ? CUBLAS_OP_T : CUBLAS_OP_N));
+    for (const auto& [name, transposed] :
+         {std::pair(CUBLASLT_MATMUL_DESC_TRANSA, p.transpose_b),
+          std::pair(CUBLASLT_MATMUL_DESC_TRANSB, p.transpose_a)}) {
+      SW_RETURN_IF_ERROR(Set<int32_t>(lt_->cublasLtMatmulDescSetAttribute,
+                                      operation, name,
+                                      transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
     }
+    const auto set = lt_->cublasLtMatmulDescSetAttribute;
+    cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+    if (p.bias) {
+      epilogue = CUBLASLT_EPILOGUE_BIAS;
+      SW_RETURN_IF_ERROR(
+          Set(set, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias->data));
+    }
+    if (p.activated) {
+      epilogue =
+          p.bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
+      SW_RETURN_IF_ERROR(Set(
+          set, operation, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, p.c.data));
+      SW_RETURN_IF_ERROR(Set<int64_t>(set, operation,
+                                      CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
+                                      p.c.type.dim(1)));
+    }
+    SW_RETURN_IF_ERROR(
+        Set<uint32_t>(set, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue));
     return operation;
   }
 
@@ -146,8 +165,7 @@ class Context {
 
   // The operands are in cuBLASLt's order.
   absl::StatusOr<Owned<cublasLtMatmulPreference_t>> Preference(
-      const Buffer& a, const Buffer& b, const Buffer& c,
-      uint64_t workspace_bytes) const {
+      const std::array<Buffer, 4>& matrices, uint64_t workspace_bytes) const {
     SW_ASSIGN_OR_RETURN(auto preference,
                         Create(lt_->cublasLtMatmulPreferenceCreate,
                                lt_->cublasLtMatmulPreferenceDestroy));
@@ -160,12 +178,13 @@ class Context {
                                      CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                                      CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE));
     // Left to itself it assumes 256 bytes.
-    for (const auto& [name, buffer] :
-         {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, &a),
-          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, &b),
-          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, &c),
-          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, &c)}) {
-      SW_RETURN_IF_ERROR(Set(set, preference, name, AlignmentOf(*buffer)));
+    for (const auto& [name, index] :
+         {std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 0),
+          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 1),
+          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 2),
+          std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 3)}) {
+      SW_RETURN_IF_ERROR(
+          Set(set, preference, name, AlignmentOf(matrices[index])));
     }
     return preference;
   }
@@ -174,18 +193,51 @@ class Context {
   Owned<cublasLtHandle_t> handle_;
 };
 
+// cuBLASLt's GELU is an approximation that is good enough only for 16 bits.
+bool HasGeluEpilogue(const ProductCall& p) {
+  return p.activation == "gelu_tanh" && IsNarrow(p.c.type.dtype) &&
+         AlignmentOf(p.c) >= 16;
+}
+
+// What cuBLASLt has no epilogue for, kernels of `others` do afterwards.
+Bound BindProduct(const Context& context, const Binders& others, ProductCall p,
+                  const KernelCall& call) {
+  if (!p.activated || HasGeluEpilogue(p)) {
+    Bound whole = context.Bind(p, call);
+    if (whole.ok() || (!p.activated && !p.bias)) return whole;
+  }
+  KernelCall last{.inputs = {p.c}, .stream = call.stream};
+  if (p.activated) {
+    last.op = p.activation;
+    last.outputs = {*p.activated};
+    p.activated.reset();
+  } else if (p.bias) {
+    last.op = "add";
+    last.inputs.push_back(*p.bias);
+    last.outputs = {p.c};
+    p.bias.reset();
+  }
+  return InSequence(
+      {BindProduct(context, others, p, call), others.at(last.op)(last)});
+}
+
 }  // namespace
 
 absl::Status AddMatmulKernels(int gpu, Binders& binders) {
   SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
   Context context(lt);
   SW_RETURN_IF_ERROR(context.Open(gpu));
-  binders["matmul"] = [context](const KernelCall& call) {
-    return context.Bind(call, 0);
+  const Binder bind = [context, others = binders](const KernelCall& call) {
+    std::vector<Bound> launches;
+    for (const ProductCall& product : ProductsOf(call)) {
+      launches.push_back(BindProduct(context, others, product, call));
+    }
+    return InSequence(std::move(launches));
   };
-  binders["matmul_add"] = [context](const KernelCall& call) {
-    return context.Bind(call, 1);
-  };
+  for (const char* op :
+       {"matmul", "matmul_add", "matmul_plus", "matmul_fused"}) {
+    binders[op] = bind;
+  }
   return absl::OkStatus();
 }
 

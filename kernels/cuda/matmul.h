@@ -6,7 +6,8 @@
 
 namespace shardwright::cuda {
 
-// Opens cuBLASLt on `gpu`, and adds matmul and matmul_add.
+// Opens cuBLASLt on `gpu`, and adds the matmul ops. `binders` must have the
+// elementwise ones.
 absl::Status AddMatmulKernels(int gpu, Binders& binders);
 
 }  // namespace shardwright::cuda

@@ -63,7 +63,8 @@ class ProductTile {
         const int64_t place = begin + (row * stride) + Column(j);
         const int count =
             row < rows_ ? Remaining(Column(j), columns_, kQuad) : 0;
-        to.Store(place, count, to.Load(place, add ? count : 0) + sums_[i][j]);
+        to.Store(place, count,
+                 to.Load<kQuad>(place, add ? count : 0) + sums_[i][j]);
       }
     }
   }
@@ -120,7 +121,8 @@ class ProductTile {
                             ? Remaining(element, depth, kQuad)
                             : Remaining(spot.line, lines.count, kQuad);
       const bool inside = spot.line < lines.count && element < depth;
-      share.at[q] = lines.data.Load(lines.begin + place, inside ? count : 0);
+      share.at[q] =
+          lines.data.Load<kQuad>(lines.begin + place, inside ? count : 0);
     }
     return share;
   }

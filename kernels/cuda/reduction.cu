@@ -12,23 +12,29 @@
 namespace shardwright::cuda {
 namespace {
 
-// [outer, length, inner], reduced along its middle axis.
+// [outer, length, inner], reduced along its middle axis. A thread has N
+// neighbouring results.
+template <int N>
 struct Extent {
   int64_t outer = 1;
   int64_t length = 1;
   int64_t inner = 1;
 
-  // A block takes this many neighbouring results, so that reads are coalesced.
+  // So many threads of a block lie side by side, so that reads are coalesced.
   int columns() const {
     return static_cast<int>(
-        std::bit_ceil(std::min<uint64_t>(inner, kWarpSize)));
+        std::bit_ceil(std::min<uint64_t>(CeilDiv(inner, N), kWarpSize)));
   }
-  int64_t tiles() const { return CeilDiv(inner, columns()); }
+  int64_t tiles() const { return CeilDiv(inner, int64_t{N} * columns()); }
 };
 
-// A term is called with an element's place in the tensor and along the axis.
-struct Element {
-  __device__ float operator()(int64_t i, int64_t /*row*/) const { return x[i]; }
+// A term is called with the place of `count` elements in the tensor, and their
+// place along the axis.
+template <int N>
+struct Stored {
+  __device__ Lanes<N> operator()(int64_t i, int64_t /*row*/, int count) const {
+    return x.Load<N>(i, count);
+  }
   Floats x;
 };
 
@@ -38,8 +44,8 @@ struct Destination {
 };
 
 // Gives [outer, parts, inner].
-template <typename Op, typename Term>
-Bound BindPass(Stream& stream, Extent extent, int64_t parts, Term term,
+template <typename Op, int N, typename Term>
+Bound BindPass(Stream& stream, Extent<N> extent, int64_t parts, Term term,
                Destination to) {
   const int columns = extent.columns();
   const int64_t tiles = extent.tiles();
@@ -52,75 +58,91 @@ Bound BindPass(Stream& stream, Extent extent, int64_t parts, Term term,
       [=] __device__() {
         const int64_t slice = BlockIndex() / tiles;
         const int64_t column =
-            (BlockIndex() % tiles * columns) + (ThreadIndex() % columns);
+            ((BlockIndex() % tiles * columns) + (ThreadIndex() % columns)) * N;
+        const int count = Remaining(column, extent.inner, N);
         const int64_t origin = slice / parts * extent.length;
         const int64_t begin = slice % parts * share;
         const int64_t end =
             begin + share < extent.length ? begin + share : extent.length;
         const int step = BlockThreads() / columns;
-        float result = Op::kIdentity;
-        if (column < extent.inner) {
-#pragma unroll 4
-          for (int64_t row = begin + (ThreadIndex() / columns); row < end;
-               row += step) {
-            result = Op()(result,
-                          term(((origin + row) * extent.inner) + column, row));
-          }
+        Lanes<N> result = Splat<N>(Op::kIdentity);
+#pragma unroll 2
+        for (int64_t row = begin + (ThreadIndex() / columns); row < end;
+             row += step) {
+          result =
+              Map(Op(), result,
+                  term(((origin + row) * extent.inner) + column, row, count));
         }
-        result = BlockReduce<Op>(result, columns);
-        if (ThreadIndex() >= columns || column >= extent.inner) return;
+#pragma unroll
+        for (float& value : result.at) value = BlockReduce<Op>(value, columns);
+        if (ThreadIndex() >= columns) return;
         const int64_t place = (slice * extent.inner) + column;
-        to.y.Set(place, to.accumulate ? to.y[place] + result : result);
+        if (to.accumulate)
+          result = to.y.template Load<N>(place, count) + result;
+        to.y.Store(place, count, result);
       });
 }
 
-template <typename Op, typename Term>
-Bound BindReduction(const KernelCall& call, const Extent& extent,
+template <typename Op, int N, typename Term>
+Bound BindReduction(const KernelCall& call, const Extent<N>& extent,
                     const Term& term, bool accumulate = false) {
   constexpr int64_t kBlocksToFillGpu = 1024;
   constexpr int64_t kTermsWorthABlock = 4096;
   const Destination result = {Floats(call.outputs[0]), accumulate};
-  const int64_t parts =
-      std::min({std::ssize(call.workspace) /
-                    (extent.outer * extent.inner * SizeOf(DType::kF32)),
-                kBlocksToFillGpu / (extent.outer * extent.tiles()),
-                CeilDiv(extent.length * extent.columns(), kTermsWorthABlock)});
+  const int64_t parts = std::min(
+      {std::ssize(call.workspace) /
+           (extent.outer * extent.inner * SizeOf(DType::kF32)),
+       kBlocksToFillGpu / (extent.outer * extent.tiles()),
+       CeilDiv(extent.length * extent.columns() * N, kTermsWorthABlock)});
   if (parts <= 1) return BindPass<Op>(*call.stream, extent, 1, term, result);
   const Floats partials(call.workspace.data(), DType::kF32);
   return InSequence(
       {BindPass<Op>(*call.stream, extent, parts, term, {partials}),
-       BindPass<Op>(*call.stream, {extent.outer, parts, extent.inner}, 1,
-                    Element{partials}, result)});
+       BindPass<Op>(*call.stream, Extent<1>{extent.outer, parts, extent.inner},
+                    1, Stored<1>{partials}, result)});
 }
 
 template <typename Op>
 Bound BindAlongAxis(const KernelCall& call) {
   const TensorType& type = call.inputs[0].type;
   const int64_t axis = call.attributes.Int("axis");
-  Extent extent = {.length = type.dim(axis)};
-  for (int64_t i = 0; i < axis; ++i) extent.outer *= type.dim(i);
-  extent.inner = type.elements() / extent.outer / extent.length;
-  return BindReduction<Op>(call, extent, Element{Floats(call.inputs[0])});
+  const int64_t length = type.dim(axis);
+  int64_t outer = 1;
+  for (int64_t i = 0; i < axis; ++i) outer *= type.dim(i);
+  const int64_t inner = type.elements() / outer / length;
+  const Floats x(call.inputs[0]);
+  return inner < kPack
+             ? BindReduction<Op>(call, Extent<1>{outer, length, inner},
+                                 Stored<1>{x})
+             : BindReduction<Op>(call, Extent<kPack>{outer, length, inner},
+                                 Stored<kPack>{x});
 }
 
 Bound BindNormWeightGrad(const KernelCall& call) {
   const Floats dy(call.inputs[0]);
   const Floats x(call.inputs[1]);
   const float* statistics = call.inputs[2].As<float>();
-  return BindReduction<Add>(call,
-                            {.length = call.inputs[2].type.dim(0),
-                             .inner = call.outputs[0].type.elements()},
-                            [=] __device__(int64_t i, int64_t row) {
-                              return dy[i] * (x[i] - statistics[2 * row]) *
-                                     statistics[(2 * row) + 1];
-                            });
+  return BindReduction<Add>(
+      call,
+      Extent<kPack>{.length = call.inputs[2].type.dim(0),
+                    .inner = call.outputs[0].type.elements()},
+      [=] __device__(int64_t i, int64_t row, int count) {
+        return dy.Load(i, count) * (x.Load(i, count) - statistics[2 * row]) *
+               statistics[(2 * row) + 1];
+      });
 }
 
+// Each term is the squares of one pack.
 Bound BindSumSquares(const KernelCall& call) {
-  const float* x = call.inputs[1].As<float>();
+  const Floats x(call.inputs[1]);
+  const int64_t elements = call.inputs[1].type.elements();
   return BindReduction<Add>(
-      call, {.length = call.inputs[1].type.elements()},
-      [=] __device__(int64_t i, int64_t /*row*/) { return x[i] * x[i]; },
+      call, Extent<1>{.length = CeilDiv(elements, kPack)},
+      [=] __device__(int64_t i, int64_t /*row*/, int /*count*/) {
+        const Pack pack =
+            x.Load(i * kPack, Remaining(i * kPack, elements, kPack));
+        return Splat<1>(Total(pack * pack));
+      },
       /*accumulate=*/true);
 }
 

@@ -44,14 +44,14 @@ Bound BindRope(const KernelCall& call) {
   const int64_t size = type.dim(-1);
   const int64_t half = size / 2;
   const float sign = call.attributes.Bool("inverse") ? -1 : 1;
-  return BindRowQuads(*call.stream, type.elements() / size, half,
+  return BindRowPacks(*call.stream, type.elements() / size, half,
                       [=] __device__(int64_t row, int64_t column, int count) {
                         const int64_t i = (row * size) + column;
                         const int64_t angle = (row / heads * size) + column;
-                        const Quad cos = table.Load(angle, count);
-                        const Quad sin = table.Load(angle + half, count) * sign;
-                        const Quad a = x.Load(i, count);
-                        const Quad b = x.Load(i + half, count);
+                        const Pack cos = table.Load(angle, count);
+                        const Pack sin = table.Load(angle + half, count) * sign;
+                        const Pack a = x.Load(i, count);
+                        const Pack b = x.Load(i + half, count);
                         y.Store(i, count, (a * cos) - (b * sin));
                         y.Store(i + half, count, (b * cos) + (a * sin));
                       });

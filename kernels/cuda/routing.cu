@@ -143,7 +143,7 @@ Bound BindDispatch(const KernelCall& call) {
   const float* weights = call.inputs[2].As<float>();
   const Floats rows(call.outputs[0]);
   const int64_t width = call.outputs[0].type.dim(1);
-  return BindRowQuads(
+  return BindRowPacks(
       *call.stream, slots.choices, width,
       [=] __device__(int64_t choice, int64_t column, int count) {
         if (!slots.InRange(choice)) return;
@@ -161,12 +161,12 @@ Bound BindCombine(const KernelCall& call) {
   const Floats tokens(call.outputs[0]);
   const int64_t k = slots.per_token;
   const int64_t width = call.inputs[0].type.dim(1);
-  return BindRowQuads(
+  return BindRowPacks(
       *call.stream, slots.choices / k, width,
       [=] __device__(int64_t token, int64_t column, int count) {
-        Quad sum = Splat(0);
+        Pack sum = Splat(0);
         for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
-          const Quad row =
+          const Pack row =
               slots.InRange(choice)
                   ? rows.Load((slots.row[choice] * width) + column, count)
                   : Splat(NAN);
@@ -189,7 +189,7 @@ Bound BindSlotDot(const KernelCall& call) {
           const int64_t token = choice.index / slots.per_token * choice.width;
           const int64_t row = slots.row[choice.index] * choice.width;
           sum = 0;
-          choice.ForEachQuad([&](int64_t /*i*/, int64_t column, int count) {
+          choice.ForEachPack([&](int64_t /*i*/, int64_t column, int count) {
             sum += Total(tokens.Load(token + column, count) *
                          rows.Load(row + column, count));
           });
@@ -211,7 +211,7 @@ __device__ int64_t SequenceEnd(const int32_t* positions, int64_t begin,
   }
 }
 
-// Each quad of x has a warp. Those of a sequence's first token do its work, and
+// Each pack of x has a warp. Those of a sequence's first token do its work, and
 // the others leave at once.
 Bound BindSequenceMean(const KernelCall& call) {
   const Floats x(call.inputs[0]);
@@ -219,17 +219,17 @@ Bound BindSequenceMean(const KernelCall& call) {
   const Floats y(call.outputs[0]);
   const int64_t length = call.inputs[0].type.dim(1);
   const int64_t width = call.inputs[0].type.dim(2);
-  const int64_t quads = CeilDiv(width, kQuad);
-  const int64_t warps = call.inputs[1].type.elements() * quads;
+  const int64_t packs = CeilDiv(width, kPack);
+  const int64_t warps = call.inputs[1].type.elements() * packs;
   return BindEach(*call.stream, warps * kWarpSize, [=] __device__(int64_t n) {
-    const int64_t begin = n / kWarpSize / quads;
+    const int64_t begin = n / kWarpSize / packs;
     if (begin % length != 0 && positions[begin] != 0) return;
     const int64_t end =
         SequenceEnd(positions, begin, RoundUp(begin + 1, length));
     const int64_t first = begin + (n % kWarpSize);
-    const int64_t column = n / kWarpSize % quads * kQuad;
-    const int count = Remaining(column, width, kQuad);
-    Quad mean = Splat(0);
+    const int64_t column = n / kWarpSize % packs * kPack;
+    const int count = Remaining(column, width, kPack);
+    Pack mean = Splat(0);
     for (int64_t token = first; token < end; token += kWarpSize) {
       mean = mean + x.Load((token * width) + column, count);
     }

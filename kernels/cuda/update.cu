@@ -12,7 +12,7 @@ namespace {
 Bound BindAccumulate(const KernelCall& call) {
   const Floats total(call.outputs[0]);
   const Floats x(call.inputs[1]);
-  return BindQuads(*call.stream, call.outputs[0].type.elements(),
+  return BindPacks(*call.stream, call.outputs[0].type.elements(),
                    [=] __device__(int64_t i, int count) {
                      total.Store(i, count,
                                  total.Load(i, count) + x.Load(i, count));
@@ -26,6 +26,9 @@ template <typename Direction>
 Bound BindDescent(const KernelCall& call, Direction direction) {
   const size_t first = call.outputs.size();
   const Floats weights(call.outputs[0]);
+  const Floats copy = call.attributes.Bool("narrow_copy")
+                          ? Floats(call.outputs.back())
+                          : Floats();
   const Floats gradients(call.inputs[first]);
   const float* rate = call.inputs[first + 1].As<float>();
   const float* scale = call.inputs[first + 2].As<float>();
@@ -34,15 +37,16 @@ Bound BindDescent(const KernelCall& call, Direction direction) {
   const bool decoupled = call.op == "adamw" || call.op == "lion";
   const float penalty = decoupled ? 0 : decay;
   const float shrink = decoupled ? decay : 0;
-  return BindQuads(*call.stream, call.outputs[0].type.elements(),
+  return BindPacks(*call.stream, call.outputs[0].type.elements(),
                    [=] __device__(int64_t i, int count) {
                      if (*apply == 0) return;
-                     const Quad w = weights.Load(i, count);
-                     const Quad g =
+                     const Pack w = weights.Load(i, count);
+                     const Pack g =
                          (gradients.Load(i, count) * *scale) + (w * penalty);
-                     weights.Store(i, count,
-                                   (w * (1 - (*rate * shrink))) -
-                                       (direction(i, count, g) * *rate));
+                     const Pack next = (w * (1 - (*rate * shrink))) -
+                                       (direction(i, count, g) * *rate);
+                     weights.Store(i, count, next);
+                     if (copy.present()) copy.Store(i, count, next);
                    });
 }
 
@@ -54,7 +58,7 @@ struct Average {
         take(static_cast<float>(1 - beta)),
         log_beta(static_cast<float>(std::log(beta))) {}
 
-  __device__ Quad Next(const Quad& average, const Quad& x) const {
+  __device__ Pack Next(const Pack& average, const Pack& x) const {
     return (average * keep) + (x * take);
   }
   // 1 - beta^updates.
@@ -68,15 +72,15 @@ struct Average {
 };
 
 struct Sgd {
-  __device__ Quad operator()(int64_t /*i*/, int /*count*/,
-                             const Quad& g) const {
+  __device__ Pack operator()(int64_t /*i*/, int /*count*/,
+                             const Pack& g) const {
     return g;
   }
 };
 
 struct SgdMomentum {
-  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
-    const Quad velocity = (velocities.Load(i, count) * momentum) + g;
+  __device__ Pack operator()(int64_t i, int count, const Pack& g) const {
+    const Pack velocity = (velocities.Load(i, count) * momentum) + g;
     velocities.Store(i, count, velocity);
     return velocity;
   }
@@ -86,8 +90,8 @@ struct SgdMomentum {
 };
 
 struct Adagrad {
-  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
-    const Quad sum = squares.Load(i, count) + (g * g);
+  __device__ Pack operator()(int64_t i, int count, const Pack& g) const {
+    const Pack sum = squares.Load(i, count) + (g * g);
     squares.Store(i, count, sum);
     return Map(
         [&](float x, float square) { return x / (sqrtf(square) + epsilon); }, g,
@@ -99,8 +103,8 @@ struct Adagrad {
 };
 
 struct Lion {
-  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
-    const Quad m = means.Load(i, count);
+  __device__ Pack operator()(int64_t i, int count, const Pack& g) const {
+    const Pack m = means.Load(i, count);
     means.Store(i, count, second.Next(m, g));
     return Map([](float x) { return x == 0 ? 0 : copysignf(1, x); },
                first.Next(m, g));
@@ -112,9 +116,9 @@ struct Lion {
 };
 
 struct Adam {
-  __device__ Quad operator()(int64_t i, int count, const Quad& g) const {
-    const Quad m = first.Next(means.Load(i, count), g);
-    const Quad v = second.Next(squares.Load(i, count), g * g);
+  __device__ Pack operator()(int64_t i, int count, const Pack& g) const {
+    const Pack m = first.Next(means.Load(i, count), g);
+    const Pack v = second.Next(squares.Load(i, count), g * g);
     means.Store(i, count, m);
     squares.Store(i, count, v);
     const float unbias = 1 / sqrtf(second.Correction(*updates));
@@ -157,11 +161,11 @@ Bound BindLion(const KernelCall& call) {
 }
 
 Bound BindAdam(const KernelCall& call) {
-  return BindDescent(call,
-                     Adam{Floats(call.outputs[1]), Floats(call.outputs[2]),
-                          Average(call.attributes.Float("beta1")),
-                          Average(call.attributes.Float("beta2")),
-                          Number(call, "epsilon"), call.inputs[7].As<float>()});
+  return BindDescent(
+      call, Adam{Floats(call.outputs[1]), Floats(call.outputs[2]),
+                 Average(call.attributes.Float("beta1")),
+                 Average(call.attributes.Float("beta2")),
+                 Number(call, "epsilon"), call.inputs.back().As<float>()});
 }
 
 }  // namespace
@@ -177,8 +181,8 @@ Bound BindSum(Stream& stream, DType dtype, void* to,
     parts[term] = Floats(const_cast<void*>(from[term]), dtype);
   }
   const Floats result(to, dtype);
-  return BindQuads(stream, count, [=] __device__(int64_t i, int n) {
-    Quad sum = parts[0].Load(i, n);
+  return BindPacks(stream, count, [=] __device__(int64_t i, int n) {
+    Pack sum = parts[0].Load(i, n);
     for (int term = 1; term < terms; ++term) sum = sum + parts[term].Load(i, n);
     result.Store(i, n, sum);
   });

@@ -3,7 +3,7 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//comm:__subpackages__",
-    "//kernels/cuda:__pkg__",
+    "//kernels/cuda:__subpackages__",
     "//tests:__subpackages__",
     "//train/cuda:__pkg__",
 ])
@@ -19,6 +19,7 @@ sw_library(
         "cuda_device.h",
         "host_stream.h",
     ],
+    linkopts = ["-ldl"],
     target_compatible_with = NEEDS_CUDA,
     deps = [
         "//base:status",

@@ -1,5 +1,7 @@
 #include "shardwright/runtime/cuda/cuda_device.h"
 
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
 #include <cstddef>
 
@@ -86,6 +88,37 @@ absl::Status CudaStream::Synchronize() {
   SW_RETURN_IF_ERROR(Select());
   return Check(cudaStreamSynchronize(handle_), "cudaStreamSynchronize");
 }
+
+absl::StatusOr<Stream::Launch> CudaStream::Capture(const Launch& launch) {
+  SW_RETURN_IF_ERROR(Select());
+  // In this mode, other ranks' threads may go on calling what they like.
+  SW_RETURN_IF_ERROR(
+      Check(cudaStreamBeginCapture(handle_, cudaStreamCaptureModeThreadLocal),
+            "cudaStreamBeginCapture"));
+  absl::Status status = launch();
+  cudaGraph_t graph = nullptr;
+  status.Update(
+      Check(cudaStreamEndCapture(handle_, &graph), "cudaStreamEndCapture"));
+  cudaGraphExec_t executable = nullptr;
+  if (status.ok()) {
+    status = Check(cudaGraphInstantiate(&executable, graph, 0),
+                   "cudaGraphInstantiate");
+  }
+  if (graph != nullptr) cudaGraphDestroy(graph);
+  SW_RETURN_IF_ERROR(status);
+  const std::shared_ptr<CUgraphExec_st> owner(executable, cudaGraphExecDestroy);
+  // Or else the first launch would, with collectives under way.
+  SW_RETURN_IF_ERROR(
+      Check(cudaGraphUpload(executable, handle_), "cudaGraphUpload"));
+  return Launch([this, owner] {
+    SW_RETURN_IF_ERROR(Select());
+    return Check(cudaGraphLaunch(owner.get(), handle_), "cudaGraphLaunch");
+  });
+}
+
+void CudaStream::BeginRange(const char* name) { nvtxRangePushA(name); }
+
+void CudaStream::EndRange() { nvtxRangePop(); }
 
 absl::StatusOr<Memory> CudaDevice::Allocate(int64_t bytes, MemoryKind kind) {
   SW_RETURN_IF_ERROR(SelectGpu(gpu_));

@@ -45,6 +45,11 @@ class CudaStream : public Stream {
   absl::Status Record(Event& event) override;
   absl::Status Wait(Event& event) override;
   absl::Status Synchronize() override;
+  // As a CUDA graph.
+  absl::StatusOr<Launch> Capture(const Launch& launch) override;
+  // As NVTX ranges.
+  void BeginRange(const char* name) override;
+  void EndRange() override;
 
  private:
   int gpu_;

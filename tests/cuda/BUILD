@@ -1,4 +1,4 @@
-load("//third_party/cuda:rules.bzl", "NEEDS_NCCL")
+load("//third_party/cuda:rules.bzl", "NEEDS_CUDNN", "NEEDS_NCCL")
 load("//tools:rules.bzl", "sw_test", "sw_test_library")
 
 # Compiled once, and linked both against the rig and against the real libraries.
@@ -82,5 +82,34 @@ sw_test(
         "//comm/nccl",
         "//kernels/cuda:library",
         "//train/cuda:platform",
+    ],
+)
+
+sw_test(
+    name = "nvrtc_test",
+    size = "medium",
+    deps = [
+        "//kernels/cuda/jit",
+        "//tests/ops:harness",
+        "//tests/train/files:testing",
+        "@cuda//:runtime",
+    ],
+)
+
+sw_test(
+    name = "cudnn_test",
+    size = "medium",
+    # The front end asks the runtime which GPU there is, even for a described one.
+    linkopts = [
+        "-Wl,--wrap=cudaGetDevice",
+        "-Wl,--wrap=cudaGetDeviceProperties",
+    ],
+    target_compatible_with = NEEDS_CUDNN,
+    deps = [
+        "//ir:graph",
+        "//kernels/cuda/cudnn:attention",
+        "//kernels/cuda/cudnn:library",
+        "//tests/train/files:testing",
+        "@cuda//:runtime",
     ],
 )

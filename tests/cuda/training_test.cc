@@ -239,6 +239,7 @@ TEST_CASE("each family matches PyTorch", "[parity]") {
     parity::Check(
         test,
         {.device = DeviceKind::kCuda, .ranks = 2, .stage = 3, .micro = 2});
+    parity::Check(test, {.device = DeviceKind::kCuda, .fuses = false});
   }
 }
 

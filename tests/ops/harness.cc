@@ -49,7 +49,7 @@ class Trial {
                               test.result.shape};
     outputs_ = entry.build ? std::vector{entry.build(inputs_, test.attributes)}
                            : builder_.Add(entry.name, inputs_, test.attributes,
-                                          {declared});
+                                          Types(test.results, declared));
     if (!builder_.status().ok()) return;
     call_.attributes = entry.build ? test.attributes : last_node().attributes;
     if (entry.prepare) entry.prepare(call_);
@@ -121,7 +121,8 @@ class Trial {
   const Node& last_node() const { return builder_.graph().nodes().back(); }
 
   bool MayReuseSome(int from) const {
-    return !entry_.build && from < last_node().op->reusable_inputs;
+    return !entry_.build && from < last_node().op->reusable_inputs &&
+           from < std::ssize(inputs_);
   }
 
   Arrays Expected(Call call) const {
@@ -161,7 +162,7 @@ class Trial {
       Tolerance unit =
           actual[i].type.dtype == DType::kBF16 ? kRoundedOnce : kFloat32;
       if (actual[i].type.dtype == DType::kF16) unit = kRoundedOnceToFloat16;
-      if (entry_.build) unit = ChainTolerance();
+      if (entry_.build || entry_.rounds_within) unit = ChainTolerance();
       SW_RETURN_IF_ERROR(
           WithContext(Compare(actual[i], expected[i],
                               {times * unit.relative, times * unit.typical}),

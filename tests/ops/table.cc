@@ -10,7 +10,7 @@ const Table& OpTable() {
     for (const auto add :
          {AddAttentionCases, AddElementwiseCases, AddFunctionCases,
           AddGroupedMatmulCases, AddLayoutCases, AddLookupCases, AddMatmulCases,
-          AddRoutingCases, AddRowCases, AddUpdateCases}) {
+          AddRoutingCases, AddRowCases, AddUpdateCases, AddFusedCases}) {
       add(*table);
     }
     return table;

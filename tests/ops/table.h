@@ -37,6 +37,8 @@ struct Case {
   bool large = false;
   // False where a corner or a special value defeats finite differences.
   bool smooth = true;
+  // How many results are declared to be like `result`.
+  int results = 1;
 };
 
 // What a reference works on. `out` comes with its types, and zeroed.
@@ -62,6 +64,8 @@ struct Entry {
   std::function<bool(const Call&, int input, int64_t index)> is_constant;
   // For a function of ir/functions.h that is made of several ops.
   std::function<Tensor(const std::vector<Tensor>&, const Attributes&)> build;
+  // For a fused op that rounds between its parts, as those would.
+  bool rounds_within = false;
 };
 
 using Table = std::vector<Entry>;

@@ -15,6 +15,7 @@ sw_test_library(
     deps = [
         "//ir:type",
         "//nn:language_models",
+        "//tests/train/engine:models",
         "//tests/train/files:testing",
         "//train/data",
         "//train/engine",

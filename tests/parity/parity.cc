@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/tests/train/engine/models.h"
 #include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/data/dataset.h"
 #include "shardwright/train/data/sampler.h"
@@ -58,6 +59,7 @@ EngineOptions Options(const Case& test, const Json& record,
   options.ranks = layout.ranks;
   if (layout.device == DeviceKind::kCpu) options.threads = 1;
   options.sharding.stage = layout.stage;
+  if (!layout.fuses) options.compile.disable = testing::FusionPasses();
   if (layout.frugal) {
     options.recompute = EngineOptions::Recompute::kFull;
     options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
@@ -89,7 +91,7 @@ void Hold(double error, double limit, double& worst) {
 
 Errors Check(const Case& test, const Layout& layout) {
   CAPTURE(test.model, test.optimizer, Name(layout.compute), layout.ranks,
-          layout.stage, layout.micro, layout.frugal);
+          layout.stage, layout.micro, layout.frugal, layout.fuses);
   const std::string folder = absl::StrCat(kFixture, test.model, "/");
   const std::string stem = absl::StrCat(folder, test.optimizer);
   const Json record = Must(hf::ReadJsonObject(stem + ".json"));

@@ -48,6 +48,7 @@ struct Layout {
   int stage = 0;
   int64_t micro = kBatch;
   bool frugal = false;  // Recomputes and offloads all that it can.
+  bool fuses = true;
 };
 
 // Relative to PyTorch in fp32.

@@ -14,12 +14,15 @@
 namespace shardwright::parity {
 namespace {
 
-// Also prints each case's worst errors, which docs/models.md quotes.
+// With fusion and without. Also prints each case's worst errors, which
+// docs/models.md quotes.
 void CheckEveryCase(const std::vector<Layout>& layouts,
                     std::span<const Case> cases = kCases) {
   for (const Case& test : cases) {
     Errors worst;
-    for (const Layout& layout : layouts) {
+    for (size_t i = 0; i < 2 * layouts.size(); ++i) {
+      Layout layout = layouts[i / 2];
+      layout.fuses = i % 2 == 0;
       const Errors errors = Check(test, layout);
       worst = {std::max(worst.loss, errors.loss),
                std::max(worst.grad_norm, errors.grad_norm),

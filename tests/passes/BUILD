@@ -14,6 +14,7 @@ sw_test_library(
 sw_test(
     name = "passes_test",
     srcs = [
+        "fusion_test.cc",
         "offload_test.cc",
         "pipeline_test.cc",
         "placement_test.cc",
@@ -32,6 +33,7 @@ sw_test(
         "//passes:compiler",
         "//passes:costs",
         "//passes:placement",
+        "//passes/fusion",
         "//passes/offload",
         "//tests/train/files:testing",
         "@abseil",

@@ -366,19 +366,5 @@ TEST_CASE("a master is cast once a step, by the update") {
                  {.compute = DType::kBF16, .state = &without_copies}, kBefore);
 }
 
-TEST_CASE("a product that is only accumulated needs no buffer") {
-  const std::string operands = R"(
-    %sum = state {name="s"} : f32[2,2]
-    %x = input {name="x"} : bf16[3,2]
-  )";
-  const std::string apart = operands + R"(
-    %g = matmul %x, %x {transpose_a=true} : f32[2,2]
-    %new = accumulate %sum, %g
-  )";
-  CheckRewrite(FuseAccumulation(), {}, apart,
-               operands + "%new = matmul_add %sum, %x, %x {transpose_a=true}");
-  CheckUnchanged(FuseAccumulation(), {}, apart + "%also = exp %g");
-}
-
 }  // namespace
 }  // namespace shardwright

@@ -1,3 +1,4 @@
+load("@cuda//:config.bzl", "HOST_COMPILER")
 load("//third_party/cuda:rules.bzl", "NEEDS_NCCL")
 load("//tools:rules.bzl", "sw_binary", "sw_library", "sw_test")
 
@@ -6,16 +7,19 @@ package(
     default_visibility = ["//tests:__subpackages__"],
 )
 
-# Stands in for the CUDA runtime and driver, cuBLASLt and NCCL.
+# Stands in for the CUDA runtime and driver, cuBLASLt, cuDNN, NVRTC and NCCL.
 sw_library(
     name = "rig",
     srcs = [
         "cublas_lt.cc",
         "cuda_driver.cc",
+        "cuda_graphs.cc",
         "cuda_runtime.cc",
+        "cudnn.cc",
         "fibers.cc",
         "machine.cc",
         "nccl.cc",
+        "nvrtc.cc",
     ],
     hdrs = [
         "cuda_language.h",
@@ -28,9 +32,12 @@ sw_library(
         "-rdynamic",
         "-pthread",
     ],
+    local_defines = ["SW_HOST_COMPILER='\"%s\"'" % HOST_COMPILER],
     target_compatible_with = NEEDS_NCCL,
     deps = [
         "//ir:dtype",
+        "//kernels/cuda/cudnn:planner",
+        "//kernels/cuda/jit:arguments",
         "@cuda//:headers",
     ],
     alwayslink = True,
@@ -78,6 +85,19 @@ sw_test(
         ":rig",
         "//kernels/cuda:kernel_headers",
         "//tests/cuda:gpus",
+    ],
+)
+
+sw_test(
+    name = "libraries_test",
+    size = "medium",
+    deps = [
+        ":platform",
+        ":rig",
+        "//nn:language_models",
+        "//tests/cuda:gpus",
+        "//tests/train/engine:models",
+        "//train/engine",
     ],
 )
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -61,6 +62,13 @@ struct Layout {
 struct Operation {
   int32_t transpose_a = CUBLAS_OP_N;
   int32_t transpose_b = CUBLAS_OP_N;
+  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const void* bias = nullptr;
+  void* aux = nullptr;
+  int64_t aux_ld = 0;
+
+  bool adds_bias() const { return (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0; }
+  bool has_gelu() const { return (epilogue & CUBLASLT_EPILOGUE_GELU) != 0; }
 };
 
 // It doubles as the algorithm.
@@ -91,7 +99,7 @@ cublasStatus_t Destroy(Handle handle) {
 template <typename T>
 cublasStatus_t Assign(T& attribute, const void* value, size_t bytes) {
   if (bytes != sizeof(T)) return Refuse(kInvalid, "an attribute's size is off");
-  std::memcpy(&attribute, value, bytes);
+  std::memcpy(static_cast<void*>(&attribute), value, bytes);
   return kSuccess;
 }
 
@@ -103,7 +111,8 @@ cublasStatus_t NotEmulated() {
 struct Product {
   Product(cublasLtMatmulDesc_t description,
           const std::array<cublasLtMatrixLayout_t, 4>& layouts)
-      : ta(As<Operation>(description).transpose_a != CUBLAS_OP_N),
+      : operation(As<Operation>(description)),
+        ta(As<Operation>(description).transpose_a != CUBLAS_OP_N),
         tb(As<Operation>(description).transpose_b != CUBLAS_OP_N),
         a(As<Layout>(layouts[0])),
         b(As<Layout>(layouts[1])),
@@ -121,7 +130,32 @@ struct Product {
     if (a.type != b.type || (d.type != a.type && d.type != CUDA_R_32F)) {
       return Refuse(kUnsupported, "cuBLASLt lacks this mix of types");
     }
+    return CheckEpilogue();
+  }
+
+  cublasStatus_t CheckEpilogue() const {
+    if (operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT) return kSuccess;
+    if (d.batch > 1 ||
+        (operation.epilogue != CUBLASLT_EPILOGUE_BIAS &&
+         operation.epilogue != CUBLASLT_EPILOGUE_GELU_AUX &&
+         operation.epilogue != CUBLASLT_EPILOGUE_GELU_AUX_BIAS)) {
+      return NotEmulated();
+    }
+    if ((operation.adds_bias() && operation.bias == nullptr) ||
+        (operation.has_gelu() &&
+         (operation.aux == nullptr || operation.aux_ld % 8 != 0 ||
+          operation.aux_ld < d.rows))) {
+      return Refuse(kInvalid, "the epilogue's bias or second result is amiss");
+    }
     return kSuccess;
+  }
+
+  // The bias and the second result have the type of d.
+  float Finish(float x, int64_t row, int64_t column) const {
+    if (operation.adds_bias()) x += d.Read(operation.bias, row);
+    if (!operation.has_gelu()) return x;
+    d.Write(operation.aux, (column * operation.aux_ld) + row, x);
+    return x / 2 * (1 + std::tanh(0.7978846F * (x + (0.044715F * x * x * x))));
   }
 
   // With a beta of 0, c is not read.
@@ -148,13 +182,15 @@ struct Product {
         for (int64_t i = 0; i < d.rows; ++i) {
           const int64_t place = d.Place(n, i, j);
           d.Write(d_data, place,
-                  (alpha * sums[i]) +
-                      (beta == 0 ? 0 : beta * c.Read(c_data, place)));
+                  Finish((alpha * sums[i]) +
+                             (beta == 0 ? 0 : beta * c.Read(c_data, place)),
+                         i, j));
         }
       }
     }
   }
 
+  Operation operation;
   bool ta;
   bool tb;
   Layout a;
@@ -234,6 +270,14 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(
       return Assign(As<Operation>(operation).transpose_a, value, bytes);
     case CUBLASLT_MATMUL_DESC_TRANSB:
       return Assign(As<Operation>(operation).transpose_b, value, bytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE:
+      return Assign(As<Operation>(operation).epilogue, value, bytes);
+    case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
+      return Assign(As<Operation>(operation).bias, value, bytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER:
+      return Assign(As<Operation>(operation).aux, value, bytes);
+    case CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD:
+      return Assign(As<Operation>(operation).aux_ld, value, bytes);
     default:
       return NotEmulated();
   }
@@ -282,6 +326,11 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   if (wanted < 1) return kInvalid;
   const cublasStatus_t status = Product(operation, {a, b, c, d}).Check();
   if (status != kSuccess) return status;
+  const Call call;
+  if (As<Operation>(operation).epilogue != CUBLASLT_EPILOGUE_DEFAULT &&
+      !Machine::Get().options.epilogues) {
+    return kUnsupported;
+  }
   results[0] = {.workspaceSize = As<Preference>(preference).workspace_bytes};
   std::memcpy(&results[0].algo, preference, sizeof(Preference));
   *found = 1;
@@ -315,6 +364,9 @@ cublasStatus_t cublasLtMatmul(
   if (workspace_bytes < needs.workspace_bytes ||
       (workspace_bytes > 0 && !IsOnGpu(workspace, workspace_bytes, 256))) {
     return Refuse(kInvalid, "the workspace is short, misaligned or elsewhere");
+  }
+  if (product.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
+    ++Machine::Get().launches.epilogues;
   }
   // The scalars are in host memory, and are read now.
   queue->tasks.emplace_back([=, gpu = queue->gpu,

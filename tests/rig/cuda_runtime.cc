@@ -51,7 +51,8 @@ cudaError_t Free(void* data, bool pinned) {
     return Refuse(cudaErrorInvalidValue, "freeing what was not so allocated");
   }
   for (const auto& [handle, queue] : std::map(machine.streams)) {
-    if (queue->gpu == CurrentGpu()) call.Await(EndOf(queue));
+    if (queue->gpu != CurrentGpu()) continue;
+    call.Await(EndOf(queue->captures_for ? queue->captures_for : queue));
   }
   machine.Free(data);
   return cudaSuccess;
@@ -73,6 +74,10 @@ cudaError_t WithEvent(cudaStream_t stream, cudaEvent_t handle,
                       const Body& body) {
   return WithStream(stream, [&](Call& /*call*/, const auto& queue) {
     const auto event = events.find(handle);
+    if (queue->captures_for != nullptr) {
+      return Refuse(cudaErrorStreamCaptureUnsupported,
+                    "events in a capture are not emulated");
+    }
     return event == events.end()
                ? Refuse(cudaErrorInvalidResourceHandle, "not a live event")
                : body(queue, *event->second);
@@ -104,6 +109,7 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* function,
       return Refuse(cudaErrorInvalidValue,
                     "more shared memory than the kernel was allowed");
     }
+    if (queue->captures_for == nullptr) ++TheMachine().launches.kernels;
     queue->tasks.push_back([config, gpu = queue->gpu, body = std::move(body)] {
       Machine& machine = TheMachine();
       if (machine.fault != cudaSuccess) return true;
@@ -162,7 +168,17 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   if (!IsGpu(gpu)) return cudaErrorInvalidDevice;
   *properties = {.name = "emulated GPU"};
   properties->major = TheMachine().options.compute_capability;
+  properties->multiProcessorCount = 100;
   properties->totalGlobalMem = TheMachine().options.gpu_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute,
+                                   int gpu) {
+  const Call call;
+  if (!IsGpu(gpu)) return cudaErrorInvalidDevice;
+  if (attribute != cudaDevAttrClockRate) return cudaErrorInvalidValue;
+  *value = 1'500'000;
   return cudaSuccess;
 }
 

@@ -43,6 +43,12 @@ void Configure(const Options& options) {
   machine.options = options;
   machine.fault = cudaSuccess;
   machine.peers.clear();
+  machine.launches = {};
+}
+
+Launches CountLaunches() {
+  const Call call;
+  return Machine::Get().launches;
 }
 
 int& CurrentGpu() {
@@ -145,6 +151,11 @@ std::shared_ptr<Queue> Machine::FindStream(cudaStream_t stream) const {
 bool Machine::Reach(const Mark& mark) {
   if (mark.queue == nullptr) return true;
   Queue& queue = *mark.queue;
+  if (queue.captures_for != nullptr) {
+    Get().fault = Refuse(cudaErrorStreamCaptureUnsupported,
+                         "waiting for work that is being captured");
+    return true;
+  }
   while (queue.finished < mark.tasks) {
     // The queue waits for itself, as a GPU would, until an abort.
     if (queue.running) return false;

@@ -45,6 +45,8 @@ struct Queue {
   std::deque<Task> tasks;
   int64_t finished = 0;
   bool running = false;
+  // While a stream captures, this stands in its queue's place, and never runs.
+  std::shared_ptr<Queue> captures_for;
 };
 
 // The point at which a queue has finished so many tasks.
@@ -103,6 +105,7 @@ class Machine {
   static bool Reach(const Mark& mark);
 
   Options options;
+  Launches launches;
   // A kernel's failure, which every later call reports.
   cudaError_t fault = cudaSuccess;
   std::map<cudaStream_t, std::shared_ptr<Queue>> streams;

@@ -20,12 +20,33 @@ struct Options {
   bool network_down = false;
   // Without it, registering a window succeeds and gives none.
   bool symmetric_memory = true;
+  // Without them, cuBLASLt's heuristic finds nothing for a bias or a GELU.
+  bool epilogues = true;
+  bool graphs = true;  // Without them, no capture begins.
+
+  enum class Cudnn : uint8_t {
+    kRight,
+    kAbsent,
+    kNoEngine,
+    kWideWindow,        // Its window has one key too many.
+    kWrongKeyGradient,  // It forgets the scale there.
+  };
+  Cudnn cudnn = Cudnn::kRight;
 };
 
 // Changes the machine and clears its faults. A program starts with the defaults
 // and what SHARDWRIGHT_RIG_GPUS (a number) and SHARDWRIGHT_RIG_ORDER (forward
 // or reverse) say.
 void Configure(const Options& options);
+
+// Calls since the last Configure.
+struct Launches {
+  int kernels = 0;  // Ours, outside any capture.
+  int graphs = 0;
+  int epilogues = 0;
+  int cudnn = 0;
+};
+Launches CountLaunches();
 
 // Over all ranks.
 struct NcclUse {

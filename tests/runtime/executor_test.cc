@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/runtime/stretches.h"
 #include "shardwright/tests/runtime/programs.h"
 #include "shardwright/tests/train/files/testing.h"
 
@@ -42,6 +43,27 @@ constexpr std::string_view kSumOfSquares = R"(
   %all = all_gather %sum3 : f32[4] @{stream=gather}
   output %all {name="sum"}
 )";
+
+TEST_CASE("a stretch ends at an input, at a wait and at what is waited for") {
+  const Program program = Compile(R"(
+    %x = input {name="x"} : f32[4]
+    %a = exp %x
+    %b = exp %a
+    %shard = reduce_scatter %b : f32[2] @{stream=reduce}
+    %y = input {name="y"} : f32[2]
+    %c = exp %y
+    %d = exp %c
+    %e = exp %d
+    %f = add %e, %shard
+    %g = exp %f
+    %h = mul %g, %g
+    %i = exp %h
+    %all = all_gather %g : f32[4] @{stream=gather}
+    done %b, %h, %i, %all
+  )");
+  CHECK(FindStretches(program) ==
+        std::vector<Stretch>{{1, 2}, {5, 7}, {8, 9}, {10, 11}});
+}
 
 // Ranks on stalling streams, each with an executor of one program.
 class Ranks {

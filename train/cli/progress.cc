@@ -46,6 +46,7 @@ Progress::~Progress() {
 void Progress::Update(const StepRecord& record, double elapsed) {
   const StepResult& result = record.result;
   tokens_ = (kSpeedDecay * tokens_) + static_cast<double>(result.targets);
+  flops_ = (kSpeedDecay * flops_) + result.flops;
   seconds_ = (kSpeedDecay * seconds_) + record.seconds;
   const std::string step = absl::StrFormat("step %d/%d", result.step, steps_);
 
@@ -60,9 +61,14 @@ void Progress::Update(const StepRecord& record, double elapsed) {
     shown_at_ = elapsed;
     const double left = elapsed * static_cast<double>(steps_ - result.step) /
                         static_cast<double>(result.step - resumed_);
-    const std::string line = absl::StrFormat(
-        "%s  loss %.4f  norm %.3g  %.0f tokens/s  %s left", step, result.loss,
-        result.grad_norm, tokens_ / seconds_, FormatDuration(left));
+    const std::string utilisation =
+        peak_flops_ ? absl::StrFormat("MFU %.0f%%  ",
+                                      100 * flops_ / seconds_ / *peak_flops_)
+                    : "";
+    const std::string line =
+        absl::StrFormat("%s  loss %.4f  norm %.3g  %.0f tokens/s  %s%s left",
+                        step, result.loss, result.grad_norm, tokens_ / seconds_,
+                        utilisation, FormatDuration(left));
     if (columns_) {
       Redraw(line);
     } else {

@@ -21,10 +21,15 @@ std::optional<int> TerminalColumns();
 // lines that stay.
 class Progress {
  public:
-  // `resumed` steps were taken before.
+  // `resumed` steps were taken before. With `peak_flops`, the line has the
+  // share of that rate which goes into the model.
   Progress(std::ostream& out, std::optional<int> columns, int64_t steps,
-           int64_t resumed = 0)
-      : out_(out), columns_(columns), steps_(steps), resumed_(resumed) {}
+           int64_t resumed = 0, std::optional<double> peak_flops = {})
+      : out_(out),
+        columns_(columns),
+        steps_(steps),
+        resumed_(resumed),
+        peak_flops_(peak_flops) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   // Ends the line, so that what follows starts on its own.
@@ -42,10 +47,12 @@ class Progress {
   std::optional<int> columns_;
   int64_t steps_;
   int64_t resumed_;
+  std::optional<double> peak_flops_;
   double shown_at_ = 0;
   bool line_is_open_ = false;
   // Decaying sums, whose ratio follows the recent speed.
   double tokens_ = 0;
+  double flops_ = 0;
   double seconds_ = 0;
 };
 

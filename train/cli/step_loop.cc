@@ -32,7 +32,8 @@ class StepLoop {
         saved_(step()),
         loader_(run.inputs.datasets.train,
                 SamplerOf(config_, run.inputs.datasets.train), run.start),
-        progress_(std::cerr, TerminalColumns(), config_.engine.steps, step()) {}
+        progress_(std::cerr, TerminalColumns(), config_.engine.steps, step(),
+                  run.engine.PeakFlops()) {}
 
   absl::StatusOr<Outcome> Go() {
     absl::Status status = Steps();

@@ -106,6 +106,11 @@ void AddLayoutRules(const EngineOptions& options, Rules& rules) {
   const bool alone = options.ranks == 1;
   rules.Add({"threads"}, options.device == DeviceKind::kCuda,
             "the device is cuda");
+  rules.Add({"compile.cuda_graphs"}, options.device == DeviceKind::kCpu,
+            "the device is the CPU");
+  rules.Add({"compile.cuda_graphs"},
+            options.compile.cuda_graphs && options.compile.serial,
+            "compile.serial is set");
   rules.Add({"sharding.gather_bucket"}, alone || options.sharding.stage == 0,
             "one rank, or stage 0, gathers nothing");
   rules.Add({"sharding.reduce_bucket"}, alone, "there is one rank");

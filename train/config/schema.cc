@@ -301,6 +301,8 @@ std::vector<Key> MakeSchema() {
       Setting("compile.dump", SW_FIELD(engine.compile.dump), Path()),
       Setting("compile.serial", SW_FIELD(engine.compile.serial), Boolean()),
       Setting("compile.poison", SW_FIELD(engine.compile.poison), Boolean()),
+      Setting("compile.cuda_graphs", SW_FIELD(engine.compile.cuda_graphs),
+              Boolean()),
 
       Setting("machine", SW_FIELD(engine.machine), OrAuto(NamedProfile())),
       Setting("throttle.link", SW_FIELD(engine.throttle.link), OrNull(Rate())),

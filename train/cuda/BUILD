@@ -13,6 +13,7 @@ sw_library(
     deps = [
         ":host_code",
         "//kernels/cuda:device_code",
+        "//kernels/cuda/cudnn:library",
     ] if HAS_CUDA else [],
 )
 

@@ -141,6 +141,21 @@ absl::Status NeedsNccl() {
       "install it and build again");
 }
 
+// The dense operations that a multiprocessor finishes in a clock, with fp32
+// sums. Nothing for the architectures whose cards differ in that.
+std::optional<double> FlopsPerClock(int architecture, DType dtype) {
+  switch (architecture) {
+    case 80:
+      return IsNarrow(dtype) ? 2048 : 128;
+    case 90:
+      return IsNarrow(dtype) ? 4096 : 256;
+    case 100:
+      return IsNarrow(dtype) ? 8192 : 256;
+    default:
+      return IsNarrow(dtype) ? std::nullopt : std::optional<double>(256);
+  }
+}
+
 class CudaPlatform : public Platform {
  public:
   absl::StatusOr<Machine> Describe(std::optional<int> wanted_ranks,
@@ -212,6 +227,25 @@ class CudaPlatform : public Platform {
       return backend;
     }
     return NeedsNccl();
+  }
+
+  std::optional<double> PeakFlops(const Target& target, DType dtype,
+                                  const Seat* seat) const override {
+    const int gpu = seat == nullptr ? 0 : GpuOf(seat->local_rank).value_or(0);
+    cudaDeviceProp properties;
+    int kilohertz = 0;
+    if (cudaGetDeviceProperties(&properties, gpu) != cudaSuccess ||
+        cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, gpu) !=
+            cudaSuccess) {
+      return std::nullopt;
+    }
+    const std::optional<double> each =
+        FlopsPerClock((10 * properties.major) + properties.minor, dtype);
+    if (!each) return std::nullopt;
+    const int gpus = seat != nullptr
+                         ? target.ranks
+                         : std::min(target.ranks, CountGpus().value_or(1));
+    return *each * properties.multiProcessorCount * kilohertz * 1e3 * gpus;
   }
 
   absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher,

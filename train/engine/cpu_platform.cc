@@ -10,6 +10,7 @@
 #include "shardwright/comm/in_process.h"
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/kernels/cpu/library.h"
+#include "shardwright/kernels/cpu/peak.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
 #include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/platform.h"
@@ -72,6 +73,15 @@ class CpuPlatform : public Platform {
       backends[rank].communicator = std::move(communicators[rank]);
     }
     return backends;
+  }
+
+  std::optional<double> PeakFlops(const Target& target, DType dtype,
+                                  const Seat* seat) const override {
+    const absl::StatusOr<double> one = cpu::MeasurePeakFlops(dtype);
+    if (!one.ok()) return std::nullopt;
+    const int cores = seat != nullptr ? seat->cores_per_rank * target.ranks
+                                      : ReadHostLimits().cores;
+    return *one * std::min(cores, target.threads * target.ranks);
   }
 };
 

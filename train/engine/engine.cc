@@ -108,6 +108,7 @@ class Engine::Impl {
         .lr = options.schedule.Rate(options.optimizer.lr, counts_.updates + 1,
                                     options.steps),
         .targets = size.targets,
+        .flops = plan_.summary.sample_flops * static_cast<double>(size.samples),
         .loss_scale = LossScale()};
     const double scale = result.loss_scale.value_or(1);
     ranks_.PutScalar(kRateInput, result.lr);
@@ -204,6 +205,12 @@ class Engine::Impl {
       return weights_.Restore(rank, source);
     });
     return failure_;
+  }
+
+  std::optional<double> PeakFlops() const {
+    return FindPlatform(plan_.target.device)
+        ->PeakFlops(plan_.target, precision().compute.value_or(DType::kF32),
+                    setting_.seat ? &*setting_.seat : nullptr);
   }
 
   Job& job() const { return setting_.job(); }
@@ -379,6 +386,8 @@ absl::Status Engine::WriteState(const StateSource& source,
                                 const StepCounts& counts) {
   return impl_->WriteState(source, counts);
 }
+
+std::optional<double> Engine::PeakFlops() const { return impl_->PeakFlops(); }
 
 Job& Engine::job() const { return impl_->job(); }
 

@@ -30,6 +30,7 @@ struct StepResult {
   float grad_norm = 0;  // Before clipping.
   double lr = 0;
   int64_t targets = 0;
+  double flops = 0;  // PlanSummary::sample_flops, for the step's samples.
   // The gradient was not finite, so weights, moments and schedule stood still.
   bool skipped = false;
   std::optional<double> loss_scale;  // This step's, under fp16.
@@ -126,6 +127,10 @@ class Engine {
   // Replaces all of it. A failure is final, as it leaves the state half
   // written.
   absl::Status WriteState(const StateSource& source, const StepCounts& counts);
+
+  // The most operations a second that all the ranks could reach in the compute
+  // type, if that is known. On the CPU it takes a few milliseconds to measure.
+  std::optional<double> PeakFlops() const;
 
   // The processes that this engine's ranks are in.
   Job& job() const;

@@ -64,7 +64,8 @@ absl::Status LocalRanks::Load(const TrainingPlan& plan) {
   training_.resize(backends_.size());
   evaluation_.resize(backends_.size());
   const Executor::Options binding{plan.summary.micro_steps,
-                                  options.compile.serial};
+                                  options.compile.serial,
+                                  options.compile.cuda_graphs};
   const auto load = [&](int i) -> absl::Status {
     SW_ASSIGN_OR_RETURN(resources_[i],
                         RankResources::Create(backends_[i], arenas));

@@ -97,6 +97,7 @@ struct EngineOptions {
     std::string dump;                  // A folder for the IR after each pass.
     bool serial = false;               // Run one instruction at a time.
     bool poison = false;               // Fill released memory with NaN.
+    bool cuda_graphs = true;           // Replay kernels as CUDA graphs.
   };
 
   Batch batch;

@@ -48,6 +48,13 @@ class Platform {
   virtual absl::StatusOr<Backend> OpenOne(const Target& target,
                                           const Seat& seat) const;
 
+  // Engine::PeakFlops. `seat` is null if this process has all the ranks.
+  virtual std::optional<double> PeakFlops(const Target& /*target*/,
+                                          DType /*dtype*/,
+                                          const Seat* /*seat*/) const {
+    return std::nullopt;
+  }
+
   // Joins the launcher's other processes without MPI, through files in
   // `folder`. The job is never destroyed.
   virtual absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher,

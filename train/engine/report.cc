@@ -30,6 +30,26 @@ void CountTraffic(const Program& program, PlanSummary& summary) {
   }
 }
 
+double MicroStepFlops(const Program& program) {
+  double flops = 0;
+  for (const Instruction& instruction : program.instructions) {
+    if (!instruction.op->flops ||
+        instruction.metadata.section != Section::kFirst ||
+        instruction.metadata.phase == Phase::kRecompute) {
+      continue;
+    }
+    Signature signature{.attributes = instruction.attributes};
+    for (const Slot& slot : instruction.inputs)
+      signature.inputs.push_back(slot.type);
+    for (const Slot& slot : instruction.outputs)
+      signature.outputs.push_back(slot.type);
+    // One of its five products makes the scores again.
+    const double own = instruction.op->name == "attention_grad" ? 0.8 : 1;
+    flops += own * static_cast<double>(instruction.op->flops(signature));
+  }
+  return flops;
+}
+
 int64_t& PartFor(PlanSummary::Memory& memory, std::string_view slot) {
   if (slot == kMasterSlot) return memory.masters;
   if (slot == kWorkingSlot) return memory.working_copies;
@@ -142,6 +162,8 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
       .disk_seconds =
           std::max(simulation.read_seconds, simulation.write_seconds)};
   summary.memory.reserved = plan.target.reserved_bytes;
+  summary.sample_flops =
+      MicroStepFlops(step.program) / static_cast<double>(plan.micro_batch);
   CountTraffic(step.program, summary);
   CountParameters(plan, summary);
   for (const PassTime& time : step.times) {

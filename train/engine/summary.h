@@ -70,6 +70,10 @@ struct PlanSummary {
   // of unknown size.
   TierBytes budget;
 
+  // The model's own arithmetic for one sample, forward and backward: that of
+  // matmuls and attention, with nothing that is computed a second time.
+  double sample_flops = 0;
+
   // Sizes of whole tensors.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;

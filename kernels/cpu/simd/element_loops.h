@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_KERNELS_CPU_SIMD_ELEMENT_LOOPS_H_
 #define SHARDWRIGHT_KERNELS_CPU_SIMD_ELEMENT_LOOPS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -50,6 +51,14 @@ struct ElementLoops {
     float v_correction = 0;  // 1 / sqrt(1 - beta2^count)
     float epsilon = 0;
   };
+
+  // The loop of an op in `unary`, or in `binary`.
+  auto UnaryOf(std::string_view op) const {
+    return std::ranges::find(unary, op, &Unary::op)->run;
+  }
+  auto BinaryOf(std::string_view op) const {
+    return std::ranges::find(binary, op, &Binary::op)->run;
+  }
 
   std::span<const Unary> unary;
   std::span<const Binary> binary;

@@ -89,8 +89,12 @@ HWY_INLINE Vector Standardize(Vector x, RowLoops::Moments moments) {
   return (x - Splat(moments.mean)) * Splat(moments.rstd);
 }
 
-RowLoops::Moments Norm(Floats x, Floats weight, bool center, float epsilon,
-                       Floats y, int64_t width) {
+HWY_INLINE Vector PlusAny(Vector x, Floats optional, Lanes at) {
+  return optional.data() == nullptr ? x : x + at.Load(optional);
+}
+
+RowLoops::Moments Norm(Floats x, Floats weight, Floats bias, bool center,
+                       float epsilon, Floats y, int64_t width) {
   const auto count = static_cast<float>(width);
   const float mean = center ? RowSum(x, width) / count : 0;
   const float squares = Total(width, [=](Lanes at) {
@@ -100,7 +104,8 @@ RowLoops::Moments Norm(Floats x, Floats weight, bool center, float epsilon,
   const RowLoops::Moments moments{mean,
                                   1 / std::sqrt((squares / count) + epsilon)};
   ForEachVector(width, [=](Lanes at) {
-    at.Store(Standardize(at.Load(x), moments) * at.Load(weight), y);
+    const Vector scaled = Standardize(at.Load(x), moments) * at.Load(weight);
+    at.Store(PlusAny(scaled, bias, at), y);
   });
   return moments;
 }
@@ -108,7 +113,7 @@ RowLoops::Moments Norm(Floats x, Floats weight, bool center, float epsilon,
 // With g = dy * weight and z the standardised x,
 // dx = rstd * (g - average(g) - z * average(g * z)).
 void NormGrad(Floats dy, Floats x, RowLoops::Moments moments, Floats weight,
-              bool center, Floats dx, int64_t width) {
+              bool center, Floats addend, Floats dx, int64_t width) {
   const auto count = static_cast<float>(width);
   const auto g = [=](Lanes at) { return at.Load(dy) * at.Load(weight); };
   const auto z = [=](Lanes at) { return Standardize(at.Load(x), moments); };
@@ -118,7 +123,7 @@ void NormGrad(Floats dy, Floats x, RowLoops::Moments moments, Floats weight,
   ForEachVector(width, [=](Lanes at) {
     const Vector rest =
         hn::NegMulAdd(z(at), Splat(slope), g(at) - Splat(offset));
-    at.Store(rest * Splat(moments.rstd), dx);
+    at.Store(PlusAny(rest * Splat(moments.rstd), addend, at), dx);
   });
 }
 

@@ -38,10 +38,11 @@ struct RowLoops {
   // y = x - peak - log_sum.
   void (*log_softmax)(Floats x, Partition partition, Floats y, int64_t width);
 
-  Moments (*norm)(Floats x, Floats weight, bool center, float epsilon, Floats y,
-                  int64_t width);
+  // A bias, and below an addend, may be null.
+  Moments (*norm)(Floats x, Floats weight, Floats bias, bool center,
+                  float epsilon, Floats y, int64_t width);
   void (*norm_grad)(Floats dy, Floats x, Moments moments, Floats weight,
-                    bool center, Floats dx, int64_t width);
+                    bool center, Floats addend, Floats dx, int64_t width);
   // total += dy * (x - mean) * rstd.
   void (*norm_weight_grad)(Floats dy, Floats x, Moments moments, float* total,
                            int64_t width);

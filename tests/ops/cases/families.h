@@ -22,6 +22,8 @@ void AddMatmulCases(Table& table);
 void AddRoutingCases(Table& table);
 void AddRowCases(Table& table);
 void AddUpdateCases(Table& table);
+// It builds on the entries of the others.
+void AddFusedCases(Table& table);
 
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInf = std::numeric_limits<double>::infinity();

@@ -178,6 +178,7 @@ void NormReference(Call& c) {
     const double rstd = 1 / std::sqrt(variance + c.attributes.Float("epsilon"));
     for (int64_t i = 0; i < width; ++i) {
       c.out[0][start + i] = (x[start + i] - mean) * rstd * c.in[1][i];
+      if (c.in.size() > 2) c.out[0][start + i] += c.in[2][i];
     }
     if (c.out.size() > 1) {
       c.out[1][2 * start / width] = mean;

@@ -44,6 +44,16 @@ TEST_CASE("a log gets few lines of a fast run, and all of a slow one") {
   CHECK(lines(60) == 1000);
 }
 
+TEST_CASE("with a peak rate, the line has the share that the model gets") {
+  std::ostringstream out;
+  Progress progress(out, std::nullopt, 1, 0, /*peak_flops=*/1e12);
+  StepRecord record = Step(1);
+  record.result.flops = 0.42e12 * record.seconds;
+  progress.Update(record, 0.25);
+  CHECK(out.str() ==
+        "step 1/1  loss 2.0000  norm 0.5  400 tokens/s  MFU 42%  0s left\n");
+}
+
 TEST_CASE("a duration has its two largest units") {
   CHECK(FormatDuration(0.4) == "0s");
   CHECK(FormatDuration(59.6) == "1m00s");

@@ -96,3 +96,16 @@ sw_test(
         "//train/engine:platform",
     ],
 )
+
+sw_test(
+    name = "fusion_test",
+    size = "medium",
+    deps = [
+        ":models",
+        "//ir:graph",
+        "//nn:language_models",
+        "//passes:compiler",
+        "//tests/train/files:testing",
+        "//train/engine",
+    ],
+)

@@ -55,6 +55,9 @@ struct Layout {
 // Plain SGD on the CPU with no clipping, so that an update shows the gradient.
 EngineOptions Sgd(double lr, int64_t global_batch, Layout layout = {});
 
+// The passes that fuse, by name.
+std::vector<std::string> FusionPasses();
+
 WeightMap ReadWeights(Engine& engine, const nn::Model& model);
 
 struct Outcome {

@@ -1,0 +1,62 @@
+load("@cuda//:config.bzl", "HAS_CUDNN")
+load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//kernels/cuda:__pkg__",
+    "//tests:__subpackages__",
+    "//train/cuda:__pkg__",
+])
+
+sw_library(
+    name = "planner",
+    hdrs = ["planner.h"],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//ir:dtype",
+        "@abseil",
+        "@cuda//:headers",
+    ],
+)
+
+# A program also needs :library, or the rig's stand-in for it.
+sw_library(
+    name = "attention",
+    srcs = [
+        "attention.cc",
+        "trial.cc",
+    ],
+    hdrs = [
+        "attention.h",
+        "trial.h",
+    ],
+    deps = [
+        ":planner",
+        "//base:numeric",
+        "//base:status",
+        "//base:warning",
+        "//ir:graph",
+        "//kernels:attention_mask",
+        "//kernels/cuda:binders",
+        "//runtime/cuda:device",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "library",
+    srcs = ["planner.cc" if HAS_CUDNN else "no_planner.cc"],
+    # The front end is large, and runs only while plans are made and launched.
+    copts = [
+        "-O0",
+        "-U_FORTIFY_SOURCE",
+    ],
+    deps = [
+        ":planner",
+        "//base:status",
+        "//runtime/cuda:shared_library",
+        "@abseil",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
+)

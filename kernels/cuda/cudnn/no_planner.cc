@@ -1,0 +1,12 @@
+// planner.h for a build that found no cuDNN.
+
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/cuda/cudnn/planner.h"
+
+namespace shardwright::cuda::cudnn {
+
+absl::StatusOr<Planner> OpenPlanner() {
+  return Invalid("this program was built without cuDNN");
+}
+
+}  // namespace shardwright::cuda::cudnn

@@ -1,0 +1,19 @@
+#ifndef SHARDWRIGHT_KERNELS_CUDA_JIT_COMPILER_H_
+#define SHARDWRIGHT_KERNELS_CUDA_JIT_COMPILER_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "shardwright/kernels/cuda/jit/disk_cache.h"
+
+namespace shardwright::cuda::jit {
+
+// What the CUDA runtime loads for `source` on a GPU of this architecture, such
+// as 90: machine code, or PTX for a GPU that is newer than NVRTC. The source
+// may include the headers of this folder. A register spill is an error.
+absl::StatusOr<std::string> Compile(const std::string& source, int architecture,
+                                    const DiskCache& cache);
+
+}  // namespace shardwright::cuda::jit
+
+#endif  // SHARDWRIGHT_KERNELS_CUDA_JIT_COMPILER_H_

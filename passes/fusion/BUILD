@@ -1,0 +1,18 @@
+load("//tools:rules.bzl", "sw_library")
+
+sw_library(
+    name = "fusion",
+    srcs = glob(["*.cc"]),
+    hdrs = glob(["*.h"]),
+    visibility = [
+        "//passes:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//ir:graph",
+        "//passes",
+        "//passes:pass",
+    ],
+)

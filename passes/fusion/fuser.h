@@ -1,0 +1,74 @@
+#ifndef SHARDWRIGHT_PASSES_FUSION_FUSER_H_
+#define SHARDWRIGHT_PASSES_FUSION_FUSER_H_
+
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/ir/graph.h"
+#include "shardwright/ir/op.h"
+#include "shardwright/passes/rewriter.h"
+
+namespace shardwright {
+
+// A Rewriter that looks through reshapes, which stand between most ops and do
+// nothing. A pass may emit a value earlier or later than it stood, and in
+// another shape: its reshapes are made when they are needed.
+class Fuser {
+ public:
+  explicit Fuser(Graph& graph);
+
+  // Questions about the old graph. A value stands for all its reshapes.
+  ValueId Root(ValueId value) const { return roots_[value]; }
+  int Position(ValueId value) const { return graph_.position(Root(value)); }
+  const Node& Producer(ValueId value) const {
+    return graph_.producer(Root(value));
+  }
+  // The position of a node for each operand that reads it, in order.
+  const std::vector<int>& Readers(ValueId value) const {
+    return readers_[Root(value)];
+  }
+  bool HasOneReader(ValueId value) const { return Readers(value).size() == 1; }
+  bool IsReshape(const Node& node) const {
+    return node.Is("view") && Root(node.outputs[0]) != node.outputs[0];
+  }
+
+  // What an old value has become, in its old shape or in another.
+  Tensor operator[](ValueId value) {
+    return As(value, graph_.type(value).shape);
+  }
+  Tensor As(ValueId value, const Shape& shape);
+  std::vector<Tensor> InputsOf(const Node& node);
+  bool Has(ValueId value) const { return rewriter_[Root(value)].valid(); }
+  void Map(ValueId value, Tensor now) { rewriter_.Map(Root(value), now); }
+
+  void At(const Node& node) { rewriter_.At(node); }
+  GraphBuilder& builder() { return rewriter_.builder(); }
+
+  // Emits `node` as it is, unless it is a reshape.
+  void Copy(const Node& node);
+  // Emits `op`, and maps the old values `results` to its outputs.
+  void Emit(std::string_view op, const std::vector<Tensor>& inputs,
+            const Attributes& attributes, const std::vector<ValueId>& results,
+            const Types& declared = {});
+
+  absl::StatusOr<bool> Finish() { return rewriter_.Finish(); }
+
+ private:
+  const Graph& graph_;
+  Rewriter rewriter_;
+  // By value.
+  std::vector<ValueId> roots_;
+  std::vector<std::vector<int>> readers_;
+};
+
+// Those of `attributes` that the op named `op` has.
+Attributes AttributesFor(std::string_view op, const Attributes& attributes);
+
+// Whether `node` gives just a x b, with or without a bias, for two matrices and
+// in their type.
+bool IsLinear(const Graph& graph, const Node& node);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_FUSION_FUSER_H_

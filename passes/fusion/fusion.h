@@ -1,0 +1,65 @@
+// The passes that turn several kernels into one. All are optional.
+
+#ifndef SHARDWRIGHT_PASSES_FUSION_FUSION_H_
+#define SHARDWRIGHT_PASSES_FUSION_FUSION_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "shardwright/passes/pass.h"
+
+namespace shardwright {
+
+// Before autograd.
+
+// Lets attention read q, k and v where one projection left them, if they are
+// slices of it, and write their gradients as one tensor.
+Pass JoinAttentionHeads();
+
+// Marks the attention nodes that cuDNN may take, for a CUDA target.
+Pass CudnnAttention();
+
+// After autograd. These change the order of sums, or where they are rounded,
+// and so come before the plan.
+
+// Moves the addition of a row into the matmul that precedes it.
+Pass FuseBiases();
+
+// Runs an output head, its cross-entropy and their gradients on a few rows at a
+// time, so that the logits of only one chunk exist at once. On CUDA it pads an
+// awkward number of classes. `rows` replaces the target's size of a chunk.
+Pass ChunkLoss(std::optional<int64_t> rows = std::nullopt);
+
+// Lets an op add its result to an earlier tensor itself: a residual, or the
+// other parts of a gradient.
+Pass FuseAdditions();
+
+// Makes one node of the matmuls of a block's weights that share an input.
+Pass MergeMatmuls();
+
+// Lets an op add its result to an accumulator itself, with no temporary.
+Pass FuseAccumulation();
+
+// On the CPU, the rest leave every bit alone.
+
+// Where backward saves an elementwise result only for other elementwise ops,
+// and saves its operands too, has it made again instead.
+Pass RecomputeElementwise();
+
+// Turns connected elementwise ops into `chain` nodes.
+Pass FuseElementwise();
+
+// These two follow `recompute`, so as not to narrow its choices.
+
+// Moves an activation into the matmul that feeds it.
+Pass FuseActivations();
+
+// Joins an addition to the norm that reads it.
+Pass FuseNorms();
+
+// Has the optimizer's op write the working copy too.
+Pass FuseUpdate();
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_FUSION_FUSION_H_

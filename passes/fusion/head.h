@@ -1,0 +1,44 @@
+#ifndef SHARDWRIGHT_PASSES_FUSION_HEAD_H_
+#define SHARDWRIGHT_PASSES_FUSION_HEAD_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "shardwright/ir/graph.h"
+#include "shardwright/passes/fusion/fuser.h"
+
+namespace shardwright {
+
+// An output head with its cross-entropy, and all else that reads the logits or
+// their gradient.
+struct Head {
+  // The head of the `cross_entropy` at a position, if nothing else reads those.
+  static std::optional<Head> Find(const Graph& graph, const Fuser& fuser,
+                                  int position);
+
+  // What it reads, and what other nodes may read of it.
+  std::vector<ValueId> Operands() const;
+  std::vector<ValueId> Results() const;
+
+  const Node* logits = nullptr;  // states [rows, width] x weight, plus a bias.
+  const Node* loss = nullptr;
+  // Null where that gradient is not taken.
+  const Node* dlogits = nullptr;
+  const Node* dstates = nullptr;
+  const Node* dweight = nullptr;
+  const Node* dbias = nullptr;
+
+  std::vector<int> positions;  // Of those nodes.
+  int anchor = 0;              // That of dlogits, or else of the loss.
+};
+
+// Emits nodes that give the head's results from `chunk` rows at a time. Each
+// row of logits is `columns` long, which may be more than there are classes if
+// the weight has a row for each.
+void EmitInChunks(const Graph& graph, const Head& head, int64_t chunk,
+                  int64_t columns, Fuser& fuser);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_FUSION_HEAD_H_
