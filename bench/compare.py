@@ -1,98 +1,93 @@
-"""Times `shardwright train` beside PyTorch eager, in turns on the same cores."""
+"""Times `shardwright train` and its peers in turns, on the same weights, tokens and cores.
+
+It fails if they do not compute the same thing. docs/performance.md explains the tables.
+"""
 
 import argparse
-import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-BENCH = Path(__file__).resolve().parent
-CONFIG = BENCH / "cpu.yaml"
-SHARDWRIGHT = BENCH.parent / "bazel-bin/shardwright"
-WARM_UP_STEPS = 2
-TOLERANCE = 1e-4
+import yaml  # type: ignore[import-untyped]
+from runner import BENCH, Shardwright
+from scores import WARM_UP_STEPS, Scores, cpu_targets, gpu_targets, print_scores
+from trainers import TRAINERS, Trainer, Workload
 
-Metrics = list[dict[str, float]]
+MATMUL_LIBRARIES = {"cpu": ("openblas", "onednn", "pytorch"), "cuda": ("cuda",)}
 
 
-def run(*command: object) -> str:
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+def ask(script: str, *arguments: object) -> float:
+    """Returns the number that a script prints. A process inherits its parent's peak memory, so
+    PyTorch is never loaded into this one."""
+    command = [sys.executable, str(BENCH / script), *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
-        sys.exit(f"{result.stderr}{command[0]} failed with status {result.returncode}")
-    return result.stdout
+        sys.exit(f"{result.stderr}{script} failed with status {result.returncode}")
+    return float(result.stdout)
 
 
-def parse(lines: str) -> Metrics:
-    return [json.loads(line) for line in lines.splitlines()]
+def compete(workload: Workload, trainers: list[Trainer], tokens: int, rounds: int) -> Scores:
+    flops = int(ask("torch_prepare.py", workload.config, workload.folder, workload.steps))
+    scores = Scores(trainers, tokens, flops, runs={}, matmul_rates={})
+    for number in range(1, rounds + 1):
+        for library in MATMUL_LIBRARIES[workload.device]:
+            scores.matmul_rates.setdefault(library, []).append(ask("matmul_rate.py", library))
+        for trainer in trainers:
+            print(f"round {number} of {rounds}: {trainer.title}", file=sys.stderr)
+            scores.runs.setdefault(trainer.key, []).append(workload.run(trainer))
+    return scores
 
 
-def run_round(steps: int, overrides: list[str]) -> tuple[Metrics, Metrics]:
-    """Returns PyTorch's metrics and Shardwright's, from the same weights and tokens."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        theirs = run(sys.executable, BENCH / "torch_train.py", CONFIG, folder, steps)
-        settings = [
-            f"model.from={folder / 'model'}",
-            f"data.train={folder / 'tokens.bin'}",
-            f"output.dir={folder / 'run'}",
-            f"steps={steps}",
-        ]
-        run(SHARDWRIGHT, "train", CONFIG, *settings, *overrides)
-        return parse(theirs), parse((folder / "run/metrics.jsonl").read_text())
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", type=Path, help="a workload, such as bench/cpu.yaml")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="for Shardwright alone")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each trainer")
+    parser.add_argument("--steps", type=int, default=5, help="timed steps in each run")
+    parser.add_argument("--only", metavar="A,B", help="the trainers to run, such as ours,eager")
+    parser.add_argument("--program", type=Path, help="a `shardwright` that is already built")
+    options = parser.parse_intermixed_args()
+    if options.rounds < 1 or options.steps < 2:
+        parser.error("a spread takes at least 1 round and 2 steps")
+    if not options.config.is_file():
+        parser.error(f"there is no file {options.config}")
+    return options
 
 
-def difference(theirs: Metrics, ours: Metrics) -> float:
-    """Returns the largest relative difference in loss or gradient norm."""
-    return max(
-        abs(b[key] / a[key] - 1)
-        for a, b in zip(theirs, ours, strict=True)
-        for key in ("loss", "grad_norm")
-    )
-
-
-def step_seconds(metrics: Metrics) -> list[float]:
-    return [step["seconds"] for step in metrics[WARM_UP_STEPS:]]
-
-
-def report(name: str, seconds: list[float]) -> None:
-    low, median, high = statistics.quantiles(seconds, n=4, method="inclusive")
-    print(
-        f"{name:16} median {median:.3f} s a step, quartiles {low:.3f} to {high:.3f}, "
-        f"range {min(seconds):.3f} to {max(seconds):.3f}"
-    )
+def choose(device: str, only: str | None) -> list[Trainer]:
+    known = [trainer.key for trainer in TRAINERS[device]]
+    keys = known if only is None else only.split(",")
+    for key in keys:
+        if key not in known:
+            sys.exit(f"--only: there is no trainer '{key}'; choose from {', '.join(known)}")
+    return [trainer for trainer in TRAINERS[device] if trainer.key in keys]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each trainer")
-    parser.add_argument("--steps", type=int, default=5, help="timed steps in each run")
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="for Shardwright alone")
-    options = parser.parse_args()
-    if options.rounds < 1 or options.steps < 2:
-        parser.error("a spread takes at least 1 round and 2 steps")
+    options = parse_arguments()
+    config = yaml.safe_load(options.config.read_text())
+    device = config["device"]
+    trainers = choose(device, options.only)
+    tokens = config["batch"]["global"] * config["data"]["sequence_length"]
+    program = Shardwright(options.program).program
+    with tempfile.TemporaryDirectory() as folder:
+        steps = WARM_UP_STEPS + options.steps
+        workload = Workload(options.config, device, steps, Path(folder), program, options.overrides)
+        scores = compete(workload, trainers, tokens, options.rounds)
 
-    theirs: list[float] = []
-    ours: list[float] = []
-    worst = 0.0
-    for number in range(1, options.rounds + 1):
-        print(f"round {number} of {options.rounds}", file=sys.stderr)
-        pytorch, shardwright = run_round(WARM_UP_STEPS + options.steps, options.overrides)
-        theirs += step_seconds(pytorch)
-        ours += step_seconds(shardwright)
-        worst = max(worst, difference(pytorch, shardwright))
-
-    print(f"{len(os.sched_getaffinity(0))} cores, {len(ours)} timed steps each")
-    report(f"PyTorch {version('torch')}", theirs)
-    report("Shardwright", ours)
-    ratio = statistics.median(theirs) / statistics.median(ours)
-    print(f"Shardwright runs at {ratio:.2f} times PyTorch's speed")
-    print(f"Losses and gradient norms differ by at most {worst:.1e}")
-    if worst > TOLERANCE:
-        sys.exit(f"That is above {TOLERANCE:.0e}: the two did not do the same arithmetic")
+    print(
+        f"{options.config.name} on {device}, with {len(os.sched_getaffinity(0))} cores and PyTorch "
+        f"{version('torch')}: {options.rounds * options.steps} timed steps each."
+    )
+    h100_tokens = config.get("x-h100-thousand-tokens")
+    print_scores(
+        scores, cpu_targets(scores) if device == "cpu" else gpu_targets(scores, h100_tokens)
+    )
+    if strays := scores.strays():
+        sys.exit(f"These did not do the arithmetic of {trainers[0].title}: {'; '.join(strays)}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 #!/usr/bin/env bash
-# Builds Shardwright and times it beside PyTorch on the CPU workload. See docs/performance.md.
+# Builds Shardwright and times it beside its peers on the CPU workload. See docs/performance.md.
 #
-# Usage: bench/cpu.sh [--rounds N] [--steps N] [key=value ...]
+# Usage: bench/cpu.sh [--rounds N] [--steps N] [--only A,B] [key=value ...]
 set -euo pipefail
 
-root="$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")"
-(cd "${root}" && ./bazelw build //:shardwright >&2)
-prefix="$("${root}/tools/environment.sh" "${root}/bench/environment.yml")"
-exec "${prefix}/bin/python" "${root}/bench/compare.py" "$@"
+bench="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
+prefix="$("${bench}/../tools/environment.sh" "${bench}/environment.yml")"
+PATH="${prefix}/bin:${PATH}" exec python "${bench}/compare.py" "${bench}/cpu.yaml" "$@"

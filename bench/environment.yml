@@ -1,4 +1,4 @@
-# PyTorch and transformers: the peer in benchmarks, and the makers of test fixtures.
+# The peers in benchmarks, and the makers of test fixtures.
 channels:
   - conda-forge
   - nodefaults
@@ -8,3 +8,12 @@ dependencies:
   - transformers=5.17.0
   - safetensors
   - pyyaml
+  # torch.compile and DeepSpeed build kernels as they start.
+  - gxx=14
+  - ninja
+  # The matmul rate of the machine is the best of these and PyTorch's.
+  - libopenblas=0.3.34
+  - onednn=3.13
+  - pip
+  - pip:
+      - deepspeed==0.19.6

@@ -1,4 +1,4 @@
-"""What the planning benchmarks share: running `shardwright`, and printing tables."""
+"""What the benchmarks share: running `shardwright`, and printing tables."""
 
 import argparse
 import json
@@ -60,11 +60,17 @@ def parse_arguments(description: str | None) -> argparse.Namespace:
     return parser.parse_args()
 
 
+def print_markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints each row as soon as it is there."""
+    print(f"\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(str(cell) for cell in row)} |", flush=True)
+
+
 def print_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[object]], note: str = ""
 ) -> None:
-    """Prints Markdown, each row as soon as it is there."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|---|{'--:|' * (len(header) - 1)}")
-    for row in rows:
-        print(f"| {' | '.join(str(cell) for cell in row)} |", flush=True)
+    """Prints a table that has the baseline schedules in it."""
+    print(f"\n### {title}")
+    print_markdown(header, rows)
     print(f"\n{note} {BASELINES_NOTE}" if note else f"\n{BASELINES_NOTE}")

@@ -1,8 +1,8 @@
-"""Trains the CPU workload with PyTorch eager, and prints metrics as `shardwright train` logs them.
+"""One rank of a peer. It trains a workload, and logs metrics as `shardwright train` does.
 
-Usage: torch_train.py CONFIG FOLDER STEPS
+Usage: torch_train.py eager|compile|fsdp2|deepspeed CONFIG INPUTS OUTPUT
 
-FOLDER gets the tokens and the first weights, so that Shardwright can train on the same ones.
+INPUTS is the folder that torch_prepare.py wrote. RANK and WORLD_SIZE give the rank's place.
 """
 
 import json
@@ -15,21 +15,18 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 import transformers
 import yaml  # type: ignore[import-untyped]
 
+RANK = int(os.environ.get("RANK", "0"))
+RANKS = int(os.environ.get("WORLD_SIZE", "1"))
 
-def write_tokens(path: Path, count: int, vocabulary: int) -> torch.Tensor:
-    """Writes random tokens as an llm.c file, and returns them."""
-    tokens = torch.randint(vocabulary, (count,))
-    header = np.zeros(256, "<i4")
-    header[:3] = (20240520, 1, count)
-    path.write_bytes(header.tobytes() + tokens.numpy().astype("<u2").tobytes())
-    return tokens
+Config = dict[str, Any]
 
 
-def make_optimizer(model: torch.nn.Module, settings: dict[str, Any]) -> torch.optim.Optimizer:
+def make_optimizer(model: torch.nn.Module, settings: Config) -> torch.optim.Optimizer:
     matrices = [p for p in model.parameters() if p.dim() > 1]
     vectors = [p for p in model.parameters() if p.dim() == 1]
     return torch.optim.AdamW(
@@ -38,48 +35,144 @@ def make_optimizer(model: torch.nn.Module, settings: dict[str, Any]) -> torch.op
         betas=tuple(settings["betas"]),
         eps=settings["eps"],
         weight_decay=settings["weight_decay"],
-        fused=True,  # PyTorch's fastest form on the CPU.
+        fused=True,
     )
 
 
-def exact_norm(model: torch.nn.Module) -> float:
-    """Returns the gradient norm, summed in double. PyTorch's own is off by 1e-4 at this size."""
-    return math.hypot(*(p.grad.double().norm().item() for p in model.parameters()))
+def sum_over_ranks(value: float) -> float:
+    total = torch.tensor(value, dtype=torch.float64)
+    if RANKS > 1:
+        dist.all_reduce(total)
+    return float(total)
 
 
-def train(config: dict[str, Any], folder: Path, steps: int) -> None:
-    length = config["data"]["sequence_length"]
-    batch, micro = config["batch"]["global"], config["batch"]["micro"]
-    shape = transformers.AutoConfig.for_model(**config["model"]["config"])
-    model = transformers.AutoModelForCausalLM.from_config(shape, attn_implementation="sdpa")
-    model.save_pretrained(folder / "model")
-    tokens = write_tokens(folder / "tokens.bin", steps * batch * length + 1, shape.vocab_size)
-    optimizer = make_optimizer(model, config["optimizer"])
+class Eager:
+    def __init__(self, model: torch.nn.Module, config: Config) -> None:
+        self.model = model
+        self.config = config
+        self.micro_steps: int = config["batch"]["global"] // (config["batch"]["micro"] * RANKS)
+        self.optimizer = make_optimizer(model, config["optimizer"])
+        self.untimed_seconds = 0.0
 
-    for samples in tokens.unfold(0, length + 1, length).split(batch):
+    def loss(self, rows: torch.Tensor) -> torch.Tensor:
+        narrow = self.config["precision"]["compute"] == "bf16"
+        with torch.autocast(self.config["device"], torch.bfloat16, enabled=narrow):
+            logits = self.model(input_ids=rows[:, :-1], use_cache=False).logits
+            return F.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
+
+    def backward(self, loss: torch.Tensor) -> None:
+        (loss / self.micro_steps).backward()
+
+    def exact_norm(self) -> float:
+        """Sums in double, off the clock. In fp32 on the CPU the norm is off by 1e-4."""
         start = time.perf_counter()
-        loss = 0.0
-        for rows in samples.split(micro):
-            logits = model(input_ids=rows[:, :-1], use_cache=False).logits
-            share = F.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten()) * micro / batch
-            share.backward()
-            loss += share.item()
-        pause = time.perf_counter()
-        norm = exact_norm(model)
-        start += time.perf_counter() - pause
-        torch.nn.utils.clip_grad_norm_(model.parameters(), config["optimizer"]["clip_norm"])
-        optimizer.step()
-        optimizer.zero_grad()
-        seconds = time.perf_counter() - start
-        print(json.dumps({"loss": loss, "grad_norm": norm, "seconds": seconds}))
+        squares = 0.0
+        for parameter in self.model.parameters():
+            local = parameter.grad.to_local() if RANKS > 1 else parameter.grad
+            # In pieces, to leave the peak memory alone.
+            squares += sum(float(x.double().square().sum()) for x in local.flatten().split(1 << 16))
+        self.untimed_seconds += time.perf_counter() - start
+        return math.sqrt(sum_over_ranks(squares))
+
+    def update(self) -> float:
+        """Returns the gradient norm."""
+        exact = self.exact_norm() if self.config["device"] == "cpu" else None
+        limit = self.config["optimizer"]["clip_norm"]
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return float(norm) if exact is None else exact
+
+
+class Compiled(Eager):
+    """The loss is compiled with the model, so that it fuses with the output head."""
+
+    def __init__(self, model: torch.nn.Module, config: Config) -> None:
+        super().__init__(model, config)
+        self.compiled = torch.compile(super().loss)
+
+    def loss(self, rows: torch.Tensor) -> torch.Tensor:
+        return self.compiled(rows)
+
+
+class Fsdp2(Eager):
+    def __init__(self, model: torch.nn.Module, config: Config) -> None:
+        from torch.distributed.fsdp import fully_shard
+
+        mesh = dist.init_device_mesh(config["device"], (RANKS,))
+        for module in (*model.model.layers, model):
+            fully_shard(module, mesh=mesh)
+        super().__init__(model, config)
+
+
+class DeepSpeed(Eager):
+    def __init__(self, model: torch.nn.Module, config: Config) -> None:
+        import deepspeed
+
+        super().__init__(model, config)
+        settings = {
+            "train_micro_batch_size_per_gpu": config["batch"]["micro"],
+            "gradient_accumulation_steps": self.micro_steps,
+            "gradient_clipping": config["optimizer"]["clip_norm"],
+            "zero_optimization": {"stage": 3},
+        }
+        self.model, *_ = deepspeed.initialize(
+            model=model, optimizer=self.optimizer, config=settings
+        )
+
+    def backward(self, loss: torch.Tensor) -> None:
+        self.model.backward(loss)
+        self.model.step()  # It updates after the last micro-step alone.
+
+    def update(self) -> float:
+        return float(self.model.get_global_grad_norm())
+
+
+PEERS = {"eager": Eager, "compile": Compiled, "fsdp2": Fsdp2, "deepspeed": DeepSpeed}
+
+
+def run_step(peer: Eager, batch: torch.Tensor) -> dict[str, float]:
+    device = peer.config["device"]
+    start = time.perf_counter()
+    peer.untimed_seconds = 0.0
+    total = torch.zeros((), device=device)
+    for rows in batch.to(device):
+        loss = peer.loss(rows)
+        peer.backward(loss)
+        total += loss.detach()
+    metrics = {"grad_norm": peer.update()}
+    # Reading it waits for the device.
+    metrics["loss"] = sum_over_ranks(float(total)) / (peer.micro_steps * RANKS)
+    metrics["seconds"] = time.perf_counter() - start - peer.untimed_seconds
+    return metrics
+
+
+def train(name: str, config: Config, inputs: Path, output: Path) -> None:
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        inputs / "model", attn_implementation="sdpa"
+    )
+    peer = PEERS[name](model.to(config["device"]).train(), config)
+    length = config["data"]["sequence_length"]
+    tokens = torch.from_numpy(np.fromfile(inputs / "tokens.bin", "<u4", offset=1024).astype("i8"))
+    samples = tokens.unfold(0, length + 1, length)
+    for batch in samples.unflatten(0, (-1, peer.micro_steps, RANKS, config["batch"]["micro"])):
+        metrics = run_step(peer, batch[:, RANK])
+        if RANK == 0:
+            with (output / "metrics.jsonl").open("a") as log:
+                print(json.dumps(metrics), file=log)
+    if config["device"] == "cuda":
+        summary = {"plan": {"device_bytes": torch.cuda.max_memory_allocated()}}
+        (output / "summary.json").write_text(json.dumps(summary))
 
 
 def main() -> None:
-    config, folder, steps = sys.argv[1:]
-    torch.manual_seed(0)
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
-    transformers.logging.disable_progress_bar()
-    train(yaml.safe_load(Path(config).read_text()), Path(folder), int(steps))
+    name, config, inputs, output = sys.argv[1:]
+    torch.set_num_threads(max(1, len(os.sched_getaffinity(0)) // RANKS))
+    if RANKS > 1:
+        dist.init_process_group("gloo", f"file://{output}/meeting", rank=RANK, world_size=RANKS)
+    train(name, yaml.safe_load(Path(config).read_text()), Path(inputs), Path(output))
+    if RANKS > 1:
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ bundle="${staging}/shardwright-gpu"
 install -D -t "${bundle}/bin" bazel-bin/shardwright bazel-bin/tests/cuda/gpu_test
 install -t "${bundle}" tools/gpu/run.sh
 cp tools/gpu/benchmark.yaml "${bundle}"
-cp -r --parents tests/parity/fixture "${bundle}"
+cp -r --parents tests/parity/fixture bench/{gpu.sh,*.py,*.yaml} "${bundle}"
 cat docs/*.md ir/*.cc passes/*.cc >"${bundle}/text.txt"
 
 mkdir "${bundle}/lib"

@@ -46,6 +46,10 @@ Pass FuseAccumulation();
 // and saves its operands too, has it made again instead.
 Pass RecomputeElementwise();
 
+// Moves an elementwise op up to the one that feeds it alone, past the ops that
+// would keep the two out of one chain.
+Pass HoistElementwise();
+
 // Turns connected elementwise ops into `chain` nodes.
 Pass FuseElementwise();
 

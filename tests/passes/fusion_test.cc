@@ -199,6 +199,17 @@ TEST_CASE("backward makes SwiGLU's gate again, and needs one kernel") {
                    results);
 }
 
+TEST_CASE("an elementwise op moves up to the one that feeds it alone") {
+  const std::string first = kOperands + "%e = exp %x\n";
+  const std::string product = "%p = matmul %x, %w : f32[4,4]\n";
+  const std::string rest = "%s = silu %e\n%y = mul %s, %x\n";
+  CheckRewrite(HoistElementwise(), {}, first + product + rest,
+               first + rest + product);
+  CheckUnchanged(HoistElementwise(), {}, first + product + "%y = mul %e, %p");
+  CheckUnchanged(HoistElementwise(), {},
+                 first + "%p = matmul %e, %w : f32[4,4]\n" + rest);
+}
+
 TEST_CASE("a chain takes casts, constants, rows and columns") {
   const std::string operands = R"(
     %x = input {name="x"} : bf16[2,3,4]

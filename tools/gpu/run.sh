@@ -7,13 +7,13 @@
 # The status is 0 if all passed, 1 if any failed, and 2 if there is no GPU or no such stage.
 set -euo pipefail
 
-readonly STAGES=(tests benchmark processes offload memcheck racecheck initcheck synccheck)
+readonly STAGES=(tests peers benchmark processes offload memcheck racecheck initcheck synccheck)
 
 bundle="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
 logs="$(realpath --canonicalize-missing "${LOGS:-${bundle}/logs}")"
 cd "${bundle}"
 
-# On many machines cuBLASLt and NCCL exist only inside PyTorch's wheels.
+# On many machines NVIDIA's libraries exist only inside PyTorch's wheels.
 wheel_libraries() {
   python3 -c '
 import glob, sys
@@ -82,6 +82,7 @@ run_stage() {
   case "$1" in
     tests) bin/gpu_test --durations yes '*,[hardware]' ;;
     benchmark) benchmark one-rank ranks=1 && benchmark two-ranks ranks=2 sharding.stage=3 ;;
+    peers) bench/gpu.sh --program bin/shardwright ;;
     processes) two_processes ;;
     offload)
       # Llama-3-8B's shape, whose 135 GiB of state and gradients are more than an H100 holds.

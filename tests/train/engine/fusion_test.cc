@@ -186,8 +186,9 @@ TEST_CASE("the late fusions change no bit") {
     for (const char* op : fused) CHECK(OpsOf(model, options).contains(op));
     CHECK(!OpsOf(model, options).contains("cast_into"));
     const Outcome outcome = Train(model, options, {batch, batch});
-    options.compile.disable = {"recompute_elementwise", "fuse_elementwise",
-                               "fuse_activations", "fuse_norms", "fuse_update"};
+    options.compile.disable = {
+        "recompute_elementwise", "hoist_elementwise", "fuse_elementwise",
+        "fuse_activations",      "fuse_norms",        "fuse_update"};
     CheckSameBits(outcome, Train(model, options, {batch, batch}));
   };
   check(nn::Llama(TinyLlama(), kTinyLength), TinyBatch(6), {"chain"});
