@@ -78,7 +78,9 @@ class GeneralMask : private PlainMask {
   static constexpr int kSharedBytes = Rows * kPitch;
 
   explicit GeneralMask(const KernelCall& call)
-      : PlainMask(call), mask_(call), heads_(call.inputs[0].type.dim(2)) {}
+      : PlainMask(call),
+        mask_(call),
+        heads_(Qkv::Operands(call).q.type.dim(2)) {}
 
   __device__ int64_t EarliestKey(int64_t head, int64_t first_query) const {
     const int64_t row = head / heads_;

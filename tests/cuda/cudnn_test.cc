@@ -40,7 +40,7 @@ constexpr const char* kH100 = R"({
   "maxThreadsPerBlock": 1024, "maxThreadsPerSM": 2048, "maxCtasPerSM": 32,
   "regsPerBlock": 65536, "maxRegistersPerSM": 65536,
   "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
-  "reservedSharedMemoryPerBlock": 1024
+  "reservedSharedMemoryPerBlock": 1024, "totalGlobalMem": 85031714816
 })";
 
 // What the kernel would ask for, with the workspace that the op's rule gives.

@@ -49,7 +49,8 @@ TEST_CASE("every chain of the op table compiles without a spill") {
   }
   for (const std::string& source : sources) {
     CAPTURE(source);
-    CHECK(Must(Compile(source, 90, kNoCache)).starts_with("\177ELF"));
+    CHECK(Must(Compile(source, 90, kNoCache, Spills::kRefused))
+              .starts_with("\177ELF"));
   }
 }
 
@@ -64,9 +65,24 @@ TEST_CASE("the largest chain compiles without a spill") {
   Types operands(Chain::kMaxOperands, {DType::kF32, {64}});
   operands[0].shape = operands[1].shape = {8};
   for (const int architecture : {80, 90}) {
-    CHECK(Compile(SourceOf(chain, operands, 64), architecture, kNoCache)
+    CHECK(Compile(SourceOf(chain, operands, 64), architecture, kNoCache,
+                  Spills::kRefused)
               .status() == absl::OkStatus());
   }
+}
+
+TEST_CASE("a spill is noticed, and stops no run") {
+  const std::string source = R"(
+    extern "C" __global__ void __launch_bounds__(1024, 2) f(volatile float* x) {
+      float v[64];
+      for (int i = 0; i < 64; ++i) v[i] = x[i];
+      for (int i = 0; i < 64; ++i) x[i] = v[63 - i];
+    })";
+  CHECK_THAT(
+      std::string(
+          Compile(source, 90, kNoCache, Spills::kRefused).status().message()),
+      ContainsSubstring("spilled"));
+  CHECK(Compile(source, 90, kNoCache).ok());
 }
 
 TEST_CASE(

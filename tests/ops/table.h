@@ -1,6 +1,7 @@
-// The op case table. Each op has one entry: some cases, and a naive reference
-// in double that shares no code with any kernel. harness.h derives every check
-// from those. The entries are in cases/, by family.
+// The op case table. Each op, and each fused form of it, has an entry: some
+// cases, and a naive reference in double that shares no code with any kernel.
+// harness.h derives every check from those. The entries are in cases/, by
+// family.
 
 #ifndef SHARDWRIGHT_TESTS_OPS_TABLE_H_
 #define SHARDWRIGHT_TESTS_OPS_TABLE_H_

@@ -97,14 +97,15 @@ absl::StatusOr<std::string> Run(const Nvrtc& nvrtc, const std::string& source,
 }  // namespace
 
 absl::StatusOr<std::string> Compile(const std::string& source, int architecture,
-                                    const DiskCache& cache) {
+                                    const DiskCache& cache, Spills spills) {
   SW_ASSIGN_OR_RETURN(const Nvrtc* nvrtc, SharedLibrary::Get<Nvrtc>());
   SW_ASSIGN_OR_RETURN(const bool known, nvrtc->Knows(architecture));
   const std::string target =
       known ? absl::StrCat("-arch=sm_", architecture) : "-arch=compute_80";
-  const std::vector<const char*> options = {
-      target.c_str(), "-std=c++20",
-      "--ptxas-options=--warn-on-spills --warning-as-error"};
+  std::vector<const char*> options = {target.c_str(), "-std=c++20"};
+  if (spills == Spills::kRefused) {
+    options.push_back("--ptxas-options=--warn-on-spills,--warning-as-error");
+  }
 
   int major = 0;
   int minor = 0;

@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_KERNELS_CUDA_JIT_COMPILER_H_
 #define SHARDWRIGHT_KERNELS_CUDA_JIT_COMPILER_H_
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -8,11 +9,15 @@
 
 namespace shardwright::cuda::jit {
 
+// Of registers. A run is better off with a slow kernel than with none.
+enum class Spills : uint8_t { kAllowed, kRefused };
+
 // What the CUDA runtime loads for `source` on a GPU of this architecture, such
 // as 90: machine code, or PTX for a GPU that is newer than NVRTC. The source
-// may include the headers of this folder. A register spill is an error.
+// may include the headers of this folder.
 absl::StatusOr<std::string> Compile(const std::string& source, int architecture,
-                                    const DiskCache& cache);
+                                    const DiskCache& cache,
+                                    Spills spills = Spills::kAllowed);
 
 }  // namespace shardwright::cuda::jit
 

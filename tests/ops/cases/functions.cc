@@ -126,19 +126,14 @@ void AddNorms(Table& table) {
       },
       NormReference,
       {{{Any({3, 7}), Any({7})}, {{"epsilon", 0.1}, {"center", false}}}}));
-  table.push_back(Function(
-      "LayerNorm",
-      [](const Tensors& x, const Attributes& a) {
-        return LayerNorm(x[0], x[1], x[2], a.Float("epsilon"));
-      },
-      [](Call& c) {
-        NormReference(c);
-        for (int64_t i = 0; i < c.out[0].size(); ++i) {
-          c.out[0][i] += Broadcasted(c.in[2], c.out[0], i);
-        }
-      },
-      {{{Any({2, 3, 7}), Any({7}), Any({7})},
-        {{"epsilon", 0.1}, {"center", true}}}}));
+  table.push_back(Function("LayerNorm",
+                           [](const Tensors& x, const Attributes& a) {
+                             return LayerNorm(x[0], x[1], x[2],
+                                              a.Float("epsilon"));
+                           },
+                           NormReference,
+                           {{{Any({2, 3, 7}), Any({7}), Any({7})},
+                             {{"epsilon", 0.1}, {"center", true}}}}));
 }
 
 Entry DefaultScaleAttention() {

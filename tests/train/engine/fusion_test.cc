@@ -199,10 +199,11 @@ TEST_CASE("the late fusions change no bit") {
 TEST_CASE(
     "GPT-2's layers need no copies, and no kernel of their own for an add") {
   const std::multiset<std::string> ops = OpsOf(TinyGpt2(), Sgd(0.5, 1));
-  for (const char* op : {"slice", "concat", "transpose", "add", "gelu_tanh"}) {
+  for (const char* op : {"slice", "concat", "transpose", "gelu_tanh"}) {
     CAPTURE(op);
     CHECK(!ops.contains(op));
   }
+  CHECK(ops.count("add") == 1);  // Of the two embeddings, before the layers.
 }
 
 TEST_CASE(
