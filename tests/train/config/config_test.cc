@@ -197,6 +197,7 @@ compile:
   dump: null
   serial: false
   poison: false
+  cuda_graphs: true
 machine: auto
 throttle:
   link: null
@@ -388,6 +389,7 @@ TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
       {"schedule: {type: cosine, warmup_steps: 100}", "schedule.type"},
       {"evaluate: {every: 5}", "evaluate.every"},
       {"threads: 2\ndevice: cuda", "threads"},
+      {"compile.cuda_graphs: false\ndevice: cpu", "compile.cuda_graphs"},
       {"sharding: {stage: 0, gather_bucket: 0}", "sharding.gather_bucket"},
       {"sharding: {reduce_bucket: 0}\nranks: 1", "sharding.reduce_bucket"},
       {"throttle: {link: 1GB/s}\nranks: 1", "throttle.link"},
