@@ -37,6 +37,9 @@ class Activations {
   }
   // Whether a backward node reads a value that is no view, or a view of it.
   bool saved(ValueId value) const { return saved_[value]; }
+  // The same for a later segment. A node with such a result is never dropped,
+  // so a fusion must not give it another that could have been.
+  bool escapes(ValueId value) const { return escapes_[value]; }
 
   // The `parameter` node of which a value is only a cast or a view, or null.
   const Node* weight(ValueId value) const { return weights_[value]; }
@@ -53,8 +56,8 @@ class Activations {
   // By value.
   std::vector<ValueId> viewed_;
   std::vector<const Node*> weights_;
-  std::vector<bool> saved_;    // A backward node reads it.
-  std::vector<bool> escapes_;  // A later segment reads it.
+  std::vector<bool> saved_;
+  std::vector<bool> escapes_;
 };
 
 }  // namespace shardwright

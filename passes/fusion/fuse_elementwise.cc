@@ -130,6 +130,22 @@ class Chainer {
     });
   }
 
+  bool IsReadOutside(const Group& group, int member) const {
+    return std::ranges::any_of(
+        fuser_.Readers(At(member).outputs[0]),
+        [&](int reader) { return !std::ranges::binary_search(group, reader); });
+  }
+
+  // Whether recomputation could drop some of its results, and not all.
+  bool PinsResults(const Group& group) const {
+    std::set<bool> escapes;
+    for (const int member : group) {
+      if (IsReadOutside(group, member))
+        escapes.insert(activations_.escapes(At(member).outputs[0]));
+    }
+    return escapes.size() > 1;
+  }
+
   // Moves the group that ends at `last` into the one that ends at `position`,
   // if the two make a chain.
   bool Absorb(int position, int last) {
@@ -138,7 +154,8 @@ class Chainer {
     std::ranges::sort(both);
     if (ResultOf(last).elements() != ResultOf(position).elements() ||
         std::ssize(both) > Chain::kMaxSteps ||
-        std::ssize(OperandsOf(both)) > Chain::kMaxOperands) {
+        std::ssize(OperandsOf(both)) > Chain::kMaxOperands ||
+        PinsResults(both)) {
       return false;
     }
     groups_[position] = std::move(both);
@@ -174,11 +191,7 @@ class Chainer {
     std::vector<ValueId> results;
     for (const int member : group) {
       const Node& node = At(member);
-      const bool escapes =
-          std::ranges::any_of(fuser_.Readers(node.outputs[0]), [&](int reader) {
-            return !std::ranges::binary_search(group, reader);
-          });
-      if (escapes || member == group.back()) {
+      if (IsReadOutside(group, member) || member == group.back()) {
         chain.results.insert(chain.results.begin(),
                              std::ssize(operands) + std::ssize(chain.steps));
         results.insert(results.begin(), node.outputs[0]);

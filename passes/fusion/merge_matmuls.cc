@@ -57,6 +57,8 @@ class Merger {
     const Node& b = graph_.nodes()[other];
     return IsProjection(other) && a.attributes == b.attributes &&
            activations_.block(first) == activations_.block(other) &&
+           activations_.escapes(a.outputs[0]) ==
+               activations_.escapes(b.outputs[0]) &&
            fuser_.Root(a.inputs[0]) == fuser_.Root(b.inputs[0]) &&
            graph_.type(a.inputs[0]) == graph_.type(b.inputs[0]);
   }

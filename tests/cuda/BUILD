@@ -1,5 +1,5 @@
 load("//third_party/cuda:rules.bzl", "NEEDS_CUDNN", "NEEDS_NCCL")
-load("//tools:rules.bzl", "sw_test", "sw_test_library")
+load("//tools:rules.bzl", "sw_binary", "sw_test", "sw_test_library")
 
 # Compiled once, and linked both against the rig and against the real libraries.
 sw_test_library(
@@ -99,6 +99,7 @@ sw_test(
 sw_test(
     name = "cudnn_test",
     size = "medium",
+    data = [":libcuda.so.1"],
     # The front end asks the runtime which GPU there is, even for a described one.
     linkopts = [
         "-Wl,--wrap=cudaGetDevice",
@@ -112,4 +113,12 @@ sw_test(
         "//tests/train/files:testing",
         "@cuda//:runtime",
     ],
+)
+
+sw_binary(
+    name = "libcuda.so.1",
+    testonly = True,
+    srcs = ["idle_driver.cc"],
+    linkopts = ["-Wl,-soname,libcuda.so.1"],
+    linkshared = True,
 )

@@ -2,7 +2,6 @@
 // described.
 
 #include <dlfcn.h>
-#include <toolkit_folders.h>
 
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
@@ -45,9 +44,8 @@ constexpr const char* kH100 = R"({
 
 // What the kernel would ask for, with the workspace that the op's rule gives.
 cudnn::Problem ProblemOf(const char* name, Signature signature) {
-  // cuDNN loads the driver even for a described GPU.
-  REQUIRE((dlopen("libcuda.so.1", RTLD_NOW) != nullptr ||
-           dlopen(SW_CUDA_FOLDER "/stubs/libcuda.so", RTLD_NOW) != nullptr));
+  // cuDNN finds it by its name, once it is loaded.
+  REQUIRE(dlopen("tests/cuda/libcuda.so.1", RTLD_NOW) != nullptr);
   const OpDef& op = *FindOp(name);
   Must(InferTypes(op, signature));
   KernelCall call{name, signature.attributes};
@@ -108,7 +106,7 @@ TEST_CASE("cuDNN has engines for our graphs, within our workspace") {
 TEST_CASE("cuDNN has none for a graph that it cannot run") {
   cudnn::Problem problem =
       ProblemOf("attention", ForwardOf({"", DType::kBF16, {2, 256, 4, 64}, 4}));
-  problem.query_stride += 1;
+  problem.size -= 4;  // No multiple of 8.
   CHECK(!cudnn::PlanForDescribed(kH100, problem).ok());
 }
 

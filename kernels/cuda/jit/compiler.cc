@@ -104,7 +104,8 @@ absl::StatusOr<std::string> Compile(const std::string& source, int architecture,
       known ? absl::StrCat("-arch=sm_", architecture) : "-arch=compute_80";
   std::vector<const char*> options = {target.c_str(), "-std=c++20"};
   if (spills == Spills::kRefused) {
-    options.push_back("--ptxas-options=--warn-on-spills,--warning-as-error");
+    options.insert(options.end(), {"--ptxas-options=--warn-on-spills",
+                                   "--ptxas-options=--warning-as-error"});
   }
 
   int major = 0;

@@ -7,6 +7,7 @@
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/functions.h"
 #include "shardwright/nn/gpt2.h"
+#include "shardwright/nn/layers.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/tests/train/engine/models.h"
 #include "shardwright/tests/train/files/testing.h"
@@ -173,6 +174,41 @@ Sketch Knotted() {
                 Reshape(b, {-1, 3, 1, 5}) * Reshape(a, {-1, 3, 5, 1});
             return Sum(Maximum(Silu(outer), w[0]), -1) - Mean(b, -1, true);
           }};
+}
+
+TEST_CASE("no fusion keeps what full recomputation would drop") {
+  // A block hands on one product as it is, and one after two activations.
+  class Block : public nn::Module {
+   public:
+    Block(Module* parent, int64_t index, int64_t width)
+        : Module(parent, std::to_string(index)),
+          a_(this, "a", width, width, {.bias = false}),
+          b_(this, "b", width, width, {.bias = false}) {
+      MarkAsBlock();
+    }
+    nn::Linear a_, b_;
+  };
+  class Stack : public nn::Model {
+   public:
+    Tensor Loss(nn::Inputs& inputs) const override {
+      Tensor x = inputs.Floats("x", {4096, 8});
+      Tensor side = x;
+      for (const Block& block : blocks_) {
+        const Tensor plain = block.a_(x);
+        x = Tanh(Tanh(Gelu(block.b_(x)) * side));
+        side = plain;
+      }
+      return x * side;
+    }
+
+   private:
+    std::deque<Block> blocks_ = nn::MakeStack<Block>(this, 16, int64_t{8});
+  };
+  EngineOptions options = Sgd(0.5, 1);
+  options.recompute = EngineOptions::Recompute::kFull;
+  const int64_t fused = Must(Engine::Plan(Stack(), options)).device_bytes;
+  options.compile.disable = FusionPasses();
+  CHECK(fused <= Must(Engine::Plan(Stack(), options)).device_bytes);
 }
 
 TEST_CASE("the late fusions change no bit") {

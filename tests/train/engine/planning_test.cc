@@ -247,8 +247,12 @@ TEST_CASE("a user's pass runs, is timed, and is named if it breaks the graph") {
   Engine engine = Must(Engine::Compile(model, options, pipeline));
   CHECK(Must(engine.Step(TinyBatch(4))).grad_norm ==
         2 * Train(model, options, {TinyBatch(4)}).steps[0].grad_norm);
-  CHECK(engine.plan().pass_seconds[1].first == "double_loss");
-  CHECK(engine.plan().pass_seconds[1].second > 0);
+  const auto place =
+      std::ranges::find(pipeline.passes(), "double_loss", &Pass::name);
+  const auto [name, seconds] =
+      engine.plan().pass_seconds.at(place - pipeline.passes().begin());
+  CHECK(name == "double_loss");
+  CHECK(seconds > 0);
 
   Must(pipeline.InsertAfter(
       "shard_weights", {"careless", [](Graph& graph, const PassContext&) {
