@@ -7,6 +7,7 @@
 #include "oneapi/dnnl/dnnl.h"
 #include "oneapi/dnnl/dnnl_debug.h"
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/cpu/avx2_gemm.h"
 
 // From <omp.h>, which only the compiler that owns it can parse.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -107,6 +108,14 @@ absl::StatusOr<std::shared_ptr<dnnl_primitive_desc>> Choose(
   return choice;
 }
 
+// Asking oneDNN lets ONEDNN_MAX_CPU_ISA steer both.
+bool HasAvx2AtBest() {
+  const auto has = [](dnnl_cpu_isa_t isa) {
+    return (dnnl_get_effective_cpu_isa() & isa) == isa;
+  };
+  return has(dnnl_cpu_isa_avx2) && !has(dnnl_cpu_isa_avx512_core);
+}
+
 }  // namespace
 
 absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
@@ -115,13 +124,18 @@ absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
   // can see.
   static auto* const turn = new std::mutex;
   const std::scoped_lock lock(*turn);
+  Gemm gemm;
+  if (!problem.a.narrow && !problem.c.narrow && HasAvx2AtBest()) {
+    gemm.for_avx2_ = problem;
+    gemm.scratch_bytes_ = Avx2GemmScratchBytes(problem);
+    return gemm;
+  }
   const OneThread one_thread;
   SW_ASSIGN_OR_RETURN(const auto choice, Choose(problem));
   const auto operand = [&](int argument) {
     return dnnl_primitive_desc_query_md(choice.get(), dnnl_query_exec_arg_md,
                                         argument);
   };
-  Gemm gemm;
   gemm.scratch_bytes_ = static_cast<int64_t>(
       dnnl_memory_desc_get_size(operand(DNNL_ARG_SCRATCHPAD)));
   SW_ASSIGN_OR_RETURN(
@@ -143,6 +157,11 @@ absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
 
 absl::Status Gemm::Run(int thread, void* a, void* b, void* c, void* bias,
                        std::byte* scratch) const {
+  if (for_avx2_) {
+    Avx2Gemm(*for_avx2_, static_cast<float*>(a), static_cast<float*>(b),
+             static_cast<float*>(c), static_cast<float*>(bias), scratch);
+    return absl::OkStatus();
+  }
   const OneThread one_thread;
   const Handles& handles = handles_[thread];
   const std::array<void*, kArguments.size()> addresses = {a, b, c, bias,

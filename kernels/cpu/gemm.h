@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,8 +16,9 @@ struct dnnl_stream;
 
 namespace shardwright::cpu {
 
-// oneDNN's matmul for one shape, run wholly on the calling thread. oneDNN's own
-// threads are OpenMP's, which spin and would starve other ranks.
+// A matmul for one shape, run wholly on the calling thread: oneDNN's, or where
+// that is slower, ours. oneDNN's own threads are OpenMP's, which spin and would
+// starve other ranks.
 class Gemm {
  public:
   // How a matrix lies in memory.
@@ -58,6 +60,7 @@ class Gemm {
     std::vector<std::shared_ptr<dnnl_memory>> memories;
   };
 
+  std::optional<Problem> for_avx2_;  // In place of the next two.
   std::shared_ptr<dnnl_primitive> primitive_;
   std::vector<Handles> handles_;
   int64_t scratch_bytes_ = 0;

@@ -33,7 +33,9 @@ std::vector<Case> Products() {
            Product({}, 1, 7, 3, ta, tb), Product({}, 5, 1, 3, ta, tb),
            Product({}, 5, 7, 1, ta, tb),
            // Some of these leave a last tile of one row or column.
-           Large(Product({}, ta ? 129 : 65, tb ? 65 : 70, 257, ta, tb))});
+           Large(Product({}, ta ? 129 : 65, tb ? 65 : 70, 257, ta, tb)),
+           // Several blocks each way, with all kinds of remainder.
+           Large(Product({}, 13, 411, 531, ta, tb))});
     }
   }
   Case special = Rough(Product({}, 3, 2, 2, false, false));
