@@ -1,4 +1,5 @@
 load("//tools:rules.bzl", "sw_binary", "sw_library")
+load("//tools/package:headers.bzl", "own_headers")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -11,18 +12,86 @@ sw_binary(
     ],
 )
 
-# What a C++ program links to train a model of its own.
+# The libraries behind shardwright.h.
+PUBLIC = [
+    "//base:call_site",
+    "//base:status",
+    "//base:version",
+    "//comm:job",
+    "//ir:graph",
+    "//ir:type",
+    "//nn",
+    "//ir:experts",
+    "//nn:experts",
+    "//nn:language_models",
+    "//passes:compiler",
+    "//passes:costs",
+    "//passes:machine",
+    "//passes:pass",
+    "//runtime:custom_kernels",
+    "//train/checkpoint",
+    "//train/cli:main",
+    "//train/config",
+    "//train/engine:core",
+    "//train/engine:custom_op",
+    "//train/engine:options",
+    "//train/hf",
+]
+
+# What a C++ program depends on.
 sw_library(
     name = "library",
-    deps = [
-        "//base:status",
-        "//nn",
-        "//nn:language_models",
-        "//passes:compiler",
-        "//passes:pass",
-        "//train/checkpoint",
-        "//train/config",
+    hdrs = ["shardwright.h"],
+    deps = PUBLIC + [
         "//train/cuda:platform",
         "//train/engine",
+    ],
+)
+
+# It has all the code of its direct dependencies, and of the others only what those use.
+# buildifier: disable=native-cc-shared-library
+cc_shared_library(
+    name = "shared_library",
+    shared_lib_name = "libshardwright.so",
+    tags = ["manual"],
+    user_link_flags = [
+        "-Wl,-soname,libshardwright.so",
+        "-Wl,--no-undefined",
+    ],
+    visibility = ["//visibility:private"],
+    deps = PUBLIC + [":library"],
+)
+
+own_headers(
+    name = "headers",
+    library = ":library",
+    visibility = ["//visibility:private"],
+)
+
+filegroup(
+    name = "manual",
+    srcs = ["README.md"] + glob(["docs/**"]),
+    visibility = ["//tests:__subpackages__"],
+)
+
+# The relocatable archive that docs/linking.md describes.
+genrule(
+    name = "package",
+    srcs = [
+        ":headers",
+        ":manual",
+        ":shardwright",
+        ":shared_library",
+        "//examples:files",
+        "//tools/package:templates",
+        "@packaging//:files",
+        "@cuda//:licenses",
+    ],
+    outs = ["shardwright.tar.gz"],
+    cmd = "$(location //tools/package:pack.sh) $@ $(location :shardwright) $(location :shared_library) $$(dirname $(location @packaging//:prefix)) $(locations @cuda//:licenses) $(locations :manual) $(locations //examples:files)",
+    tags = ["manual"],
+    tools = [
+        "//tools/package:pack.sh",
+        "@packaging//:prefix",
     ],
 )

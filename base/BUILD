@@ -13,6 +13,7 @@ sw_library(
     hdrs = [
         "bfloat16.h",
         "float16.h",
+        "host_device.h",
         "integer.h",
         "philox.h",
     ],
@@ -29,4 +30,29 @@ sw_library(
     name = "warning",
     srcs = ["warning.cc"],
     hdrs = ["warning.h"],
+)
+
+sw_library(
+    name = "call_site",
+    srcs = ["call_site.cc"],
+    hdrs = ["call_site.h"],
+    deps = [
+        ":status",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "registry",
+    hdrs = ["registry.h"],
+    deps = [
+        ":status",
+        ":text",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "version",
+    hdrs = ["version.h"],
 )

@@ -7,11 +7,7 @@
 
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define SW_HOST_DEVICE __host__ __device__
-#else
-#define SW_HOST_DEVICE
-#endif
+#include "shardwright/base/host_device.h"
 
 namespace shardwright {
 

@@ -63,4 +63,8 @@ std::string DidYouMean(std::string_view word,
   return absl::StrCat("; did you mean '", *nearest, "'?");
 }
 
+std::string Plural(int64_t count, std::string_view noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
 }  // namespace shardwright

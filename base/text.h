@@ -18,6 +18,9 @@ std::string FormatBytes(int64_t bytes);
 std::string DidYouMean(std::string_view word,
                        std::span<const std::string> candidates);
 
+// "1 sample", "2 samples".
+std::string Plural(int64_t count, std::string_view noun);
+
 }  // namespace shardwright
 
 #endif  // SHARDWRIGHT_BASE_TEXT_H_

@@ -1,6 +1,7 @@
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
+    "//:__pkg__",
     "//comm:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",

@@ -40,16 +40,12 @@ inline void* Advance(void* pointer, int64_t bytes) {
 // "collective 17 (all_gather of 4.0 MiB)", to open an error with.
 inline std::string NameCollective(int64_t number, CollectiveKind kind,
                                   std::span<const Transfer> transfers) {
-  int64_t bytes = 0;
-  for (const Transfer& transfer : transfers) {
-    bytes += transfer.elements * SizeOf(transfer.dtype);
-  }
   const char* reduction =
       kind == CollectiveKind::kAllReduce ? "all_reduce" : "reduce_scatter";
   return absl::StrCat(
       "collective ", number, " (",
       kind == CollectiveKind::kAllGather ? "all_gather" : reduction, " of ",
-      FormatBytes(bytes), ")");
+      FormatBytes(BytesOf(transfers)), ")");
 }
 
 }  // namespace shardwright

@@ -41,15 +41,17 @@ absl::Status Deadline::Missed(std::string_view what,
                    " s; if it is only slow, raise timeout"));
 }
 
-Watchdog::Watchdog(Seconds limit, std::string what)
-    : thread_([limit, what = std::move(what)](const std::stop_token& stop) {
+Watchdog::Watchdog(Seconds limit, std::string_view what)
+    : Watchdog(limit, Deadline(limit).Missed(what)) {}
+
+Watchdog::Watchdog(Seconds limit, absl::Status error)
+    : thread_([limit, error = std::move(error)](const std::stop_token& stop) {
         std::mutex mutex;
         std::unique_lock lock(mutex);
         std::condition_variable_any().wait_for(lock, stop, limit,
                                                [] { return false; });
         if (stop.stop_requested()) return;
-        const std::string line = absl::StrCat(
-            "error: ", Deadline(limit).Missed(what).message(), "\n");
+        const std::string line = absl::StrCat("error: ", error.message(), "\n");
         std::fputs(line.c_str(), stderr);
         std::_Exit(1);
       }) {}

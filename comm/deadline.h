@@ -41,7 +41,10 @@ class Deadline {
 // in time, it reports `what` and ends the process with status 1.
 class Watchdog {
  public:
-  Watchdog(Seconds limit, std::string what);
+  // For a wait for other ranks, of `timeout`.
+  Watchdog(Seconds limit, std::string_view what);
+  // For any other wait.
+  Watchdog(Seconds limit, absl::Status error);
 
  private:
   std::jthread thread_;

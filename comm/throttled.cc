@@ -24,11 +24,7 @@ class Throttled : public Communicator {
  private:
   absl::Status Enqueue(CollectiveKind kind, std::span<const Transfer> transfers,
                        Stream& stream) override {
-    int64_t bytes = 0;
-    for (const Transfer& transfer : transfers) {
-      bytes += transfer.elements * SizeOf(transfer.dtype);
-    }
-    return link_->Pace(stream, bytes, rate_,
+    return link_->Pace(stream, BytesOf(transfers), rate_,
                        [&] { return inner_->Launch(kind, transfers, stream); });
   }
 

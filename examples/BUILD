@@ -2,17 +2,23 @@ load("//tools:rules.bzl", "sw_binary")
 
 package(default_visibility = ["//tests:__subpackages__"])
 
-exports_files([
-    "spirals.yaml",
-])
-
 filegroup(
-    name = "configs",
-    srcs = glob(["*.yaml"]),
+    name = "files",
+    srcs = glob(
+        ["*"],
+        exclude = ["BUILD"],
+    ),
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+    ],
 )
 
-sw_binary(
-    name = "spirals",
-    srcs = ["spirals.cc"],
-    deps = ["//:library"],
-)
+[
+    sw_binary(
+        name = source.removesuffix(".cc"),
+        srcs = [source],
+        deps = ["//:library"],
+    )
+    for source in glob(["*.cc"])
+]

@@ -1,5 +1,5 @@
 # A small mixture of experts learns this repository's C++, byte by byte. Each token goes to two of
-# a layer's eight experts:
+# a layer's eight experts. Run it in a checkout:
 #
 #   shardwright train examples/experts.yaml
 model:

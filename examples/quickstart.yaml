@@ -1,10 +1,10 @@
-# A small Llama learns this repository's own text, byte by byte, with its weights,
+# A small Llama learns Shardwright's manual, byte by byte, with its weights,
 # gradients and optimizer state sharded over two ranks:
 #
 #   ./bazelw run //:shardwright -- train examples/quickstart.yaml
 #
 # Any key can be set after the file's name, such as steps=1000 or device=cuda.
-# docs/config.md lists them.
+# `shardwright keys` lists them.
 model:
   config:
     vocab_size: 256
@@ -14,12 +14,7 @@ model:
     num_attention_heads: 3
     tie_word_embeddings: true
 data:
-  train:
-    - ../*.md
-    - ../docs/*.md
-    - ../nn/**/*.cc
-    - ../ir/**/*.cc
-    - ../train/**/*.cc
+  train: [../*.md, ../docs/*.md, "*.cc"]
   validation: 0.05
   sequence_length: 128
 batch: {global: 8}
@@ -30,5 +25,5 @@ device: cpu
 ranks: 2
 sharding: {stage: 3}
 evaluate: {every: 100}
-sample: {prompt: "  SW_RETURN_IF_ERROR(", tokens: 100, temperature: 0.6}
+sample: {prompt: "A step ", tokens: 100, temperature: 0.6}
 output: {overwrite: true}  # In runs/quickstart, under the folder that you run it from.

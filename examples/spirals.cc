@@ -11,12 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "shardwright/base/status.h"
-#include "shardwright/ir/functions.h"
-#include "shardwright/nn/layers.h"
-#include "shardwright/nn/model.h"
-#include "shardwright/train/config/config.h"
-#include "shardwright/train/engine/engine.h"
+#include "shardwright/shardwright.h"
 
 namespace {
 
@@ -31,7 +26,9 @@ class Classifier : public sw::nn::Model {
   sw::Tensor Loss(sw::nn::Inputs& inputs) const override {
     sw::Tensor x = Gelu(in_(inputs.Floats("point", {2})));
     x = x + Gelu(hidden_(norm_(x)));
-    return CrossEntropy(out_(x), inputs.Labels("arm", {}));
+    const sw::Tensor scores = out_(x);
+    inputs.Output("chances", Softmax(scores));
+    return CrossEntropy(scores, inputs.Labels("arm", {}));
   }
 
  private:
@@ -79,6 +76,13 @@ absl::Status Train(const std::string& config,
 
   SW_ASSIGN_OR_RETURN(const sw::Evaluation after, engine.Evaluate(held_out));
   std::cout << "Held-out loss: " << before.loss << " -> " << after.loss << '\n';
+
+  // A masked label stands in for one that is not known.
+  const sw::Batch point = {{"point", std::vector{-0.5F, 0.0F}},
+                           {"arm", std::vector{-1}}};
+  SW_ASSIGN_OR_RETURN(const sw::Evaluation guess, engine.Evaluate(point));
+  std::cout << "The chance that (-0.5, 0) is on arm 0: "
+            << guess.outputs.at("chances")[0] << '\n';
   return absl::OkStatus();
 }
 

@@ -16,6 +16,7 @@ sw_library(
     ],
     hdrs = [
         "attributes.h",
+        "limits.h",
         "state.h",
         "target.h",
         "tier.h",
@@ -39,6 +40,7 @@ sw_library(
         "functions.cc",
         "graph.cc",
         "op.cc",
+        "op_registry.cc",
         "tensor.cc",
     ] + glob(["ops/*.cc"]),
     hdrs = [
@@ -48,13 +50,16 @@ sw_library(
         "functions.h",
         "graph.h",
         "op.h",
+        "op_registry.h",
         "ops/families.h",
         "optimizer.h",
         "tensor.h",
     ],
     deps = [
         ":type",
+        "//base:call_site",
         "//base:numeric",
+        "//base:registry",
         "//base:status",
         "@abseil",
     ],

@@ -68,6 +68,12 @@ class Sweep {
       backward.outputs.emplace_back(&builder_, id);
     }
     const std::vector<Tensor> gradients = node.op->gradient(backward);
+    if (gradients.size() > node.inputs.size()) {
+      builder_.Fail(
+          node.op->name,
+          "its gradient rule gave more gradients than it has operands");
+      return;
+    }
     for (size_t i = 0; i < gradients.size(); ++i) {
       Contribute(node.inputs[i], gradients[i]);
     }

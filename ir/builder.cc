@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "shardwright/base/call_site.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/op.h"
 
@@ -93,9 +94,7 @@ void GraphBuilder::Fail(std::string_view op, std::string_view message) {
 
 void GraphBuilder::Locate(const std::source_location& location) {
   if (pinned_) return;
-  std::string_view file = location.file_name();
-  file.remove_prefix(file.find_last_of('/') + 1);
-  metadata_.location = absl::StrCat(file, ":", location.line());
+  metadata_.location = ToString(location);
 }
 
 absl::StatusOr<Graph> GraphBuilder::Finish() {

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
 #include <utility>
 
 #include "shardwright/base/status.h"
-#include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
 namespace {
@@ -39,31 +37,6 @@ absl::StatusOr<Attributes> Complete(const OpDef& op, const Attributes& given) {
 }
 
 }  // namespace
-
-const std::vector<OpDef>& AllOps() {
-  static const auto* const all = [] {
-    auto* ops = new std::vector<OpDef>;
-    for (const auto define :
-         {DefineAttentionOps, DefineChainOps, DefineElementwiseOps,
-          DefineGroupedMatmulOps, DefineLayoutOps, DefineLookupOps,
-          DefineMatmulOps, DefineNormalizationOps, DefineReductionOps,
-          DefineRoutingOps, DefineStepOps, DefineUpdateOps}) {
-      define(*ops);
-    }
-    return ops;
-  }();
-  return *all;
-}
-
-const OpDef* FindOp(std::string_view name) {
-  static const auto* const by_name = [] {
-    auto* index = new std::unordered_map<std::string_view, const OpDef*>;
-    for (const OpDef& op : AllOps()) index->emplace(op.name, &op);
-    return index;
-  }();
-  const auto found = by_name->find(name);
-  return found == by_name->end() ? nullptr : found->second;
-}
 
 absl::Status InferTypes(const OpDef& op, Signature& signature) {
   if (op.arity == kVariadic) {

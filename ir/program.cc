@@ -19,13 +19,14 @@ Staging StagingOf(const Program& program, int64_t micro_steps) {
   Staging staging;
   for (const Instruction& instruction : program.instructions) {
     const bool is_input = instruction.op->name == "input";
-    if (!is_input && instruction.op->name != "output") continue;
+    const bool is_sum = instruction.op->name == "output";
+    if (!is_input && !is_sum && instruction.op->name != "emit") continue;
     const Slot& slot = (is_input ? instruction.outputs : instruction.inputs)[0];
     const Staging::Entry entry{staging.bytes, slot.type.bytes()};
     auto& entries = is_input ? staging.inputs : staging.outputs;
     if (entries.emplace(instruction.attributes.String("name"), entry).second) {
       const bool repeats =
-          is_input && instruction.metadata.section != Section::kUpdate;
+          !is_sum && instruction.metadata.section != Section::kUpdate;
       staging.bytes +=
           RoundUp(entry.bytes * (repeats ? micro_steps : 1), kBufferAlignment);
     }

@@ -2,10 +2,15 @@
 #define SHARDWRIGHT_IR_TARGET_H_
 
 #include <cstdint>
+#include <string_view>
 
 namespace shardwright {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
+
+constexpr std::string_view Name(DeviceKind device) {
+  return device == DeviceKind::kCuda ? "cuda" : "cpu";
+}
 
 // What the compiler knows of the machine. It is plain data, so a program can be
 // planned for a machine that is not there.

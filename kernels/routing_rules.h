@@ -9,9 +9,26 @@
 #include <cmath>
 #include <cstdint>
 
-#include "shardwright/base/philox.h"
+#include "shardwright/base/host_device.h"
+#include "shardwright/runtime/kernel.h"
 
 namespace shardwright {
+
+// The operand that gives each choice a row.
+struct Slots {
+  explicit Slots(const Buffer& buffer)
+      : row(buffer.As<int32_t>()),
+        choices(buffer.type.elements()),
+        per_token(buffer.type.dim(-1)) {}
+
+  SW_HOST_DEVICE bool InRange(int64_t choice) const {
+    return row[choice] >= 0 && row[choice] < choices;
+  }
+
+  const int32_t* row;
+  int64_t choices;
+  int64_t per_token;
+};
 
 // An element of a row of top_k.
 struct Candidate {

@@ -2,8 +2,6 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//:__pkg__",
-    "//bench:__subpackages__",
-    "//examples:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])
@@ -11,6 +9,7 @@ package(default_visibility = [
 sw_library(
     name = "nn",
     srcs = [
+        "custom_optimizer.cc",
         "init.cc",
         "layers.cc",
         "loss_scale.cc",
@@ -20,6 +19,7 @@ sw_library(
         "schedule.cc",
     ],
     hdrs = [
+        "custom_optimizer.h",
         "init.h",
         "layers.h",
         "loss_scale.h",
@@ -29,7 +29,9 @@ sw_library(
         "schedule.h",
     ],
     deps = [
+        "//base:call_site",
         "//base:numeric",
+        "//base:registry",
         "//base:status",
         "//ir:graph",
         "//ir:type",

@@ -1,29 +1,20 @@
 #include "shardwright/nn/experts.h"
 
-#include <cmath>
-
 #include "absl/strings/str_cat.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/experts.h"
 #include "shardwright/ir/functions.h"
 
 namespace shardwright::nn {
-namespace {
-
-Init OrFanIn(const std::optional<Init>& init, int64_t inputs) {
-  return init.value_or(
-      Init::Uniform(1 / std::sqrt(static_cast<float>(inputs))));
-}
-
-}  // namespace
-
 MixtureOfExperts::Expert::Expert(Module* parent, int64_t index, int64_t width,
                                  int64_t hidden,
                                  const std::optional<Init>& init)
     : Module(parent, absl::StrCat("experts.", index)),
-      w1(this, "w1.weight", {hidden, width}, OrFanIn(init, width)),
-      w2(this, "w2.weight", {width, hidden}, OrFanIn(init, hidden)),
-      w3(this, "w3.weight", {hidden, width}, OrFanIn(init, width)) {}
+      w1(this, "w1.weight", {hidden, width}, init.value_or(Init::FanIn(width))),
+      w2(this, "w2.weight", {width, hidden},
+         init.value_or(Init::FanIn(hidden))),
+      w3(this, "w3.weight", {hidden, width},
+         init.value_or(Init::FanIn(width))) {}
 
 MixtureOfExperts::MixtureOfExperts(Module* parent, std::string_view name,
                                    int64_t width, int64_t hidden,

@@ -40,6 +40,10 @@ std::array<float, 4> Uniforms(const PhiloxBlock& block) {
 
 }  // namespace
 
+Init Init::FanIn(int64_t inputs) {
+  return Uniform(1 / std::sqrt(static_cast<float>(inputs)));
+}
+
 void Init::Draw(uint64_t seed, std::string_view name, int64_t offset,
                 std::span<float> values) const {
   if (kind_ == Kind::kConstant) {

@@ -15,6 +15,8 @@ class Init {
   static Init Normal(float deviation) { return {Kind::kNormal, deviation}; }
   // In [-bound, bound).
   static Init Uniform(float bound) { return {Kind::kUniform, bound}; }
+  // PyTorch's default for a linear layer: uniform within 1 / sqrt(inputs).
+  static Init FanIn(int64_t inputs);
 
   // Fills `values` with elements `offset` onwards of the parameter `name`. An
   // element depends on seed, name and index alone, so each rank draws only its

@@ -1,28 +1,18 @@
 #include "shardwright/nn/layers.h"
 
-#include <cmath>
-
 #include "shardwright/ir/functions.h"
 
 namespace shardwright::nn {
-namespace {
-
-Init FanIn(int64_t inputs) {
-  return Init::Uniform(1 / std::sqrt(static_cast<float>(inputs)));
-}
-
-}  // namespace
-
 Linear::Linear(Module* parent, std::string_view name, int64_t inputs,
                int64_t outputs, const LinearOptions& options)
     : Module(parent, name),
       transposed_(options.transposed),
       weight_(this, "weight",
               transposed_ ? Shape{inputs, outputs} : Shape{outputs, inputs},
-              options.init.value_or(FanIn(inputs))) {
+              options.init.value_or(Init::FanIn(inputs))) {
   if (options.bias) {
     bias_.emplace(this, "bias", Shape{outputs},
-                  options.init ? Init::Constant(0) : FanIn(inputs));
+                  options.init ? Init::Constant(0) : Init::FanIn(inputs));
   }
 }
 

@@ -34,6 +34,17 @@ void Inputs::Report(std::string_view name, Operand values) {
   }
 }
 
+void Inputs::Output(std::string_view name, Operand values) {
+  if (!values.valid()) return;
+  if (values.rank() == 0 || values.dim(0) != samples()) {
+    Fail(values, "output",
+         absl::StrCat("needs the samples along axis 0, and has ",
+                      ToString(values.type())));
+  } else if (!outputs_.emplace(name, values).second) {
+    Fail(values, "output", absl::StrCat("there are two named '", name, "'"));
+  }
+}
+
 int64_t Inputs::samples() const { return builder_->options().samples; }
 
 Tensor Inputs::Declare(const InputSpec& spec, const Location& location) {

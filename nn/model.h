@@ -42,11 +42,15 @@ class Inputs {
   // shape [samples(), ...]. It costs a training step nothing.
   void Report(std::string_view name, Operand values);
 
+  // The same for each sample's own values, such as its prediction, as floats.
+  void Output(std::string_view name, Operand values);
+
   // The engine picks it, so a model must work for any number.
   int64_t samples() const;
 
   const std::vector<InputSpec>& specs() const { return specs_; }
   const std::map<std::string, Tensor>& reports() const { return reports_; }
+  const std::map<std::string, Tensor>& outputs() const { return outputs_; }
 
  private:
   Tensor Declare(const InputSpec& spec, const Location& location);
@@ -54,6 +58,7 @@ class Inputs {
   GraphBuilder* builder_;
   std::vector<InputSpec> specs_;
   std::map<std::string, Tensor> reports_;
+  std::map<std::string, Tensor> outputs_;
 };
 
 // The root module of something to train.

@@ -6,6 +6,8 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/op_registry.h"
+#include "shardwright/nn/custom_optimizer.h"
 #include "shardwright/nn/module.h"
 
 namespace shardwright::nn {
@@ -16,6 +18,24 @@ bool Holds(const ParameterGroup& group, const std::string& name) {
     return MatchesGlob(glob, name);
   });
 }
+
+// One parameter's, after its group.
+struct RateAndDecay {
+  RateAndDecay(const OptimizerOptions& options, const Update& u)
+      : rate(u.rate),
+        decay(u.shape.size() >= 2 || options.decay_vectors
+                  ? options.weight_decay
+                  : 0) {
+    for (const ParameterGroup& group : options.groups) {
+      if (!Holds(group, u.name)) continue;
+      if (group.lr) rate = rate * (*group.lr / options.lr);
+      decay = group.weight_decay.value_or(decay);
+    }
+  }
+
+  Tensor rate;
+  double decay;
+};
 
 // An op of ir/ops/update.cc. The slots have PyTorch's names.
 struct Rule {
@@ -55,15 +75,7 @@ class FusedOptimizer : public Optimizer {
   std::vector<std::string> Slots() const override { return rule_.slots; }
 
   Tensor Apply(const Update& u) const override {
-    Tensor rate = u.rate;
-    double decay = u.shape.size() >= 2 || options_.decay_vectors
-                       ? options_.weight_decay
-                       : 0;
-    for (const ParameterGroup& group : options_.groups) {
-      if (!Holds(group, u.name)) continue;
-      if (group.lr) rate = rate * (*group.lr / options_.lr);
-      decay = group.weight_decay.value_or(decay);
-    }
+    const auto [rate, decay] = RateAndDecay(options_, u);
     std::vector<Tensor> operands = u.slots;
     operands.insert(operands.end(), {u.gradient, rate, u.scale, u.apply});
     if (rule_.counts) operands.push_back(u.count);
@@ -78,7 +90,80 @@ class FusedOptimizer : public Optimizer {
   Rule rule_;
 };
 
+class WrittenOptimizer : public Optimizer {
+ public:
+  explicit WrittenOptimizer(OptimizerOptions options)
+      : options_(std::move(options)) {}
+
+  std::vector<std::string> Slots() const override {
+    return options_.custom->slots;
+  }
+
+  Tensor Apply(const Update& u) const override {
+    const auto [rate, decay] = RateAndDecay(options_, u);
+    ParameterUpdate update{u.weight, u.slots, u.gradient * u.scale,
+                           rate,     u.count, decay,
+                           u.name,   u.shape};
+    GraphBuilder& builder = *u.weight.builder();
+    const int first = builder.graph().node_count();
+    options_.custom->rule(options_, update);
+    CheckElementwise(builder, first);
+
+    std::vector<Tensor> before = u.slots;
+    std::vector<Tensor> after = update.slots;
+    before.push_back(u.weight);
+    after.push_back(update.weight);
+    if (!std::ranges::equal(before, after, {}, &Tensor::type, &Tensor::type)) {
+      return Fail(u.weight, options_.name(),
+                  "the rule must leave the weight and each slot with the type "
+                  "and size that it had");
+    }
+    // A tensor's old value is gone once it is written, so it moves by way of a
+    // copy.
+    for (size_t i = 0; i < after.size(); ++i) {
+      if (after[i].id() != before[i].id() &&
+          std::ranges::count(before, after[i].id(), &Tensor::id) > 0) {
+        after[i] = after[i] * 1.0;
+      }
+    }
+    for (size_t i = 0; i < after.size(); ++i) {
+      if (after[i].id() == before[i].id()) continue;
+      after[i] =
+          shardwright::Apply("assign_if", before[i], {after[i], u.apply});
+    }
+    return after.back();
+  }
+
+ private:
+  // A sum over a tensor, say, would be over a shard or a piece of it.
+  void CheckElementwise(GraphBuilder& builder, int first) const {
+    const Graph& graph = builder.graph();
+    for (int position = first; position < graph.node_count(); ++position) {
+      const Node& node = graph.nodes()[position];
+      if (node.op->elementwise || node.Is("fill") || IsCustom(*node.op))
+        continue;
+      builder.Fail(options_.name(),
+                   absl::StrCat("a rule must work element by element, and ",
+                                node.op->name, " does not"));
+    }
+  }
+
+  OptimizerOptions options_;
+};
+
 }  // namespace
+
+std::string_view OptimizerOptions::name() const {
+  return custom ? custom->name : kOptimizerNames[static_cast<size_t>(type)];
+}
+
+bool OptimizerOptions::Reads(std::string_view key) const {
+  if (custom) return std::ranges::count(custom->keys, key) > 0;
+  const bool sgd = type == OptimizerType::kSgd;
+  if (key == "betas") return !sgd && type != OptimizerType::kAdagrad;
+  if (key == "eps") return !sgd && type != OptimizerType::kLion;
+  return key != "momentum" || sgd;
+}
 
 absl::Status CheckGroups(const std::vector<ParameterGroup>& groups,
                          const Module& model) {
@@ -103,6 +188,7 @@ absl::Status CheckGroups(const std::vector<ParameterGroup>& groups,
 }
 
 std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options) {
+  if (options.custom) return std::make_unique<WrittenOptimizer>(options);
   return std::make_unique<FusedOptimizer>(options);
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -14,10 +15,18 @@
 namespace shardwright::nn {
 
 class Module;
+struct CustomOptimizer;
 
 // kAdam adds the weight decay to the gradient, as kSgd and kAdagrad do. kAdamW
 // and kLion shrink the weights.
 enum class OptimizerType : uint8_t { kAdamW, kSgd, kAdam, kLion, kAdagrad };
+// As a config spells them, in that order.
+inline constexpr auto kOptimizerNames = std::to_array<std::string_view>(
+    {"adamw", "sgd", "adam", "lion", "adagrad"});
+
+// The options that only some rules read.
+inline constexpr auto kRuleKeys = std::to_array<std::string_view>(
+    {"betas", "eps", "momentum", "weight_decay"});
 
 // Parameters with a rate or a decay of their own.
 struct ParameterGroup {
@@ -43,13 +52,13 @@ struct OptimizerOptions {
   double clip_norm = 1;
   // Not a key. A parameter may be in one of them at most.
   std::vector<ParameterGroup> groups;
+  // If it is set, it takes the place of `type`.
+  std::shared_ptr<const CustomOptimizer> custom;
 
-  bool has_betas() const {
-    return type != OptimizerType::kSgd && type != OptimizerType::kAdagrad;
-  }
-  bool has_eps() const {
-    return type != OptimizerType::kSgd && type != OptimizerType::kLion;
-  }
+  // That of `custom`, or of `type`.
+  std::string_view name() const;
+  // Whether the rule reads this one of kRuleKeys.
+  bool Reads(std::string_view key) const;
 };
 
 // Refuses a glob that matches nothing in `model`, and a parameter that is in

@@ -136,6 +136,8 @@ sw_library(
         ":pass",
         ":passes",
         ":placement",
+        "//base:call_site",
+        "//base:registry",
         "//base:status",
         "//base:text",
         "//ir:graph",

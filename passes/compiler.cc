@@ -63,6 +63,27 @@ class Dump {
   int count_ = 0;
 };
 
+std::vector<BytesByPurpose> ScratchByInstruction(const Graph& graph,
+                                                 const Liveness& liveness) {
+  std::vector<BytesByPurpose> changes(graph.node_count() + 1);
+  for (size_t i = 0; i < liveness.buffers.size(); ++i) {
+    if (liveness.tiers[i] != Tier::kDevice) continue;
+    const auto purpose = static_cast<int>(liveness.purposes[i]);
+    for (const auto& [first, last] : liveness.buffers[i].Spans()) {
+      changes[first][purpose] += liveness.buffers[i].bytes;
+      changes[last + 1][purpose] -= liveness.buffers[i].bytes;
+    }
+  }
+  std::vector<BytesByPurpose> scratch;
+  BytesByPurpose live{};
+  for (int position = 0; position < graph.node_count(); ++position) {
+    for (int i = 0; i < kPurposeCount; ++i) live[i] += changes[position][i];
+    if (graph.nodes()[position].op->kind != OpKind::kFree)
+      scratch.push_back(live);
+  }
+  return scratch;
+}
+
 }  // namespace
 
 absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
@@ -99,6 +120,7 @@ absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
   DeriveEvents(step.program);
   lap("derive_events");
   if (options.trial) return step;
+  step.scratch = ScratchByInstruction(graph, liveness);
   SW_RETURN_IF_ERROR(dump.Write("program", step.program));
   start = std::chrono::steady_clock::now();
   SW_RETURN_IF_ERROR(WithContext(VerifyProgram(step.program),

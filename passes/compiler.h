@@ -28,6 +28,8 @@ struct CompiledStep {
   StateLayout state;
   // Each tier's scratch in use at its fullest.
   PerTier<BytesByPurpose> peak;
+  // The device's, at each instruction that is not a poison. Empty in a trial.
+  std::vector<BytesByPurpose> scratch;
   // The passes, then the stages after them.
   std::vector<PassTime> times;
 };

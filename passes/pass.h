@@ -32,7 +32,8 @@ struct PassContext {
   DType reduce = DType::kF32;  // What gradients travel in.
   int64_t micro_steps = 1;
   CostModel costs;
-  // Empty for the passes before the first that `follows_plan`.
+  // Not for the passes before the first that `follows_plan`, which the search
+  // runs without it.
   DecisionTable decisions;
 
   // Null for a program that only evaluates.

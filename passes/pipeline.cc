@@ -92,20 +92,23 @@ absl::Status Pipeline::Splice(std::string_view name, int offset, int removed,
   return absl::OkStatus();
 }
 
-absl::Status Pipeline::InsertBefore(std::string_view name, Pass pass) {
-  return Splice(name, 0, 0, std::move(pass));
+absl::Status Pipeline::InsertBefore(std::string_view name, Pass pass,
+                                    CallSite site) {
+  return At(site, Splice(name, 0, 0, std::move(pass)));
 }
 
-absl::Status Pipeline::InsertAfter(std::string_view name, Pass pass) {
-  return Splice(name, 1, 0, std::move(pass));
+absl::Status Pipeline::InsertAfter(std::string_view name, Pass pass,
+                                   CallSite site) {
+  return At(site, Splice(name, 1, 0, std::move(pass)));
 }
 
-absl::Status Pipeline::Replace(std::string_view name, Pass pass) {
-  return Splice(name, 0, 1, std::move(pass));
+absl::Status Pipeline::Replace(std::string_view name, Pass pass,
+                               CallSite site) {
+  return At(site, Splice(name, 0, 1, std::move(pass)));
 }
 
-absl::Status Pipeline::Remove(std::string_view name) {
-  return Splice(name, 0, 1, std::nullopt);
+absl::Status Pipeline::Remove(std::string_view name, CallSite site) {
+  return At(site, Splice(name, 0, 1, std::nullopt));
 }
 
 absl::Status Pipeline::Disable(const std::vector<std::string>& names) {

@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "shardwright/base/call_site.h"
 #include "shardwright/ir/graph.h"
 #include "shardwright/passes/pass.h"
 
@@ -44,17 +45,20 @@ class Pipeline {
                     Strategy strategy = Strategy::kSearch)
       : passes_(std::move(passes)), strategy_(strategy) {}
 
-  // The passes of passes.h.
   static Pipeline Default();
-  // Our reimplementations of DeepSpeed's two schedules: see baselines.h.
+  // Our reimplementations of DeepSpeed's two schedules.
   static Pipeline Eager();
   static Pipeline DeepCompile();
 
   // Each refuses a name that it cannot find, or that would be there twice.
-  absl::Status InsertBefore(std::string_view name, Pass pass);
-  absl::Status InsertAfter(std::string_view name, Pass pass);
-  absl::Status Replace(std::string_view name, Pass pass);
-  absl::Status Remove(std::string_view name);
+  absl::Status InsertBefore(std::string_view name, Pass pass,
+                            CallSite site = CallSite::current());
+  absl::Status InsertAfter(std::string_view name, Pass pass,
+                           CallSite site = CallSite::current());
+  absl::Status Replace(std::string_view name, Pass pass,
+                       CallSite site = CallSite::current());
+  absl::Status Remove(std::string_view name,
+                      CallSite site = CallSite::current());
   // Removes optional passes. Any other name is an error.
   absl::Status Disable(const std::vector<std::string>& names);
 
@@ -90,10 +94,11 @@ class Pipeline {
 // The registry. It starts with every built-in pass, and with the pipelines
 // "default", "eager" and "deepcompile". `compile.pipeline` takes any registered
 // pipeline's name. Registering a name twice is an error. Thread-safe.
-absl::Status RegisterPass(const Pass& pass);
+absl::Status RegisterPass(const Pass& pass,
+                          CallSite site = CallSite::current());
 absl::StatusOr<Pass> FindPass(std::string_view name);
-absl::Status RegisterPipeline(const std::string& name,
-                              const Pipeline& pipeline);
+absl::Status RegisterPipeline(const std::string& name, const Pipeline& pipeline,
+                              CallSite site = CallSite::current());
 absl::StatusOr<Pipeline> FindPipeline(std::string_view name);
 
 }  // namespace shardwright

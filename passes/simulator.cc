@@ -38,11 +38,7 @@ struct Duration {
 };
 
 Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
-  Signature signature{.attributes = instruction.attributes};
-  for (const Slot& slot : instruction.inputs)
-    signature.inputs.push_back(slot.type);
-  for (const Slot& slot : instruction.outputs)
-    signature.outputs.push_back(slot.type);
+  const Signature signature = SignatureOf(instruction);
   const StreamId stream = instruction.metadata.stream;
   Duration duration{costs.Seconds(*instruction.op, signature, stream)};
   if (instruction.op->kind == OpKind::kCollective) {
@@ -61,14 +57,25 @@ Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
   return duration;
 }
 
+std::vector<Duration> DurationsOf(const Program& program,
+                                  const CostModel& costs) {
+  std::vector<Duration> durations;
+  durations.reserve(program.instructions.size());
+  for (const Instruction& instruction : program.instructions) {
+    durations.push_back(DurationOf(instruction, costs));
+  }
+  return durations;
+}
+
 Simulation Replay(const Program& program,
-                  const std::vector<Duration>& durations, int64_t micro_steps) {
+                  const std::vector<Duration>& durations, int64_t micro_steps,
+                  std::vector<SimulatedLaunch>* launches = nullptr) {
   Simulation result;
   std::vector<double> ends(program.instructions.size());
   std::array<double, kStreamCount> streams{};
   double link = 0;
   double owed = 0;  // Interference that the compute stream has yet to suffer.
-  program.Walk(micro_steps, [&](int index, int64_t /*micro_step*/) {
+  program.Walk(micro_steps, [&](int index, int64_t micro_step) {
     const Instruction& instruction = program.instructions[index];
     double& time = streams[static_cast<int>(instruction.metadata.stream)];
     const double seconds = durations[index].own;
@@ -80,6 +87,7 @@ Simulation Replay(const Program& program,
       result.compute_seconds += owed;
       time += std::exchange(owed, 0);
     }
+    const double ready = time;
     for (const int wait : instruction.waits) time = std::max(time, ends[wait]);
     if (instruction.op->kind == OpKind::kCollective) {
       time = link = std::max(time, link) + seconds;
@@ -87,6 +95,11 @@ Simulation Replay(const Program& program,
       time += seconds;
     }
     ends[index] = time;
+    if (launches != nullptr) {
+      const double begin = time - seconds;
+      launches->push_back(
+          {index, micro_step, begin, time, std::max(0.0, begin - ready)});
+    }
     return true;
   });
   result.step_seconds = std::ranges::max(streams);
@@ -95,13 +108,26 @@ Simulation Replay(const Program& program,
 
 }  // namespace
 
+Signature SignatureOf(const Instruction& instruction) {
+  Signature signature{.attributes = instruction.attributes};
+  for (const Slot& slot : instruction.inputs)
+    signature.inputs.push_back(slot.type);
+  for (const Slot& slot : instruction.outputs)
+    signature.outputs.push_back(slot.type);
+  return signature;
+}
+
+std::vector<SimulatedLaunch> SimulateLaunches(const Program& program,
+                                              const CostModel& costs,
+                                              int64_t micro_steps) {
+  std::vector<SimulatedLaunch> launches;
+  Replay(program, DurationsOf(program, costs), micro_steps, &launches);
+  return launches;
+}
+
 Simulation Simulate(const Program& program, const CostModel& costs,
                     int64_t micro_steps) {
-  std::vector<Duration> durations;
-  durations.reserve(program.instructions.size());
-  for (const Instruction& instruction : program.instructions) {
-    durations.push_back(DurationOf(instruction, costs));
-  }
+  const std::vector<Duration> durations = DurationsOf(program, costs);
   if (micro_steps <= kSimulatedMicroSteps) {
     return Replay(program, durations, micro_steps);
   }

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_PASSES_SIMULATOR_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "shardwright/ir/program.h"
 #include "shardwright/passes/costs.h"
@@ -27,6 +28,22 @@ struct Simulation {
 // with `micro_steps`.
 Simulation Simulate(const Program& program, const CostModel& costs,
                     int64_t micro_steps);
+
+// One run of an instruction. Times are from the start of the step.
+struct SimulatedLaunch {
+  int instruction = 0;
+  int64_t micro_step = 0;
+  double begin = 0;
+  double end = 0;
+  double waited = 0;  // For other streams, just before it began.
+};
+
+// Every launch of the same replay, in order, with nothing extrapolated.
+std::vector<SimulatedLaunch> SimulateLaunches(const Program& program,
+                                              const CostModel& costs,
+                                              int64_t micro_steps);
+
+Signature SignatureOf(const Instruction& instruction);
 
 }  // namespace shardwright
 

@@ -1,8 +1,9 @@
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
-    "//bench:__subpackages__",
+    "//:__pkg__",
     "//comm:__subpackages__",
+    "//conformance:__pkg__",
     "//kernels:__subpackages__",
     "//runtime:__subpackages__",
     "//tests:__subpackages__",
@@ -78,19 +79,54 @@ sw_library(
     name = "executor",
     srcs = [
         "executor.cc",
+        "recorder.cc",
         "stretches.cc",
     ],
     hdrs = [
         "executor.h",
+        "recorder.h",
         "stretches.h",
     ],
     deps = [
         ":interfaces",
         ":rank_resources",
+        ":stream_clock",
         "//base:status",
         "//base:warning",
         "//ir:graph",
         "//ir:program",
+        "//runtime/cpu:device",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "stream_clock",
+    hdrs = ["stream_clock.h"],
+    deps = [
+        ":interfaces",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "custom_kernels",
+    srcs = ["custom_kernels.cc"],
+    hdrs = ["custom_kernels.h"],
+    deps = [
+        ":interfaces",
+        "//base:registry",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "shared_library",
+    srcs = ["shared_library.cc"],
+    hdrs = ["shared_library.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        "//base:status",
         "@abseil",
     ],
 )

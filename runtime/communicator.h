@@ -23,6 +23,14 @@ struct Transfer {
   int64_t elements = 0;
 };
 
+inline int64_t BytesOf(std::span<const Transfer> transfers) {
+  int64_t bytes = 0;
+  for (const Transfer& transfer : transfers) {
+    bytes += transfer.elements * SizeOf(transfer.dtype);
+  }
+  return bytes;
+}
+
 // Bytes of whole tensors.
 struct Traffic {
   int64_t gathered_bytes = 0;
@@ -49,9 +57,7 @@ class Communicator {
   // other ranks' calls, never for the device.
   absl::Status Launch(CollectiveKind kind, std::span<const Transfer> transfers,
                       Stream& stream) {
-    for (const Transfer& transfer : transfers) {
-      traffic_.Count(kind, transfer.elements * SizeOf(transfer.dtype));
-    }
+    traffic_.Count(kind, BytesOf(transfers));
     return Enqueue(kind, transfers, stream);
   }
 

@@ -123,12 +123,14 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
                           std::ssize(to));
     };
   }
-  if (op == "output") {
+  if (op == "output" || op == "emit") {
     std::byte* host =
         host_.get() +
         staging_.outputs[instruction.attributes.String("name")].offset;
-    return [=](int64_t /*micro_step*/) {
-      return stream->Copy(host, from.data(), std::ssize(from));
+    const int64_t stride = op == "emit" ? std::ssize(from) : 0;
+    return [=](int64_t micro_step) {
+      return stream->Copy(host + (micro_step * stride), from.data(),
+                          std::ssize(from));
     };
   }
   if (op == "copy") {
@@ -201,11 +203,13 @@ std::span<std::byte> Executor::Input(std::string_view name,
           static_cast<size_t>(bytes)};
 }
 
-std::span<const std::byte> Executor::Output(std::string_view name) const {
+std::span<const std::byte> Executor::Output(std::string_view name,
+                                            int64_t micro_step) const {
   const auto found = staging_.outputs.find(name);
   if (found == staging_.outputs.end()) return {};
-  return {host_.get() + found->second.offset,
-          static_cast<size_t>(found->second.bytes)};
+  const auto [offset, bytes] = found->second;
+  return {host_.get() + offset + (micro_step * bytes),
+          static_cast<size_t>(bytes)};
 }
 
 absl::Status Executor::CaptureStretches() {
@@ -225,16 +229,20 @@ absl::Status Executor::CaptureStretches() {
 }
 
 absl::Status Executor::Issue(int index, int64_t micro_step,
-                             const Inspector& inspector) {
+                             const Inspector& inspector, Recorder* recorder) {
   const Instruction& instruction = program_.instructions[index];
-  Stream& stream = rank_.stream(instruction.metadata.stream);
+  const StreamId id = instruction.metadata.stream;
+  Stream& stream = rank_.stream(id);
   // An event that this step has not recorded yet holds nothing up: the step
   // before has drained.
   for (const int wait : instruction.waits) {
     SW_RETURN_IF_ERROR(stream.Wait(*bound_[wait].end));
   }
   const Bound& bound = bound_[index];
-  const bool replays = bound.captured && !inspector;
+  const bool replays = bound.captured && !inspector && recorder == nullptr;
+  if (recorder != nullptr) {
+    SW_RETURN_IF_ERROR(recorder->Stamp(id, stream));
+  }
   if (!replays || bound.replay) {
     stream.BeginRange(replays ? "graph" : bound.name.c_str());
     const absl::Status status =
@@ -242,13 +250,17 @@ absl::Status Executor::Issue(int index, int64_t micro_step,
     stream.EndRange();
     SW_RETURN_IF_ERROR(status);
   }
+  if (recorder != nullptr) {
+    SW_RETURN_IF_ERROR(recorder->Stamp(id, stream));
+  }
   if (bound.end) SW_RETURN_IF_ERROR(stream.Record(*bound.end));
   if (!options_.serial && !inspector) return absl::OkStatus();
-  SW_RETURN_IF_ERROR(rank_.Synchronize(instruction.metadata.stream));
+  SW_RETURN_IF_ERROR(rank_.Synchronize(id));
   return inspector ? inspector(instruction) : absl::OkStatus();
 }
 
-absl::Status Executor::Run(int64_t micro_steps, const Inspector& inspector) {
+absl::Status Executor::Run(int64_t micro_steps, const Inspector& inspector,
+                           Recorder* recorder) {
   const int64_t least = program_.min_micro_steps();
   const int64_t most =
       std::min(options_.micro_steps, program_.has_loop() ? micro_steps : least);
@@ -258,7 +270,7 @@ absl::Status Executor::Run(int64_t micro_steps, const Inspector& inspector) {
     status = Internal("the program cannot run ", micro_steps, " micro-steps");
   } else {
     program_.Walk(micro_steps, [&](int index, int64_t micro_step) {
-      status = Blame(Issue(index, micro_step, inspector),
+      status = Blame(Issue(index, micro_step, inspector, recorder),
                      program_.instructions[index]);
       return status.ok();
     });

@@ -15,6 +15,7 @@
 #include "shardwright/ir/program.h"
 #include "shardwright/runtime/device.h"
 #include "shardwright/runtime/rank_resources.h"
+#include "shardwright/runtime/recorder.h"
 
 namespace shardwright {
 
@@ -42,12 +43,14 @@ class Executor {
   // Where to write an input before Run. Empty if the program does not read it.
   std::span<std::byte> Input(std::string_view name, int64_t micro_step = 0);
   // Where Run left an output. Empty if the program has none of that name.
-  std::span<const std::byte> Output(std::string_view name) const;
+  std::span<const std::byte> Output(std::string_view name,
+                                    int64_t micro_step = 0) const;
 
   // Launches a step and waits for it. Every rank must call it, each from its
   // own thread. A failure aborts the communicator, which ends the others' runs
-  // too.
-  absl::Status Run(int64_t micro_steps, const Inspector& inspector = nullptr);
+  // too. `recorder` gets a stamp before and after each launch.
+  absl::Status Run(int64_t micro_steps, const Inspector& inspector = nullptr,
+                   Recorder* recorder = nullptr);
 
   // What the latest Run copied between tiers.
   const TierTraffic& moved() const { return moved_; }
@@ -75,7 +78,8 @@ class Executor {
   absl::StatusOr<Launch> BindInstruction(const Instruction& instruction);
 
   absl::Status CaptureStretches();
-  absl::Status Issue(int index, int64_t micro_step, const Inspector& inspector);
+  absl::Status Issue(int index, int64_t micro_step, const Inspector& inspector,
+                     Recorder* recorder);
   std::span<std::byte> At(const Slot& slot) const {
     return rank_.arenas->At(slot.range());
   }

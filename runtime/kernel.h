@@ -57,7 +57,7 @@ class KernelLibrary {
 
   // Queues to[i] = from[0][i] + from[1][i] + ..., added in that order in fp32.
   // `to` may be one of `from`, and `from` may be other ranks' memory. This is
-  // the arithmetic of the in-process communicator.
+  // the arithmetic of the in-process and MPI communicators.
   virtual absl::Status Sum(Stream& stream, DType dtype, void* to,
                            std::span<const void* const> from,
                            int64_t count) = 0;

@@ -2,15 +2,19 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
+# A workspace that depends on us has its own compiler, whose warnings must not stop its build.
+_FATAL = [] if Label("//:all").workspace_root else ["-Werror"]
+
 WARNINGS = [
     "-Wall",
     "-Wextra",
-    "-Werror",
+] + _FATAL + [
     # Designated initialisers leave members at their defaults on purpose.
     "-Wno-missing-field-initializers",
 ]
 
-_UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
+# For code whose speed does not matter. It halves the compile time.
+UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
 def sw_library(name, copts = [], **kwargs):
     """A library whose headers are included as "shardwright/<path in the repository>"."""
@@ -26,8 +30,8 @@ def sw_binary(name, copts = [], **kwargs):
     cc_binary(name = name, copts = WARNINGS + copts, **kwargs)
 
 def sw_test_library(name, deps = [], **kwargs):
-    """Code shared by tests. Like them it is unoptimised, which halves its compile time."""
-    sw_library(name = name, testonly = True, copts = _UNOPTIMISED, deps = deps + ["@catch2"], **kwargs)
+    """Code shared by tests."""
+    sw_library(name = name, testonly = True, copts = UNOPTIMISED, deps = deps + ["@catch2"], **kwargs)
 
 def sw_test(name, srcs = None, deps = [], size = "small", **kwargs):
     """A Catch2 test, built from <name>.cc unless `srcs` says otherwise."""
@@ -35,7 +39,7 @@ def sw_test(name, srcs = None, deps = [], size = "small", **kwargs):
         name = name,
         size = size,
         srcs = [name + ".cc"] if srcs == None else srcs,
-        copts = WARNINGS + _UNOPTIMISED,
+        copts = WARNINGS + UNOPTIMISED,
         deps = deps + ["@catch2"],
         **kwargs
     )

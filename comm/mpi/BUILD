@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//tests:__subpackages__",
+    "//train/doctor:__pkg__",
     "//train/engine:__pkg__",
 ])
 
@@ -24,8 +25,8 @@ sw_library(
         "//comm:collective",
         "//comm:launched_job",
         "//runtime:interfaces",
+        "//runtime:shared_library",
         "//runtime/cpu:device",
-        "//runtime/cuda:shared_library",
         "@abseil",
         "@mpi//:headers",
     ],

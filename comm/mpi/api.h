@@ -5,20 +5,25 @@
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 #include <mpi_location.h>
+#include <unistd.h>
 
 #include <mutex>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "shardwright/base/status.h"
-#include "shardwright/runtime/cuda/shared_library.h"
+#include "shardwright/runtime/shared_library.h"
 
 namespace shardwright::mpi {
 
 // The functions of MPI that we call. It is opened at first use, which keeps its
 // signal handlers and memory hooks out of a process that runs alone.
-struct Mpi : cuda::SharedLibrary {
-  Mpi() : SharedLibrary(SW_MPI_LIBRARY, "", "MPI_Initialized") {}
+struct Mpi : SharedLibrary {
+  // The build's own, or on another machine any with the same ABI.
+  Mpi()
+      : SharedLibrary(
+            access(SW_MPI_LIBRARY, F_OK) == 0 ? SW_MPI_LIBRARY : SW_MPI_SONAME,
+            "", "MPI_Initialized") {}
 
   absl::Status Check(int result, std::string_view what) const {
     if (result == MPI_SUCCESS) return absl::OkStatus();
@@ -57,8 +62,8 @@ struct Mpi : cuda::SharedLibrary {
   MPI_Errhandler errors_return = MPI_ERRORS_RETURN;
 #endif
 
-  // Held for each call, so MPI_THREAD_SERIALIZED is enough. No call that waits
-  // for another process is made while a stream is running.
+  // Held for each call that moves messages, so MPI_THREAD_SERIALIZED is enough.
+  // No call that waits for another process is made while a stream is running.
   mutable std::mutex mutex;
 };
 

@@ -41,7 +41,8 @@ class MpiJob : public LaunchedJob {
     // mpiexec drops the output that it has not passed on yet.
     std::fflush(nullptr);
     std::this_thread::sleep_for(Seconds(0.2));
-    const Watchdog watchdog(Seconds(5), WithRank(process(), "aborting"));
+    const Watchdog watchdog(
+        Seconds(5), Internal(WithRank(process(), "MPI did not abort in time")));
     mpi_->MPI_Abort(mpi_->world, exit_status);
     std::_Exit(exit_status);
   }
@@ -114,6 +115,10 @@ absl::Status CheckLauncher(const Launcher& launcher) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> LocateLibrary() {
+  return SharedLibrary::Locate<Mpi>();
+}
 
 absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher, Seconds timeout) {
   SW_RETURN_IF_ERROR(CheckLauncher(launcher));

@@ -1,6 +1,8 @@
 #ifndef SHARDWRIGHT_COMM_MPI_MPI_JOB_H_
 #define SHARDWRIGHT_COMM_MPI_MPI_JOB_H_
 
+#include <string>
+
 #include "absl/status/statusor.h"
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/comm/launcher.h"
@@ -14,6 +16,9 @@ namespace shardwright::mpi {
 // An MPI that the program has initialised is the program's to finalise. It
 // needs MPI_THREAD_SERIALIZED. Otherwise the job ends with the process.
 absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher, Seconds timeout);
+
+// The file that MPI is loaded from. It initialises nothing.
+absl::StatusOr<std::string> LocateLibrary();
 
 }  // namespace shardwright::mpi
 

@@ -2,9 +2,13 @@
 
 namespace shardwright::mpi {
 
+absl::StatusOr<std::string> LocateLibrary() {
+  return absl::UnavailableError("this program was built without MPI");
+}
+
 absl::StatusOr<LaunchedJob*> Join(const Launcher& /*launcher*/,
                                   Seconds /*timeout*/) {
-  return absl::UnavailableError("this program was built without MPI");
+  return LocateLibrary().status();
 }
 
 }  // namespace shardwright::mpi

@@ -4,7 +4,7 @@
 #include <nccl.h>
 #include <toolkit_folders.h>
 
-#include "shardwright/runtime/cuda/shared_library.h"
+#include "shardwright/runtime/shared_library.h"
 
 namespace shardwright::cuda {
 

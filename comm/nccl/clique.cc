@@ -169,8 +169,8 @@ absl::Status Clique::Abort(const absl::Status& reason) {
     if (!aborted_.ok()) return aborted_;
     aborted_ = reason;
   }
-  const Watchdog watchdog(
-      kAbortLimit, absl::StrCat("aborting NCCL (", reason.message(), ")"));
+  const Watchdog watchdog(kAbortLimit, Internal("NCCL did not abort in time (",
+                                                reason.message(), ")"));
   // One abort may wait for another communicator's kernels, so they all run
   // side by side.
   std::vector<std::pair<int, ncclComm_t>> doomed;
@@ -196,8 +196,9 @@ absl::Status Clique::Check(ncclResult_t result, std::string_view call) const {
   if (result == ncclSuccess || result == ncclInProgress) {
     return absl::OkStatus();
   }
-  return Internal(call, ": ", nccl_->ncclGetErrorString(result), ". ",
-                  nccl_->ncclGetLastError(nullptr));
+  const std::string_view detail = nccl_->ncclGetLastError(nullptr);
+  return Internal(call, ": ", nccl_->ncclGetErrorString(result),
+                  detail.empty() ? "" : ". ", detail);
 }
 
 absl::Status Clique::AbortOnError(const absl::Status& status) {
@@ -237,7 +238,7 @@ absl::StatusOr<bool> Clique::Poll(int index) {
           Check(state, absl::StrCat("NCCL on rank ", member.rank));
       if (status.ok()) continue;
       if (member.in_flight.empty()) return status;
-      return Internal(status.message(), "(at ", member.in_flight.front().what,
+      return Internal(status.message(), " (at ", member.in_flight.front().what,
                       ")");
     }
     return absl::OkStatus();

@@ -13,7 +13,6 @@
 namespace shardwright {
 namespace {
 
-constexpr int64_t kMaxHeadSize = 256;
 // Small tiles, the exponentials and the half-masked diagonal take the rest.
 constexpr double kEfficiency = 0.5;
 // For cuDNN's counters and alignment.

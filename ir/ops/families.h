@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/limits.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
@@ -119,18 +120,10 @@ int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
 // Whether an `attention` may have the attribute `cudnn`.
 bool CudnnCanAttend(const Signature& s);
 
-// On CUDA, the address of each group's weight travels in the kernel's argument,
-// which has a fixed size.
-inline constexpr int64_t kMaxGroups = 256;
-
 inline absl::Status ExpectGroups(int64_t groups) {
   if (groups >= 1 && groups <= kMaxGroups) return absl::OkStatus();
   return Invalid("needs 1 to ", kMaxGroups, " groups (experts), not ", groups);
 }
-
-// Reductions split their input into at most this many parts, whatever the
-// number of threads or blocks, and keep fp32 partial results in workspace.
-inline constexpr int64_t kMaxPartials = 256;
 
 }  // namespace shardwright
 

@@ -137,8 +137,10 @@ void DefineMoves(std::vector<OpDef>& ops) {
 void DefineStepOps(std::vector<OpDef>& ops) {
   // Data from the host: one value for each micro-batch, or for the update.
   ops.push_back(Source("input", OpKind::kTransfer, {}));
-  // A value for the host.
+  // A value for the host, which a pass sums over micro-batches and ranks.
   ops.push_back(Sink("output", OpKind::kTransfer));
+  // A value of which the host gets each micro-batch's.
+  ops.push_back(Sink("emit", OpKind::kTransfer));
 
   // A whole weight as the model sees it, and the gradient of one.
   ops.push_back(Source("parameter", OpKind::kAbstract,

@@ -76,11 +76,11 @@ void DefineUpdateOps(std::vector<OpDef>& ops) {
                  },
                  .workspace =
                      [](const Signature& /*s*/, const Target& /*target*/) {
-                       return 4 * kMaxPartials * 8;  // Room for 1024 doubles.
+                       return 1024 * 4;  // An f32 for each CUDA block.
                      },
                  .aliasing = Aliasing::kOverwrites});
 
-  // cast_into(copy, x): writes x over a copy of another float type.
+  // cast_into(copy, x): writes x over a copy of any float type.
   ops.push_back({.name = "cast_into",
                  .arity = 2,
                  .infer = [](const Signature& s) -> Inferred {
@@ -89,6 +89,15 @@ void DefineUpdateOps(std::vector<OpDef>& ops) {
                    SW_RETURN_IF_ERROR(
                        ExpectType("x", x, {x.dtype, s.inputs[0].shape}));
                    return LikeFirst(s);
+                 },
+                 .aliasing = Aliasing::kOverwrites});
+
+  // assign_if(state, x, apply): writes x over the state, unless `apply` is 0.
+  ops.push_back({.name = "assign_if",
+                 .arity = 3,
+                 .infer = [](const Signature& s) -> Inferred {
+                   SW_RETURN_IF_ERROR(CheckOperands(s, 2));
+                   return Types{s.inputs[0]};
                  },
                  .aliasing = Aliasing::kOverwrites});
 

@@ -8,9 +8,30 @@
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
+#include "shardwright/runtime/custom_kernels.h"
 
 namespace shardwright::cpu {
 namespace {
+
+absl::StatusOr<Work> BindCustom(const KernelCall& call) {
+  const CustomKernels* kernels = FindCustomKernels(call.op);
+  if (kernels == nullptr)
+    return Internal("there is no CPU kernel for ", call.op);
+  if (!kernels->cpu) {
+    return Invalid(
+        "the op was registered with no CPU kernel, and the plan runs it on the "
+        "CPU");
+  }
+  return [call, kernels](ThreadPool& pool) {
+    return WithContext(
+        kernels->cpu(call,
+                     [&pool](int64_t count, const auto& task) {
+                       pool.Run(count,
+                                [&](int64_t i, int /*thread*/) { task(i); });
+                     }),
+        call.op);
+  };
+}
 
 class CpuKernelLibrary : public KernelLibrary {
  public:
@@ -26,10 +47,9 @@ class CpuKernelLibrary : public KernelLibrary {
 
   absl::StatusOr<Kernel> Bind(const KernelCall& call) override {
     const auto binder = binders_.find(call.op);
-    if (binder == binders_.end()) {
-      return Internal("there is no CPU kernel for ", call.op);
-    }
-    SW_ASSIGN_OR_RETURN(Work work, binder->second(call));
+    SW_ASSIGN_OR_RETURN(Work work, binder == binders_.end()
+                                       ? BindCustom(call)
+                                       : binder->second(call));
     return [stream = static_cast<CpuStream*>(call.stream),
             bound = std::make_shared<const Work>(std::move(work))] {
       // A reference fits inside the task, where a copy would allocate.

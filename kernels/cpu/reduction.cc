@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "shardwright/ir/ops/families.h"
+#include "shardwright/base/status.h"
+#include "shardwright/ir/limits.h"
 
 namespace shardwright::cpu {
 namespace {
@@ -25,7 +26,8 @@ Work ReduceParts(RowLoops::Reduce loop, Floats x, const Reduced& shape,
   });
 }
 
-Work BindReduction(const KernelCall& call, RowLoops::Reduce loop) {
+absl::StatusOr<Work> BindReduction(const KernelCall& call,
+                                   RowLoops::Reduce loop) {
   const TensorType& type = call.inputs[0].type;
   const int64_t axis = call.attributes.Int("axis");
   const Reduced shape{
@@ -39,11 +41,12 @@ Work BindReduction(const KernelCall& call, RowLoops::Reduce loop) {
   if (call.workspace.empty() || part >= shape.length) {
     return Reduce(loop, x, shape, y);
   }
+  const Reduced parts{shape.outer, CeilDiv(shape.length, part), shape.inner};
+  SW_RETURN_IF_ERROR(
+      CheckWorkspace(call, 4 * parts.outer * parts.length * parts.inner));
   const Floats partials(call.workspace.data(), DType::kF32);
-  return InTurn(
-      ReduceParts(loop, x, shape, part, partials),
-      Reduce(loop, partials,
-             {shape.outer, CeilDiv(shape.length, part), shape.inner}, y));
+  return InTurn(ReduceParts(loop, x, shape, part, partials),
+                Reduce(loop, partials, parts, y));
 }
 
 }  // namespace

@@ -16,22 +16,6 @@ namespace {
 constexpr int64_t kColumns = 1024;
 using Sums = std::array<float, kColumns>;
 
-// The operand that gives each choice a row.
-struct Slots {
-  explicit Slots(const Buffer& buffer)
-      : row(buffer.As<int32_t>()),
-        choices(buffer.type.elements()),
-        per_token(buffer.type.dim(-1)) {}
-
-  bool InRange(int64_t choice) const {
-    return row[choice] >= 0 && row[choice] < choices;
-  }
-
-  const int32_t* row;
-  int64_t choices;
-  int64_t per_token;
-};
-
 Work BindTopK(const KernelCall& call) {
   const Rows x = RowsOf(call.inputs[0]);
   const Rows values = RowsOf(call.outputs[0]);

@@ -10,6 +10,7 @@
 #include "shardwright/kernels/cpu/reduction.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/simd/row_loops.h"
+#include "shardwright/kernels/update_rules.h"
 
 namespace shardwright::cpu {
 namespace {
@@ -34,6 +35,17 @@ absl::StatusOr<Work> BindSumSquares(const KernelCall& call) {
   };
 }
 
+Work BindAssignIf(const KernelCall& call) {
+  auto* state = call.outputs[0].As<float>();
+  const auto* x = call.inputs[1].As<float>();
+  const auto* apply = call.inputs[2].As<float>();
+  return OverElements(call.outputs[0].type.elements(),
+                      [=](int64_t start, int64_t size) {
+                        if (*apply != 0)
+                          std::copy_n(x + start, size, state + start);
+                      });
+}
+
 using Step = ElementLoops::Step;
 
 // What all optimizers have: the state that they overwrite, then a gradient, a
@@ -43,7 +55,7 @@ class Update {
   explicit Update(const KernelCall& call)
       : elements_(call.inputs[0].type.elements()),
         decay_(call.attributes.Float("weight_decay")),
-        decoupled_(call.op == "adamw" || call.op == "lion") {
+        decoupled_(DecouplesDecay(call.op)) {
     const std::span rest = std::span(call.inputs).subspan(call.outputs.size());
     std::span state(call.outputs);
     if (call.attributes.Bool("narrow_copy")) {
@@ -150,6 +162,7 @@ void AddUpdateKernels(Binders& binders) {
   binders["adagrad"] = BindAdagrad;
   binders["adam"] = BindAdam;
   binders["adamw"] = BindAdam;
+  binders["assign_if"] = BindAssignIf;
   binders["lion"] = BindLion;
   binders["sgd"] = BindSgd;
   binders["sgd_momentum"] = BindSgdMomentum;

@@ -6,23 +6,6 @@
 
 namespace shardwright::cpu {
 
-Strides DenseStrides(const Shape& shape) {
-  Strides strides(shape.size(), 1);
-  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis) {
-    strides[axis - 1] = strides[axis] * shape[axis];
-  }
-  return strides;
-}
-
-Strides BroadcastStrides(const Shape& from, const Shape& to) {
-  Strides strides = DenseStrides(from);
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] == 1) strides[axis] = 0;
-  }
-  strides.insert(strides.begin(), to.size() - from.size(), 0);
-  return strides;
-}
-
 Walk::Walk(const Shape& shape, const Strides& first, const Strides& second)
     : elements_(Elements(shape)) {
   for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {

@@ -8,17 +8,13 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "shardwright/ir/type.h"
+#include "shardwright/kernels/dense_strides.h"
 #include "shardwright/runtime/cpu/thread_pool.h"
 
 namespace shardwright::cpu {
 
 // For each axis, the elements between neighbours along it.
 using Strides = std::vector<int64_t>;
-
-Strides DenseStrides(const Shape& shape);
-
-// The strides that read a dense tensor of shape `from` as one of shape `to`.
-Strides BroadcastStrides(const Shape& from, const Shape& to);
 
 // Visits the elements of a shape in runs, keeping track of their places in two
 // strided tensors. Axes that can be merged are, so runs are as long as can be.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "shardwright/ir/limits.h"
 #include "shardwright/kernels/cuda/attention_masks.h"
 #include "shardwright/kernels/cuda/attention_tiles.h"
 
@@ -344,7 +345,7 @@ Bound BindAttention(const KernelCall& call) {
   const int64_t size = call.inputs[0].type.dim(3);
   if (size <= 64) return BindTiled<64>(call);
   if (size <= 128) return BindTiled<128>(call);
-  return BindTiled<256>(call);
+  return BindTiled<kMaxHeadSize>(call);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <toolkit_folders.h>
 
 #include "absl/strings/str_cat.h"
-#include "shardwright/runtime/cuda/shared_library.h"
+#include "shardwright/runtime/shared_library.h"
 
 namespace shardwright::cuda {
 

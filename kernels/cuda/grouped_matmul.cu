@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "shardwright/ir/limits.h"
 #include "shardwright/kernels/cuda/product_tile.h"
 #include "shardwright/kernels/routing_rules.h"
 
@@ -12,9 +13,6 @@ namespace shardwright::cuda {
 namespace {
 
 constexpr int kSide = ProductTile::kSide;
-
-// The addresses travel in the kernel's argument, which has a fixed size.
-constexpr int kMaxWeights = 256;
 
 // Each group's rows are cut into tiles by themselves, so that a tile has one
 // weight. Blocks take the tiles in order, and those that are left over leave.
@@ -80,12 +78,12 @@ class Grouped {
   int64_t across_;  // Tiles in the width.
   DType dtype_;
   bool transposed_;
-  std::array<void*, kMaxWeights> weights_ = {};
+  std::array<void*, kMaxGroups> weights_ = {};
 };
 
 Bound BindGrouped(const KernelCall& call) {
-  if (std::ssize(call.inputs) - 2 > kMaxWeights) {
-    return Internal("matmul_grouped takes at most ", kMaxWeights, " weights");
+  if (std::ssize(call.inputs) - 2 > kMaxGroups) {
+    return Internal("matmul_grouped takes at most ", kMaxGroups, " weights");
   }
   const Grouped grouped(call);
   return BindGrid(*call.stream, ProductTile::GridOf(grouped.MostTiles()),

@@ -30,7 +30,7 @@ Bound BindFill(const KernelCall& call) {
 Bound BindIota(const KernelCall& call) {
   const TensorType& type = call.outputs[0].type;
   const int64_t axis = call.attributes.Int("axis");
-  const int64_t step = DenseSteps(type.shape)[axis];
+  const int64_t step = DenseStrides(type.shape)[axis];
   const int64_t size = type.dim(axis);
   auto* y = call.outputs[0].As<int32_t>();
   return BindEach(*call.stream, type.elements(), [=] __device__(int64_t i) {
@@ -49,7 +49,7 @@ Window Dense(const Buffer& buffer) { return {buffer.As<std::byte>(), {}}; }
 // The part of `buffer` that has `shape` and begins at `start` along `axis`.
 Window Part(const Buffer& buffer, const Shape& shape, int64_t axis,
             int64_t start) {
-  const Shape steps = DenseSteps(buffer.type.shape);
+  const Shape steps = DenseStrides(buffer.type.shape);
   return {buffer.As<std::byte>() +
               (start * steps[axis] * SizeOf(buffer.type.dtype)),
           Strides::Of(shape, steps)};
@@ -125,7 +125,7 @@ Bound BindTurn(const KernelCall& call, const Shape& from_steps, size_t across) {
   constexpr int kSide = kWarpSize;
   constexpr int kPitch = kSide + 1;  // Spreads a column over all banks.
   Shape rest = call.outputs[0].type.shape;
-  const Shape to_steps = DenseSteps(rest);
+  const Shape to_steps = DenseStrides(rest);
   const int64_t height = std::exchange(rest[across], 1);
   const int64_t width = std::exchange(rest.back(), 1);
   const Strides from_plane = Strides::Of(rest, from_steps);
@@ -166,7 +166,7 @@ Bound BindTurn(const KernelCall& call, const Shape& from_steps, size_t across) {
 Bound BindTranspose(const KernelCall& call) {
   const Buffer& x = call.inputs[0];
   const Buffer& y = call.outputs[0];
-  const Shape dense = DenseSteps(x.type.shape);
+  const Shape dense = DenseStrides(x.type.shape);
   Shape steps;
   for (const int64_t axis : call.attributes.Ints("permutation")) {
     steps.push_back(dense[axis]);

@@ -7,9 +7,27 @@
 #include "shardwright/kernels/cuda/cudnn/attention.h"
 #include "shardwright/kernels/cuda/jit/chain.h"
 #include "shardwright/kernels/cuda/matmul.h"
+#include "shardwright/runtime/cuda/cuda_device.h"
+#include "shardwright/runtime/custom_kernels.h"
 
 namespace shardwright::cuda {
 namespace {
+
+absl::StatusOr<Kernel> BindCustom(const KernelCall& call) {
+  const CustomKernels* kernels = FindCustomKernels(call.op);
+  if (kernels == nullptr)
+    return Internal("there is no CUDA kernel for ", call.op);
+  if (!kernels->cuda) {
+    return Invalid(
+        "the op was registered with no CUDA kernel; add one, or use "
+        "device=cpu");
+  }
+  return [call, kernels]() -> absl::Status {
+    const CudaStream& stream = CudaStream::From(*call.stream);
+    SW_RETURN_IF_ERROR(stream.Select());
+    return kernels->cuda(call, stream.handle());
+  };
+}
 
 class CudaKernelLibrary : public KernelLibrary {
  public:
@@ -17,10 +35,7 @@ class CudaKernelLibrary : public KernelLibrary {
 
   absl::StatusOr<Kernel> Bind(const KernelCall& call) override {
     const auto binder = binders_.find(call.op);
-    if (binder == binders_.end()) {
-      return Internal("there is no CUDA kernel for ", call.op);
-    }
-    return binder->second(call);
+    return binder == binders_.end() ? BindCustom(call) : binder->second(call);
   }
 
   absl::Status Sum(Stream& stream, DType dtype, void* to,

@@ -60,8 +60,13 @@ class Context {
     SW_ASSIGN_OR_RETURN(const auto a_layout, Layout(p.a.type));
     SW_ASSIGN_OR_RETURN(const auto b_layout, Layout(p.b.type));
     SW_ASSIGN_OR_RETURN(const auto c_layout, Layout(p.c.type));
-    SW_ASSIGN_OR_RETURN(const auto preference,
-                        Preference({p.b, p.a, c, d}, call.workspace.size()));
+    // A bias has no alignment of its own, and is read as the result is written.
+    const uint32_t last =
+        std::min(AlignmentOf(d), AlignmentOf(p.bias.value_or(d)));
+    SW_ASSIGN_OR_RETURN(
+        const auto preference,
+        Preference({AlignmentOf(p.b), AlignmentOf(p.a), AlignmentOf(c), last},
+                   call.workspace.size()));
     cublasLtMatmulHeuristicResult_t best = {};
     int found = 0;
     const cublasStatus_t status = lt_->cublasLtMatmulAlgoGetHeuristic(
@@ -165,7 +170,8 @@ class Context {
 
   // The operands are in cuBLASLt's order.
   absl::StatusOr<Owned<cublasLtMatmulPreference_t>> Preference(
-      const std::array<Buffer, 4>& matrices, uint64_t workspace_bytes) const {
+      const std::array<uint32_t, 4>& alignments,
+      uint64_t workspace_bytes) const {
     SW_ASSIGN_OR_RETURN(auto preference,
                         Create(lt_->cublasLtMatmulPreferenceCreate,
                                lt_->cublasLtMatmulPreferenceDestroy));
@@ -183,8 +189,7 @@ class Context {
           std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 1),
           std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 2),
           std::pair(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, 3)}) {
-      SW_RETURN_IF_ERROR(
-          Set(set, preference, name, AlignmentOf(matrices[index])));
+      SW_RETURN_IF_ERROR(Set(set, preference, name, alignments[index]));
     }
     return preference;
   }

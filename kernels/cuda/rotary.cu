@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "shardwright/ir/limits.h"
 #include "shardwright/kernels/cuda/floats.h"
 
 namespace shardwright::cuda {
@@ -13,7 +14,7 @@ namespace {
 
 Bound BindRotaryTable(const KernelCall& call) {
   const std::vector<double>& given = call.attributes.Floats("frequencies");
-  std::array<float, 128> frequencies = {};
+  std::array<float, kMaxHeadSize / 2> frequencies = {};
   if (given.size() > frequencies.size()) {
     return Internal("too many rotary frequencies: ", given.size());
   }

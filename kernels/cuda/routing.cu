@@ -10,22 +10,6 @@
 namespace shardwright::cuda {
 namespace {
 
-// The operand that gives each choice a row.
-struct Slots {
-  explicit Slots(const Buffer& buffer)
-      : row(buffer.As<int32_t>()),
-        choices(buffer.type.elements()),
-        per_token(buffer.type.dim(-1)) {}
-
-  __device__ bool InRange(int64_t choice) const {
-    return row[choice] >= 0 && row[choice] < choices;
-  }
-
-  const int32_t* row;
-  int64_t choices;
-  int64_t per_token;
-};
-
 // A row has one score for each expert, so one thread is enough for it.
 Bound BindTopK(const KernelCall& call) {
   const Floats x(call.inputs[0]);

@@ -4,17 +4,9 @@
 #include <cstdint>
 
 #include "shardwright/kernels/cuda/launch.h"
+#include "shardwright/kernels/dense_strides.h"
 
 namespace shardwright::cuda {
-
-// For each axis of a dense tensor, the distance between neighbours along it.
-inline Shape DenseSteps(const Shape& shape) {
-  Shape steps(shape.size(), 1);
-  for (int axis = static_cast<int>(shape.size()) - 1; axis > 0; --axis) {
-    steps[axis - 1] = steps[axis] * shape[axis];
-  }
-  return steps;
-}
 
 // Maps the row-major positions of a shape to places in a tensor.
 struct Strides {
@@ -38,13 +30,8 @@ struct Strides {
   }
 
   // For a dense tensor of shape `from` that is broadcast to `to`.
-  static Strides Broadcasting(Shape from, const Shape& to) {
-    from.insert(from.begin(), to.size() - from.size(), 1);
-    Shape steps = DenseSteps(from);
-    for (size_t axis = 0; axis < from.size(); ++axis) {
-      if (from[axis] == 1) steps[axis] = 0;
-    }
-    return Of(to, steps);
+  static Strides Broadcasting(const Shape& from, const Shape& to) {
+    return Of(to, BroadcastStrides(from, to));
   }
 
   __device__ int64_t operator()(int64_t position) const {

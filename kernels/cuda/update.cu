@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "shardwright/kernels/cuda/floats.h"
+#include "shardwright/kernels/update_rules.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -16,6 +17,16 @@ Bound BindAccumulate(const KernelCall& call) {
                    [=] __device__(int64_t i, int count) {
                      total.Store(i, count,
                                  total.Load(i, count) + x.Load(i, count));
+                   });
+}
+
+Bound BindAssignIf(const KernelCall& call) {
+  const Floats state(call.outputs[0]);
+  const Floats x(call.inputs[1]);
+  const float* apply = call.inputs[2].As<float>();
+  return BindPacks(*call.stream, call.outputs[0].type.elements(),
+                   [=] __device__(int64_t i, int count) {
+                     if (*apply != 0) state.Store(i, count, x.Load(i, count));
                    });
 }
 
@@ -34,7 +45,7 @@ Bound BindDescent(const KernelCall& call, Direction direction) {
   const float* scale = call.inputs[first + 2].As<float>();
   const float* apply = call.inputs[first + 3].As<float>();
   const auto decay = static_cast<float>(call.attributes.Float("weight_decay"));
-  const bool decoupled = call.op == "adamw" || call.op == "lion";
+  const bool decoupled = DecouplesDecay(call.op);
   const float penalty = decoupled ? 0 : decay;
   const float shrink = decoupled ? decay : 0;
   return BindPacks(*call.stream, call.outputs[0].type.elements(),
@@ -193,6 +204,7 @@ void AddUpdateKernels(Binders& binders) {
   binders["adagrad"] = BindAdagrad;
   binders["adam"] = BindAdam;
   binders["adamw"] = BindAdam;
+  binders["assign_if"] = BindAssignIf;
   binders["lion"] = BindLion;
   binders["sgd"] = BindSgd;
   binders["sgd_momentum"] = BindSgdMomentum;

@@ -10,7 +10,6 @@ sw_library(
     ],
     deps = [
         "//base:numeric",
-        "//base:status",
         "//ir:graph",
         "//passes",
         "//passes:pass",

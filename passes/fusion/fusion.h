@@ -30,17 +30,14 @@ Pass FuseBiases();
 // awkward number of classes. `rows` replaces the target's size of a chunk.
 Pass ChunkLoss(std::optional<int64_t> rows = std::nullopt);
 
+// Makes one node of the matmuls of a block's weights that share an input.
+Pass MergeMatmuls();
+
 // Lets an op add its result to an earlier tensor itself: a residual, or the
 // other parts of a gradient.
 Pass FuseAdditions();
 
-// Makes one node of the matmuls of a block's weights that share an input.
-Pass MergeMatmuls();
-
-// Lets an op add its result to an accumulator itself, with no temporary.
-Pass FuseAccumulation();
-
-// On the CPU, the rest leave every bit alone.
+// On the CPU, the next six leave every bit alone.
 
 // Where backward saves an elementwise result only for other elementwise ops,
 // and saves its operands too, has it made again instead.
@@ -63,6 +60,11 @@ Pass FuseNorms();
 
 // Has the optimizer's op write the working copy too.
 Pass FuseUpdate();
+
+// This one follows the plan, and may change a rounding.
+
+// Lets an op add its result to an accumulator itself, with no temporary.
+Pass FuseAccumulation();
 
 }  // namespace shardwright
 

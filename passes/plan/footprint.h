@@ -27,6 +27,9 @@ struct Footprint {
     int backward_gathers = 0;
     bool read_in_backward = false;
     bool read_narrow = false;  // So it has a working copy.
+
+    // A chunked head is read in the backward pass alone.
+    int reads() const { return forward_gathers + backward_gathers; }
   };
 
   // The arrays are indexed by Recomputation.

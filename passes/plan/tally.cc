@@ -95,7 +95,7 @@ Tally Tallier::Of(const Footprint::Weight& weight,
                   const Decision& decision) const {
   Tally t;
   CountState(weight, decision, t);
-  if (weight.forward_gathers > 0) CountReads(weight, decision, t);
+  if (weight.reads() > 0) CountReads(weight, decision, t);
   if (weight.gradient_bytes > 0) CountGradient(weight, decision, t);
   return t;
 }
@@ -107,7 +107,7 @@ void Tallier::CountState(const Footprint::Weight& weight,
   const int64_t size = CeilDiv(Elements(weight.shape),
                                decision.sharded ? context_.target.ranks : 1) *
                        SizeOf(DType::kF32);
-  const bool is_read = weight.forward_gathers > 0;
+  const bool is_read = weight.reads() > 0;
   const bool has_copy = weight.read_narrow;
   const Tier master = is_read && !has_copy ? place.weight : place.optimizer;
   t.bytes[master] += size;
@@ -143,7 +143,8 @@ void Tallier::CountReads(const Footprint::Weight& weight,
     read(t.first_forward, 1, 1);
     t.bytes.device += weight.gathered_bytes;
     t.transient_bytes += weight.gathered_bytes;
-    if (!weight.read_in_backward) t.uncertain_bytes += weight.gathered_bytes;
+    if (!weight.read_in_backward || weight.forward_gathers == 0)
+      t.uncertain_bytes += weight.gathered_bytes;
   }
 }
 

@@ -32,9 +32,7 @@ std::deque<size_t> Ranked(const Footprint& footprint,
   return ranked;
 }
 
-int Reads(const Footprint::Weight& weight) {
-  return weight.forward_gathers + weight.backward_gathers;
-}
+int Reads(const Footprint::Weight& weight) { return weight.reads(); }
 int Trains(const Footprint::Weight& weight) {
   return weight.gradient_bytes > 0 ? 1 : 0;
 }

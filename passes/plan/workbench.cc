@@ -25,28 +25,30 @@ absl::StatusOr<Workbench> Workbench::Create(Graph forward,
   return Workbench(std::move(forward), std::move(rest), context);
 }
 
-absl::StatusOr<Trial> Workbench::Try(const DecisionTable& decisions) const {
+absl::StatusOr<CompiledStep> Workbench::Compile(
+    const DecisionTable& decisions) const {
   PassContext context = context_;
   context.decisions = decisions;
-  SW_ASSIGN_OR_RETURN(const CompiledStep step,
-                      CompileStep(graph_, rest_, context, {.trial = true}));
-  return Trial{
-      decisions, MemoryOf(step.program, context.micro_steps), step.state.bytes,
-      Simulate(step.program, context.costs, context.micro_steps).step_seconds};
+  return CompileStep(graph_, rest_, context, {.trial = true});
+}
+
+absl::StatusOr<Trial> Workbench::Try(const DecisionTable& decisions) const {
+  SW_ASSIGN_OR_RETURN(const CompiledStep step, Compile(decisions));
+  return Trial{decisions, MemoryOf(step.program, context_.micro_steps),
+               step.state.bytes,
+               Simulate(step.program, context_.costs, context_.micro_steps)
+                   .step_seconds};
 }
 
 absl::StatusOr<double> Workbench::MeanSeconds(
     const DecisionTable& decisions,
     const std::vector<int64_t>& micro_steps) const {
-  PassContext context = context_;
-  context.decisions = decisions;
-  SW_ASSIGN_OR_RETURN(const CompiledStep step,
-                      CompileStep(graph_, rest_, context, {.trial = true}));
+  SW_ASSIGN_OR_RETURN(const CompiledStep step, Compile(decisions));
   double sum = 0;
   for (const int64_t count : micro_steps) {
     const int64_t taken =
-        std::clamp(count, step.program.min_micro_steps(), context.micro_steps);
-    sum += Simulate(step.program, context.costs, taken).step_seconds;
+        std::clamp(count, step.program.min_micro_steps(), context_.micro_steps);
+    sum += Simulate(step.program, context_.costs, taken).step_seconds;
   }
   return sum / static_cast<double>(micro_steps.size());
 }

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/passes/compiler.h"
 #include "shardwright/passes/decisions.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/passes/plan/footprint.h"
@@ -51,6 +52,8 @@ class Workbench {
 
  private:
   Workbench(Graph graph, Pipeline rest, const PassContext& context);
+
+  absl::StatusOr<CompiledStep> Compile(const DecisionTable& decisions) const;
 
   Graph graph_;
   Pipeline rest_;

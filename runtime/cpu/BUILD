@@ -1,7 +1,6 @@
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
-    "//bench:__subpackages__",
     "//comm/mpi:__pkg__",
     "//kernels/cpu:__pkg__",
     "//runtime:__subpackages__",

@@ -32,12 +32,12 @@ sw_library(
 )
 
 sw_library(
-    name = "shared_library",
-    srcs = ["shared_library.cc"],
-    hdrs = ["shared_library.h"],
-    linkopts = ["-ldl"],
+    name = "clock",
+    srcs = ["cuda_clock.cc"],
+    hdrs = ["cuda_clock.h"],
     deps = [
+        ":device",
         "//base:status",
-        "@abseil",
+        "//runtime:stream_clock",
     ],
 )

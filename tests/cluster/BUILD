@@ -11,7 +11,7 @@ sw_binary(
     deps = [
         "//comm/mpi",
         "//nn:language_models",
-        "//passes:pass",
+        "//passes:compiler",
         "//train/engine",
     ],
 )

@@ -22,11 +22,6 @@ int Count(const std::string& text, std::string_view part) {
   return static_cast<int>(Strings(absl::StrSplit(text, part)).size()) - 1;
 }
 
-Strings Joined(Strings first, const Strings& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 bool IsRunning(int process) {
   std::string id, name, state;
   std::ifstream(absl::StrCat("/proc/", process, "/stat")) >> id >> name >>
@@ -46,12 +41,12 @@ class Cluster : public User {
     launch.environment["MORE"] = for_rank_one;
     return RunProgram(
         std::getenv("MPIEXEC"),
-        Joined({"-iface", "lo", "-hosts", "127.0.0.1", "-n",
+        Strings{"-iface", "lo", "-hosts", "127.0.0.1", "-n",
                 absl::StrCat(ranks), "sh", "-c",
                 R"(echo $$ >pid.$PMI_RANK; [ $PMI_RANK = 1 ] || MORE=
                    exec "$0" "$@" $MORE)",
-                std::filesystem::absolute(program)},
-               arguments),
+                std::filesystem::absolute(program)} +
+            arguments,
         launch);
   }
 
@@ -59,7 +54,7 @@ class Cluster : public User {
                   const Launch& launch = {},
                   const std::string& for_rank_one = "") const {
     return Mpiexec(ranks, "shardwright",
-                   Joined({"train", "run.yaml"}, overrides), launch,
+                   Strings{"train", "run.yaml"} + overrides, launch,
                    for_rank_one);
   }
 
@@ -92,18 +87,6 @@ class Cluster : public User {
     return std::chrono::duration<double>(Clock::now() - sent_).count();
   }
 
-  // Without the timings.
-  std::vector<nlohmann::json> Metrics(const std::string& run) const {
-    std::vector<nlohmann::json> steps;
-    const Strings lines = absl::StrSplit(folder_.Read(run + "/metrics.jsonl"),
-                                         '\n', absl::SkipEmpty());
-    for (const std::string& line : lines) {
-      steps.push_back(nlohmann::json::parse(line));
-      steps.back().erase("seconds");
-    }
-    return steps;
-  }
-
   Clock::time_point sent_;
 };
 
@@ -118,8 +101,8 @@ TEST_CASE_METHOD(Cluster, "processes give the bits of threads") {
   CheckEnded(outcome, 0);
   CHECK(Count(outcome.out, "Trained") == 1);
   CHECK(Count(outcome.err, "Training") == 1);
-  CheckEnded(Train(Joined(settings, {absl::StrCat("ranks=", ranks),
-                                     "output.dir=threads"})),
+  CheckEnded(Train(settings + Strings{absl::StrCat("ranks=", ranks),
+                                      "output.dir=threads"}),
              0);
   CHECK(Metrics("out").size() == 4);
   CHECK(Metrics("out") == Metrics("threads"));
@@ -133,7 +116,7 @@ TEST_CASE_METHOD(Cluster, "processes count epochs of JSONL, and evaluate") {
                               {"text": "three"})");
   const Strings run = {"data.train=a.jsonl", "batch.global=2", "epochs=2"};
   CheckEnded(TrainOn(2, run), 0);
-  CheckEnded(Train(Joined(run, {"ranks=2", "output.dir=threads"})), 0);
+  CheckEnded(Train(run + Strings{"ranks=2", "output.dir=threads"}), 0);
   CHECK(Metrics("out") == Metrics("threads"));
   const Strings eval = {"eval", "run.yaml", run[0], "ranks=2", "--json"};
   const Outcome evaluated = Mpiexec(2, "shardwright", eval);

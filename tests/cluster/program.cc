@@ -11,6 +11,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/comm/mpi/api.h"
+#include "shardwright/ir/functions.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/train/engine/engine.h"
@@ -27,6 +28,17 @@ const nn::LlamaConfig kConfig = {.vocab_size = 50021,
                                  .num_key_value_heads = 1,
                                  .head_dim = 4};
 
+// It gives each sample's tokens back, whichever rank had them.
+class Echo : public nn::Llama {
+ public:
+  using Llama::Llama;
+
+  Tensor Loss(nn::Inputs& inputs) const override {
+    inputs.Output("tokens", Cast(inputs.Integers(kTokens, {2}), DType::kF32));
+    return Llama::Loss(inputs);
+  }
+};
+
 size_t Hash(const std::vector<float>& values) {
   return std::hash<std::string_view>()(
       {reinterpret_cast<const char*>(values.data()),
@@ -37,7 +49,7 @@ size_t Hash(const std::vector<float>& values) {
 absl::Status Run(std::optional<int> ranks, std::string_view change) {
   nn::LlamaConfig config = kConfig;
   if (change == "wider") ++config.intermediate_size;
-  const nn::Llama model(config, 2);
+  const Echo model(config, 2);
   const Batch batch = {
       {"tokens", std::vector<int32_t>{1, 50020, 3, 25000, 5, 6, 40000, 8}},
       {"targets", std::vector<int32_t>{9, 8, 7, 50000, 5, 4, 3, 2}}};
@@ -46,7 +58,8 @@ absl::Status Run(std::optional<int> ranks, std::string_view change) {
                         .device = DeviceKind::kCpu,
                         .ranks = ranks,
                         .threads = 1,
-                        .sharding = {.stage = 3}};
+                        .sharding = {.stage = 3},
+                        .keep_gradients = true};
   if (change == "unbucketed") options.sharding.gather_bucket = 0;
   SW_ASSIGN_OR_RETURN(Engine engine,
                       Engine::Compile(model, options,
@@ -54,13 +67,19 @@ absl::Status Run(std::optional<int> ranks, std::string_view change) {
                                                         : Pipeline::Default()));
   SW_RETURN_IF_ERROR(engine.Step(batch).status());
   SW_RETURN_IF_ERROR(engine.SetPipeline(Pipeline::Eager()));
-  SW_RETURN_IF_ERROR(engine.Step(batch).status());
+  SW_RETURN_IF_ERROR(engine.WriteParameter(
+      "model.norm.weight", std::vector<float>(config.hidden_size, 2)));
+  Timeline timeline;
+  SW_RETURN_IF_ERROR(engine.Step(batch, timeline).status());
   SW_ASSIGN_OR_RETURN(const Evaluation evaluation, engine.Evaluate(batch));
   size_t hash = Hash({static_cast<float>(evaluation.loss)});
+  hash += Hash(evaluation.outputs.at("tokens"));
   for (const nn::Parameter* parameter : model.parameters()) {
     SW_ASSIGN_OR_RETURN(const std::vector<float> values,
                         engine.ReadParameter(parameter->name()));
-    hash = (hash * 31) + Hash(values);
+    SW_ASSIGN_OR_RETURN(const std::vector<float> gradient,
+                        engine.ReadGradient(parameter->name()));
+    hash = (((hash * 31) + Hash(values)) * 31) + Hash(gradient);
   }
   // Only rank 0 has the first element.
   const absl::Status written = engine.WriteState(

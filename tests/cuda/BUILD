@@ -7,6 +7,7 @@ sw_test_library(
     srcs = [
         "communicator_test.cc",
         "device_test.cc",
+        "extensions_test.cc",
         "kernels_test.cc",
         "tiers_test.cc",
         "training_test.cc",
@@ -15,15 +16,16 @@ sw_test_library(
     deps = [
         ":gpus",
         "//comm/nccl",
+        "//conformance",
         "//nn:language_models",
         "//runtime/cpu:device",
         "//runtime/cuda:device",
-        "//tests/ops:cpu_backend",
-        "//tests/ops:harness",
+        "//tests/conformance:cpu_backend",
         "//tests/parity",
         "//tests/runtime:tiers",
         "//tests/train/files:testing",
         "//train/engine",
+        "//train/engine:custom_op",
     ],
     alwayslink = True,
 )
@@ -89,8 +91,8 @@ sw_test(
     name = "nvrtc_test",
     size = "medium",
     deps = [
+        "//conformance",
         "//kernels/cuda/jit",
-        "//tests/ops:harness",
         "//tests/train/files:testing",
         "@cuda//:runtime",
     ],

@@ -1,30 +1,30 @@
 // The op case table on the CUDA kernels.
 
 #include "shardwright/base/bfloat16.h"
+#include "shardwright/conformance/harness.h"
+#include "shardwright/tests/conformance/cpu_backend.h"
 #include "shardwright/tests/cuda/gpus.h"
-#include "shardwright/tests/ops/cpu_backend.h"
-#include "shardwright/tests/ops/harness.h"
 
 namespace shardwright::cuda {
 namespace {
 
-using op_tests::Entry;
-using op_tests::OpTable;
-using op_tests::Sizes;
+using conformance::Entry;
+using conformance::OpTable;
+using conformance::Sizes;
 
 // The last GPU, so that a call that forgets to select it goes wrong.
 struct Gpu {
   std::vector<Backend> ranks = OpenRanks(RequireGpus());
   std::unique_ptr<Stream> stream = NewStream(ranks.back());
-  op_tests::Backend backend = {stream.get(),
-                               ranks.back().device.get(),
-                               ranks.back().kernels.get(),
-                               {.device = DeviceKind::kCuda}};
+  conformance::Backend backend = {stream.get(),
+                                  ranks.back().device.get(),
+                                  ranks.back().kernels.get(),
+                                  {.device = DeviceKind::kCuda}};
 };
 
 TEST_CASE("kernels match their references and the CPU", "[kernels]") {
   const Gpu gpu;
-  op_tests::CpuBackend cpu(1);
+  conformance::CpuBackend cpu(1);
   for (const Entry& entry : OpTable()) {
     CHECK(CheckForward(gpu.backend, entry, Sizes::kAll) == absl::OkStatus());
     CHECK(CheckAgreement(gpu.backend, cpu.get(), entry, Sizes::kAll) ==

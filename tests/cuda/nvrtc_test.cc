@@ -5,10 +5,10 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/matchers/catch_matchers_string.hpp"
+#include "shardwright/conformance/table.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/kernels/cuda/jit/compiler.h"
 #include "shardwright/kernels/cuda/jit/source.h"
-#include "shardwright/tests/ops/table.h"
 #include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright::cuda::jit {
@@ -30,13 +30,13 @@ std::string SwiGlu() {
 TEST_CASE("every chain of the op table compiles without a spill") {
   std::set<std::string> sources;
   std::set<std::string> ops;
-  for (const op_tests::Entry& entry : op_tests::OpTable()) {
+  for (const conformance::Entry& entry : conformance::OpTable()) {
     if (entry.name != "chain") continue;
-    for (const op_tests::Case& test : entry.cases) {
+    for (const conformance::Case& test : entry.cases) {
       const Chain chain = Must(Chain::FromAttributes(test.attributes));
       for (const Chain::Step& step : chain.steps) ops.insert(step.op);
       Types operands;
-      for (const op_tests::Input& input : test.inputs) {
+      for (const conformance::Input& input : test.inputs) {
         operands.push_back(
             {input.dtype.value_or(entry.dtypes[0]), input.shape});
       }

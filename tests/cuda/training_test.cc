@@ -43,12 +43,12 @@ Batch RandomBatch(int seed) {
 using Run = std::map<std::string, std::vector<float>>;
 
 // SGD without clipping, as Adam would hide a wrongly scaled gradient.
-constexpr nn::OptimizerOptions kSgd = {.type = nn::OptimizerType::kSgd,
-                                       .lr = 0.1,
-                                       .weight_decay = 0.01,
-                                       .clip_norm = 0};
+const nn::OptimizerOptions kSgd = {.type = nn::OptimizerType::kSgd,
+                                   .lr = 0.1,
+                                   .weight_decay = 0.01,
+                                   .clip_norm = 0};
 // For comparing bits, where its state is one more thing to get right.
-constexpr nn::OptimizerOptions kAdamW = {.lr = 0.01};
+const nn::OptimizerOptions kAdamW = {.lr = 0.01};
 
 Run Train(EngineOptions options, const nn::OptimizerOptions& optimizer = kSgd) {
   options.batch.global = kBatch;

@@ -1,13 +1,20 @@
 load("//tools:rules.bzl", "sw_test")
 
 sw_test(
-    name = "spirals_test",
-    data = [
-        "//examples:spirals",
-        "//examples:spirals.yaml",
-    ],
+    name = "examples_test",
+    size = "medium",
+    data = ["//examples:" + name for name in [
+        "custom_op",
+        "custom_pass",
+        "custom_trainer",
+        "files",
+        "spirals",
+        "transformer",
+    ]],
     deps = [
         "//tests/train/cli:subprocess",
+        "//tests/train/cli:user",
+        "//tests/train/files:testing",
         "@abseil",
     ],
 )

@@ -52,12 +52,6 @@ inline int __popc(unsigned x) { return std::popcount(x); }
 
 // NOLINTEND(bugprone-reserved-identifier)
 
-// Only one thread runs at a time.
-template <typename T>
-T atomicAdd(T* total, T value) {
-  return std::exchange(*total, *total + value);
-}
-
 namespace shardwright::rig {
 
 cudaError_t Launch(const cudaLaunchConfig_t& config, const void* function,

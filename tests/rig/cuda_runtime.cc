@@ -3,9 +3,11 @@
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "shardwright/tests/rig/cuda_language.h"
@@ -18,8 +20,12 @@ constexpr int kGreatestPriority = -5;
 constexpr int kDefaultSharedBytes = 48 << 10;
 
 struct Event {
+  using Time = std::optional<std::chrono::steady_clock::time_point>;
+
   int gpu;
+  bool timed;
   Mark mark;
+  std::shared_ptr<Time> reached;  // Of the latest record, if it is timed.
 };
 
 std::map<cudaEvent_t, std::unique_ptr<Event>> events;
@@ -310,9 +316,10 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
   });
 }
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned /*flags*/) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* handle, unsigned flags) {
   const Call call;
-  auto event = std::make_unique<Event>(Event{CurrentGpu()});
+  auto event = std::make_unique<Event>(
+      Event{CurrentGpu(), (flags & cudaEventDisableTiming) == 0});
   *handle = reinterpret_cast<cudaEvent_t>(event.get());
   events[*handle] = std::move(event);
   return cudaSuccess;
@@ -331,9 +338,34 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream) {
       return Refuse(cudaErrorInvalidResourceHandle,
                     "an event recorded on another GPU's stream");
     }
+    if (event.timed) {
+      event.reached = std::make_shared<Event::Time>();
+      queue->tasks.push_back([time = event.reached] {
+        *time = std::chrono::steady_clock::now();
+        return true;
+      });
+    }
     event.mark = EndOf(queue);
     return cudaSuccess;
   });
+}
+
+cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start,
+                                 cudaEvent_t end) {
+  const Call call;
+  const auto from = events.find(start);
+  const auto to = events.find(end);
+  if (from == events.end() || to == events.end() ||
+      from->second->reached == nullptr || to->second->reached == nullptr ||
+      from->second->gpu != to->second->gpu) {
+    return Refuse(cudaErrorInvalidResourceHandle,
+                  "not two recorded events of one GPU, with timing");
+  }
+  const Event::Time& first = *from->second->reached;
+  const Event::Time& second = *to->second->reached;
+  if (!first || !second) return cudaErrorNotReady;
+  *ms = std::chrono::duration<float, std::milli>(*second - *first).count();
+  return cudaSuccess;
 }
 
 // It runs no work, so a thread that watches leaves the others' order alone.

@@ -145,6 +145,8 @@ absl::Status Execute(const Problem& p, const Addresses& at, int gpu,
 
 }  // namespace
 
+absl::StatusOr<std::string> LocateLibrary() { return "the rig"; }
+
 absl::StatusOr<Planner> OpenPlanner() {
   const rig::Call call;
   const Fault fault = rig::Machine::Get().options.cudnn;

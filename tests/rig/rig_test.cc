@@ -32,12 +32,12 @@ absl::StatusOr<float> RunKernel(const rig::Options& options, const Grid& grid,
   return Download<float>(*stream, result, 1)[0];
 }
 
-TEST_CASE("threads, shuffles and atomics add up") {
+TEST_CASE("threads and shuffles add up") {
   for (const bool reverse : {false, true}) {
     CHECK(Must(RunKernel({.reverse = reverse}, {3, 64}, [](float* sum) {
             const auto own = static_cast<float>(GridIndex());
             const float other = __shfl_xor_sync(kAllLanes, own, 1);
-            if (ThreadIndex() % 2 == 0) atomicAdd(sum, other);
+            if (ThreadIndex() % 2 == 0) *sum += other;
           })) == 96 * 96);  // The odd numbers below 192.
   }
 }

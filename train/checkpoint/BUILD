@@ -18,6 +18,7 @@ sw_library(
         "//train/engine:options",
         "//train/files",
         "//train/hf",
+        "//train/hf:json",
         "@abseil",
         "@json",
     ],

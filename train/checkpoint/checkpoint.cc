@@ -233,10 +233,11 @@ absl::Status Checkpoint::LoadInto(Engine& engine) const {
                            manifest().counts);
 }
 
-absl::Status LoadCheckpoint(Engine& engine, const fs::path& folder) {
+absl::Status LoadCheckpoint(Engine& engine, const fs::path& folder,
+                            CallSite site) {
   SW_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
-                      Checkpoint::Open(folder, engine.job()));
-  return checkpoint.LoadInto(engine);
+                      At(site, Checkpoint::Open(folder, engine.job())));
+  return At(site, checkpoint.LoadInto(engine));
 }
 
 }  // namespace shardwright

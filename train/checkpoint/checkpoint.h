@@ -56,8 +56,8 @@ class Checkpoint {
 };
 
 // Both steps, in the engine's job.
-absl::Status LoadCheckpoint(Engine& engine,
-                            const std::filesystem::path& folder);
+absl::Status LoadCheckpoint(Engine& engine, const std::filesystem::path& folder,
+                            CallSite site = CallSite::current());
 
 }  // namespace shardwright
 

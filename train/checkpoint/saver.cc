@@ -239,9 +239,9 @@ absl::Status Saver::Finish() {
 }
 
 absl::Status SaveCheckpoint(const Engine& engine, const fs::path& folder,
-                            CheckpointExtras extras) {
+                            CheckpointExtras extras, CallSite site) {
   Saver saver;
-  SW_RETURN_IF_ERROR(saver.Begin(engine, folder, std::move(extras)));
+  SW_RETURN_IF_ERROR(At(site, saver.Begin(engine, folder, std::move(extras))));
   return saver.Finish();
 }
 

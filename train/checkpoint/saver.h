@@ -53,7 +53,8 @@ class Saver {
 // Both steps.
 absl::Status SaveCheckpoint(const Engine& engine,
                             const std::filesystem::path& folder,
-                            CheckpointExtras extras = {});
+                            CheckpointExtras extras = {},
+                            CallSite site = CallSite::current());
 
 }  // namespace shardwright
 

@@ -23,29 +23,6 @@ sw_library(
     ],
 )
 
-sw_library(
-    name = "plan_report",
-    srcs = [
-        "format.cc",
-        "layer_report.cc",
-        "plan_json.cc",
-        "plan_report.cc",
-    ],
-    hdrs = [
-        "format.h",
-        "layer_report.h",
-        "plan_json.h",
-        "plan_report.h",
-        "plan_terms.h",
-    ],
-    deps = [
-        "//base:text",
-        "//train/engine:options",
-        "@abseil",
-        "@json",
-    ],
-)
-
 # The command without main(), so that a test can link it against other platforms.
 sw_library(
     name = "main",
@@ -62,6 +39,7 @@ sw_library(
         "run_folder.cc",
         "run_log.cc",
         "sample.cc",
+        "signals.cc",
         "step_loop.cc",
         "tokenize.cc",
         "tokenizers.cc",
@@ -80,6 +58,7 @@ sw_library(
         "run_folder.h",
         "run_log.h",
         "sample.h",
+        "signals.h",
         "step_loop.h",
         "tokenize.h",
         "tokenizers.h",
@@ -90,22 +69,28 @@ sw_library(
         "//tests:__subpackages__",
     ],
     deps = [
-        ":plan_report",
         ":progress",
         "//base:status",
         "//base:text",
+        "//base:version",
         "//comm:job",
         "//comm:launched_job",
+        "//ir:type",
         "//nn:language_models",
         "//train/calibrate",
         "//train/checkpoint",
         "//train/config",
         "//train/data",
+        "//train/doctor",
         "//train/engine",
+        "//train/engine:core",
         "//train/files",
         "//train/generate:choice",
         "//train/generate:predictor",
         "//train/hf",
+        "//train/report",
+        "//train/report:plan_page",
+        "//train/report:run",
         "//train/tokenizer",
         "@abseil",
         "@cli11",

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/base/version.h"
 #include "shardwright/train/cli/model_export.h"
 
 namespace shardwright::cli {
@@ -19,7 +20,7 @@ namespace {
 constexpr auto kUsages =
     std::to_array<std::pair<std::string_view, std::string_view>>({
         {"train", "CONFIG [key=value ...]"},
-        {"plan", "CONFIG [key=value ...] [--json]"},
+        {"plan", "CONFIG [key=value ...] [--json] [--html FILE]"},
         {"eval", "CONFIG [key=value ...] [--json]"},
         {"export",
          "CHECKPOINT_DIR OUT_DIR [--type fp32|bf16|fp16] [--overwrite]"},
@@ -29,14 +30,17 @@ constexpr auto kUsages =
         {"tokenize", "--tokenizer FILE --output OUT.bin INPUT..."},
         {"calibrate",
          "[--output PROFILE.yaml] [--device cpu|cuda] [--disk DIR]"},
+        {"doctor", "[--device cpu|cuda] [--quick]"},
+        {"keys", "[--markdown]"},
     });
 
 constexpr const char* kTrainFooter = R"(Example:
   shardwright train run.yaml ranks=2 sharding.stage=3 optimizer.lr=1e-4
 
-Writes metrics.jsonl, summary.json, config.yaml, checkpoints/ and model/ under
-output.dir. Running the same command again resumes from the newest checkpoint.
-docs/config.md lists the keys.
+Writes metrics.jsonl, tensorboard/, summary.json, config.yaml, checkpoints/ and
+model/ under output.dir. Running the same command again resumes from the newest
+checkpoint. trace.steps=[5] shows where step 5 spends its time.
+`shardwright keys` lists the keys.
 
 Exit status:
   0      done
@@ -79,6 +83,18 @@ constexpr const char* kCalibrateFooter = R"(Example:
   shardwright plan run.yaml machine=here.yaml
 
 Takes a few seconds. Run it while the machine is otherwise idle.)";
+
+constexpr const char* kDoctorFooter = R"(Example:
+  CUDA_VISIBLE_DEVICES=3 shardwright doctor
+
+Runs each kernel on the first GPU against the CPU, or with no GPU on the CPU
+against a plain reference. Exits with 1 if one fails. A library that is missing
+is listed, and is no failure.)";
+
+constexpr const char* kKeysFooter = R"(Example:
+  shardwright keys | grep -A 3 '^offload'
+
+A key goes in the config file, or after its name as key=value.)";
 
 void AddConfig(CLI::App& command, Arguments& arguments) {
   command.add_option("CONFIG", arguments.config, "A YAML file")
@@ -204,8 +220,9 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
       "Show the memory, traffic and step time that training would take");
   AddConfig(*plan, arguments);
   plan->add_flag("--json", arguments.json, "Print one JSON object");
-  // Hidden, and there only to be refused by name.
-  plan->add_option("--html")->expected(0, 1)->group("");
+  plan->add_option("--html", arguments.html,
+                   "Also draw the plan, as one web page")
+      ->type_name("FILE");
   plan->footer(kPlanFooter);
 
   CLI::App* eval =
@@ -230,6 +247,18 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
                    "A folder on the disk to measure, for offloading")
       ->type_name("DIR");
   calibrate->footer(kCalibrateFooter);
+
+  CLI::App* doctor = app.add_subcommand(
+      "doctor",
+      "List this machine's devices and libraries, and check the kernels");
+  AddDevice(*doctor, "Whose kernels to check", arguments);
+  doctor->add_flag("--quick", arguments.quick, "Leave out the large cases");
+  doctor->footer(kDoctorFooter);
+
+  CLI::App* keys = app.add_subcommand(
+      "keys", "List the config keys, with defaults and meanings");
+  keys->add_flag("--markdown", arguments.markdown, "As a Markdown table");
+  keys->footer(kKeysFooter);
 }
 
 std::string Usage(std::string_view command) {
@@ -249,10 +278,6 @@ absl::Status CheckCommand(std::string_view word) {
   }
   const std::string known =
       "; the commands are " + absl::StrJoin(commands, ", ");
-  if (word == "doctor") {
-    return Invalid("the command '", word, "' is not available in this version",
-                   known);
-  }
   const std::string near = DidYouMean(word, commands);
   return Invalid("unknown command '", word, "'", near.empty() ? known : near);
 }
@@ -264,6 +289,8 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
       "Shardwright trains a model that is sharded across CPU or GPU ranks.",
       "shardwright");
   app.require_subcommand(1);
+  app.set_version_flag("--version", absl::StrCat("shardwright ", kVersion),
+                       "Print the version and exit");
   app.get_formatter()->enable_footer_formatting(false);
   Arguments arguments;
   AddCommands(app, arguments);
@@ -277,12 +304,7 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return Invalid(error.what(), "; usage: ", Usage(argc > 1 ? argv[1] : ""));
   }
-  const CLI::App& command = *app.get_subcommands().front();
-  arguments.command = command.get_name();
-  if (arguments.command == "plan" && command.count("--html") > 0) {
-    return Invalid(
-        "--html is not available in this version; use --json, or neither");
-  }
+  arguments.command = app.get_subcommands().front()->get_name();
   return arguments;
 }
 

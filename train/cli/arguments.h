@@ -26,10 +26,14 @@ struct Arguments {
     std::optional<uint64_t> seed;
   };
 
-  std::string command;  // Empty if help was asked for, and has been printed.
+  std::string command;  // Empty if help or the version was asked for, and has
+                        // been printed.
   std::string config;
   std::vector<std::string> overrides;
   bool json = false;
+  std::optional<std::string> html;
+  bool markdown = false;
+  bool quick = false;
   std::optional<std::string> output;
   std::optional<DeviceKind> device;
   std::optional<std::string> disk;

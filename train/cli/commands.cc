@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 #include <utility>
 
@@ -13,13 +14,14 @@
 #include "shardwright/base/status.h"
 #include "shardwright/train/calibrate/calibrate.h"
 #include "shardwright/train/cli/inputs.h"
-#include "shardwright/train/cli/plan_json.h"
-#include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/config/profile.h"
 #include "shardwright/train/engine/engine.h"
 #include "shardwright/train/files/output.h"
 #include "shardwright/train/hf/source.h"
+#include "shardwright/train/report/plan_json.h"
+#include "shardwright/train/report/plan_page.h"
+#include "shardwright/train/report/plan_report.h"
 
 namespace shardwright::cli {
 namespace {
@@ -39,24 +41,56 @@ absl::StatusOr<hf::ModelConfig> ReadModelConfig(const Config::Model& model) {
   return std::move(source.config);
 }
 
-absl::Status CheckOutput(const fs::path& path) {
+bool IsProfile(const fs::path& path) { return LoadProfile(path).ok(); }
+
+bool IsPlanPage(const fs::path& path) {
+  std::string start(report::kPlanPageStart.size(), '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start == report::kPlanPageStart;
+}
+
+// The file that `flag` names, unless writing it would fail, or destroy anything
+// but a `kind`.
+absl::StatusOr<std::string> ResolveOutput(std::string_view flag,
+                                          const std::string& argument,
+                                          std::string_view kind,
+                                          bool (*is_kind)(const fs::path&)) {
+  SW_ASSIGN_OR_RETURN(const fs::path path, ResolveArgument(argument));
   if (access((path.parent_path() / "").c_str(), W_OK | X_OK) != 0) {
-    return Invalid("--output: cannot write in ", path.parent_path().string(),
+    return Invalid(flag, ": cannot write in ", path.parent_path().string(),
                    ": ", std::strerror(errno));
   }
   std::error_code error;
   if (!fs::exists(path, error) || fs::file_size(path, error) == 0 ||
-      LoadProfile(path).ok()) {
-    return absl::OkStatus();
+      (fs::is_regular_file(path, error) && is_kind(path))) {
+    return path.string();
   }
-  return Invalid("--output: ", path.string(),
-                 " is there already and is not a profile; name another file, "
-                 "or remove it");
+  return Invalid(flag, ": ", path.string(), " is there already and is not a ",
+                 kind, "; name another file, or remove it");
+}
+
+absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
+                                        const Config& config,
+                                        const std::string& page) {
+  Tell("Planning for a range of budgets, which can take a minute");
+  SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
+  SW_RETURN_IF_ERROR(files::WriteFile(
+      page,
+      report::PlanToHtml(forecast, fs::path(config.path).filename().string(),
+                         config.data.sequence_length)));
+  Tell("Page: " + page);
+  return std::move(forecast.plan);
 }
 
 }  // namespace
 
-absl::Status ShowPlan(const Config& config, bool as_json) {
+absl::Status ShowPlan(const Config& config, bool as_json,
+                      const std::optional<std::string>& html) {
+  std::string page;
+  if (html) {
+    SW_ASSIGN_OR_RETURN(
+        page, ResolveOutput("--html", *html, "plan's page", IsPlanPage));
+  }
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
   SW_RETURN_IF_ERROR(Locate(config, model.status()));
   const bool packs =
@@ -65,7 +99,9 @@ absl::Status ShowPlan(const Config& config, bool as_json) {
   const auto built =
       BuildModel(config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
   SW_RETURN_IF_ERROR(Locate(config, built.status()));
-  const absl::StatusOr<PlanSummary> plan = Engine::Plan(**built, config.engine);
+  const absl::StatusOr<PlanSummary> plan =
+      html ? PlanAndDraw(**built, config, page)
+           : Engine::Plan(**built, config.engine, kNoCallSite);
   SW_RETURN_IF_ERROR(Locate(config, plan.status()));
 
   Config resolved = config;
@@ -76,8 +112,9 @@ absl::Status ShowPlan(const Config& config, bool as_json) {
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
   for (const std::string& warning : model->warnings()) Warn(warning);
   for (const std::string& note : plan->notes) Note(note);
-  return Print(as_json ? JsonText(PlanToJson(*plan))
-                       : PlanToText(*plan, config.data.sequence_length));
+  return Print(as_json
+                   ? report::JsonText(report::PlanToJson(*plan))
+                   : report::PlanToText(*plan, config.data.sequence_length));
 }
 
 absl::Status WriteProfile(std::optional<DeviceKind> device,
@@ -85,8 +122,8 @@ absl::Status WriteProfile(std::optional<DeviceKind> device,
                           const std::optional<std::string>& output) {
   std::string path;
   if (output) {
-    SW_ASSIGN_OR_RETURN(path, ResolveArgument(*output));
-    SW_RETURN_IF_ERROR(CheckOutput(path));
+    SW_ASSIGN_OR_RETURN(
+        path, ResolveOutput("--output", *output, "profile", IsProfile));
   }
   std::string folder;
   if (disk) {

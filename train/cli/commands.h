@@ -12,8 +12,10 @@
 
 namespace shardwright::cli {
 
-// `shardwright plan`. Of the model it reads config.json alone.
-absl::Status ShowPlan(const Config& config, bool as_json);
+// `shardwright plan`. Of the model it reads config.json alone. The only kind of
+// file that `html` replaces is such a page.
+absl::Status ShowPlan(const Config& config, bool as_json,
+                      const std::optional<std::string>& html);
 
 // `shardwright calibrate`, to standard output unless there is an `output` file.
 // The only kind of file that it replaces is a profile. It measures the `disk`

@@ -10,10 +10,11 @@
 #include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
 #include "shardwright/train/cli/inputs.h"
-#include "shardwright/train/cli/plan_json.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/run_folder.h"
+#include "shardwright/train/cli/signals.h"
 #include "shardwright/train/data/loader.h"
+#include "shardwright/train/report/plan_json.h"
 
 namespace shardwright::cli {
 namespace {
@@ -33,8 +34,8 @@ void NoteTrainedModel(const Config& config) {
 
 }  // namespace
 
-absl::StatusOr<Score> ScoreDataset(Engine& engine,
-                                   const data::Dataset& dataset) {
+absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
+                                   Progress* progress) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::seconds kInterval(30);
   data::Loader loader(dataset, {.samples = dataset.samples(),
@@ -46,11 +47,13 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine,
     SW_RETURN_IF_ERROR(CheckStop(engine.job()));
     if (Clock::now() - shown >= kInterval) {
       shown = Clock::now();
+      if (progress != nullptr) progress->EndLine();
       Tell(absl::StrCat("Evaluated ", loader.position().sample, " of ",
                         dataset.samples(), " samples"));
     }
     SW_ASSIGN_OR_RETURN(const Batch batch, loader.Next());
-    SW_ASSIGN_OR_RETURN(const Evaluation part, engine.Evaluate(batch));
+    SW_ASSIGN_OR_RETURN(const Evaluation part,
+                        engine.Evaluate(batch, kNoCallSite));
     sum += part.loss * static_cast<double>(part.targets);
     const auto report = part.reports.find(nn::LanguageModel::kPenalty);
     if (report != part.reports.end()) penalty += report->second.front();
@@ -65,8 +68,8 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
                       AgreeOnInputs(resolved, Use::kEvaluation, job));
   const data::Dataset& dataset = inputs.datasets.train;
   resolved.engine.trains = false;
-  absl::StatusOr<Engine> engine =
-      Engine::Compile(*inputs.model, resolved.engine, inputs.source.weights);
+  absl::StatusOr<Engine> engine = Engine::Compile(
+      *inputs.model, resolved.engine, inputs.source.weights, kNoCallSite);
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
   for (const std::string& line : DescribeImports(resolved)) Tell(line);
   for (const std::string& warning : inputs.warnings) Warn(warning);
@@ -83,11 +86,11 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
   const data::Counts counts = dataset.counts();
   const double perplexity = std::exp(score.cross_entropy);
   if (as_json) {
-    return Print(JsonText({{"loss", score.loss},
-                           {"perplexity", perplexity},
-                           {"tokens", counts.targets},
-                           {"samples", counts.samples},
-                           {"truncated", counts.truncated}}));
+    return Print(report::JsonText({{"loss", score.loss},
+                                   {"perplexity", perplexity},
+                                   {"tokens", counts.targets},
+                                   {"samples", counts.samples},
+                                   {"truncated", counts.truncated}}));
   }
   return Print(absl::StrFormat(
       "loss %.4f, perplexity %.2f, over %d tokens in %d samples\n", score.loss,

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/comm/job.h"
+#include "shardwright/train/cli/progress.h"
 #include "shardwright/train/config/config.h"
 #include "shardwright/train/data/dataset.h"
 #include "shardwright/train/engine/engine.h"
@@ -18,8 +19,9 @@ struct Score {
 };
 
 // Every process calls it. It is kCancelled after a stop signal.
-absl::StatusOr<Score> ScoreDataset(Engine& engine,
-                                   const data::Dataset& dataset);
+// A long one reports as it goes, below the line of `progress`.
+absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
+                                   Progress* progress = nullptr);
 
 // `shardwright eval`.
 absl::Status Evaluate(const Config& config, bool as_json, Job& job);

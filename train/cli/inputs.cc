@@ -11,6 +11,7 @@
 #include "shardwright/train/cli/model_export.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/reading_progress.h"
+#include "shardwright/train/cli/signals.h"
 #include "shardwright/train/cli/tokenizers.h"
 #include "shardwright/train/data/sampler.h"
 

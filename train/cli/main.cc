@@ -1,6 +1,7 @@
 #include "shardwright/train/cli/main.h"
 
 #include <cmath>
+#include <iostream>
 #include <new>
 #include <string>
 
@@ -11,9 +12,12 @@
 #include "shardwright/train/cli/model_export.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/sample.h"
+#include "shardwright/train/cli/signals.h"
 #include "shardwright/train/cli/tokenizers.h"
 #include "shardwright/train/cli/trainer.h"
 #include "shardwright/train/config/config.h"
+#include "shardwright/train/config/reference.h"
+#include "shardwright/train/doctor/doctor.h"
 
 namespace shardwright::cli {
 namespace {
@@ -51,6 +55,12 @@ absl::Status Run(int argc, const char* const* argv) {
   if (command == "calibrate") {
     return WriteProfile(arguments.device, arguments.disk, arguments.output);
   }
+  if (command == "doctor")
+    return RunDoctor({arguments.device, arguments.quick}, std::cout);
+  if (command == "keys") {
+    return Print(arguments.markdown ? config::ReferenceAsMarkdown()
+                                    : config::ReferenceAsText());
+  }
   if (command == "export") {
     return ExportCheckpoint(arguments.checkpoint, arguments.folder,
                             arguments.type, arguments.overwrite);
@@ -59,7 +69,7 @@ absl::Status Run(int argc, const char* const* argv) {
     SW_ASSIGN_OR_RETURN(
         const Config config,
         LoadConfigWithoutData(arguments.config, arguments.overrides));
-    return ShowPlan(config, arguments.json);
+    return ShowPlan(config, arguments.json, arguments.html);
   }
   if (command == "sample") {
     SW_ASSIGN_OR_RETURN(const SampleRequest request, RequestOf(arguments));

@@ -3,7 +3,7 @@
 
 namespace shardwright::cli {
 
-// The `shardwright` command, on whichever platforms the program links. Returns
+// The `shardwright` command, with whatever the program has registered. Returns
 // its exit status. It takes over SIGINT and SIGTERM for the whole process.
 int Main(int argc, const char* const* argv);
 

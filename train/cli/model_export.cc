@@ -53,7 +53,7 @@ absl::Status FollowReads(Engine& engine) {
     std::string name;
     if (!(words >> offset >> count >> name)) return absl::OkStatus();
     values.resize(count);
-    SW_RETURN_IF_ERROR(engine.ReadParameter(name, offset, values));
+    SW_RETURN_IF_ERROR(engine.ReadParameter(name, offset, values, kNoCallSite));
   }
 }
 
@@ -134,7 +134,7 @@ absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
           job.Broadcast(kPurpose,
                         absl::StrCat(offset, " ", values.size(), " ", name))
               .status());
-      return engine.ReadParameter(name, offset, values);
+      return engine.ReadParameter(name, offset, values, kNoCallSite);
     };
     written = Write(source, weights, folder, type);
     SW_RETURN_IF_ERROR(job.Broadcast(kPurpose, "").status());

@@ -19,23 +19,6 @@ absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
 // Refuses a launcher's processes, which would each do the same work.
 absl::Status RequireOneProcess(std::string_view command);
 
-// After this, a first SIGINT or SIGTERM shows in StopSignal, and a second one
-// exits at once, unless it comes within 0.1 s of the first.
-void CatchStopSignals();
-
-// The signal that has asked this process to stop, or 0.
-int StopSignal();
-
-// kCancelled, for ending with the exit status of a signal that this process or
-// another has had.
-absl::Status Stopped(int signal);
-
-// kCancelled on every process, once any has had a stop signal.
-absl::Status CheckStop(Job& job);
-
-// The largest that any process passed, of a number below 128.
-absl::StatusOr<int> Largest(Job& job, std::string_view purpose, int mine);
-
 // These are silent on all but a job's leader.
 // A result, to standard output.
 absl::Status Print(std::string_view text);

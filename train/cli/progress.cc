@@ -39,8 +39,9 @@ std::optional<int> TerminalColumns() {
   return size.ws_col == 0 ? 80 : size.ws_col;
 }
 
-Progress::~Progress() {
+void Progress::EndLine() {
   if (line_is_open_) out_ << '\n';
+  line_is_open_ = false;
 }
 
 void Progress::Update(const StepRecord& record, double elapsed) {

@@ -32,8 +32,10 @@ class Progress {
         peak_flops_(peak_flops) {}
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
-  // Ends the line, so that what follows starts on its own.
-  ~Progress();
+  ~Progress() { EndLine(); }
+
+  // So that what follows starts on its own line.
+  void EndLine();
 
   // `elapsed` is in seconds since the first of the rest began.
   void Update(const StepRecord& record, double elapsed);

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "shardwright/base/text.h"
 #include "shardwright/train/cli/process.h"
+#include "shardwright/train/cli/signals.h"
 
 namespace shardwright::cli {
 

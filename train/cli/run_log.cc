@@ -6,12 +6,15 @@
 #include <cstring>
 #include <system_error>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
-#include "shardwright/train/cli/plan_json.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/run_folder.h"
 #include "shardwright/train/files/output.h"
+#include "shardwright/train/report/plan_json.h"
+#include "shardwright/train/report/step_trace.h"
 
 namespace shardwright::cli {
 namespace {
@@ -21,6 +24,8 @@ namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kMetricsFile = "metrics.jsonl";
+constexpr std::string_view kTraceFolder = "trace";
+constexpr const char* kValidationTag = "validation/loss";
 
 Json ToLine(const StepRecord& record) {
   const StepResult& step = record.result;
@@ -31,6 +36,39 @@ Json ToLine(const StepRecord& record) {
   if (step.loss_scale) line["loss_scale"] = *step.loss_scale;
   if (record.validation_loss) line["validation_loss"] = *record.validation_loss;
   return line;
+}
+
+report::EventFile::Scalars ToScalars(const StepRecord& record) {
+  const StepResult& step = record.result;
+  report::EventFile::Scalars scalars = {
+      {"train/loss", step.loss},
+      {"train/grad_norm", step.grad_norm},
+      {"train/lr", step.lr},
+      {"train/skipped", step.skipped},
+      {"speed/step_seconds", record.seconds},
+      {"speed/tokens_per_second",
+       static_cast<double>(step.targets) / record.seconds}};
+  if (step.loss_scale)
+    scalars.emplace_back("train/loss_scale", *step.loss_scale);
+  if (record.validation_loss)
+    scalars.emplace_back(kValidationTag, *record.validation_loss);
+  return scalars;
+}
+
+// Those after `steps` would pass for this run's.
+void RemoveTraces(const fs::path& folder, int64_t steps) {
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end;
+       it.increment(error)) {
+    const std::string stem = it->path().stem();
+    std::string_view number = stem;
+    const fs::path extension = it->path().extension();
+    if (int64_t step = 0; (extension == ".json" || extension == ".txt") &&
+                          absl::ConsumePrefix(&number, "step-") &&
+                          absl::SimpleAtoi(number, &step) && step > steps) {
+      fs::remove(it->path(), error);
+    }
+  }
 }
 
 // Empty for a line that a kill cut short.
@@ -75,6 +113,9 @@ absl::StatusOr<RunLog> RunLog::Start(const Config& resolved, int64_t steps) {
       files::WriteFile(log.folder_ / kConfigFile,
                        absl::StrCat(kConfigHeader, "\n", ToYaml(resolved))));
   SW_RETURN_IF_ERROR(log.Reopen(steps, std::nullopt));
+  SW_ASSIGN_OR_RETURN(log.events_, report::EventFile::Create(
+                                       log.folder_ / "tensorboard", steps));
+  RemoveTraces(log.folder_ / kTraceFolder, steps);
   if (std::ssize(log.step_seconds_) < steps) {
     Warn(absl::StrCat((log.folder_ / kMetricsFile).string(), " has only ",
                       log.step_seconds_.size(), " of the ", steps,
@@ -114,7 +155,10 @@ absl::Status RunLog::Reopen(int64_t steps,
 }
 
 absl::Status RunLog::AddValidation(double loss) {
-  return resumed_ ? Reopen(resumed_->result.step, loss) : absl::OkStatus();
+  if (!resumed_) return absl::OkStatus();
+  const int64_t step = resumed_->result.step;
+  SW_RETURN_IF_ERROR(Reopen(step, loss));
+  return events_->Append(step, {{kValidationTag, loss}});
 }
 
 absl::Status RunLog::Append(const StepRecord& record) {
@@ -123,7 +167,16 @@ absl::Status RunLog::Append(const StepRecord& record) {
   last_ = record.result;
   step_seconds_.push_back(record.seconds);
   metrics_ << ToLine(record).dump() << '\n' << std::flush;
-  return CheckMetrics();
+  SW_RETURN_IF_ERROR(CheckMetrics());
+  return events_->Append(record.result.step, ToScalars(record));
+}
+
+absl::Status RunLog::WriteTrace(int64_t step, const Timeline& timeline) const {
+  SW_RETURN_IF_ERROR(files::MakeWritable(folder_ / kTraceFolder));
+  const std::string stem = folder_ / kTraceFolder / absl::StrCat("step-", step);
+  SW_RETURN_IF_ERROR(
+      files::WriteFile(stem + ".json", report::ToTraceEvents(timeline)));
+  return files::WriteFile(stem + ".txt", report::ToOpTable(timeline));
 }
 
 absl::Status RunLog::Sync() const {
@@ -134,15 +187,16 @@ absl::Status RunLog::Finish(const PlanSummary& plan) {
   metrics_.close();
   SW_RETURN_IF_ERROR(CheckMetrics());
   const StepResult last = last_.value_or(StepResult());
-  Json measured =
-      TrafficToJson(last.gathered_bytes, last.reduced_bytes, last.moved);
+  Json measured = report::TrafficToJson(last.gathered_bytes, last.reduced_bytes,
+                                        last.moved);
   // A run that was killed while exporting takes no step to count.
   for (Json& bytes : measured) {
     if (!last_) bytes = nullptr;
   }
   measured["step_seconds"] = Median(step_seconds_);
-  const Json summary = {{"plan", PlanToJson(plan)}, {"measured", measured}};
-  return files::WriteFile(folder_ / kSummaryFile, JsonText(summary));
+  const Json summary = {{"plan", report::PlanToJson(plan)},
+                        {"measured", measured}};
+  return files::WriteFile(folder_ / kSummaryFile, report::JsonText(summary));
 }
 
 absl::Status RunLog::CheckMetrics() const {

@@ -13,11 +13,13 @@
 #include "absl/status/statusor.h"
 #include "shardwright/train/cli/step_record.h"
 #include "shardwright/train/config/config.h"
+#include "shardwright/train/report/tensorboard.h"
 
 namespace shardwright::cli {
 
-// Writes config.yaml, metrics.jsonl and summary.json. The summary is removed
-// first and written last, so it is there only if the run finished.
+// Writes config.yaml, metrics.jsonl, tensorboard/, trace/ and summary.json. The
+// summary is removed first and written last, so it is there only if the run
+// finished.
 class RunLog {
  public:
   // In a folder that was claimed. The lines of the first `steps` steps stay.
@@ -30,6 +32,7 @@ class RunLog {
 
   // The line is in the file when this returns.
   absl::Status Append(const StepRecord& record);
+  absl::Status WriteTrace(int64_t step, const Timeline& timeline) const;
   // Makes the lines so far durable, as a checkpoint's will be.
   absl::Status Sync() const;
 
@@ -44,6 +47,7 @@ class RunLog {
 
   std::filesystem::path folder_;
   std::ofstream metrics_;
+  std::optional<report::EventFile> events_;
   std::vector<double> step_seconds_;
   std::optional<StepRecord> resumed_;
   std::optional<StepResult> last_;  // That this process took.

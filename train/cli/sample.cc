@@ -8,11 +8,12 @@
 
 #include "nlohmann/json.hpp"
 #include "shardwright/base/status.h"
-#include "shardwright/train/cli/plan_json.h"
 #include "shardwright/train/cli/process.h"
+#include "shardwright/train/cli/signals.h"
 #include "shardwright/train/cli/tokenizers.h"
 #include "shardwright/train/data/encoding.h"
 #include "shardwright/train/generate/predictor.h"
+#include "shardwright/train/report/plan_json.h"
 #include "shardwright/train/tokenizer/utf8.h"
 
 namespace shardwright::cli {
@@ -101,11 +102,11 @@ absl::Status Sample(const SampleRequest& request) {
     if (stop) break;
   }
   if (!request.as_json) return Print("\n");
-  return Print(
-      JsonText({{"completion", completion},
-                {"prompt_ids", prompt},
-                {"completion_ids",
-                 std::vector(ids.begin() + std::ssize(prompt), ids.end())}}));
+  return Print(report::JsonText(
+      {{"completion", completion},
+       {"prompt_ids", prompt},
+       {"completion_ids",
+        std::vector(ids.begin() + std::ssize(prompt), ids.end())}}));
 }
 
 }  // namespace shardwright::cli

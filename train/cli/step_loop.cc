@@ -12,6 +12,7 @@
 #include "shardwright/train/cli/progress.h"
 #include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
+#include "shardwright/train/cli/signals.h"
 #include "shardwright/train/data/loader.h"
 
 namespace shardwright::cli {
@@ -70,6 +71,12 @@ class StepLoop {
     const int64_t end =
         std::min(config_.engine.steps,
                  config_.stop_after.value_or(config_.engine.steps));
+    for (const int64_t traced : config_.trace_steps) {
+      if (step() >= end || (traced > step() && traced <= end)) continue;
+      Warn(absl::StrCat("trace.steps has ", traced,
+                        ", and this command takes only steps ", step() + 1,
+                        " to ", end));
+    }
     while (step() < end) {
       SW_RETURN_IF_ERROR(CheckStop(job_));
       SW_ASSIGN_OR_RETURN(
@@ -98,7 +105,12 @@ class StepLoop {
   absl::Status Step() {
     const Clock::time_point start = Clock::now();
     SW_ASSIGN_OR_RETURN(const Batch batch, loader_.Next());
-    SW_ASSIGN_OR_RETURN(const StepResult result, run_.engine.Step(batch));
+    const bool traces =
+        run_.log && std::ranges::count(config_.trace_steps, step() + 1) > 0;
+    Timeline timeline;
+    SW_ASSIGN_OR_RETURN(const StepResult result,
+                        traces ? run_.engine.Step(batch, timeline, kNoCallSite)
+                               : run_.engine.Step(batch, kNoCallSite));
     StepRecord& record = last_.emplace(result, SecondsSince(start));
 
     // The step is logged even if it is the one that ends the run.
@@ -112,6 +124,7 @@ class StepLoop {
       progress_.Update(record, SecondsSince(start_));
       SW_RETURN_IF_ERROR(run_.log->Append(record));
     }
+    if (traces) SW_RETURN_IF_ERROR(run_.log->WriteTrace(step(), timeline));
     return status;
   }
 
@@ -120,7 +133,8 @@ class StepLoop {
     const std::optional<data::Dataset>& dataset =
         run_.inputs.datasets.validation;
     if (!dataset) return Internal("there is no validation data");
-    SW_ASSIGN_OR_RETURN(const Score score, ScoreDataset(run_.engine, *dataset));
+    SW_ASSIGN_OR_RETURN(const Score score,
+                        ScoreDataset(run_.engine, *dataset, &progress_));
     return score.loss;
   }
 

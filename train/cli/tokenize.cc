@@ -33,8 +33,8 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
 
   int64_t bytes = 0;
   for (const data::DataFile& input : inputs) bytes += input.file.size();
-  Tell(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ", inputs.size(),
-                    inputs.size() == 1 ? " file" : " files"));
+  Tell(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
+                    Plural(std::ssize(inputs), "file")));
   if (std::ranges::count(inputs, data::Format::kJsonLines,
                          &data::DataFile::format) > 0) {
     Note(chosen.end_token ? "each JSONL text ends with " +

@@ -14,16 +14,17 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
-#include "shardwright/train/cli/format.h"
-#include "shardwright/train/cli/layer_report.h"
 #include "shardwright/train/cli/model_export.h"
-#include "shardwright/train/cli/plan_report.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/progress.h"
 #include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
 #include "shardwright/train/cli/sample.h"
+#include "shardwright/train/cli/signals.h"
 #include "shardwright/train/cli/step_loop.h"
+#include "shardwright/train/report/format.h"
+#include "shardwright/train/report/layer_report.h"
+#include "shardwright/train/report/plan_report.h"
 
 namespace shardwright::cli {
 namespace {
@@ -50,7 +51,8 @@ absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
                                    const Origin& origin) {
   const nn::Model& model = *inputs.model;
   if (!origin.checkpoint) {
-    return Engine::Compile(model, config.engine, inputs.source.weights);
+    return Engine::Compile(model, config.engine, inputs.source.weights,
+                           kNoCallSite);
   }
   EngineOptions options = config.engine;
   options.earlier = origin.checkpoint->manifest().order;
@@ -59,7 +61,8 @@ absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
     std::ranges::fill(values, 0);
     return absl::OkStatus();
   };
-  SW_ASSIGN_OR_RETURN(Engine engine, Engine::Compile(model, options, zeros));
+  SW_ASSIGN_OR_RETURN(Engine engine,
+                      Engine::Compile(model, options, zeros, kNoCallSite));
   SW_RETURN_IF_ERROR(origin.checkpoint->LoadInto(engine));
   return engine;
 }
@@ -71,8 +74,8 @@ void Announce(const Run& run) {
       "Training %d %s parameters on %d tokens: %s, %s per rank, a predicted %s "
       "a step\n",
       plan.parameters, run.inputs.source.weights ? "loaded" : "fresh",
-      train.counts().tokens, DescribeLayout(plan),
-      FormatBytes(plan.device_bytes), FormatSeconds(plan.step_seconds));
+      train.counts().tokens, report::DescribeLayout(plan),
+      FormatBytes(plan.device_bytes), report::FormatSeconds(plan.step_seconds));
   int64_t frozen = 0;
   for (const nn::Parameter* parameter : run.inputs.model->parameters()) {
     if (parameter->frozen()) frozen += Elements(parameter->shape());
@@ -84,10 +87,10 @@ void Announce(const Run& run) {
         "Packing %d samples: a step of %d takes up to about %d rows",
         train.samples(), batch.global, std::ranges::max(batch.typical)));
   }
-  if (Offloads(plan.blocks)) {
+  if (report::Offloads(plan.blocks)) {
     std::cerr << absl::StrFormat(
         "Offloading %s: %s on the host%s per rank\n",
-        DescribeOffload(plan.blocks), FormatBytes(plan.host_bytes),
+        report::DescribeOffload(plan.blocks), FormatBytes(plan.host_bytes),
         plan.disk_bytes == 0
             ? ""
             : " and " + FormatBytes(plan.disk_bytes) + " on disk");

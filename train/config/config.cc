@@ -14,6 +14,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/train/config/document.h"
+#include "shardwright/train/config/engine_options.h"
 #include "shardwright/train/config/idle.h"
 #include "shardwright/train/config/import.h"
 #include "shardwright/train/config/schema.h"
@@ -347,7 +348,7 @@ std::optional<std::string> FirstDifference(const Config& wanted,
   for (const Key& key : Schema()) {
     if (IsMoot(key, here) || PlacesOneRun(key) || key.name == "timeout" ||
         key.name.starts_with("checkpoint.") ||
-        key.name.starts_with("sample.")) {
+        key.name.starts_with("sample.") || key.name.starts_with("trace.")) {
       continue;
     }
     const std::string value = key.write(wanted);

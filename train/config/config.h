@@ -5,7 +5,6 @@
 #define SHARDWRIGHT_TRAIN_CONFIG_CONFIG_H_
 
 #include <cstdint>
-#include <iostream>
 #include <map>
 #include <optional>
 #include <span>
@@ -19,14 +18,6 @@
 #include "shardwright/train/hf/config.h"
 
 namespace shardwright {
-
-// For a program that brings its own model and data, so the sections `model`,
-// `data`, `evaluate`, `checkpoint`, `output` and `sample`, and `epochs` and
-// `stop_after`, are refused. A setting that has no effect, and the fates of
-// imported keys, are reported to `warnings`.
-absl::StatusOr<EngineOptions> LoadEngineOptions(
-    const std::string& path, std::span<const std::string> overrides = {},
-    std::ostream& warnings = std::cerr);
 
 // What `shardwright train` needs. Paths are absolute, and an empty optional is
 // `auto`.
@@ -99,6 +90,7 @@ struct Config {
   Checkpoint checkpoint;
   Output output;
   Sample sample;
+  std::vector<int64_t> trace_steps;
   // These files are applied to the members above in loading.
   std::string deepspeed;
   std::string accelerate;
@@ -146,7 +138,7 @@ std::map<std::string, std::string> Settings(const Config& config);
 
 // The first key that `wanted` sets otherwise than `resolved`, or nothing. An
 // `auto` matches any value, and it does not matter where the output goes, or
-// when the run saves or stops, or what it samples.
+// when the run saves or stops, or what it samples or traces.
 std::optional<std::string> FirstDifference(const Config& wanted,
                                            const Config& resolved);
 

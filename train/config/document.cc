@@ -164,7 +164,8 @@ absl::StatusOr<std::string> Normalize(std::string_view text,
     const std::string_view code = line.substr(0, line.find('#'));
     const size_t indent = code.find_first_not_of(" \t");
     if (indent == std::string_view::npos) {
-      result += line.substr(code.size());
+      // Spaces stay, as the line may be in a block of text.
+      result += absl::StrContains(code, '\t') ? line.substr(code.size()) : line;
       continue;
     }
     if (!json && absl::StrContains(code.substr(0, indent), '\t')) {

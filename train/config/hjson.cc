@@ -139,8 +139,7 @@ class Parser {
     if (!key.empty() && Take(":")) return key;
     if (!map.children.empty() && absl::ascii_isdigit(key[0])) {
       return Invalid(origin, ": the number of '", map.children.back().key,
-                     "' has a comma; write decimals with a point, and no "
-                     "commas between thousands");
+                     "' has a comma", kCommaAdvice);
     }
     return Invalid(
         origin,

@@ -53,12 +53,22 @@ void AddRunRules(const Config& c, Rules& rules) {
 }
 
 void AddOptimizerRules(const nn::OptimizerOptions& optimizer, Rules& rules) {
+  if (optimizer.custom) {
+    constexpr std::string_view kUnread = "this optimizer.type does not read it";
+    rules.Add({"optimizer.betas"}, !optimizer.Reads("betas"), kUnread);
+    rules.Add({"optimizer.eps"}, !optimizer.Reads("eps"), kUnread);
+    rules.Add({"optimizer.momentum"}, !optimizer.Reads("momentum"), kUnread);
+    rules.Add({"optimizer.weight_decay", "optimizer.decay_vectors"},
+              !optimizer.Reads("weight_decay"), kUnread);
+  }
   const bool sgd = optimizer.type == nn::OptimizerType::kSgd;
   rules.Add({"optimizer.betas", "optimizer.eps"}, sgd, "optimizer.type is sgd");
-  rules.Add({"optimizer.betas"}, !optimizer.has_betas(),
+  rules.Add({"optimizer.betas"}, !optimizer.Reads("betas"),
             "optimizer.type is adagrad");
-  rules.Add({"optimizer.eps"}, !optimizer.has_eps(), "optimizer.type is lion");
-  rules.Add({"optimizer.momentum"}, !sgd && optimizer.momentum != 0,
+  rules.Add({"optimizer.eps"}, !optimizer.Reads("eps"),
+            "optimizer.type is lion");
+  rules.Add({"optimizer.momentum"},
+            !optimizer.Reads("momentum") && optimizer.momentum != 0,
             "optimizer.type is not sgd");
   rules.Add({"optimizer.decay_vectors"},
             optimizer.decay_vectors && optimizer.weight_decay == 0,

@@ -7,7 +7,6 @@
 namespace shardwright::config {
 namespace {
 
-constexpr std::string_view kStage = "sharding.stage";
 constexpr std::string_view kLaunchers =
     "the launcher starts and places the processes; see docs/clusters.md";
 constexpr std::string_view kLoading = "each rank loads only its own shard";
@@ -120,8 +119,7 @@ void ApplyPlugin(const Entry& plugin, bool has_file, Overlay& overlay) {
                  overlay);
   }
   overlay.Ignore(plugin,
-                 {{"offload_param_device offload_param_nvme_path",
-                   "DeepSpeed offloads parameters only at stage 3"},
+                 {{"offload_param_device offload_param_nvme_path", kOnlyStage3},
                   {"zero3_init_flag", kLoading},
                   {"deepspeed_moe_layer_cls_names", kPlannersChoice},
                   {"deepspeed_multinode_launcher deepspeed_hostfile "

@@ -4,6 +4,7 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
 #include "shardwright/train/config/import_rules.h"
 #include "shardwright/train/engine/setting.h"
 
@@ -91,8 +92,8 @@ class Triple {
       const bool has_ranks = global % (micro * steps) == 0;
       overlay_.Contradict(
           entry, kGlobal,
-          absl::StrCat(", which with micro-batches of ", micro, " on ", ranks,
-                       ranks == 1 ? " rank" : " ranks", " makes a batch of ",
+          absl::StrCat(", which with micro-batches of ", micro, " on ",
+                       Plural(ranks, "rank"), " makes a batch of ",
                        micro * parts,
                        has_ranks ? absl::StrCat(" (it needs ranks=",
                                                 global / (micro * steps), ")")

@@ -13,7 +13,6 @@ namespace shardwright::config {
 namespace {
 
 constexpr std::string_view kCompute = "precision.compute";
-constexpr const char* kOff = "false|no|off|0";
 
 // Says whether the section rules its type out.
 bool ApplySwitch(const Entry& section, DType dtype, Overlay& overlay) {

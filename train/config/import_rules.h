@@ -32,6 +32,10 @@ struct BatchTriple {
 void ApplyBatch(const BatchTriple& batch, Overlay& overlay);
 
 inline constexpr std::string_view kPlannersChoice = "the planner decides this";
+inline constexpr std::string_view kOnlyStage3 =
+    "DeepSpeed offloads parameters only at stage 3";
+inline constexpr std::string_view kStage = "sharding.stage";
+inline constexpr const char* kOff = "false|no|off|0";
 
 }  // namespace shardwright::config
 

@@ -10,12 +10,8 @@
 namespace shardwright::config {
 namespace {
 
-constexpr std::string_view kStage = "sharding.stage";
 constexpr std::string_view kOptimizer = "offload.optimizer";
 constexpr std::string_view kParameters = "offload.parameters";
-constexpr std::string_view kOnlyStage3 =
-    "DeepSpeed offloads parameters only at stage 3";
-constexpr const char* kOff = "false|no|off|0";
 
 // Theirs count elements, and ours bytes.
 void ApplyBucket(const Entry& entry, std::string_view key, DType dtype,

@@ -104,8 +104,7 @@ absl::Status PairUp(Node& map) {
     if (i > 0 && value.kind == Kind::kNull &&
         absl::ascii_isdigit(key.text[0])) {
       return Invalid(key.Origin(), ": the number of '", items[i - 2].text,
-                     "' has a comma; write decimals with a point, and no "
-                     "commas between thousands");
+                     "' has a comma", kCommaAdvice);
     }
     if (const auto [first, fresh] = origins.emplace(key.text, key.Origin());
         !fresh) {

@@ -14,6 +14,9 @@
 
 namespace shardwright::config {
 
+inline constexpr std::string_view kCommaAdvice =
+    "; write decimals with a point, and no commas between thousands";
+
 inline constexpr int kMaxDepth = 16;
 inline constexpr int kMaxMembers = 1000;  // Of one map.
 

@@ -15,6 +15,7 @@ namespace shardwright::config {
 // One key of a config.
 struct Key {
   std::string_view name;  // Dotted. What comes before a dot is a section.
+  std::string_view help;  // Sentences, with names and values in backquotes.
   // An error continues a sentence that begins with the name.
   std::function<absl::Status(const Node&, Config&)> read;
   // The value as YAML.

@@ -37,10 +37,7 @@ std::optional<double> ParseReal(std::string_view text) {
 
 absl::Status NotANumber(const Node& node, std::string_view expected) {
   const bool comma = absl::StrContains(node.text, ',');
-  return Mismatch(node, absl::StrCat(expected, comma ? "; write decimals with "
-                                                       "a point, and no commas "
-                                                       "between thousands"
-                                                     : ""));
+  return Mismatch(node, absl::StrCat(expected, comma ? kCommaAdvice : ""));
 }
 
 // The shortest exact form, with the point that YAML 1.1 readers need.
@@ -209,7 +206,8 @@ std::string Quote(std::string_view text) {
     if (c == '"' || c == '\\') quoted += '\\';
     quoted += c;
   }
-  return quoted + '"';
+  // A file may not have one after a colon.
+  return absl::StrReplaceAll(quoted, {{"\u00a0", "\\u00a0"}}) + '"';
 }
 
 absl::StatusOr<std::string> ToJson(const Node& node) {

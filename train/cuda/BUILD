@@ -6,8 +6,6 @@ sw_library(
     name = "platform",
     visibility = [
         "//:__pkg__",
-        "//bench:__subpackages__",
-        "//examples:__subpackages__",
         "//tests:__subpackages__",
     ],
     deps = [
@@ -20,17 +18,25 @@ sw_library(
 # All but the kernels and the CUDA runtime, which the tests' rig replaces.
 sw_library(
     name = "host_code",
-    srcs = ["cuda_platform.cc"],
+    srcs = [
+        "cuda_platform.cc",
+        "survey.cc",
+    ],
+    hdrs = ["survey.h"],
     visibility = ["//tests/rig:__pkg__"],
     deps = [
         "//base:numeric",
         "//base:status",
+        "//base:text",
         "//comm:in_process",
         "//comm:launched_job",
         "//comm/nccl",
         "//kernels/cpu:kernels",
         "//kernels/cuda:binders",
         "//kernels/cuda:library",
+        "//kernels/cuda/cudnn:planner",
+        "//kernels/cuda/jit",
+        "//runtime/cuda:clock",
         "//runtime/cuda:device",
         "//train/engine:host",
         "//train/engine:platform",

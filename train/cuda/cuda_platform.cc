@@ -19,7 +19,9 @@
 #include "shardwright/kernels/cpu/library.h"
 #include "shardwright/kernels/cuda/binders.h"
 #include "shardwright/kernels/cuda/library.h"
+#include "shardwright/runtime/cuda/cuda_clock.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
+#include "shardwright/train/cuda/survey.h"
 #include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/platform.h"
 #include "shardwright/train/engine/seat.h"
@@ -35,27 +37,6 @@ constexpr int64_t kContextBytes = int64_t{1} << 30;
 constexpr int64_t kNcclBytes = int64_t{1} << 30;
 
 constexpr int kOldestComputeCapability = 8;
-
-std::string CudaVersion(int version) {
-  return absl::StrCat(version / 1000, ".", version % 1000 / 10);
-}
-
-std::string WhyNoGpu(cudaError_t error) {
-  int driver = 0;
-  cudaDriverGetVersion(&driver);
-  if (error == cudaSuccess || error == cudaErrorNoDevice) {
-    return "the NVIDIA driver sees none (check CUDA_VISIBLE_DEVICES)";
-  }
-  if (driver == 0 || error == cudaErrorStubLibrary) {
-    return "this machine has no NVIDIA driver";
-  }
-  if (error == cudaErrorInsufficientDriver) {
-    return absl::StrCat("the NVIDIA driver is for CUDA ", CudaVersion(driver),
-                        " and this build needs one for CUDA ",
-                        CudaVersion(CUDART_VERSION));
-  }
-  return cudaGetErrorString(error);
-}
 
 absl::StatusOr<int> CountGpus() {
   int gpus = 0;
@@ -247,6 +228,12 @@ class CudaPlatform : public Platform {
                          : std::min(target.ranks, CountGpus().value_or(1));
     return *each * properties.multiProcessorCount * kilohertz * 1e3 * gpus;
   }
+
+  std::unique_ptr<StreamClock> MakeClock() const override {
+    return cuda::MakeClock();
+  }
+
+  std::vector<Finding> Survey() const override { return cuda::Survey(); }
 
   absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher,
                                     const std::string& folder,

@@ -2,8 +2,6 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//:__pkg__",
-    "//bench:__subpackages__",
-    "//examples:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])

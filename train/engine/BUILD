@@ -2,7 +2,6 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//:__pkg__",
-    "//bench:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])
@@ -33,6 +32,7 @@ sw_library(
         "//comm:deadline",
         "//ir:type",
         "//runtime:interfaces",
+        "//runtime:stream_clock",
         "@abseil",
     ],
 )
@@ -67,6 +67,7 @@ sw_library(
         ":platform",
         ":seat",
         "//base:status",
+        "//base:text",
         "//comm:in_process",
         "//comm:launched_job",
         "//kernels/cpu:kernels",
@@ -82,7 +83,9 @@ sw_library(
         "agreement.cc",
         "engine.cc",
         "feed.cc",
+        "forecast.cc",
         "join.cc",
+        "kept_gradients.cc",
         "local_ranks.cc",
         "overflow.cc",
         "planner.cc",
@@ -96,7 +99,9 @@ sw_library(
         "agreement.h",
         "engine.h",
         "feed.h",
+        "forecast.h",
         "join.h",
+        "kept_gradients.h",
         "local_ranks.h",
         "overflow.h",
         "planner.h",
@@ -111,6 +116,8 @@ sw_library(
         ":options",
         ":platform",
         ":seat",
+        ":timeline",
+        "//base:call_site",
         "//base:numeric",
         "//base:status",
         "//base:text",
@@ -127,6 +134,7 @@ sw_library(
         "//passes:costs",
         "//passes:machine",
         "//passes:pass",
+        "//passes:placement",
         "//passes/plan",
         "//runtime:disk",
         "//runtime:executor",
@@ -140,5 +148,24 @@ sw_library(
     deps = [
         ":core",
         ":cpu_platform",
+    ],
+)
+
+sw_library(
+    name = "timeline",
+    hdrs = ["timeline.h"],
+    deps = ["//ir:graph"],
+)
+
+sw_library(
+    name = "custom_op",
+    srcs = ["custom_op.cc"],
+    hdrs = ["custom_op.h"],
+    deps = [
+        "//base:call_site",
+        "//base:status",
+        "//ir:graph",
+        "//runtime:custom_kernels",
+        "@abseil",
     ],
 )

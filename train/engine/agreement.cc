@@ -14,10 +14,9 @@ namespace {
 
 template <typename T>
 std::string Text(const T& value) {
-  if constexpr (std::is_same_v<T, Tier> || std::is_same_v<T, DType>) {
+  if constexpr (std::is_same_v<T, Tier> || std::is_same_v<T, DType> ||
+                std::is_same_v<T, DeviceKind>) {
     return std::string(Name(value));
-  } else if constexpr (std::is_same_v<T, DeviceKind>) {
-    return value == DeviceKind::kCuda ? "cuda" : "cpu";
   } else if constexpr (std::is_enum_v<T>) {
     return absl::StrCat("choice ", static_cast<int>(value));
   } else if constexpr (std::is_floating_point_v<T>) {
@@ -79,7 +78,8 @@ absl::Status CompareOptions(Job& job, const EngineOptions& options) {
        SW_FACT(trains),
        SW_FACT(steps),
        SW_FACT(seed),
-       SW_FACT(optimizer.type),
+       {"optimizer.type", Text(options.optimizer.name())},
+       SW_FACT(keep_gradients),
        SW_FACT(optimizer.lr),
        SW_FACT(optimizer.betas[0]),
        SW_FACT(optimizer.betas[1]),

@@ -11,7 +11,8 @@
 
 namespace shardwright {
 
-// All but paths, which may differ from machine to machine.
+// Those that shape the step or its result. Paths, the profile, the timeout and
+// aids to debugging may differ.
 absl::Status CompareOptions(Job& job, const EngineOptions& options);
 
 // The parameters, and then the collectives in launch order.

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
 #include "shardwright/comm/in_process.h"
 #include "shardwright/comm/launched_job.h"
+#include "shardwright/kernels/cpu/about.h"
 #include "shardwright/kernels/cpu/library.h"
 #include "shardwright/kernels/cpu/peak.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
@@ -82,6 +84,14 @@ class CpuPlatform : public Platform {
     const int cores = seat != nullptr ? seat->cores_per_rank * target.ranks
                                       : ReadHostLimits().cores;
     return *one * std::min(cores, target.threads * target.ranks);
+  }
+
+  std::vector<Finding> Survey() const override {
+    const HostLimits host = ReadHostLimits();
+    return {{"CPU", absl::StrCat(Plural(host.cores, "core"), " with ",
+                                 cpu::InstructionSet(), ", ",
+                                 FormatBytes(host.memory_bytes))},
+            {"oneDNN", cpu::MatmulLibraryVersion()}};
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "shardwright/base/integer.h"
@@ -13,24 +14,13 @@
 #include "shardwright/train/engine/join.h"
 #include "shardwright/train/engine/local_ranks.h"
 #include "shardwright/train/engine/planner.h"
+#include "shardwright/train/engine/report.h"
 #include "shardwright/train/engine/weights.h"
 
 namespace shardwright {
 namespace {
 
 using enum LocalRanks::Step;
-
-Tracer TracerOf(const nn::Model& model) {
-  return [&model](GraphBuilder::Options options) {
-    return TraceModel(model, options);
-  };
-}
-
-absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options) {
-  absl::StatusOr<Pipeline> pipeline = FindPipeline(options.compile.pipeline);
-  SW_RETURN_IF_ERROR(WithContext(pipeline.status(), "compile.pipeline"));
-  return pipeline;
-}
 
 absl::StatusOr<Setting> JoinAndResolve(const EngineOptions& options) {
   SW_ASSIGN_OR_RETURN(LaunchedJob* const job, JoinLaunch(options));
@@ -78,6 +68,7 @@ class Engine::Impl {
                         PlanTogether(recall, setting, pipeline));
     SW_ASSIGN_OR_RETURN(const Weights::Snapshot snapshot,
                         weights_.Save(job(), ranks_.resources()));
+    gradient_scale_.reset();
     const auto swap = [&] {
       ranks_.Unload();
       std::swap(plan_, other);
@@ -90,7 +81,7 @@ class Engine::Impl {
     return status;
   }
 
-  absl::StatusOr<StepResult> Step(const Batch& batch) {
+  absl::StatusOr<StepResult> Step(const Batch& batch, Timeline* timeline) {
     const EngineOptions& options = plan_.summary.options;
     if (!options.trains) {
       return Invalid(
@@ -105,8 +96,8 @@ class Engine::Impl {
     }
     StepResult result{
         .step = counts_.steps + 1,
-        .lr = options.schedule.Rate(options.optimizer.lr, counts_.updates + 1,
-                                    options.steps),
+        .lr = rate_.value_or(options.schedule.Rate(
+            options.optimizer.lr, counts_.updates + 1, options.steps)),
         .targets = size.targets,
         .flops = plan_.summary.sample_flops * static_cast<double>(size.samples),
         .loss_scale = LossScale()};
@@ -122,7 +113,9 @@ class Engine::Impl {
     const Deal deal = DealOf(kTraining, 0, size.samples, weight);
     const Traffic& traffic = ranks_.traffic();
     const Traffic before = traffic;
-    SW_RETURN_IF_ERROR(Run(kTraining, batch, deal));
+    SW_RETURN_IF_ERROR(timeline == nullptr ? Run(kTraining, batch, deal)
+                                           : Time(batch, deal, *timeline));
+    gradient_scale_ = scale;
 
     result.loss =
         static_cast<float>(ranks_.GetScalar(kTraining, kLossOutput) / scale);
@@ -164,10 +157,15 @@ class Engine::Impl {
         plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
     Evaluation result{.targets = size.targets};
     for (int64_t begin = 0; begin < size.samples; begin += per_run) {
-      SW_RETURN_IF_ERROR(
-          Run(kEvaluation, batch,
-              DealOf(kEvaluation, begin,
-                     std::min(begin + per_run, size.samples), 1)));
+      const Deal deal = DealOf(kEvaluation, begin,
+                               std::min(begin + per_run, size.samples), 1);
+      SW_RETURN_IF_ERROR(Run(kEvaluation, batch, deal));
+      for (const std::string& name : plan_.evaluation_trace.outputs) {
+        SW_ASSIGN_OR_RETURN(
+            const std::vector<float> part,
+            ranks_.Collect(absl::StrCat(kOutputPrefix, name), deal));
+        std::ranges::copy(part, std::back_inserter(result.outputs[name]));
+      }
       result.loss += ranks_.GetScalar(kEvaluation, kLossOutput);
       for (const std::string& name : plan_.evaluation_trace.reports) {
         const std::vector<float> part =
@@ -188,6 +186,48 @@ class Engine::Impl {
     return weights_.Read(job(), ranks_.resources(), name, offset, values);
   }
 
+  absl::Status Write(std::string_view name, std::span<const float> values) {
+    SW_RETURN_IF_ERROR(failure_);
+    SW_ASSIGN_OR_RETURN(const int64_t size, weights_.Size(name));
+    if (std::ssize(values) != size) {
+      return Invalid("cannot write ", values.size(), " elements to '", name,
+                     "', which has ", size);
+    }
+    failure_ = ranks_.Write([&](const RankResources& rank) {
+      return weights_.Write(rank, name, values);
+    });
+    return failure_;
+  }
+
+  absl::StatusOr<std::vector<float>> ReadGradient(std::string_view name) const {
+    SW_RETURN_IF_ERROR(failure_);
+    if (!plan_.summary.options.keep_gradients) {
+      return Invalid(
+          "this engine keeps no gradients; set EngineOptions::keep_gradients "
+          "before Compile");
+    }
+    if (!gradient_scale_) {
+      return Invalid(
+          "there is no gradient yet, as no step has followed Compile, "
+          "SetPipeline or loading");
+    }
+    SW_ASSIGN_OR_RETURN(std::vector<float> values,
+                        weights_.ReadGradient(job(), ranks_.resources(), name));
+    for (float& value : values)
+      value = static_cast<float>(value / *gradient_scale_);
+    return values;
+  }
+
+  absl::Status SetRate(std::optional<double> rate) {
+    if (rate && (std::isnan(*rate) || *rate < 0 ||
+                 *rate > std::numeric_limits<float>::max())) {
+      return Invalid("the rate is ", *rate,
+                     ", and must be finite and at least 0");
+    }
+    rate_ = rate;
+    return absl::OkStatus();
+  }
+
   absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
                          int64_t offset, std::span<float> values) const {
     SW_RETURN_IF_ERROR(failure_);
@@ -199,8 +239,13 @@ class Engine::Impl {
   absl::Status WriteState(const StateSource& source, const StepCounts& counts) {
     SW_RETURN_IF_ERROR(failure_);
     counts_ = counts;
+    // Skips that were lowering a scale say nothing of a run without one.
+    if (counts.loss_scale && !precision().has_dynamic_scale()) {
+      counts_.skipped_in_a_row = 0;
+    }
     scale_collapsed_ = false;
     overflow_.clear();
+    gradient_scale_.reset();
     failure_ = ranks_.Write([&](const RankResources& rank) {
       return weights_.Restore(rank, source);
     });
@@ -295,46 +340,63 @@ class Engine::Impl {
     return failure_;
   }
 
+  absl::Status Time(const Batch& batch, const Deal& deal, Timeline& timeline) {
+    SW_RETURN_IF_ERROR(failure_);
+    auto spans =
+        ranks_.Time(plan_.training, plan_.training_trace.batch, batch, deal);
+    failure_ = spans.status();
+    if (spans.ok()) timeline = {TimelineOps(plan_), *std::move(spans)};
+    return failure_;
+  }
+
   Setting setting_;
   TrainingPlan plan_;
   Weights weights_;
   LocalRanks ranks_;
 
   StepCounts counts_;
+  std::optional<double> rate_;
+  // The loss scale in the kept gradients. Empty until a step has left some.
+  std::optional<double> gradient_scale_;
   bool scale_collapsed_ = false;
   std::string overflow_;  // The tensor that ended an fp16 run.
   absl::Status failure_;
 };
 
 absl::StatusOr<PlanSummary> Engine::Plan(const nn::Model& model,
-                                         const EngineOptions& options) {
-  SW_RETURN_IF_ERROR(nn::CheckGroups(options.optimizer.groups, model));
-  SW_ASSIGN_OR_RETURN(Pipeline pipeline, NamedPipeline(options));
+                                         const EngineOptions& options,
+                                         CallSite site) {
   SW_ASSIGN_OR_RETURN(const Setting setting,
-                      Resolve(options, /*to_run=*/false));
-  SW_ASSIGN_OR_RETURN(TrainingPlan plan, PlanTraining(TracerOf(model), setting,
-                                                      std::move(pipeline)));
+                      At(site, Resolve(options, /*to_run=*/false)));
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan, At(site, PlanModel(model, setting)));
   return std::move(plan.summary);
 }
 
 absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const EngineOptions& options,
-                                       const WeightSource& weights) {
-  SW_ASSIGN_OR_RETURN(const Pipeline pipeline, NamedPipeline(options));
-  return Compile(model, options, pipeline, weights);
+                                       const WeightSource& weights,
+                                       CallSite site) {
+  SW_ASSIGN_OR_RETURN(const Pipeline pipeline,
+                      At(site, NamedPipeline(options)));
+  return Compile(model, options, pipeline, weights, site);
 }
 
 absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const EngineOptions& options,
                                        const Pipeline& pipeline,
-                                       const WeightSource& weights) {
-  SW_ASSIGN_OR_RETURN(Setting setting, JoinAndResolve(options));
-  SW_RETURN_IF_ERROR(nn::CheckGroups(options.optimizer.groups, model));
-  SW_ASSIGN_OR_RETURN(TrainingPlan plan,
-                      PlanTogether(TracerOf(model), setting, pipeline));
+                                       const WeightSource& weights,
+                                       CallSite site) {
+  SW_ASSIGN_OR_RETURN(Setting setting, At(site, JoinAndResolve(options)));
+  SW_RETURN_IF_ERROR(
+      At(site, nn::CheckGroups(options.optimizer.groups, model)));
+  SW_ASSIGN_OR_RETURN(
+      TrainingPlan plan,
+      At(site, PlanTogether(TracerOf(model), setting, pipeline)));
   auto impl = std::make_unique<Impl>(std::move(setting));
-  SW_RETURN_IF_ERROR(impl->Start(
-      std::move(plan), weights ? weights : RandomWeights(model, options.seed)));
+  SW_RETURN_IF_ERROR(
+      At(site,
+         impl->Start(std::move(plan),
+                     weights ? weights : RandomWeights(model, options.seed))));
   return Engine(std::move(impl));
 }
 
@@ -343,31 +405,52 @@ Engine::Engine(Engine&& other) noexcept = default;
 Engine& Engine::operator=(Engine&& other) noexcept = default;
 Engine::~Engine() = default;
 
-absl::StatusOr<StepResult> Engine::Step(const Batch& batch) {
-  return impl_->Step(batch);
+absl::StatusOr<StepResult> Engine::Step(const Batch& batch, CallSite site) {
+  return At(site, impl_->Step(batch, nullptr));
 }
 
-absl::Status Engine::SetPipeline(const Pipeline& pipeline) {
-  return impl_->SetPipeline(pipeline);
+absl::StatusOr<StepResult> Engine::Step(const Batch& batch, Timeline& timeline,
+                                        CallSite site) {
+  return At(site, impl_->Step(batch, &timeline));
+}
+
+absl::Status Engine::SetRate(std::optional<double> rate, CallSite site) {
+  return At(site, impl_->SetRate(rate));
+}
+
+absl::Status Engine::SetPipeline(const Pipeline& pipeline, CallSite site) {
+  return At(site, impl_->SetPipeline(pipeline));
 }
 
 absl::Status Engine::CheckProgress() const { return impl_->CheckProgress(); }
 
-absl::StatusOr<Evaluation> Engine::Evaluate(const Batch& batch) {
-  return impl_->Evaluate(batch);
+absl::StatusOr<Evaluation> Engine::Evaluate(const Batch& batch, CallSite site) {
+  return At(site, impl_->Evaluate(batch));
 }
 
-absl::StatusOr<std::vector<float>> Engine::ReadParameter(
-    std::string_view name) {
-  SW_ASSIGN_OR_RETURN(const int64_t size, impl_->weights().Size(name));
+absl::StatusOr<std::vector<float>> Engine::ReadParameter(std::string_view name,
+                                                         CallSite site) {
+  SW_ASSIGN_OR_RETURN(const int64_t size,
+                      At(site, impl_->weights().Size(name)));
   std::vector<float> values(size);
   SW_RETURN_IF_ERROR(impl_->Read(name, 0, values));
   return values;
 }
 
 absl::Status Engine::ReadParameter(std::string_view name, int64_t offset,
-                                   std::span<float> values) {
-  return impl_->Read(name, offset, values);
+                                   std::span<float> values, CallSite site) {
+  return At(site, impl_->Read(name, offset, values));
+}
+
+absl::Status Engine::WriteParameter(std::string_view name,
+                                    std::span<const float> values,
+                                    CallSite site) {
+  return At(site, impl_->Write(name, values));
+}
+
+absl::StatusOr<std::vector<float>> Engine::ReadGradient(std::string_view name,
+                                                        CallSite site) {
+  return At(site, impl_->ReadGradient(name));
 }
 
 const StepCounts& Engine::counts() const { return impl_->counts(); }

@@ -13,11 +13,13 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "shardwright/base/call_site.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/train/engine/batch.h"
 #include "shardwright/train/engine/options.h"
 #include "shardwright/train/engine/state.h"
 #include "shardwright/train/engine/summary.h"
+#include "shardwright/train/engine/timeline.h"
 
 namespace shardwright {
 
@@ -45,6 +47,8 @@ struct Evaluation {
   int64_t targets = 0;
   // What the model gave to Inputs::Report, summed over the samples.
   std::map<std::string, std::vector<float>, std::less<>> reports;
+  // What it gave to Inputs::Output, sample after sample.
+  std::map<std::string, std::vector<float>, std::less<>> outputs;
 };
 
 // Fills `values` with elements `offset` onwards of the row-major parameter
@@ -62,6 +66,9 @@ using WeightSource = std::function<absl::Status(
 //     SW_ASSIGN_OR_RETURN(const StepResult result, engine.Step(batch));
 //   }
 //
+// A call that is refused changes nothing, and with a CallSite its error begins
+// with the caller's source line.
+//
 // Under mpiexec, srun or torchrun each process has one rank, and Compile joins
 // them. All must then make the same calls, ReadState aside, with the same
 // batches. All get the same results. See docs/clusters.md.
@@ -74,28 +81,40 @@ class Engine {
   // Plans without allocating or reading anything. It needs no GPU: where there
   // is none, CUDA is planned for with `options.machine`, or else for H100s.
   static absl::StatusOr<PlanSummary> Plan(const nn::Model& model,
-                                          const EngineOptions& options);
+                                          const EngineOptions& options,
+                                          CallSite site = CallSite::current());
 
   // Plans, allocates all memory, and takes the first weights from `weights`, or
   // else draws them from the seed. `model` need not outlive the call.
   static absl::StatusOr<Engine> Compile(const nn::Model& model,
                                         const EngineOptions& options,
-                                        const WeightSource& weights = nullptr);
+                                        const WeightSource& weights = nullptr,
+                                        CallSite site = CallSite::current());
 
   // The same with a pipeline of the caller's, in place of the one that
-  // compile.pipeline names. See passes/pipeline.h.
+  // compile.pipeline names.
   static absl::StatusOr<Engine> Compile(const nn::Model& model,
                                         const EngineOptions& options,
                                         const Pipeline& pipeline,
-                                        const WeightSource& weights = nullptr);
+                                        const WeightSource& weights = nullptr,
+                                        CallSite site = CallSite::current());
 
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
   ~Engine();
 
-  // One optimizer step on 1 to batch.global samples. A batch that is refused
-  // changes nothing.
-  absl::StatusOr<StepResult> Step(const Batch& batch);
+  // One optimizer step on 1 to batch.global samples.
+  absl::StatusOr<StepResult> Step(const Batch& batch,
+                                  CallSite site = CallSite::current());
+  // The same, with the same result, timing each instruction on this process's
+  // ranks. On CUDA it replays no graphs.
+  absl::StatusOr<StepResult> Step(const Batch& batch, Timeline& timeline,
+                                  CallSite site = CallSite::current());
+
+  // Later steps take this rate in place of the schedule's, or go back to the
+  // schedule if it is empty. A checkpoint does not hold it.
+  absl::Status SetRate(std::optional<double> rate,
+                       CallSite site = CallSite::current());
 
   // Not OK once kMaxSkippedSteps steps in a row were skipped, or one overflowed
   // at the least dynamic loss scale. A loop checks it after its last step too,
@@ -103,18 +122,31 @@ class Engine {
   absl::Status CheckProgress() const;
 
   // The loss of any number of samples, without dropout. It changes nothing.
-  absl::StatusOr<Evaluation> Evaluate(const Batch& batch);
+  absl::StatusOr<Evaluation> Evaluate(const Batch& batch,
+                                      CallSite site = CallSite::current());
 
   // Plans again with another pipeline, for the same micro-batch and budget.
   // Weights, optimizer state and the schedule carry over, by way of host
   // memory. If the new plan is refused, the old one stays.
-  absl::Status SetPipeline(const Pipeline& pipeline);
+  absl::Status SetPipeline(const Pipeline& pipeline,
+                           CallSite site = CallSite::current());
 
   // A parameter's fp32 values, row-major, however it is sharded: all of them,
   // or those from `offset` on.
-  absl::StatusOr<std::vector<float>> ReadParameter(std::string_view name);
+  absl::StatusOr<std::vector<float>> ReadParameter(
+      std::string_view name, CallSite site = CallSite::current());
   absl::Status ReadParameter(std::string_view name, int64_t offset,
-                             std::span<float> values);
+                             std::span<float> values,
+                             CallSite site = CallSite::current());
+  // Replaces all of them. The optimizer's state stays as it is.
+  absl::Status WriteParameter(std::string_view name,
+                              std::span<const float> values,
+                              CallSite site = CallSite::current());
+  // That of the latest step's loss, in the same layout: summed over the ranks,
+  // not clipped, and without the loss scale. It needs
+  // EngineOptions::keep_gradients.
+  absl::StatusOr<std::vector<float>> ReadGradient(
+      std::string_view name, CallSite site = CallSite::current());
 
   // The rest of the state, for train/checkpoint/ or a format of one's own.
   const StepCounts& counts() const;

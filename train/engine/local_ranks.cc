@@ -1,12 +1,14 @@
 #include "shardwright/train/engine/local_ranks.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <system_error>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/comm/throttled.h"
@@ -101,16 +103,70 @@ void LocalRanks::PutScalar(std::string_view name, double value) {
 
 absl::Status LocalRanks::Run(Step step, const BatchSpec& spec,
                              const Batch& batch, const Deal& deal,
-                             std::span<const Executor::Inspector> inspectors) {
+                             std::span<const Executor::Inspector> inspectors,
+                             std::span<Recorder> recorders) {
   const absl::Status status = OnEach([&](int i) {
     Executor& executor = *executors(step)[i];
     Feed(spec, batch, deal, backends_[i].communicator->rank(), executor);
     return executor.Run(deal.micro_steps,
-                        inspectors.empty() ? nullptr : inspectors[i]);
+                        inspectors.empty() ? nullptr : inspectors[i],
+                        recorders.empty() ? nullptr : &recorders[i]);
   });
   // The other processes are inside the step, and will come to no exchange.
   if (setting_.seat) setting_.seat->job->Fail(status).IgnoreError();
   return status;
+}
+
+absl::StatusOr<std::vector<Timeline::Span>> LocalRanks::Time(
+    const Program& program, const BatchSpec& spec, const Batch& batch,
+    const Deal& deal) {
+  const Platform& platform = *FindPlatform(setting_.machine.target.device);
+  std::vector<Recorder> recorders;
+  while (recorders.size() < backends_.size())
+    recorders.emplace_back(platform.MakeClock());
+  const StreamClock::Time start = StreamClock::Time::clock::now();
+  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, {}, recorders));
+
+  std::vector<Timeline::Span> spans;
+  for (size_t i = 0; i < recorders.size(); ++i) {
+    SW_ASSIGN_OR_RETURN(const std::vector times, recorders[i].Read());
+    auto time = times.begin();
+    const auto next = [&] { return Seconds(*time++ - start).count(); };
+    program.Walk(deal.micro_steps, [&](int index, int64_t micro_step) {
+      spans.push_back({index, backends_[i].communicator->rank(), micro_step,
+                       next(), next()});
+      return true;
+    });
+  }
+  return spans;
+}
+
+absl::StatusOr<std::vector<float>> LocalRanks::Collect(std::string_view name,
+                                                       const Deal& deal) const {
+  const size_t part = evaluation_.front()->Output(name).size();
+  std::string mine;
+  for (const std::unique_ptr<Executor>& executor : evaluation_) {
+    for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
+      mine.append(reinterpret_cast<const char*>(
+                      executor->Output(name, micro_step).data()),
+                  part);
+    }
+  }
+  SW_ASSIGN_OR_RETURN(const std::vector<std::string> processes,
+                      setting_.job().Exchange("collecting outputs", mine));
+  const std::string by_rank = absl::StrJoin(processes, "");
+
+  std::vector<float> values(by_rank.size() / sizeof(float));
+  auto* to = reinterpret_cast<char*>(values.data());
+  for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
+    for (int rank = 0; rank < deal.ranks; ++rank) {
+      to += by_rank.copy(to, part,
+                         ((rank * deal.micro_steps) + micro_step) * part);
+    }
+  }
+  values.resize((deal.end - deal.begin) *
+                (part / sizeof(float) / deal.micro_batch));
+  return values;
 }
 
 absl::StatusOr<std::string> LocalRanks::FindOverflow(const BatchSpec& spec,
@@ -122,7 +178,7 @@ absl::StatusOr<std::string> LocalRanks::FindOverflow(const BatchSpec& spec,
   for (OverflowFinder& finder : finders) {
     inspectors.emplace_back(std::bind_front(&OverflowFinder::Inspect, &finder));
   }
-  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, inspectors));
+  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, inspectors, {}));
   const Overflow& first =
       std::ranges::min_element(finders, {}, [](const OverflowFinder& finder) {
         return finder.found().order;

@@ -15,6 +15,7 @@
 #include "shardwright/train/engine/feed.h"
 #include "shardwright/train/engine/planner.h"
 #include "shardwright/train/engine/setting.h"
+#include "shardwright/train/engine/timeline.h"
 
 namespace shardwright {
 
@@ -45,8 +46,14 @@ class LocalRanks {
   void PutScalar(std::string_view name, double value);
   absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
                    const Deal& deal) {
-    return Run(step, spec, batch, deal, {});
+    return Run(step, spec, batch, deal, {}, {});
   }
+  // Runs a training step of `program`, and notes when each launch began and
+  // ended.
+  absl::StatusOr<std::vector<Timeline::Span>> Time(const Program& program,
+                                                   const BatchSpec& spec,
+                                                   const Batch& batch,
+                                                   const Deal& deal);
   // Runs a training step one instruction at a time, and describes the first
   // result on any rank that is not finite. It is empty if there is none.
   absl::StatusOr<std::string> FindOverflow(const BatchSpec& spec,
@@ -57,6 +64,11 @@ class LocalRanks {
   float GetScalar(Step step, std::string_view name) const {
     return Get(step, name).front();
   }
+
+  // What all the ranks of an evaluation emitted, for the samples of `deal` in
+  // order.
+  absl::StatusOr<std::vector<float>> Collect(std::string_view name,
+                                             const Deal& deal) const;
 
   std::span<const RankResources> resources() const { return resources_; }
   // Null for another process's rank.
@@ -74,10 +86,11 @@ class LocalRanks {
     return step == Step::kTraining ? training_ : evaluation_;
   }
   absl::Status OpenBackends();
-  // `inspectors` has one for each of these ranks, or none.
+  // Each of the last two has one for each of these ranks, or none.
   absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
                    const Deal& deal,
-                   std::span<const Executor::Inspector> inspectors);
+                   std::span<const Executor::Inspector> inspectors,
+                   std::span<Recorder> recorders);
   // Calls `work` with each index into the vectors below, all at once, and
   // returns the lowest one's error.
   absl::Status OnEach(const std::function<absl::Status(int)>& work) const;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/nn/custom_optimizer.h"
 
 namespace shardwright {
 namespace {
@@ -37,6 +38,12 @@ class RangeChecks {
 };
 
 absl::Status CheckOptimizer(const nn::OptimizerOptions& optimizer) {
+  if (optimizer.custom) {
+    SW_RETURN_IF_ERROR(nn::CheckOptimizer(*optimizer.custom));
+    if (optimizer.type != nn::OptimizerOptions().type) {
+      return Invalid("optimizer.type and optimizer.custom are both set");
+    }
+  }
   RangeChecks check;
   check.Real("optimizer.lr", optimizer.lr);
   for (const double beta : optimizer.betas) {
@@ -56,7 +63,7 @@ absl::Status CheckOptimizer(const nn::OptimizerOptions& optimizer) {
     }
   }
   SW_RETURN_IF_ERROR(check.status());
-  if (optimizer.has_eps() &&
+  if (optimizer.Reads("eps") &&
       optimizer.eps < std::numeric_limits<float>::min()) {
     return Invalid("optimizer.eps is ", optimizer.eps,
                    ", which is 0 in fp32 and would make the weights NaN "
@@ -150,6 +157,10 @@ absl::Status CheckOptions(const EngineOptions& options) {
     }
   }
   SW_RETURN_IF_ERROR(CheckOffload(options));
+  if (options.keep_gradients && !options.trains) {
+    return Invalid(
+        "keep_gradients is set, and there are none, as trains is false");
+  }
   constexpr double kLongestTimeout = 1e8;  // Clocks count in 64-bit ns.
   if (std::isnan(options.timeout) || options.timeout <= 0 ||
       options.timeout > kLongestTimeout) {

@@ -34,7 +34,7 @@ struct SumOrder {
 };
 
 // How to train. The members have the names and meanings of the config keys in
-// docs/config.md, and an empty optional is `auto`.
+// docs/keys.md, and an empty optional is `auto`.
 struct EngineOptions {
   struct Batch {
     int64_t global = 8;            // Samples per optimizer step.
@@ -125,6 +125,9 @@ struct EngineOptions {
   // Not a key: false plans for Evaluate alone, with no gradients and no
   // optimizer state.
   bool trains = true;
+  // Not a key: keeps each step's gradients for Engine::ReadGradient. They take
+  // 4 bytes a parameter, and lie with the optimizer's state.
+  bool keep_gradients = false;
 };
 
 // Refuses a value outside its range, naming the key.

@@ -12,6 +12,7 @@
 #include "shardwright/passes/compiler.h"
 #include "shardwright/passes/plan/search.h"
 #include "shardwright/runtime/disk.h"
+#include "shardwright/train/engine/kept_gradients.h"
 #include "shardwright/train/engine/refusal.h"
 #include "shardwright/train/engine/report.h"
 
@@ -29,6 +30,12 @@ std::optional<Tier> GradientTier(const EngineOptions& options) {
   return !offload.gradients && follows ? offload.optimizer : offload.gradients;
 }
 
+std::unique_ptr<Optimizer> OptimizerOf(const EngineOptions& options) {
+  std::unique_ptr<Optimizer> optimizer = nn::MakeOptimizer(options.optimizer);
+  if (options.keep_gradients) return KeepingGradients(std::move(optimizer));
+  return optimizer;
+}
+
 // One setting's search. It owns the optimizer that the passes refer to.
 class Planner {
  public:
@@ -37,7 +44,7 @@ class Planner {
       : tracer_(tracer),
         setting_(setting),
         pipeline_(pipeline),
-        optimizer_(nn::MakeOptimizer(setting.options.optimizer)),
+        optimizer_(OptimizerOf(setting.options)),
         search_(MakeProblem(), pipeline) {}
 
   absl::StatusOr<Search::Choice> Smallest() { return search_.Smallest(); }
@@ -47,15 +54,15 @@ class Planner {
     return setting_.budget() - setting_.machine.target.reserved_bytes;
   }
 
-  bool Fits() {
-    const absl::StatusOr<Search::Choice> smallest = Smallest();
-    return smallest.ok() && smallest->trial.bytes.device <= room() &&
-           setting_.backing().Holds(smallest->trial.bytes);
-  }
+  bool Fits() { return Fits(room()); }
 
-  absl::StatusOr<double> LeastSeconds() {
-    SW_ASSIGN_OR_RETURN(const Search::Choice choice, search_.Fastest(room()));
-    return choice.trial.seconds;
+  std::optional<Price> PriceAt(int64_t budget) {
+    const int64_t reserved = setting_.machine.target.reserved_bytes;
+    if (!Fits(budget - reserved)) return std::nullopt;
+    const absl::StatusOr<Search::Choice> choice =
+        search_.Fastest(budget - reserved);
+    if (!choice.ok()) return std::nullopt;
+    return Price{choice->trial.bytes.device + reserved, choice->trial.seconds};
   }
 
   absl::StatusOr<TrainingPlan> Plan() {
@@ -94,10 +101,18 @@ class Planner {
     plan.summary.min_device_bytes =
         smallest.trial.bytes.device + plan.target.reserved_bytes;
     plan.training = std::move(step.program);
+    plan.costs = context.costs;
+    plan.scratch = std::move(step.scratch);
     return plan;
   }
 
  private:
+  bool Fits(int64_t arena_bytes) {
+    const absl::StatusOr<Search::Choice> smallest = Smallest();
+    return smallest.ok() && smallest->trial.bytes.device <= arena_bytes &&
+           setting_.backing().Holds(smallest->trial.bytes);
+  }
+
   void NoteSurprises(PlanSummary& summary) const {
     const EngineOptions& options = setting_.options;
     if (summary.disk_bytes > 0 && !setting_.is_described) {
@@ -111,8 +126,7 @@ class Planner {
         summary.moved == TierTraffic()) {
       summary.notes.emplace_back(
           "the deepcompile pipeline offloads only the optimizer state that "
-          "does "
-          "not fit, and all of it fits");
+          "does not fit, and all of it fits");
     }
   }
 
@@ -248,10 +262,10 @@ void CompareWithAuto(const Tracer& tracer, Setting setting,
       std::exchange(setting.options.sharding.stage, std::nullopt);
   if (!stage || setting.machine.target.ranks == 1 || !setting.options.trains)
     return;
-  Planner planner(tracer, setting, pipeline);
-  if (!planner.Fits()) return;
-  const double gain = pinned.step_seconds /
-                      planner.LeastSeconds().value_or(pinned.step_seconds);
+  const std::optional<Price> price =
+      Planner(tracer, setting, pipeline).PriceAt(setting.budget());
+  if (!price) return;
+  const double gain = pinned.step_seconds / price->seconds;
   if (gain < kClearly) return;
   pinned.notes.push_back(
       absl::StrFormat("sharding.stage=auto is predicted to be %.1fx as fast as "
@@ -275,6 +289,31 @@ std::string Departure(const SumOrder& now, const SumOrder& earlier) {
 }
 
 }  // namespace
+
+Tracer TracerOf(const nn::Model& model) {
+  return [&model](GraphBuilder::Options options) {
+    return TraceModel(model, options);
+  };
+}
+
+absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options) {
+  absl::StatusOr<Pipeline> pipeline = FindPipeline(options.compile.pipeline);
+  SW_RETURN_IF_ERROR(WithContext(pipeline.status(), "compile.pipeline"));
+  return pipeline;
+}
+
+absl::StatusOr<TrainingPlan> PlanModel(const nn::Model& model,
+                                       const Setting& setting) {
+  SW_RETURN_IF_ERROR(nn::CheckGroups(setting.options.optimizer.groups, model));
+  SW_ASSIGN_OR_RETURN(Pipeline pipeline, NamedPipeline(setting.options));
+  return PlanTraining(TracerOf(model), setting, std::move(pipeline));
+}
+
+BudgetProbe ProbeBudgets(const Tracer& tracer, const Setting& setting,
+                         const Pipeline& pipeline) {
+  return std::bind_front(&Planner::PriceAt,
+                         std::make_shared<Planner>(tracer, setting, pipeline));
+}
 
 absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
                                           const Setting& setting,

@@ -4,6 +4,7 @@
 #define SHARDWRIGHT_TRAIN_ENGINE_PLATFORM_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "shardwright/comm/deadline.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/runtime/backend.h"
+#include "shardwright/runtime/stream_clock.h"
 
 namespace shardwright {
 
@@ -24,6 +26,12 @@ struct Machine {
   // The memory that one rank can have, target.reserved_bytes included. It comes
   // from what is installed, never from what is free.
   int64_t capacity_bytes = 0;
+};
+
+// Something that `shardwright doctor` looked for.
+struct Finding {
+  std::string subject;
+  absl::StatusOr<std::string> found;  // What it is, or why it is not there.
 };
 
 // A kind of device.
@@ -54,6 +62,12 @@ class Platform {
                                           const Seat* /*seat*/) const {
     return std::nullopt;
   }
+
+  // For one rank's streams. Null if they are threads of the host.
+  virtual std::unique_ptr<StreamClock> MakeClock() const { return nullptr; }
+
+  // Its devices and libraries.
+  virtual std::vector<Finding> Survey() const { return {}; }
 
   // Joins the launcher's other processes without MPI, through files in
   // `folder`. The job is never destroyed.

@@ -7,6 +7,7 @@
 
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/simulator.h"
+#include "shardwright/train/engine/kept_gradients.h"
 
 namespace shardwright {
 namespace {
@@ -38,14 +39,10 @@ double MicroStepFlops(const Program& program) {
         instruction.metadata.phase == Phase::kRecompute) {
       continue;
     }
-    Signature signature{.attributes = instruction.attributes};
-    for (const Slot& slot : instruction.inputs)
-      signature.inputs.push_back(slot.type);
-    for (const Slot& slot : instruction.outputs)
-      signature.outputs.push_back(slot.type);
     // One of its five products makes the scores again.
     const double own = instruction.op->name == "attention_grad" ? 0.8 : 1;
-    flops += own * static_cast<double>(instruction.op->flops(signature));
+    flops += own * static_cast<double>(
+                       instruction.op->flops(SignatureOf(instruction)));
   }
   return flops;
 }
@@ -53,29 +50,27 @@ double MicroStepFlops(const Program& program) {
 int64_t& PartFor(PlanSummary::Memory& memory, std::string_view slot) {
   if (slot == kMasterSlot) return memory.masters;
   if (slot == kWorkingSlot) return memory.working_copies;
-  return slot == kGradientSlot ? memory.gradients : memory.optimizer;
+  return slot == kGradientSlot || slot == kKeptGradientSlot ? memory.gradients
+                                                            : memory.optimizer;
+}
+
+PlanSummary::Memory StateIn(Tier tier, const StateLayout& state) {
+  PlanSummary::Memory memory;
+  for (const auto& [key, entry] : state.entries) {
+    if (entry.tier == tier) PartFor(memory, key.second) += entry.type.bytes();
+  }
+  return memory;
 }
 
 // `total` is the tier's arena, and what is allocated beside it for staging.
 PlanSummary::Memory Itemize(const TrainingPlan& plan, const CompiledStep& step,
                             Tier tier, int64_t total) {
-  const auto peak = [&](Purpose purpose) {
-    return step.peak[tier][static_cast<int>(purpose)];
-  };
-  PlanSummary::Memory memory{
-      .gathered_weights = peak(Purpose::kWeights),
-      .gradients = peak(Purpose::kGradients),
-      .activations = peak(Purpose::kActivations),
-      .temporaries = peak(Purpose::kTemporaries),
-      .staging = peak(Purpose::kStaging) + total - plan.arena_bytes[tier],
-      .gaps = plan.arena_bytes[tier]};
+  PlanSummary::Memory memory = StateIn(tier, step.state);
+  memory.gaps = plan.arena_bytes[tier] - memory.masters -
+                memory.working_copies - memory.gradients - memory.optimizer;
   for (const int64_t bytes : step.peak[tier]) memory.gaps -= bytes;
-  for (const auto& [key, entry] : step.state.entries) {
-    if (entry.tier != tier) continue;
-    memory.gaps -= entry.type.bytes();
-    PartFor(memory, key.second) += entry.type.bytes();
-  }
-  return memory;
+  memory.staging = total - plan.arena_bytes[tier];
+  return WithScratch(memory, step.peak[tier]);
 }
 
 // From the layout, since a decision may name a tier for a tensor that does not
@@ -139,12 +134,47 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
 
 }  // namespace
 
+PlanSummary::Memory StateOnDevice(const TrainingPlan& plan) {
+  PlanSummary::Memory memory = StateIn(Tier::kDevice, plan.state);
+  memory.reserved = plan.target.reserved_bytes;
+  return memory;
+}
+
+PlanSummary::Memory WithScratch(PlanSummary::Memory memory,
+                                const BytesByPurpose& scratch) {
+  const auto of = [&](Purpose purpose) {
+    return scratch[static_cast<int>(purpose)];
+  };
+  memory.gathered_weights += of(Purpose::kWeights);
+  memory.gradients += of(Purpose::kGradients);
+  memory.activations += of(Purpose::kActivations);
+  memory.temporaries += of(Purpose::kTemporaries);
+  memory.staging += of(Purpose::kStaging);
+  return memory;
+}
+
+std::vector<Timeline::Op> TimelineOps(const TrainingPlan& plan) {
+  std::vector<Timeline::Op> ops;
+  ops.reserve(plan.training.instructions.size());
+  for (const Instruction& instruction : plan.training.instructions) {
+    ops.push_back({instruction.op->name, instruction.metadata,
+                   plan.costs.Seconds(*instruction.op, SignatureOf(instruction),
+                                      instruction.metadata.stream)});
+  }
+  return ops;
+}
+
 PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
                       const PassContext& context) {
   const Simulation simulation =
       Simulate(step.program, context.costs, context.micro_steps);
   TierBytes bytes = MemoryOf(step.program, context.micro_steps);
   bytes.device = plan.arena_bytes.device;
+  // MemoryOf allows evaluation as much staging as training, and only evaluation
+  // has the model's outputs.
+  bytes.host += std::max<int64_t>(
+      0, StagingOf(plan.evaluation, context.micro_steps).bytes -
+             StagingOf(step.program, context.micro_steps).bytes);
   PlanSummary summary{
       .micro_steps = context.micro_steps,
       .order = {plan.target.ranks, plan.target.threads, plan.micro_batch},

@@ -1,15 +1,26 @@
 #ifndef SHARDWRIGHT_TRAIN_ENGINE_REPORT_H_
 #define SHARDWRIGHT_TRAIN_ENGINE_REPORT_H_
 
+#include <vector>
+
 #include "shardwright/passes/compiler.h"
 #include "shardwright/train/engine/planner.h"
 #include "shardwright/train/engine/summary.h"
+#include "shardwright/train/engine/timeline.h"
 
 namespace shardwright {
 
 // Describes a plan whose programs are compiled. `step` is its training step.
 PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
                       const PassContext& context);
+
+// What the device holds all through a step, and that with some scratch added.
+PlanSummary::Memory StateOnDevice(const TrainingPlan& plan);
+PlanSummary::Memory WithScratch(PlanSummary::Memory memory,
+                                const BytesByPurpose& scratch);
+
+// One for each instruction of the training step.
+std::vector<Timeline::Op> TimelineOps(const TrainingPlan& plan);
 
 }  // namespace shardwright
 

@@ -13,10 +13,6 @@
 namespace shardwright {
 namespace {
 
-const char* NameOf(DeviceKind device) {
-  return device == DeviceKind::kCuda ? "cuda" : "cpu";
-}
-
 // Whether NVIDIA's driver is loaded, whatever this program can do with it.
 bool HasDriver() {
   std::error_code ignored;
@@ -86,8 +82,8 @@ absl::StatusOr<Setting> ResolveHere(const EngineOptions& options, bool to_run,
   const bool on_cuda = device == DeviceKind::kCuda;
   if (options.machine && options.machine->device != device) {
     return Invalid("machine '", options.machine->name, "' describes a ",
-                   NameOf(options.machine->device), " device, and device is ",
-                   NameOf(device));
+                   Name(options.machine->device), " device, and device is ",
+                   Name(device));
   }
   if (on_cuda && to_run && options.throttle.link) {
     return Invalid(

@@ -113,6 +113,12 @@ absl::StatusOr<Trace> TraceModel(const nn::Model& model,
                    Sum(rows * Reshape(weights, {-1, 1}), 0));
     trace.reports.push_back(name);
   }
+  for (const auto& [name, values] : inputs.outputs()) {
+    if (options.training) break;
+    builder.Add("emit", {Cast(values, DType::kF32)},
+                {{"name", absl::StrCat(kOutputPrefix, name)}});
+    trace.outputs.push_back(name);
+  }
   SW_ASSIGN_OR_RETURN(trace.graph, builder.Finish());
 
   for (const nn::InputSpec& input : inputs.specs()) {

@@ -41,11 +41,15 @@ struct BatchSpec {
 
 // Followed by its name, the output that holds one of the model's reports.
 inline constexpr std::string_view kReportPrefix = "report.";
+// The same for one of its outputs.
+inline constexpr std::string_view kOutputPrefix = "output.";
 
 struct Trace {
   Graph graph;  // Of one micro-batch, ending in the weighted loss.
   BatchSpec batch;
-  std::vector<std::string> reports;  // None in training.
+  // None in training.
+  std::vector<std::string> reports;
+  std::vector<std::string> outputs;
 };
 
 // Calls the model's Loss. Every parameter is in the graph, used or not.

@@ -6,6 +6,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/train/engine/kept_gradients.h"
 
 namespace shardwright {
 namespace {
@@ -44,6 +45,8 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
          it != plan.state.entries.end() && it->first.first == name; ++it) {
       if (it->first.second == kWorkingSlot) {
         place.working = it->second;
+      } else if (it->first.second == kKeptGradientSlot) {
+        place.kept_gradient = it->second;
       } else if (it->first.second != kGradientSlot) {
         place.slots[it->first.second] = it->second;
       }
@@ -102,10 +105,10 @@ absl::StatusOr<Weights::Snapshot> Weights::Save(
     Job& job, std::span<const RankResources> ranks) const {
   Snapshot snapshot;
   for (const Place& place : places_) {
-    for (const auto& [slot, unused] : place.slots) {
+    for (const auto& [slot, tensor] : place.slots) {
       std::vector<float>& values = snapshot[{place.name, slot}];
       values.resize(place.elements);
-      SW_RETURN_IF_ERROR(Fetch(job, ranks, place, slot, 0, values));
+      SW_RETURN_IF_ERROR(Fetch(job, ranks, place, tensor, 0, values));
     }
   }
   return snapshot;
@@ -192,11 +195,39 @@ absl::Status Weights::Read(Job& job, std::span<const RankResources> ranks,
     return Invalid("cannot read ", values.size(), " elements from ", offset,
                    " on of '", name, "', which has ", place->elements);
   }
-  return Fetch(job, ranks, *place, std::string(kMasterSlot), offset, values);
+  return Fetch(job, ranks, *place, place->slots.at(std::string(kMasterSlot)),
+               offset, values);
+}
+
+absl::Status Weights::Write(const RankResources& rank, std::string_view name,
+                            std::span<const float> values) const {
+  SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
+  return Fill(
+      rank, *place, std::string(kMasterSlot),
+      [&](std::string_view /*name*/, int64_t offset, std::span<float> to) {
+        std::ranges::copy(values.subspan(offset, to.size()), to.begin());
+        return absl::OkStatus();
+      });
+}
+
+absl::StatusOr<std::vector<float>> Weights::ReadGradient(
+    Job& job, std::span<const RankResources> ranks,
+    std::string_view name) const {
+  SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
+  if (!place->kept_gradient) {
+    return Invalid(
+        "'", name,
+        "' has no gradient, as it is frozen or the loss does not depend on it");
+  }
+  std::vector<float> values(place->elements);
+  SW_RETURN_IF_ERROR(
+      Fetch(job, ranks, *place, *place->kept_gradient, 0, values));
+  return values;
 }
 
 absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
-                                  const Place& place, const std::string& slot,
+                                  const Place& place,
+                                  const StateLayout::Entry& tensor,
                                   int64_t offset, std::span<float> values) {
   const int64_t own = job.process() * place.run;
   const std::string purpose = absl::StrCat("reading '", place.name, "'");
@@ -209,9 +240,9 @@ absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
     std::string mine;
     if (count > 0) {
       mine.resize(count * sizeof(float));
-      SW_RETURN_IF_ERROR(
-          rank.arenas->Read(Part(place.slots.at(slot), first - own, count),
-                            mine.data(), rank.stream(StreamId::kCompute)));
+      SW_RETURN_IF_ERROR(rank.arenas->Read(Part(tensor, first - own, count),
+                                           mine.data(),
+                                           rank.stream(StreamId::kCompute)));
     }
     // The range is in the purpose, so processes that ask for others fail.
     SW_ASSIGN_OR_RETURN(
@@ -224,19 +255,20 @@ absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
 }
 
 absl::Status Weights::Fetch(Job& job, std::span<const RankResources> ranks,
-                            const Place& place, const std::string& slot,
-                            int64_t offset, std::span<float> values) {
+                            const Place& place,
+                            const StateLayout::Entry& tensor, int64_t offset,
+                            std::span<float> values) {
   if (place.sharded && job.processes() > 1) {
-    return FetchAcross(job, ranks.front(), place, slot, offset, values);
+    return FetchAcross(job, ranks.front(), place, tensor, offset, values);
   }
   // A replica is one run, so it is all read from the first rank.
   while (!values.empty()) {
     const RankResources& owner = ranks[offset / place.run];
     const int64_t first = offset % place.run;
     const int64_t count = std::min(std::ssize(values), place.run - first);
-    SW_RETURN_IF_ERROR(
-        owner.arenas->Read(Part(place.slots.at(slot), first, count),
-                           values.data(), owner.stream(StreamId::kCompute)));
+    SW_RETURN_IF_ERROR(owner.arenas->Read(Part(tensor, first, count),
+                                          values.data(),
+                                          owner.stream(StreamId::kCompute)));
     values = values.subspan(count);
     offset += count;
   }

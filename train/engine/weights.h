@@ -56,6 +56,13 @@ class Weights {
   absl::Status Read(Job& job, std::span<const RankResources> ranks,
                     std::string_view name, int64_t offset,
                     std::span<float> values) const;
+  // Replaces a rank's part of one master and its working copy.
+  absl::Status Write(const RankResources& rank, std::string_view name,
+                     std::span<const float> values) const;
+  // As KeepingGradients left it.
+  absl::StatusOr<std::vector<float>> ReadGradient(
+      Job& job, std::span<const RankResources> ranks,
+      std::string_view name) const;
 
  private:
   struct Place {
@@ -67,6 +74,7 @@ class Weights {
     // The fp32 slots that outlast a step, and the working copy.
     std::map<std::string, StateLayout::Entry> slots;
     std::optional<StateLayout::Entry> working;
+    std::optional<StateLayout::Entry> kept_gradient;
   };
 
   absl::StatusOr<const Place*> Find(std::string_view name) const;
@@ -74,11 +82,13 @@ class Weights {
   static absl::Status Fill(const RankResources& rank, const Place& place,
                            const std::string& slot, const WeightSource& source);
   static absl::Status FetchAcross(Job& job, const RankResources& rank,
-                                  const Place& place, const std::string& slot,
+                                  const Place& place,
+                                  const StateLayout::Entry& tensor,
                                   int64_t offset, std::span<float> values);
   static absl::Status Fetch(Job& job, std::span<const RankResources> ranks,
-                            const Place& place, const std::string& slot,
-                            int64_t offset, std::span<float> values);
+                            const Place& place,
+                            const StateLayout::Entry& tensor, int64_t offset,
+                            std::span<float> values);
 
   std::vector<Place> places_;
   TierBytes state_bytes_;

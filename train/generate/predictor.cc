@@ -32,7 +32,7 @@ absl::StatusOr<std::vector<float>> Predictor::Logits(
   Batch batch;
   batch.emplace(LanguageModel::kTokens, std::move(padded));
   batch.emplace(LanguageModel::kLast, std::move(last));
-  SW_ASSIGN_OR_RETURN(Evaluation result, engine_->Evaluate(batch));
+  SW_ASSIGN_OR_RETURN(Evaluation result, engine_->Evaluate(batch, kNoCallSite));
   return std::move(result.reports[std::string(LanguageModel::kLogits)]);
 }
 
@@ -44,7 +44,7 @@ absl::StatusOr<Engine> Predictor::Compile() const {
   options.ranks = 1;
   options.trains = false;
   return Engine::Compile(*source_.config.Build(length_, nn::Row::kPrompt),
-                         options, source_.weights);
+                         options, source_.weights, kNoCallSite);
 }
 
 }  // namespace shardwright::generate

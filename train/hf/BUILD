@@ -2,8 +2,6 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//:__pkg__",
-    "//bench:__subpackages__",
-    "//examples:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])
@@ -26,7 +24,9 @@ sw_library(
         "companions.cc",
         "config.cc",
         "config_fields.cc",
+        "custom_family.cc",
         "export.cc",
+        "family.cc",
         "gpt2_family.cc",
         "llama_families.cc",
         "safetensors.cc",
@@ -41,6 +41,7 @@ sw_library(
         "config_fields.h",
         "export.h",
         "family.h",
+        "model_family.h",
         "safetensors.h",
         "source.h",
         "stored_names.h",
@@ -49,7 +50,9 @@ sw_library(
     ],
     deps = [
         ":json",
+        "//base:call_site",
         "//base:numeric",
+        "//base:registry",
         "//base:status",
         "//base:text",
         "//ir:type",

@@ -14,23 +14,15 @@
 namespace shardwright::hf {
 namespace {
 
-constexpr auto kFamilies = std::to_array<Family>({
-    {"llama", "LlamaForCausalLM", ReadLlama},
-    {"mistral", "MistralForCausalLM", ReadMistral},
-    {"mixtral", "MixtralForCausalLM", ReadMixtral},
-    {"qwen2", "Qwen2ForCausalLM", ReadQwen2},
-    {"qwen3", "Qwen3ForCausalLM", ReadQwen3},
-    {"gpt2", "GPT2LMHeadModel", ReadGpt2, "n_positions", "transformer.",
-     "transformer.wte.weight"},
-});
-
 // A config that names none is a Llama's.
 const Family& FindFamily(ConfigFields& fields) {
   const Json& type = fields.Get("model_type");
+  const std::vector<const Family*> families = Families();
   const Json& classes = fields.Get("architectures");
-  if (type.is_null() && classes.empty()) return kFamilies.front();
+  if (type.is_null() && classes.empty()) return *families.front();
   std::string known;
-  for (const Family& family : kFamilies) {
+  for (const Family* candidate : families) {
+    const Family& family = *candidate;
     const std::string quoted = absl::StrCat("\"", family.model_type, "\"");
     if (type.is_null()
             ? absl::StrContainsIgnoreCase(Show(classes), family.class_name)
@@ -41,7 +33,7 @@ const Family& FindFamily(ConfigFields& fields) {
   }
   fields.Fail(type.is_null() ? "architectures" : "model_type",
               "and the families available in this version are " + known);
-  return kFamilies.front();
+  return *families.front();
 }
 
 // Fields of any family that change what transformers computes.
@@ -75,7 +67,9 @@ absl::StatusOr<ModelConfig> ModelConfig::Read(
   config.family_ = &family;
   RefuseMissingFeatures(fields);
   CheckCarriedFields(fields);
-  config.architecture_ = family.read(fields);
+  config.architecture_ = family.custom != nullptr
+                             ? ReadCustom(*family.custom, fields)
+                             : family.read(fields);
   config.positions_ =
       fields.OptionalInteger(std::string(family.positions_field), 1, kMaxInt);
   config.warnings_ = fields.warnings();
@@ -110,6 +104,9 @@ absl::Status ModelConfig::CheckLength(int64_t length) const {
 
 std::unique_ptr<nn::LanguageModel> ModelConfig::Build(int64_t length,
                                                       nn::Row row) const {
+  if (const auto* custom = std::get_if<CustomConfig>(&architecture_)) {
+    return BuildCustom(*family_->custom, *custom, length, row);
+  }
   if (const auto* gpt2 = std::get_if<nn::Gpt2Config>(&architecture_)) {
     return std::make_unique<nn::Gpt2>(*gpt2, length, row);
   }

@@ -28,7 +28,15 @@ struct ConfigField {
   std::string origin;  // Opens an error about it, such as "run.yaml:4".
 };
 
-using Architecture = std::variant<nn::LlamaConfig, nn::Gpt2Config>;
+// Of a family that the program has registered.
+struct CustomConfig {
+  int64_t vocab_size = 0;
+  bool tie_word_embeddings = false;  // It ties weights by using them twice.
+  std::string fields;                // A JSON object of those that it reads.
+};
+
+using Architecture =
+    std::variant<nn::LlamaConfig, nn::Gpt2Config, CustomConfig>;
 
 struct Family;
 
@@ -41,8 +49,7 @@ class ModelConfig {
       const std::string& path, std::span<const ConfigField> overrides);
 
   const Family& family() const { return *family_; }
-  const Architecture& architecture() const { return architecture_; }
-  // For any family but GPT-2.
+  // For any built-in family but GPT-2.
   const nn::LlamaConfig& llama() const {
     return std::get<nn::LlamaConfig>(architecture_);
   }

@@ -5,11 +5,15 @@
 
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <string_view>
+#include <vector>
 
+#include "shardwright/ir/limits.h"
 #include "shardwright/train/hf/config.h"
 #include "shardwright/train/hf/config_fields.h"
 #include "shardwright/train/hf/json.h"
+#include "shardwright/train/hf/model_family.h"
 
 namespace shardwright::hf {
 
@@ -21,9 +25,7 @@ inline constexpr int64_t kMaxLayers = 1024;
 inline constexpr int64_t kMaxHeads = 1024;
 inline constexpr int64_t kMaxInt = std::numeric_limits<int32_t>::max();
 
-// What the kernels take.
-inline constexpr int64_t kMaxHeadSize = 256;
-inline constexpr int64_t kMaxExpertCount = 256;
+inline constexpr int64_t kMaxExpertCount = kMaxGroups;
 
 struct Family {
   std::string_view model_type;
@@ -34,7 +36,11 @@ struct Family {
   // Files that hold the decoder alone leave this out of their names.
   std::string_view prefix = "model.";
   std::string_view embedding = "model.embed_tokens.weight";
+  const ModelFamily* custom = nullptr;  // In place of `read`.
 };
+
+// The built-in ones, Llama first, and then those that were registered.
+std::vector<const Family*> Families();
 
 Architecture ReadLlama(ConfigFields& fields);
 Architecture ReadMistral(ConfigFields& fields);
@@ -43,9 +49,15 @@ Architecture ReadQwen2(ConfigFields& fields);
 Architecture ReadQwen3(ConfigFields& fields);
 Architecture ReadGpt2(ConfigFields& fields);
 
+Architecture ReadCustom(const ModelFamily& family, ConfigFields& fields);
+std::unique_ptr<nn::LanguageModel> BuildCustom(const ModelFamily& family,
+                                               const CustomConfig& config,
+                                               int64_t length, nn::Row row);
+
 // The fields that the model's function depends on.
 Json Describe(const nn::LlamaConfig& config);
 Json Describe(const nn::Gpt2Config& config);
+Json Describe(const CustomConfig& config);
 
 }  // namespace shardwright::hf
 

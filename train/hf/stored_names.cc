@@ -85,6 +85,7 @@ absl::Status Tie(std::string_view table, StoredTensors& tensors) {
 absl::StatusOr<StoredTensors> AsParameters(const ModelConfig& config,
                                            const StoredTensors& stored) {
   const Family& family = config.family();
+  if (family.custom != nullptr) return stored;
   const bool is_bare =
       stored.contains(family.embedding.substr(family.prefix.size()));
   StoredTensors tensors;

@@ -62,7 +62,7 @@ absl::StatusOr<StoredTensors> OpenIndexed(const fs::path& folder) {
     const std::string path = folder / file;
     SW_ASSIGN_OR_RETURN(StoredTensors tensors, OpenSafetensors(path));
     for (const std::string& name : names) {
-      if (!tensors.contains(name)) {
+      if (!tensors.contains(name) && !name.ends_with(kCausalMask)) {
         return Invalid(path, ": tensor ", Show(name), " is missing, though ",
                        kIndexFile, " puts it here");
       }

@@ -1,13 +1,11 @@
 load("//tools:rules.bzl", "sw_library")
 
-# Leaves AVX-512, AVX2 and SSE2 on x86, and NEON on Arm. Each one more compiles every loop again.
+# Leaves AVX-512, AVX2 and SSE2. Each one more compiles every loop again.
 UNUSED_TARGETS = [
-    "HWY_ALL_SVE",
     "HWY_AVX10_2",
     "HWY_AVX3_DL",
     "HWY_AVX3_SPR",
     "HWY_AVX3_ZEN4",
-    "HWY_NEON_BF16",
     "HWY_SSE4",
     "HWY_SSSE3",
 ]

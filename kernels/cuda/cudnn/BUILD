@@ -36,7 +36,7 @@ sw_library(
         "//base:status",
         "//base:warning",
         "//ir:graph",
-        "//kernels:attention_mask",
+        "//kernels:common",
         "//kernels/cuda:binders",
         "//runtime/cuda:device",
         "@abseil",
@@ -54,7 +54,7 @@ sw_library(
     deps = [
         ":planner",
         "//base:status",
-        "//runtime/cuda:shared_library",
+        "//runtime:shared_library",
         "@abseil",
         "@cuda//:headers",
     ],

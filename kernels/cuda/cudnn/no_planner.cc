@@ -5,8 +5,10 @@
 
 namespace shardwright::cuda::cudnn {
 
-absl::StatusOr<Planner> OpenPlanner() {
+absl::StatusOr<std::string> LocateLibrary() {
   return Invalid("this program was built without cuDNN");
 }
+
+absl::StatusOr<Planner> OpenPlanner() { return LocateLibrary().status(); }
 
 }  // namespace shardwright::cuda::cudnn

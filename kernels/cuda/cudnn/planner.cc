@@ -10,7 +10,7 @@
 #include <unordered_map>
 
 #include "shardwright/base/status.h"
-#include "shardwright/runtime/cuda/shared_library.h"
+#include "shardwright/runtime/shared_library.h"
 
 namespace shardwright::cuda::cudnn {
 namespace {
@@ -168,6 +168,10 @@ absl::Status Execute(const Graph& graph, cudnnHandle_t handle,
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> LocateLibrary() {
+  return SharedLibrary::Locate<Library>();
+}
 
 absl::StatusOr<Planner> OpenPlanner() {
   SW_ASSIGN_OR_RETURN(const Library* library, SharedLibrary::Get<Library>());

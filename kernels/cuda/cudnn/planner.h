@@ -57,6 +57,9 @@ using Planner = std::function<absl::StatusOr<Plan>(const Problem&)>;
 // For the current GPU. This is all that touches cuDNN itself.
 absl::StatusOr<Planner> OpenPlanner();
 
+// The file that cuDNN is loaded from. It needs no GPU.
+absl::StatusOr<std::string> LocateLibrary();
+
 // Whether cuDNN has an engine for the problem on a GPU that need not be there.
 // `device` is the JSON of a CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR. Gives the
 // bytes of workspace that the engine needs.

@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "sw_library")
 package(default_visibility = [
     "//kernels/cuda:__pkg__",
     "//tests:__subpackages__",
+    "//train/cuda:__pkg__",
 ])
 
 sw_library(
@@ -52,8 +53,8 @@ sw_library(
         "//base:warning",
         "//ir:graph",
         "//kernels/cuda:binders",
+        "//runtime:shared_library",
         "//runtime/cuda:device",
-        "//runtime/cuda:shared_library",
         "@abseil",
         "@cuda//:headers",
     ],

@@ -11,7 +11,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
-#include "shardwright/runtime/cuda/shared_library.h"
+#include "shardwright/runtime/shared_library.h"
 
 namespace shardwright::cuda::jit {
 namespace {
@@ -95,6 +95,10 @@ absl::StatusOr<std::string> Run(const Nvrtc& nvrtc, const std::string& source,
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> LocateLibrary() {
+  return SharedLibrary::Locate<Nvrtc>();
+}
 
 absl::StatusOr<std::string> Compile(const std::string& source, int architecture,
                                     const DiskCache& cache, Spills spills) {

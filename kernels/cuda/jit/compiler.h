@@ -9,6 +9,9 @@
 
 namespace shardwright::cuda::jit {
 
+// The file that NVRTC is loaded from.
+absl::StatusOr<std::string> LocateLibrary();
+
 // Of registers. A run is better off with a slow kernel than with none.
 enum class Spills : uint8_t { kAllowed, kRefused };
 

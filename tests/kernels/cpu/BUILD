@@ -8,9 +8,9 @@ sw_test_library(
     ],
     deps = [
         "//base:numeric",
+        "//conformance",
         "//ir:graph",
-        "//tests/ops:cpu_backend",
-        "//tests/ops:harness",
+        "//tests/conformance:cpu_backend",
         "@highway",
     ],
     alwayslink = True,

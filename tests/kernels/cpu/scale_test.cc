@@ -13,9 +13,9 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/base/bfloat16.h"
 #include "shardwright/ir/op.h"
-#include "shardwright/tests/ops/cpu_backend.h"
+#include "shardwright/tests/conformance/cpu_backend.h"
 
-namespace shardwright::op_tests {
+namespace shardwright::conformance {
 namespace {
 
 constexpr DType kF32 = DType::kF32;
@@ -166,4 +166,4 @@ TEST_CASE("matmul starts no threads of its own") {
 }
 
 }  // namespace
-}  // namespace shardwright::op_tests
+}  // namespace shardwright::conformance

@@ -1,16 +1,16 @@
 // The op case table on the CPU kernels.
 
-#include "shardwright/tests/ops/table.h"
+#include "shardwright/conformance/table.h"
 
 #include <cstdlib>
 #include <string_view>
 
 #include "catch2/catch_test_macros.hpp"
 #include "hwy/targets.h"
-#include "shardwright/tests/ops/cpu_backend.h"
-#include "shardwright/tests/ops/harness.h"
+#include "shardwright/conformance/harness.h"
+#include "shardwright/tests/conformance/cpu_backend.h"
 
-namespace shardwright::op_tests {
+namespace shardwright::conformance {
 namespace {
 
 // Holds our loops to the instruction set that the environment holds oneDNN to.
@@ -53,4 +53,4 @@ TEST_CASE("Sum adds in order") {
 }
 
 }  // namespace
-}  // namespace shardwright::op_tests
+}  // namespace shardwright::conformance

@@ -21,18 +21,11 @@ sw_test_library(
 )
 
 sw_test(
-    name = "plan_report_test",
-    deps = [
-        "//train/cli:plan_report",
-        "@json",
-    ],
-)
-
-sw_test(
     name = "cli_test",
     size = "medium",
     srcs = [
         "bad_input_test.cc",
+        "inspect_test.cc",
         "migrate_test.cc",
         "offload_test.cc",
         "plan_test.cc",
@@ -56,7 +49,7 @@ sw_test(
     size = "medium",
     data = [
         "//:shardwright",
-        "//examples:configs",
+        "//examples:files",
         "//tests/parity:fixture",
         "//tests/train/tokenizer:fixture",
     ],

@@ -27,10 +27,9 @@ TEST_CASE_METHOD(MistakenUser, "a wrong command line is refused") {
   CheckRefusal(Shardwright({}), {"shardwright train CONFIG"});
   CheckRefusal(Shardwright({"train"}), {"CONFIG is required"});
   CheckRefusal(Shardwright({"trian", "run.yaml"}), {"did you mean 'train'"});
-  CheckRefusal(Shardwright({"doctor"}), {"'doctor' is not available"});
   CheckRefusal(Shardwright({"plan"}), {"CONFIG is required", "[--json]"});
-  CheckRefusal(Shardwright({"plan", "run.yaml", "--html", "plan.html"}),
-               {"--html is not available"});
+  CheckRefusal(Shardwright({"plan", "run.yaml", "--html", "run.yaml"}),
+               {"run.yaml is there already and is not a plan's page"});
   CheckRefusal(Shardwright({"calibrate", "--device=tpu"}), {"tpu", "cpu|cuda"});
   for (const char* folder : {"nowhere", "text.txt", "/proc"}) {
     CheckRefusal(Shardwright({"calibrate", "--disk", folder}),

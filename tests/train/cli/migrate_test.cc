@@ -34,8 +34,8 @@ TEST_CASE_METHOD(User, "an imported run and its native.yaml train alike") {
         folder_.Read("out/model/model.safetensors"));
 
   CheckEnded(Train({"output.overwrite=true"}), 0);
-  CHECK(folder_.List("out") ==
-        Strings{"config.yaml", "metrics.jsonl", "model", "summary.json"});
+  CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl", "model",
+                                       "summary.json", "tensorboard"});
 }
 
 TEST_CASE_METHOD(User, "a resumed run says that it keeps its loss scale") {
@@ -67,6 +67,15 @@ TEST_CASE_METHOD(User, "M6: a collapsed loss scale ends the run with a clue") {
              {"step 19 overflowed at the least loss scale",
               "the first tensor to overflow is the f16[", "model.layers.0"});
   CHECK(Metric("skipped").size() == 19);
+}
+
+TEST_CASE_METHOD(User, "skips at a falling scale do not count against bf16") {
+  CheckEnded(Train({"precision={compute: fp16, loss_scale: {initial: 1e18}}",
+                    "steps=14", "stop_after=12"}),
+             0);
+  CHECK(Metric("skipped").back() == true);
+  CheckEnded(Train({"precision.compute=bf16", "steps=14"}), 0, {"Resuming"});
+  CHECK(Metric("skipped").back() == false);
 }
 
 TEST_CASE_METHOD(User,

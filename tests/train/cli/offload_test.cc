@@ -33,11 +33,6 @@ constexpr const char* kToDisk =
 constexpr const char* kToHost =
     "offload={optimizer: host, parameters: host, activations: host}";
 
-Strings With(Strings settings, const Strings& more) {
-  settings.insert(settings.end(), more.begin(), more.end());
-  return settings;
-}
-
 // A user with an empty folder, nvme/.
 class Offloader : public User {
  protected:
@@ -45,14 +40,7 @@ class Offloader : public User {
 
   // All that a run computed: its metrics without their times, and its weights.
   std::string Results(const std::string& dir) const {
-    std::string results;
-    for (const std::string_view text : absl::StrSplit(
-             folder_.Read(dir + "/metrics.jsonl"), '\n', absl::SkipEmpty())) {
-      json line = json::parse(text);
-      line.erase("seconds");
-      results += line.dump();
-    }
-    return results + folder_.Read(dir + "/model/model.safetensors");
+    return Metrics(dir).dump() + folder_.Read(dir + "/model/model.safetensors");
   }
 
   // Paths to the files in nvme/ that a child of this test has open.
@@ -76,10 +64,10 @@ TEST_CASE_METHOD(
   const Strings layout = GENERATE(
       Strings{"ranks=1", "precision.compute=fp32", "sharding.stage=0"},
       Strings{"ranks=2", "precision.compute=bf16", "sharding.stage=3"});
-  const Strings base =
-      With(layout, {"batch.micro=1", "data.validation=0.1",
-                    "model.config.num_hidden_layers=3", "output.export=fp32"});
-  const Outcome plain = Train(With(base, {"output.dir=plain"}));
+  const Strings base = layout + Strings{"batch.micro=1", "data.validation=0.1",
+                                        "model.config.num_hidden_layers=3",
+                                        "output.export=fp32"};
+  const Outcome plain = Train(base + Strings{"output.dir=plain"});
   CheckEnded(plain, 0);
   CHECK(!StrContains(plain.err, "Offloading"));
 
@@ -88,7 +76,7 @@ TEST_CASE_METHOD(
         Strings{kToHost, "offload.update=host"}, Strings{kToDisk, kDisk}}) {
     CAPTURE(layout, offload);
     const bool on_disk = offload.back() == kDisk;
-    CheckEnded(Train(With(With(base, offload), {"output.overwrite=true"})), 0,
+    CheckEnded(Train(base + offload + Strings{"output.overwrite=true"}), 0,
                {"Offloading weights, optimizer state", "activations of ",
                 on_disk ? " on disk per rank\n" : " on the host per rank\n"});
     CHECK((Results("out") == Results("plain")));
@@ -170,7 +158,8 @@ TEST_CASE_METHOD(Offloader, "a scratch file that is cut short ends the run") {
   CheckEnded(Train({kToDisk, kDisk, "ranks=2", "steps=20000"},
                    {.signal_after = "step 1/", .before_signal = cut}),
              1, {"error: ", fs::canonical(folder_ / "nvme")});
-  CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl"});
+  CHECK(folder_.List("out") ==
+        Strings{"config.yaml", "metrics.jsonl", "tensorboard"});
 }
 
 TEST_CASE_METHOD(Offloader, "scratch files go with a run that is killed") {
@@ -187,7 +176,7 @@ TEST_CASE_METHOD(Offloader, "a budget above the machine's is warned of") {
       kDisk, "memory={device: 8000TiB, host: 8000TiB, disk: {size: 8000TiB}}"};
   const Strings warnings = {"memory.device is ", "memory.host is ",
                             "memory.disk.size is ", "the machine allows only"};
-  CheckEnded(Shardwright(With({"plan", "run.yaml"}, settings)), 0, warnings);
+  CheckEnded(Shardwright(Strings{"plan", "run.yaml"} + settings), 0, warnings);
   CheckEnded(Train(settings), 0, warnings);
   CHECK(StrContains(Train(settings).out, "already finished"));
 }

@@ -52,6 +52,24 @@ TEST_CASE_METHOD(Planner, "a plan is the one that training follows") {
   CHECK(followed == plan);
 }
 
+TEST_CASE_METHOD(Planner, "traffic is counted in the type that it travels in") {
+  const Outcome outcome =
+      Shardwright({"plan", "run.yaml", "ranks=2", "sharding.stage=1",
+                   "precision={compute: bf16, reduce: bf16}"});
+  const std::string rest =
+      outcome.out.substr(outcome.out.find("gradients reduced"));
+  CHECK(StrContains(rest, "1.0 times the model"));
+}
+
+TEST_CASE_METHOD(Planner,
+                 "auto offloads a head that only the backward pass reads") {
+  const Strings untied = {"model.config.vocab_size=50000", "ranks=2",
+                          "batch.micro=1"};
+  const json pinned =
+      Plan(untied + Strings{"offload={optimizer: host, parameters: host}"});
+  CHECK(Plan(untied).at("min_device_bytes") <= pinned.at("min_device_bytes"));
+}
+
 TEST_CASE_METHOD(Planner, "a plan reads no weights and no data") {
   folder_.Write("m/config.json", R"({"vocab_size": 10, "hidden_size": 4,
       "intermediate_size": 6, "num_hidden_layers": 1, "num_attention_heads": 2})");
@@ -96,7 +114,7 @@ ranks: 32
 
 TEST_CASE_METHOD(Planner,
                  "a run's peak memory is its plan and a small allowance") {
-  // Code, libraries and stacks, as docs/config.md states.
+  // Code, libraries and stacks, as docs/inspecting.md states.
   constexpr int64_t kAllowance = 64 * kMiB;
   Strings settings = {
       "model.config={hidden_size: 512, intermediate_size: 1408}",

@@ -25,24 +25,8 @@ using absl::StrContains;
 using Catch::Approx;
 using nlohmann::json;
 
-Strings operator+(Strings a, const Strings& b) {
-  a.insert(a.end(), b.begin(), b.end());
-  return a;
-}
-
 class Resumer : public User {
  protected:
-  // The lines of metrics.jsonl, without their times.
-  json Metrics(const std::string& dir = "out") const {
-    json lines = json::array();
-    for (const std::string_view line : absl::StrSplit(
-             folder_.Read(dir + "/metrics.jsonl"), '\n', absl::SkipEmpty())) {
-      lines.push_back(json::parse(line));
-      lines.back().erase("seconds");
-    }
-    return lines;
-  }
-
   std::string Weights(const std::string& dir) const {
     return folder_.Read(dir + "/model.safetensors");
   }
@@ -69,7 +53,7 @@ TEST_CASE_METHOD(Resumer, "R6: a stopped run goes on as if it had not been") {
   CheckEnded(stopped, 0);
   CHECK(StrContains(stopped.out, "checkpoints/step-5"));
   CHECK(folder_.List("out") ==
-        Strings{"checkpoints", "config.yaml", "metrics.jsonl"});
+        Strings{"checkpoints", "config.yaml", "metrics.jsonl", "tensorboard"});
   CHECK(
       StrContains(Train(run + Strings{"stop_after=5"}).out, "already stopped"));
 

@@ -53,8 +53,8 @@ TEST_CASE_METHOD(Trainer, "a sharded run learns, and writes its outputs") {
   CHECK(outcome.err.find_first_of("\r\x1b") == std::string::npos);
   CHECK(outcome.out.starts_with("Trained 60 steps"));
   CHECK(outcome.out.ends_with("/out/model\n"));
-  CHECK(folder_.List("out") ==
-        Strings{"config.yaml", "metrics.jsonl", "model", "summary.json"});
+  CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl", "model",
+                                       "summary.json", "tensorboard"});
 
   const json loss = Metric("loss");
   REQUIRE(loss.size() == 60);
@@ -185,7 +185,7 @@ TEST_CASE_METHOD(Trainer,
                  "the export has the type asked for, or the source's") {
   CheckEnded(Train({"output.export=none"}), 0);
   CHECK(folder_.List("out") ==
-        Strings{"config.yaml", "metrics.jsonl", "summary.json"});
+        Strings{"config.yaml", "metrics.jsonl", "summary.json", "tensorboard"});
   CheckEnded(Train({kOverwrite, "output.export=bf16"}), 0,
              {" fresh parameters"});
   CHECK(ExportedType() == "bfloat16");
@@ -208,7 +208,8 @@ TEST_CASE_METHOD(Trainer, "skipped steps are logged, and ten end the run") {
                {"step 10/", "skipped: the gradient is not finite", "error: "});
     CHECK(Metric("skipped") == json(std::vector(10, true)));
     CHECK(Metric("loss")[0].is_null());
-    CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl"});
+    CHECK(folder_.List("out") ==
+          Strings{"config.yaml", "metrics.jsonl", "tensorboard"});
   }
 }
 
@@ -225,11 +226,13 @@ TEST_CASE_METHOD(Trainer, "a run that diverges fails, and replaces no model") {
 
   CheckEnded(Train({"optimizer.lr=1e30", "steps=8", "output.dir=a"}), 1,
              {"doubtful weights"});
-  CHECK(folder_.List("a") == Strings{"config.yaml", "metrics.jsonl", "model"});
+  CHECK(folder_.List("a") ==
+        Strings{"config.yaml", "metrics.jsonl", "model", "tensorboard"});
   SetLastWeight(kWeights, NAN);
   CheckEnded(Train({from, "steps=2", "output.dir=b"}), 1,
              {"No model was written"});
-  CHECK(folder_.List("b") == Strings{"config.yaml", "metrics.jsonl"});
+  CHECK(folder_.List("b") ==
+        Strings{"config.yaml", "metrics.jsonl", "tensorboard"});
 }
 
 TEST_CASE_METHOD(Trainer, "a folder takes one run at a time") {
@@ -283,7 +286,7 @@ TEST_CASE_METHOD(Trainer, "a run that does not finish keeps the older model") {
   }
   SECTION("no room for the metrics") {
     CheckEnded(Train(endless, {.max_file_bytes = 4096}), 1,
-               {"out/metrics.jsonl", "File too large"});
+               {"out/tensorboard/events.out", "File too large"});
   }
   SECTION("no room for the model") {
     CheckEnded(Train({kOverwrite}, {.max_file_bytes = 4096}), 1,
@@ -291,7 +294,7 @@ TEST_CASE_METHOD(Trainer, "a run that does not finish keeps the older model") {
   }
   CHECK((folder_.Read(kWeights) == weights));
   CHECK(folder_.List("out") ==
-        Strings{"config.yaml", "metrics.jsonl", "model"});
+        Strings{"config.yaml", "metrics.jsonl", "model", "tensorboard"});
   CheckEnded(Train(), 2, {"another run's model"});
 }
 

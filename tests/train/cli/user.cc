@@ -6,6 +6,25 @@
 #include "nlohmann/json.hpp"
 
 namespace shardwright::testing {
+namespace {
+
+using nlohmann::json;
+
+json ParseLines(std::string_view text) {
+  json lines = json::array();
+  for (const std::string_view line :
+       absl::StrSplit(text, '\n', absl::SkipEmpty())) {
+    lines.push_back(json::parse(line));
+  }
+  return lines;
+}
+
+}  // namespace
+
+Strings operator+(Strings first, const Strings& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
 
 void CheckEnded(const Outcome& outcome, int status, const Strings& parts) {
   INFO(outcome.err);
@@ -41,17 +60,19 @@ Outcome User::Shardwright(const Strings& arguments, Launch launch) const {
 }
 
 Outcome User::Train(const Strings& overrides, const Launch& launch) const {
-  Strings arguments = {"train", "run.yaml"};
-  arguments.insert(arguments.end(), overrides.begin(), overrides.end());
-  return Shardwright(arguments, launch);
+  return Shardwright(Strings{"train", "run.yaml"} + overrides, launch);
 }
 
-nlohmann::json User::Metric(const char* name, const std::string& dir) const {
-  using nlohmann::json;
+json User::Metrics(const std::string& dir) const {
+  json lines = ParseLines(folder_.Read(dir + "/metrics.jsonl"));
+  for (json& line : lines) line.erase("seconds");
+  return lines;
+}
+
+json User::Metric(const char* name, const std::string& dir) const {
   json values = json::array();
-  for (const std::string_view line : absl::StrSplit(
-           folder_.Read(dir + "/metrics.jsonl"), '\n', absl::SkipEmpty())) {
-    values.push_back(json::parse(line).value(name, json("absent")));
+  for (const json& line : ParseLines(folder_.Read(dir + "/metrics.jsonl"))) {
+    values.push_back(line.value(name, json("absent")));
   }
   return values;
 }

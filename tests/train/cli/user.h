@@ -14,6 +14,8 @@ namespace shardwright::testing {
 
 using Strings = std::vector<std::string>;
 
+Strings operator+(Strings first, const Strings& second);
+
 // Checks the exit status, and that standard error has all of `parts`.
 void CheckEnded(const Outcome& outcome, int status, const Strings& parts = {});
 
@@ -26,6 +28,8 @@ class User {
   Outcome Shardwright(const Strings& arguments, Launch launch = {}) const;
   Outcome Train(const Strings& overrides = {}, const Launch& launch = {}) const;
 
+  // The lines of metrics.jsonl, without their times.
+  nlohmann::json Metrics(const std::string& dir = "out") const;
   // One field of every line of metrics.jsonl, "absent" where a line lacks it.
   nlohmann::json Metric(const char* name, const std::string& dir = "out") const;
 

@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/tests/train/files/testing.h"
+#include "shardwright/train/config/engine_options.h"
 #include "shardwright/train/config/schema.h"
 
 namespace shardwright {
@@ -38,7 +39,7 @@ class Caller {
   std::string root_ = std::filesystem::canonical(scratch_.path());
 };
 
-// Every key that is available, none at its default.
+// Keys of each section and each kind of value, none at its default.
 constexpr const char* kEverything = R"(
 model:
   config: {hidden_size: 64, rms_norm_eps: 1e-5, rope_parameters: {rope_theta: 500.0}}
@@ -126,13 +127,25 @@ void CheckEverything(const Config& c, const std::string& folder) {
   CHECK(e.compile.poison);
 }
 
-TEST_CASE_METHOD(Caller, "every key arrives, and survives being written") {
+TEST_CASE_METHOD(Caller, "keys arrive, and survive being written") {
   const Config config = Must(Load(kEverything));
   CheckEverything(config, root_ + "/configs");
   CHECK(Warnings(config).empty());
 
   const std::string copy = scratch_.Write("far/copy.yaml", ToYaml(config));
   CheckEverything(Must(LoadConfig(copy, {})), root_ + "/configs");
+}
+
+TEST_CASE_METHOD(Caller, "a prompt keeps its # lines and no-break spaces") {
+  CHECK(
+      Must(
+          Load(
+              "sample:\n  prompt: |\n    Say hi.\n    ### Response:\n    Hi\n"))
+          .sample.prompt == "Say hi.\n### Response:\nHi");
+
+  const Config config = Must(Load("", {"sample.prompt=Il dit:\u00a0oui"}));
+  const std::string copy = scratch_.Write("copy.yaml", ToYaml(config));
+  CHECK(Must(LoadConfig(copy, {})).sample.prompt == "Il dit:\u00a0oui");
 }
 
 TEST_CASE_METHOD(Caller, "absent keys have their documented defaults") {
@@ -215,6 +228,8 @@ output:
   overwrite: false
 sample:
   prompt: null
+trace:
+  steps: []
 deepspeed: null
 accelerate: null
 )");

@@ -9,6 +9,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/config/config.h"
+#include "shardwright/train/config/engine_options.h"
 
 namespace shardwright {
 namespace {

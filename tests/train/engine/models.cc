@@ -85,7 +85,8 @@ std::vector<std::string> FusionPasses() {
   return {"join_attention_heads", "fuse_biases",       "chunk_loss",
           "merge_matmuls",        "fuse_additions",    "recompute_elementwise",
           "hoist_elementwise",    "fuse_elementwise",  "fuse_activations",
-          "fuse_norms",           "fuse_accumulation", "fuse_update"};
+          "fuse_norms",           "fuse_accumulation", "fuse_update",
+          "cudnn_attention"};
 }
 
 WeightMap ReadWeights(Engine& engine, const nn::Model& model) {

@@ -8,6 +8,7 @@ sw_test(
         "safetensors_test.cc",
     ],
     deps = [
+        "//nn",
         "//tests/train/files:testing",
         "//train/hf",
         "@abseil",

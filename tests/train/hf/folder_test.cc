@@ -9,8 +9,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/nn/layers.h"
 #include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/hf/export.h"
+#include "shardwright/train/hf/model_family.h"
 #include "shardwright/train/hf/source.h"
 
 namespace shardwright::hf {
@@ -113,6 +115,53 @@ TEST_CASE_METHOD(Folder, "a path that is no model is refused") {
   CheckRefused(OpenModel({dir / "model.safetensors"}).status(), {"the folder"});
   fs::remove(dir / "config.json");
   CheckRefused(Open().status(), {"config.json: No such file"});
+}
+
+TEST_CASE_METHOD(Folder, "an index may list a causal mask that is no float") {
+  Save("a.safetensors");
+  const std::string header =
+      R"({"h.0.attn.bias": {"dtype": "BOOL", "shape": [1], "data_offsets": [0, 1]}})";
+  dir.Write(
+      "b.safetensors",
+      testing::Bytes(std::vector<uint64_t>{header.size()}) + header + "\1");
+  std::string entries = R"("h.0.attn.bias": "b.safetensors")";
+  for (const TensorSpec& tensor : tensors)
+    absl::StrAppend(&entries, ", \"", tensor.name, R"(": "a.safetensors")");
+  Index(entries);
+  CHECK(Read(Must(Open()), kHead) == Floats{15, 16});
+}
+
+TEST_CASE("a registered family's tensors keep their names") {
+  class Biased : public nn::LanguageModel {
+   public:
+    Biased(int64_t vocabulary, int64_t length, nn::Row row)
+        : LanguageModel(length, row), table_(this, "table", vocabulary, 2) {}
+
+   protected:
+    Decoded Decode(Tensor tokens, Tensor /*positions*/) const override {
+      return {attention_(table_(tokens))};
+    }
+    Tensor Head(Tensor states) const override { return table_.Project(states); }
+
+   private:
+    nn::Embedding table_;
+    nn::Linear attention_{this, "h.attn", 2, 2};
+  };
+  Must(RegisterModelFamily(
+      {"biased", [](ModelFields& fields, int64_t length, nn::Row row) {
+         return std::make_unique<Biased>(fields.Size("vocab_size", 5), length,
+                                         row);
+       }}));
+  const Scratch dir;
+  dir.Write("config.json", R"({"model_type": "biased"})");
+  Must(WriteSafetensors(dir / "model.safetensors",
+                        std::vector<TensorSpec>{{"table.weight", {5, 2}},
+                                                {"h.attn.weight", {2, 2}},
+                                                {"h.attn.bias", {2}}},
+                        WeightType::kF32, Values));
+  Floats bias(2);
+  Must(Must(OpenModel({dir.path()})).weights("h.attn.bias", 0, bias));
+  CHECK(bias == Floats{11, 12});
 }
 
 TEST_CASE_METHOD(Folder, "the tensors must be exactly the model's") {

@@ -1,0 +1,32 @@
+load("//tools:rules.bzl", "UNOPTIMISED", "sw_library")
+
+# The table of op cases, and the checks that the tests and `shardwright doctor` derive from it.
+sw_library(
+    name = "conformance",
+    srcs = [
+        "array.cc",
+        "harness.cc",
+        "interpreter.cc",
+        "table.cc",
+    ] + glob(["cases/*.cc"]),
+    hdrs = [
+        "array.h",
+        "cases/families.h",
+        "harness.h",
+        "interpreter.h",
+        "table.h",
+    ],
+    copts = UNOPTIMISED,
+    visibility = [
+        "//tests:__subpackages__",
+        "//train/doctor:__pkg__",
+    ],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//ir:graph",
+        "//ir:type",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,159 @@
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "shardwright/conformance/cases/families.h"
+
+namespace shardwright::conformance {
+namespace {
+
+// The number of rows in each group.
+using Counts = std::vector<int64_t>;
+
+Input OffsetsOf(const Counts& counts) {
+  std::vector<double> offsets = {0};
+  for (const int64_t count : counts) {
+    offsets.push_back(offsets.back() + static_cast<double>(count));
+  }
+  return I32(Given({std::ssize(offsets)}, offsets));
+}
+
+int64_t RowsOf(const Input& offsets) {
+  return static_cast<int64_t>(offsets.values.back());
+}
+
+// Offsets beyond the rows must not lead a kernel there. They stand for the
+// nearest row, so that the whole result is still defined.
+void Overshoot(Input& offsets) {
+  offsets.values.front() = INT32_MIN;
+  offsets.values.back() = INT32_MAX;
+}
+
+bool InGroup(const Array& offsets, int64_t group, int64_t row) {
+  const auto place = static_cast<double>(row);
+  return offsets[group] <= place && place < offsets[group + 1];
+}
+
+void GroupedReference(Call& c) {
+  const int64_t k = c.in[0].dim(1);
+  const int64_t n = c.out[0].dim(1);
+  const bool transposed = c.attributes.Bool("transpose_b");
+  for (int64_t row = 0; row < c.in[0].dim(0); ++row) {
+    int64_t group = 0;
+    while (!InGroup(c.in[1], group, row)) ++group;
+    const Array& weight = c.in[2 + group];
+    for (int64_t j = 0; j < n; ++j) {
+      for (int64_t l = 0; l < k; ++l) {
+        c.out[0][(row * n) + j] +=
+            c.in[0][(row * k) + l] *
+            weight[transposed ? (j * k) + l : (l * n) + j];
+      }
+    }
+  }
+}
+
+Case Grouped(const Counts& counts, int64_t n, int64_t k, bool transposed) {
+  const Input offsets = OffsetsOf(counts);
+  Case test{{Any({RowsOf(offsets), k}), offsets},
+            {{"transpose_b", transposed}}};
+  test.inputs.resize(2 + counts.size(),
+                     Any(transposed ? Shape{n, k} : Shape{k, n}));
+  return test;
+}
+
+Entry MatmulGrouped() {
+  std::vector<Case> cases;
+  for (const bool transposed : {false, true}) {
+    cases.insert(cases.end(),
+                 {Grouped({3, 0, 1, 7}, 5, 6, transposed),
+                  Grouped({1}, 1, 1, transposed),
+                  Grouped({0, 0, 6, 0}, 8, 4, transposed),
+                  // Every group leaves a last tile of one row.
+                  Large(Grouped({129, 1, 257}, 9, 19, transposed)),
+                  Large(Grouped({255, 0, 128}, 132, 20, transposed)),
+                  Large(Grouped({2, 13}, 259, 261, transposed))});
+  }
+  Counts most(256);
+  most[0] = most[100] = most[255] = 2;
+  cases.push_back(Large(Grouped(most, 3, 2, true)));
+
+  // NaN stays in its group, and an empty group's goes nowhere.
+  Case nan = Rough(Grouped({2, 0, 1, 2}, 3, 2, true));
+  nan.inputs[3].values = nan.inputs[4].values = {kNan};
+  Case wild = Grouped({2, 3}, 3, 2, false);
+  Overshoot(wild.inputs[1]);
+  cases.insert(cases.end(), {nan, wild});
+  return {"matmul_grouped", GroupedReference, std::move(cases)};
+}
+
+// Adds the product that the last three operands describe.
+void GradReference(Call& c) {
+  const Array& a = c.in.end()[-3];
+  const Array& b = c.in.end()[-2];
+  const int64_t m = a.dim(1);
+  const int64_t n = b.dim(1);
+  for (int64_t row = 0; row < a.dim(0); ++row) {
+    if (!InGroup(c.in.back(), c.attributes.Int("group"), row)) continue;
+    for (int64_t i = 0; i < m * n; ++i) {
+      c.out[0][i] += a[(row * m) + (i / n)] * b[(row * n) + (i % n)];
+    }
+  }
+}
+
+Case Grad(const Counts& counts, int64_t group, int64_t m, int64_t n) {
+  const Input offsets = OffsetsOf(counts);
+  const int64_t rows = RowsOf(offsets);
+  return {{Any({rows, m}), Any({rows, n}), offsets},
+          {Int("group", group)},
+          Any({m, n})};
+}
+
+std::vector<Case> GradCases() {
+  // The other groups' rows are not even multiplied by 0.
+  Case nan = Grad({1, 2, 1}, 1, 1, 1);
+  nan.inputs[0].values = nan.inputs[1].values = {kNan, 1, 2, kNan};
+  Case empty = Grad({2, 0, 1}, 1, 5, 3);
+  empty.inputs[0].values = {kNan};
+  Case wild = Grad({5}, 0, 2, 3);
+  Overshoot(wild.inputs[2]);
+  return {Grad({3, 0, 1, 7}, 0, 5, 6),
+          Grad({3, 0, 1, 7}, 2, 4, 8),
+          Grad({3, 0, 1, 7}, 3, 1, 7),
+          nan,
+          empty,
+          wild,
+          Large(Grad({5, 511, 3}, 1, 9, 7)),
+          Large(Grad({3, 19}, 1, 259, 132)),
+          Large(Grad({2, 0}, 1, 129, 257))};
+}
+
+Entry MatmulGroupedGrad() {
+  Entry entry{"matmul_grouped_grad", GradReference, GradCases()};
+  for (Case wide : GradCases()) {
+    wide.result.dtype = DType::kF32;
+    entry.cases.push_back(std::move(wide));
+  }
+  return entry;
+}
+
+Entry MatmulGroupedGradAdd() {
+  Entry entry{"matmul_grouped_grad_add",
+              [](Call& c) {
+                Unchanged(c);
+                GradReference(c);
+              },
+              GradCases()};
+  for (Case& test : entry.cases) {
+    test.inputs.insert(test.inputs.begin(), F32(test.result));
+  }
+  return entry;
+}
+
+}  // namespace
+
+void AddGroupedMatmulCases(Table& table) {
+  table.insert(table.end(),
+               {MatmulGrouped(), MatmulGroupedGrad(), MatmulGroupedGradAdd()});
+}
+
+}  // namespace shardwright::conformance

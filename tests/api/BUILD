@@ -1,0 +1,17 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "api_test",
+    size = "medium",
+    srcs = [
+        "custom_op_test.cc",
+        "custom_optimizer_test.cc",
+        "engine_test.cc",
+        "layouts.h",
+    ],
+    deps = [
+        "//:library",
+        "//tests/train/engine:models",
+        "//tests/train/files:testing",
+    ],
+)

@@ -1,0 +1,13 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "doctor_test",
+    size = "medium",
+    deps = [
+        "//base:status",
+        "//tests/rig:platform",
+        "//train/doctor",
+        "//train/engine:platform",
+        "@abseil",
+    ],
+)

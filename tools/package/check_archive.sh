@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Uses //:package as a user would: in an empty folder, with no variables set and no Python in reach.
+set -euo pipefail
+
+root="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.."
+build="$("${root}/tools/environment.sh" "${root}/environment.yml")"
+tools="$("${root}/tools/environment.sh" "${root}/tools/package/environment.yml")/bin"
+(cd "${root}" && ./bazelw build //:package)
+
+scratch="$(mktemp --directory)"
+trap 'rm -rf "${scratch}"' EXIT
+cd "${scratch}"
+tar -xzf "${root}/bazel-bin/shardwright.tar.gz"
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+mkdir path
+for tool in as ld sh uname; do
+  if type -P "${tool}" >/dev/null; then ln -s "$(type -P "${tool}")" path; fi
+done
+ln -s "${tools}"/{cmake,ninja,pkg-config} path
+clean() { env -i PATH="${scratch}/path" "$@"; }
+
+# The system's compiler if it will do, as it is not the one that built the archive.
+compiler="$(type -P g++ || true)"
+if [[ -z "${compiler}" ]] || (("$("${compiler}" -dumpversion | cut -d. -f1)" < 12)); then
+  compiler="${build}/bin/x86_64-conda-linux-gnu-g++"
+fi
+
+if clean "$(type -P ldd)" shardwright/{bin/*,lib/*.so*} | grep -F -e "${build}" -e "not found"; then
+  fail "the archive needs those libraries from outside"
+fi
+for internal in runtime/executor.h train/engine/planner.h passes/plan; do
+  [[ ! -e "shardwright/include/shardwright/${internal}" ]] || fail "${internal} is installed"
+done
+for package in libabseil libstdcxx onednn; do
+  compgen -G "shardwright/share/shardwright/licenses/${package}/*" >/dev/null || fail "${package} has no licence"
+done
+
+examples=shardwright/share/shardwright/examples
+clean shardwright/bin/shardwright train "${examples}/quickstart.yaml"
+[[ -s runs/quickstart/model/model.safetensors ]] || fail "the quickstart wrote no model"
+
+clean cmake -G Ninja -S "${examples}" -B build -DCMAKE_PREFIX_PATH="${scratch}/shardwright" \
+  -DCMAKE_CXX_COMPILER="${compiler}"
+clean cmake --build build
+clean build/spirals "${examples}/spirals.yaml"
+clean build/custom_op
+
+read -ra flags < <(clean PKG_CONFIG_PATH="${scratch}/shardwright/lib/pkgconfig" pkg-config --cflags --libs shardwright)
+clean "${compiler}" -std=c++20 "${examples}/custom_pass.cc" "${flags[@]}" -o custom_pass
+clean ./custom_pass
+echo "the archive works"

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Builds and runs an example in a Bazel workspace of its own, which fetches this working tree from a
+# git URL with the lines of docs/linking.md. It leaves CUDA out unless SHARDWRIGHT_CUDA says otherwise.
+set -euo pipefail
+
+root="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.."
+prefix="$("${root}/tools/environment.sh" "${root}/environment.yml")"
+scratch="$(mktemp --directory)"
+
+bazel() {
+  env -u SHARDWRIGHT_ENV -u SHARDWRIGHT_MPI SHARDWRIGHT_CUDA="${SHARDWRIGHT_CUDA:-0}" \
+    PATH="${prefix}/bin:${PATH}" JAVA_HOME="${prefix}/lib/jvm" CC="${prefix}/bin/x86_64-conda-linux-gnu-gcc" \
+    "${prefix}/bin/bazel" --batch --output_base="${scratch}/output" "$@"
+}
+trap 'chmod -R u+w "${scratch}"; rm -rf "${scratch}"' EXIT
+
+remote="${scratch}/remote"
+git init --quiet "${remote}"
+git -C "${root}" ls-files -z --cached --others --exclude-standard |
+  tar -C "${root}" --null --files-from=- --ignore-failed-read -c | tar -C "${remote}" -x
+git -C "${remote}" add --all
+git -C "${remote}" -c user.name=check -c user.email=check@localhost commit --quiet --message=Check
+
+# Prints the block of docs/linking.md that begins with the comment "# $1".
+block() { sed -n "/^# $1\$/,/^\`\`\`/p" "${root}/docs/linking.md" | sed '$d'; }
+
+mkdir "${scratch}/user"
+cd "${scratch}/user"
+cp "${root}/examples/spirals.cc" train.cc
+block BUILD >BUILD
+block .bazelrc >.bazelrc
+block WORKSPACE | sed -e "s|\"URL\"|\"file://${remote}\"|" -e "s|\"COMMIT\"|\"$(git -C "${remote}" rev-parse HEAD)\"|" >WORKSPACE
+
+# Bazel would download these two. The rest makes the check shorter.
+cp -r "${root}"/third_party/{rules_cc,rules_java_builtin} "${scratch}"
+cat >>.bazelrc <<EOF
+common --override_repository=rules_cc=${scratch}/rules_cc
+common --override_repository=rules_java_builtin=${scratch}/rules_java_builtin
+build --compilation_mode=fastbuild --incompatible_strict_action_env '--disk_cache=$(dirname "${prefix}")/bazel-cache'
+EOF
+
+bazel run //:train -- "${root}/examples/spirals.yaml"
+echo "the workspace works"

@@ -1,0 +1,44 @@
+#ifndef SHARDWRIGHT_TRAIN_REPORT_TENSORBOARD_H_
+#define SHARDWRIGHT_TRAIN_REPORT_TENSORBOARD_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace shardwright::report {
+
+// Writes scalars to a TensorBoard event file.
+class EventFile {
+ public:
+  using Scalars = std::vector<std::pair<std::string, double>>;
+
+  // Adds a file to `folder`, for the steps after `steps`. It tells TensorBoard
+  // to forget what the earlier files have of those, and if `steps` is 0 it
+  // removes them.
+  static absl::StatusOr<EventFile> Create(const std::filesystem::path& folder,
+                                          int64_t steps);
+
+  // They are in the file when this returns.
+  absl::Status Append(int64_t step, const Scalars& scalars);
+
+ private:
+  explicit EventFile(std::filesystem::path path)
+      : path_(std::move(path)), file_(path_, std::ios::binary) {}
+
+  // `what` is the encoded rest of the Event message.
+  absl::Status Write(int64_t step, std::string_view what);
+
+  std::filesystem::path path_;
+  std::ofstream file_;
+};
+
+}  // namespace shardwright::report
+
+#endif  // SHARDWRIGHT_TRAIN_REPORT_TENSORBOARD_H_
