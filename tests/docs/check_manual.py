@@ -1,0 +1,172 @@
+"""Checks the manual's links and code blocks. docs/development.md has the rules.
+
+Usage: check_manual.sh [PAGE...]
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILT = ROOT / "bazel-bin"
+FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# Folders that stand for a disk of the reader's.
+DISKS = re.compile(r"/mnt/nvme|/scratch")
+OWN_PATH = re.compile(r"(?<![\w/.-])(?:bench|examples|tests|tools)/[\w/.-]*\w")
+
+RUN = """
+model:
+  config: {vocab_size: 256, hidden_size: 8, intermediate_size: 8, num_hidden_layers: 1,
+           num_attention_heads: 1}
+data: {train: text.txt, sequence_length: 8}
+steps: 1500
+device: cpu
+output: {overwrite: true}
+"""
+
+
+def shell(command: str, folder: Path) -> subprocess.CompletedProcess[str]:
+    path = os.pathsep.join([str(BUILT), str(BUILT / "examples"), os.environ["PATH"]])
+    return subprocess.run(
+        ["bash", "-c", command],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+def make_stand_ins(folder: Path) -> None:
+    """Writes each file that the manual takes the reader to have."""
+    sample = json.dumps({"text": "Once upon a time there was a step."}) + "\n"
+    for name, text in {
+        "run.yaml": RUN,
+        "text.txt": "Once upon a time there was a step. " * 100,
+        "mine.jsonl": sample * 8,
+        "web/pages.jsonl": sample,
+        "ds_config.json": json.dumps({"zero_optimization": {"stage": 3}}),
+        "fsdp.yaml": "distributed_type: FSDP\nfsdp_config: {fsdp_version: 2}\n",
+        "gpt2/tokenizer.json": (ROOT / "tests/train/tokenizer/fixture/gpt2.json").read_text(),
+    }.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    made = shell(
+        """set -e
+        shardwright tokenize --tokenizer bytes --output a.bin text.txt
+        cp a.bin b.bin
+        shardwright train run.yaml steps=1 output.dir=first
+        cp -r first/model FOLDER
+        cp -r first/model SmolLM2-135M-Instruct""",
+        folder,
+    )
+    if made.returncode != 0:
+        sys.exit(made.stderr)
+    for name in ("README.md", "bench", "docs", "examples"):
+        (folder / name).symlink_to(ROOT / name)
+
+
+def squeezed(code: str) -> str:
+    return "".join(code.split())
+
+
+def anchors(page: Path) -> set[str]:
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def check_links(page: Path) -> Iterator[str]:
+    prose = FENCE.sub("", page.read_text())
+    for link in re.findall(r"\]\((?!https://)([^)]+)\)", prose):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            yield f"the link {link} leads nowhere"
+    for path in OWN_PATH.findall(re.sub(r"//\S+", "", page.read_text())):
+        if not (ROOT / path).exists():
+            yield f"{path} does not exist"
+
+
+class Checker:
+    def __init__(self, stand_ins: Path) -> None:
+        self.stand_ins = stand_ins
+        self.commands_run = 0
+        self.targets = shell("./bazelw query //...", ROOT).stdout.split()
+        files = shell("./bazelw query 'labels(srcs, //...)' --output=location", ROOT).stdout
+        sources = {*re.findall(r"^(\S+\.(?:cc|cu)):", files, re.MULTILINE)}
+        self.sources = {
+            "cpp": [squeezed(Path(source).read_text()) for source in sources],
+            "cmake": [squeezed((ROOT / "examples/CMakeLists.txt").read_text())],
+        }
+
+    def run(self, command: str, folder: Path) -> Iterator[str]:
+        self.commands_run += 1
+        result = shell(DISKS.sub(".", command), folder)
+        if result.returncode != 0:
+            yield f"`{command}` ended with {result.returncode}: {result.stderr[-400:]}"
+
+    def check_command(self, line: str, folder: Path) -> Iterator[str]:
+        for label in re.findall(r"(?<= )//\S*", line):
+            package = label.removesuffix("...").removesuffix("/")
+            if not any(
+                t == label or package != label and t.startswith(package) for t in self.targets
+            ):
+                yield f"there is no target {label}"
+        command = re.sub(r"^\./bazelw run //(?:examples)?:(\w+)(?: --)?", r"\1", line)
+        if command != line or line.startswith("shardwright "):
+            yield from self.run(command, folder)
+
+    def check_block(self, language: str, code: str, folder: Path) -> Iterator[str]:
+        if language == "sh":
+            for line in code.splitlines():
+                yield from self.check_command(line, folder)
+        elif language in self.sources:
+            parts = [squeezed(part) for part in code.split("\n...\n")]
+            if not any(all(part in text for part in parts) for text in self.sources[language]):
+                yield f"no source has the block that begins `{code.splitlines()[0]}`"
+        elif language == "yaml":
+            settings = re.findall(r"^(\w+):(.*(?:\n .*)*)", code, re.MULTILINE)
+            overrides = [
+                f"{key}={{{value.strip()}}}" if value.startswith("\n") else f"{key}={value.strip()}"
+                for key, value in settings
+            ]
+            yield from self.run(f"shardwright plan bench/cpu.yaml {shlex.join(overrides)}", folder)
+        elif language not in ("text", "python", "starlark"):
+            yield f"the block that begins `{code.splitlines()[0]}` needs a known language"
+
+    def check_page(self, page: Path) -> Iterator[str]:
+        yield from check_links(page)
+        folder = self.stand_ins.with_name(page.stem)
+        shutil.copytree(self.stand_ins, folder, symlinks=True)
+        for language, code in FENCE.findall(page.read_text()):
+            yield from self.check_block(language, code, folder)
+        if page.name == "keys.md":
+            if shell("shardwright keys --markdown", folder).stdout != page.read_text():
+                yield "it is not what `shardwright keys --markdown` prints"
+
+
+def main() -> int:
+    pages = [Path(name) for name in sys.argv[1:]] or [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    with tempfile.TemporaryDirectory() as scratch:
+        stand_ins = Path(scratch, "stand-ins")
+        stand_ins.mkdir()
+        make_stand_ins(stand_ins)
+        checker = Checker(stand_ins)
+        faults = [f"{page.name}: {fault}" for page in pages for fault in checker.check_page(page)]
+    print(
+        *faults,
+        f"{len(pages)} pages, {checker.commands_run} commands, {len(faults)} faults",
+        sep="\n",
+    )
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+// The manual's C++ that no example has. check_manual.py finds it here.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/shardwright.h"
+#include "shardwright/tests/train/files/testing.h"
+
+namespace shardwright::testing {
+namespace {
+
+namespace sw = shardwright;
+
+class Classifier : public sw::nn::Model {
+ public:
+  sw::Tensor Loss(sw::nn::Inputs& inputs) const override {
+    const sw::Tensor x = Gelu(hidden_(inputs.Floats("point", {2})));
+    return CrossEntropy(out_(x), inputs.Labels("class", {}));
+  }
+
+ private:
+  sw::nn::Linear hidden_{this, "hidden", 2, 64};
+  sw::nn::Linear out_{this, "out", 64, 3};
+};
+
+absl::Status StepSaveAndLoad(const std::string& folder) {
+  const EngineOptions options{.device = DeviceKind::kCpu};
+  const std::vector<float> points = {0, 1, 1, 0};
+  const std::vector<int32_t> classes = {2, 0};
+  SW_ASSIGN_OR_RETURN(sw::Engine engine,
+                      sw::Engine::Compile(Classifier(), options));
+  SW_ASSIGN_OR_RETURN(const sw::StepResult result,
+                      engine.Step({{"point", points}, {"class", classes}}));
+  CHECK(result.targets == 2);
+  SW_RETURN_IF_ERROR(SaveCheckpoint(engine, folder));
+  SW_RETURN_IF_ERROR(LoadCheckpoint(engine, folder));
+  CHECK(engine.counts().steps == 1);
+  return absl::OkStatus();
+}
+
+TEST_CASE("the README's classifier takes a step, saves and loads") {
+  const Scratch folder;
+  Must(StepSaveAndLoad(folder / "saved"));
+}
+
+TEST_CASE("a module is kept in fp32") {
+  class Routed : public nn::Module {
+   public:
+    Routed() { router_.KeepInFloat32(); }
+
+   private:
+    nn::Linear router_{this, "router", 4, 2};
+  };
+  CHECK(Routed().float32_modules() == std::vector<std::string>{"router"});
+}
+
+TEST_CASE("the manual's groups match a Llama's parameters") {
+  const nn::Llama model({.vocab_size = 8,
+                         .hidden_size = 4,
+                         .intermediate_size = 4,
+                         .num_hidden_layers = 1,
+                         .num_attention_heads = 1,
+                         .num_key_value_heads = 1,
+                         .head_dim = 4},
+                        2);
+  EngineOptions options{.device = DeviceKind::kCpu};
+  options.optimizer.groups = {
+      {.parameters = {"*.embed_tokens.*"}, .weight_decay = 0},
+      {.parameters = {"lm_head.*"}, .lr = 1e-3},
+  };
+  CHECK(Engine::Plan(model, options).ok());
+}
+
+}  // namespace
+}  // namespace shardwright::testing
