@@ -65,7 +65,7 @@ def onednn(size: int) -> Product:
 
     def product() -> None:
         memories = [create("memory_create", square, engine, buffer) for buffer in buffers]
-        arguments = (Argument * 3)(*zip((source, weights, destination), memories, strict=True))
+        arguments = (Argument * 3)(*map(Argument, (source, weights, destination), memories))
         call("primitive_execute", primitive, stream, 3, arguments)
         call("stream_wait", stream)
         for memory in memories:

@@ -116,7 +116,7 @@ class Checker:
         for label in re.findall(r"(?<= )//\S*", line):
             package = label.removesuffix("...").removesuffix("/")
             if not any(
-                t == label or package != label and t.startswith(package) for t in self.targets
+                t == label or (package != label and t.startswith(package)) for t in self.targets
             ):
                 yield f"there is no target {label}"
         command = re.sub(r"^\./bazelw run //(?:examples)?:(\w+)(?: --)?", r"\1", line)
@@ -147,9 +147,9 @@ class Checker:
         shutil.copytree(self.stand_ins, folder, symlinks=True)
         for language, code in FENCE.findall(page.read_text()):
             yield from self.check_block(language, code, folder)
-        if page.name == "keys.md":
-            if shell("shardwright keys --markdown", folder).stdout != page.read_text():
-                yield "it is not what `shardwright keys --markdown` prints"
+        generated = page.name == "keys.md"
+        if generated and shell("shardwright keys --markdown", folder).stdout != page.read_text():
+            yield "it is not what `shardwright keys --markdown` prints"
 
 
 def main() -> int:

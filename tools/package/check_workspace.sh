@@ -21,15 +21,13 @@ git -C "${root}" ls-files -z --cached --others --exclude-standard |
 git -C "${remote}" add --all
 git -C "${remote}" -c user.name=check -c user.email=check@localhost commit --quiet --message=Check
 
-# Prints the block of docs/linking.md that begins with the comment "# $1".
-block() { sed -n "/^# $1\$/,/^\`\`\`/p" "${root}/docs/linking.md" | sed '$d'; }
-
 mkdir "${scratch}/user"
 cd "${scratch}/user"
 cp "${root}/examples/spirals.cc" train.cc
-block BUILD >BUILD
-block .bazelrc >.bazelrc
-block WORKSPACE | sed -e "s|\"URL\"|\"file://${remote}\"|" -e "s|\"COMMIT\"|\"$(git -C "${remote}" rev-parse HEAD)\"|" >WORKSPACE
+for file in BUILD .bazelrc WORKSPACE; do # Each block begins with its file's name.
+  sed -n "/^# ${file}\$/,/^\`\`\`/p" "${root}/docs/linking.md" | sed '$d' >"${file}"
+done
+sed -i -e "s|\"URL\"|\"file://${remote}\"|" -e "s|\"COMMIT\"|\"$(git -C "${remote}" rev-parse HEAD)\"|" WORKSPACE
 
 # Bazel would download these two. The rest makes the check shorter.
 cp -r "${root}"/third_party/{rules_cc,rules_java_builtin} "${scratch}"
