@@ -22,7 +22,7 @@ absl::StatusOr<Chain::Step> ParseStep(std::string_view text, int values) {
   if (op == nullptr || !op->elementwise) {
     return Invalid("the step '", text, "' has no elementwise op");
   }
-  const absl::Status malformed =
+  absl::Status malformed =
       Invalid("the step '", text, "' needs a float type, ", op->arity,
               " earlier values and ", op->attributes.size(), " constants");
   if (words.size() != 2 + op->arity + op->attributes.size()) return malformed;

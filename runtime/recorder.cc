@@ -39,7 +39,7 @@ absl::Status Recorder::Stamp(StreamId id, Stream& stream) {
 }
 
 absl::StatusOr<std::vector<StreamClock::Time>> Recorder::Read() {
-  SW_ASSIGN_OR_RETURN(const std::vector host, host_->Read());
+  SW_ASSIGN_OR_RETURN(std::vector host, host_->Read());
   if (device_ == nullptr) return host;
   SW_ASSIGN_OR_RETURN(const std::vector device, device_->Read());
   auto next_host = host.begin();

@@ -90,7 +90,7 @@ inline OpDef WithAddend(const OpDef& op, Aliasing aliasing) {
           .infer = [infer = op.infer](Signature s) -> Inferred {
             const TensorType addend = s.inputs[0];
             s.inputs.erase(s.inputs.begin());
-            SW_ASSIGN_OR_RETURN(const Types result, infer(s));
+            SW_ASSIGN_OR_RETURN(Types result, infer(s));
             SW_RETURN_IF_ERROR(ExpectType("the addend", addend, result[0]));
             return result;
           },

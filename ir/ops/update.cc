@@ -36,7 +36,7 @@ OpDef UpdateRule(std::string name, int written, int scalars,
             const bool copies = s.attributes.Bool("narrow_copy");
             const int results = written + (copies ? 1 : 0);
             SW_RETURN_IF_ERROR(ExpectArity(s, results + 1 + scalars));
-            const Types types(s.inputs.begin(), s.inputs.begin() + results);
+            Types types(s.inputs.begin(), s.inputs.begin() + results);
             if (copies && !IsNarrow(std::exchange(s.inputs[written].dtype,
                                                   DType::kF32))) {
               return Invalid("the copy must have 16 bits, and is ",

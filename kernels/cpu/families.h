@@ -76,14 +76,14 @@ absl::Status ForEachPiece(ThreadPool& pool, int64_t count, int64_t piece,
 
 // Work that calls body(start, size) on pieces of `count` elements.
 template <typename Body>
-Work OverElements(int64_t count, Body body) {
+Work OverElements(int64_t count, const Body& body) {
   return
       [=](ThreadPool& pool) { return ForEachPiece(pool, count, kGrain, body); };
 }
 
 // Work that calls body(row) for each of `rows` rows of `width` elements.
 template <typename Body>
-Work OverRows(int64_t rows, int64_t width, Body body) {
+Work OverRows(int64_t rows, int64_t width, const Body& body) {
   return [=](ThreadPool& pool) {
     return ForEachPiece(pool, rows, CeilDiv(kGrain, width),
                         [&](int64_t start, int64_t size) {

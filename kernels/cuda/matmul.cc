@@ -111,7 +111,8 @@ class Context {
   template <typename Value, typename Handle, typename Name>
   absl::Status Set(cublasStatus_t (*set)(Handle, Name, const void*, size_t),
                    const Owned<Handle>& object, Name name, Value value) const {
-    return Check(set(object.get(), name, &value, sizeof(value)),
+    return Check(set(object.get(), name, static_cast<const void*>(&value),
+                     sizeof(value)),
                  "setting a cuBLASLt attribute");
   }
 

@@ -151,6 +151,7 @@ void EmitAddNorm(const Graph& graph, Fuser& fuser, const Pair& pair) {
   const Node& norm = *pair.reader;
   fuser.At(norm);
   std::vector<Tensor> inputs;
+  inputs.reserve(pair.producer->inputs.size() + norm.inputs.size() - 1);
   for (const ValueId term : pair.producer->inputs) {
     inputs.push_back(fuser.As(term, graph.type(norm.inputs[0]).shape));
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/nn/custom_optimizer.h"
 #include "shardwright/tests/cuda/gpus.h"

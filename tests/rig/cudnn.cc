@@ -131,7 +131,7 @@ absl::Status Execute(const Problem& p, const Addresses& at, int gpu,
     }
   }
   ++machine.launches.cudnn;
-  queue->tasks.push_back([=, &machine] {
+  queue->tasks.emplace_back([=, &machine] {
     machine.ExposeTo(gpu);
     std::fill_n(static_cast<uint8_t*>(at.workspace), p.workspace_bytes, 0xff);
     for (int64_t item = 0; item < p.batch; ++item) {

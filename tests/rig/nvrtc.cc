@@ -132,6 +132,7 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int /*count*/,
   const std::filesystem::path folder = name;
   for (const auto& [file, text] : program->files)
     std::ofstream(folder / file) << text;
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is our own.
   const int status = std::system(("cd '" + name + "' && " + kCommand).c_str());
   program->log = Read(folder / "log") + '\0';
   const std::string library = Read(folder / "image");

@@ -13,6 +13,7 @@ constexpr float kSqrtTwoOverPi = 0.79788456F;
 constexpr float kGeluCubic = 0.044715F;
 
 inline __device__ float OneIf(bool holds) { return holds ? 1.0F : 0.0F; }
+// NOLINTNEXTLINE(readability-simplify-boolean-expr): not so for a NaN.
 inline __device__ bool IsNan(float x) { return !(x <= 0 || x > 0); }
 
 inline __device__ float Cast(float x) { return x; }

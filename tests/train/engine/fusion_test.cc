@@ -99,7 +99,7 @@ TEST_CASE("a head stays whole where its logits or its loss are needed first") {
     return focal ? loss * (1.0 - Exp(-loss))
                  : loss + (Mean(Square(logits), -1) * 0.01);
   });
-  CHECK(OpsOf(model, Sgd(0.5, 1)).count("cross_entropy_both") == 0);
+  CHECK(!OpsOf(model, Sgd(0.5, 1)).contains("cross_entropy_both"));
   CheckAgainstUnfused(model, Rows(4), 4);
 }
 
@@ -182,11 +182,11 @@ TEST_CASE("no fusion keeps what full recomputation would drop") {
    public:
     Block(Module* parent, int64_t index, int64_t width)
         : Module(parent, std::to_string(index)),
-          a_(this, "a", width, width, {.bias = false}),
-          b_(this, "b", width, width, {.bias = false}) {
+          a(this, "a", width, width, {.bias = false}),
+          b(this, "b", width, width, {.bias = false}) {
       MarkAsBlock();
     }
-    nn::Linear a_, b_;
+    nn::Linear a, b;
   };
   class Stack : public nn::Model {
    public:
@@ -194,8 +194,8 @@ TEST_CASE("no fusion keeps what full recomputation would drop") {
       Tensor x = inputs.Floats("x", {4096, 8});
       Tensor side = x;
       for (const Block& block : blocks_) {
-        const Tensor plain = block.a_(x);
-        x = Tanh(Tanh(Gelu(block.b_(x)) * side));
+        const Tensor plain = block.a(x);
+        x = Tanh(Tanh(Gelu(block.b(x)) * side));
         side = plain;
       }
       return x * side;
