@@ -57,6 +57,7 @@ cc_shared_library(
     user_link_flags = [
         "-Wl,-soname,libshardwright.so",
         "-Wl,--no-undefined",
+        "-lrt",  # For the CUDA runtime. The rule drops the linkopts of a prebuilt library.
     ],
     visibility = ["//visibility:private"],
     deps = PUBLIC + [":library"],

@@ -19,9 +19,9 @@ namespace shardwright::cuda {
 namespace {
 
 absl::Status Copy(const KernelCall& call, CUstream_st* stream) {
-  const cudaError_t error = cudaMemcpyAsync(
-      call.outputs[0].data, call.inputs[0].data, call.inputs[0].type.bytes(),
-      cudaMemcpyDeviceToDevice, stream);
+  const cudaError_t error =
+      cudaMemcpyAsync(call.outputs[0].data, call.inputs[0].data,
+                      call.inputs[0].type.bytes(), cudaMemcpyDefault, stream);
   return error == cudaSuccess ? absl::OkStatus()
                               : absl::InternalError("no copy");
 }

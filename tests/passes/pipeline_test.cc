@@ -181,7 +181,7 @@ TEST_CASE("passes are inserted, replaced and removed by name") {
   Must(RegisterPipeline("short", pipeline));
   CHECK(NamesOf(Must(FindPipeline("short"))) == NamesOf(pipeline));
   CheckRefused(RegisterPipeline("eager", pipeline), {"already"});
-  CheckRefused(RegisterPass(Unroll()), {"a pass 'unroll' already"});
+  CheckRefused(RegisterPass(Unroll()), {"the pass 'unroll' exists already"});
   CheckRefused(FindPipeline("deep_compile").status(),
                {"did you mean 'deepcompile'?"});
 }

@@ -1,6 +1,6 @@
 load("@cuda//:config.bzl", "HAS_CUDNN")
 load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
-load("//tools:rules.bzl", "sw_library")
+load("//tools:rules.bzl", "UNOPTIMISED", "sw_library")
 
 package(default_visibility = [
     "//kernels/cuda:__pkg__",
@@ -46,11 +46,9 @@ sw_library(
 sw_library(
     name = "library",
     srcs = ["planner.cc" if HAS_CUDNN else "no_planner.cc"],
-    # The front end is large, and runs only while plans are made and launched.
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
+    # The front end is large, and runs only while plans are made and launched. It is hidden, so
+    # that a shared library drops the parts that we do not use, which call cuDNN directly.
+    copts = UNOPTIMISED + ["-fvisibility=hidden"],
     deps = [
         ":planner",
         "//base:status",

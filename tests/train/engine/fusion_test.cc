@@ -190,6 +190,8 @@ TEST_CASE("no fusion keeps what full recomputation would drop") {
   };
   class Stack : public nn::Model {
    public:
+    explicit Stack(int depth)
+        : blocks_(nn::MakeStack<Block>(this, depth, int64_t{8})) {}
     Tensor Loss(nn::Inputs& inputs) const override {
       Tensor x = inputs.Floats("x", {4096, 8});
       Tensor side = x;
@@ -202,13 +204,18 @@ TEST_CASE("no fusion keeps what full recomputation would drop") {
     }
 
    private:
-    std::deque<Block> blocks_ = nn::MakeStack<Block>(this, 16, int64_t{8});
+    std::deque<Block> blocks_;
   };
   EngineOptions options = Sgd(0.5, 1);
   options.recompute = EngineOptions::Recompute::kFull;
-  const int64_t fused = Must(Engine::Plan(Stack(), options)).device_bytes;
+  // What blocks keep grows with their number, and temporaries do not.
+  const auto kept_by_eight = [&] {
+    return Must(Engine::Plan(Stack(16), options)).device_bytes -
+           Must(Engine::Plan(Stack(8), options)).device_bytes;
+  };
+  const int64_t fused = kept_by_eight();
   options.compile.disable = FusionPasses();
-  CHECK(fused <= Must(Engine::Plan(Stack(), options)).device_bytes);
+  CHECK(fused <= kept_by_eight());
 }
 
 TEST_CASE("the late fusions change no bit") {
