@@ -19,6 +19,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 import transformers
 import yaml  # type: ignore[import-untyped]
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 RANK = int(os.environ.get("RANK", "0"))
 RANKS = int(os.environ.get("WORLD_SIZE", "1"))
@@ -148,8 +149,10 @@ def run_step(peer: Eager, batch: torch.Tensor) -> dict[str, float]:
 
 
 def train(name: str, config: Config, inputs: Path, output: Path) -> None:
+    # Under the name "sdpa", a compiled model gets a dense mask, and so loses the causal kernels.
+    transformers.AttentionInterface.register("causal", sdpa_attention_forward)
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        inputs / "model", attn_implementation="sdpa"
+        inputs / "model", attn_implementation="causal"
     )
     peer = PEERS[name](model.to(config["device"]).train(), config)
     length = config["data"]["sequence_length"]

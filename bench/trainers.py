@@ -127,7 +127,8 @@ class Workload:
         if trainer.ours:  # A warning may say that a fast path was not taken.
             sys.stderr.writelines(x for x in log.open() if x.startswith("warning"))
         if self.device == "cuda":
-            peak_bytes = json.loads((output / "summary.json").read_text())["plan"]["device_bytes"]
+            plan = json.loads((output / "summary.json").read_text())["plan"]
+            peak_bytes = plan["device_bytes"] - (plan["memory"]["reserved"] if trainer.ours else 0)
         lines = (output / "metrics.jsonl").read_text().splitlines()
         return Run([json.loads(line) for line in lines], first_step_seconds, peak_bytes)
 

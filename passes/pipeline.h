@@ -96,10 +96,12 @@ class Pipeline {
 // pipeline's name. Registering a name twice is an error. Thread-safe.
 absl::Status RegisterPass(const Pass& pass,
                           CallSite site = CallSite::current());
-absl::StatusOr<Pass> FindPass(std::string_view name);
+absl::StatusOr<Pass> FindPass(std::string_view name,
+                              CallSite site = CallSite::current());
 absl::Status RegisterPipeline(const std::string& name, const Pipeline& pipeline,
                               CallSite site = CallSite::current());
-absl::StatusOr<Pipeline> FindPipeline(std::string_view name);
+absl::StatusOr<Pipeline> FindPipeline(std::string_view name,
+                                      CallSite site = CallSite::current());
 
 }  // namespace shardwright
 

@@ -36,8 +36,8 @@ absl::Status RegisterPass(const Pass& pass, CallSite site) {
   return At(site, Global().passes.Add(pass.name, pass));
 }
 
-absl::StatusOr<Pass> FindPass(std::string_view name) {
-  return Global().passes.Get(name);
+absl::StatusOr<Pass> FindPass(std::string_view name, CallSite site) {
+  return At(site, Global().passes.Get(name));
 }
 
 absl::Status RegisterPipeline(const std::string& name, const Pipeline& pipeline,
@@ -45,8 +45,8 @@ absl::Status RegisterPipeline(const std::string& name, const Pipeline& pipeline,
   return At(site, Global().pipelines.Add(name, pipeline));
 }
 
-absl::StatusOr<Pipeline> FindPipeline(std::string_view name) {
-  return Global().pipelines.Get(name);
+absl::StatusOr<Pipeline> FindPipeline(std::string_view name, CallSite site) {
+  return At(site, Global().pipelines.Get(name));
 }
 
 }  // namespace shardwright

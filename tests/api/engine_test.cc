@@ -201,6 +201,10 @@ TEST_CASE("misuse names the caller's line, and changes nothing") {
   CheckRefused(status, {LineAbove(1), "optimizer.lr is -1"});
   status = Pipeline::Default().Remove("autogard");
   CheckRefused(status, {LineAbove(1), "did you mean 'autograd'?"});
+  status = FindPass("autogard").status();
+  CheckRefused(status, {LineAbove(1), "did you mean 'autograd'?"});
+  status = FindPipeline("eagre").status();
+  CheckRefused(status, {LineAbove(1), "'eagre'"});
   status = RegisterModelFamily({"mine"});
   CheckRefused(status, {LineAbove(1), "has no build function"});
   CHECK(Must(engine.Step(Units())).lr == 1);

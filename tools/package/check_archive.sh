@@ -21,14 +21,11 @@ mkdir path
 for tool in as ld sh uname; do
   if type -P "${tool}" >/dev/null; then ln -s "$(type -P "${tool}")" path; fi
 done
-ln -s "${tools}"/{cmake,ninja,pkg-config} path
+ln -s "${tools}"/{cmake,ninja} path
+ln -s "${tools}/pkg-config.bin" path/pkg-config # Without its wrapper script.
 clean() { env -i PATH="${scratch}/path" "$@"; }
 
-# The system's compiler if it will do, as it is not the one that built the archive.
-compiler="$(type -P g++ || true)"
-if [[ -z "${compiler}" ]] || (("$("${compiler}" -dumpversion | cut -d. -f1)" < 12)); then
-  compiler="${build}/bin/x86_64-conda-linux-gnu-g++"
-fi
+compiler="$("${root}/tools/package/compiler.sh" g++)"
 
 if clean "$(type -P ldd)" shardwright/{bin/*,lib/*.so*} | grep -F -e "${build}" -e "not found"; then
   fail "the archive needs those libraries from outside"
@@ -36,8 +33,8 @@ fi
 for internal in runtime/executor.h train/engine/planner.h passes/plan; do
   [[ ! -e "shardwright/include/shardwright/${internal}" ]] || fail "${internal} is installed"
 done
-for package in libabseil libstdcxx onednn; do
-  compgen -G "shardwright/share/shardwright/licenses/${package}/*" >/dev/null || fail "${package} has no licence"
+for licence in {libabseil,libstdcxx,onednn}/'*' pcre2/LICENCE.md GPL-3.0; do
+  compgen -G "shardwright/share/shardwright/licenses/${licence}" >/dev/null || fail "${licence} is missing"
 done
 
 examples=shardwright/share/shardwright/examples

@@ -5,11 +5,12 @@ set -euo pipefail
 
 root="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.."
 prefix="$("${root}/tools/environment.sh" "${root}/environment.yml")"
+compiler="$("${root}/tools/package/compiler.sh" gcc)"
 scratch="$(mktemp --directory)"
 
 bazel() {
   env -u SHARDWRIGHT_ENV -u SHARDWRIGHT_MPI SHARDWRIGHT_CUDA="${SHARDWRIGHT_CUDA:-0}" \
-    PATH="${prefix}/bin:${PATH}" JAVA_HOME="${prefix}/lib/jvm" CC="${prefix}/bin/x86_64-conda-linux-gnu-gcc" \
+    PATH="${prefix}/bin:${PATH}" JAVA_HOME="${prefix}/lib/jvm" CC="${compiler}" \
     "${prefix}/bin/bazel" --batch --output_base="${scratch}/output" "$@"
 }
 trap 'chmod -R u+w "${scratch}"; rm -rf "${scratch}"' EXIT

@@ -31,8 +31,11 @@ cp -rL "${prefix}/include/absl" "${top}/include"
 
 install -t "${top}/bin" "${binary}"
 install -t "${top}/lib" "${library}"
-ldd "${binary}" "${library}" | awk -v prefix="${prefix}/" 'index($3, prefix) == 1 { print $3 }' |
-  sort -u | xargs -d '\n' install -t "${top}/lib"
+# All of Abseil, since a program can use no other.
+{
+  ldd "${binary}" "${library}" | awk -v prefix="${prefix}/" 'index($3, prefix) == 1 { print $3 }'
+  printf '%s\n' "${prefix}"/lib/libabsl_*.so.*
+} | xargs -d '\n' realpath --no-symlinks | sort -u | xargs -d '\n' install -t "${top}/lib"
 "${prefix}/bin/x86_64-conda-linux-gnu-strip" --strip-debug "${top}"/bin/* "${top}"/lib/*.so*
 # shellcheck disable=SC2016 # The loader expands it.
 "${packaging}/patchelf" --force-rpath --set-rpath '$ORIGIN/../lib' "${top}"/bin/* "${top}"/lib/libshardwright.so

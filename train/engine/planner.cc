@@ -297,7 +297,8 @@ Tracer TracerOf(const nn::Model& model) {
 }
 
 absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options) {
-  absl::StatusOr<Pipeline> pipeline = FindPipeline(options.compile.pipeline);
+  absl::StatusOr<Pipeline> pipeline =
+      FindPipeline(options.compile.pipeline, kNoCallSite);
   SW_RETURN_IF_ERROR(WithContext(pipeline.status(), "compile.pipeline"));
   return pipeline;
 }
