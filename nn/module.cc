@@ -55,8 +55,8 @@ bool Parameter::frozen() const {
 Module::Module(Module* parent, std::string_view name)
     : parent_(parent), path_(Join(parent, name)) {}
 
-absl::Status Module::Freeze(const std::string& glob) {
-  SW_RETURN_IF_ERROR(CheckGlob(glob));
+absl::Status Module::Freeze(const std::string& glob, CallSite site) {
+  SW_RETURN_IF_ERROR(At(site, CheckGlob(glob)));
   frozen_.push_back(glob);
   return absl::OkStatus();
 }

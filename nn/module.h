@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "shardwright/base/call_site.h"
 #include "shardwright/ir/tensor.h"
 #include "shardwright/ir/type.h"
 #include "shardwright/nn/init.h"
@@ -83,7 +84,8 @@ class Module {
 
   // Keeps some of this module's parameters as they are: they get no gradient,
   // optimizer state or reduction. `glob` must match at least one's name.
-  absl::Status Freeze(const std::string& glob = "*");
+  absl::Status Freeze(const std::string& glob = "*",
+                      CallSite site = CallSite::current());
 
   // Refuses a glob that matches none of its parameters, with a hint.
   absl::Status CheckGlob(const std::string& glob) const;

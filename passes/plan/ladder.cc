@@ -56,6 +56,7 @@ class Climber {
     const auto plain = std::ssize(ladder_.rungs);
     // A limit on the host takes rungs from the first path, and changes none.
     if (!ClimbFromOffload(kNoLimit)) ClimbFromOffload(HostRoom(top.tally()));
+    if (!constraints_.recompute) AddOffloadWithoutRecompute();
     if (std::ssize(ladder_.rungs) > plain) {
       // Between equals, the one that offloads less is tried first.
       std::ranges::rotate(ladder_.rungs, ladder_.rungs.begin() + plain);
@@ -81,6 +82,16 @@ class Climber {
     // allow may not fit.
     return Climb(draft, upgrades, count,
                  top_bytes_ / static_cast<int64_t>(count), {0, BlockBytes()});
+  }
+
+  // A recomputed block has all its activations at once, where offloaded ones
+  // return one by one. So this point can lie below the start of every path.
+  void AddOffloadWithoutRecompute() {
+    Draft draft(bench_, constraints_, stage_, false);
+    Upgrades(bench_, constraints_, draft).OffloadAll(kNoLimit);
+    if (!draft.table().OffloadsActivations() || !Holds(draft, 0)) return;
+    AddFloor(draft);
+    AddOverlaps(draft, {kOneTensor, kPartOfBlock, kBlock});
   }
 
   // Adds the rungs below the top that the host and the disk may hold, and says

@@ -201,6 +201,8 @@ TEST_CASE("misuse names the caller's line, and changes nothing") {
   CheckRefused(status, {LineAbove(1), "optimizer.lr is -1"});
   status = Pipeline::Default().Remove("autogard");
   CheckRefused(status, {LineAbove(1), "did you mean 'autograd'?"});
+  status = Line().Freeze("v*");
+  CheckRefused(status, {LineAbove(1), "'v*' matches no parameter"});
   status = FindPass("autogard").status();
   CheckRefused(status, {LineAbove(1), "did you mean 'autograd'?"});
   status = FindPipeline("eagre").status();

@@ -73,7 +73,7 @@ More tokens than a shard holds go to web-00000.bin, web-00001.bin and so on.
 Each JSONL line ends with the tokenizer's end-of-text token.)";
 
 constexpr const char* kExportFooter = R"(Example:
-  shardwright export runs/quickstart/checkpoints/step-100 my-model
+  shardwright export runs/my-run/checkpoints/step-100 my-model
 
 Given a run's folder, it takes the newest checkpoint there. It needs one process,
 no GPU and a few MiB of memory, whatever the size of the model.)";

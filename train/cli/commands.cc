@@ -72,7 +72,8 @@ absl::StatusOr<std::string> ResolveOutput(std::string_view flag,
 absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
                                         const Config& config,
                                         const std::string& page) {
-  Tell("Planning for a range of budgets, which can take a minute");
+  Tell(
+      "Planning for a range of budgets, which takes minutes for a large model");
   SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
   SW_RETURN_IF_ERROR(files::WriteFile(
       page,

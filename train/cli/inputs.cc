@@ -175,7 +175,7 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
   std::unique_ptr<nn::LanguageModel> built =
       model.Build(config.data.sequence_length, row);
   for (const std::string& glob : config.model.freeze) {
-    const absl::Status status = built->Freeze(glob);
+    const absl::Status status = built->Freeze(glob, kNoCallSite);
     if (status.ok()) continue;
     return Invalid("model.freeze: ", status.message(),
                    model.is_tied() && glob.find("lm_head") != std::string::npos

@@ -123,6 +123,11 @@ fs::path StagedFolder::PathFor(const fs::path& path) {
 }
 
 absl::StatusOr<StagedFolder> StagedFolder::Create(const fs::path& path) {
+  const fs::path name = WithoutSlash(path).filename();
+  if (name.empty() || name == "." || name == "..") {
+    return Invalid("a folder is put in place by its name, and '", path.string(),
+                   "' ends in none");
+  }
   const fs::path staged = PathFor(path);
   Discard(staged);
   std::error_code error;

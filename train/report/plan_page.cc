@@ -36,7 +36,7 @@ table { border-collapse: collapse; margin: .8em 0; width: 100%; font-size: 14px 
 th, td { padding: .25em .5em; text-align: right; white-space: pre; border-bottom: 1px solid var(--rule) }
 tr > :first-child { text-align: left }
 text { font-size: 13px; fill: var(--faint) }
-.label { fill: var(--ink); stroke: var(--page); stroke-width: 3px; paint-order: stroke }
+.label { fill: var(--ink); stroke: var(--page); stroke-width: 7px; stroke-linejoin: round; paint-order: stroke }
 .grid { stroke: var(--rule) }
 polygon, rect, circle { fill: var(--colour) }
 rect:hover, polygon:hover { opacity: .7 }
@@ -132,8 +132,8 @@ std::string PlanToHtml(const Forecast& forecast, std::string_view title,
   absl::StrAppend(
       &html,
       Heading("Layers",
-              "Shares are of a layer's parameters. What is not gathered or "
-              "reduced once a step is in every micro-step."),
+              "Shares are of a layer's parameters. The rest are gathered or "
+              "reduced again in every micro-step."),
       ToHtml(DecisionRows(plan.blocks)),
       Offloads(plan.blocks) ? ToHtml(PlacementRows(plan.blocks)) : "");
   absl::StrAppend(&html,

@@ -245,6 +245,8 @@ TEST_CASE_METHOD(Saved, "a save replaces a checkpoint and nothing else") {
   folder_.Write("mine/thesis.tex", "years of work");
   CheckRefused(SaveCheckpoint(*engine_, folder_ / "mine"),
                {"not a checkpoint"});
+  CheckRefused(SaveCheckpoint(*engine_, ""), {"ends in none"});
+  CheckRefused(SaveCheckpoint(*engine_, folder_ / "c/."), {"ends in none"});
   CHECK(folder_.List() == Names{"c", "mine"});
 }
 

@@ -326,6 +326,17 @@ TEST_CASE("auto moves what the budget forces, and is never slower for it") {
   CHECK(std::ranges::is_sorted(seconds, std::greater()));
 }
 
+TEST_CASE("auto fits wherever offloading without recomputation does") {
+  const nn::Llama model = EightLayers(1024);
+  EngineOptions options = Described(2, 4);
+  EngineOptions keeping = options;
+  keeping.recompute = EngineOptions::Recompute::kNone;
+  const int64_t least = Must(Engine::Plan(model, keeping)).min_device_bytes;
+  options.memory.device = keeping.memory.device = least;
+  CHECK(Must(Engine::Plan(model, options)).step_seconds <=
+        Must(Engine::Plan(model, keeping)).step_seconds);
+}
+
 TEST_CASE(
     "state leaves to make room for kept weights and deferred reductions") {
   const nn::Llama model = EightLayers();
