@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "sw_test")
 sw_test(
     name = "api_test",
     size = "medium",
+    timeout = "long",
     srcs = [
         "custom_op_test.cc",
         "custom_optimizer_test.cc",

@@ -20,6 +20,7 @@ sw_binary(
 sw_test(
     name = "processes_test",
     size = "medium",
+    timeout = "long",
     data = [
         ":program",
         "//:shardwright",

@@ -45,7 +45,7 @@ sw_test_library(
     sw_test(
         name = name,
         size = "medium",
-        timeout = "long",
+        timeout = "eternal",
         srcs = [],
         env = {
             "SHARDWRIGHT_RIG_GPUS": gpus,

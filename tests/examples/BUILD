@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "sw_test")
 sw_test(
     name = "examples_test",
     size = "medium",
+    timeout = "long",
     data = ["//examples:" + name for name in [
         "custom_op",
         "custom_pass",

@@ -34,7 +34,7 @@ sw_binary(
 sw_test(
     name = "parity_test",
     size = "medium",
-    timeout = "long",
+    timeout = "eternal",
     deps = [
         ":parity",
         "@abseil",

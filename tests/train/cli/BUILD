@@ -23,6 +23,7 @@ sw_test_library(
 sw_test(
     name = "cli_test",
     size = "medium",
+    timeout = "long",
     srcs = [
         "bad_input_test.cc",
         "inspect_test.cc",

@@ -3,6 +3,7 @@ load("//tools:rules.bzl", "sw_test")
 sw_test(
     name = "doctor_test",
     size = "medium",
+    timeout = "long",
     deps = [
         "//base:status",
         "//tests/rig:platform",

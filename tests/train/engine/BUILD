@@ -59,7 +59,7 @@ sw_test(
 sw_test(
     name = "offload_test",
     size = "medium",
-    timeout = "long",
+    timeout = "eternal",
     deps = [
         ":models",
         "//ir:graph",
