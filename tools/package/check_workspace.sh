@@ -38,5 +38,5 @@ common --override_repository=rules_java_builtin=${scratch}/rules_java_builtin
 build --compilation_mode=fastbuild --incompatible_strict_action_env '--disk_cache=$(dirname "${prefix}")/bazel-cache'
 EOF
 
-bazel run //:train -- "${root}/examples/spirals.yaml"
+bazel run --keep_going //:train -- "${root}/examples/spirals.yaml"
 echo "the workspace works"

@@ -20,7 +20,8 @@ constexpr int kMinHalfBits = 4;
 // bits more, and is applied until its result is in range (Black and Rogaway's
 // cycle walking).
 uint64_t Permute(uint64_t index, uint64_t size, uint64_t seed, uint32_t epoch) {
-  const int half = std::max(kMinHalfBits, (std::bit_width(size) + 1) / 2);
+  const int bits = 64 - std::countl_zero(size);
+  const int half = std::max(kMinHalfBits, (bits + 1) / 2);
   const uint64_t mask = (uint64_t{1} << half) - 1;
   do {
     uint64_t left = index >> half;
