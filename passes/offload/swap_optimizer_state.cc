@@ -43,7 +43,7 @@ class Swapper {
       s.home = rewriter_.builder().AddOne("state", {}, s.state->attributes,
                                           graph_.types(s.state->outputs));
     }
-    for (const auto [section, next] :
+    for (const auto& [section, next] :
          {std::pair(Section::kFirst, Section::kMiddle),
           {Section::kMiddle, Section::kLast},
           {Section::kLast, Section::kUpdate}}) {
