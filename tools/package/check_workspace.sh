@@ -11,7 +11,8 @@ scratch="$(mktemp --directory)"
 bazel() {
   env -u SHARDWRIGHT_ENV -u SHARDWRIGHT_MPI SHARDWRIGHT_CUDA="${SHARDWRIGHT_CUDA:-0}" \
     PATH="${prefix}/bin:${PATH}" JAVA_HOME="${prefix}/lib/jvm" CC="${compiler}" \
-    "${prefix}/bin/bazel" --batch --output_base="${scratch}/output" "$@"
+    "${prefix}/bin/bazel-real" --batch --output_user_root="${prefix}/share/bazel" \
+    --output_base="${scratch}/output" "$@"
 }
 trap 'chmod -R u+w "${scratch}"; rm -rf "${scratch}"' EXIT
 
