@@ -19,22 +19,23 @@ from trainers import TRAINERS, Trainer, Workload
 MATMUL_LIBRARIES = {"cpu": ("openblas", "onednn", "pytorch"), "cuda": ("cuda",)}
 
 
-def ask(script: str, *arguments: object) -> float:
-    """Returns the number that a script prints. A process inherits its parent's peak memory, so
+def ask(script: str, *arguments: object) -> list[float]:
+    """Returns the numbers that a script prints. A process inherits its parent's peak memory, so
     PyTorch is never loaded into this one."""
     command = [sys.executable, str(BENCH / script), *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(f"{result.stderr}{script} failed with status {result.returncode}")
-    return float(result.stdout)
+    return [float(word) for word in result.stdout.split()]
 
 
-def compete(workload: Workload, trainers: list[Trainer], tokens: int, rounds: int) -> Scores:
-    flops = int(ask("torch_prepare.py", workload.config, workload.folder, workload.steps))
+def compete(workload: Workload, trainers: list[Trainer], model: Path | None, rounds: int) -> Scores:
+    inputs = (workload.config, workload.folder, workload.steps, *([model] if model else []))
+    tokens, flops = map(int, ask("torch_prepare.py", *inputs))
     scores = Scores(trainers, tokens, flops, runs={}, matmul_rates={})
     for number in range(1, rounds + 1):
         for library in MATMUL_LIBRARIES[workload.device]:
-            scores.matmul_rates.setdefault(library, []).append(ask("matmul_rate.py", library))
+            scores.matmul_rates.setdefault(library, []).extend(ask("matmul_rate.py", library))
         for trainer in trainers:
             print(f"round {number} of {rounds}: {trainer.title}", file=sys.stderr)
             scores.runs.setdefault(trainer.key, []).append(workload.run(trainer))
@@ -49,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--steps", type=int, default=5, help="timed steps in each run")
     parser.add_argument("--only", metavar="A,B", help="the trainers to run, such as ours,eager")
     parser.add_argument("--program", type=Path, help="a `shardwright` that is already built")
+    parser.add_argument("--model", type=Path, help="a model's folder, in place of random weights")
     options = parser.parse_intermixed_args()
     if options.rounds < 1 or options.steps < 2:
         parser.error("a spread takes at least 1 round and 2 steps")
@@ -71,12 +73,11 @@ def main() -> None:
     config = yaml.safe_load(options.config.read_text())
     device = config["device"]
     trainers = choose(device, options.only)
-    tokens = config["batch"]["global"] * config["data"]["sequence_length"]
     program = Shardwright(options.program).program
     with tempfile.TemporaryDirectory() as folder:
         steps = WARM_UP_STEPS + options.steps
         workload = Workload(options.config, device, steps, Path(folder), program, options.overrides)
-        scores = compete(workload, trainers, tokens, options.rounds)
+        scores = compete(workload, trainers, options.model, options.rounds)
 
     print(
         f"{options.config.name} on {device}, with {len(os.sched_getaffinity(0))} cores and PyTorch "

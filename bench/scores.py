@@ -100,8 +100,8 @@ def trainer_row(scores: Scores, trainer: Trainer) -> list[str]:
     same_type = trainer.narrow == ("cuda" in scores.matmul_rates)
     return [
         trainer.title,
-        f"{median:.2f}",
-        f"{low:.2f} to {high:.2f}",
+        f"{median:#.3g}",
+        f"{low:#.3g} to {high:#.3g}",
         f"{scores.tokens / median:,.0f}",
         f"{scores.share(key):.0%}" if same_type and not trainer.environment else "",
         f"{scores.peak_bytes(key) / 2**20:,.0f}",

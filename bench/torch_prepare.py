@@ -1,10 +1,12 @@
 """Writes the weights and tokens that every trainer of a comparison starts from.
 
-Usage: torch_prepare.py CONFIG FOLDER STEPS
+Usage: torch_prepare.py CONFIG FOLDER STEPS [MODEL]
 
-It prints the floating-point operations that the model needs for one step.
+The weights are random, or those of the folder MODEL. It prints the tokens of an average step, and
+the floating-point operations that the model needs for them.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -22,7 +24,21 @@ def write_tokens(path: Path, count: int, vocabulary: int) -> None:
     path.write_bytes(header.tobytes() + tokens.tobytes())
 
 
-def flops_per_token(model: transformers.PreTrainedModel, length: int) -> int:
+def write_samples(path: Path, count: int, median: int, longest: int, vocabulary: int) -> list[int]:
+    """Writes random samples as JSONL, and returns how many inputs each has."""
+    random = np.random.default_rng(0)
+    lengths: list[int] = (
+        random.lognormal(np.log(median), 0.7, count).clip(8, longest).astype(int).tolist()
+    )
+    with path.open("w") as file:
+        for length in lengths:
+            ids = random.integers(vocabulary, size=length + 1).tolist()
+            labels = [-100] * (length // 3) + ids[length // 3 :]
+            print(json.dumps({"input_ids": ids, "labels": labels}), file=file)
+    return lengths
+
+
+def flops_per_token(model: transformers.PreTrainedModel, length: float) -> int:
     """Counts the products of both passes, and the half of attention that is not masked."""
     tables = {id(m.weight) for m in model.modules() if isinstance(m, torch.nn.Embedding)}
     tables.discard(id(model.get_output_embeddings().weight))
@@ -34,14 +50,24 @@ def main() -> None:
     config = yaml.safe_load(Path(sys.argv[1]).read_text())
     folder, steps = Path(sys.argv[2]), int(sys.argv[3])
     length = config["data"]["sequence_length"]
-    tokens = config["batch"]["global"] * length
+    samples = steps * config["batch"]["global"]
 
     torch.manual_seed(0)
-    shape = transformers.AutoConfig.for_model(**config["model"]["config"])
-    model = transformers.AutoModelForCausalLM.from_config(shape)
+    if given := sys.argv[4:]:
+        model = transformers.AutoModelForCausalLM.from_pretrained(given[0], dtype=torch.float32)
+    else:
+        shape = transformers.AutoConfig.for_model(**config["model"]["config"])
+        model = transformers.AutoModelForCausalLM.from_config(shape)
     model.save_pretrained(folder / "model")
-    write_tokens(folder / "tokens.bin", steps * tokens + 1, shape.vocab_size)
-    print(tokens * flops_per_token(model, length))
+    vocabulary = model.config.vocab_size
+    if median := config.get("x-median-sample"):
+        lengths = write_samples(folder / "samples.jsonl", samples, median, length, vocabulary)
+    else:
+        lengths = [length] * samples
+        write_tokens(folder / "tokens.bin", samples * length + 1, vocabulary)
+    tokens = sum(lengths) // steps
+    # A token attends within its sample, so long samples weigh more.
+    print(tokens, tokens * flops_per_token(model, sum(n * n for n in lengths) / sum(lengths)))
 
 
 if __name__ == "__main__":

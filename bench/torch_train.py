@@ -10,13 +10,15 @@ import math
 import os
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
+import torch_packed
 import transformers
 import yaml  # type: ignore[import-untyped]
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -25,6 +27,8 @@ RANK = int(os.environ.get("RANK", "0"))
 RANKS = int(os.environ.get("WORLD_SIZE", "1"))
 
 Config = dict[str, Any]
+# Rows of tokens, or packed samples.
+MicroBatch: TypeAlias = torch.Tensor | torch_packed.Batch
 
 
 def make_optimizer(model: torch.nn.Module, settings: Config) -> torch.optim.Optimizer:
@@ -51,13 +55,16 @@ class Eager:
     def __init__(self, model: torch.nn.Module, config: Config) -> None:
         self.model = model
         self.config = config
-        self.micro_steps: int = config["batch"]["global"] // (config["batch"]["micro"] * RANKS)
+        batch = config["batch"]
+        self.micro_steps: int = batch["global"] // (batch.get("micro", batch["global"]) * RANKS)
         self.optimizer = make_optimizer(model, config["optimizer"])
         self.untimed_seconds = 0.0
 
-    def loss(self, rows: torch.Tensor) -> torch.Tensor:
+    def loss(self, rows: MicroBatch) -> torch.Tensor:
         narrow = self.config["precision"]["compute"] == "bf16"
         with torch.autocast(self.config["device"], torch.bfloat16, enabled=narrow):
+            if isinstance(rows, dict):
+                return torch_packed.loss(self.model, rows)
             logits = self.model(input_ids=rows[:, :-1], use_cache=False).logits
             return F.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
 
@@ -92,7 +99,7 @@ class Compiled(Eager):
         super().__init__(model, config)
         self.compiled = torch.compile(super().loss)
 
-    def loss(self, rows: torch.Tensor) -> torch.Tensor:
+    def loss(self, rows: MicroBatch) -> torch.Tensor:
         return self.compiled(rows)
 
 
@@ -132,12 +139,13 @@ class DeepSpeed(Eager):
 PEERS = {"eager": Eager, "compile": Compiled, "fsdp2": Fsdp2, "deepspeed": DeepSpeed}
 
 
-def run_step(peer: Eager, batch: torch.Tensor) -> dict[str, float]:
+def run_step(peer: Eager, batch: MicroBatch) -> dict[str, float]:
     device = peer.config["device"]
     start = time.perf_counter()
     peer.untimed_seconds = 0.0
     total = torch.zeros((), device=device)
-    for rows in batch.to(device):
+    moved = [torch_packed.to_device(batch, device)] if isinstance(batch, dict) else batch.to(device)
+    for rows in moved:
         loss = peer.loss(rows)
         peer.backward(loss)
         total += loss.detach()
@@ -148,18 +156,31 @@ def run_step(peer: Eager, batch: torch.Tensor) -> dict[str, float]:
     return metrics
 
 
+def read_rows(path: Path, config: Config, micro_steps: int) -> Iterator[torch.Tensor]:
+    """Yields this rank's rows for each step, by micro-step."""
+    length = config["data"]["sequence_length"]
+    tokens = torch.from_numpy(np.fromfile(path, "<u4", offset=1024).astype("i8"))
+    samples = tokens.unfold(0, length + 1, length)
+    for batch in samples.unflatten(0, (-1, micro_steps, RANKS, config["batch"]["micro"])):
+        yield batch[:, RANK]
+
+
 def train(name: str, config: Config, inputs: Path, output: Path) -> None:
     # Under the name "sdpa", a compiled model gets a dense mask, and so loses the causal kernels.
     transformers.AttentionInterface.register("causal", sdpa_attention_forward)
+    transformers.AttentionInterface.register("packed", torch_packed.attention)
+    samples = inputs / "samples.jsonl"
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        inputs / "model", attn_implementation="causal"
+        inputs / "model", attn_implementation="packed" if samples.exists() else "causal"
     )
     peer = PEERS[name](model.to(config["device"]).train(), config)
-    length = config["data"]["sequence_length"]
-    tokens = torch.from_numpy(np.fromfile(inputs / "tokens.bin", "<u4", offset=1024).astype("i8"))
-    samples = tokens.unfold(0, length + 1, length)
-    for batch in samples.unflatten(0, (-1, peer.micro_steps, RANKS, config["batch"]["micro"])):
-        metrics = run_step(peer, batch[:, RANK])
+    batches: Iterable[MicroBatch] = (
+        torch_packed.read_batches(samples, config["batch"]["global"])
+        if samples.exists()
+        else read_rows(inputs / "tokens.bin", config, peer.micro_steps)
+    )
+    for batch in batches:
+        metrics = run_step(peer, batch)
         if RANK == 0:
             with (output / "metrics.jsonl").open("a") as log:
                 print(json.dumps(metrics), file=log)

@@ -70,9 +70,10 @@ class Workload:
             script = BENCH / "torch_train.py"
             peer = [sys.executable, script, trainer.key, self.config, self.folder, output]
             return [list(peer)] * trainer.ranks
+        samples = self.folder / "samples.jsonl"
         settings = [
             f"model.from={self.folder / 'model'}",
-            f"data.train={self.folder / 'tokens.bin'}",
+            f"data.train={samples if samples.exists() else self.folder / 'tokens.bin'}",
             f"output.dir={output}",
             f"steps={self.steps}",
             f"ranks={trainer.ranks}",

@@ -27,6 +27,16 @@ sw_library(
 )
 
 sw_library(
+    name = "barrier",
+    srcs = ["barrier.cc"],
+    hdrs = ["barrier.h"],
+    deps = [
+        ":deadline",
+        "@abseil",
+    ],
+)
+
+sw_library(
     name = "in_process",
     srcs = ["in_process.cc"],
     hdrs = ["in_process.h"],

@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "UNOPTIMISED", "sw_library")
+load("//tools:rules.bzl", "LIGHTLY_OPTIMISED", "sw_library")
 
 # The table of op cases, and the checks that the tests and `shardwright doctor` derive from it.
 sw_library(
@@ -16,7 +16,7 @@ sw_library(
         "interpreter.h",
         "table.h",
     ],
-    copts = UNOPTIMISED,
+    copts = LIGHTLY_OPTIMISED,
     visibility = [
         "//tests:__subpackages__",
         "//train/doctor:__pkg__",
@@ -26,6 +26,7 @@ sw_library(
         "//base:status",
         "//ir:graph",
         "//ir:type",
+        "//kernels/catalog",
         "//runtime:interfaces",
         "@abseil",
     ],

@@ -60,7 +60,7 @@ Array Rounded(const Array& array) {
 }
 
 absl::Status Compare(const Array& actual, const Array& expected,
-                     Tolerance tolerance) {
+                     Tolerance tolerance, const Array* rounded) {
   if (actual.type != expected.type) {
     return Internal("it is ", ToString(actual.type), ", not ",
                     ToString(expected.type));
@@ -73,6 +73,8 @@ absl::Status Compare(const Array& actual, const Array& expected,
     const double e = expected[i];
     if (a == e || (std::isnan(a) && std::isnan(e))) continue;
     double allowed = floor + (tolerance.relative * std::abs(e));
+    if (rounded != nullptr)
+      allowed += tolerance.relative * std::abs((*rounded)[i]);
     // f16 has a short range: evenly spaced below 2^-14, and none from 65520.
     if (actual.type.dtype == DType::kF16 && tolerance.relative > 0) {
       if (std::abs(e) >= 65520 && a == std::copysign(INFINITY, e)) continue;

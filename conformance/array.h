@@ -40,9 +40,10 @@ struct Tolerance {
 };
 
 // Names the first element that is too far off. A NaN or an infinity matches
-// only its like.
+// only its like. With `rounded`, it may also be off by `relative` of its
+// counterpart there.
 absl::Status Compare(const Array& actual, const Array& expected,
-                     Tolerance tolerance);
+                     Tolerance tolerance, const Array* rounded = nullptr);
 
 }  // namespace shardwright::conformance
 

@@ -70,15 +70,17 @@ class Trial {
     Arrays expected = Expected(call_);
     if (entry_.exact)
       std::ranges::transform(expected, expected.begin(), Rounded);
+    const Arrays rounded = RoundedOn(backend);
     SW_ASSIGN_OR_RETURN(const Arrays aligned, Run(backend, {}));
-    SW_RETURN_IF_ERROR(CompareAll(aligned, expected, 1));
+    SW_RETURN_IF_ERROR(CompareAll(aligned, expected, 1, rounded));
 
     SW_ASSIGN_OR_RETURN(const Arrays shifted,
                         Run(backend, {.misaligned = true}));
-    SW_RETURN_IF_ERROR(WithContext(backend.target.device == DeviceKind::kCpu
-                                       ? CompareAll(shifted, aligned, 0)
-                                       : CompareAll(shifted, expected, 1),
-                                   "misaligned"));
+    SW_RETURN_IF_ERROR(
+        WithContext(backend.target.device == DeviceKind::kCpu
+                        ? CompareAll(shifted, aligned, 0)
+                        : CompareAll(shifted, expected, 1, rounded),
+                    "misaligned"));
 
     for (int input = 0; MayReuseSome(input); ++input) {
       if (!MayReuse(builder_.graph(), last_node(), input)) continue;
@@ -92,7 +94,7 @@ class Trial {
   absl::Status CheckAgreement(const Backend& a, const Backend& b) const {
     SW_ASSIGN_OR_RETURN(const Arrays first, Run(a, {}));
     SW_ASSIGN_OR_RETURN(const Arrays second, Run(b, {}));
-    return CompareAll(first, second, 2);
+    return CompareAll(first, second, 2, RoundedOn(a));
   }
 
   // Adds the backward graph, so it is the last use of a trial.
@@ -126,9 +128,21 @@ class Trial {
   }
 
   Arrays Expected(Call call) const {
+    return Evaluate(entry_.reference, std::move(call));
+  }
+
+  // Entry::rounded_on_gpu, or nothing.
+  Arrays RoundedOn(const Backend& backend) const {
+    return backend.target.device == DeviceKind::kCuda &&
+                   entry_.rounded_on_gpu && IsNarrow(outputs_[0].dtype())
+               ? Evaluate(entry_.rounded_on_gpu, call_)
+               : Arrays();
+  }
+
+  Arrays Evaluate(const Reference& reference, Call call) const {
     for (const Tensor output : outputs_)
       call.out.push_back(Zeros(output.type()));
-    entry_.reference(call);
+    reference(call);
     return std::move(call.out);
   }
 
@@ -156,7 +170,7 @@ class Trial {
 
   // Allows `times` the error that one back end may have.
   absl::Status CompareAll(const Arrays& actual, const Arrays& expected,
-                          double times) const {
+                          double times, const Arrays& rounded = {}) const {
     if (entry_.exact) times = 0;
     for (size_t i = 0; i < actual.size(); ++i) {
       Tolerance unit =
@@ -165,7 +179,8 @@ class Trial {
       if (entry_.build || entry_.rounds_within) unit = ChainTolerance();
       SW_RETURN_IF_ERROR(
           WithContext(Compare(actual[i], expected[i],
-                              {times * unit.relative, times * unit.typical}),
+                              {times * unit.relative, times * unit.typical},
+                              rounded.empty() ? nullptr : &rounded[i]),
                       absl::StrCat("output ", i)));
     }
     return absl::OkStatus();

@@ -7,6 +7,7 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/kernels/catalog/catalog.h"
 
 namespace shardwright::conformance {
 namespace {
@@ -38,7 +39,8 @@ absl::StatusOr<Arrays> RunKernel(const Backend& backend, const Graph& graph,
     memory.AllowWrites(outputs.back());
   }
   const int64_t bytes =
-      node.op->workspace ? node.op->workspace(signature, backend.target) : 0;
+      catalog::ChooseKernel(*node.op, signature, backend.target)
+          .workspace_bytes;
   const int workspace = memory.AddWorkspace(bytes);
 
   const auto buffers = [&](const Types& types,

@@ -67,6 +67,10 @@ struct Entry {
   std::function<Tensor(const std::vector<Tensor>&, const Attributes&)> build;
   // For a fused op that rounds between its parts, as those would.
   bool rounds_within = false;
+  // Gives, for each result, the total magnitude of the terms that a GPU's
+  // kernel may round to 16 bits before it adds them. The result may be off by
+  // those roundings too.
+  Reference rounded_on_gpu;
 };
 
 using Table = std::vector<Entry>;

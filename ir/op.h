@@ -74,6 +74,10 @@ enum class Precision : uint8_t {
   kKeep,  // Whatever each has.
 };
 
+// The ops that do most of a step's arithmetic. A back end has a choice of
+// kernels for these, and says itself what workspace each needs.
+enum class OpFamily : uint8_t { kOther, kMatmul, kGroupedMatmul, kAttention };
+
 struct AttributeSpec {
   std::string name;
   Attribute value;  // Gives the type, and the default unless `required`.
@@ -110,9 +114,9 @@ struct OpDef {
   std::function<int64_t(const Signature&)> flops;
   // Bytes read and written. Empty means all of each operand and result.
   std::function<int64_t(const Signature&)> bytes;
-  // The share of a large matmul's arithmetic rate that its kernels reach.
-  double efficiency = 1;
-  // A bound on the temporary bytes that the target's kernel needs. Empty is 0.
+  OpFamily family = OpFamily::kOther;
+  // For an op of no family, a bound on the temporary bytes that the target's
+  // kernel needs. Empty is 0.
   std::function<int64_t(const Signature&, const Target&)> workspace;
 
   Aliasing aliasing = Aliasing::kNone;

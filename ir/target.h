@@ -22,6 +22,8 @@ struct Target {
   // The part of each rank's budget that is not ours to lay out: on CUDA, the
   // context and the libraries' own buffers.
   int64_t reserved_bytes = 0;
+  // The GPUs' compute capability, as in 89 for 8.9. It is 0 for the CPU.
+  int architecture = 0;
 };
 
 }  // namespace shardwright

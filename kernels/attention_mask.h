@@ -59,6 +59,9 @@ class AttentionMask {
     return query - back;
   }
 
+  // What a probability that is kept is multiplied by.
+  SW_HOST_DEVICE float gain() const { return gain_; }
+
   // The rest is for a mask that drops.
 
   SW_HOST_DEVICE uint64_t seed() const {
@@ -66,9 +69,8 @@ class AttentionMask {
   }
   SW_HOST_DEVICE uint32_t stream() const { return stream_; }
   SW_HOST_DEVICE uint32_t step() const { return random_key_[2]; }
-  // A probability whose draw is at least `rate` is multiplied by `gain`.
+  // A probability whose draw is at least `rate` is kept.
   SW_HOST_DEVICE float rate() const { return rate_; }
-  SW_HOST_DEVICE float gain() const { return gain_; }
 
   // The Philox block with the draw for a query and a key. The next query has
   // the next block, and the next keys have the one `length` further on.

@@ -34,9 +34,9 @@ double ScoreScale(const Gpt2Config& c, int64_t layer) {
              : scale;
 }
 
-class SelfAttention : public Module {
+class Gpt2Attention : public Module {
  public:
-  SelfAttention(Module* parent, int64_t layer, const Gpt2Config& c)
+  Gpt2Attention(Module* parent, int64_t layer, const Gpt2Config& c)
       : Module(parent, "attn"),
         heads_(c.n_head),
         scale_(ScoreScale(c, layer)),
@@ -66,9 +66,9 @@ class SelfAttention : public Module {
   Linear qkv_, out_;
 };
 
-class Mlp : public Module {
+class Gpt2Mlp : public Module {
  public:
-  Mlp(Module* parent, const Gpt2Config& c)
+  Gpt2Mlp(Module* parent, const Gpt2Config& c)
       : Module(parent, "mlp"),
         activation_(c.activation_function),
         up_(this, "c_fc", c.n_embd, c.n_inner, Inward(c)),
@@ -87,9 +87,9 @@ class Mlp : public Module {
   Linear up_, down_;
 };
 
-class Block : public Module {
+class Gpt2Block : public Module {
  public:
-  Block(Module* parent, int64_t index, const Gpt2Config& c)
+  Gpt2Block(Module* parent, int64_t index, const Gpt2Config& c)
       : Module(parent, absl::StrCat("h.", index)),
         dropout_(c.resid_pdrop),
         attention_norm_(this, "ln_1", c.n_embd, c.layer_norm_epsilon),
@@ -108,9 +108,9 @@ class Block : public Module {
  private:
   double dropout_;
   LayerNorm attention_norm_;
-  SelfAttention attention_;
+  Gpt2Attention attention_;
   LayerNorm mlp_norm_;
-  Mlp mlp_;
+  Gpt2Mlp mlp_;
 };
 
 }  // namespace
@@ -122,14 +122,14 @@ class Gpt2::Decoder : public Module {
         dropout_(c.embd_pdrop),
         tokens_(this, "wte", c.vocab_size, c.n_embd, {WeightInit(c)}),
         positions_(this, "wpe", c.n_positions, c.n_embd, {WeightInit(c)}),
-        blocks_(MakeStack<Block>(this, c.n_layer, c)),
+        blocks_(MakeStack<Gpt2Block>(this, c.n_layer, c)),
         norm_(this, "ln_f", c.n_embd, c.layer_norm_epsilon) {}
 
   Tensor operator()(Tensor tokens, Tensor positions) const {
     const Scope scope = Enter(tokens);
     Tensor x = tokens_(tokens);
     x = Dropout(x + positions_(PositionsOf(tokens, positions)), dropout_);
-    for (const Block& block : blocks_) x = block(x, positions);
+    for (const Gpt2Block& block : blocks_) x = block(x, positions);
     return norm_(x);
   }
 
@@ -138,7 +138,7 @@ class Gpt2::Decoder : public Module {
  private:
   double dropout_;
   Embedding tokens_, positions_;
-  std::deque<Block> blocks_;
+  std::deque<Gpt2Block> blocks_;
   LayerNorm norm_;
 };
 

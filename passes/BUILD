@@ -2,6 +2,7 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//:__pkg__",
+    "//bench:__pkg__",
     "//passes:__subpackages__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
@@ -9,8 +10,14 @@ package(default_visibility = [
 
 sw_library(
     name = "machine",
-    srcs = ["machine.cc"],
-    hdrs = ["machine.h"],
+    srcs = [
+        "gpu_profiles.cc",
+        "machine.cc",
+    ],
+    hdrs = [
+        "gpu_profiles.h",
+        "machine.h",
+    ],
     deps = [
         "//base:status",
         "//ir:type",
@@ -33,6 +40,7 @@ sw_library(
         "//ir:graph",
         "//ir:program",
         "//ir:type",
+        "//kernels/catalog",
     ],
 )
 
@@ -117,6 +125,7 @@ sw_library(
         "//ir:graph",
         "//ir:program",
         "//ir:type",
+        "//kernels/catalog",
         "@abseil",
     ],
 )

@@ -74,7 +74,8 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
   }
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunApplyOptimizer(Graph& graph,
+                                       const PassContext& context) {
   if (context.optimizer == nullptr) return false;
   Rewriter rewriter(graph);
   std::map<std::string, Tensor> gradients;
@@ -107,7 +108,9 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass ApplyOptimizer() {
-  return {.name = "apply_optimizer", .run = Run, .follows_plan = true};
+  return {.name = "apply_optimizer",
+          .run = RunApplyOptimizer,
+          .follows_plan = true};
 }
 
 }  // namespace shardwright

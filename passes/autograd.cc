@@ -11,7 +11,7 @@
 namespace shardwright {
 namespace {
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunAutograd(Graph& graph, const PassContext& context) {
   if (context.optimizer == nullptr) return false;
   Rewriter rewriter(graph);
   std::vector<Tensor> parameters;
@@ -45,6 +45,6 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-Pass Autograd() { return {"autograd", Run}; }
+Pass Autograd() { return {"autograd", RunAutograd}; }
 
 }  // namespace shardwright

@@ -22,7 +22,8 @@ std::vector<Bucket> Split(const Graph& graph,
                      });
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunBucketCollectives(Graph& graph,
+                                          const PassContext& context) {
   const TransferPolicy& policy = context.decisions.transfers();
   std::vector<Bucket> buckets =
       Split(graph, FindGathers(graph), policy.gather_bucket);
@@ -37,7 +38,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 Pass BucketCollectives() {
   return {.name = "bucket_collectives",
-          .run = Run,
+          .run = RunBucketCollectives,
           .optional = true,
           .follows_plan = true};
 }

@@ -7,7 +7,8 @@
 namespace shardwright {
 namespace {
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunCastBeforeGather(Graph& graph,
+                                         const PassContext& /*context*/) {
   const std::vector<int> uses = graph.UseCounts();
   // For each gather that only a narrowing cast reads, that cast.
   std::vector<const Node*> casts(graph.node_count());
@@ -42,7 +43,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 }  // namespace
 
 Pass CastBeforeGather() {
-  return {"cast_before_gather", Run, /*optional=*/true};
+  return {"cast_before_gather", RunCastBeforeGather, /*optional=*/true};
 }
 
 }  // namespace shardwright

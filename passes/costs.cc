@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "shardwright/kernels/catalog/catalog.h"
+
 namespace shardwright {
 
 namespace {
@@ -14,6 +16,7 @@ constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 CostModel::CostModel(const MachineProfile& machine, const Target& target,
                      const Throttles& throttles)
     : machine_(machine),
+      target_(target),
       processors_(1),
       link_(machine.inside_node),
       throttle_(throttles.link.value_or(kUnlimited)),
@@ -73,10 +76,12 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature,
   if (IsOnHost(stream)) {
     return machine_.launch_seconds + MemorySeconds(cost.bytes, Tier::kHost);
   }
-  const bool narrow =
-      std::ranges::any_of(signature.inputs, IsNarrow, &TensorType::dtype);
-  const double rate = (narrow ? machine_.bf16_flops : machine_.fp32_flops) *
-                      op.efficiency * processors_;
+  const catalog::KernelChoice kernel =
+      catalog::ChooseKernel(op, signature, target_);
+  const double peak = kernel.unit == catalog::Unit::kFloat32
+                          ? machine_.fp32_flops
+                          : machine_.bf16_flops;
+  const double rate = peak * kernel.efficiency * processors_;
   return machine_.launch_seconds + (static_cast<double>(cost.flops) / rate) +
          MemorySeconds(cost.bytes);
 }

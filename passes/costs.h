@@ -21,9 +21,10 @@ struct Throttles {
 
 // How long ops take on one rank of a target.
 //
-// A kernel takes the launch time, plus its operations over the arithmetic rate,
-// plus its bytes over the memory rate. Adding the two, rather than taking the
-// larger, is what makes a matmul with few rows slower per operation.
+// A kernel takes the launch time, plus its operations over the rate that the
+// back end gives for it, plus its bytes over the memory rate. Adding the two,
+// rather than taking the larger, is what makes a matmul with few rows slower
+// per operation.
 class CostModel {
  public:
   CostModel() : CostModel(GenericCpuProfile(1, 0), {}) {}
@@ -49,6 +50,7 @@ class CostModel {
 
  private:
   MachineProfile machine_;
+  Target target_;
   double processors_;  // How many of the profile's one rank has.
   Link link_;
   double throttle_;

@@ -30,7 +30,8 @@ std::vector<bool> NodesToWiden(const Graph& graph) {
   return widen;
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunFoldCasts(Graph& graph,
+                                  const PassContext& /*context*/) {
   const std::vector<bool> widen = NodesToWiden(graph);
   Rewriter rewriter(graph);
   for (int position = 0; position < graph.node_count(); ++position) {
@@ -51,6 +52,6 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-Pass FoldCasts() { return {"fold_casts", Run, /*optional=*/true}; }
+Pass FoldCasts() { return {"fold_casts", RunFoldCasts, /*optional=*/true}; }
 
 }  // namespace shardwright

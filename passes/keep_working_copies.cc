@@ -24,7 +24,8 @@ bool CastsMaster(const Graph& graph, const Node& node,
               nullptr);
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunKeepWorkingCopies(Graph& graph,
+                                          const PassContext& context) {
   if (context.compute == DType::kF32) return false;
   Rewriter rewriter(graph);
   // The working copy of each old value that is a master.
@@ -57,7 +58,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass KeepWorkingCopies() {
-  return {"keep_working_copies", Run, /*optional=*/true};
+  return {"keep_working_copies", RunKeepWorkingCopies, /*optional=*/true};
 }
 
 }  // namespace shardwright

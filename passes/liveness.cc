@@ -6,6 +6,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/kernels/catalog/catalog.h"
 
 namespace shardwright {
 namespace {
@@ -237,8 +238,10 @@ class Analysis {
       }
     }
     const int64_t workspace =
-        node.op->workspace
-            ? node.op->workspace(SignatureOf(graph_, node), target_)
+        node.op->workspace || node.op->family != OpFamily::kOther
+            ? catalog::ChooseKernel(*node.op, SignatureOf(graph_, node),
+                                    target_)
+                  .workspace_bytes
             : 0;
     if (workspace > 0) {
       result_.workspaces[position] = NewBuffer(

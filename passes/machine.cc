@@ -31,31 +31,19 @@ absl::Status CheckProfile(const MachineProfile& profile) {
                      least);
     }
   }
+  if (profile.device == DeviceKind::kCpu && profile.architecture != 0) {
+    return Invalid("architecture is for GPUs, and device is cpu");
+  }
+  if (profile.architecture != 0 && profile.architecture < 80) {
+    return Invalid("architecture is ", profile.architecture,
+                   ", and must be at least 80, for compute capability 8.0");
+  }
   return absl::OkStatus();
 }
 
 int RanksPerNode(const MachineProfile& profile, const Target& target) {
   if (target.device == DeviceKind::kCpu) return target.ranks;
   return std::min(target.ranks, profile.processors);
-}
-
-MachineProfile H100Profile() {
-  return {.name = "h100",
-          .device = DeviceKind::kCuda,
-          .processors = 8,
-          .device_bytes = 80'000'000'000,
-          .host_bytes = 2'000'000'000'000,
-          .reserved_bytes = int64_t{2} << 30,
-          .fp32_flops = 51e12,  // Without tensor cores, since TF32 is not fp32.
-          .bf16_flops = 790e12,
-          .memory_rate = 3.0e12,
-          .launch_seconds = 3e-6,
-          .inside_node = {23e-6, 400e9},
-          // Eight links of 400 Gb/s. The latency is an assumption.
-          .between_nodes = {60e-6, 400e9},
-          .host_rate = 50e9,
-          .disk_rate = 6e9,
-          .host_memory_rate = 200e9};
 }
 
 MachineProfile GenericCpuProfile(int cores, int64_t memory_bytes) {

@@ -46,6 +46,8 @@ struct MachineProfile {
   // What all the cores of a GPU node's host read and write together.
   double host_memory_rate = 1;
 
+  int architecture = 0;  // As in Target. It decides which kernels a plan has.
+
   bool operator==(const MachineProfile&) const = default;
 };
 

@@ -44,7 +44,7 @@ bool IsWithin(const std::string& path, const std::string& module) {
   return module.empty() || path == module || path.starts_with(module + ".");
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunMixPrecision(Graph& graph, const PassContext& context) {
   if (context.compute == DType::kF32) return false;
   std::vector<std::string> kept;
   for (const Node& node : graph.nodes()) {
@@ -80,6 +80,6 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-Pass MixPrecision() { return {"mix_precision", Run}; }
+Pass MixPrecision() { return {"mix_precision", RunMixPrecision}; }
 
 }  // namespace shardwright

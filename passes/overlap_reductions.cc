@@ -159,7 +159,8 @@ Tensor PairFor(const TensorType& type, Values& unpaired, const Graph& graph,
   return pair;
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunOverlapReductions(Graph& graph,
+                                          const PassContext& context) {
   if (context.target.ranks == 1 ||
       context.decisions.transfers().reduce_window == 0) {
     return false;
@@ -222,7 +223,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 Pass OverlapReductions() {
   return {.name = "overlap_reductions",
-          .run = Run,
+          .run = RunOverlapReductions,
           .optional = true,
           .follows_plan = true};
 }

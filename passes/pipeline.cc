@@ -16,31 +16,17 @@ namespace shardwright {
 
 Pipeline Pipeline::BuiltIn(const std::vector<Pass>& schedule,
                            Strategy strategy) {
-  Pipeline pipeline({MixPrecision(),
-                     JoinAttentionHeads(),
-                     CudnnAttention(),
-                     Autograd(),
-                     FoldCasts(),
-                     RemoveDeadCode(),
-                     FuseBiases(),
-                     ChunkLoss(),
-                     MergeMatmuls(),
-                     FuseAdditions(),
-                     RecomputeElementwise(),
-                     HoistElementwise(),
-                     FuseElementwise(),
-                     Recompute(),
-                     FuseActivations(),
-                     FuseNorms(),
-                     OffloadActivations(),
-                     Unroll(),
-                     ShardWeights(),
-                     ReduceGradients(),
-                     ApplyOptimizer(),
-                     CastBeforeGather(),
-                     KeepWorkingCopies(),
-                     FuseAccumulation()},
-                    strategy);
+  Pipeline pipeline(
+      {MixPrecision(),     JoinAttentionHeads(), FlashAttention(),
+       CudnnAttention(),   Autograd(),           FoldCasts(),
+       RemoveDeadCode(),   FuseBiases(),         ChunkLoss(),
+       MergeMatmuls(),     FuseAdditions(),      RecomputeElementwise(),
+       HoistElementwise(), FuseElementwise(),    Recompute(),
+       FuseActivations(),  FuseNorms(),          OffloadActivations(),
+       Unroll(),           ShardWeights(),       ReduceGradients(),
+       ApplyOptimizer(),   CastBeforeGather(),   KeepWorkingCopies(),
+       FuseAccumulation()},
+      strategy);
   std::vector<Pass>& passes = pipeline.passes_;
   passes.insert(passes.end(), schedule.begin(), schedule.end());
   // These follow the schedule, so that a fetch stands where its gather does.

@@ -173,7 +173,8 @@ class Prefetcher {
   std::vector<std::pair<int, int>> twins_;  // Of the middle, and of the last.
 };
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunPrefetchGathers(Graph& graph,
+                                        const PassContext& context) {
   if (context.decisions.transfers().gather_window == 0) return false;
   return Prefetcher(graph, context).Run();
 }
@@ -182,7 +183,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 Pass PrefetchGathers() {
   return {.name = "prefetch_gathers",
-          .run = Run,
+          .run = RunPrefetchGathers,
           .optional = true,
           .follows_plan = true};
 }

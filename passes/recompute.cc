@@ -9,7 +9,7 @@
 namespace shardwright {
 namespace {
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunRecompute(Graph& graph, const PassContext& context) {
   std::vector<bool> missing =
       Activations(graph).Dropped([&](const std::string& block) {
         return context.decisions.recomputation(block);
@@ -45,7 +45,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass Recompute() {
-  return {.name = "recompute", .run = Run, .follows_plan = true};
+  return {.name = "recompute", .run = RunRecompute, .follows_plan = true};
 }
 
 }  // namespace shardwright

@@ -8,7 +8,8 @@
 namespace shardwright {
 namespace {
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunRemoveDeadCode(Graph& graph,
+                                       const PassContext& /*context*/) {
   std::vector<bool> live(graph.node_count());
   for (int position = graph.node_count() - 1; position >= 0; --position) {
     const Node& node = graph.nodes()[position];
@@ -29,6 +30,8 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-Pass RemoveDeadCode() { return {"remove_dead_code", Run, /*optional=*/true}; }
+Pass RemoveDeadCode() {
+  return {"remove_dead_code", RunRemoveDeadCode, /*optional=*/true};
+}
 
 }  // namespace shardwright

@@ -4,7 +4,7 @@
 namespace shardwright {
 namespace {
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunUnroll(Graph& graph, const PassContext& context) {
   if (context.micro_steps == 1) return false;
   Rewriter rewriter(graph);
   for (const Section section :
@@ -21,6 +21,8 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-Pass Unroll() { return {.name = "unroll", .run = Run, .follows_plan = true}; }
+Pass Unroll() {
+  return {.name = "unroll", .run = RunUnroll, .follows_plan = true};
+}
 
 }  // namespace shardwright

@@ -34,6 +34,11 @@ std::string SharedLibrary::Path() const {
   return error ? file_ : path;
 }
 
+void SharedLibrary::LoadSibling(const std::string& file) const {
+  dlopen(std::filesystem::path(Path()).replace_filename(file).c_str(),
+         RTLD_LAZY);
+}
+
 void* SharedLibrary::Find(const char* function) {
   if (!status_.ok()) return nullptr;
   void* address = dlsym(handle_, function);

@@ -46,6 +46,11 @@ class SharedLibrary {
   // Null, and Get fails, if the library lacks it.
   void* Find(const char* function);
 
+  // Loads `file` from this library's folder, if it is there. This is for a
+  // library that opens another by name, and so would miss one that is not on
+  // the loader's path.
+  void LoadSibling(const std::string& file) const;
+
  private:
   std::string Path() const;
 

@@ -12,16 +12,20 @@ archive="$(realpath --canonicalize-missing --no-symlinks "${1:-${root}/bazel-bin
 cd "${root}"
 prefix="$(tools/environment.sh environment.yml)"
 
-SHARDWRIGHT_CUDA=1 ./bazelw build //:shardwright //tests/cuda:gpu_test
+SHARDWRIGHT_CUDA=1 ./bazelw build //:shardwright //bench:kernels //tests/cuda:gpu_test
 
 staging="$(mktemp -d)"
 trap 'rm -rf "${staging}"' EXIT
 bundle="${staging}/shardwright-gpu"
-install -D -t "${bundle}/bin" bazel-bin/shardwright bazel-bin/tests/cuda/gpu_test
-install -t "${bundle}" tools/gpu/run.sh
+install -D -t "${bundle}/bin" bazel-bin/{shardwright,bench/kernels,tests/cuda/gpu_test}
+install -t "${bundle}" tools/gpu/{run,stages}.sh
 cp tools/gpu/benchmark.yaml "${bundle}"
 cp -r --parents tests/parity/fixture bench/{gpu.sh,*.py,*.yaml} "${bundle}"
 cat docs/*.md ir/*.cc passes/*.cc >"${bundle}/text.txt"
+# Samples of 20 to 919 bytes, with nothing in them that JSON would have to escape.
+tr -cs 'a-zA-Z0-9.,' ' ' <"${bundle}/text.txt" | awk '{
+  for (i = 0; i < 200; ++i) print "{\"text\": \"" substr($0, 1000 * i + 1, 20 + i * 337 % 900) "\"}"
+}' >"${bundle}/samples.jsonl"
 
 mkdir "${bundle}/lib"
 ldd "${bundle}"/bin/* | awk -v prefix="${prefix}/" 'index($3, prefix) == 1 { print $3 }' |

@@ -1,6 +1,7 @@
 """C++ rules with the project's include prefix and warnings."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":unity.bzl", "unity")
 
 # A workspace that depends on us has its own compiler, whose warnings must not stop its build.
 _FATAL = [] if Label("//:all").workspace_root else ["-Werror"]
@@ -16,10 +17,18 @@ WARNINGS = [
 # For code whose speed does not matter. It halves the compile time.
 UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 
-def sw_library(name, copts = [], **kwargs):
-    """A library whose headers are included as "shardwright/<path in the repository>"."""
+# For code that runs long only in tests, and for tests that spend their time in the product: the
+# linker keeps the first copy of a template that it meets, so theirs serve the product's code too.
+LIGHTLY_OPTIMISED = ["-O1"]
+
+def sw_library(name, srcs = [], copts = [], join = True, **kwargs):
+    """A library whose headers are included as "shardwright/<path in the repository>".
+
+    Its sources are compiled as one unit, unless `join` is false.
+    """
     cc_library(
         name = name,
+        srcs = unity(name, srcs, kwargs.get("testonly")) if join else srcs,
         copts = WARNINGS + copts,
         include_prefix = "shardwright",
         strip_include_prefix = "/",
@@ -29,17 +38,17 @@ def sw_library(name, copts = [], **kwargs):
 def sw_binary(name, copts = [], **kwargs):
     cc_binary(name = name, copts = WARNINGS + copts, **kwargs)
 
-def sw_test_library(name, deps = [], **kwargs):
+def sw_test_library(name, copts = [], deps = [], **kwargs):
     """Code shared by tests."""
-    sw_library(name = name, testonly = True, copts = UNOPTIMISED, deps = deps + ["@catch2"], **kwargs)
+    sw_library(name = name, testonly = True, copts = UNOPTIMISED + copts, deps = deps + ["@catch2"], **kwargs)
 
-def sw_test(name, srcs = None, deps = [], size = "small", **kwargs):
+def sw_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
     """A Catch2 test, built from <name>.cc unless `srcs` says otherwise."""
     cc_test(
         name = name,
         size = size,
-        srcs = [name + ".cc"] if srcs == None else srcs,
-        copts = WARNINGS + UNOPTIMISED,
+        srcs = [name + ".cc"] if srcs == None else unity(name, srcs, testonly = True),
+        copts = WARNINGS + UNOPTIMISED + copts,
         deps = deps + ["@catch2"],
         **kwargs
     )

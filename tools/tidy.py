@@ -2,11 +2,13 @@
 
 Usage, through tools/lint.sh: tidy.py CACHE_DIR [FILE...]
 
-A header is checked through a source that includes it. A pass is remembered by a hash of the flags,
-the source, the project's headers that it includes and the .clang-tidy files above them, none of
-which holds the checkout's path.
+A header is checked through a source that includes it, and a source that Bazel joins with others
+(see unity.bzl) together with those. A pass is remembered by a hash of the flags, the source, the
+project's headers that it includes and the .clang-tidy files above them, none of which holds the
+checkout's path.
 """
 
+import bisect
 import hashlib
 import json
 import os
@@ -17,12 +19,14 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # The compiler reports its own warnings, and clang lacks some of its flags.
 GCC_ONLY = re.compile(r"-W(?!p,).*|-fno-canonical-system-headers|-frandom-seed=.*|-MD")
 VIRTUAL_INCLUDE = re.compile(r"\S*/_virtual_includes/[^/]+/(shardwright/)?")
+PART = re.compile(r'#line 1 "(.*)"')
 
 
 @dataclass
@@ -34,6 +38,23 @@ class Unit:
     flags: list[str]
     # The source and the headers that it reads, without the libraries'.
     files: list[Path] = field(default_factory=list)
+
+    @cached_property
+    def parts(self) -> dict[int, Path]:
+        """The files that the source is made of, by the number of the line before each."""
+        lines = enumerate(self.source.read_text().splitlines(), start=1)
+        joined = {n: ROOT / match[1] for n, line in lines if (match := PART.fullmatch(line))}
+        return joined or {0: self.source}
+
+    def locate(self, report: str) -> str:
+        """Gives each finding in a joined source its own file and line."""
+        starts = list(self.parts)
+
+        def place(match: re.Match[str]) -> str:
+            start = starts[max(bisect.bisect_left(starts, int(match[1])) - 1, 0)]
+            return f"{self.parts[start]}:{int(match[1]) - start}:"
+
+        return re.sub(rf"\S*/{re.escape(self.source.name)}:(\d+):", place, report)
 
     def clang_flags(self) -> list[str]:
         """The flags, with the standard library of Bazel's compiler."""
@@ -102,9 +123,9 @@ def find_includes(units: list[Unit], execroot: Path) -> None:
 
 def select(units: list[Unit], wanted: list[Path]) -> list[Unit]:
     """The units that cover `wanted`: each source's own, and for a header a small one."""
-    chosen = [unit for unit in units if unit.source in wanted]
+    chosen = [unit for unit in units if set(unit.parts.values()) & set(wanted)]
     for path in wanted:
-        if any(path == unit.source or path in unit.files for unit in chosen):
+        if any(path in unit.parts.values() or path in unit.files for unit in chosen):
             continue
         readers = [unit for unit in units if path in unit.files]
         if readers:
@@ -115,7 +136,8 @@ def select(units: list[Unit], wanted: list[Path]) -> list[Unit]:
 
 
 def fingerprint(unit: Unit) -> str:
-    folders = {ROOT, *(f for path in unit.files for f in path.parents if f.is_relative_to(ROOT))}
+    paths = [*unit.files, *unit.parts.values()]
+    folders = {ROOT, *(f for path in paths for f in path.parents if f.is_relative_to(ROOT))}
     configs = sorted(f / ".clang-tidy" for f in folders if (f / ".clang-tidy").exists())
     # The compiler's folder is named by the hash of the file that pins the libraries.
     digest = hashlib.sha256(json.dumps([unit.compiler.parent.parent.name, unit.flags]).encode())
@@ -124,20 +146,32 @@ def fingerprint(unit: Unit) -> str:
     return digest.hexdigest()
 
 
+def with_settings(unit: Unit, scratch: Path) -> Path:
+    """The source, or a copy of a generated one under the .clang-tidy files of its first part."""
+    if unit.source.is_relative_to(ROOT):
+        return unit.source
+    first = next(iter(unit.parts.values()))
+    place = first.relative_to(ROOT) if first.is_relative_to(ROOT) else Path(first.name)
+    (scratch / place.parent).mkdir(parents=True, exist_ok=True)
+    for folder in place.parents:
+        if (ROOT / folder / ".clang-tidy").exists():
+            shutil.copy(ROOT / folder / ".clang-tidy", scratch / folder)
+    return Path(shutil.copy(unit.source, scratch / place.parent))
+
+
 def check(unit: Unit, execroot: Path, cache: Path) -> str:
     """Returns clang-tidy's findings, or "" if there are none."""
     passed = cache / fingerprint(unit)
     if unit.files and passed.exists():
         return ""
-    command = ["clang-tidy", "--quiet", str(unit.source)]
-    if not unit.source.is_relative_to(ROOT):  # Generated, so no .clang-tidy lies above it.
-        command.append(f"--config-file={ROOT / '.clang-tidy'}")
-    result = subprocess.run(
-        [*command, "--", *unit.clang_flags()], cwd=execroot, capture_output=True, text=True
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        command = ["clang-tidy", "--quiet", str(with_settings(unit, Path(scratch)))]
+        result = subprocess.run(
+            [*command, "--", *unit.clang_flags()], cwd=execroot, capture_output=True, text=True
+        )
     if result.returncode != 0:
         report = result.stdout or f"{unit.source}: clang-tidy failed\n{result.stderr}"
-        return VIRTUAL_INCLUDE.sub("", report).replace(f"{ROOT}/", "")
+        return VIRTUAL_INCLUDE.sub("", unit.locate(report)).replace(f"{ROOT}/", "")
     if passed.name == fingerprint(unit):  # Not edited in the meantime.
         passed.touch()
     return ""

@@ -29,6 +29,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//base:text",
+        "//comm:barrier",
         "//comm:collective",
         "//comm:deadline",
         "//comm:job",

@@ -19,8 +19,12 @@ constexpr int kFirstWithLaunchOrder = NCCL_VERSION(2, 26, 0);
 
 // NCCL reads its variables once, so this must come before any other use.
 absl::StatusOr<const Nccl*> OpenNccl() {
-  static const int result = setenv(kLaunchOrder, "1", /*overwrite=*/0);
-  if (result != 0) return Internal("cannot set ", kLaunchOrder);
+  // The second makes NCCL allocate its buffers when it connects, and not at the
+  // first collective, so that the budget can count them.
+  static const bool was_set =
+      setenv(kLaunchOrder, "1", /*overwrite=*/0) == 0 &&
+      setenv("NCCL_RUNTIME_CONNECT", "0", /*overwrite=*/0) == 0;
+  if (!was_set) return Internal("cannot set NCCL's environment variables");
   return SharedLibrary::Get<Nccl>();
 }
 
@@ -71,7 +75,11 @@ absl::StatusOr<std::shared_ptr<Clique>> Clique::Connect(
 
 Clique::Clique(const Nccl* nccl, int size, std::span<const Rank> local,
                Seconds timeout)
-    : nccl_(nccl), size_(size), timeout_(timeout), members_(local.size()) {
+    : nccl_(nccl),
+      size_(size),
+      timeout_(timeout),
+      members_(local.size()),
+      launch_barrier_(static_cast<int>(local.size())) {
   for (size_t i = 0; i < local.size(); ++i) {
     members_[i].rank = local[i].rank;
     members_[i].gpu = local[i].gpu;
@@ -117,6 +125,7 @@ absl::Status Clique::Join(std::string_view ids) {
 absl::Status Clique::Launch(int index, CollectiveKind kind,
                             std::span<const Transfer> transfers,
                             const CudaStream& stream, const std::string& what) {
+  SW_RETURN_IF_ERROR(AbortOnError(launch_barrier_.Meet(timeout_, what)));
   absl::Status status = Use(index, [&](const Member& member) {
     ncclComm_t comm = kind == CollectiveKind::kAllGather ? member.lanes.front()
                                                          : member.lanes.back();
@@ -136,6 +145,7 @@ absl::Status Clique::Launch(int index, CollectiveKind kind,
       return Track(member, stream.handle(), what);
     });
   }
+  if (status.ok()) status = launch_barrier_.Meet(timeout_, what);
   return AbortOnError(status);
 }
 
@@ -169,6 +179,7 @@ absl::Status Clique::Abort(const absl::Status& reason) {
     if (!aborted_.ok()) return aborted_;
     aborted_ = reason;
   }
+  launch_barrier_.Abort(reason);
   const Watchdog watchdog(kAbortLimit, Internal("NCCL did not abort in time (",
                                                 reason.message(), ")"));
   // One abort may wait for another communicator's kernels, so they all run

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/comm/barrier.h"
 #include "shardwright/comm/deadline.h"
 #include "shardwright/comm/nccl/api.h"
 #include "shardwright/runtime/communicator.h"
@@ -53,7 +54,10 @@ class Clique {
   int rank(int index) const { return members_[index].rank; }
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
-  // `what` names the collective in errors.
+  // `what` names the collective in errors. The ranks of this process launch it
+  // together: a thread that ran ahead could hold a lock of the driver's, or
+  // fill its launch queue, while its GPU waited for a rank that still needed
+  // those.
   absl::Status Launch(int index, CollectiveKind kind,
                       std::span<const Transfer> transfers,
                       const CudaStream& stream, const std::string& what);
@@ -111,6 +115,7 @@ class Clique {
   int size_;
   std::atomic<Seconds> timeout_;
   std::vector<Member> members_;
+  AbortableBarrier launch_barrier_;
   std::mutex abort_mutex_;  // Held until an abort is complete.
   std::mutex mutex_;
   absl::Status aborted_;

@@ -23,9 +23,17 @@ struct Windows::Block {
 };
 
 bool Windows::Available() {
+  // Windows turn on NCCL's symmetric kernels, which corrupt data in earlier
+  // versions: grouped reduce-scatters in 2.28.3, buffers that are not aligned
+  // to 4 bytes up to 2.29, and anything up to 2.30.4, for want of a wait.
+  constexpr int kFirstSound = NCCL_VERSION(2, 30, 7);
   const char* enable = std::getenv("NCCL_WIN_ENABLE");
-  return (enable == nullptr || std::string_view(enable) != "0") &&
-         SharedLibrary::Get<NcclWindows>().ok();
+  if (enable != nullptr && std::string_view(enable) == "0") return false;
+  const absl::StatusOr<const NcclWindows*> nccl =
+      SharedLibrary::Get<NcclWindows>();
+  int version = 0;
+  return nccl.ok() && (*nccl)->ncclGetVersion(&version) == ncclSuccess &&
+         version >= kFirstSound;
 }
 
 absl::StatusOr<Memory> Windows::Allocate(int64_t bytes) {

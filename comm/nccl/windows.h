@@ -17,7 +17,8 @@ namespace shardwright::cuda {
 // the same sizes in the same order, and use the same offsets, as arenas do.
 class Windows {
  public:
-  // Whether this NCCL has windows, and NCCL_WIN_ENABLE leaves them on.
+  // Whether the NCCL that is loaded has sound windows, and NCCL_WIN_ENABLE
+  // leaves them on.
   static bool Available();
 
   // For a clique with one rank here.

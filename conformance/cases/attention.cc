@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "shardwright/base/philox.h"
@@ -119,6 +122,15 @@ void AddScaled(Array& to, int64_t i, double factor, const Array& from,
   for (int64_t d = to.dim(3) - 1; d >= 0; --d) y[d] += factor * x[d];
 }
 
+// The same for the terms' magnitudes.
+void AddMagnitudes(Array& to, int64_t i, double factor, const Array& from,
+                   int64_t j) {
+  for (int64_t d = 0; d < to.dim(3); ++d)
+    to[i + d] += std::abs(factor * from[j + d]);
+}
+
+using AddTerms = decltype(&AddScaled);
+
 void ForEachQuery(const Call& c,
                   const std::function<void(const Query&)>& body) {
   const Array& q = c.in[0];
@@ -144,7 +156,19 @@ void ForEachQuery(const Call& c,
   }
 }
 
-void AttentionGradReference(Call& c) {
+void SumOutputs(AddTerms add, Call& c) {
+  ForEachQuery(c, [&](const Query& query) {
+    const double lse = LogSumExp(query.scores, 0, query.scores.size());
+    if (add == AddScaled && c.out.size() > 1) c.out[1][query.row] = lse;
+    for (int64_t j = 0; j < query.scores.size(); ++j) {
+      add(c.out[0], query.start,
+          std::exp(query.scores[j] - lse) * query.factors[j], c.in[2],
+          query.keys[j]);
+    }
+  });
+}
+
+void SumGradients(AddTerms add, Call& c) {
   const Array& dout = c.in[5];
   const double scale = c.attributes.Float("scale");
   ForEachQuery(c, [&](const Query& query) {
@@ -154,11 +178,25 @@ void AttentionGradReference(Call& c) {
       const double p = std::exp(query.scores[j] - c.in[4][query.row]);
       const double dp = query.factors[j] * Dot(dout, query.start, c.in[2], key);
       const double ds = scale * p * (dp - delta);
-      AddScaled(c.out[0], query.start, ds, c.in[1], key);
-      AddScaled(c.out[1], key, ds, c.in[0], query.start);
-      AddScaled(c.out[2], key, p * query.factors[j], dout, query.start);
+      add(c.out[0], query.start, ds, c.in[1], key);
+      add(c.out[1], key, ds, c.in[0], query.start);
+      add(c.out[2], key, p * query.factors[j], dout, query.start);
     }
   });
+}
+
+// A kernel that is asked for by name rounds the factor of each term. cuDNN also
+// rounds each query head's part of dk and dv.
+Reference RoundedTerms(void (*sum)(AddTerms, Call&)) {
+  return [sum](Call& c) {
+    const auto kernel = Option<std::string>(c, "kernel");
+    if (kernel.empty()) return;
+    sum(AddMagnitudes, c);
+    if (kernel != "cudnn" || c.in[0].dim(2) == c.in[1].dim(2)) return;
+    for (Array& result : std::span(c.out).subspan(1)) {
+      for (double& value : result.values) value *= 2;
+    }
+  };
 }
 
 Case Heads(const Shape& q, int64_t keys, int64_t kv_heads, bool causal) {
@@ -246,6 +284,9 @@ std::vector<Case> MaskCases() {
       Packed(Samples({63, 2, 40, 45, 17, 120, 13}), Causal({2, 150, 4, 8}, 2)),
       Packed(Samples({31, 2, 37}), Causal({1, 70, 2, 100}, 1)),
       Packed(wild, Causal({1, 150, 2, 8}, 1)),
+      // A row of short samples alone, and one that ends in padding.
+      Packed(Samples({3, 4, 2, 4, 3, 4, 4, 4, 3, 4, 4, 1, 20, 17, 1, 1, 1}),
+             Windowed(9, Causal({2, 40, 2, 16}, 2))),
       Poisoned(64, 128,
                Packed(Samples({64, 64, 30}), Causal({1, 158, 2, 4}, 1)))};
 }
@@ -293,6 +334,7 @@ std::vector<Case> AttentionCases() {
 
 Entry Attention() {
   Entry entry{"attention", AttentionReference, AttentionCases()};
+  entry.rounded_on_gpu = RoundedTerms(SumOutputs);
   // Scores whose exponentials overflow, and whose peak keeps rising.
   Case steep = Large(Heads({1, 2, 1, 1}, 140, 1, false));
   steep.inputs[0].values = {2, -2};
@@ -305,7 +347,7 @@ Entry Attention() {
 
 Entry AttentionGrad() {
   Entry entry{.name = "attention_grad",
-              .reference = AttentionGradReference,
+              .reference = std::bind_front(SumGradients, AddScaled),
               .cases = AttentionCases(),
               .prepare = [](Call& c) {
                 Call forward{c.in,
@@ -315,6 +357,7 @@ Entry AttentionGrad() {
                 c.in[3] = forward.out[0];
                 c.in[4] = forward.out[1];
               }};
+  entry.rounded_on_gpu = RoundedTerms(SumGradients);
   for (Case& test : entry.cases) {
     const Shape q = test.inputs[0].shape;
     test.inputs.insert(test.inputs.begin() + 3,
@@ -325,17 +368,7 @@ Entry AttentionGrad() {
 
 }  // namespace
 
-void AttentionReference(Call& c) {
-  ForEachQuery(c, [&](const Query& query) {
-    const double lse = LogSumExp(query.scores, 0, query.scores.size());
-    if (c.out.size() > 1) c.out[1][query.row] = lse;
-    for (int64_t j = 0; j < query.scores.size(); ++j) {
-      AddScaled(c.out[0], query.start,
-                std::exp(query.scores[j] - lse) * query.factors[j], c.in[2],
-                query.keys[j]);
-    }
-  });
-}
+void AttentionReference(Call& c) { SumOutputs(AddScaled, c); }
 
 void AddAttentionCases(Table& table) {
   table.insert(table.end(),

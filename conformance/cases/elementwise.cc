@@ -9,7 +9,7 @@
 namespace shardwright::conformance {
 namespace {
 
-using Function = double (*)(double);
+using ScalarFunction = double (*)(double);
 
 constexpr int64_t kLong = 33001;
 
@@ -34,7 +34,7 @@ Input Extremes(bool with_infinities) {
 }
 
 // `low` is the least ordinary argument.
-Entry Unary(std::string name, Function f, double low = -4,
+Entry Unary(std::string name, ScalarFunction f, double low = -4,
             bool with_infinities = true) {
   return {std::move(name),
           [f](Call& c) {
@@ -56,7 +56,7 @@ Entry Tanh() {
 }
 
 // An activation and its gradient op, whose reference differentiates f.
-void AddActivation(Table& table, const std::string& name, Function f,
+void AddActivation(Table& table, const std::string& name, ScalarFunction f,
                    bool has_corner) {
   table.push_back(Unary(name, f, -4, /*with_infinities=*/has_corner));
   const auto reference = [=](Call& c) {

@@ -124,6 +124,16 @@ void MatmulFusedReference(Call& c) {
   c.out[1] = Run(activation, {Rounded(c.out[0])}, {c.out[0].type})[0];
 }
 
+// cuBLASLt may round a sum to 16 bits before it adds the bias.
+Entry RoundingBeforeBias(Entry entry) {
+  entry.rounded_on_gpu = [reference = entry.reference](Call& c) {
+    if (!c.attributes.Bool("bias")) return;
+    c.attributes.Set("bias", false);
+    reference(c);
+  };
+  return entry;
+}
+
 Entry MatmulFused() {
   const Attributes bias = {{"bias", true}};
   return {
@@ -317,7 +327,16 @@ Entry Joined(Entry entry) {
     std::fill_n(c.in.begin(), 3, all);
   };
   entry.reference = std::bind_front(apart, entry.reference);
+  entry.rounded_on_gpu = std::bind_front(apart, entry.rounded_on_gpu);
   if (entry.prepare) entry.prepare = std::bind_front(apart, entry.prepare);
+  return entry;
+}
+
+// The cases, asking for a kernel that multiplies in 16 bits.
+Entry OnTensorCores(const char* kernel, Entry entry) {
+  for (Case& test : entry.cases)
+    test.attributes.Set("kernel", std::string(kernel));
+  entry.dtypes = {DType::kBF16, DType::kF16};
   return entry;
 }
 
@@ -325,19 +344,18 @@ Entry Joined(Entry entry) {
 Entry ForCudnn(Entry entry) {
   std::erase_if(entry.cases, [](const Case& test) {
     const Shape& q = test.inputs[0].shape;
-    return test.attributes.Find("packed") != nullptr ||
-           test.attributes.Find("dropout") != nullptr || !test.smooth ||
-           !test.inputs[2].values.empty() || q[1] < 3 || q[1] > 70 || q[3] > 20;
+    const bool packed = test.attributes.Find("packed") != nullptr;
+    return test.attributes.Find("dropout") != nullptr || !test.smooth ||
+           !test.inputs[2].values.empty() || q[1] < 3 ||
+           (q[1] > 70 && !packed) || q[3] > 20;
   });
   for (Case& test : entry.cases) {
+    const bool packed = test.attributes.Find("packed") != nullptr;
     for (Input& input : test.inputs) {
-      if (input.shape.size() == 4) input.shape[3] = 8;
+      if (input.shape.size() == 4) input.shape[3] = packed ? 16 : 8;
     }
-    test.attributes.Set("cudnn", true);
   }
-  entry.dtypes = {DType::kBF16, DType::kF16};
-  entry.rounds_within = true;
-  return entry;
+  return OnTensorCores("cudnn", std::move(entry));
 }
 
 }  // namespace
@@ -354,9 +372,9 @@ void AddFusedCases(Table& table) {
       Chains(DType::kF32),
       Chains(DType::kBF16),
       Chains(DType::kF16),
-      MatmulFused(),
+      RoundingBeforeBias(MatmulFused()),
       MatmulActivated(),
-      MatmulPlus(table),
+      RoundingBeforeBias(MatmulPlus(table)),
       BiasedNorm(table),
       AddNorm(table),
       WithAddend(Simple(table, "norm_grad"), "norm_grad_plus", like_first),
@@ -376,8 +394,9 @@ void AddFusedCases(Table& table) {
   }
   for (const char* op : {"attention", "attention_grad"}) {
     const Entry simple = Simple(table, op);
-    fused.insert(fused.end(),
-                 {Joined(simple), ForCudnn(simple), Joined(ForCudnn(simple))});
+    fused.insert(fused.end(), {Joined(simple), OnTensorCores("flash", simple),
+                               OnTensorCores("flash", Joined(simple)),
+                               ForCudnn(simple), Joined(ForCudnn(simple))});
   }
   table.insert(table.end(), fused.begin(), fused.end());
 }

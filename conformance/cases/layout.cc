@@ -56,7 +56,7 @@ Entry Iota() {
   return entry;
 }
 
-Entry View() {
+Entry ViewEntry() {
   return Layout("view",
                 [](Call& c) {
                   for (int64_t i = 0; i < c.out[0].size(); ++i) {
@@ -146,7 +146,7 @@ Entry Concat() {
 }  // namespace
 
 void AddLayoutCases(Table& table) {
-  table.insert(table.end(), {Fill(), Iota(), View(), StopGradient(),
+  table.insert(table.end(), {Fill(), Iota(), ViewEntry(), StopGradient(),
                              Broadcast(), Transpose(), Slice(), Concat()});
 }
 

@@ -6,7 +6,7 @@
 namespace shardwright::conformance {
 namespace {
 
-constexpr int64_t kLong = 33001;
+constexpr int64_t kLongUpdate = 33001;
 
 Input Scalar(double value) { return Given({}, {value}); }
 
@@ -27,7 +27,7 @@ Entry Accumulate() {
                  {{Any({111}), As(DType::kBF16, Any({111}))}},
                  {{Any({111}), As(DType::kF16, Any({111}))}},
                  {{Any({3}), Given({3}, {kNan, kInf, 1})}},
-                 Large({{Any({kLong}), Any({kLong})}})});
+                 Large({{Any({kLongUpdate}), Any({kLongUpdate})}})});
 }
 
 Entry SumSquares() {
@@ -55,7 +55,7 @@ Entry CastInto() {
               {{As(DType::kF16, Any({111})), Any({111})}},
               {{Any({111}), As(DType::kF16, Any({111}))}},
               {{Any({111}), Any({111})}},
-              Large(test(Any({kLong})))});
+              Large(test(Any({kLongUpdate})))});
   entry.exact = true;
   return entry;
 }
@@ -66,7 +66,7 @@ Entry AssignIf() {
       [](Call& c) { c.out[0].values = c.in[c.in[2][0] == 0 ? 0 : 1].values; },
       {{{Any({111}), Any({111}), Scalar(1)}},
        {{Any({3}), Given({3}, {kNan, kInf, 1}), Scalar(0)}},
-       Large({{Any({kLong}), Any({kLong}), Scalar(1)}})});
+       Large({{Any({kLongUpdate}), Any({kLongUpdate}), Scalar(1)}})});
   entry.exact = true;
   return entry;
 }
@@ -76,19 +76,20 @@ Entry Sgd() {
     return Case{{Any(g.shape), g, Scalar(0.25), Scalar(0.7), Scalar(apply)},
                 {{"weight_decay", weight_decay}}};
   };
-  return Update(
-      "sgd",
-      [](Call& c) {
-        Unchanged(c);
-        if (c.in[4][0] == 0) return;
-        for (int64_t i = 0; i < c.out[0].size(); ++i) {
-          c.out[0][i] -=
-              c.in[2][0] * ((c.in[1][i] * c.in[3][0]) +
-                            (c.attributes.Float("weight_decay") * c.in[0][i]));
-        }
-      },
-      {test(Any({1}), 1, 0), test(Any({3, 37}), 1, 0.1),
-       test(Given({5}, {kNan}), 0, 0.1), Large(test(Any({kLong}), 1, 0.1))});
+  return Update("sgd",
+                [](Call& c) {
+                  Unchanged(c);
+                  if (c.in[4][0] == 0) return;
+                  for (int64_t i = 0; i < c.out[0].size(); ++i) {
+                    c.out[0][i] -=
+                        c.in[2][0] *
+                        ((c.in[1][i] * c.in[3][0]) +
+                         (c.attributes.Float("weight_decay") * c.in[0][i]));
+                  }
+                },
+                {test(Any({1}), 1, 0), test(Any({3, 37}), 1, 0.1),
+                 test(Given({5}, {kNan}), 0, 0.1),
+                 Large(test(Any({kLongUpdate}), 1, 0.1))});
 }
 
 // `rule` takes an element's weight, state and gradient.
@@ -111,7 +112,7 @@ Entry WithOneSlot(std::string name, const Attributes& attributes, double low,
                          c.in[3][0]);
                 },
                 {test(Any({3, 37}), 1), from_zero, test(Given({5}, {kNan}), 0),
-                 Large(test(Any({kLong}), 1))});
+                 Large(test(Any({kLongUpdate}), 1))});
 }
 
 Entry SgdMomentum() {
@@ -181,7 +182,7 @@ Entry Adam(bool decoupled) {
       [decoupled](Call& c) { AdamReference(c, decoupled); },
       {test(Any({3, 37}), 1, 1, 1e-8), test(Any({19}), 1, 7, 0.5),
        test(Given({3}, {0}), 1, 1, 1e-8), test(Given({5}, {kNan}), 0, 2, 1e-8),
-       Large(test(Any({kLong}), 1, 5000, 1e-8))});
+       Large(test(Any({kLongUpdate}), 1, 5000, 1e-8))});
 }
 
 }  // namespace

@@ -3,20 +3,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <string>
 #include <utility>
 #include <vector>
 
-#include "shardwright/base/integer.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
 namespace {
-
-// Small tiles, the exponentials and the half-masked diagonal take the rest.
-constexpr double kEfficiency = 0.5;
-// For cuDNN's counters and alignment.
-constexpr int64_t kCudnnSlack = 64 << 10;
 
 // rotary_table(positions i32[...]) -> f32[..., 2n] for n frequencies: the
 // cosines, then the sines, of the fp32 products position * frequency.
@@ -147,9 +142,6 @@ Inferred InferAttention(const Signature& given, int floats) {
   }
   SW_RETURN_IF_ERROR(CheckMask(s, floats));
   SW_RETURN_IF_ERROR(CheckDropout(s));
-  if (s.attributes.Bool("cudnn") && !CudnnCanAttend(s)) {
-    return Invalid("cuDNN cannot take ", ToString(q), " with these attributes");
-  }
   return Types{q, {DType::kF32, {q.dim(0), q.dim(2), q.dim(1)}}};
 }
 
@@ -165,56 +157,12 @@ int64_t ScoreFlops(const Signature& s) {
   return q.elements() / keys * (keys - cut) * (keys + cut);
 }
 
-// Each CPU thread holds a few fp32 tiles of up to 64 positions, padded to
-// multiples of 16, and `whole_heads` tensors as long as the keys.
-int64_t CpuWorkspace(const Signature& s, const Target& target,
-                     int64_t whole_heads) {
-  const int64_t keys = RoundUp(s.inputs[1].dim(1), 16);
-  const int64_t size = RoundUp(s.inputs[1].dim(3), 16);
-  const int64_t side =
-      std::min<int64_t>(64, std::max(keys, RoundUp(s.inputs[0].dim(1), 16)));
-  const int64_t score_tiles = HasDropout(s) ? 3 : 2;
-  const int64_t floats = (((8 * side) + (whole_heads * keys)) * size) +
-                         (score_tiles * side * side);
-  return target.threads * floats * 4;
-}
-
-// CUDA keeps sum(out * dout) for each row. For packed rows it also keeps an i32
-// for each tile of 16 or more queries.
-int64_t CudaGradWorkspace(const Signature& s) {
-  const TensorType& lse = s.inputs[4];
-  const int64_t tiles = lse.dim(0) * lse.dim(1) * CeilDiv(lse.dim(2), 16);
-  return lse.bytes() + (s.attributes.Bool("packed") ? 4 * tiles : 0);
-}
-
-// cuDNN sums dq in fp32, and makes dk and dv for each query head before it sums
-// them over the groups. It pads the length to its tiles.
-int64_t CudnnGradWorkspace(const Signature& s) {
-  const TensorType& q = s.inputs[0];
-  const int64_t rows = q.dim(0) * q.dim(2) *
-                       RoundUp(std::max(q.dim(1), s.inputs[1].dim(1)), 128);
-  const bool grouped = q.dim(2) != s.inputs[1].dim(2);
-  return kCudnnSlack +
-         (rows * (8 + (RoundUp(q.dim(3), 64) * (grouped ? 8 : 4))));
-}
-
-int64_t Workspace(const Signature& s, const Target& target) {
-  if (target.device == DeviceKind::kCpu) return CpuWorkspace(s, target, 0);
-  return s.attributes.Bool("cudnn") ? kCudnnSlack : 0;
-}
-
-int64_t GradWorkspace(const Signature& s, const Target& target) {
-  if (target.device == DeviceKind::kCpu) return CpuWorkspace(s, target, 2);
-  return s.attributes.Bool("cudnn") ? CudnnGradWorkspace(Apart(s))
-                                    : CudaGradWorkspace(s);
-}
-
 std::vector<AttributeSpec> AttentionAttributes() {
-  return {{"causal", false},       Required<double>("scale"),
-          {"window", int64_t{0}},  {"packed", false},
-          {"dropout", 0.0},        {"stream", int64_t{0}},
-          {"samples", int64_t{1}}, {"joined_heads", int64_t{0}},
-          {"cudnn", false}};
+  return {{"causal", false},        Required<double>("scale"),
+          {"window", int64_t{0}},   {"packed", false},
+          {"dropout", 0.0},         {"stream", int64_t{0}},
+          {"samples", int64_t{1}},  {"joined_heads", int64_t{0}},
+          {"kernel", std::string()}};
 }
 
 // attention(q, k, v, [positions], [key]) -> softmax(scale * q k^T) v, and lse
@@ -237,8 +185,9 @@ std::vector<AttributeSpec> AttentionAttributes() {
 // With `joined_heads` other than 0, q, k and v are one and the same tensor. It
 // has that many query heads, then the key heads, then the value heads.
 //
-// `cudnn` lets the CUDA kernel be cuDNN's, which rounds the probabilities to
-// the operands' type.
+// `kernel` asks for one of the back end's kernels by name. Such a kernel may
+// round the probabilities and their gradients to the operands' type. A back end
+// that has none of that name for the call uses another.
 OpDef AttentionOp() {
   return {.name = "attention",
           .arity = kVariadic,
@@ -253,8 +202,7 @@ OpDef AttentionOp() {
                                            b.attributes);
               },
           .flops = [](const Signature& s) { return 2 * ScoreFlops(Apart(s)); },
-          .efficiency = kEfficiency,
-          .workspace = Workspace,
+          .family = OpFamily::kAttention,
           .precision = Precision::kCompute};
 }
 
@@ -273,19 +221,10 @@ OpDef AttentionGradOp() {
             return Types(s.inputs.begin(), s.inputs.begin() + (joined ? 1 : 3));
           },
           .flops = [](const Signature& s) { return 5 * ScoreFlops(Apart(s)); },
-          .efficiency = kEfficiency,
-          .workspace = GradWorkspace};
+          .family = OpFamily::kAttention};
 }
 
 }  // namespace
-
-bool CudnnCanAttend(const Signature& s) {
-  const TensorType& q = s.inputs[0];
-  // Its masks and random numbers are not those of `packed` and `dropout`.
-  return IsNarrow(q.dtype) && q.dim(3) % 8 == 0 && q.dim(3) <= 128 &&
-         q.dim(1) > 1 && s.inputs[1].dim(1) > 1 &&
-         !s.attributes.Bool("packed") && !HasDropout(s);
-}
 
 void DefineAttentionOps(std::vector<OpDef>& ops) {
   ops.insert(ops.end(),

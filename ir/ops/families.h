@@ -113,13 +113,6 @@ absl::StatusOr<Shape> BroadcastShapes(const TensorType& a, const TensorType& b);
 // The gradient of a broadcast: sums `x` down to `shape`.
 Tensor SumTo(Tensor x, const Shape& shape);
 
-// The workspace of a CPU product whose sums have up to `depth` terms.
-int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
-                            DType operands, const Target& target);
-
-// Whether an `attention` may have the attribute `cudnn`.
-bool CudnnCanAttend(const Signature& s);
-
 inline absl::Status ExpectGroups(int64_t groups) {
   if (groups >= 1 && groups <= kMaxGroups) return absl::OkStatus();
   return Invalid("needs 1 to ", kMaxGroups, " groups (experts), not ", groups);

@@ -68,11 +68,7 @@ OpDef GroupedOp() {
               [](const Signature& s) {
                 return 2 * s.inputs[0].elements() * s.outputs[0].dim(1);
               },
-          .workspace = [](const Signature& s, const Target& target) -> int64_t {
-            if (target.device == DeviceKind::kCuda) return 0;
-            const TensorType& x = s.inputs[0];
-            return CpuProductWorkspace(s.outputs[0], x.dim(1), x.dtype, target);
-          },
+          .family = OpFamily::kGroupedMatmul,
           .precision = Precision::kCompute};
 }
 
@@ -119,11 +115,7 @@ OpDef OnOneGroup(OpDef op) {
     return ((f.a.bytes() + f.b.bytes()) / f.groups()) +
            (passes * s.outputs[0].bytes());
   };
-  op.workspace = [](const Signature& s, const Target& target) -> int64_t {
-    if (target.device == DeviceKind::kCuda) return 0;
-    const Factors f(s);
-    return CpuProductWorkspace(s.outputs[0], f.a.dim(0), f.a.dtype, target);
-  };
+  op.family = OpFamily::kGroupedMatmul;
   return op;
 }
 

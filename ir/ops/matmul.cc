@@ -5,14 +5,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "shardwright/base/integer.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
 namespace {
-
-constexpr int64_t kMiB = 1 << 20;
 
 absl::StatusOr<Shape> ProductShape(const TensorType& a, const TensorType& b,
                                    const Attributes& attributes) {
@@ -37,19 +34,6 @@ int64_t Flops(const Signature& s) {
   int64_t columns = 0;
   for (const TensorType& result : s.outputs) columns += result.dim(-1);
   return 2 * s.inputs[kLeft].elements() * columns / (activates ? 2 : 1);
-}
-
-template <int kLeft>
-int64_t Workspace(const Signature& s, const Target& target) {
-  const TensorType result = std::ranges::max(s.outputs, {}, &TensorType::bytes);
-  if (target.device == DeviceKind::kCuda) {
-    // cuBLASLt asks for 32 MiB on Hopper. A small product has no use for it.
-    return std::min(32 * kMiB, RoundUp(16 * result.bytes(), kMiB));
-  }
-  const TensorType& a = s.inputs[kLeft];
-  return CpuProductWorkspace(result,
-                             a.dim(s.attributes.Bool("transpose_a") ? -2 : -1),
-                             a.dtype, target);
 }
 
 Gradients MatmulGradient(const Backward& b) {
@@ -110,20 +94,6 @@ Inferred InferFused(const Signature& s) {
 
 }  // namespace
 
-// A thread may pack a block of each matrix, after widening it from 16 bits.
-int64_t CpuProductWorkspace(const TensorType& result, int64_t depth,
-                            DType operands, const Target& target) {
-  const auto padded = [](int64_t size, int64_t multiple) {
-    return RoundUp(std::min(size, kMiB), multiple);
-  };
-  const int64_t m = padded(result.dim(-2), 16);
-  const int64_t n = padded(result.dim(-1), 64);
-  const int64_t k = padded(depth, 16);
-  const int64_t copies = operands == DType::kF32 ? 1 : 2;
-  return target.threads *
-         std::min(2 * kMiB, copies * 4 * ((m * k) + (k * n) + (m * n)));
-}
-
 void DefineMatmulOps(std::vector<OpDef>& ops) {
   const std::vector<AttributeSpec> transposes = {{"transpose_a", false},
                                                  {"transpose_b", false}};
@@ -142,7 +112,7 @@ void DefineMatmulOps(std::vector<OpDef>& ops) {
                  },
                  .gradient = MatmulGradient,
                  .flops = Flops<0>,
-                 .workspace = Workspace<0>,
+                 .family = OpFamily::kMatmul,
                  .precision = Precision::kCompute,
                  .widens_result = true,
                  .accumulating_form = "matmul_add",
@@ -161,7 +131,7 @@ void DefineMatmulOps(std::vector<OpDef>& ops) {
                    return Types{s.inputs[0]};
                  },
                  .flops = Flops<1>,
-                 .workspace = Workspace<1>,
+                 .family = OpFamily::kMatmul,
                  .aliasing = Aliasing::kOverwrites});
 
   std::vector<AttributeSpec> attributes = transposes;
@@ -174,7 +144,7 @@ void DefineMatmulOps(std::vector<OpDef>& ops) {
                  .attributes = attributes,
                  .infer = InferPlus,
                  .flops = Flops<1>,
-                 .workspace = Workspace<1>,
+                 .family = OpFamily::kMatmul,
                  .aliasing = Aliasing::kMayReuse,
                  .accumulating_form = "matmul_add",
                  .takes_addend = true});
@@ -188,7 +158,7 @@ void DefineMatmulOps(std::vector<OpDef>& ops) {
                  .attributes = attributes,
                  .infer = InferFused,
                  .flops = Flops<0>,
-                 .workspace = Workspace<0>,
+                 .family = OpFamily::kMatmul,
                  .plus_form = "matmul_plus"});
 }
 

@@ -14,8 +14,8 @@ namespace {
 int64_t NoBytes(const Signature& /*s*/) { return 0; }
 
 // An op that makes a named value of the declared type from no operands.
-OpDef Source(std::string name, OpKind kind,
-             std::vector<AttributeSpec> attributes) {
+OpDef SourceOp(std::string name, OpKind kind,
+               std::vector<AttributeSpec> attributes) {
   attributes.insert(attributes.begin(), Required<std::string>("name"));
   return {.name = std::move(name),
           .kind = kind,
@@ -27,7 +27,7 @@ OpDef Source(std::string name, OpKind kind,
 }
 
 // An op that takes a named f32 value out of the graph.
-OpDef Sink(std::string name, OpKind kind) {
+OpDef SinkOp(std::string name, OpKind kind) {
   return {.name = std::move(name),
           .kind = kind,
           .attributes = {Required<std::string>("name")},
@@ -136,16 +136,16 @@ void DefineMoves(std::vector<OpDef>& ops) {
 
 void DefineStepOps(std::vector<OpDef>& ops) {
   // Data from the host: one value for each micro-batch, or for the update.
-  ops.push_back(Source("input", OpKind::kTransfer, {}));
+  ops.push_back(SourceOp("input", OpKind::kTransfer, {}));
   // A value for the host, which a pass sums over micro-batches and ranks.
-  ops.push_back(Sink("output", OpKind::kTransfer));
+  ops.push_back(SinkOp("output", OpKind::kTransfer));
   // A value of which the host gets each micro-batch's.
-  ops.push_back(Sink("emit", OpKind::kTransfer));
+  ops.push_back(SinkOp("emit", OpKind::kTransfer));
 
   // A whole weight as the model sees it, and the gradient of one.
-  ops.push_back(Source("parameter", OpKind::kAbstract,
-                       {{"block", std::string()}, {"trainable", true}}));
-  ops.push_back(Sink("gradient", OpKind::kAbstract));
+  ops.push_back(SourceOp("parameter", OpKind::kAbstract,
+                         {{"block", std::string()}, {"trainable", true}}));
+  ops.push_back(SinkOp("gradient", OpKind::kAbstract));
 
   // Asks mixed precision to leave a module and its submodules in fp32.
   ops.push_back({.name = "keep_float32",
@@ -157,11 +157,11 @@ void DefineStepOps(std::vector<OpDef>& ops) {
   // This rank's flat part of a tensor that lasts from step to step. `name`,
   // `shape` and `block` are its parameter's, and `slot` says which of that
   // parameter's tensors it is: see ir/state.h.
-  OpDef state = Source("state", OpKind::kFree,
-                       {{"slot", std::string(kMasterSlot)},
-                        {"shape", Shape()},
-                        {"block", std::string()},
-                        {"tier", std::string(Name(Tier::kDevice))}});
+  OpDef state = SourceOp("state", OpKind::kFree,
+                         {{"slot", std::string(kMasterSlot)},
+                          {"shape", Shape()},
+                          {"block", std::string()},
+                          {"tier", std::string(Name(Tier::kDevice))}});
   state.infer = [](const Signature& s) -> Inferred {
     SW_RETURN_IF_ERROR(CheckTier(s, "tier"));
     return Types{s.outputs[0]};

@@ -14,6 +14,7 @@ sw_library(
         "//ir:graph",
         "//ir:type",
         "//kernels:common",
+        "//kernels/catalog",
         "//kernels/cpu/simd",
         "//runtime:custom_kernels",
         "//runtime:interfaces",

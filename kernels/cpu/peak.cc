@@ -6,6 +6,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
 
@@ -19,7 +20,8 @@ absl::StatusOr<double> MeasurePeakFlops(DType dtype) {
   Signature signature{{square, square}, {square}};
   SW_RETURN_IF_ERROR(InferTypes(op, signature));
   const int64_t bytes = square.bytes();
-  const int64_t scratch = op.workspace(signature, {});
+  const int64_t scratch =
+      catalog::ChooseKernel(op, signature, {}).workspace_bytes;
 
   CpuDevice device(1);
   SW_ASSIGN_OR_RETURN(

@@ -13,8 +13,8 @@ namespace shardwright::cpu {
 namespace {
 
 // Sums are kept in fp32 on the stack, so many columns at a time.
-constexpr int64_t kColumns = 1024;
-using Sums = std::array<float, kColumns>;
+constexpr int64_t kTaskColumns = 1024;
+using Sums = std::array<float, kTaskColumns>;
 
 Work BindTopK(const KernelCall& call) {
   const Rows x = RowsOf(call.inputs[0]);
@@ -92,8 +92,8 @@ Work BindCombine(const KernelCall& call) {
     const ElementLoops& loops = ElementLoops::Get();
     alignas(64) Sums total;
     alignas(64) Sums term;
-    for (int64_t column = 0; column < width; column += kColumns) {
-      const int64_t count = std::min(kColumns, width - column);
+    for (int64_t column = 0; column < width; column += kTaskColumns) {
+      const int64_t count = std::min(kTaskColumns, width - column);
       std::fill_n(total.data(), count, 0.0F);
       for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
         if (slots.InRange(choice)) {
@@ -127,8 +127,8 @@ Work BindSlotDot(const KernelCall& call) {
 void FillWithMean(Rows x, int64_t length, Rows y) {
   const float scale = 1 / static_cast<float>(length);
   alignas(64) Sums total;
-  for (int64_t column = 0; column < x.stride; column += kColumns) {
-    const int64_t count = std::min(kColumns, x.stride - column);
+  for (int64_t column = 0; column < x.stride; column += kTaskColumns) {
+    const int64_t count = std::min(kTaskColumns, x.stride - column);
     RowLoops::Get().sum(x.From(0, column), length, total.data(), count);
     for (int64_t i = 0; i < length; ++i) {
       ElementLoops::Get().affine(total.data(), scale, 0, y[i] + column, count);

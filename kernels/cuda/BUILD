@@ -1,5 +1,6 @@
 load("//third_party/cuda:rules.bzl", "cuda_library")
 load("//tools:rules.bzl", "sw_library")
+load("//tools:unity.bzl", "joined_source")
 
 package(default_visibility = [
     "//kernels/cuda:__subpackages__",
@@ -9,9 +10,15 @@ package(default_visibility = [
 
 sw_library(
     name = "binders",
-    hdrs = ["binders.h"],
+    hdrs = [
+        "binders.h",
+        "flash/flash.h",
+        "ragged.h",
+    ],
     deps = [
         "//base:status",
+        "//kernels:common",
+        "//kernels/catalog:attention_workspace",
         "//runtime:interfaces",
         "@abseil",
     ],
@@ -21,10 +28,12 @@ sw_library(
 sw_library(
     name = "library",
     srcs = [
+        "attention.cc",
         "library.cc",
         "matmul.cc",
     ],
     hdrs = [
+        "attention.h",
         "cublas_lt.h",
         "library.h",
         "matmul.h",
@@ -33,6 +42,7 @@ sw_library(
         ":binders",
         "//base:status",
         "//kernels:common",
+        "//kernels/catalog",
         "//kernels/cuda/cudnn:attention",
         "//kernels/cuda/jit",
         "//runtime:custom_kernels",
@@ -45,11 +55,28 @@ sw_library(
 )
 
 sw_library(
+    name = "flash_instructions",
+    hdrs = ["flash/instructions.h"],
+    deps = [
+        "//ir:dtype",
+        "@cuda//:headers",
+    ],
+)
+
+sw_library(
+    name = "flash_tiling",
+    hdrs = ["flash/tiling.h"],
+)
+
+sw_library(
     name = "kernel_headers",
     hdrs = [
         "attention_masks.h",
         "attention_tiles.h",
         "block.h",
+        "flash/dropout.h",
+        "flash/problem.h",
+        "flash/tiles.h",
         "floats.h",
         "launch.h",
         "product_tile.h",
@@ -57,6 +84,8 @@ sw_library(
     ],
     deps = [
         ":binders",
+        ":flash_instructions",
+        ":flash_tiling",
         "//base:numeric",
         "//base:status",
         "//kernels:common",
@@ -66,13 +95,41 @@ sw_library(
     ],
 )
 
-filegroup(
-    name = "kernel_sources",
+# Two units, as attention takes as long to compile as all the rest.
+joined_source(
+    name = "flash_kernels",
+    srcs = glob(["flash/*.cu"]),
+)
+
+joined_source(
+    name = "other_kernels",
     srcs = glob(["*.cu"]),
 )
 
+filegroup(
+    name = "kernel_sources",
+    srcs = [
+        ":flash_kernels",
+        ":other_kernels",
+    ],
+)
+
 cuda_library(
-    name = "device_code",
-    srcs = [":kernel_sources"],
+    name = "flash_code",
+    srcs = [":flash_kernels"],
     deps = [":kernel_headers"],
+)
+
+cuda_library(
+    name = "other_code",
+    srcs = [":other_kernels"],
+    deps = [":kernel_headers"],
+)
+
+sw_library(
+    name = "device_code",
+    deps = [
+        ":flash_code",
+        ":other_code",
+    ],
 )

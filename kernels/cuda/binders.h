@@ -37,7 +37,6 @@ inline Bound InSequence(std::vector<Bound> steps) {
   });
 }
 
-void AddAttentionKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);
 void AddGroupedMatmulKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
@@ -47,6 +46,9 @@ void AddReductionKernels(Binders& binders);
 void AddRotaryKernels(Binders& binders);
 void AddRoutingKernels(Binders& binders);
 void AddUpdateKernels(Binders& binders);
+
+// For attention or attention_grad, of any float type.
+Bound BindAttentionFp32(const KernelCall& call);
 
 // The addresses travel as the kernel's argument, which has a fixed size.
 inline constexpr int kMaxSummands = 64;

@@ -45,20 +45,21 @@ inline __device__ int Remaining(int64_t begin, int64_t end, int limit) {
   return end - begin < limit ? static_cast<int>(end - begin) : limit;
 }
 
-// Asking for only one resident block keeps ptxas from spilling registers to fit
-// more.
-template <typename Body>
-__global__ void __launch_bounds__(kMaxBlockThreads, 1)
+template <int Threads, int Resident, typename Body>
+__global__ void __launch_bounds__(Threads, Resident)
     Run(const __grid_constant__ Body body) {
   body();
 }
 
-// A kernel that calls body() in every thread of `grid`.
-template <typename Body>
+// A kernel that calls body() in every thread of `grid`. It is compiled so that
+// `Resident` blocks of up to `Threads` threads fit in a multiprocessor's
+// registers. The default of one keeps ptxas from spilling to fit more.
+template <int Threads = kMaxBlockThreads, int Resident = 1, typename Body>
 Bound BindGrid(Stream& queue, const Grid& grid, const Body& body) {
   SW_RETURN_IF_ERROR(CheckBlocks(grid.blocks));
   const CudaStream* stream = &CudaStream::From(queue);
-  const auto* function = reinterpret_cast<const void*>(&Run<Body>);
+  const auto* function =
+      reinterpret_cast<const void*>(&Run<Threads, Resident, Body>);
   SW_RETURN_IF_ERROR(stream->Select());
   // This also loads the code. Loading it at the first launch could wait for a
   // collective that is itself waiting.
@@ -79,8 +80,9 @@ Bound BindGrid(Stream& queue, const Grid& grid, const Body& body) {
   config.stream = stream->handle();
   return Kernel([stream, config, body] {
     SW_RETURN_IF_ERROR(stream->Select());
-    return Check(cudaLaunchKernelEx(&config, Run<Body>, body),
-                 "cudaLaunchKernelEx");
+    return Check(
+        cudaLaunchKernelEx(&config, Run<Threads, Resident, Body>, body),
+        "cudaLaunchKernelEx");
   });
 }
 

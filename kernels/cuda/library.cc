@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/cuda/attention.h"
 #include "shardwright/kernels/cuda/binders.h"
-#include "shardwright/kernels/cuda/cudnn/attention.h"
 #include "shardwright/kernels/cuda/jit/chain.h"
 #include "shardwright/kernels/cuda/matmul.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
@@ -54,7 +54,6 @@ class CudaKernelLibrary : public KernelLibrary {
 
 absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   Binders binders;
-  AddAttentionKernels(binders);
   AddElementwiseKernels(binders);
   AddGroupedMatmulKernels(binders);
   AddLayoutKernels(binders);
@@ -66,7 +65,7 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   AddUpdateKernels(binders);
   SW_RETURN_IF_ERROR(AddChainKernel(gpu, binders));
   SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
-  AddCudnnAttention(gpu, binders);
+  SW_RETURN_IF_ERROR(AddAttentionKernels(gpu, binders));
   return std::make_unique<CudaKernelLibrary>(std::move(binders));
 }
 

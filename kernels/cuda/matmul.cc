@@ -9,11 +9,14 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <set>
+#include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/cublas_lt.h"
 #include "shardwright/kernels/products.h"
@@ -54,7 +57,7 @@ class Context {
   Bound Bind(const ProductCall& p, const KernelCall& call) const {
     const Buffer& c = p.addend ? *p.addend : p.c;
     const Buffer& d = p.activated ? *p.activated : p.c;
-    const CudaStream* stream = &CudaStream::From(*call.stream);
+    CudaStream* stream = &CudaStream::From(*call.stream);
     SW_RETURN_IF_ERROR(stream->Select());
     SW_ASSIGN_OR_RETURN(const auto operation, Operation(p));
     SW_ASSIGN_OR_RETURN(const auto a_layout, Layout(p.a.type));
@@ -77,7 +80,7 @@ class Context {
                       " by ", ToString(p.b.type), " giving ", ToString(c.type),
                       ": ", lt_->cublasLtGetStatusString(status));
     }
-    return Kernel([=, *this, a = p.a.data, b = p.b.data, c = c.data, d = d.data,
+    Kernel kernel([=, *this, a = p.a.data, b = p.b.data, c = c.data, d = d.data,
                    beta = p.addend ? 1.0F : 0.0F, workspace = call.workspace] {
       constexpr float kAlpha = 1;
       SW_RETURN_IF_ERROR(stream->Select());
@@ -88,9 +91,20 @@ class Context {
               &best.algo, workspace.data(), workspace.size(), stream->handle()),
           "cublasLtMatmul");
     });
+    if (loaded_->insert(CodeOf(p, best.algo)).second) stream->LoadCode(kernel);
+    return kernel;
   }
 
  private:
+  // Launches for which this is the same run the same code.
+  static std::string CodeOf(const ProductCall& p,
+                            const cublasLtMatmulAlgo_t& algorithm) {
+    return absl::StrCat(absl::StrJoin(algorithm.data, ","), ToString(p.a.type),
+                        ToString(p.b.type), ToString(p.c.type), p.transpose_a,
+                        p.transpose_b, p.addend.has_value(), p.bias.has_value(),
+                        p.activated.has_value());
+  }
+
   absl::Status Check(cublasStatus_t status, std::string_view call) const {
     if (status == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
     return Internal(call, ": ", lt_->cublasLtGetStatusString(status));
@@ -197,6 +211,8 @@ class Context {
 
   const CublasLt* lt_;
   Owned<cublasLtHandle_t> handle_;
+  std::shared_ptr<std::set<std::string>> loaded_ =
+      std::make_shared<std::set<std::string>>();
 };
 
 // cuBLASLt's GELU is an approximation that is good enough only for 16 bits.

@@ -11,6 +11,7 @@ sw_library(
     deps = [
         "//base:numeric",
         "//ir:graph",
+        "//kernels/catalog",
         "//passes",
         "//passes:pass",
     ],

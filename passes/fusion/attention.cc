@@ -1,8 +1,12 @@
 // The passes that prepare attention nodes.
 
+#include "shardwright/kernels/catalog/attention.h"
+
+#include <functional>
+#include <string>
+#include <string_view>
 #include <vector>
 
-#include "shardwright/ir/ops/families.h"
 #include "shardwright/passes/fusion/fuser.h"
 #include "shardwright/passes/fusion/fusion.h"
 
@@ -37,7 +41,7 @@ ValueId JoinedSource(const Graph& graph, const Fuser& fuser, const Node& node) {
                                                               : kNoValue;
 }
 
-absl::StatusOr<bool> Join(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> JoinHeads(Graph& graph, const PassContext& /*context*/) {
   Fuser fuser(graph);
   // By position.
   std::vector<ValueId> sources(graph.node_count(), kNoValue);
@@ -73,12 +77,16 @@ absl::StatusOr<bool> Join(Graph& graph, const PassContext& /*context*/) {
   return fuser.Finish();
 }
 
-absl::StatusOr<bool> MarkForCudnn(Graph& graph, const PassContext& context) {
+// Asks for `kernel` wherever the back end says that it is the faster.
+absl::StatusOr<bool> PreferKernel(std::string_view kernel, Graph& graph,
+                                  const PassContext& context) {
   if (context.target.device != DeviceKind::kCuda) return false;
   Rewriter rewriter(graph);
   for (Node node : graph.nodes()) {
-    if (node.Is("attention") && CudnnCanAttend(SignatureOf(graph, node))) {
-      node.attributes.Set("cudnn", true);
+    if (node.Is("attention") &&
+        catalog::IsFasterAttention(kernel, SignatureOf(graph, node),
+                                   context.target)) {
+      node.attributes.Set("kernel", std::string(kernel));
     }
     rewriter.Copy(node);
   }
@@ -88,11 +96,17 @@ absl::StatusOr<bool> MarkForCudnn(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass JoinAttentionHeads() {
-  return {"join_attention_heads", Join, /*optional=*/true};
+  return {"join_attention_heads", JoinHeads, /*optional=*/true};
+}
+
+Pass FlashAttention() {
+  return {"flash_attention", std::bind_front(PreferKernel, catalog::kFlash),
+          /*optional=*/true};
 }
 
 Pass CudnnAttention() {
-  return {"cudnn_attention", MarkForCudnn, /*optional=*/true};
+  return {"cudnn_attention", std::bind_front(PreferKernel, catalog::kCudnn),
+          /*optional=*/true};
 }
 
 }  // namespace shardwright

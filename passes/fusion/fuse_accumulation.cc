@@ -20,7 +20,8 @@ bool CanAccumulate(const Graph& graph, const std::vector<int>& uses,
           CanAccumulate(graph, uses, accumulate, source.inputs[0]));
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunFuseAccumulation(Graph& graph,
+                                         const PassContext& /*context*/) {
   const std::vector<int> uses = graph.UseCounts();
   // By position: the accumulator of each op in a sum that is fused.
   std::vector<ValueId> totals(graph.node_count(), kNoValue);
@@ -62,7 +63,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 }  // namespace
 
 Pass FuseAccumulation() {
-  return {"fuse_accumulation", Run, /*optional=*/true};
+  return {"fuse_accumulation", RunFuseAccumulation, /*optional=*/true};
 }
 
 }  // namespace shardwright

@@ -15,7 +15,7 @@ bool RefreshesCopy(const Graph& graph, const Node& node, const Node& next) {
          IsNarrow(graph.type(next.inputs[0]).dtype);
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunFuseUpdate(Graph& graph, const PassContext& context) {
   if (context.compute == DType::kF32) return false;
   Rewriter rewriter(graph);
   const std::vector<Node>& nodes = graph.nodes();
@@ -46,6 +46,6 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 
 }  // namespace
 
-Pass FuseUpdate() { return {"fuse_update", Run, /*optional=*/true}; }
+Pass FuseUpdate() { return {"fuse_update", RunFuseUpdate, /*optional=*/true}; }
 
 }  // namespace shardwright

@@ -16,7 +16,9 @@ namespace shardwright {
 // slices of it, and write their gradients as one tensor.
 Pass JoinAttentionHeads();
 
-// Marks the attention nodes that cuDNN may take, for a CUDA target.
+// For a CUDA target, these two give 16-bit attention to our kernel on tensor
+// cores, and then to cuDNN where that is faster still.
+Pass FlashAttention();
 Pass CudnnAttention();
 
 // After autograd. These change the order of sums, or where they are rounded,

@@ -18,7 +18,8 @@ bool CanFollow(const Graph& graph, const Fuser& fuser, const Node& node,
          graph.type(node.outputs[0]).bytes() <= graph.type(value).bytes();
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunHoistElementwise(Graph& graph,
+                                         const PassContext& /*context*/) {
   Fuser fuser(graph);
   // By position: where a node goes, and the nodes that go there.
   std::vector<int> place(graph.node_count());
@@ -55,7 +56,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 }  // namespace
 
 Pass HoistElementwise() {
-  return {"hoist_elementwise", Run, /*optional=*/true};
+  return {"hoist_elementwise", RunHoistElementwise, /*optional=*/true};
 }
 
 }  // namespace shardwright

@@ -39,7 +39,8 @@ std::vector<std::vector<int>> FindRepeats(const Graph& graph,
   return repeats;
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunRecomputeElementwise(Graph& graph,
+                                             const PassContext& /*context*/) {
   Fuser fuser(graph);
   const std::vector<std::vector<int>> repeats = FindRepeats(graph, fuser);
   if (std::ranges::all_of(repeats, &std::vector<int>::empty)) return false;
@@ -58,7 +59,7 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 }  // namespace
 
 Pass RecomputeElementwise() {
-  return {"recompute_elementwise", Run, /*optional=*/true};
+  return {"recompute_elementwise", RunRecomputeElementwise, /*optional=*/true};
 }
 
 }  // namespace shardwright

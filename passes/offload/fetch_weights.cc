@@ -108,7 +108,7 @@ class Fetcher {
   Section section_ = Section::kFirst;
 };
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunFetchWeights(Graph& graph, const PassContext& context) {
   if (!context.decisions.OffloadsState()) return false;
   return Fetcher(graph, context).Run();
 }
@@ -116,7 +116,8 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass FetchWeights() {
-  return {.name = "fetch_weights", .run = Run, .follows_plan = true};
+  return {
+      .name = "fetch_weights", .run = RunFetchWeights, .follows_plan = true};
 }
 
 }  // namespace shardwright

@@ -44,7 +44,8 @@ std::vector<bool> Leaving(const Graph& graph, const Activations& activations,
   return leaving;
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunOffloadActivations(Graph& graph,
+                                           const PassContext& context) {
   if (!context.decisions.OffloadsActivations()) return false;
   const Activations activations(graph);
   const std::vector<bool> leaving =
@@ -76,7 +77,9 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass OffloadActivations() {
-  return {.name = "offload_activations", .run = Run, .follows_plan = true};
+  return {.name = "offload_activations",
+          .run = RunOffloadActivations,
+          .follows_plan = true};
 }
 
 }  // namespace shardwright

@@ -125,7 +125,8 @@ class Offloader {
   std::vector<bool> leaves_;
 };
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunOffloadGradients(Graph& graph,
+                                         const PassContext& context) {
   if (!context.decisions.OffloadsState()) return false;
   return Offloader(graph).Run(context.decisions);
 }
@@ -133,7 +134,9 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass OffloadGradients() {
-  return {.name = "offload_gradients", .run = Run, .follows_plan = true};
+  return {.name = "offload_gradients",
+          .run = RunOffloadGradients,
+          .follows_plan = true};
 }
 
 }  // namespace shardwright

@@ -9,7 +9,8 @@ namespace {
 
 bool IsCopy(const Node& node) { return node.op->kind == OpKind::kMove; }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
+absl::StatusOr<bool> RunOverlapCopies(Graph& graph,
+                                      const PassContext& /*context*/) {
   if (std::ranges::none_of(graph.nodes(), IsCopy)) return false;
   Rewriter rewriter(graph);
   for (const Node& node : graph.nodes()) {
@@ -26,6 +27,8 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& /*context*/) {
 
 }  // namespace
 
-Pass OverlapCopies() { return {"overlap_copies", Run, /*optional=*/true}; }
+Pass OverlapCopies() {
+  return {"overlap_copies", RunOverlapCopies, /*optional=*/true};
+}
 
 }  // namespace shardwright

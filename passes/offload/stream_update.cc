@@ -162,7 +162,7 @@ int64_t PieceSize(int64_t elements, int64_t wanted) {
   return RoundUp(CeilDiv(elements, CeilDiv(elements, wanted)), kPieceAlignment);
 }
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunStreamUpdate(Graph& graph, const PassContext& context) {
   std::map<std::string, Group> groups;
   for (const Node& node : graph.nodes()) {
     if (!node.Is("gradient_of")) continue;
@@ -196,7 +196,8 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass StreamUpdate() {
-  return {.name = "stream_update", .run = Run, .follows_plan = true};
+  return {
+      .name = "stream_update", .run = RunStreamUpdate, .follows_plan = true};
 }
 
 }  // namespace shardwright

@@ -136,7 +136,8 @@ class Swapper {
   std::vector<int64_t> room_;  // For swapped state, by position.
 };
 
-absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
+absl::StatusOr<bool> RunSwapOptimizerState(Graph& graph,
+                                           const PassContext& context) {
   const std::optional<int64_t> limit = context.decisions.transfers().swap_limit;
   if (!limit || context.optimizer == nullptr) return false;
   std::vector<Swapped> swapped;
@@ -156,7 +157,9 @@ absl::StatusOr<bool> Run(Graph& graph, const PassContext& context) {
 }  // namespace
 
 Pass SwapOptimizerState() {
-  return {.name = "swap_optimizer_state", .run = Run, .follows_plan = true};
+  return {.name = "swap_optimizer_state",
+          .run = RunSwapOptimizerState,
+          .follows_plan = true};
 }
 
 }  // namespace shardwright

@@ -46,6 +46,13 @@ absl::Status SelectGpu(int gpu) {
   return Check(cudaSetDevice(gpu), "cudaSetDevice");
 }
 
+absl::StatusOr<int> ArchitectureOf(int gpu) {
+  cudaDeviceProp properties;
+  SW_RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&properties, gpu),
+                           "cudaGetDeviceProperties"));
+  return (10 * properties.major) + properties.minor;
+}
+
 CudaStream::~CudaStream() {
   // cudaStreamDestroy alone would not wait.
   CudaStream::Synchronize().IgnoreError();
@@ -114,6 +121,12 @@ absl::StatusOr<Stream::Launch> CudaStream::Capture(const Launch& launch) {
     SW_RETURN_IF_ERROR(Select());
     return Check(cudaGraphLaunch(owner.get(), handle_), "cudaGraphLaunch");
   });
+}
+
+// A launch into a capture loads the code, and touches no memory. If nothing can
+// be captured, the first real launch loads it.
+void CudaStream::LoadCode(const Launch& launch) {
+  Capture(launch).IgnoreError();
 }
 
 void CudaStream::BeginRange(const char* name) { nvtxRangePushA(name); }

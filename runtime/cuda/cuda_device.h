@@ -21,6 +21,9 @@ absl::Status Check(cudaError_t error, std::string_view call);
 // Makes `gpu` the calling thread's current GPU.
 absl::Status SelectGpu(int gpu);
 
+// As in Target::architecture. It creates no context.
+absl::StatusOr<int> ArchitectureOf(int gpu);
+
 class CudaStream : public Stream {
  public:
   // Takes over `handle`.
@@ -47,6 +50,12 @@ class CudaStream : public Stream {
   absl::Status Synchronize() override;
   // As a CUDA graph.
   absl::StatusOr<Launch> Capture(const Launch& launch) override;
+  // Makes a library load the kernels of `launch` now, without running them. A
+  // load in the middle of a step holds a lock of the driver's while it waits
+  // for the GPU, which may be in a collective that needs another thread to
+  // launch.
+  void LoadCode(const Launch& launch);
+
   // As NVTX ranges.
   void BeginRange(const char* name) override;
   void EndRange() override;

@@ -1,10 +1,11 @@
-load("//third_party/cuda:rules.bzl", "NEEDS_CUDNN", "NEEDS_NCCL")
+load("//third_party/cuda:rules.bzl", "NEEDS_CUDA", "NEEDS_CUDNN", "NEEDS_NCCL")
 load("//tools:rules.bzl", "sw_binary", "sw_test", "sw_test_library")
 
 # Compiled once, and linked both against the rig and against the real libraries.
 sw_test_library(
     name = "cases",
     srcs = [
+        "attention_test.cc",
         "communicator_test.cc",
         "device_test.cc",
         "extensions_test.cc",
@@ -23,6 +24,7 @@ sw_test_library(
         "//tests/conformance:cpu_backend",
         "//tests/parity",
         "//tests/runtime:tiers",
+        "//tests/train/engine:models",
         "//tests/train/files:testing",
         "//train/engine",
         "//train/engine:custom_op",
@@ -32,7 +34,10 @@ sw_test_library(
 
 sw_test_library(
     name = "gpus",
-    hdrs = ["gpus.h"],
+    hdrs = [
+        "gpus.h",
+        "warnings.h",
+    ],
     visibility = ["//tests/rig:__pkg__"],
     deps = [
         "//tests/train/files:testing",
@@ -110,8 +115,9 @@ sw_test(
     target_compatible_with = NEEDS_CUDNN,
     deps = [
         "//ir:graph",
-        "//kernels/cuda/cudnn:attention",
+        "//kernels/catalog",
         "//kernels/cuda/cudnn:library",
+        "//kernels/cuda/cudnn:problem",
         "//tests/train/files:testing",
         "@cuda//:runtime",
     ],
@@ -123,4 +129,31 @@ sw_binary(
     srcs = ["idle_driver.cc"],
     linkopts = ["-Wl,-soname,libcuda.so.1"],
     linkshared = True,
+)
+
+genrule(
+    name = "flash_listing",
+    testonly = True,
+    srcs = ["//kernels/cuda:flash_code_objects"],
+    outs = ["flash.sass"],
+    cmd = """
+        export NVDISASM_PATH="$$(dirname $(location @cuda_binary_tools//:nvdisasm))"
+        for object in $(SRCS); do
+          $(location @cuda_binary_tools//:cuobjdump) --dump-resource-usage --dump-sass $$object
+        done >$@""",
+    tools = [
+        "@cuda_binary_tools//:cuobjdump",
+        "@cuda_binary_tools//:nvdisasm",
+    ],
+)
+
+sw_test(
+    name = "machine_code_test",
+    data = ["flash.sass"],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//kernels/cuda:flash_tiling",
+        "@abseil",
+        "@cuda//:headers",
+    ],
 )

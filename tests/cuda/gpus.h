@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
@@ -23,11 +24,20 @@ inline absl::StatusOr<Machine> Describe(std::optional<int> ranks = {},
   return FindPlatform(DeviceKind::kCuda)->Describe(ranks, threads);
 }
 
-// The number of GPUs. It skips the test where there is none.
+// Whether Describe failed because there is no GPU at all.
+inline bool IsAbsence(const absl::Status& status) {
+  const auto says = [&](std::string_view text) {
+    return status.message().find(text) != std::string_view::npos;
+  };
+  return says("has no NVIDIA driver") || says("driver sees none");
+}
+
+// The number of GPUs. It skips the test where there is none, and fails it on
+// any other error.
 inline int RequireGpus() {
   const absl::StatusOr<Machine> machine = Describe();
-  if (!machine.ok()) SKIP(machine.status().message());
-  return machine->target.ranks;
+  if (IsAbsence(machine.status())) SKIP(machine.status().message());
+  return Must(machine).target.ranks;
 }
 
 inline std::vector<Backend> OpenRanks(int ranks) {

@@ -1,9 +1,11 @@
 // The op case table on the CUDA kernels.
 
+#include "absl/strings/str_split.h"
 #include "shardwright/base/bfloat16.h"
 #include "shardwright/conformance/harness.h"
 #include "shardwright/tests/conformance/cpu_backend.h"
 #include "shardwright/tests/cuda/gpus.h"
+#include "shardwright/tests/cuda/warnings.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -16,28 +18,59 @@ using conformance::Sizes;
 struct Gpu {
   std::vector<Backend> ranks = OpenRanks(RequireGpus());
   std::unique_ptr<Stream> stream = NewStream(ranks.back());
-  conformance::Backend backend = {stream.get(),
-                                  ranks.back().device.get(),
+  conformance::Backend backend = {stream.get(), ranks.back().device.get(),
                                   ranks.back().kernels.get(),
-                                  {.device = DeviceKind::kCuda}};
+                                  Must(Describe()).target};
 };
 
-TEST_CASE("kernels match their references and the CPU", "[kernels]") {
+// The kernel that an entry's cases ask for, if any.
+std::string KernelOf(const Entry& entry) {
+  const Attribute* kernel = entry.cases.front().attributes.Find("kernel");
+  return kernel == nullptr ? "" : std::get<std::string>(*kernel);
+}
+
+// Checks the entries that ask for `kernel` against their references, the CPU
+// and finite differences, in one type or in all.
+void CheckEntries(std::string_view kernel, std::optional<DType> only = {}) {
   const Gpu gpu;
   conformance::CpuBackend cpu(1);
-  for (const Entry& entry : OpTable()) {
+  const Warnings warnings;
+  int checked = 0;
+  for (Entry entry : OpTable()) {
+    if (KernelOf(entry) != kernel) continue;
+    if (only) entry.dtypes = {*only};
     CHECK(CheckForward(gpu.backend, entry, Sizes::kAll) == absl::OkStatus());
     CHECK(CheckAgreement(gpu.backend, cpu.get(), entry, Sizes::kAll) ==
           absl::OkStatus());
+    CHECK(CheckGradient(gpu.backend, entry) == absl::OkStatus());
+    ++checked;
   }
-  CHECK(CheckSum(gpu.backend, Sizes::kAll) == absl::OkStatus());
+  CHECK(checked > 0);
+  // Only the cases that are misaligned on purpose may fall back.
+  for (const std::string_view line :
+       absl::StrSplit(warnings.text(), '\n', absl::SkipEmpty())) {
+    CAPTURE(line);
+    CHECK(line.find("multiple of 16 bytes") != std::string_view::npos);
+  }
 }
 
-TEST_CASE("gradients match finite differences", "[kernels]") {
-  const Gpu gpu;
-  for (const Entry& entry : OpTable()) {
-    CHECK(CheckGradient(gpu.backend, entry) == absl::OkStatus());
-  }
+TEST_CASE("kernels match their references and the CPU", "[kernels]") {
+  CheckEntries("");
+  CHECK(CheckSum(Gpu().backend, Sizes::kAll) == absl::OkStatus());
+}
+
+TEST_CASE("flash attention matches its references and the CPU",
+          "[kernels][flash]") {
+  CheckEntries("flash");
+}
+
+// One for each type, as cuDNN compiles a kernel for every case.
+TEST_CASE("cuDNN's attention conforms in bf16", "[cudnn]") {
+  CheckEntries("cudnn", DType::kBF16);
+}
+
+TEST_CASE("cuDNN's attention conforms in f16", "[cudnn]") {
+  CheckEntries("cudnn", DType::kF16);
 }
 
 TEST_CASE("a tensor too large for one launch is refused", "[kernels]") {

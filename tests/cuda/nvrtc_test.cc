@@ -1,6 +1,7 @@
 // Generated kernels under the real NVRTC, which needs no GPU.
 
 #include <filesystem>
+#include <fstream>
 #include <set>
 
 #include "catch2/catch_test_macros.hpp"
@@ -91,6 +92,13 @@ TEST_CASE(
              ContainsSubstring(".target sm_80") &&
                  ContainsSubstring("ld.global.v4.") &&
                  ContainsSubstring("st.global.v4."));
+}
+
+TEST_CASE("NVRTC's built-in library comes from NVRTC's own folder") {
+  const std::filesystem::path nvrtc = Must(LocateLibrary());
+  std::ifstream maps("/proc/self/maps");
+  CHECK_THAT(std::string(std::istreambuf_iterator<char>(maps), {}),
+             ContainsSubstring(nvrtc.parent_path() / "libnvrtc-builtins.so"));
 }
 
 TEST_CASE("an error comes with the compiler's words") {

@@ -50,10 +50,11 @@ const nn::OptimizerOptions kSgd = {.type = nn::OptimizerType::kSgd,
 // For comparing bits, where its state is one more thing to get right.
 const nn::OptimizerOptions kAdamW = {.lr = 0.01};
 
-Run Train(EngineOptions options, const nn::OptimizerOptions& optimizer = kSgd) {
+Run Train(EngineOptions options, const nn::OptimizerOptions& optimizer = kSgd,
+          const nn::LlamaConfig& config = kConfig) {
   options.batch.global = kBatch;
   options.optimizer = optimizer;
-  const nn::Llama model(kConfig, kLength);
+  const nn::Llama model(config, kLength);
   Engine engine = Must(Engine::Compile(model, options));
   Run first;
   for (const nn::Parameter* parameter : model.parameters()) {
@@ -176,6 +177,10 @@ TEST_CASE("no offload changes a bit on the GPU", "[offload]") {
   using enum Tier;
   const testing::Scratch disk;
   const DType compute = GENERATE(DType::kF32, DType::kBF16);
+  // Heads are what the rig takes longest over, and offloading does not see
+  // them.
+  nn::LlamaConfig config = kConfig;
+  config.num_attention_heads = config.num_key_value_heads = 1;
   int turn = 0;
   std::map<int, Run> plain;  // By ranks.
   for (const Tier optimizer : kTiers) {
@@ -190,10 +195,11 @@ TEST_CASE("no offload changes a bit on the GPU", "[offload]") {
                                  .ranks = ranks,
                                  .memory = {.disk = {disk.path()}},
                                  .sharding = {3}};
-        if (!plain.contains(ranks)) plain[ranks] = Train(options, kAdamW);
+        if (!plain.contains(ranks))
+          plain[ranks] = Train(options, kAdamW, config);
         options.offload = {optimizer, parameters, activations, kDevice,
                            optimizer};
-        CHECK(Train(options, kAdamW) == plain[ranks]);
+        CHECK(Train(options, kAdamW, config) == plain[ranks]);
       }
     }
   }

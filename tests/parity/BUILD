@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "sw_binary", "sw_test", "sw_test_library")
+load("//tools:rules.bzl", "LIGHTLY_OPTIMISED", "sw_binary", "sw_test", "sw_test_library")
 
 filegroup(
     name = "fixture",
@@ -10,6 +10,7 @@ sw_test_library(
     name = "parity",
     srcs = ["parity.cc"],
     hdrs = ["parity.h"],
+    copts = LIGHTLY_OPTIMISED,
     data = [":fixture"],
     visibility = ["//tests:__subpackages__"],
     deps = [

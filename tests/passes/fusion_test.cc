@@ -34,17 +34,24 @@ TEST_CASE("attention reads the slices of one projection where they lie") {
                  sliced("%q, %k, %v") + "%e = exp %k");
 }
 
-TEST_CASE("cuDNN is offered 16-bit heads of a multiple of 8, on CUDA") {
+TEST_CASE("16-bit attention on CUDA gets the fastest kernel that takes it") {
   const auto attend = [](const std::string& type,
                          const std::string& more = "") {
     return R"(%x = input {name="x"} : )" + type +
            "\n%y, %lse = attention %x, %x, %x {scale=0.5" + more + "}";
   };
-  CheckRewrite(CudnnAttention(), OnCuda(), attend("bf16[1,5,2,8]"),
-               attend("bf16[1,5,2,8]", ", cudnn=true"));
-  CheckUnchanged(CudnnAttention(), {}, attend("bf16[1,5,2,8]"));
-  CheckUnchanged(CudnnAttention(), OnCuda(), attend("f32[1,5,2,8]"));
-  CheckUnchanged(CudnnAttention(), OnCuda(), attend("bf16[1,5,2,12]"));
+  const std::string flash = R"(, kernel="flash")";
+  const std::string cudnn = R"(, kernel="cudnn")";
+  CheckRewrite(FlashAttention(), OnCuda(), attend("f16[1,5,2,12]"),
+               attend("f16[1,5,2,12]", flash));
+  CheckRewrite(CudnnAttention(), OnCuda(), attend("bf16[1,5,2,8]", flash),
+               attend("bf16[1,5,2,8]", cudnn));
+  CheckUnchanged(FlashAttention(), OnCuda(), attend("bf16[1,5,2,8]", cudnn));
+  CheckUnchanged(CudnnAttention(), OnCuda(), attend("bf16[1,5,2,12]", flash));
+  for (const Pass& pass : {FlashAttention(), CudnnAttention()}) {
+    CheckUnchanged(pass, {}, attend("bf16[1,5,2,8]"));
+    CheckUnchanged(pass, OnCuda(), attend("f32[1,5,2,8]"));
+  }
 }
 
 const std::string kOperands = R"(

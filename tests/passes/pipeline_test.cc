@@ -57,7 +57,8 @@ Program Compile(const PassContext& context) {
 }
 
 // How often a step launches `op`.
-int Launches(const Program& program, int64_t micro_steps, std::string_view op) {
+int CountLaunches(const Program& program, int64_t micro_steps,
+                  std::string_view op) {
   int count = 0;
   program.Walk(micro_steps, [&](int index, int64_t /*micro_step*/) {
     if (program.instructions[index].op->name == op) ++count;
@@ -76,10 +77,10 @@ TEST_CASE("each stage moves the model as often as ZeRO says") {
   for (int stage = 0; stage <= 3; ++stage) {
     CAPTURE(stage);
     const Program program = Compile(Context(stage, kSteps));
-    CHECK(Launches(program, kSteps, "all_gather") == gathers[stage]);
-    CHECK(Launches(program, kSteps, "reduce_scatter") == scatters[stage]);
+    CHECK(CountLaunches(program, kSteps, "all_gather") == gathers[stage]);
+    CHECK(CountLaunches(program, kSteps, "reduce_scatter") == scatters[stage]);
     // The loss; then each gradient, or the norm.
-    CHECK(Launches(program, kSteps, "all_reduce") ==
+    CHECK(CountLaunches(program, kSteps, "all_reduce") ==
           1 + (stage == 0 ? kLayers : 1));
   }
 }

@@ -7,6 +7,12 @@ package(
     default_visibility = ["//tests:__subpackages__"],
 )
 
+# For code that includes the kernels' headers.
+KERNEL_COPTS = [
+    "-Wno-unknown-pragmas",
+    "-fno-strict-aliasing",
+]
+
 # Stands in for the CUDA runtime and driver, cuBLASLt, cuDNN, NVRTC and NCCL.
 sw_library(
     name = "rig",
@@ -20,6 +26,7 @@ sw_library(
         "machine.cc",
         "nccl.cc",
         "nvrtc.cc",
+        "tensor_cores.cc",
     ],
     hdrs = [
         "cuda_language.h",
@@ -36,6 +43,7 @@ sw_library(
     target_compatible_with = NEEDS_NCCL,
     deps = [
         "//ir:dtype",
+        "//kernels/cuda:flash_instructions",
         "//kernels/cuda/cudnn:planner",
         "//kernels/cuda/jit:arguments",
         "@cuda//:headers",
@@ -49,13 +57,13 @@ sw_library(
     srcs = ["//kernels/cuda:kernel_sources"],
     copts = [
         "-xc++",
+        # Without it, the kernels' small loops stay calls, and take twice as long.
+        "-O3",
         "-includeshardwright/tests/rig/cuda_language.h",
-        "-Wno-unknown-pragmas",
-        "-fno-strict-aliasing",
         # A GPU faults on a misaligned access, which x86 would allow.
         "-fsanitize=alignment",
         "-fsanitize-undefined-trap-on-error",
-    ],
+    ] + KERNEL_COPTS,
     deps = [
         ":rig",
         "//kernels/cuda:kernel_headers",
@@ -79,7 +87,9 @@ sw_test(
     srcs = [
         "platform_test.cc",
         "rig_test.cc",
+        "tensor_cores_test.cc",
     ],
+    copts = KERNEL_COPTS,
     deps = [
         ":platform",
         ":rig",

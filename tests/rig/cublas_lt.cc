@@ -150,9 +150,13 @@ struct Product {
     return kSuccess;
   }
 
-  // The bias and the second result have the type of d.
+  // The bias and the second result have the type of d. As cuBLASLt may, it
+  // rounds the sum before it adds the bias.
   float Finish(float x, int64_t row, int64_t column) const {
-    if (operation.adds_bias()) x += d.Read(operation.bias, row);
+    if (operation.adds_bias()) {
+      if (IsNarrow(d.dtype())) x = Widen(d.dtype(), Narrow(d.dtype(), x));
+      x += d.Read(operation.bias, row);
+    }
     if (!operation.has_gelu()) return x;
     d.Write(operation.aux, (column * operation.aux_ld) + row, x);
     return x / 2 * (1 + std::tanh(0.7978846F * (x + (0.044715F * x * x * x))));
@@ -365,8 +369,18 @@ cublasStatus_t cublasLtMatmul(
       (workspace_bytes > 0 && !IsOnGpu(workspace, workspace_bytes, 256))) {
     return Refuse(kInvalid, "the workspace is short, misaligned or elsewhere");
   }
-  if (product.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
-    ++Machine::Get().launches.epilogues;
+  // A kernel is loaded at its first launch, whether or not that is captured.
+  Machine& machine = Machine::Get();
+  const bool loads =
+      machine.loaded_matmuls
+          .insert({queue->gpu, product.a.type, product.d.type,
+                   product.operation.transpose_a, product.operation.transpose_b,
+                   product.operation.epilogue})
+          .second;
+  if (queue->captures_for == nullptr) {
+    if (loads) ++machine.launches.late_loads;
+    if (product.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT)
+      ++machine.launches.epilogues;
   }
   // The scalars are in host memory, and are read now.
   queue->tasks.emplace_back([=, gpu = queue->gpu,

@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <functional>
@@ -38,6 +39,22 @@ T __shfl_xor_sync(unsigned mask, T value, int bits) {
   const int lane = shardwright::rig::here.lane ^ bits;
   return std::bit_cast<T>(
       shardwright::rig::MeetWarp(mask, std::bit_cast<uint32_t>(value))[lane]);
+}
+
+inline uint32_t __shfl_sync(unsigned mask, uint32_t value, int lane) {
+  return shardwright::rig::MeetWarp(mask, value)[lane];
+}
+
+inline int __reduce_min_sync(unsigned mask, int value) {
+  const auto& all = shardwright::rig::MeetWarp(mask, value);
+  return static_cast<int>(std::ranges::min(
+      all, {}, [](uint32_t bits) { return static_cast<int>(bits); }));
+}
+
+inline int __reduce_max_sync(unsigned mask, int value) {
+  const auto& all = shardwright::rig::MeetWarp(mask, value);
+  return static_cast<int>(std::ranges::max(
+      all, {}, [](uint32_t bits) { return static_cast<int>(bits); }));
 }
 
 inline unsigned __ballot_sync(unsigned mask, bool vote) {

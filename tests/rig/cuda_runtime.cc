@@ -172,8 +172,11 @@ cudaError_t cudaGetDeviceCount(int* count) {
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   const Call call;
   if (!IsGpu(gpu)) return cudaErrorInvalidDevice;
-  *properties = {.name = "emulated GPU"};
-  properties->major = TheMachine().options.compute_capability;
+  const Options& options = TheMachine().options;
+  *properties = {};
+  std::snprintf(properties->name, sizeof(properties->name), "%s", options.card);
+  properties->major = options.architecture / 10;
+  properties->minor = options.architecture % 10;
   properties->multiProcessorCount = 100;
   properties->totalGlobalMem = TheMachine().options.gpu_bytes;
   return cudaSuccess;
@@ -219,8 +222,11 @@ cudaError_t cudaFreeHost(void* data) { return Free(data, /*pinned=*/true); }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   const Call call;
-  *total = TheMachine().options.gpu_bytes;
-  *free = *total - TheMachine().UsedBytes(CurrentGpu());
+  const Options& options = TheMachine().options;
+  *total = options.gpu_bytes;
+  *free = *total - TheMachine().UsedBytes(CurrentGpu()) -
+          options.foreign_bytes -
+          (options.communicator_bytes * CommunicatorsOn(CurrentGpu()));
   return cudaSuccess;
 }
 

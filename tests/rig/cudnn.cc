@@ -25,24 +25,51 @@ void AddScaled(Row& to, float factor, const Row& from) {
   for (size_t i = 0; i < to.size(); ++i) to[i] += factor * from[i];
 }
 
-// One key head of one row of the batch, with its query heads.
+// One sample of the batch, and the element at which it begins in each tensor.
+struct Sample {
+  Sample(const Problem& p, const Addresses& at, int64_t item)
+      : queries(p.length),
+        keys(p.keys),
+        in_q(item * p.length * p.query_stride),
+        in_k(item * p.keys * p.key_stride),
+        in_out(item * p.length * p.heads * p.size),
+        in_lse(item * p.heads * p.length) {
+    if (!p.ragged()) return;
+    queries = keys = static_cast<const int32_t*>(at.lengths)[item];
+    in_q = static_cast<const int64_t*>(at.query_offsets)[item];
+    in_k = static_cast<const int64_t*>(at.key_offsets)[item];
+    in_out = static_cast<const int64_t*>(at.out_offsets)[item];
+    in_lse = static_cast<const int64_t*>(at.lse_offsets)[item];
+  }
+
+  int64_t queries;
+  int64_t keys;
+  int64_t in_q;
+  int64_t in_k;
+  int64_t in_out;
+  int64_t in_lse;
+};
+
+// One key head of one sample, with its query heads.
 class Group {
  public:
-  Group(const Problem& problem, const Addresses& at, int64_t item, int64_t head)
+  Group(const Problem& problem, const Addresses& at, const Sample& sample,
+        int64_t head)
       : p_(problem),
         at_(at),
         fault_(rig::Machine::Get().options.cudnn),
-        item_(item),
+        sample_(sample),
         head_(head),
-        dk_(p_.keys, Row(p_.size)),
+        dk_(sample.keys, Row(p_.size)),
         dv_(dk_) {}
 
   void Run() {
     const int64_t group = p_.heads / p_.key_heads;
     for (int64_t head = head_ * group; head < (head_ + 1) * group; ++head) {
-      for (int64_t query = 0; query < p_.length; ++query) Visit(head, query);
+      for (int64_t query = 0; query < sample_.queries; ++query)
+        Visit(head, query);
     }
-    for (int64_t key = 0; p_.backward && key < p_.keys; ++key) {
+    for (int64_t key = 0; p_.backward && key < sample_.keys; ++key) {
       Write(at_.dk, KeyPlace(key), dk_[key]);
       Write(at_.dv, KeyPlace(key), dv_[key]);
     }
@@ -50,7 +77,7 @@ class Group {
 
  private:
   int64_t KeyPlace(int64_t key) const {
-    return (((item_ * p_.keys) + key) * p_.key_stride) + (head_ * p_.size);
+    return sample_.in_k + (key * p_.key_stride) + (head_ * p_.size);
   }
 
   Row Read(const void* data, int64_t place) const {
@@ -68,11 +95,13 @@ class Group {
   }
 
   void Visit(int64_t head, int64_t query) {
-    const int64_t position = (item_ * p_.length) + query;
-    const int64_t in_q = (position * p_.query_stride) + (head * p_.size);
-    const int64_t in_out = ((position * p_.heads) + head) * p_.size;
+    const int64_t in_q =
+        sample_.in_q + (query * p_.query_stride) + (head * p_.size);
+    const int64_t in_out =
+        sample_.in_out + (((query * p_.heads) + head) * p_.size);
     float& lse = static_cast<float*>(
-        at_.lse)[(((item_ * p_.heads) + head) * p_.length) + query];
+        at_.lse)[sample_.in_lse + (p_.ragged() ? (query * p_.heads) + head
+                                               : (head * p_.length) + query)];
     const int64_t window = p_.window + (fault_ == Fault::kWideWindow ? 1 : 0);
     const int64_t first =
         p_.window > 0 ? std::max<int64_t>(query + 1 - window, 0) : 0;
@@ -110,7 +139,7 @@ class Group {
   Problem p_;
   Addresses at_;
   Fault fault_;
-  int64_t item_;
+  Sample sample_;
   int64_t head_;
   std::vector<Row> dk_;
   std::vector<Row> dv_;
@@ -130,13 +159,27 @@ absl::Status Execute(const Problem& p, const Addresses& at, int gpu,
       return absl::InternalError("a tensor is misaligned");
     }
   }
-  ++machine.launches.cudnn;
+  if (queue->captures_for == nullptr) ++machine.launches.cudnn;
   queue->tasks.emplace_back([=, &machine] {
     machine.ExposeTo(gpu);
     std::fill_n(static_cast<uint8_t*>(at.workspace), p.workspace_bytes, 0xff);
     for (int64_t item = 0; item < p.batch; ++item) {
+      const Sample sample(p, at, item);
+      if (p.ragged()) {
+        const int64_t next =
+            static_cast<const int64_t*>(at.query_offsets)[item + 1];
+        if (sample.queries > p.length ||
+            sample.in_q + (sample.queries * p.query_stride) > next ||
+            next > p.ragged_tokens * p.query_stride) {
+          machine.fault =
+              rig::Refuse(cudaErrorLaunchFailure,
+                          "ragged samples overlap, or are too long");
+          return true;
+        }
+        if (sample.queries > 0) ++machine.launches.ragged_samples;
+      }
       for (int64_t head = 0; head < p.key_heads; ++head)
-        Group(p, at, item, head).Run();
+        Group(p, at, sample, head).Run();
     }
     return true;
   });
@@ -146,6 +189,11 @@ absl::Status Execute(const Problem& p, const Addresses& at, int gpu,
 }  // namespace
 
 absl::StatusOr<std::string> LocateLibrary() { return "the rig"; }
+
+absl::StatusOr<int64_t> LoadedVersion() {
+  const rig::Call call;
+  return rig::Machine::Get().options.cudnn_version;
+}
 
 absl::StatusOr<Planner> OpenPlanner() {
   const rig::Call call;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstring>
+#include <utility>
+#include <vector>
 
 // Saves the callee-saved registers and the stack pointer in *from, and resumes
 // `to`. swapcontext would add a system call to every switch.
@@ -37,10 +39,18 @@ namespace {
 
 enum class State : uint8_t { kNew, kReady, kAtWarp, kAtBlock, kDone };
 
+constexpr size_t kChunkBytes = 16;
+
+struct Copy {
+  void* to;
+  const void* from;
+};
+
 struct Thread {
   State state;
   uint3 index;
   void* stack_pointer;
+  std::vector<Copy> copies;  // That have started.
 };
 
 // The odd size keeps the stacks' tops out of one another's cache sets.
@@ -66,6 +76,7 @@ class Scheduler {
     body_ = &body;
     reverse_ = reverse;
     fault_ = nullptr;
+    shared_bytes_ = config.dynamicSmemBytes;
     const dim3 size = here.block_size = config.blockDim;
     const dim3 grid = here.grid_size = config.gridDim;
     count_ = static_cast<int>(size.x * size.y * size.z);
@@ -100,9 +111,43 @@ class Scheduler {
     return exchanged_;
   }
 
+  void Execute(WarpInstruction instruction, void* operands) {
+    instructions_[here.lane] = instruction;
+    operands_[here.lane] = operands;
+    Yield(State::kAtWarp);
+  }
+
+  bool IsSharedChunk(const void* address) const {
+    const uintptr_t offset = reinterpret_cast<uintptr_t>(address) -
+                             reinterpret_cast<uintptr_t>(cuda::shared_memory);
+    return offset % kChunkBytes == 0 &&
+           offset < shared_bytes_ / kChunkBytes * kChunkBytes;
+  }
+
+  void StartCopy(const Copy& copy) {
+    if (!IsSharedChunk(copy.to) ||
+        reinterpret_cast<uintptr_t>(copy.from) % kChunkBytes != 0) {
+      fault_ = "an asynchronous copy is misaligned, or not to shared memory";
+      return;
+    }
+    std::memset(copy.to, 0xff, kChunkBytes);
+    threads_[current_].copies.push_back(copy);
+  }
+
+  void FinishCopies() {
+    static constexpr std::array<std::byte, kChunkBytes> kZeros = {};
+    for (const auto [to, from] : threads_[current_].copies) {
+      std::memcpy(to, from != nullptr ? from : kZeros.data(), kChunkBytes);
+    }
+    threads_[current_].copies.clear();
+  }
+
  private:
   void RunBlock() {
-    for (int t = 0; t < count_; ++t) threads_[t].state = State::kNew;
+    for (int t = 0; t < count_; ++t) {
+      threads_[t].state = State::kNew;
+      threads_[t].copies.clear();
+    }
     const int warps = (count_ + kLanes - 1) / kLanes;
     do {
       for (int w = 0; w < warps && fault_ == nullptr; ++w) {
@@ -117,11 +162,23 @@ class Scheduler {
     last_of_warp_ = reverse_ ? first : end - 1;
     do {
       exchanged_ = offered_;
+      instructions_ = {};
       for (int t = first; t < end; ++t) {
         Resume(reverse_ ? first + end - 1 - t : t);
       }
     } while (Release(first, end, kLanes, State::kAtWarp,
-                     "not every lane of a warp reached a warp operation"));
+                     "not every lane of a warp reached a warp operation") &&
+             RunInstruction());
+  }
+
+  // Runs the instruction at which the lanes have met, if there is one.
+  bool RunInstruction() {
+    if (std::ranges::count(instructions_, instructions_[0]) != kLanes) {
+      fault_ = "the lanes of a warp met at different instructions";
+    } else if (instructions_[0] != nullptr) {
+      fault_ = instructions_[0](operands_);
+    }
+    return fault_ == nullptr;
   }
 
   // Lets go of the threads that are in `state`, which must be none or `needed`.
@@ -177,12 +234,15 @@ class Scheduler {
   const std::function<void()>* body_;
   bool reverse_;
   const char* fault_;
+  size_t shared_bytes_;
   int count_;
   int current_;
   int last_of_warp_;
   void* own_stack_pointer_;
   std::array<uint32_t, kLanes> offered_;
   std::array<uint32_t, kLanes> exchanged_;
+  std::array<WarpInstruction, kLanes> instructions_;
+  LaneOperands operands_;
   std::array<Thread, kMaxBlockThreads> threads_;
   std::array<Stack, kMaxBlockThreads> stacks_;
 };
@@ -201,5 +261,19 @@ void MeetBlock() { Scheduler::Get().Yield(State::kAtBlock); }
 const std::array<uint32_t, kLanes>& MeetWarp(unsigned mask, uint32_t value) {
   return Scheduler::Get().Exchange(mask, value);
 }
+
+void ExecuteInWarp(WarpInstruction instruction, void* operands) {
+  Scheduler::Get().Execute(instruction, operands);
+}
+
+bool IsSharedChunk(const void* address) {
+  return Scheduler::Get().IsSharedChunk(address);
+}
+
+void StartCopy(void* shared, const void* global) {
+  Scheduler::Get().StartCopy({shared, global});
+}
+
+void FinishCopies() { Scheduler::Get().FinishCopies(); }
 
 }  // namespace shardwright::rig

@@ -44,6 +44,21 @@ void MeetBlock();
 // full mask is emulated.
 const std::array<uint32_t, kLanes>& MeetWarp(unsigned mask, uint32_t value);
 
+// Waits for the warp's other lanes, after which `instruction` runs once, on
+// every lane's `operands`. It returns null, or the rule that they broke.
+using LaneOperands = std::array<void*, kLanes>;
+using WarpInstruction = const char* (*)(const LaneOperands&);
+void ExecuteInWarp(WarpInstruction instruction, void* operands);
+
+// Whether 16 aligned bytes of the block's shared memory begin there.
+bool IsSharedChunk(const void* address);
+
+// An asynchronous copy of 16 bytes, or of zeros if `global` is null. It spoils
+// its destination at once, and arrives only when this thread finishes its
+// copies: the two extremes that CUDA allows.
+void StartCopy(void* shared, const void* global);
+void FinishCopies();
+
 }  // namespace shardwright::rig
 
 #endif  // SHARDWRIGHT_TESTS_RIG_FIBERS_H_

@@ -1,15 +1,15 @@
 // What is asked of cuDNN, cuBLASLt's epilogues and CUDA graphs, and what
 // happens where they fail.
 
-#include <iostream>
+#include <numeric>
 #include <random>
-#include <sstream>
 
 #include "catch2/generators/catch_generators.hpp"
 #include "catch2/matchers/catch_matchers_string.hpp"
 #include "shardwright/nn/gpt2.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
+#include "shardwright/tests/cuda/warnings.h"
 #include "shardwright/tests/rig/rig.h"
 #include "shardwright/tests/train/engine/models.h"
 
@@ -75,12 +75,10 @@ Result Train(const nn::Model& model, const EngineOptions& options,
          {"targets", testing::Integers(tokens.rbegin(), tokens.rend())}});
   }
   rig::Configure(machine);
-  const std::ostringstream written;
-  std::streambuf* const before = std::cerr.rdbuf(written.rdbuf());
+  const Warnings warnings;
   Result result{testing::Train(model, options, batches)};
-  std::cerr.rdbuf(before);
   result.launches = rig::CountLaunches();
-  result.warnings = written.str();
+  result.warnings = warnings.text();
   return result;
 }
 
@@ -125,6 +123,80 @@ TEST_CASE("where cuDNN fails, our kernel takes over with a warning") {
   CHECK(std::ranges::count(actual.warnings, '\n') == 1);
 }
 
+TEST_CASE("a cuDNN whose captured graphs would go wrong is not used") {
+  const Result old = Train(MakeWindowed(), OnGpu(), {.cudnn_version = 91500});
+  CHECK(old.launches.cudnn == 0);
+  CHECK_THAT(old.warnings,
+             ContainsSubstring("it is version 9.15.0, and 9.15.1"));
+  CHECK(
+      Train(MakeWindowed(), OnGpu(), {.cudnn_version = 91501}).launches.cudnn >
+      2);
+}
+
+TEST_CASE("cuDNN gets the long samples of a packed row, and no others") {
+  nn::LlamaConfig config = testing::TinyLlama();
+  config.num_hidden_layers = 1;
+  config.num_attention_heads = config.num_key_value_heads = 1;
+  config.head_dim = 16;
+  constexpr int kRow = 4096;
+  testing::Integers positions(kRow);
+  // An eighth of the row is long.
+  std::iota(positions.begin(), positions.begin() + 512, 0);
+  std::iota(positions.begin() + 512, positions.begin() + 1023, 0);
+  std::iota(positions.end() - 520, positions.end(), 0);
+  rig::Configure({});
+  EngineOptions options = OnGpu();
+  options.batch.global = 1;
+  Engine engine =
+      Must(Engine::Compile(nn::Llama(config, kRow, nn::Row::kPacked), options));
+  const auto samples = [&] {
+    const int before = rig::CountLaunches().ragged_samples;
+    const testing::Integers ones(kRow, 1);
+    Must(engine.Evaluate(
+        {{"tokens", ones}, {"targets", ones}, {"positions", positions}}));
+    return rig::CountLaunches().ragged_samples - before;
+  };
+  CHECK(samples() == 2);
+  positions[1100] = 250;  // This query looks into other samples.
+  CHECK(samples() == 0);
+}
+
+TEST_CASE("no step waits for cuBLASLt to load a kernel") {
+  CHECK(Train(MakeGpt2(), OnGpu(2)).launches.late_loads == 0);
+}
+
+TEST_CASE("a run plans with its card's profile, or says whose it borrows") {
+  const auto plan = [](const char* card, int architecture) {
+    rig::Configure({.card = card, .architecture = architecture});
+    return Must(Engine::Compile(MakeGpt2(), OnGpu())).plan();
+  };
+  const PlanSummary known = plan("NVIDIA A100-SXM4-80GB", 80);
+  CHECK(known.machine == "a100");
+  CHECK(known.notes.empty());
+  CHECK(plan("NVIDIA H200", 90).machine == "h200");
+  const PlanSummary other = plan("NVIDIA RTX A1000", 86);
+  CHECK(other.machine == "rtx4090");
+  CHECK_THAT(other.notes.at(0),
+             ContainsSubstring("no built-in profile of the NVIDIA RTX A1000"));
+}
+
+TEST_CASE("the budget is what is free, in coarse steps") {
+  constexpr int64_t kMiB = 1 << 20;
+  const auto compile = [](int64_t foreign_bytes) {
+    rig::Configure({.foreign_bytes = foreign_bytes});
+    return Engine::Compile(MakeGpt2(), OnGpu());
+  };
+  // The context's usual share lies within the allowance.
+  CHECK(Must(compile(600 * kMiB)).plan().budget.device == 16384 * kMiB);
+  for (const int64_t foreign : {4000 * kMiB, 4200 * kMiB}) {
+    const PlanSummary plan = Must(compile(foreign)).plan();
+    CHECK(plan.budget.device - plan.memory.reserved == 11776 * kMiB);
+    CHECK_THAT(plan.notes.at(0), ContainsSubstring("partly in use"));
+  }
+  CHECK_THAT(compile(16000 * kMiB).status().ToString(),
+             ContainsSubstring("stop other programs"));
+}
+
 TEST_CASE(
     "where cuBLASLt has no epilogue, our kernels add the bias and apply GELU") {
   const nn::Gpt2 model = MakeGpt2();
@@ -151,6 +223,7 @@ TEST_CASE("where nothing can be captured, the run goes on with a warning") {
   const nn::Gpt2 model = MakeGpt2();
   const Result result = Train(model, OnGpu(), {.graphs = false});
   CHECK_THAT(result.warnings, ContainsSubstring("cannot be captured"));
+  CHECK(result.launches.late_loads > 0);
   CheckSameBits(result.outcome, Train(model, OnGpu()).outcome);
 }
 

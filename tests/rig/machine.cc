@@ -43,6 +43,7 @@ void Configure(const Options& options) {
   machine.options = options;
   machine.fault = cudaSuccess;
   machine.peers.clear();
+  machine.loaded_matmuls.clear();
   machine.launches = {};
 }
 

@@ -21,6 +21,7 @@
 #include <set>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "shardwright/tests/rig/rig.h"
 
@@ -35,6 +36,9 @@ Code Refuse(Code code, std::string_view rule) {
 
 // The calling thread's current GPU.
 int& CurrentGpu();
+
+// The live NCCL communicators on a GPU.
+int CommunicatorsOn(int gpu);
 
 // Returns false, to be called again later, if it needs another thread first.
 using Task = std::function<bool()>;
@@ -110,6 +114,7 @@ class Machine {
   cudaError_t fault = cudaSuccess;
   std::map<cudaStream_t, std::shared_ptr<Queue>> streams;
   std::set<std::pair<int, int>> peers;  // From, to.
+  std::set<std::vector<int64_t>> loaded_matmuls;
 
  private:
   friend class Call;

@@ -203,6 +203,11 @@ void LaunchPending(const std::shared_ptr<Member>& member) {
 
 }  // namespace
 
+int CommunicatorsOn(int gpu) {
+  return static_cast<int>(std::ranges::count_if(
+      members, [&](const auto& entry) { return entry.second->gpu == gpu; }));
+}
+
 NcclUse CountNccl() {
   const Call call;
   NcclUse use;
@@ -224,7 +229,8 @@ const char* ncclGetErrorString(ncclResult_t result) {
 const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
 
 ncclResult_t ncclGetVersion(int* version) {
-  *version = NCCL_VERSION_CODE;
+  const Call call;
+  *version = Machine::Get().options.nccl_version;
   return ncclSuccess;
 }
 

@@ -1,5 +1,7 @@
 // The CUDA platform on machines that only the rig can provide.
 
+#include <chrono>
+#include <future>
 #include <thread>
 
 #include "shardwright/tests/cuda/gpus.h"
@@ -34,8 +36,48 @@ TEST_CASE("a machine that cannot train says why") {
   CheckRefused(Describe().status(), {"driver is for CUDA 11.8"});
   rig::Configure({.gpus = 0});
   CheckRefused(Describe().status(), {"sees none", "CUDA_VISIBLE_DEVICES"});
-  rig::Configure({.compute_capability = 7});
+  rig::Configure({.architecture = 70});
   CheckRefused(Describe().status(), {"GPU 0", "compute capability 7.0"});
+}
+
+TEST_CASE("tests skip only where there is no GPU at all") {
+  const auto skips = [](const rig::Options& machine) {
+    rig::Configure(machine);
+    return IsAbsence(Describe().status());
+  };
+  CHECK(skips({.driver_version = 0}));
+  CHECK(skips({.gpus = 0}));
+  CHECK_FALSE(skips({.driver_version = 11080}));
+  CHECK_FALSE(skips({.architecture = 70}));
+}
+
+TEST_CASE("no thread launches a collective ahead of the others") {
+  rig::Configure({});
+  const std::vector<Backend> ranks = OpenRanks(2);
+  const Memory values[] = {Upload(ranks[0], std::vector<float>{1}),
+                           Upload(ranks[1], std::vector<float>{2})};
+  const std::unique_ptr<Stream> streams[] = {NewStream(ranks[0]),
+                                             NewStream(ranks[1])};
+  const auto launch = [&](int rank) {
+    return std::async(std::launch::async, [&, rank] {
+      const Transfer sum[] = {
+          {DType::kF32, values[rank].get(), values[rank].get(), 1}};
+      return ranks[rank].communicator->Launch(CollectiveKind::kAllReduce, sum,
+                                              *streams[rank]);
+    });
+  };
+  // NCCL itself holds the first collective on the host, and no later one.
+  std::future<absl::Status> early = launch(0);
+  CHECK(launch(1).get() == absl::OkStatus());
+  CHECK(early.get() == absl::OkStatus());
+  for (int rank = 0; rank < 2; ++rank)
+    Must(ranks[rank].communicator->Synchronize(*streams[rank]));
+
+  early = launch(0);
+  CHECK(early.wait_for(std::chrono::milliseconds(200)) ==
+        std::future_status::timeout);
+  ranks[1].communicator->Abort(absl::InternalError("rank 1 failed"));
+  CHECK(early.get().message() == "rank 1 failed");
 }
 
 TEST_CASE("options that a GPU cannot honour are refused") {

@@ -103,6 +103,9 @@ class TwoTrainers : public TwoProcesses {
     MustOnBoth([&](int rank) {
       Trainer& own = trainers_[rank];
       SW_ASSIGN_OR_RETURN(own.setting, Resolve(options_, *jobs_[rank]));
+      jobs_[rank]->set_timeout(Seconds(timeout));
+      SW_RETURN_IF_ERROR(own.ranks.Open());
+      SW_RETURN_IF_ERROR(FitToFreeMemory(own.setting));
       const auto trace = [&](GraphBuilder::Options options) {
         return TraceModel(model_, options);
       };
@@ -110,8 +113,6 @@ class TwoTrainers : public TwoProcesses {
           own.plan, PlanTraining(trace, own.setting, Pipeline::Default()));
       SW_ASSIGN_OR_RETURN(own.weights, Weights::Locate(own.plan));
       SW_RETURN_IF_ERROR(jobs_[rank]->Agree("planning", {}));
-      jobs_[rank]->set_timeout(Seconds(timeout));
-      SW_RETURN_IF_ERROR(own.ranks.Open());
       SW_RETURN_IF_ERROR(own.ranks.Load(own.plan));
       return own.ranks.Write([&](const RankResources& resources) {
         return own.weights.Initialize(resources, RandomWeights(model_, 0));
@@ -151,13 +152,16 @@ class TwoTrainers : public TwoProcesses {
 };
 
 TEST_CASE_METHOD(TwoTrainers, "two processes train as two threads do") {
-  const bool symmetric = GENERATE(true, false);
-  Join({.symmetric_memory = symmetric});
+  // Before 2.30.7, windows would turn on NCCL's faulty kernels.
+  const auto [symmetric, version, windows] =
+      GENERATE(std::tuple(true, 23007, 4), std::tuple(false, 23007, 0),
+               std::tuple(true, 23004, 0), std::tuple(true, 22809, 0));
+  Join({.nccl_version = version, .symmetric_memory = symmetric});
   Start(/*timeout=*/60);
   MustOnBoth([&](int rank) { return Step(rank); });
   // Each rank has one for exchanges, one for gathers and one for reductions.
   CHECK(rig::CountNccl().communicators == 6);
-  CHECK(rig::CountNccl().windows == (symmetric ? 4 : 0));
+  CHECK(rig::CountNccl().windows == windows);
 
   Engine engine = Must(Engine::Compile(model_, options_));
   CHECK(Must(engine.Step(batch_)).loss ==
@@ -176,6 +180,18 @@ TEST_CASE_METHOD(TwoTrainers, "two processes train as two threads do") {
   }
   for (Trainer& trainer : trainers_) trainer.ranks.Unload();
   CHECK(rig::CountNccl().windows == 0);
+}
+
+TEST_CASE_METHOD(TwoTrainers, "the budget is what three communicators leave") {
+  constexpr int64_t kMiB = 1 << 20;
+  Join({.communicator_bytes = 690 * kMiB});
+  Start(/*timeout=*/60);
+  // 16 GiB less 3 * 690, 8 for exchanges and 384 to spare is 13,922 MiB.
+  for (const Trainer& trainer : trainers_) {
+    const PlanSummary& plan = trainer.plan.summary;
+    CHECK(plan.budget.device - plan.memory.reserved == 13824 * kMiB);
+    CHECK(plan.notes.empty());
+  }
 }
 
 TEST_CASE_METHOD(TwoTrainers, "a step that a rank misses ends at the timeout") {

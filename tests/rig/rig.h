@@ -11,7 +11,14 @@ namespace shardwright::rig {
 struct Options {
   int gpus = 2;
   int64_t gpu_bytes = int64_t{16} << 30;
-  int compute_capability = 9;
+  // What other programs hold of each GPU, and what each NCCL communicator
+  // takes.
+  int64_t foreign_bytes = 0;
+  int64_t communicator_bytes = 0;
+  const char* card = "emulated H100";
+  int architecture = 90;
+  int nccl_version = 23007;
+  int cudnn_version = 91900;
   int driver_version = 99000;  // 0 for no driver.
   bool peer_access = true;
   // Runs blocks, warps and lanes from the last to the first.
@@ -39,12 +46,15 @@ struct Options {
 // or reverse) say.
 void Configure(const Options& options);
 
-// Calls since the last Configure.
+// Calls since the last Configure, outside any capture.
 struct Launches {
-  int kernels = 0;  // Ours, outside any capture.
+  int kernels = 0;  // Ours.
   int graphs = 0;
   int epilogues = 0;
   int cudnn = 0;
+  int ragged_samples = 0;  // That cuDNN has computed.
+  // Real launches of a cuBLASLt kernel that was not loaded yet.
+  int late_loads = 0;
 };
 Launches CountLaunches();
 

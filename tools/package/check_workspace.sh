@@ -1,6 +1,11 @@
 #!/usr/bin/env bash
 # Builds and runs an example in a Bazel workspace of its own, which fetches this working tree from a
 # git URL with the lines of docs/linking.md. It leaves CUDA out unless SHARDWRIGHT_CUDA says otherwise.
+#
+# Usage: check_workspace.sh [--analyze]
+#
+# With --analyze it stops before the first compilation. The build compiles each file by itself, which
+# shows an #include that only a neighbour in a joined source supplies.
 set -euo pipefail
 
 root="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/../.."
@@ -36,8 +41,12 @@ cp -r "${root}"/third_party/{rules_cc,rules_java_builtin} "${scratch}"
 cat >>.bazelrc <<EOF
 common --override_repository=rules_cc=${scratch}/rules_cc
 common --override_repository=rules_java_builtin=${scratch}/rules_java_builtin
-build --compilation_mode=fastbuild --incompatible_strict_action_env '--disk_cache=$(dirname "${prefix}")/bazel-cache'
+build --compilation_mode=fastbuild --define=unity=false --incompatible_strict_action_env '--disk_cache=$(dirname "${prefix}")/bazel-cache'
 EOF
 
-bazel run --keep_going //:train -- "${root}/examples/spirals.yaml"
+if [[ "${1:-}" == --analyze ]]; then
+  bazel build --nobuild //:train
+else
+  bazel run --keep_going //:train -- "${root}/examples/spirals.yaml"
+fi
 echo "the workspace works"

@@ -21,6 +21,7 @@ sw_library(
         "//base:status",
         "//ir:graph",
         "//ir:type",
+        "//kernels/catalog",
         "//passes:costs",
         "//passes:machine",
         "//runtime:disk",

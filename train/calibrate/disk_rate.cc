@@ -27,7 +27,7 @@ struct alignas(kDiskAlignment) Piece {
   std::array<std::byte, kPieceBytes> bytes;
 };
 
-absl::StatusOr<DiskRate> Measure(const std::string& folder) {
+absl::StatusOr<DiskRate> MeasureFolder(const std::string& folder) {
   SW_ASSIGN_OR_RETURN(const DiskInfo info, InspectDisk(folder));
   SW_ASSIGN_OR_RETURN(const auto file, ScratchFile::Create(folder, kFileBytes));
   // Some file systems and disks compress what they store.
@@ -58,7 +58,7 @@ absl::StatusOr<DiskRate> Measure(const std::string& folder) {
 }  // namespace
 
 absl::StatusOr<DiskRate> MeasureDisk(const std::string& folder) {
-  absl::StatusOr<DiskRate> disk = Measure(folder);
+  absl::StatusOr<DiskRate> disk = MeasureFolder(folder);
   if (disk.ok()) return disk;
   return absl::Status(disk.status().code(),
                       absl::StrReplaceAll(disk.status().message(),

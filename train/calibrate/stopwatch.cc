@@ -9,6 +9,7 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/catalog/catalog.h"
 
 namespace shardwright {
 namespace {
@@ -39,10 +40,10 @@ class Layout {
                                    ? call.inputs[call.outputs.size()]
                                    : Take(type.bytes()));
       }
-      if (probe.op->workspace) {
-        workspace_bytes_ = std::max(
-            workspace_bytes_, probe.op->workspace(probe.signature, target));
-      }
+      workspace_bytes_ =
+          std::max(workspace_bytes_,
+                   catalog::ChooseKernel(*probe.op, probe.signature, target)
+                       .workspace_bytes);
     }
     workspace_bytes_ = RoundUp(workspace_bytes_, kAllocationAlignment);
   }

@@ -112,6 +112,7 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   for (const std::string& line : DescribeImports(resolved)) Tell(line);
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
   for (const std::string& warning : model->warnings()) Warn(warning);
+  for (const std::string& warning : plan->warnings) Warn(warning);
   for (const std::string& note : plan->notes) Note(note);
   return Print(as_json
                    ? report::JsonText(report::PlanToJson(*plan))

@@ -45,7 +45,7 @@ absl::StatusOr<SampleRequest> RequestOf(const Arguments& arguments) {
   return request;
 }
 
-absl::Status Run(int argc, const char* const* argv) {
+absl::Status RunCommand(int argc, const char* const* argv) {
   SW_ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments(argc, argv));
   const std::string& command = arguments.command;
   if (command.empty()) return absl::OkStatus();
@@ -91,7 +91,7 @@ absl::Status Run(int argc, const char* const* argv) {
 int Main(int argc, const char* const* argv) {
   absl::Status status;
   try {
-    status = Run(argc, argv);
+    status = RunCommand(argc, argv);
   } catch (const std::bad_alloc&) {
     status = Internal("the host is out of memory");
   }

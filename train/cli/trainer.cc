@@ -95,6 +95,7 @@ void Announce(const Run& run) {
             ? ""
             : " and " + FormatBytes(plan.disk_bytes) + " on disk");
   }
+  for (const std::string& warning : plan.warnings) Warn(warning);
   for (const std::string& note : plan.notes) Note(note);
 }
 
@@ -126,8 +127,8 @@ absl::Status CheckShared(const Config& config) {
                  " here; put it on a file system that all ranks share");
 }
 
-std::string Describe(const StepCounts& counts, int64_t resumed,
-                     const Outcome& outcome) {
+std::string DescribeCounts(const StepCounts& counts, int64_t resumed,
+                           const Outcome& outcome) {
   const int64_t taken = counts.steps - resumed;
   std::string text = absl::StrFormat(
       "Trained %d%s step%s in %s", taken, resumed > 0 ? " more" : "",
@@ -241,7 +242,7 @@ absl::Status Complete(Run& run, FolderState state) {
   const int64_t resumed = run.engine.counts().steps;
   SW_ASSIGN_OR_RETURN(const Outcome outcome, TakeSteps(run));
   const StepCounts& counts = run.engine.counts();
-  const std::string report = Describe(counts, resumed, outcome);
+  const std::string report = DescribeCounts(counts, resumed, outcome);
   if (counts.steps < run.config.engine.steps) {
     return Print(report + StopLine(run.config, counts.steps));
   }

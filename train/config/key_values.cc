@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <system_error>
 
+#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
+#include "shardwright/passes/gpu_profiles.h"
 #include "shardwright/train/config/profile.h"
 
 namespace shardwright::config {
@@ -104,13 +106,16 @@ Codec<std::array<double, 2>> Betas() {
 Codec<MachineProfile> NamedProfile() {
   return {
       [](const Node& node) -> absl::StatusOr<MachineProfile> {
-        if (Is(node, H100Profile().name)) return H100Profile();
+        const std::vector<std::string> names = GpuProfileNames();
+        for (const std::string& name : names) {
+          if (Is(node, name)) return *FindGpuProfile(name);
+        }
         const std::string path = Path().read(node).value_or("");
         if (std::error_code error; !std::filesystem::exists(path, error)) {
           return Mismatch(
-              node, absl::StrCat(
-                        "auto, h100 or a profile from `shardwright calibrate`",
-                        path.empty() ? "" : "; there is no ", path));
+              node, absl::StrCat("auto, ", absl::StrJoin(names, ", "),
+                                 " or a profile from `shardwright calibrate`",
+                                 path.empty() ? "" : "; there is no ", path));
         }
         absl::StatusOr<MachineProfile> profile = LoadProfile(path);
         if (profile.ok()) return profile;

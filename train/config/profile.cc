@@ -9,25 +9,26 @@
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/passes/gpu_profiles.h"
 #include "shardwright/train/config/document.h"
 #include "shardwright/train/config/values.h"
 
 namespace shardwright {
 namespace {
 
-using config::Node;
-
 // Where each key was given.
 using Origins = std::map<std::string, std::string, std::less<>>;
 
-// The one key that may be left out.
+constexpr const char* kBase = "base";
+// The keys that may be left out even with no base.
+constexpr const char* kArchitecture = "architecture";
 constexpr const char* kHostMemoryRate = "host_memory_rate";
 
 // A key, bound to a member of one profile.
 struct Field {
   std::string name;
   std::string_view meaning;
-  std::function<absl::Status(const Node&)> read;
+  std::function<absl::Status(const config::Node&)> read;
   std::string written;
 };
 
@@ -35,7 +36,7 @@ template <typename T>
 Field Bind(const char* name, T& member, const config::Codec<T>& codec,
            std::string_view meaning) {
   return {name, meaning,
-          [&member, codec](const Node& node) -> absl::Status {
+          [&member, codec](const config::Node& node) -> absl::Status {
             SW_ASSIGN_OR_RETURN(member, codec.read(node));
             return absl::OkStatus();
           },
@@ -48,6 +49,8 @@ std::vector<Field> FieldsOf(MachineProfile& p) {
   const auto rate = config::Rate();
   return {
       Bind("device", p.device, config::DeviceName(), "cpu or cuda."),
+      Bind(kArchitecture, p.architecture, config::Integer<int>(),
+           "The GPUs' compute capability, as in 89 for 8.9."),
       Bind("processors", p.processors, config::Integer<int>(),
            "GPUs, or CPU cores, in one node."),
       Bind("device_bytes", p.device_bytes, size,
@@ -80,21 +83,22 @@ std::vector<Field> FieldsOf(MachineProfile& p) {
   };
 }
 
-absl::Status UnknownKey(const Node& node, const std::string& name,
+absl::Status UnknownKey(const config::Node& node, const std::string& name,
                         const std::vector<Field>& fields) {
   std::vector<std::string> names(fields.size());
   std::ranges::transform(fields, names.begin(), &Field::name);
+  names.emplace_back(kBase);
   const std::string near = DidYouMean(name, names);
   return Invalid(
       node.Origin(), ": unknown key '", name, "'",
       near.empty() ? "; a profile has " + absl::StrJoin(names, ", ") : near);
 }
 
-absl::Status ReadFields(const Node& map, const std::string& prefix,
+absl::Status ReadFields(const config::Node& map, const std::string& prefix,
                         const std::vector<Field>& fields, Origins& origins) {
-  for (const Node& node : map.children) {
+  for (const config::Node& node : map.children) {
     const std::string name = prefix + node.key;
-    if (name.starts_with(config::kAnchorPrefix)) continue;
+    if (name.starts_with(config::kAnchorPrefix) || name == kBase) continue;
     const auto field = std::ranges::find_if(fields, [&](const Field& f) {
       return f.name == name || f.name.starts_with(name + ".");
     });
@@ -102,7 +106,7 @@ absl::Status ReadFields(const Node& map, const std::string& prefix,
     if (field->name == name) {
       SW_RETURN_IF_ERROR(About(node, name, field->read(node)));
       origins[name] = node.Origin();
-    } else if (node.kind == Node::Kind::kMap) {
+    } else if (node.kind == config::Node::Kind::kMap) {
       SW_RETURN_IF_ERROR(ReadFields(node, name + ".", fields, origins));
     } else {
       return About(node, name,
@@ -112,31 +116,61 @@ absl::Status ReadFields(const Node& map, const std::string& prefix,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<MachineProfile> LoadProfile(const std::string& path) {
-  SW_ASSIGN_OR_RETURN(const Node root, config::ReadDocument(path, path));
-  if (root.kind != Node::Kind::kMap) {
-    return About(root, "the profile",
-                 Mismatch(root, "lines such as 'processors: 8'"));
+absl::StatusOr<MachineProfile> ReadBase(const config::Node& node) {
+  for (const std::string& name : GpuProfileNames()) {
+    if (config::Is(node, name)) return *FindGpuProfile(name);
   }
-  MachineProfile profile{.name = path};
-  const std::vector<Field> fields = FieldsOf(profile);
-  Origins origins;
-  SW_RETURN_IF_ERROR(ReadFields(root, "", fields, origins));
+  return About(
+      node, kBase,
+      Mismatch(node, absl::StrCat("one of ",
+                                  absl::StrJoin(GpuProfileNames(), ", "))));
+}
 
-  if (origins.emplace(kHostMemoryRate, path).second) {
-    profile.host_memory_rate = profile.device == DeviceKind::kCpu
-                                   ? profile.memory_rate * profile.processors
-                                   : H100Profile().host_memory_rate;
+// Fills in what a profile with no base may leave out, and refuses other gaps.
+absl::Status Complete(const std::vector<Field>& fields, Origins& origins,
+                      MachineProfile& profile) {
+  const bool on_cpu = profile.device == DeviceKind::kCpu;
+  if (origins.emplace(kHostMemoryRate, profile.name).second) {
+    profile.host_memory_rate = on_cpu ? profile.memory_rate * profile.processors
+                                      : H100Profile().host_memory_rate;
+  }
+  if (origins.emplace(kArchitecture, profile.name).second && !on_cpu) {
+    profile.architecture = H100Profile().architecture;
   }
   std::vector<std::string> missing;
   for (const Field& field : fields) {
     if (!origins.contains(field.name)) missing.push_back(field.name);
   }
-  if (!missing.empty()) {
-    return Invalid(path, ": the profile lacks ", absl::StrJoin(missing, ", "),
-                   "; `shardwright calibrate` writes a whole one");
+  if (missing.empty()) return absl::OkStatus();
+  return Invalid(profile.name, ": the profile lacks ",
+                 absl::StrJoin(missing, ", "),
+                 "; `shardwright calibrate` writes a whole one, and `base: "
+                 "h100` takes the rest from a built-in one");
+}
+
+}  // namespace
+
+absl::StatusOr<MachineProfile> LoadProfile(const std::string& path) {
+  SW_ASSIGN_OR_RETURN(const config::Node root,
+                      config::ReadDocument(path, path));
+  if (root.kind != config::Node::Kind::kMap) {
+    return About(root, "the profile",
+                 Mismatch(root, "lines such as 'processors: 8'"));
+  }
+  MachineProfile profile;
+  const auto base = std::ranges::find(root.children, kBase, &config::Node::key);
+  if (base != root.children.end()) {
+    SW_ASSIGN_OR_RETURN(profile, ReadBase(*base));
+  }
+  profile.name = path;
+  const std::vector<Field> fields = FieldsOf(profile);
+  Origins origins;
+  SW_RETURN_IF_ERROR(ReadFields(root, "", fields, origins));
+  if (base == root.children.end()) {
+    SW_RETURN_IF_ERROR(Complete(fields, origins, profile));
+  } else if (profile.device != DeviceKind::kCuda) {
+    return Invalid(origins.at("device"),
+                   ": device is cpu, and the base describes GPUs");
   }
   if (const absl::Status status = CheckProfile(profile); !status.ok()) {
     const std::string_view message = status.message();
@@ -152,6 +186,7 @@ std::string ToYaml(const MachineProfile& profile,
   MachineProfile copy = profile;
   config::DocumentWriter writer;
   for (const Field& field : FieldsOf(copy)) {
+    if (field.name == kArchitecture && profile.architecture == 0) continue;
     const size_t dot = field.name.find('.');
     const size_t used = dot == std::string::npos ? field.name.size()
                                                  : field.name.size() - dot + 1;

@@ -272,8 +272,10 @@ std::vector<Key> MakeSchema() {
               Boolean(), "Whether a GPU replays its kernels as CUDA graphs."),
 
       Setting("machine", SW_FIELD(engine.machine), OrAuto(NamedProfile()),
-              "The rates to plan for: a profile, or the built-in `h100`. "
-              "`auto` assumes a recent x86 core, or an H100."),
+              "The rates to plan for: a profile, or the built-in `a100`, "
+              "`h100`, `h200`, `b200`, `l40s`, `rtx4090` or `rtx5090`. "
+              "`auto` is a recent x86 core, this machine's card, or with no "
+              "card an H100."),
       Setting("throttle.link", SW_FIELD(engine.throttle.link), OrNull(Rate()),
               "A rate such as `200MB/s`. Each collective of CPU ranks then "
               "takes its whole size over this rate, one at a time, and the "

@@ -6,6 +6,7 @@ sw_library(
     name = "platform",
     visibility = [
         "//:__pkg__",
+        "//bench:__pkg__",
         "//tests:__subpackages__",
     ],
     deps = [

@@ -36,6 +36,11 @@ using Communicators = std::vector<std::unique_ptr<Communicator>>;
 constexpr int64_t kContextBytes = int64_t{1} << 30;
 constexpr int64_t kNcclBytes = int64_t{1} << 30;
 
+// What the driver and the libraries allocate after the ranks have connected:
+// the code of kernels, and graphs.
+constexpr int64_t kLateBytes = int64_t{384} << 20;
+constexpr int64_t kRoomStep = int64_t{256} << 20;
+
 constexpr int kOldestComputeCapability = 8;
 
 absl::StatusOr<int> CountGpus() {
@@ -46,9 +51,12 @@ absl::StatusOr<int> CountGpus() {
                  "; use device: cpu");
 }
 
-// The memory of the smallest of GPUs `begin` to `end`. It creates no context.
-absl::StatusOr<int64_t> LeastMemory(int begin, int end) {
-  int64_t least = std::numeric_limits<int64_t>::max();
+// The least memory of GPUs `begin` to `end`, and the name and architecture of
+// the oldest. It creates no context.
+absl::StatusOr<Machine> DescribeGpus(int begin, int end) {
+  Machine machine{.target = {.device = DeviceKind::kCuda,
+                             .architecture = std::numeric_limits<int>::max()},
+                  .capacity_bytes = std::numeric_limits<int64_t>::max()};
   for (int gpu = begin; gpu < end; ++gpu) {
     cudaDeviceProp properties;
     SW_RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&properties, gpu),
@@ -60,9 +68,16 @@ absl::StatusOr<int64_t> LeastMemory(int begin, int end) {
                      ".0 is the least supported; hide it with "
                      "CUDA_VISIBLE_DEVICES, or use device: cpu");
     }
-    least = std::min(least, static_cast<int64_t>(properties.totalGlobalMem));
+    machine.capacity_bytes =
+        std::min(machine.capacity_bytes,
+                 static_cast<int64_t>(properties.totalGlobalMem));
+    if (const int architecture = (10 * properties.major) + properties.minor;
+        architecture < machine.target.architecture) {
+      machine.target.architecture = architecture;
+      machine.card = properties.name;
+    }
   }
-  return least;
+  return machine;
 }
 
 // NCCL refuses two ranks on one GPU.
@@ -154,14 +169,14 @@ class CudaPlatform : public Platform {
       return Invalid("ranks is ", ranks, ", but at most ", kMaxSummands,
                      " can share GPUs; this machine has ", gpus);
     }
-    SW_ASSIGN_OR_RETURN(const int64_t memory,
-                        LeastMemory(0, std::min(ranks, gpus)));
+    SW_ASSIGN_OR_RETURN(Machine machine,
+                        DescribeGpus(0, std::min(ranks, gpus)));
     const int64_t sharers = CeilDiv(ranks, gpus);
-    const int64_t reserved = kContextBytes + (nccl ? kNcclBytes : 0);
-    return Machine{.target = {.device = DeviceKind::kCuda,
-                              .ranks = ranks,
-                              .reserved_bytes = CeilDiv(reserved, sharers)},
-                   .capacity_bytes = memory / sharers};
+    machine.target.ranks = ranks;
+    machine.target.reserved_bytes =
+        CeilDiv(kContextBytes + (nccl ? kNcclBytes : 0), sharers);
+    machine.capacity_bytes /= sharers;
+    return machine;
   }
 
   absl::StatusOr<std::vector<Backend>> Open(const Target& target,
@@ -189,11 +204,10 @@ class CudaPlatform : public Platform {
     SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(seat.local_rank));
     SW_RETURN_IF_ERROR(RefuseThreads(threads));
     if (!kHasNccl) return NeedsNccl();
-    SW_ASSIGN_OR_RETURN(const int64_t memory, LeastMemory(gpu, gpu + 1));
-    return Machine{.target = {.device = DeviceKind::kCuda,
-                              .ranks = seat.job->processes(),
-                              .reserved_bytes = kContextBytes + kNcclBytes},
-                   .capacity_bytes = memory};
+    SW_ASSIGN_OR_RETURN(Machine machine, DescribeGpus(gpu, gpu + 1));
+    machine.target.ranks = seat.job->processes();
+    machine.target.reserved_bytes = kContextBytes + kNcclBytes;
+    return machine;
   }
 
   absl::StatusOr<Backend> OpenOne(const Target& /*target*/,
@@ -208,6 +222,25 @@ class CudaPlatform : public Platform {
       return backend;
     }
     return NeedsNccl();
+  }
+
+  absl::StatusOr<std::optional<int64_t>> ArenaRoom(
+      const Target& target, const Seat* seat) const override {
+    SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
+    SW_ASSIGN_OR_RETURN(const int first,
+                        GpuOf(seat == nullptr ? 0 : seat->local_rank));
+    const int ranks = seat == nullptr ? target.ranks : 1;
+    int64_t least = std::numeric_limits<int64_t>::max();
+    for (int gpu = first; gpu < first + std::min(ranks, gpus); ++gpu) {
+      size_t free = 0;
+      size_t total = 0;
+      SW_RETURN_IF_ERROR(SelectGpu(gpu));
+      SW_RETURN_IF_ERROR(
+          Check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo"));
+      least = std::min(least, static_cast<int64_t>(free));
+    }
+    const int64_t room = std::max<int64_t>(least - kLateBytes, 0);
+    return room / kRoomStep * kRoomStep / CeilDiv(ranks, gpus);
   }
 
   std::optional<double> PeakFlops(const Target& target, DType dtype,

@@ -2,6 +2,7 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//:__pkg__",
+    "//bench:__pkg__",
     "//tests:__subpackages__",
     "//train:__subpackages__",
 ])
@@ -86,6 +87,7 @@ sw_library(
         "forecast.cc",
         "join.cc",
         "kept_gradients.cc",
+        "kernel_times.cc",
         "local_ranks.cc",
         "overflow.cc",
         "planner.cc",
@@ -102,6 +104,7 @@ sw_library(
         "forecast.h",
         "join.h",
         "kept_gradients.h",
+        "kernel_times.h",
         "local_ranks.h",
         "overflow.h",
         "planner.h",
@@ -129,6 +132,7 @@ sw_library(
         "//ir:program",
         "//ir:provenance",
         "//ir:type",
+        "//kernels/catalog",
         "//nn",
         "//passes:compiler",
         "//passes:costs",
@@ -139,6 +143,7 @@ sw_library(
         "//runtime:disk",
         "//runtime:executor",
         "//runtime:rank_resources",
+        "//runtime/cpu:device",
         "@abseil",
     ],
 )

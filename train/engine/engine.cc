@@ -45,9 +45,12 @@ class Engine::Impl {
   explicit Impl(Setting setting)
       : setting_(std::move(setting)), ranks_(setting_) {}
 
-  absl::Status Start(TrainingPlan plan, const WeightSource& source) {
-    plan_ = std::move(plan);
+  absl::Status Start(const Tracer& tracer, const Pipeline& pipeline,
+                     const WeightSource& source) {
+    // Connecting takes memory, so it comes before the plan.
     SW_RETURN_IF_ERROR(ranks_.Open());
+    SW_RETURN_IF_ERROR(FitToFreeMemory(setting_));
+    SW_ASSIGN_OR_RETURN(plan_, PlanTogether(tracer, setting_, pipeline));
     return Load([&](const RankResources& rank) {
       return weights_.Initialize(rank, source);
     });
@@ -389,13 +392,10 @@ absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
   SW_ASSIGN_OR_RETURN(Setting setting, At(site, JoinAndResolve(options)));
   SW_RETURN_IF_ERROR(
       At(site, nn::CheckGroups(options.optimizer.groups, model)));
-  SW_ASSIGN_OR_RETURN(
-      TrainingPlan plan,
-      At(site, PlanTogether(TracerOf(model), setting, pipeline)));
   auto impl = std::make_unique<Impl>(std::move(setting));
   SW_RETURN_IF_ERROR(
       At(site,
-         impl->Start(std::move(plan),
+         impl->Start(TracerOf(model), pipeline,
                      weights ? weights : RandomWeights(model, options.seed))));
   return Engine(std::move(impl));
 }

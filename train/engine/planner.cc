@@ -223,9 +223,12 @@ absl::StatusOr<TrainingPlan> PlanOrRefuse(const Tracer& tracer,
   Planner planner(tracer, setting, pipeline);
   SW_ASSIGN_OR_RETURN(const Search::Choice smallest, planner.Smallest());
   if (planner.Fits()) return planner.Plan();
-  return Refusal(setting, smallest.trial, [&](const Setting& changed) {
-    return Planner(tracer, changed, pipeline).Fits();
-  });
+  const absl::Status refusal =
+      Refusal(setting, smallest.trial, [&](const Setting& changed) {
+        return Planner(tracer, changed, pipeline).Fits();
+      });
+  return setting.shortage.empty() ? refusal
+                                  : WithContext(refusal, setting.shortage);
 }
 
 // Takes from `earlier` the micro-batch, and then the deferred reductions, if

@@ -24,8 +24,9 @@ struct Seat;
 struct Machine {
   Target target;
   // The memory that one rank can have, target.reserved_bytes included. It comes
-  // from what is installed, never from what is free.
+  // from what is installed, until Platform::ArenaRoom shows that less is free.
   int64_t capacity_bytes = 0;
+  std::string card;  // The driver's name for the GPUs.
 };
 
 // Something that `shardwright doctor` looked for.
@@ -55,6 +56,14 @@ class Platform {
                                               std::optional<int> threads) const;
   virtual absl::StatusOr<Backend> OpenOne(const Target& target,
                                           const Seat& seat) const;
+
+  // The largest arena that each of this process's ranks has room for, once they
+  // are open. It moves in coarse steps, so that plans repeat. Empty where free
+  // memory says nothing, as for the CPU.
+  virtual absl::StatusOr<std::optional<int64_t>> ArenaRoom(
+      const Target& /*target*/, const Seat* /*seat*/) const {
+    return std::nullopt;
+  }
 
   // Engine::PeakFlops. `seat` is null if this process has all the ranks.
   virtual std::optional<double> PeakFlops(const Target& /*target*/,

@@ -8,6 +8,7 @@
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/simulator.h"
 #include "shardwright/train/engine/kept_gradients.h"
+#include "shardwright/train/engine/kernel_times.h"
 
 namespace shardwright {
 namespace {
@@ -194,6 +195,10 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
   summary.memory.reserved = plan.target.reserved_bytes;
   summary.sample_flops =
       MicroStepFlops(step.program) / static_cast<double>(plan.micro_batch);
+  summary.kernels = TimeKernels(step.program, context);
+  if (std::optional<std::string> warning = SlowPathWarning(summary)) {
+    summary.warnings.push_back(*std::move(warning));
+  }
   CountTraffic(step.program, summary);
   CountParameters(plan, summary);
   for (const PassTime& time : step.times) {

@@ -3,9 +3,12 @@
 #include <filesystem>
 #include <system_error>
 
+#include "absl/strings/str_format.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
 #include "shardwright/comm/launched_job.h"
+#include "shardwright/passes/gpu_profiles.h"
 #include "shardwright/runtime/disk.h"
 #include "shardwright/train/engine/agreement.h"
 #include "shardwright/train/engine/host.h"
@@ -47,7 +50,8 @@ Machine Described(const MachineProfile& profile, const EngineOptions& options) {
   if (profile.device == DeviceKind::kCuda) {
     return {{.device = DeviceKind::kCuda,
              .ranks = options.ranks.value_or(profile.processors),
-             .reserved_bytes = profile.reserved_bytes},
+             .reserved_bytes = profile.reserved_bytes,
+             .architecture = profile.architecture},
             profile.device_bytes};
   }
   const int ranks = options.ranks.value_or(1);
@@ -148,6 +152,35 @@ absl::Status TakeLeast(Job& job, int64_t& bytes) {
   return absl::OkStatus();
 }
 
+// Makes the processes plan for the same card: the oldest that any has.
+absl::Status TakeOldestCard(Job& job, Machine& machine) {
+  constexpr int kDigits = 4;
+  SW_ASSIGN_OR_RETURN(
+      const std::vector<std::string> all,
+      job.Exchange("comparing GPUs",
+                   absl::StrFormat("%0*d%s", kDigits,
+                                   machine.target.architecture, machine.card)));
+  const std::string oldest = std::ranges::min(all);
+  machine.target.architecture = std::stoi(oldest.substr(0, kDigits));
+  machine.card = oldest.substr(kDigits);
+  return absl::OkStatus();
+}
+
+// With `machine: auto`, real GPUs get the profile of their card.
+void ChooseCardProfile(Setting& setting) {
+  const Machine& machine = setting.machine;
+  if (setting.options.machine || machine.card.empty()) return;
+  const auto [profile, is_own] =
+      ProfileOfCard(machine.card, machine.target.architecture);
+  setting.profile = profile;
+  setting.profile.processors = setting.ranks_per_machine();
+  if (is_own) return;
+  setting.notes.push_back(
+      absl::StrCat("there is no built-in profile of the ", machine.card,
+                   ", so times are predicted with that of ", profile.name,
+                   "; `shardwright calibrate` measures this machine"));
+}
+
 }  // namespace
 
 Backing Setting::backing() const {
@@ -163,7 +196,10 @@ Backing Setting::backing() const {
 Job& Setting::job() const { return seat ? *seat->job : Job::Alone(); }
 
 absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run) {
-  return ResolveHere(options, to_run, std::nullopt);
+  SW_ASSIGN_OR_RETURN(Setting setting,
+                      ResolveHere(options, to_run, std::nullopt));
+  ChooseCardProfile(setting);
+  return setting;
 }
 
 absl::StatusOr<Setting> Resolve(const EngineOptions& options,
@@ -174,7 +210,33 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options,
   SW_RETURN_IF_ERROR(CompareOptions(job, setting->options));
   SW_RETURN_IF_ERROR(TakeLeast(job, setting->machine.capacity_bytes));
   SW_RETURN_IF_ERROR(TakeLeast(job, setting->disk_capacity));
+  if (setting->options.device == DeviceKind::kCuda) {
+    SW_RETURN_IF_ERROR(TakeOldestCard(job, setting->machine));
+  }
+  ChooseCardProfile(*setting);
   return setting;
+}
+
+absl::Status FitToFreeMemory(Setting& setting) {
+  Machine& machine = setting.machine;
+  const absl::StatusOr<std::optional<int64_t>> room =
+      FindPlatform(machine.target.device)
+          ->ArenaRoom(machine.target, setting.seat ? &*setting.seat : nullptr);
+  SW_RETURN_IF_ERROR(
+      setting.job().Agree("measuring free memory", room.status()));
+  if (!*room) return absl::OkStatus();
+  int64_t capacity = **room + machine.target.reserved_bytes;
+  SW_RETURN_IF_ERROR(TakeLeast(setting.job(), capacity));
+  // The libraries may take a little over their allowance, which is no news.
+  if (capacity < setting.budget() - machine.target.reserved_bytes) {
+    setting.shortage = absl::StrCat(
+        "the GPU's memory is partly in use, so each rank has ",
+        FormatBytes(capacity), " of the ", FormatBytes(setting.budget()),
+        " that it could; stop other programs that use the GPU");
+    setting.notes.push_back(setting.shortage);
+  }
+  machine.capacity_bytes = std::min(machine.capacity_bytes, capacity);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int> ChooseRanks(const EngineOptions& options) {

@@ -30,6 +30,8 @@ struct Setting {
   bool disk_is_ram = false;
   bool is_described = false;  // By the profile, and not this one.
   std::vector<std::string> notes;
+  // Why the budget is less than was asked for or is installed, if it is.
+  std::string shortage;
   // Pins the deferred reductions.
   std::optional<std::set<std::string>> reduced_once;
   // Empty if this process has all the ranks.
@@ -58,6 +60,10 @@ absl::StatusOr<Setting> Resolve(const EngineOptions& options, bool to_run);
 // The same to run as one of a job's processes, which all call it together. It
 // refuses options that differ, and gives each process the least of their means.
 absl::StatusOr<Setting> Resolve(const EngineOptions& options, LaunchedJob& job);
+
+// Lowers the ranks' capacity to what is free on the fullest device, now that
+// they are open and connected. All of a job's processes call it together.
+absl::Status FitToFreeMemory(Setting& setting);
 
 // What `ranks` and `precision.compute` will resolve to, before any job is
 // joined.

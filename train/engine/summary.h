@@ -46,6 +46,17 @@ struct PlanSummary {
     bool operator==(const Block&) const = default;
   };
 
+  // All the uses of one kernel for one matmul, grouped matmul or attention op.
+  struct KernelTime {
+    std::string op;
+    std::string kernel;
+    bool tensor_cores = false;
+    // Whether it leaves tensor cores idle although its operands have 16 bits.
+    bool slow_path = false;
+    double seconds = 0;           // Predicted, over a step.
+    int64_t workspace_bytes = 0;  // The most that one use needs.
+  };
+
   // With every `auto` resolved that has one value. The stage, recomputation and
   // buckets are chosen per tensor, and the same options choose the same again.
   EngineOptions options;
@@ -53,6 +64,8 @@ struct PlanSummary {
 
   // What the user may not expect, such as why `auto` passed over a GPU.
   std::vector<std::string> notes;
+  // What will make the run far slower than the hardware could be.
+  std::vector<std::string> warnings;
 
   int64_t parameters = 0;  // Of the whole model.
   int64_t micro_steps = 0;
@@ -88,6 +101,7 @@ struct PlanSummary {
   double host_link_seconds = 0;
   double disk_seconds = 0;
 
+  std::vector<KernelTime> kernels;  // The longest first.
   std::vector<Block> blocks;
   // Each pass's time, in compiling the chosen training step.
   std::vector<std::pair<std::string, double>> pass_seconds;

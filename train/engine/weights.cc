@@ -4,8 +4,11 @@
 #include <map>
 #include <utility>
 
+#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/runtime/cpu/thread_pool.h"
+#include "shardwright/train/engine/host.h"
 #include "shardwright/train/engine/kept_gradients.h"
 
 namespace shardwright {
@@ -20,8 +23,9 @@ Range Part(const StateLayout::Entry& tensor, int64_t first, int64_t count) {
 }
 
 template <typename T>
-absl::Status Put(const RankResources& rank, const StateLayout::Entry& tensor,
-                 int64_t first, const std::vector<T>& values) {
+absl::Status WritePiece(const RankResources& rank,
+                        const StateLayout::Entry& tensor, int64_t first,
+                        const std::vector<T>& values) {
   return rank.arenas->Write(Part(tensor, first, std::ssize(values)),
                             values.data(), rank.stream(StreamId::kCompute));
 }
@@ -77,17 +81,17 @@ absl::Status Weights::Fill(const RankResources& rank, const Place& place,
   for (int64_t done = 0; done < count; done += kPieceElements) {
     piece.resize(std::min(kPieceElements, count - done));
     SW_RETURN_IF_ERROR(source(place.name, begin + done, piece));
-    SW_RETURN_IF_ERROR(Put(rank, place.slots.at(slot), done, piece));
+    SW_RETURN_IF_ERROR(WritePiece(rank, place.slots.at(slot), done, piece));
     if (!place.working || slot != kMasterSlot) continue;
     if (place.working->type.dtype == DType::kF32) {
-      SW_RETURN_IF_ERROR(Put(rank, *place.working, done, piece));
+      SW_RETURN_IF_ERROR(WritePiece(rank, *place.working, done, piece));
       continue;
     }
     narrow.resize(piece.size());
     std::ranges::transform(piece, narrow.begin(), [&](float value) {
       return Narrow(place.working->type.dtype, value);
     });
-    SW_RETURN_IF_ERROR(Put(rank, *place.working, done, narrow));
+    SW_RETURN_IF_ERROR(WritePiece(rank, *place.working, done, narrow));
   }
   return absl::OkStatus();
 }
@@ -280,9 +284,20 @@ WeightSource RandomWeights(const nn::Model& model, uint64_t seed) {
   for (const nn::Parameter* parameter : model.parameters()) {
     inits[parameter->name()] = &parameter->init();
   }
-  return [inits = std::move(inits), seed](std::string_view name, int64_t offset,
-                                          std::span<float> values) {
-    inits.at(name)->Draw(seed, name, offset, values);
+  return [inits = std::move(inits), seed, cores = ReadHostLimits().cores](
+             std::string_view name, int64_t offset, std::span<float> values) {
+    // An element depends on its index alone, so any thread may draw it.
+    constexpr int64_t kTaskElements = 1 << 15;
+    const int64_t tasks = CeilDiv(std::ssize(values), kTaskElements);
+    cpu::ThreadPool pool(
+        static_cast<int>(std::clamp<int64_t>(tasks, 1, cores)));
+    pool.Run(tasks, [&](int64_t task, int /*thread*/) {
+      const int64_t first = task * kTaskElements;
+      inits.at(name)->Draw(
+          seed, name, offset + first,
+          values.subspan(first,
+                         std::min(kTaskElements, std::ssize(values) - first)));
+    });
     return absl::OkStatus();
   };
 }

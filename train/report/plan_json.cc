@@ -67,6 +67,14 @@ Json PlanToJson(const PlanSummary& plan) {
                    {"memory", ToJson(plan.memory)},
                    {"host_memory", ToJson(plan.host_memory)},
                    {"disk_memory", ToJson(plan.disk_memory)}});
+  json["kernels"] = Json::array();
+  for (const PlanSummary::KernelTime& time : plan.kernels) {
+    json["kernels"].push_back({{"op", time.op},
+                               {"kernel", time.kernel},
+                               {"tensor_cores", time.tensor_cores},
+                               {"seconds", time.seconds},
+                               {"workspace_bytes", time.workspace_bytes}});
+  }
   for (const PlanSummary::Block& block : plan.blocks) {
     json["blocks"].push_back(ToJson(block));
   }

@@ -110,6 +110,9 @@ std::string PlanToHtml(const Forecast& forecast, std::string_view title,
                   ". Memory is per rank. Times are simulated, for the machine ",
                   plan.machine, ".")),
       Figures(plan, sequence_length));
+  for (const std::string& warning : plan.warnings) {
+    html += Element("p", "Warning: " + warning);
+  }
   for (const std::string& note : plan.notes)
     html += Element("p", "Note: " + note);
 

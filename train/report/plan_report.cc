@@ -77,6 +77,19 @@ std::string TrafficSection(const PlanSummary& plan) {
   return text;
 }
 
+// Empty for a step with no matmul and no attention.
+std::string KernelSection(const PlanSummary& plan) {
+  std::string text;
+  for (const PlanSummary::KernelTime& time : plan.kernels) {
+    text += Row(time.op, FormatSeconds(time.seconds),
+                absl::StrFormat(
+                    "%3.0f%%  %s%s%s", 100 * time.seconds / plan.step_seconds,
+                    time.kernel, time.tensor_cores ? ", on tensor cores" : "",
+                    time.slow_path ? ", a slow path" : ""));
+  }
+  return text.empty() ? text : absl::StrCat("Kernels\n", text, "\n");
+}
+
 std::string TimeSection(const PlanSummary& plan, int64_t sequence_length) {
   const auto row = [&](std::string_view label, double seconds) {
     return Row(label, FormatSeconds(seconds),
@@ -108,7 +121,7 @@ std::string PlanToText(const PlanSummary& plan, int64_t sequence_length) {
       heading, "\n", MemorySection(plan), "\n", TrafficSection(plan), "\n",
       DecisionTable(plan.blocks), "\n",
       Offloads(plan.blocks) ? PlacementTable(plan.blocks) + "\n" : "",
-      TimeSection(plan, sequence_length));
+      KernelSection(plan), TimeSection(plan, sequence_length));
 }
 
 std::string DescribeLayout(const PlanSummary& plan) {

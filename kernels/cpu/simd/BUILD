@@ -32,6 +32,8 @@ sw_library(
         # vector could round differently from the others.
         "-ffp-contract=off",
     ],
+    # Highway includes each file again for every instruction set.
+    join = False,
     local_defines = ["HWY_DISABLED_TARGETS=" + "\\(%s\\)" % "+".join(UNUSED_TARGETS)],
     visibility = ["//kernels/cpu:__pkg__"],
     deps = [

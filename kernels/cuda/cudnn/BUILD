@@ -19,6 +19,18 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "problem",
+    srcs = ["problem.cc"],
+    hdrs = ["problem.h"],
+    deps = [
+        ":planner",
+        "//kernels:common",
+        "//kernels/cuda:binders",
+        "//runtime:interfaces",
+    ],
+)
+
 # A program also needs :library, or the rig's stand-in for it.
 sw_library(
     name = "attention",
@@ -32,11 +44,13 @@ sw_library(
     ],
     deps = [
         ":planner",
+        ":problem",
         "//base:numeric",
         "//base:status",
         "//base:warning",
         "//ir:graph",
         "//kernels:common",
+        "//kernels/catalog",
         "//kernels/cuda:binders",
         "//runtime/cuda:device",
         "@abseil",
@@ -52,6 +66,7 @@ sw_library(
     deps = [
         ":planner",
         "//base:status",
+        "//kernels/cuda/jit",
         "//runtime:shared_library",
         "@abseil",
         "@cuda//:headers",

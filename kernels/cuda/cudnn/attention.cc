@@ -6,53 +6,60 @@
 #include <optional>
 
 #include "shardwright/base/warning.h"
-#include "shardwright/kernels/attention_heads.h"
+#include "shardwright/kernels/cuda/cudnn/problem.h"
 #include "shardwright/kernels/cuda/cudnn/trial.h"
+#include "shardwright/kernels/cuda/flash/flash.h"
+#include "shardwright/kernels/cuda/ragged.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 
-namespace shardwright::cuda {
+namespace shardwright::cuda::cudnn {
 namespace {
 
-cudnn::Addresses AddressesOf(const KernelCall& call) {
-  const Qkv operands = Qkv::Operands(call);
-  cudnn::Addresses at{.q = operands.q.data,
-                      .k = operands.k.data,
-                      .v = operands.v.data,
-                      .workspace = call.workspace.data()};
-  if (call.op == "attention") {
-    at.out = call.outputs[0].data;
-    at.lse = call.outputs[1].data;
-    return at;
-  }
-  const Qkv gradients = Qkv::Gradients(call);
-  at.out = call.inputs[3].data;
-  at.lse = call.inputs[4].data;
-  at.dout = call.inputs[5].data;
-  at.dq = gradients.q.data;
-  at.dk = gradients.k.data;
-  at.dv = gradients.v.data;
-  return at;
+// Up to 9.15.0, for a key length that is no multiple of 128, the front end
+// copies the lengths from a temporary. A captured graph would keep the dead
+// pointer, and train on wrong gradients.
+constexpr int64_t kOldestVersion = 91501;
+
+absl::StatusOr<Planner> OpenIfSound() {
+  SW_ASSIGN_OR_RETURN(const int64_t version, LoadedVersion());
+  if (version >= kOldestVersion) return OpenPlanner();
+  return Invalid("it is version ", version / 10000, ".", version / 100 % 100,
+                 ".", version % 100, ", and 9.15.1 or later is needed");
 }
 
 bool IsAligned(const Buffer& buffer) {
   return reinterpret_cast<uintptr_t>(buffer.data) % 16 == 0;
 }
 
-// One rank's cuDNN, which is opened when the first call wants it.
-class Chooser {
+// Runs `plan` on the long samples of packed rows, and then our kernel on the
+// rest. Ours comes last, so it does not matter what cuDNN leaves between
+// samples.
+Bound BindRagged(const KernelCall& call, const Kernel& plan) {
+  const catalog::RaggedLayout layout = RaggedLayoutOf(call);
+  KernelCall rest = call;
+  rest.workspace = call.workspace.subspan(layout.bytes);
+  const Bound own = flash::Bind(
+      rest, reinterpret_cast<const uint8_t*>(&call.workspace[layout.taken]));
+  return call.op == "attention" ? InSequence({BindListSamples(call), plan,
+                                              BindCopyStats(call), own})
+                                : InSequence({BindListSamples(call),
+                                              BindCopyStats(call), plan, own});
+}
+
+// One rank's cuDNN.
+class Attention {
  public:
-  Chooser(int gpu, Binder own) : gpu_(gpu), own_(std::move(own)) {}
+  Attention(int gpu, const Target& target) : gpu_(gpu), target_(target) {}
 
   Bound Bind(const KernelCall& call) {
-    if (!call.attributes.Bool("cudnn")) return own_(call);
     SW_RETURN_IF_ERROR(SelectGpu(gpu_));
     Bound kernel = BindTried(call);
     if (kernel.ok()) return kernel;
     WarnOnce(absl::StrCat(
-        "attention runs without cuDNN, and far more slowly: ",
+        "attention runs without cuDNN, and so more slowly than planned: ",
         kernel.status().message(),
         ". compile.disable=[cudnn_attention] chooses that in silence."));
-    return own_(call);
+    return flash::Bind(call);
   }
 
  private:
@@ -62,69 +69,49 @@ class Chooser {
       return Invalid("a tensor does not begin on a multiple of 16 bytes");
     }
     // The two directions stand or fall together.
-    cudnn::Problem kind = CudnnProblemOf(call);
+    Problem kind = ProblemOf(call);
     kind.backward = false;
     kind.workspace_bytes = 0;
     const auto [trial, is_new] = trials_.try_emplace(kind);
     if (is_new) {
-      trial->second = cudnn::CompareOnSmallCase(
-          call, gpu_,
-          [this](const KernelCall& small) { return BindPlan(small); }, own_);
+      trial->second = CompareOnSmallCase(
+          call, gpu_, target_,
+          [this](const KernelCall& small) { return BindPlan(small); },
+          [](const KernelCall& small) { return flash::Bind(small); });
     }
     SW_RETURN_IF_ERROR(trial->second);
     return BindPlan(call);
   }
 
   Bound BindPlan(const KernelCall& call) {
-    if (!planner_) planner_ = cudnn::OpenPlanner();
+    if (!planner_) planner_ = OpenIfSound();
     SW_RETURN_IF_ERROR(planner_->status());
-    const cudnn::Problem problem = CudnnProblemOf(call);
+    const Problem problem = ProblemOf(call);
     const auto [plan, is_new] = plans_.try_emplace(problem);
     if (is_new) plan->second = (**planner_)(problem);
     SW_RETURN_IF_ERROR(plan->second.status());
-    return Kernel([plan = *plan->second, at = AddressesOf(call),
-                   stream = &CudaStream::From(*call.stream)] {
+    CudaStream* stream = &CudaStream::From(*call.stream);
+    const Kernel kernel = [plan = *plan->second, at = AddressesOf(call),
+                           stream] {
       SW_RETURN_IF_ERROR(stream->Select());
       return plan(at, stream->handle());
-    });
+    };
+    if (is_new) stream->LoadCode(kernel);
+    return problem.ragged() ? BindRagged(call, kernel) : kernel;
   }
 
   int gpu_;
-  Binder own_;
-  std::optional<absl::StatusOr<cudnn::Planner>> planner_;
-  std::map<cudnn::Problem, absl::Status> trials_;
-  std::map<cudnn::Problem, absl::StatusOr<cudnn::Plan>> plans_;
+  Target target_;
+  std::optional<absl::StatusOr<Planner>> planner_;
+  std::map<Problem, absl::Status> trials_;
+  std::map<Problem, absl::StatusOr<Plan>> plans_;
 };
 
 }  // namespace
 
-cudnn::Problem CudnnProblemOf(const KernelCall& call) {
-  const Qkv operands = Qkv::Operands(call);
-  const TensorType& q = operands.q.type;
-  const int64_t window = call.attributes.Int("window");
-  return {.backward = call.op == "attention_grad",
-          .dtype = q.dtype,
-          .batch = q.dim(0),
-          .length = q.dim(1),
-          .keys = operands.k.type.dim(1),
-          .heads = q.dim(2),
-          .key_heads = operands.k.type.dim(2),
-          .size = q.dim(3),
-          .query_stride = operands.q.stride,
-          .key_stride = operands.k.stride,
-          .scale = static_cast<float>(call.attributes.Float("scale")),
-          .causal = call.attributes.Bool("causal"),
-          .window = window < q.dim(1) ? window : 0,
-          .workspace_bytes = std::ssize(call.workspace)};
+Binder MakeBinder(int gpu, const Target& target) {
+  return std::bind_front(&Attention::Bind,
+                         std::make_shared<Attention>(gpu, target));
 }
 
-void AddCudnnAttention(int gpu, Binders& binders) {
-  const auto chooser = std::make_shared<Chooser>(gpu, binders.at("attention"));
-  for (const char* op : {"attention", "attention_grad"}) {
-    binders[op] = [chooser](const KernelCall& call) {
-      return chooser->Bind(call);
-    };
-  }
-}
-
-}  // namespace shardwright::cuda
+}  // namespace shardwright::cuda::cudnn

@@ -1,19 +1,16 @@
 #ifndef SHARDWRIGHT_KERNELS_CUDA_CUDNN_ATTENTION_H_
 #define SHARDWRIGHT_KERNELS_CUDA_CUDNN_ATTENTION_H_
 
+#include "shardwright/ir/target.h"
 #include "shardwright/kernels/cuda/binders.h"
-#include "shardwright/kernels/cuda/cudnn/planner.h"
 
-namespace shardwright::cuda {
+namespace shardwright::cuda::cudnn {
 
-// Gives cuDNN the attention calls that have the attribute `cudnn`. Where it is
-// missing, has no plan or fails its trial, the kernels that `binders` has now
-// take the call, with a warning.
-void AddCudnnAttention(int gpu, Binders& binders);
+// Binds attention and attention_grad to cuDNN, which it opens at the first
+// call. Where cuDNN is missing, is too old, has no plan or fails its trial, our
+// flash attention takes the call, with a warning.
+Binder MakeBinder(int gpu, const Target& target);
 
-// What cuDNN is asked for an attention or attention_grad.
-cudnn::Problem CudnnProblemOf(const KernelCall& call);
-
-}  // namespace shardwright::cuda
+}  // namespace shardwright::cuda::cudnn
 
 #endif  // SHARDWRIGHT_KERNELS_CUDA_CUDNN_ATTENTION_H_

@@ -9,6 +9,8 @@ absl::StatusOr<std::string> LocateLibrary() {
   return Invalid("this program was built without cuDNN");
 }
 
+absl::StatusOr<int64_t> LoadedVersion() { return LocateLibrary().status(); }
+
 absl::StatusOr<Planner> OpenPlanner() { return LocateLibrary().status(); }
 
 }  // namespace shardwright::cuda::cudnn

@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/cuda/jit/compiler.h"
 #include "shardwright/runtime/shared_library.h"
 
 namespace shardwright::cuda::cudnn {
@@ -34,6 +35,13 @@ struct Library : SharedLibrary {
   SW_IMPORT(cudnnGetVersion);
   SW_IMPORT(cudnnSetStream);
 };
+
+// cuDNN compiles its kernels with NVRTC, which it seeks only by name. So it
+// finds ours once that is loaded, wherever it lies.
+absl::StatusOr<const Library*> OpenWithNvrtc() {
+  SW_RETURN_IF_ERROR(jit::LocateLibrary().status());
+  return SharedLibrary::Get<Library>();
+}
 
 // For after it has been opened.
 const Library& Opened() { return **SharedLibrary::Get<Library>(); }
@@ -66,7 +74,23 @@ namespace fe = cudnn_frontend;
 using Graph = fe::graph::Graph;
 using Tensor = fe::graph::Tensor_attributes;
 
-enum Uid : uint8_t { kQ = 1, kK, kV, kOut, kLse, kDOut, kDQ, kDK, kDV };
+enum Uid : uint8_t {
+  kQ = 1,
+  kK,
+  kV,
+  kOut,
+  kLse,
+  kDOut,
+  kDQ,
+  kDK,
+  kDV,
+  kQueryLengths,
+  kKeyLengths,
+  kQueryOffsets,
+  kKeyOffsets,
+  kOutOffsets,
+  kLseOffsets
+};
 
 absl::Status Check(fe::error_t error) {
   return error.is_good() ? absl::OkStatus() : Internal(error.get_message());
@@ -77,69 +101,117 @@ absl::Status Check(cudnnStatus_t status) {
   return Internal("cuDNN: ", cudnnGetErrorString(status));
 }
 
-// cuDNN orders the axes [batch, heads, length, size], and takes any strides.
-Tensor& LayOut(Tensor& tensor, Uid uid, const Problem& p) {
-  tensor.set_uid(uid);
-  if (uid == kLse) {
-    return tensor.set_data_type(fe::DataType_t::FLOAT)
-        .set_dim({p.batch, p.heads, p.length, 1})
-        .set_stride({p.heads * p.length, p.length, 1, 1});
+// Adds a problem's tensors and its operation to a graph.
+class Description {
+ public:
+  Description(const Problem& problem, Graph& graph)
+      : p_(problem), graph_(graph) {
+    graph
+        .set_io_data_type(p_.dtype == DType::kF16 ? fe::DataType_t::HALF
+                                                  : fe::DataType_t::BFLOAT16)
+        .set_intermediate_data_type(fe::DataType_t::FLOAT)
+        .set_compute_data_type(fe::DataType_t::FLOAT);
   }
-  const bool of_keys = uid == kK || uid == kV || uid == kDK || uid == kDV;
-  const int64_t length = of_keys ? p.keys : p.length;
-  int64_t stride = of_keys ? p.key_stride : p.query_stride;
-  if (uid == kOut || uid == kDOut) stride = p.heads * p.size;
-  return tensor
-      .set_dim({p.batch, of_keys ? p.key_heads : p.heads, length, p.size})
-      .set_stride({length * stride, p.size, stride, 1});
-}
 
-template <typename Options>
-Options Masked(const Problem& p) {
-  Options options;
-  options.set_attn_scale(p.scale).set_causal_mask(p.causal);
-  if (p.window > 0) {
-    options.set_diagonal_band_left_bound(static_cast<int>(p.window));
-  }
-  return options;
-}
-
-void Describe(const Problem& p, Graph& graph) {
-  graph
-      .set_io_data_type(p.dtype == DType::kF16 ? fe::DataType_t::HALF
-                                               : fe::DataType_t::BFLOAT16)
-      .set_intermediate_data_type(fe::DataType_t::FLOAT)
-      .set_compute_data_type(fe::DataType_t::FLOAT);
-  const auto input = [&](Uid uid) {
-    Tensor tensor;
-    return graph.tensor(LayOut(tensor, uid, p));
-  };
-  const auto output = [&](const std::shared_ptr<Tensor>& tensor, Uid uid) {
-    LayOut(*tensor, uid, p).set_output(true);
-  };
-  if (!p.backward) {
+  void AddForward() {
     // cuDNN's single attention operation has no causal form for training.
-    const auto [out, lse] = graph.sdpa(
-        input(kQ), input(kK), input(kV),
-        Masked<fe::graph::SDPA_attributes>(p)
+    const auto [out, lse] = graph_.sdpa(
+        Input(kQ), Input(kK), Input(kV),
+        Masked<fe::graph::SDPA_attributes>()
             .set_generate_stats(true)
             .set_implementation(fe::AttentionImplementation_t::COMPOSITE));
-    output(out, kOut);
-    output(lse, kLse);
-    return;
+    LayOut(*out, kOut).set_output(true);
+    LayOut(*lse, kLse).set_output(true);
   }
-  const auto [dq, dk, dv] = graph.sdpa_backward(
-      input(kQ), input(kK), input(kV), input(kOut), input(kDOut), input(kLse),
-      Masked<fe::graph::SDPA_backward_attributes>(p));
-  output(dq, kDQ);
-  output(dk, kDK);
-  output(dv, kDV);
-}
+
+  void AddBackward() {
+    auto options = Masked<fe::graph::SDPA_backward_attributes>();
+    if (p_.ragged()) {
+      // Or else it has a workspace for samples that are all of the full length.
+      options.set_max_total_seq_len_q(p_.ragged_tokens)
+          .set_max_total_seq_len_kv(p_.ragged_tokens);
+    }
+    const auto [dq, dk, dv] =
+        graph_.sdpa_backward(Input(kQ), Input(kK), Input(kV), Input(kOut),
+                             Input(kDOut), Input(kLse), options);
+    LayOut(*dq, kDQ).set_output(true);
+    LayOut(*dk, kDK).set_output(true);
+    LayOut(*dv, kDV).set_output(true);
+  }
+
+ private:
+  std::shared_ptr<Tensor> Input(Uid uid) {
+    Tensor tensor;
+    return graph_.tensor(LayOut(tensor, uid));
+  }
+
+  // The lengths or the offsets of a ragged batch.
+  std::shared_ptr<Tensor> List(Uid uid) {
+    std::shared_ptr<Tensor>& list = lists_[uid];
+    if (list != nullptr) return list;
+    const bool lengths = uid == kQueryLengths || uid == kKeyLengths;
+    return list = graph_.tensor(
+               Tensor()
+                   .set_uid(uid)
+                   .set_data_type(lengths ? fe::DataType_t::INT32
+                                          : fe::DataType_t::INT64)
+                   .set_dim({p_.batch + (lengths ? 0 : 1), 1, 1, 1})
+                   .set_stride({1, 1, 1, 1}));
+  }
+
+  // cuDNN orders the axes [batch, heads, length, size], and takes any strides.
+  Tensor& LayOut(Tensor& tensor, Uid uid) {
+    tensor.set_uid(uid);
+    if (uid == kLse) {
+      tensor.set_data_type(fe::DataType_t::FLOAT)
+          .set_dim({p_.batch, p_.heads, p_.length, 1});
+      const int64_t sample = p_.heads * p_.length;
+      if (!p_.ragged()) return tensor.set_stride({sample, p_.length, 1, 1});
+      return tensor.set_stride({sample, 1, p_.heads, 1})
+          .set_ragged_offset(List(kLseOffsets));
+    }
+    const bool of_keys = uid == kK || uid == kV || uid == kDK || uid == kDV;
+    const int64_t length = of_keys ? p_.keys : p_.length;
+    int64_t stride = of_keys ? p_.key_stride : p_.query_stride;
+    Uid offsets = of_keys ? kKeyOffsets : kQueryOffsets;
+    if (uid == kOut || uid == kDOut) {
+      stride = p_.heads * p_.size;
+      offsets = kOutOffsets;
+    }
+    if (p_.ragged()) tensor.set_ragged_offset(List(offsets));
+    return tensor
+        .set_dim({p_.batch, of_keys ? p_.key_heads : p_.heads, length, p_.size})
+        .set_stride({length * stride, p_.size, stride, 1});
+  }
+
+  template <typename Options>
+  Options Masked() {
+    Options options;
+    options.set_attn_scale(p_.scale).set_causal_mask(p_.causal);
+    if (p_.window > 0) {
+      options.set_diagonal_band_left_bound(static_cast<int>(p_.window));
+    }
+    if (p_.ragged()) {
+      options.set_padding_mask(true)
+          .set_seq_len_q(List(kQueryLengths))
+          .set_seq_len_kv(List(kKeyLengths));
+    }
+    return options;
+  }
+
+  const Problem& p_;
+  Graph& graph_;
+  std::unordered_map<Uid, std::shared_ptr<Tensor>> lists_;
+};
 
 // Takes the heuristic's first engine that builds, so every run has the same.
 // With no handle, the graph must have a described device.
 absl::Status Build(const Problem& p, cudnnHandle_t handle, Graph& graph) try {
-  Describe(p, graph);
+  if (Description description(p, graph); p.backward) {
+    description.AddBackward();
+  } else {
+    description.AddForward();
+  }
   SW_RETURN_IF_ERROR(Check(graph.validate()));
   SW_RETURN_IF_ERROR(Check(graph.build_operation_graph(handle)));
   SW_RETURN_IF_ERROR(Check(graph.create_execution_plans({fe::HeurMode_t::A})));
@@ -162,6 +234,14 @@ absl::Status Execute(const Graph& graph, cudnnHandle_t handle,
     tensors.insert(
         {{kDOut, at.dout}, {kDQ, at.dq}, {kDK, at.dk}, {kDV, at.dv}});
   }
+  if (at.lengths != nullptr) {
+    tensors.insert({{kQueryLengths, at.lengths},
+                    {kKeyLengths, at.lengths},
+                    {kQueryOffsets, at.query_offsets},
+                    {kKeyOffsets, at.key_offsets},
+                    {kOutOffsets, at.out_offsets},
+                    {kLseOffsets, at.lse_offsets}});
+  }
   return Check(graph.execute(handle, tensors, at.workspace));
 } catch (const std::exception& error) {
   return Internal(error.what());
@@ -173,8 +253,13 @@ absl::StatusOr<std::string> LocateLibrary() {
   return SharedLibrary::Locate<Library>();
 }
 
+absl::StatusOr<int64_t> LoadedVersion() {
+  SW_RETURN_IF_ERROR(SharedLibrary::Get<Library>().status());
+  return static_cast<int64_t>(cudnnGetVersion());
+}
+
 absl::StatusOr<Planner> OpenPlanner() {
-  SW_ASSIGN_OR_RETURN(const Library* library, SharedLibrary::Get<Library>());
+  SW_ASSIGN_OR_RETURN(const Library* library, OpenWithNvrtc());
   cudnnHandle_t created = nullptr;
   SW_RETURN_IF_ERROR(Check(library->cudnnCreate(&created)));
   const std::shared_ptr<cudnnContext> handle(created, library->cudnnDestroy);
@@ -189,7 +274,7 @@ absl::StatusOr<Planner> OpenPlanner() {
 
 absl::StatusOr<int64_t> PlanForDescribed(const std::string& device,
                                          const Problem& problem) {
-  SW_RETURN_IF_ERROR(SharedLibrary::Get<Library>().status());
+  SW_RETURN_IF_ERROR(OpenWithNvrtc().status());
   const auto properties = std::make_shared<fe::DeviceProperties>();
   SW_RETURN_IF_ERROR(
       Check(properties->deserialize({device.begin(), device.end()})));

@@ -30,6 +30,11 @@ struct Problem {
   bool causal = false;
   int64_t window = 0;
   int64_t workspace_bytes = 0;  // The most that a plan may need.
+  // If not 0, the batch is ragged: its samples have any lengths up to `length`,
+  // and lie among this many tokens. Then lse is [tokens, heads].
+  int64_t ragged_tokens = 0;
+
+  bool ragged() const { return ragged_tokens != 0; }
 
   auto operator<=>(const Problem&) const = default;
 };
@@ -46,6 +51,14 @@ struct Addresses {
   void* dk = nullptr;
   void* dv = nullptr;
   void* workspace = nullptr;
+  // For a ragged batch: each sample's length as an i32, and the element at
+  // which it begins in each tensor as an i64. Offsets have one more entry, for
+  // the end.
+  void* lengths = nullptr;
+  void* query_offsets = nullptr;
+  void* key_offsets = nullptr;
+  void* out_offsets = nullptr;
+  void* lse_offsets = nullptr;
 };
 
 using Plan = std::function<absl::Status(const Addresses&, cudaStream_t)>;
@@ -56,6 +69,9 @@ using Planner = std::function<absl::StatusOr<Plan>(const Problem&)>;
 
 // For the current GPU. This is all that touches cuDNN itself.
 absl::StatusOr<Planner> OpenPlanner();
+
+// As in 91501 for 9.15.1.
+absl::StatusOr<int64_t> LoadedVersion();
 
 // The file that cuDNN is loaded from. It needs no GPU.
 absl::StatusOr<std::string> LocateLibrary();

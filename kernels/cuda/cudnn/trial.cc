@@ -1,12 +1,15 @@
 #include "shardwright/kernels/cuda/cudnn/trial.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <vector>
 
 #include "shardwright/ir/op.h"
 #include "shardwright/kernels/attention_heads.h"
+#include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 
 namespace shardwright::cuda::cudnn {
@@ -17,6 +20,11 @@ constexpr int64_t kPositions = 192;
 // In L2. bf16 rounds by up to 0.004, and a mask that is off by one key moves
 // the results by several times this.
 constexpr double kTolerance = 0.02;
+
+// For packed rows: samples that cuDNN gets, among others that are too short.
+constexpr std::array kSampleLengths = {70, 5, 90, 1, 26, 3, 150, 1, 38};
+static_assert(std::accumulate(kSampleLengths.begin(), kSampleLengths.end(),
+                              0) == 2 * kPositions);
 
 // The operands q, k and v, and the attributes, of the small case.
 Signature Shrink(const KernelCall& call) {
@@ -46,8 +54,11 @@ Signature Shrink(const KernelCall& call) {
 
 class Trial {
  public:
-  Trial(const KernelCall& call, int gpu)
-      : device_(gpu), stream_(*call.stream), small_(Shrink(call)) {}
+  Trial(const KernelCall& call, int gpu, const Target& target)
+      : device_(gpu),
+        target_(target),
+        stream_(*call.stream),
+        small_(Shrink(call)) {}
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;
   // After a failure, work on the memory may still be queued.
@@ -68,10 +79,14 @@ class Trial {
         SW_ASSIGN_OR_RETURN(operands.emplace_back(), Random(type, spread));
       }
     }
+    if (small_.attributes.Bool("packed")) {
+      SW_ASSIGN_OR_RETURN(operands.emplace_back(),
+                          Positions(q.dim(0), q.dim(1)));
+    }
     SW_ASSIGN_OR_RETURN(const std::vector<Buffer> saved,
                         Compare("attention", operands, tried, trusted));
-    operands.insert(operands.end(), saved.begin(), saved.end());
-    SW_ASSIGN_OR_RETURN(operands.emplace_back(), Random(saved[0].type, 1));
+    SW_ASSIGN_OR_RETURN(const Buffer dout, Random(saved[0].type, 1));
+    operands.insert(operands.begin() + 3, {saved[0], saved[1], dout});
     return Compare("attention_grad", operands, tried, trusted).status();
   }
 
@@ -88,8 +103,23 @@ class Trial {
     std::normal_distribution<float> normal(0, static_cast<float>(deviation));
     std::vector<uint16_t> bits(type.elements());
     for (uint16_t& value : bits) value = Narrow(type.dtype, normal(random_));
+    return Upload(type, bits.data());
+  }
+
+  absl::StatusOr<Buffer> Positions(int64_t rows, int64_t length) {
+    std::vector<int32_t> positions;
+    for (const int sample : kSampleLengths) {
+      for (int i = 0; i < sample; ++i) {
+        const bool begins = i == 0 || std::ssize(positions) % length == 0;
+        positions.push_back(begins ? 0 : positions.back() + 1);
+      }
+    }
+    return Upload({DType::kI32, {rows, length}}, positions.data());
+  }
+
+  absl::StatusOr<Buffer> Upload(const TensorType& type, const void* values) {
     SW_ASSIGN_OR_RETURN(void* data, Allocate(type.bytes()));
-    SW_RETURN_IF_ERROR(stream_.Copy(data, bits.data(), type.bytes()));
+    SW_RETURN_IF_ERROR(stream_.Copy(data, values, type.bytes()));
     SW_RETURN_IF_ERROR(stream_.Synchronize());
     return Buffer{type, data};
   }
@@ -122,7 +152,7 @@ class Trial {
       call.outputs.push_back({type, data});
     }
     const int64_t bytes =
-        op.workspace(signature, {.device = DeviceKind::kCuda});
+        catalog::ChooseKernel(op, signature, target_).workspace_bytes;
     SW_ASSIGN_OR_RETURN(std::byte* const workspace, Allocate(bytes));
     call.workspace = {workspace, static_cast<size_t>(bytes)};
     SW_ASSIGN_OR_RETURN(const Kernel kernel, bind(call));
@@ -143,7 +173,9 @@ class Trial {
       SW_ASSIGN_OR_RETURN(const std::vector<float> actual, Read(theirs[i]));
       SW_ASSIGN_OR_RETURN(const std::vector<float> expected, Read(ours[i]));
       double error = 0;
-      double size = 0;
+      // A result that should be 0, as dq is under a window of 1, is all
+      // rounding.
+      double size = 1e-8 * static_cast<double>(actual.size());
       for (size_t j = 0; j < actual.size(); ++j) {
         error += std::pow(actual[j] - expected[j], 2);
         size += std::pow(expected[j], 2);
@@ -158,6 +190,7 @@ class Trial {
   }
 
   CudaDevice device_;
+  Target target_;
   Stream& stream_;
   Signature small_;
   std::mt19937 random_{1};
@@ -167,8 +200,9 @@ class Trial {
 }  // namespace
 
 absl::Status CompareOnSmallCase(const KernelCall& call, int gpu,
-                                const Binder& tried, const Binder& trusted) {
-  return Trial(call, gpu).Run(tried, trusted);
+                                const Target& target, const Binder& tried,
+                                const Binder& trusted) {
+  return Trial(call, gpu, target).Run(tried, trusted);
 }
 
 }  // namespace shardwright::cuda::cudnn

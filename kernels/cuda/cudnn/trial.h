@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_KERNELS_CUDA_CUDNN_TRIAL_H_
 
 #include "absl/status/status.h"
+#include "shardwright/ir/target.h"
 #include "shardwright/kernels/cuda/binders.h"
 
 namespace shardwright::cuda::cudnn {
@@ -11,7 +12,8 @@ namespace shardwright::cuda::cudnn {
 // type, head size, mask and kind of layout of `call`, and few heads and
 // positions. Its memory, a few MiB, is freed on return.
 absl::Status CompareOnSmallCase(const KernelCall& call, int gpu,
-                                const Binder& tried, const Binder& trusted);
+                                const Target& target, const Binder& tried,
+                                const Binder& trusted);
 
 }  // namespace shardwright::cuda::cudnn
 

@@ -1,7 +1,7 @@
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
-    "//kernels/cuda:__pkg__",
+    "//kernels/cuda:__subpackages__",
     "//tests:__subpackages__",
     "//train/cuda:__pkg__",
 ])

@@ -88,10 +88,7 @@ Bound BindChain(const KernelCall& call, int architecture) {
 }  // namespace
 
 absl::Status AddChainKernel(int gpu, Binders& binders) {
-  cudaDeviceProp properties;
-  SW_RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&properties, gpu),
-                           "cudaGetDeviceProperties"));
-  const int architecture = (10 * properties.major) + properties.minor;
+  SW_ASSIGN_OR_RETURN(const int architecture, ArchitectureOf(gpu));
   binders["chain"] = [architecture](const KernelCall& call) {
     return BindChain(call, architecture);
   };

@@ -19,7 +19,14 @@ namespace {
 struct Nvrtc : SharedLibrary {
   Nvrtc()
       : SharedLibrary(absl::StrCat("libnvrtc.so.", CUDART_VERSION / 1000),
-                      SW_CUDA_FOLDER, "nvrtcVersion") {}
+                      SW_CUDA_FOLDER, "nvrtcVersion") {
+    int major = 0;
+    int minor = 0;
+    if (nvrtcVersion != nullptr &&
+        nvrtcVersion(&major, &minor) == NVRTC_SUCCESS) {
+      LoadSibling(absl::StrCat("libnvrtc-builtins.so.", major, ".", minor));
+    }
+  }
 
   SW_IMPORT(nvrtcCompileProgram);
   SW_IMPORT(nvrtcCreateProgram);

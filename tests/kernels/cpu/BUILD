@@ -10,6 +10,7 @@ sw_test_library(
         "//base:numeric",
         "//conformance",
         "//ir:graph",
+        "//kernels/catalog",
         "//tests/conformance:cpu_backend",
         "@highway",
     ],

@@ -13,6 +13,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/base/bfloat16.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/tests/conformance/cpu_backend.h"
 
 namespace shardwright::conformance {
@@ -36,8 +37,12 @@ class SparseCall {
     for (const TensorType& type : signature.outputs) {
       call_.outputs.push_back({type, Map(type.bytes()).data()});
     }
-    if (op.workspace)
-      call_.workspace = Map(op.workspace(signature, backend.target));
+    if (const int64_t bytes =
+            catalog::ChooseKernel(op, signature, backend.target)
+                .workspace_bytes;
+        bytes > 0) {
+      call_.workspace = Map(bytes);
+    }
     kernel_ = backend.kernels->Bind(call_);
   }
 

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
+#include "catch2/generators/catch_generators.hpp"
 #include "nlohmann/json.hpp"
 #include "shardwright/tests/train/cli/user.h"
 #include "shardwright/train/config/profile.h"
@@ -85,6 +86,62 @@ TEST_CASE_METHOD(Planner, "a plan reads no weights and no data") {
   const Outcome text = Shardwright({"plan", "run.yaml", "throttle.link=1GB/s"});
   CheckEnded(text, 0, {"throttle.link has no effect"});
   CHECK(text.out.starts_with("Plan for 6.32K parameters: 1 CPU rank, fp32"));
+}
+
+TEST_CASE_METHOD(Planner, "a plan names and prices each attention kernel") {
+  const std::string card = GENERATE("a100", "h100", "b200", "rtx4090");
+  const bool packed = GENERATE(true, false);
+  CAPTURE(card, packed);
+  // Two layers of Qwen2.5-0.5B on JSONL, or of GPT-2 with its dropout.
+  folder_.Write("run.yaml", packed ? R"(model:
+  config: {model_type: qwen2, vocab_size: 4096, hidden_size: 896, intermediate_size: 4864,
+           num_hidden_layers: 2, num_attention_heads: 14, num_key_value_heads: 2}
+data: {train: chats.jsonl, sequence_length: 4096}
+)"
+                                   : R"(model:
+  config: {model_type: gpt2, vocab_size: 4096, n_layer: 2}
+data: {sequence_length: 1024}
+)");
+  double seconds = 0;
+  const auto check = [&](const std::string& disabled, const char* expected) {
+    const json plan =
+        Plan({"machine=" + card, "ranks=1", "batch={global: 8, micro: 8}",
+              "compile.disable=[" + disabled + "]"});
+    int kinds = 0;
+    for (const json& kernel : plan.at("kernels")) {
+      if (!kernel.at("op").get<std::string>().starts_with("attention"))
+        continue;
+      ++kinds;
+      CHECK(kernel.at("kernel") == expected);
+      CHECK(kernel.at("tensor_cores") ==
+            (kernel.at("kernel") != "attention_fp32"));
+      CHECK(kernel.at("seconds") > 0);
+    }
+    CHECK(kinds == 2);
+    CHECK(plan.at("step_seconds") > seconds);
+    seconds = plan.at("step_seconds");
+  };
+  if (packed && (card == "h100" || card == "b200")) check("", "cudnn");
+  check(seconds > 0 ? "cudnn_attention" : "", "flash");
+  check("cudnn_attention, flash_attention", "attention_fp32");
+}
+
+TEST_CASE_METHOD(Planner,
+                 "a plan warns when much of a step is on a slow path") {
+  folder_.Write("run.yaml", R"(model:
+  config: {model_type: mixtral, vocab_size: 4096, hidden_size: 1024, intermediate_size: 2048,
+           num_hidden_layers: 1, num_attention_heads: 8, num_key_value_heads: 8}
+data: {sequence_length: 1024}
+machine: h100
+ranks: 1
+)");
+  const Outcome experts = Shardwright({"plan", "run.yaml"});
+  CheckEnded(experts, 0, {"warning: ", "on a slow path", "matmul_grouped"});
+  CHECK(StrContains(experts.out, "grouped_fp32, a slow path"));
+  const Outcome dense =
+      Shardwright({"plan", "run.yaml", "model.config.model_type=llama"});
+  CheckEnded(dense, 0);
+  CHECK_FALSE(StrContains(dense.err + dense.out, "slow path"));
 }
 
 TEST_CASE_METHOD(Planner, "70B parameters are planned for 32 H100s") {

@@ -318,7 +318,9 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
       {"throttle: {link: 400Gb/s}", "not bits"},
       {"throttle: {link: 100Mbps}", "not bits"},
       {"throttle: {link: 0}", "must be at least 1 B/s"},
-      {"machine: a100", "must be auto, h100 or a profile"},
+      {"machine: v100",
+       "must be auto, a100, h100, h200, b200, l40s, rtx4090, rtx5090 or a "
+       "profile"},
       {"machine: {processors: 8}", "machine is a map"},
       {"data: {shuffle: maybe}", "must be true or false"},
       {"data: {validation: 5}", "a fraction below 1"},

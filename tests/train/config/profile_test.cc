@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/passes/gpu_profiles.h"
 #include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/config/config.h"
 
@@ -51,7 +52,8 @@ MachineProfile ByHand(const std::string& name) {
           .between_nodes = {1e-3, 1e6},
           .host_rate = 12e9,
           .disk_rate = 5e8,
-          .host_memory_rate = 8e10};
+          .host_memory_rate = 8e10,
+          .architecture = 90};
 }
 
 TEST_CASE("a profile is read as it is typed, and survives being written") {
@@ -78,6 +80,28 @@ TEST_CASE("a profile may leave out host_memory_rate") {
   CHECK(rate("cpu") == 4 * 9e11);
 }
 
+TEST_CASE("a profile with a base gives only what differs") {
+  const Scratch scratch;
+  const auto load = [&](const char* text) {
+    return LoadProfile(scratch.Write("p.yaml", text));
+  };
+  MachineProfile expected = *FindGpuProfile("a100");
+  expected.name = scratch / "p.yaml";
+  expected.device_bytes = 40'000'000'000;
+  expected.inside_node.rate = 2e10;
+  CHECK(expected.architecture == 80);
+  CHECK(Must(load(
+            "device_bytes: 40GB\nbase: A100\ninside_node: {rate: 20GB/s}")) ==
+        expected);
+  CheckRefused(load("base: v100").status(),
+               {"p.yaml:1: base is 'v100'", "a100, h100"});
+  CheckRefused(load("bas: h100").status(), {"did you mean 'base'"});
+  CheckRefused(load("base: h100\ndevice: cpu").status(),
+               {"p.yaml:2: device is cpu"});
+  CheckRefused(load("base: h100\narchitecture: 9").status(),
+               {"p.yaml:2: architecture is 9"});
+}
+
 TEST_CASE("a faulty profile is refused with its line and key") {
   const Scratch scratch;
   for (const auto& [from, to, message] :
@@ -86,7 +110,8 @@ TEST_CASE("a faulty profile is refused with its line and key") {
             "p.yaml:2: unknown key 'procesors'; did you mean 'processors'?"},
            {"{latency", "{latncy",
             "p.yaml:10: unknown key 'inside_node.latncy'; did you mean"},
-           {"device: GPU", "steps: 4", "a profile has device, processors, "},
+           {"device: GPU", "steps: 4",
+            "a profile has device, architecture, processors, "},
            {"device: GPU", "device: tpu", "p.yaml:1: device is 'tpu'"},
            {"processors: 4", "processors: 0", "p.yaml:2: processors is 0"},
            {"25GB/s", "0", "p.yaml:10: inside_node.rate is 0"},

@@ -1,9 +1,10 @@
-load("//tools:rules.bzl", "sw_test", "sw_test_library")
+load("//tools:rules.bzl", "LIGHTLY_OPTIMISED", "sw_test", "sw_test_library")
 
 sw_test_library(
     name = "models",
     srcs = ["models.cc"],
     hdrs = ["models.h"],
+    copts = LIGHTLY_OPTIMISED,
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//ir:graph",
@@ -25,6 +26,7 @@ sw_test(
         "planning_test.cc",
         "random_models_test.cc",
     ],
+    copts = LIGHTLY_OPTIMISED,
     deps = [
         ":models",
         "//ir:graph",
@@ -60,6 +62,7 @@ sw_test(
     name = "offload_test",
     size = "medium",
     timeout = "eternal",
+    copts = LIGHTLY_OPTIMISED,
     deps = [
         ":models",
         "//ir:graph",

@@ -25,9 +25,9 @@ namespace {
 
 using Routings = std::vector<nn::MixtureOfExperts::Routing>;
 
-constexpr int64_t kSamples = 12;
-constexpr int64_t kLength = 5;
-constexpr int64_t kWidth = 7;
+constexpr int64_t kRoutedSamples = 12;
+constexpr int64_t kRoutedLength = 5;
+constexpr int64_t kRoutedWidth = 7;
 constexpr int64_t kHidden = 11;
 constexpr int64_t kExperts = 5;
 
@@ -77,14 +77,14 @@ class Stack : public nn::Model {
   Stack(int layers, int64_t per_token) {
     for (int i = 0; i < layers; ++i) {
       layers_.emplace_back(
-          this, absl::StrCat(i), kWidth, kHidden,
+          this, absl::StrCat(i), kRoutedWidth, kHidden,
           nn::ExpertsOptions{.experts = kExperts, .per_token = per_token});
     }
   }
 
   Tensor Loss(nn::Inputs& inputs) const override {
-    Tensor x = inputs.Floats("x", {kLength, kWidth});
-    const Tensor positions = inputs.Integers("positions", {kLength});
+    Tensor x = inputs.Floats("x", {kRoutedLength, kRoutedWidth});
+    const Tensor positions = inputs.Integers("positions", {kRoutedLength});
     Routings routings;
     for (const Mixture& layer : layers_) x = x + layer(x, &routings);
     return Sum(Square(x), -1) + nn::BalancingLoss(routings, positions);
@@ -98,26 +98,30 @@ using Sparse = Stack<nn::MixtureOfExperts>;
 using Dense = Stack<DenseMixture>;
 
 Batch BatchOf(const Floats& x) {
-  Integers positions(x.size() / kWidth);
+  Integers positions(x.size() / kRoutedWidth);
   for (int i = 0; i < std::ssize(positions); ++i) {
-    positions[i] = i % static_cast<int>(kLength) % 3;
+    positions[i] = i % static_cast<int>(kRoutedLength) % 3;
   }
   return {{"x", x}, {"positions", positions}};
 }
 
 std::vector<Batch> Batches() {
-  return {BatchOf(RandomFloats(kSamples * kLength * kWidth, 1)),
-          BatchOf(RandomFloats(kSamples * kLength * kWidth, 2))};
+  return {
+      BatchOf(RandomFloats(kRoutedSamples * kRoutedLength * kRoutedWidth, 1)),
+      BatchOf(RandomFloats(kRoutedSamples * kRoutedLength * kRoutedWidth, 2))};
 }
 
 TEST_CASE("a sparse mixture trains as a dense one in every layout",
           "[experts]") {
-  const Outcome expected =
-      Train(Dense(3, 2), Sgd(0.5, kSamples, {1, 0, kSamples}), Batches());
-  for (const Layout layout :
-       {Layout{1, 0, kSamples}, {2, 0, 2}, {3, 1, 2}, {2, 2, 1}, {3, 3, 1}}) {
+  const Outcome expected = Train(
+      Dense(3, 2), Sgd(0.5, kRoutedSamples, {1, 0, kRoutedSamples}), Batches());
+  for (const Layout layout : {Layout{1, 0, kRoutedSamples},
+                              {2, 0, 2},
+                              {3, 1, 2},
+                              {2, 2, 1},
+                              {3, 3, 1}}) {
     CAPTURE(layout.ranks, layout.stage, layout.micro);
-    CheckClose(Train(Sparse(3, 2), Sgd(0.5, kSamples, layout), Batches()),
+    CheckClose(Train(Sparse(3, 2), Sgd(0.5, kRoutedSamples, layout), Batches()),
                expected);
   }
 }
@@ -128,7 +132,7 @@ TEST_CASE("recomputing or offloading a mixture keeps the bits", "[experts]") {
   const DType compute = GENERATE(DType::kF32, DType::kBF16);
   const int stage = GENERATE(0, 1, 2, 3);
   CAPTURE(compute, stage);
-  EngineOptions plain = Sgd(0.01, kSamples, {2, stage, 2});
+  EngineOptions plain = Sgd(0.01, kRoutedSamples, {2, stage, 2});
   plain.optimizer.type = nn::OptimizerType::kAdamW;
   plain.precision.compute = compute;
   plain.recompute = EngineOptions::Recompute::kNone;
@@ -158,13 +162,14 @@ TEST_CASE("recomputing or offloading a mixture keeps the bits", "[experts]") {
 // A sample whose tokens all score highest with one row of a router's weight.
 Floats SampleFor(int64_t expert, const Floats& router) {
   Floats sample;
-  for (uint32_t seed = 0; std::ssize(sample) < kLength * kWidth; ++seed) {
+  for (uint32_t seed = 0; std::ssize(sample) < kRoutedLength * kRoutedWidth;
+       ++seed) {
     REQUIRE(seed < 1000);
-    const Floats token = RandomFloats(kWidth, seed);
+    const Floats token = RandomFloats(kRoutedWidth, seed);
     Floats scores(kExperts);
     for (int64_t i = 0; i < kExperts; ++i) {
       scores[i] = std::inner_product(token.begin(), token.end(),
-                                     router.begin() + (i * kWidth), 0.0F);
+                                     router.begin() + (i * kRoutedWidth), 0.0F);
     }
     if (std::ranges::max_element(scores) - scores.begin() == expert) {
       sample.insert(sample.end(), token.begin(), token.end());
@@ -200,8 +205,8 @@ TEST_CASE("M1: ranks may use different experts, and leave the rest unused",
 
 TEST_CASE("a router that sees NaN costs one step", "[experts]") {
   const Sparse model(2, 2);
-  const EngineOptions options = Sgd(0.5, kSamples, {2, 3, 2});
-  Floats x = RandomFloats(kSamples * kLength * kWidth);
+  const EngineOptions options = Sgd(0.5, kRoutedSamples, {2, 3, 2});
+  Floats x = RandomFloats(kRoutedSamples * kRoutedLength * kRoutedWidth);
   x[3] = NAN;
   const Outcome outcome = Train(model, options, {BatchOf(x), Batches()[0]});
   CHECK(std::isnan(outcome.steps[0].loss));

@@ -86,7 +86,7 @@ std::vector<std::string> FusionPasses() {
           "merge_matmuls",        "fuse_additions",    "recompute_elementwise",
           "hoist_elementwise",    "fuse_elementwise",  "fuse_activations",
           "fuse_norms",           "fuse_accumulation", "fuse_update",
-          "cudnn_attention"};
+          "flash_attention",      "cudnn_attention"};
 }
 
 WeightMap ReadWeights(Engine& engine, const nn::Model& model) {
@@ -100,7 +100,7 @@ WeightMap ReadWeights(Engine& engine, const nn::Model& model) {
 Outcome Train(const nn::Model& model, const EngineOptions& options,
               const std::vector<Batch>& batches) {
   Engine engine = Must(Engine::Compile(model, options));
-  Outcome outcome{.updates = ReadWeights(engine, model)};
+  Outcome outcome{.updates = ReadWeights(engine, model), .plan = engine.plan()};
   for (const Batch& batch : batches) {
     outcome.steps.push_back(Must(engine.Step(batch)));
   }

@@ -64,6 +64,7 @@ struct Outcome {
   std::vector<StepResult> steps;
   WeightMap weights;
   WeightMap updates;  // Final less initial.
+  PlanSummary plan;
 };
 
 // A step on each batch.

@@ -89,7 +89,7 @@ TEST_CASE("every combination of offloads leaves every bit alone") {
     const Outcome outcome = Train(model, options, Batches(options));
     CheckSameBits(outcome, plain);
 
-    const PlanSummary plan = Must(Engine::Plan(model, options));
+    const PlanSummary& plan = outcome.plan;
     CHECK(outcome.steps[0].moved == plan.moved);
     const auto in = [&](Tier tier) -> const PlanSummary::Memory& {
       if (tier == kDevice) return plan.memory;

@@ -1,6 +1,7 @@
-// Tiled attention with an online softmax. The backward pass computes the scores
-// twice, once in the blocks that own queries and once in those that own keys.
-// That way each gradient has one writer, and every run gives the same bits.
+// Attention in fp32, without tensor cores, in tiles with an online softmax. The
+// backward pass computes the scores twice, once in the blocks that own queries
+// and once in those that own keys. That way each gradient has one writer, and
+// every run gives the same bits.
 
 #include <cmath>
 #include <cstdint>
@@ -341,18 +342,13 @@ Bound BindTiled(const KernelCall& call) {
              : BindMasked<Width, PlainMask>(call);
 }
 
-Bound BindAttention(const KernelCall& call) {
+}  // namespace
+
+Bound BindAttentionFp32(const KernelCall& call) {
   const int64_t size = call.inputs[0].type.dim(3);
   if (size <= 64) return BindTiled<64>(call);
   if (size <= 128) return BindTiled<128>(call);
   return BindTiled<kMaxHeadSize>(call);
-}
-
-}  // namespace
-
-void AddAttentionKernels(Binders& binders) {
-  binders["attention"] = BindAttention;
-  binders["attention_grad"] = BindAttention;
 }
 
 }  // namespace shardwright::cuda

@@ -1,0 +1,19 @@
+load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
+load("//tools:rules.bzl", "UNOPTIMISED", "sw_binary")
+
+sw_binary(
+    name = "kernels",
+    srcs = ["kernels.cc"],
+    copts = UNOPTIMISED,
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//base:status",
+        "//ir:graph",
+        "//kernels/catalog",
+        "//passes:costs",
+        "//passes:machine",
+        "//train/cuda:platform",
+        "//train/engine:platform",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,242 @@
+// Times each attention kernel and the grouped matmul on this machine's GPU,
+// beside what the planner predicts. Its table is what the efficiencies in
+// kernels/catalog/ should follow. See docs/performance.md.
+//
+// Usage: kernels [PART_OF_A_NAME]
+
+#include <algorithm>
+#include <chrono>
+#include <iostream>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "shardwright/base/status.h"
+#include "shardwright/kernels/catalog/catalog.h"
+#include "shardwright/passes/costs.h"
+#include "shardwright/passes/gpu_profiles.h"
+#include "shardwright/train/engine/platform.h"
+
+namespace shardwright {
+namespace {
+
+struct AttentionCase {
+  const char* name;
+  Shape q;
+  int64_t key_heads;
+  int sample = 0;  // For packed rows, the mean length of a sample.
+  double dropout = 0;
+};
+
+std::vector<AttentionCase> AttentionCases() {
+  return {{"GPT-2", {32, 1024, 12, 64}, 12},
+          {"GPT-2, dropout", {32, 1024, 12, 64}, 12, 0, 0.1},
+          {"Qwen2.5-0.5B", {8, 1024, 14, 64}, 2},
+          {"Llama-3-8B", {2, 4096, 32, 128}, 8},
+          {"Heads of 256", {2, 4096, 16, 256}, 8},
+          {"SmolLM2, packed", {8, 512, 9, 64}, 3, 150},
+          {"SmolLM2, packed", {8, 2048, 9, 64}, 3, 500},
+          {"Qwen2.5-0.5B, packed", {4, 4096, 14, 64}, 2, 1500},
+          {"Llama-3-8B, packed", {8, 1024, 32, 128}, 8, 400},
+          {"Llama-3-8B, packed", {2, 4096, 32, 128}, 8, 300},
+          {"Llama-3-8B, packed", {2, 4096, 32, 128}, 8, 1500}};
+}
+
+class Bench {
+ public:
+  Bench(const Machine& machine, const Backend& backend, Stream& stream)
+      : target_(machine.target),
+        costs_(ProfileOfCard(machine.card, target_.architecture).profile,
+               target_),
+        backend_(backend),
+        stream_(stream) {}
+
+  absl::Status Attention(const AttentionCase& test) {
+    const TensorType q{DType::kBF16, test.q};
+    const TensorType k{q.dtype, {q.dim(0), q.dim(1), test.key_heads, q.dim(3)}};
+    std::vector<Buffer> operands;
+    for (const TensorType& type : {q, k, k}) {
+      SW_ASSIGN_OR_RETURN(operands.emplace_back(), Random(type));
+    }
+    SW_ASSIGN_OR_RETURN(const Buffer dout, Random(q));
+    if (test.sample > 0) {
+      SW_ASSIGN_OR_RETURN(operands.emplace_back(), Positions(q, test.sample));
+    }
+    if (test.dropout > 0) {
+      SW_ASSIGN_OR_RETURN(operands.emplace_back(),
+                          Upload({DType::kI32, {4}}, std::vector{1, 2, 3, 4}));
+    }
+    const std::string title = absl::StrCat(
+        test.name, " ", ToString(q),
+        test.sample > 0 ? absl::StrCat(", samples of ", test.sample) : "");
+    for (const std::string kernel : {"cudnn", "flash", ""}) {
+      if (kernel == "cudnn" && test.dropout > 0) continue;
+      const Attributes attributes = {{"causal", true},
+                                     {"scale", 0.1},
+                                     {"packed", test.sample > 0},
+                                     {"dropout", test.dropout},
+                                     {"kernel", kernel}};
+      SW_ASSIGN_OR_RETURN(const std::vector<Buffer> saved,
+                          Time(title, "attention", operands, attributes));
+      std::vector<Buffer> more = operands;
+      more.insert(more.begin() + 3, {saved[0], saved[1], dout});
+      SW_RETURN_IF_ERROR(
+          Time(title, "attention_grad", more, attributes).status());
+    }
+    memory_.clear();
+    return absl::OkStatus();
+  }
+
+  // Eight experts of 1,024 rows each.
+  absl::Status Experts() {
+    SW_ASSIGN_OR_RETURN(const Buffer x, Random({DType::kBF16, {8192, 4096}}));
+    SW_ASSIGN_OR_RETURN(const Buffer weight,
+                        Random({DType::kBF16, {4096, 4096}}));
+    std::vector<int32_t> rows(9);
+    std::ranges::generate(rows,
+                          [row = -1024]() mutable { return row += 1024; });
+    SW_ASSIGN_OR_RETURN(const Buffer offsets, Upload({DType::kI32, {9}}, rows));
+    std::vector<Buffer> operands = {x, offsets};
+    operands.resize(10, weight);
+    return Time("Experts", "matmul_grouped", operands, {{"transpose_b", true}})
+        .status();
+  }
+
+ private:
+  absl::StatusOr<Buffer> Allocate(const TensorType& type) {
+    SW_ASSIGN_OR_RETURN(
+        memory_.emplace_back(),
+        backend_.device->Allocate(type.bytes(), MemoryKind::kDevice));
+    return Buffer{type, memory_.back().get()};
+  }
+
+  // `values` repeats to fill the tensor.
+  template <typename T>
+  absl::StatusOr<Buffer> Upload(const TensorType& type,
+                                const std::vector<T>& values) {
+    SW_ASSIGN_OR_RETURN(Buffer buffer, Allocate(type));
+    for (int64_t done = 0; done < type.elements(); done += std::ssize(values)) {
+      const int64_t count =
+          std::min(std::ssize(values), type.elements() - done);
+      SW_RETURN_IF_ERROR(stream_.Copy(buffer.As<T>() + done, values.data(),
+                                      count * sizeof(T)));
+    }
+    SW_RETURN_IF_ERROR(stream_.Synchronize());
+    return buffer;
+  }
+
+  // Zeros would draw less power, and so run at a higher clock.
+  absl::StatusOr<Buffer> Random(const TensorType& type) {
+    std::normal_distribution<float> normal;
+    std::vector<uint16_t> bits(100'003);
+    for (uint16_t& value : bits) value = Narrow(type.dtype, normal(random_));
+    return Upload(type, bits);
+  }
+
+  absl::StatusOr<Buffer> Positions(const TensorType& q, int mean) {
+    std::uniform_int_distribution<int> length(mean / 4, mean * 7 / 4);
+    std::vector<int32_t> positions;
+    for (int64_t i = 0, left = 0; i < q.dim(0) * q.dim(1); ++i, --left) {
+      const bool begins = left == 0 || i % q.dim(1) == 0;
+      if (begins) left = length(random_);
+      positions.push_back(begins ? 0 : positions.back() + 1);
+    }
+    return Upload({DType::kI32, {q.dim(0), q.dim(1)}}, positions);
+  }
+
+  // Prints a row of the table, and gives the op's results.
+  absl::StatusOr<std::vector<Buffer>> Time(const std::string& title,
+                                           const char* name,
+                                           const std::vector<Buffer>& operands,
+                                           const Attributes& attributes) {
+    const OpDef& op = *FindOp(name);
+    Signature signature{.attributes = attributes};
+    for (const Buffer& operand : operands)
+      signature.inputs.push_back(operand.type);
+    SW_RETURN_IF_ERROR(InferTypes(op, signature));
+    const catalog::KernelChoice choice =
+        catalog::ChooseKernel(op, signature, target_);
+    KernelCall call{.op = name,
+                    .attributes = signature.attributes,
+                    .inputs = operands,
+                    .stream = &stream_};
+    for (const TensorType& type : signature.outputs) {
+      SW_ASSIGN_OR_RETURN(call.outputs.emplace_back(), Allocate(type));
+    }
+    SW_ASSIGN_OR_RETURN(
+        const Memory workspace,
+        backend_.device->Allocate(choice.workspace_bytes, MemoryKind::kDevice));
+    call.workspace = {workspace.get(),
+                      workspace.get() + choice.workspace_bytes};
+    SW_ASSIGN_OR_RETURN(const Kernel kernel, backend_.kernels->Bind(call));
+    SW_ASSIGN_OR_RETURN(const double seconds, MedianSeconds(kernel));
+    // The op counts a packed row as one sample, so that has no true rate.
+    const bool packed =
+        attributes.Find("packed") != nullptr && attributes.Bool("packed");
+    const double rate = static_cast<double>(op.flops(signature)) / seconds;
+    std::cout << absl::StrFormat(
+                     "| %s | %s | %s | %.0f | %.0f | %s |\n", title, name,
+                     choice.name, seconds * 1e6,
+                     costs_.Seconds(op, signature) * 1e6,
+                     packed ? "" : absl::StrFormat("%.0f", rate / 1e12))
+              << std::flush;
+    return call.outputs;
+  }
+
+  // Replays a graph of several launches, as a step does.
+  absl::StatusOr<double> MedianSeconds(const Kernel& kernel) {
+    constexpr int kLaunches = 10;
+    SW_ASSIGN_OR_RETURN(const Stream::Launch replay, stream_.Capture([&] {
+      absl::Status status;
+      for (int i = 0; i < kLaunches; ++i) status.Update(kernel());
+      return status;
+    }));
+    std::vector<double> times(5);
+    for (double& time : times) {
+      const auto start = std::chrono::steady_clock::now();
+      SW_RETURN_IF_ERROR(replay());
+      SW_RETURN_IF_ERROR(stream_.Synchronize());
+      time = Seconds(std::chrono::steady_clock::now() - start).count();
+    }
+    std::ranges::sort(times);
+    return times[times.size() / 2] / kLaunches;
+  }
+
+  Target target_;
+  CostModel costs_;
+  const Backend& backend_;
+  Stream& stream_;
+  std::mt19937 random_{1};
+  std::vector<Memory> memory_;
+};
+
+absl::Status Run(std::string_view wanted) {
+  SW_ASSIGN_OR_RETURN(const Platform* platform,
+                      RequirePlatform(DeviceKind::kCuda));
+  SW_ASSIGN_OR_RETURN(const Machine machine, platform->Describe(1, {}));
+  SW_ASSIGN_OR_RETURN(const std::vector<Backend> ranks,
+                      platform->Open(machine.target, Seconds(60)));
+  SW_ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream,
+                      ranks[0].device->CreateStream(StreamKind::kCompute));
+  std::cout << machine.card
+            << "\n\n| Case | Op | Kernel | Microseconds | Predicted | TFLOP/s "
+               "|\n|---|---|---|--:|--:|--:|\n";
+  Bench bench(machine, ranks[0], *stream);
+  for (const AttentionCase& test : AttentionCases()) {
+    if (!absl::StrContains(test.name, wanted)) continue;
+    SW_RETURN_IF_ERROR(bench.Attention(test));
+  }
+  return absl::StrContains("Experts", wanted) ? bench.Experts()
+                                              : absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace shardwright
+
+int main(int argc, char** argv) {
+  const absl::Status status = shardwright::Run(argc > 1 ? argv[1] : "");
+  if (!status.ok()) std::cerr << "error: " << status.message() << "\n";
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,34 @@
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = [
+    "//bench:__pkg__",
+    "//conformance:__pkg__",
+    "//kernels:__subpackages__",
+    "//passes:__subpackages__",
+    "//tests:__subpackages__",
+    "//train:__subpackages__",
+])
+
+# What the back ends say about their kernels. It needs no GPU and no CUDA toolkit.
+sw_library(
+    name = "catalog",
+    srcs = glob(["*.cc"]),
+    hdrs = [
+        "attention.h",
+        "catalog.h",
+        "products.h",
+    ],
+    deps = [
+        ":attention_workspace",
+        "//base:numeric",
+        "//ir:graph",
+        "//ir:type",
+    ],
+)
+
+# By itself, so that the CUDA kernels do not depend on the IR.
+sw_library(
+    name = "attention_workspace",
+    hdrs = ["attention_workspace.h"],
+    deps = ["//base:numeric"],
+)

@@ -1,0 +1,42 @@
+#include "shardwright/kernels/catalog/catalog.h"
+
+#include <algorithm>
+
+#include "shardwright/kernels/catalog/attention.h"
+#include "shardwright/kernels/catalog/products.h"
+
+namespace shardwright::catalog {
+namespace {
+
+KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
+                            const Target& target) {
+  switch (op.family) {
+    case OpFamily::kMatmul:
+      return ChooseMatmul(op, s, target);
+    case OpFamily::kGroupedMatmul:
+      return ChooseGroupedMatmul(s, target);
+    case OpFamily::kAttention:
+      return ChooseAttention(s, op.name == "attention_grad", target);
+    case OpFamily::kOther:
+      break;
+  }
+  return {.workspace_bytes = op.workspace ? op.workspace(s, target) : 0};
+}
+
+}  // namespace
+
+KernelChoice ChooseKernel(const OpDef& op, const Signature& signature,
+                          const Target& target) {
+  KernelChoice choice = ChooseByFamily(op, signature, target);
+  if (std::ranges::none_of(signature.inputs, IsNarrow, &TensorType::dtype)) {
+    return choice;
+  }
+  if (target.device == DeviceKind::kCpu) {
+    choice.unit = Unit::kCpuNarrow;
+  } else if (op.family != OpFamily::kOther) {
+    choice.slow_path = choice.unit != Unit::kTensorCores;
+  }
+  return choice;
+}
+
+}  // namespace shardwright::catalog
