@@ -14,4 +14,5 @@ batch: {global: 8, micro: 2}
 optimizer: {type: adamw, lr: 3.0e-4, betas: [0.9, 0.95], eps: 1.0e-8, weight_decay: 0.1, clip_norm: 1.0}
 precision: {compute: fp32}
 device: cpu
+checkpoint: {every: 0}
 output: {export: none}

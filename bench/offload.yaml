@@ -15,4 +15,5 @@ ranks: 1
 threads: 1 # The copies need a core, as they would have an engine on a GPU.
 recompute: none
 offload: {optimizer: none, parameters: none, activations: none}
+checkpoint: {every: 0}
 output: {export: none}

@@ -16,4 +16,5 @@ batch: {global: 512, micro: 8}
 optimizer: {type: adamw, lr: 1.0e-4, betas: [0.9, 0.95], eps: 1.0e-8, weight_decay: 0.1, clip_norm: 1.0}
 precision: {compute: bf16}
 device: cuda
+checkpoint: {every: 0}
 output: {export: none}

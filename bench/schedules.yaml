@@ -13,5 +13,6 @@ precision: {compute: fp32}
 device: cpu
 ranks: 2
 threads: 1
+checkpoint: {every: 0}
 output: {export: none}
 offload: {optimizer: none, parameters: none, activations: none}

@@ -15,4 +15,5 @@ schedule: {type: cosine, warmup_steps: 20}
 ranks: 2
 sharding: {stage: 3}
 device: cpu
+checkpoint: {every: 0}
 output: {export: none}

@@ -12,6 +12,14 @@
 
 namespace shardwright {
 
+Seconds Deadline::elapsed() const {
+  // A longer gap between two polls is a suspension.
+  constexpr Seconds kLongestGap(0.25);
+  const auto now = std::chrono::steady_clock::now();
+  elapsed_ += std::min<Seconds>(now - std::exchange(polled_, now), kLongestGap);
+  return elapsed_;
+}
+
 void Deadline::Pause() const {
   // A sleep takes about this long at least.
   constexpr Seconds kShortest(50e-6);
@@ -48,9 +56,12 @@ Watchdog::Watchdog(Seconds limit, absl::Status error)
     : thread_([limit, error = std::move(error)](const std::stop_token& stop) {
         std::mutex mutex;
         std::unique_lock lock(mutex);
-        std::condition_variable_any().wait_for(lock, stop, limit,
-                                               [] { return false; });
-        if (stop.stop_requested()) return;
+        constexpr std::chrono::milliseconds kInterval(50);
+        for (const Deadline deadline(limit); !deadline.passed();) {
+          std::condition_variable_any().wait_for(lock, stop, kInterval,
+                                                 [] { return false; });
+          if (stop.stop_requested()) return;
+        }
         const std::string line = absl::StrCat("error: ", error.message(), "\n");
         std::fputs(line.c_str(), stderr);
         std::_Exit(1);

@@ -15,7 +15,8 @@ namespace shardwright {
 
 using Seconds = std::chrono::duration<double>;
 
-// Paces a loop that polls.
+// Paces a loop that polls several times a second. Time in which the process was
+// suspended does not count, as the ranks that it waits for were too.
 class Deadline {
  public:
   explicit Deadline(Seconds limit) : limit_(limit) {}
@@ -30,10 +31,11 @@ class Deadline {
                       std::span<const int> ranks = {}) const;
 
  private:
-  Seconds elapsed() const { return std::chrono::steady_clock::now() - start_; }
+  Seconds elapsed() const;
 
   Seconds limit_;
-  std::chrono::steady_clock::time_point start_ =
+  mutable Seconds elapsed_{0};
+  mutable std::chrono::steady_clock::time_point polled_ =
       std::chrono::steady_clock::now();
 };
 

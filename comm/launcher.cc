@@ -1,8 +1,12 @@
 #include "shardwright/comm/launcher.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <filesystem>
+#include <system_error>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -58,6 +62,22 @@ bool HasPmi() {
       std::array{"PMI_FD", "PMI_PORT", "PMI_CONTROL_PORT", "PMIX_RANK"}, IsSet);
 }
 
+// Whether this process was typed into the shell of `srun --pty`. It then has
+// the variables of a step of several tasks, and no other task runs it. A step
+// that such a shell starts inherits SLURM_PTY_PORT, but its tasks have no
+// terminal.
+bool IsInSlurmShell() {
+  const std::optional<int> task = Count("SLURM_TASK_PID");
+  if (!IsSet("SLURM_PTY_PORT") || Count("SLURM_PROCID") != 0 ||
+      task == getpid()) {
+    return false;
+  }
+  std::error_code error;
+  const std::string input = std::filesystem::read_symlink(
+      absl::StrCat("/proc/", task.value_or(0), "/fd/0"), error);
+  return error || input.starts_with("/dev/pts/");
+}
+
 std::string LaunchId() {
   std::string id = "launch";
   for (const char* name :
@@ -79,6 +99,7 @@ absl::StatusOr<std::optional<Launcher>> DetectLauncher() {
     if (!IsSet(convention.marker) || !size) continue;
     size_is_known = true;
     if (*size <= 1) continue;
+    if (convention.kind == Kind::kSlurm && IsInSlurmShell()) break;
     const std::optional<int> rank = Count(convention.rank);
     if (!rank || *rank >= *size) {
       return Invalid(convention.size, " says that a launcher started ", *size,

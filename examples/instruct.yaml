@@ -4,9 +4,7 @@
 #   shardwright train examples/instruct.yaml model.from=SmolLM2-135M-Instruct
 #
 # Only completions count in the loss, and short samples are packed into rows together.
-data:
-  train: instruct.jsonl
-  sequence_length: 512
+data: {train: instruct.jsonl}
 batch: {global: 8}
 epochs: 3
 optimizer: {type: adamw, lr: 2e-4}

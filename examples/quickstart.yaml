@@ -3,6 +3,7 @@
 #
 #   ./bazelw run //:shardwright -- train examples/quickstart.yaml
 #
+# The results go to runs/quickstart, under the folder that you run it from.
 # Any key can be set after the file's name, such as steps=1000 or device=cuda.
 # `shardwright keys` lists them.
 model:
@@ -26,4 +27,3 @@ ranks: 2
 sharding: {stage: 3}
 evaluate: {every: 100}
 sample: {prompt: "A step ", tokens: 100, temperature: 0.6}
-output: {overwrite: true}  # In runs/quickstart, under the folder that you run it from.

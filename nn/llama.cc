@@ -1,6 +1,7 @@
 #include "shardwright/nn/llama.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <utility>
 #include <variant>
@@ -29,6 +30,14 @@ std::optional<int64_t> WindowOf(int64_t layer, const LlamaConfig& c) {
   return c.sliding_window;
 }
 
+// YaRN's factor on both queries and keys is its square on their products.
+std::optional<double> ScoreScale(const LlamaConfig& c) {
+  const auto* yarn = std::get_if<YarnScaling>(&c.rope_scaling);
+  if (yarn == nullptr) return std::nullopt;
+  return yarn->attention_factor * yarn->attention_factor /
+         std::sqrt(static_cast<double>(c.head_dim));
+}
+
 class SelfAttention : public Module {
  public:
   SelfAttention(Module* parent, int64_t layer, const LlamaConfig& c)
@@ -50,6 +59,7 @@ class SelfAttention : public Module {
     const Tensor v = Reshape(v_(x), heads);
     const Tensor mixed = Attention(q, k, v,
                                    {.causal = true,
+                                    .scale = scale_,
                                     .window = window_,
                                     .positions = pass.positions,
                                     .dropout = dropout_});
@@ -61,6 +71,7 @@ class SelfAttention : public Module {
                 int64_t q_width, int64_t kv_width, const LinearOptions& options)
       : Module(parent, "self_attn"),
         head_size_(c.head_dim),
+        scale_(ScoreScale(c)),
         window_(WindowOf(layer, c)),
         dropout_(c.attention_dropout),
         q_(this, "q_proj", c.hidden_size, q_width, options),
@@ -75,6 +86,7 @@ class SelfAttention : public Module {
   }
 
   int64_t head_size_;
+  std::optional<double> scale_;
   std::optional<int64_t> window_;
   double dropout_;
   Linear q_, k_, v_, o_;
@@ -145,10 +157,10 @@ class Block : public Module {
 
 class Llama::Decoder : public Module {
  public:
-  Decoder(Module* parent, const LlamaConfig& c)
+  Decoder(Module* parent, const LlamaConfig& c, int64_t length)
       : Module(parent, "model"),
-        frequencies_(
-            RotaryFrequencies(c.head_dim, c.rope_theta, c.rope_scaling)),
+        frequencies_(RotaryFrequencies(c.head_dim, c.rope_theta, c.rope_scaling,
+                                       length)),
         balancing_(c.router_aux_loss_coef),
         embedding_(this, "embed_tokens", c.vocab_size, c.hidden_size,
                    {WeightInit(c), c.pad_token_id}),
@@ -181,7 +193,7 @@ class Llama::Decoder : public Module {
 
 Llama::Llama(const LlamaConfig& config, int64_t length, Row row)
     : LanguageModel(length, row),
-      decoder_(std::make_unique<Decoder>(this, config)) {
+      decoder_(std::make_unique<Decoder>(this, config, length)) {
   if (!config.tie_word_embeddings) {
     head_.emplace(this, "lm_head", config.hidden_size, config.vocab_size,
                   LinearOptions{.bias = false, .init = WeightInit(config)});

@@ -29,7 +29,7 @@ struct LlamaConfig {
   bool mlp_bias = false;
   std::optional<int64_t> pad_token_id;
   double attention_dropout = 0;
-  std::optional<Llama3Scaling> rope_scaling;
+  RotaryScaling rope_scaling;
 
   // A token sees only so many tokens, itself included, except in these layers.
   std::optional<int64_t> sliding_window;

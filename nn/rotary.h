@@ -2,14 +2,38 @@
 #define SHARDWRIGHT_NN_ROTARY_H_
 
 #include <cstdint>
-#include <optional>
+#include <variant>
 #include <vector>
 
 namespace shardwright::nn {
 
-// How Llama 3.1 and later stretch their context. A rotation that makes fewer
-// than `low_freq_factor` turns over the original context is slowed by `factor`,
-// one that makes more than `high_freq_factor` stays, and the rest are blended.
+// The ways to stretch a context, with the names and the maths of transformers.
+
+// Every rotation is slowed by `factor`.
+struct LinearScaling {
+  double factor = 1;
+};
+
+// A sequence longer than `max_position_embeddings` gets a larger theta.
+struct DynamicScaling {
+  double factor = 1;
+  int64_t max_position_embeddings = 2048;
+};
+
+// A rotation that makes fewer than `beta_slow` turns over the original context
+// is slowed by `factor`, one that makes more than `beta_fast` stays, and the
+// rest are blended by their place in the head.
+struct YarnScaling {
+  double factor = 1;
+  int64_t original_max_position_embeddings = 2048;
+  double attention_factor = 1;  // Multiplies queries and keys.
+  double beta_fast = 32;
+  double beta_slow = 1;
+  bool truncate = true;  // Whether the blend begins and ends at whole places.
+};
+
+// The same with `low_freq_factor` and `high_freq_factor` turns, blended by the
+// number of turns.
 struct Llama3Scaling {
   double factor = 8;
   double low_freq_factor = 1;
@@ -17,10 +41,14 @@ struct Llama3Scaling {
   int64_t original_max_position_embeddings = 8192;
 };
 
-// The head_size / 2 frequencies for RotaryTable.
-std::vector<double> RotaryFrequencies(
-    int64_t head_size, double theta,
-    const std::optional<Llama3Scaling>& scaling = std::nullopt);
+using RotaryScaling = std::variant<std::monostate, LinearScaling,
+                                   DynamicScaling, YarnScaling, Llama3Scaling>;
+
+// The head_size / 2 frequencies for RotaryTable. Only DynamicScaling depends on
+// the `length` of the sequences.
+std::vector<double> RotaryFrequencies(int64_t head_size, double theta,
+                                      const RotaryScaling& scaling = {},
+                                      int64_t length = 0);
 
 }  // namespace shardwright::nn
 

@@ -45,8 +45,8 @@ double Schedule::Rate(double peak, int64_t n, int64_t steps) const {
     return peak * static_cast<double>(n) / static_cast<double>(warmup_steps);
   }
   if (!decays()) return peak;
-  if (n >= steps) return min_lr;
-  const double progress = static_cast<double>(n - warmup_steps) /
+  if (n > steps) return min_lr;
+  const double progress = static_cast<double>(n - 1 - warmup_steps) /
                           static_cast<double>(steps - warmup_steps);
   return Between(
       min_lr, peak,

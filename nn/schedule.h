@@ -35,8 +35,8 @@ struct Schedule {
   }
 
   // The rate of update `n` (from 1) of `steps`. Ours rise in a line to `peak`
-  // at n = warmup_steps, and a decay reaches min_lr at n = steps and stays
-  // there.
+  // at n = warmup_steps. As in transformers, a decay starts from `peak` in the
+  // next update and reaches min_lr just after the last, so every update learns.
   double Rate(double peak, int64_t n, int64_t steps) const;
 };
 

@@ -1,6 +1,7 @@
 #include "shardwright/passes/decisions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "shardwright/base/status.h"
 
@@ -13,13 +14,26 @@ DecisionTable DecisionTable::ForStage(const Graph& graph, int stage,
       .sharded = stage >= 1,
       .residency = stage >= 3 ? Residency::kBlock : Residency::kStep,
       .reduction = stage >= 2 ? Reduction::kEveryMicroStep : Reduction::kOnce};
-  DecisionTable table;
+  Rows rows;
   for (const Node& node : graph.nodes()) {
-    if (node.Is("parameter")) {
-      table.Set(node.attributes.String("name"), decision);
-    }
+    if (node.Is("parameter"))
+      rows.emplace(node.attributes.String("name"), rows.size());
   }
+  DecisionTable table;
+  table.decisions_.assign(rows.size(), decision);
+  table.rows_ = std::make_shared<Rows>(std::move(rows));
   return table;
+}
+
+void DecisionTable::Set(const std::string& parameter, Decision decision) {
+  if (const auto found = rows_->find(parameter); found != rows_->end()) {
+    decisions_[found->second] = decision;
+    return;
+  }
+  auto rows = std::make_shared<Rows>(*rows_);
+  rows->emplace(parameter, decisions_.size());
+  rows_ = std::move(rows);
+  decisions_.push_back(decision);
 }
 
 Recomputation DecisionTable::recomputation(const std::string& block) const {
@@ -28,18 +42,18 @@ Recomputation DecisionTable::recomputation(const std::string& block) const {
 }
 
 bool DecisionTable::OffloadsState() const {
-  return std::ranges::any_of(decisions_, [](const auto& row) {
-    return row.second.placement != Placement();
+  return std::ranges::any_of(decisions_, [](const Decision& decision) {
+    return decision.placement != Placement();
   });
 }
 
 absl::StatusOr<Decision> DecisionTable::Get(
     const std::string& parameter) const {
-  const auto found = decisions_.find(parameter);
-  if (found == decisions_.end()) {
+  const auto found = rows_->find(parameter);
+  if (found == rows_->end()) {
     return Internal("the decision table has no row for '", parameter, "'");
   }
-  return found->second;
+  return decisions_[found->second];
 }
 
 }  // namespace shardwright

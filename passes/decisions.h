@@ -7,9 +7,11 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
@@ -91,9 +93,7 @@ class DecisionTable {
   // rank there is nothing to shard, and all stages are alike.
   static DecisionTable ForStage(const Graph& graph, int stage, int ranks);
 
-  void Set(const std::string& parameter, Decision decision) {
-    decisions_[parameter] = decision;
-  }
+  void Set(const std::string& parameter, Decision decision);
   absl::StatusOr<Decision> Get(const std::string& parameter) const;
 
   void SetRecomputation(const std::string& block, Recomputation mode) {
@@ -119,7 +119,11 @@ class DecisionTable {
   const TransferPolicy& transfers() const { return transfers_; }
 
  private:
-  std::map<std::string, Decision> decisions_;
+  using Rows = std::map<std::string, size_t>;
+
+  // The search holds hundreds of copies of a table, so they share its names.
+  std::shared_ptr<const Rows> rows_ = std::make_shared<Rows>();
+  std::vector<Decision> decisions_;
   std::map<std::string, Recomputation> recomputation_;
   std::set<std::string> offloaded_;
   TransferPolicy transfers_;

@@ -10,4 +10,6 @@ if [[ "${prefix}" == 0 ]]; then
   echo "error: SHARDWRIGHT_MPI is 0, so there is no mpiexec; unset it and build again" >&2
   exit 2
 fi
+# mpiexec would die of a closed pipe or terminal, and kill the ranks before they could save.
+trap '' PIPE HUP
 exec "${prefix}/bin/mpiexec" "$@"

@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Kills a run with SIGKILL at random moments, resuming it each time, and checks its bits."""
+"""Breaks a run at random moments, resuming it each time, and checks its bits."""
 
 import argparse
+import collections
 import json
-import os
 import random
+import resource
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-# Saving on every other step keeps a save under way for much of the run.
+# Saving every 30 ms keeps a save under way for much of the run. All else of saving is default.
 CONFIG = """
 model:
   config: {vocab_size: 256, hidden_size: 128, intermediate_size: 352, num_hidden_layers: 2,
@@ -26,9 +27,10 @@ precision: {compute: bf16}
 device: cpu
 ranks: 2
 evaluate: {every: 7}
-checkpoint: {every: 2, keep: 1}
+checkpoint: {minutes: 0.0005}
 """
-STEPS_PER_KILL = 8
+STEPS_PER_BREAK = 16
+FAULTS = ("kill", "kill at the start", "hang-up", "closed pipe", "full disk")
 
 
 def metrics(folder: Path) -> list[dict[str, Any]]:
@@ -41,18 +43,34 @@ def logged(folder: Path) -> bytes:
     return path.read_bytes() if path.exists() else b""
 
 
-def kill_once(command: list[str], folder: Path, delay: float, in_start_up: bool) -> None:
-    """Counts `delay` from the start, or else from the first step that is logged."""
+def await_step(run: subprocess.Popen[bytes], folder: Path) -> None:
     before = logged(folder)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as run:
-        while not in_start_up and run.poll() is None and before.startswith(logged(folder)):
-            time.sleep(0.001)
+    while run.poll() is None and before.startswith(logged(folder)):
+        time.sleep(0.001)
+
+
+def break_once(command: list[str], folder: Path, fault: str, delay: float) -> None:
+    """The run must outlive a closed pipe or a full disk, and lose no step to a mere signal."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as run:
+        assert run.stdout
+        if fault != "kill at the start":
+            await_step(run, folder)
+        if fault == "closed pipe":
+            run.stdout.close()
+        if fault == "full disk":  # With no room for a byte more, every write fails.
+            resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
         time.sleep(delay)
-        if run.poll() is None:
-            os.killpg(run.pid, signal.SIGKILL)
-        errors = run.communicate()[1].decode()
-    if run.returncode != -signal.SIGKILL or "damaged" in errors:
-        sys.exit(f"{errors}the run was not whole until its kill: status {run.returncode}")
+        if fault == "full disk":
+            resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+            await_step(run, folder)
+        ending = {"hang-up": signal.SIGHUP, "closed pipe": signal.SIGINT}.get(fault, signal.SIGKILL)
+        run.send_signal(ending)
+        output = "" if run.stdout.closed else run.stdout.read().decode()
+    saves = ending != signal.SIGKILL
+    if run.returncode != (128 + ending if saves else -ending) or "damaged" in output:
+        sys.exit(f"{output}{fault}: the run was not whole until its end: status {run.returncode}")
+    if saves and not (folder / f"checkpoints/step-{len(metrics(folder))}").exists():
+        sys.exit(f"{output}{fault}: the last step was not saved")
 
 
 def main() -> None:
@@ -63,7 +81,7 @@ def main() -> None:
     parser.add_argument("settings", nargs="*", help="key=value, for both runs")
     arguments = parser.parse_args()
     dice = random.Random(arguments.seed)
-    steps = STEPS_PER_KILL * arguments.kills
+    steps = STEPS_PER_BREAK * arguments.kills
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -78,15 +96,16 @@ def main() -> None:
 
         train.append(f"output.dir={broken}")
         in_saves = 0
-        for _ in range(arguments.kills):
-            in_start_up = dice.random() < 0.1
-            delay = dice.uniform(0, STEPS_PER_KILL * step_seconds / 2)
-            kill_once(train, broken, delay, in_start_up)
-            in_saves += not in_start_up and any(broken.glob("checkpoints/.step-*"))
+        faults = dice.choices(FAULTS, weights=(5, 1, 2, 2, 2), k=arguments.kills)
+        for fault in faults:
+            delay = dice.uniform(0, STEPS_PER_BREAK * step_seconds / 2)
+            break_once(train, broken, fault, delay)
+            in_saves += fault == "kill" and any(broken.glob("checkpoints/.step-*"))
         reached = logged(broken).count(b"\n")
         subprocess.run(train, check=True, capture_output=True)
 
-        print(f"{arguments.kills} kills up to step {reached} of {steps}, {in_saves} during a save")
+        print(f"Up to step {reached} of {steps}: {dict(collections.Counter(faults))}")
+        print(f"{in_saves} of the kills came during a save.")
         weights = [(run / "model/model.safetensors").read_bytes() for run in (unbroken, broken)]
         if weights[0] != weights[1] or metrics(unbroken) != metrics(broken):
             sys.exit("the weights or the metrics differ from the unbroken run's")

@@ -46,19 +46,12 @@ Entry Unary(std::string name, ScalarFunction f, double low = -4,
            Large({{Between(low, 4, {kLong})}})}};
 }
 
-// As in PyTorch, the slope comes from the rounded result, and in bf16 that is 1
-// from about 3.5 on. So the gradient is checked short of there.
-Entry Tanh() {
-  Entry entry = Unary("tanh", [](double x) { return std::tanh(x); });
-  for (Case& test : entry.cases) test.smooth = false;
-  entry.cases.push_back({{Any({3, 37})}});
-  return entry;
-}
-
 // An activation and its gradient op, whose reference differentiates f.
 void AddActivation(Table& table, const std::string& name, ScalarFunction f,
                    bool has_corner) {
-  table.push_back(Unary(name, f, -4, /*with_infinities=*/has_corner));
+  const bool is_bounded = std::isfinite(f(kInf));
+  table.push_back(
+      Unary(name, f, -4, /*with_infinities=*/has_corner || is_bounded));
   const auto reference = [=](Call& c) {
     constexpr double kStep = 1e-7;
     for (int64_t i = 0; i < c.out[0].size(); ++i) {
@@ -187,7 +180,6 @@ void AddElementwiseCases(Table& table) {
            "sqrt", [](double x) { return std::sqrt(x); }, 0.05),
        Unary(
            "rsqrt", [](double x) { return 1 / std::sqrt(x); }, 0.05),
-       Tanh(), Unary("sigmoid", Sigmoid),
        Unary("is_finite",
              [](double x) { return std::isfinite(x) ? 1.0 : 0.0; }),
        Affine(), Cast(), Dropout(),
@@ -209,6 +201,8 @@ void AddElementwiseCases(Table& table) {
        Comparison(Binary(
            "greater", [](double a, double b) { return a > b ? 1.0 : 0.0; }))});
   AddActivation(table, "abs", [](double x) { return std::abs(x); }, true);
+  AddActivation(table, "sigmoid", Sigmoid, false);
+  AddActivation(table, "tanh", [](double x) { return std::tanh(x); }, false);
   AddActivation(table, "relu", [](double x) { return x < 0 ? 0 : x; }, true);
   AddActivation(table, "silu", Silu, false);
   AddActivation(table, "gelu", Gelu, false);

@@ -93,7 +93,9 @@ Entry Chains(DType dtype) {
                 "gelu_tanh T 11; greater T 0 1; equal T 0 0; abs_grad T 14 1; "
                 "relu_grad T 12 0; gelu_grad T 16 1",
                 {17, 15, 13, 5, 8}),
-           test({positive}, {1}, "gelu_tanh_grad T 0 0", {1})},
+           test({positive}, {1}, "gelu_tanh_grad T 0 0", {1}),
+           test({positive}, {1}, "sigmoid_grad T 0 0; tanh_grad T 0 0",
+                {2, 1})},
       .dtypes = {dtype},
       .rounds_within = true};
 }

@@ -96,15 +96,11 @@ void DefineUnaryOps(std::vector<OpDef>& ops) {
   ops.push_back(Unary(
       "rsqrt", [](Tensor dy, Tensor x, Tensor y) { return dy * y / x * -0.5; },
       kWide));
-  ops.push_back(Unary("tanh", [](Tensor dy, Tensor /*x*/, Tensor y) {
-    return dy * (1.0 - Square(y));
-  }));
-  ops.push_back(Unary("sigmoid", [](Tensor dy, Tensor /*x*/, Tensor y) {
-    const Tensor complement = 1.0 - y;
-    return dy * y * complement;
-  }));
   // gelu is x * Phi(x), and gelu_tanh its tanh approximation. relu keeps a NaN.
-  for (const char* name : {"abs", "relu", "silu", "gelu", "gelu_tanh"}) {
+  // tanh and sigmoid take their slopes from x too: in 16 bits their results
+  // round to 1 long before the slopes vanish.
+  for (const char* name :
+       {"abs", "relu", "silu", "gelu", "gelu_tanh", "sigmoid", "tanh"}) {
     DefineActivation(name, ops);
   }
 

@@ -156,8 +156,10 @@ void AddElementwiseKernels(Binders& binders) {
   binders["minimum"] = Binary<math::Minimum>;
   binders["mul"] = Binary<math::Mul>;
   binders["relu_grad"] = Binary<math::ReluGrad>;
+  binders["sigmoid_grad"] = Binary<math::SigmoidGrad>;
   binders["silu_grad"] = Binary<math::SiluGrad>;
   binders["sub"] = Binary<math::Sub>;
+  binders["tanh_grad"] = Binary<math::TanhGrad>;
   binders["affine"] = BindAffine;
   binders["cast"] = BindCast;
   binders["cast_into"] = BindCast;

@@ -101,8 +101,10 @@ class Descent {
 
 Search::Search(Problem problem, Pipeline pipeline)
     : problem_(std::move(problem)), pipeline_(std::move(pipeline)) {
-  micro_batches_ = {problem_.micro_batch.value_or(
-      CeilDiv(problem_.global_batch, problem_.context.target.ranks))};
+  // More rows than a rank's share of the step would only be filler.
+  const int64_t share =
+      CeilDiv(problem_.global_batch, problem_.context.target.ranks);
+  micro_batches_ = {std::min(share, problem_.micro_batch.value_or(share))};
   while (!problem_.micro_batch && micro_batches_.front() > 1) {
     micro_batches_.insert(micro_batches_.begin(),
                           CeilDiv(micro_batches_.front(), 2));

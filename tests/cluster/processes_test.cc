@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <thread>
+#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -151,6 +152,25 @@ TEST_CASE_METHOD(Cluster, "R1: a stopped rank ends all at the timeout") {
   CHECK(SecondsSinceSignal() < 12);
 }
 
+TEST_CASE_METHOD(Cluster, "ranks that save by time wait out a suspension") {
+  const auto suspend = [&](int /*mpiexec*/) {
+    // Rank 0 is waiting by the time that it stops, and it wakes first.
+    for (const auto& [rank, signal, milliseconds] :
+         {std::tuple(1, SIGSTOP, 200),
+          {0, SIGSTOP, 4000},
+          {0, SIGCONT, 200},
+          {1, SIGCONT, 500},
+          {1, SIGTERM, 0}}) {
+      kill(ProcessOf(rank), signal);
+      std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
+    }
+  };
+  CheckEnded(TrainOn(2, {"steps=1e9", "timeout=3", "checkpoint.minutes=0.001"},
+                     {.signal_after = "step 1/", .before_signal = suspend}),
+             128 + SIGTERM, {"resumes from"});
+  CHECK(folder_.List("out/checkpoints").size() == 2);
+}
+
 TEST_CASE_METHOD(Cluster, "joining has a deadline") {
   folder_.Write("late.sh", R"([ $PMI_RANK = 0 ] || exec sleep 60; exec "$@")");
   sent_ = Clock::now();
@@ -186,16 +206,16 @@ TEST_CASE_METHOD(Cluster, "R2: the library compares models and collectives") {
 }
 
 TEST_CASE_METHOD(Cluster, "one rank's error is reported once, with its rank") {
-  folder_.Write("out/metrics.jsonl/in the way", "");
+  folder_.Write("out/config.yaml/in the way", "");
   const Outcome outcome = TrainOn(3, {"output.overwrite=true"});
   CHECK(outcome.status != 0);
-  CheckEnded(outcome, outcome.status, {"error: rank 0: ", "metrics.jsonl"});
+  CheckEnded(outcome, outcome.status, {"error: rank 0: ", "config.yaml"});
   CHECK(Count(outcome.err, "error: ") == 1);
 }
 
 TEST_CASE_METHOD(Cluster, "a signal saves all ranks at one step") {
-  const auto [rank, signal] =
-      GENERATE(table<int, int>({{2, SIGTERM}, {-1, SIGTERM}, {-1, SIGINT}}));
+  const auto [rank, signal] = GENERATE(table<int, int>(
+      {{1, SIGHUP}, {2, SIGUSR1}, {2, SIGTERM}, {-1, SIGTERM}, {-1, SIGINT}}));
   CAPTURE(rank, signal);
   const Outcome stopped = Interrupt(3, rank, signal);
   CheckEnded(stopped, 128 + signal);

@@ -1,5 +1,7 @@
 // What comes before a job's first collective, without starting processes.
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <map>
 #include <thread>
@@ -50,6 +52,19 @@ TEST_CASE("the innermost launcher counts") {
 
   variables["RANK"] = "16";
   testing::CheckRefused(Detect(variables).status(), {"RANK", "0 to 15"});
+}
+
+TEST_CASE(
+    "a shell under srun --pty is one process, and its own steps are not") {
+  Variables variables = {{"SLURM_STEP_NUM_TASKS", "4"},
+                         {"SLURM_PROCID", "0"},
+                         {"SLURM_PTY_PORT", "40001"},
+                         {"PMI_SIZE", "4"},
+                         {"PMI_RANK", "0"},
+                         {"PMI_FD", "5"}};
+  CHECK(!Must(Detect(variables)));
+  variables["SLURM_TASK_PID"] = std::to_string(getpid());
+  CHECK(Must(Detect(variables)).value_or(Launcher()).size == 4);
 }
 
 TEST_CASE("processes share the cores that they may all use") {

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -97,7 +98,7 @@ def check_links(page: Path) -> Iterator[str]:
 class Checker:
     def __init__(self, stand_ins: Path) -> None:
         self.stand_ins = stand_ins
-        self.commands_run = 0
+        self.commands: list[str] = []
         self.targets = shell("./bazelw query //...", ROOT).stdout.split()
         files = shell("./bazelw query 'labels(srcs, //...)' --output=location", ROOT).stdout
         sources = {*re.findall(r"^(\S+\.(?:cc|cu)):", files, re.MULTILINE)}
@@ -107,7 +108,7 @@ class Checker:
         }
 
     def run(self, command: str, folder: Path) -> Iterator[str]:
-        self.commands_run += 1
+        self.commands.append(command)
         result = shell(DISKS.sub(".", command), folder)
         if result.returncode != 0:
             yield f"`{command}` ended with {result.returncode}: {result.stderr[-400:]}"
@@ -159,10 +160,14 @@ def main() -> int:
         stand_ins.mkdir()
         make_stand_ins(stand_ins)
         checker = Checker(stand_ins)
-        faults = [f"{page.name}: {fault}" for page in pages for fault in checker.check_page(page)]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            found = pool.map(
+                lambda page: [f"{page.name}: {f}" for f in checker.check_page(page)], pages
+            )
+        faults = [fault for each in found for fault in each]
     print(
         *faults,
-        f"{len(pages)} pages, {checker.commands_run} commands, {len(faults)} faults",
+        f"{len(pages)} pages, {len(checker.commands)} commands, {len(faults)} faults",
         sep="\n",
     )
     return 1 if faults else 0

@@ -30,9 +30,8 @@ void CheckRates(const Schedule& schedule, const std::vector<double>& expected) {
 
 TEST_CASE("the schedules over six steps, and one step beyond") {
   CheckRates({ScheduleType::kConstant, 4}, {0.25, 0.5, 0.75, 1, 1, 1, 1});
-  CheckRates({ScheduleType::kLinear, 2, 0.2},
-             {0.5, 1, 0.8, 0.6, 0.4, 0.2, 0.2});
-  CheckRates({ScheduleType::kCosine, 2}, {0.5, 1, 0.8536, 0.5, 0.1464, 0, 0});
+  CheckRates({ScheduleType::kLinear, 2, 0.2}, {0.5, 1, 1, 0.8, 0.6, 0.4, 0.2});
+  CheckRates({ScheduleType::kCosine, 2}, {0.5, 1, 1, 0.8536, 0.5, 0.1464, 0});
 }
 
 std::vector<float> Draw(Init init, uint64_t seed, std::string_view name,

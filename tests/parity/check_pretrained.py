@@ -78,7 +78,7 @@ def check_training(folder: Path, text: Path, ids: list[int], work: Path) -> None
         "device": "cpu",
         "ranks": 2,
         "sharding": {"stage": 3},
-        "output": {"dir": "run", "export": "fp32"},
+        "output": {"dir": "run"},
     }
     path = work / "run.yaml"
     path.write_text(json.dumps(config))

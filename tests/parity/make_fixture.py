@@ -26,6 +26,7 @@ from tests.parity.reference import (
     samples,
     write_tokens,
 )
+from tests.parity.rotary import write_rotary
 
 FIXTURE = Path(__file__).parent / "fixture"
 VOCABULARY = 53
@@ -221,6 +222,7 @@ def main() -> None:
         for kind in RECIPES:
             write_case(FIXTURE / name, kind, data)
     write_families()
+    write_rotary(FIXTURE)
     optimizers.write(FIXTURE / "optimizers.json")
 
 

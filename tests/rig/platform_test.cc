@@ -51,20 +51,31 @@ TEST_CASE("tests skip only where there is no GPU at all") {
   CHECK_FALSE(skips({.architecture = 70}));
 }
 
-TEST_CASE("no thread launches a collective ahead of the others") {
-  rig::Configure({});
-  const std::vector<Backend> ranks = OpenRanks(2);
-  const Memory values[] = {Upload(ranks[0], std::vector<float>{1}),
-                           Upload(ranks[1], std::vector<float>{2})};
-  const std::unique_ptr<Stream> streams[] = {NewStream(ranks[0]),
-                                             NewStream(ranks[1])};
+// Two ranks, each with a number to sum.
+struct TwoRanks {
+  static std::vector<Backend> Open() {
+    rig::Configure({});
+    return OpenRanks(2);
+  }
+
+  absl::Status Sum(int rank) const {
+    const Transfer sum[] = {
+        {DType::kF32, values[rank].get(), values[rank].get(), 1}};
+    return ranks[rank].communicator->Launch(CollectiveKind::kAllReduce, sum,
+                                            *streams[rank]);
+  }
+
+  std::vector<Backend> ranks = Open();
+  Memory values[2] = {Upload(ranks[0], std::vector<float>{1}),
+                      Upload(ranks[1], std::vector<float>{2})};
+  std::unique_ptr<Stream> streams[2] = {NewStream(ranks[0]),
+                                        NewStream(ranks[1])};
+};
+
+TEST_CASE_METHOD(TwoRanks,
+                 "no thread launches a collective ahead of the others") {
   const auto launch = [&](int rank) {
-    return std::async(std::launch::async, [&, rank] {
-      const Transfer sum[] = {
-          {DType::kF32, values[rank].get(), values[rank].get(), 1}};
-      return ranks[rank].communicator->Launch(CollectiveKind::kAllReduce, sum,
-                                              *streams[rank]);
-    });
+    return std::async(std::launch::async, [this, rank] { return Sum(rank); });
   };
   // NCCL itself holds the first collective on the host, and no later one.
   std::future<absl::Status> early = launch(0);
@@ -90,22 +101,11 @@ TEST_CASE("options that a GPU cannot honour are refused") {
                {"GPU 0 cannot reach GPU 1", "at most 2"});
 }
 
-TEST_CASE("a network error ends Synchronize, and reaches every rank") {
-  rig::Configure({});
-  const std::vector<Backend> ranks = OpenRanks(2);
-  const Memory values[] = {Upload(ranks[0], std::vector<float>{1}),
-                           Upload(ranks[1], std::vector<float>{2})};
-  const std::unique_ptr<Stream> streams[] = {NewStream(ranks[0]),
-                                             NewStream(ranks[1])};
-  const auto launch = [&](int rank) {
-    const Transfer sum[] = {
-        {DType::kF32, values[rank].get(), values[rank].get(), 1}};
-    return ranks[rank].communicator->Launch(CollectiveKind::kAllReduce, sum,
-                                            *streams[rank]);
-  };
+TEST_CASE_METHOD(TwoRanks,
+                 "a network error ends Synchronize, and reaches every rank") {
   absl::Status other;
-  std::thread thread([&] { other = launch(1); });
-  CHECK(launch(0) == absl::OkStatus());
+  std::thread thread([&] { other = Sum(1); });
+  CHECK(Sum(0) == absl::OkStatus());
   thread.join();
   CHECK(other == absl::OkStatus());
 
@@ -113,7 +113,7 @@ TEST_CASE("a network error ends Synchronize, and reaches every rank") {
   const absl::Status error = ranks[0].communicator->Synchronize(*streams[0]);
   CHECK(error.message().starts_with("NCCL on rank 0: remote process"));
   CHECK(ranks[1].communicator->Synchronize(*streams[1]) == error);
-  CHECK(launch(1) == error);
+  CHECK(Sum(1) == error);
 }
 
 }  // namespace

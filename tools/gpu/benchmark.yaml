@@ -14,4 +14,5 @@ steps: 20
 optimizer: {lr: 6.0e-4, weight_decay: 0.1}
 schedule: {warmup_steps: 5}
 device: cuda
+checkpoint: {every: 0}
 output: {export: none, overwrite: true}

@@ -12,6 +12,7 @@ sw_library(
     deps = [
         "//base:numeric",
         "//base:status",
+        "//comm:deadline",
         "//comm:job",
         "//ir:type",
         "//train/engine:core",

@@ -46,19 +46,6 @@ absl::StatusOr<files::InputFile> OpenFile(const fs::path& path) {
   return file;
 }
 
-absl::StatusOr<Manifest> ReadManifest(const fs::path& folder) {
-  if (std::error_code error; !fs::is_directory(folder, error)) {
-    return Invalid(folder.string(), ": there is no such folder");
-  }
-  SW_ASSIGN_OR_RETURN(const files::InputFile file,
-                      OpenFile(folder / checkpoint::kManifestFile));
-  const absl::StatusOr<std::string> text = file.ReadUpTo(0, hf::kMaxJsonBytes);
-  if (!text.ok()) return Unreadable(text.status());
-  absl::StatusOr<Manifest> manifest = checkpoint::ParseManifest(*text);
-  SW_RETURN_IF_ERROR(WithContext(manifest.status(), file.path()));
-  return manifest;
-}
-
 absl::Status CheckFile(const fs::path& folder, const FileRecord& expected) {
   SW_ASSIGN_OR_RETURN(const files::InputFile file,
                       OpenFile(folder / expected.name));
@@ -150,6 +137,19 @@ class Checkpoint::Files {
   std::mutex mutex_;
   std::map<int, hf::StoredTensors> shards_;
 };
+
+absl::StatusOr<Manifest> Checkpoint::ReadManifest(const fs::path& folder) {
+  if (std::error_code error; !fs::is_directory(folder, error)) {
+    return Invalid(folder.string(), ": there is no such folder");
+  }
+  SW_ASSIGN_OR_RETURN(const files::InputFile file,
+                      OpenFile(folder / checkpoint::kManifestFile));
+  const absl::StatusOr<std::string> text = file.ReadUpTo(0, hf::kMaxJsonBytes);
+  if (!text.ok()) return Unreadable(text.status());
+  absl::StatusOr<Manifest> manifest = checkpoint::ParseManifest(*text);
+  SW_RETURN_IF_ERROR(WithContext(manifest.status(), file.path()));
+  return manifest;
+}
 
 absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder, Job& job) {
   const auto open = [&]() -> absl::StatusOr<Checkpoint> {

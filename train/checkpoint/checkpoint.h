@@ -30,6 +30,10 @@ class Checkpoint {
   static absl::StatusOr<Checkpoint> Open(const std::filesystem::path& folder,
                                          Job& job = Job::Alone());
 
+  // The manifest alone, with the same errors. The files may yet be damaged.
+  static absl::StatusOr<checkpoint::Manifest> ReadManifest(
+      const std::filesystem::path& folder);
+
   const std::filesystem::path& folder() const;
   const checkpoint::Manifest& manifest() const;
 

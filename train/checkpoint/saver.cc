@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <future>
+#include <optional>
 #include <sstream>
 #include <system_error>
 #include <thread>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/comm/deadline.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/train/checkpoint/manifest.h"
 #include "shardwright/train/files/output.h"
@@ -21,7 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 using checkpoint::FileRecord;
 using checkpoint::Manifest;
-using Clock = std::chrono::steady_clock;
 
 constexpr std::string_view kPurpose = "saving a checkpoint";
 constexpr std::chrono::milliseconds kPollInterval(10);
@@ -104,7 +105,7 @@ class Saver::Save {
                   .metadata = extras_.metadata} {}
 
   ~Save() {
-    deadline_ = Clock::now();
+    patience_ = Patience::kNone;
     if (committed_.valid()) committed_.wait();
   }
 
@@ -126,11 +127,14 @@ class Saver::Save {
 
   absl::Status Finish() {
     SW_RETURN_IF_ERROR(job_.Agree(kPurpose, synced_.get()));
-    deadline_ = Clock::now() + kVisibleWithin;
+    patience_ = Patience::kUntilVisible;
     return job_.Agree(kPurpose, committed_.get());
   }
 
  private:
+  // How long to wait for the files of the other processes.
+  enum class Patience : uint8_t { kEndless, kUntilVisible, kNone };
+
   absl::Status Note(absl::Status status) {
     if (!status.ok()) failed_ = true;
     return status;
@@ -182,8 +186,12 @@ class Saver::Save {
   }
 
   absl::Status AwaitFile(const fs::path& path) const {
+    std::optional<Deadline> deadline;
     for (std::error_code error; !fs::exists(path, error);) {
-      if (Clock::now() > deadline_.load()) {
+      if (!deadline && patience_ != Patience::kEndless) {
+        deadline.emplace(kVisibleWithin);
+      }
+      if (patience_ == Patience::kNone || (deadline && deadline->passed())) {
         return Internal(path.string(), " did not appear");
       }
       std::this_thread::sleep_for(kPollInterval);
@@ -212,8 +220,7 @@ class Saver::Save {
   fs::path staging_;
   files::StagedFolder folder_;  // The leader's.
   std::vector<Shard> shards_;   // Of this process.
-  // For the other processes' files.
-  std::atomic<Clock::time_point> deadline_ = Clock::time_point::max();
+  std::atomic<Patience> patience_ = Patience::kEndless;
   std::atomic<bool> failed_ = false;
   std::shared_future<absl::Status> synced_;
   std::future<absl::Status> committed_;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -13,8 +14,11 @@
 
 namespace shardwright {
 
-// A folder of checkpoints, named step-N. Other names in it are left alone. It
-// need not exist.
+// Whether the folder is one of our checkpoints, whole or not.
+bool IsCheckpoint(const std::filesystem::path& folder);
+
+// A folder of checkpoints, named step-N. All else in it is left alone. It need
+// not exist.
 class CheckpointSeries {
  public:
   struct Damaged {
@@ -43,12 +47,18 @@ class CheckpointSeries {
   // new path.
   absl::StatusOr<std::filesystem::path> SetAside(int64_t step) const;
 
-  // Removes all but the newest `keep`, and whatever killed saves have left. No
-  // save may be under way.
+  // Empties the series for another run. Its checkpoints stay, as
+  // step-N.replaced, until the next Prune.
+  absl::Status Retire() const;
+
+  // Removes all but the newest `keep`, and whatever Retire and killed saves
+  // have left. No save may be under way.
   absl::Status Prune(int64_t keep) const;
 
  private:
   std::vector<std::string> Names() const;
+  absl::StatusOr<std::filesystem::path> Rename(int64_t step,
+                                               std::string_view suffix) const;
 
   std::filesystem::path folder_;
 };

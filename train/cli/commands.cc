@@ -78,7 +78,7 @@ absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
   SW_RETURN_IF_ERROR(files::WriteFile(
       page,
       report::PlanToHtml(forecast, fs::path(config.path).filename().string(),
-                         config.data.sequence_length)));
+                         config.data.length())));
   Tell("Page: " + page);
   return std::move(forecast.plan);
 }
@@ -114,9 +114,13 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   for (const std::string& warning : model->warnings()) Warn(warning);
   for (const std::string& warning : plan->warnings) Warn(warning);
   for (const std::string& note : plan->notes) Note(note);
-  return Print(as_json
-                   ? report::JsonText(report::PlanToJson(*plan))
-                   : report::PlanToText(*plan, config.data.sequence_length));
+  if (packs && !config.data.sequence_length) {
+    Note(absl::StrCat("`plan` reads no data, so this is for samples of up to ",
+                      config.data.length(),
+                      " tokens; for longer ones, set data.sequence_length"));
+  }
+  return Print(as_json ? report::JsonText(report::PlanToJson(*plan))
+                       : report::PlanToText(*plan, config.data.length()));
 }
 
 absl::Status WriteProfile(std::optional<DeviceKind> device,

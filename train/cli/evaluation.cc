@@ -51,9 +51,10 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
       Tell(absl::StrCat("Evaluated ", loader.position().sample, " of ",
                         dataset.samples(), " samples"));
     }
-    SW_ASSIGN_OR_RETURN(const Batch batch, loader.Next());
+    const absl::StatusOr<Batch> batch = loader.Next();
+    SW_RETURN_IF_ERROR(engine.job().Agree("reading a batch", batch.status()));
     SW_ASSIGN_OR_RETURN(const Evaluation part,
-                        engine.Evaluate(batch, kNoCallSite));
+                        engine.Evaluate(*batch, kNoCallSite));
     sum += part.loss * static_cast<double>(part.targets);
     const auto report = part.reports.find(nn::LanguageModel::kPenalty);
     if (report != part.reports.end()) penalty += report->second.front();
@@ -71,6 +72,7 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
   absl::StatusOr<Engine> engine = Engine::Compile(
       *inputs.model, resolved.engine, inputs.source.weights, kNoCallSite);
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
+  DeferStopSignals();
   for (const std::string& line : DescribeImports(resolved)) Tell(line);
   for (const std::string& warning : inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(resolved)) Warn(warning);

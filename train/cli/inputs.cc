@@ -8,17 +8,17 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/train/checkpoint/manifest.h"
-#include "shardwright/train/cli/model_export.h"
+#include "shardwright/train/cli/checksums.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/reading_progress.h"
-#include "shardwright/train/cli/signals.h"
+#include "shardwright/train/cli/run_folder.h"
 #include "shardwright/train/cli/tokenizers.h"
 #include "shardwright/train/data/sampler.h"
 
 namespace shardwright::cli {
 namespace {
 
-// It reads the start of each tensor, so its cost does not grow with them.
+// It reads only the start of each tensor, so every process can afford it.
 absl::StatusOr<std::string> Fingerprint(const hf::ModelSource& source) {
   constexpr int64_t kSampleSize = 1024;
   if (!source.weights) return "fresh weights";
@@ -53,25 +53,28 @@ absl::StatusOr<Job::Facts> Describe(const Config& config,
   return facts;
 }
 
-absl::StatusOr<data::Datasets> OpenData(Config::Data& data, Use use,
+absl::StatusOr<data::Datasets> OpenData(Config& config, Use use,
+                                        data::Version version,
                                         hf::ModelSource& source) {
-  const absl::StatusOr<ChosenTokenizer> chosen =
-      ChooseTokenizer(data.tokenizer, source.folder, source.companions);
+  Config::Data& data = config.data;
+  absl::StatusOr<ChosenTokenizer> chosen =
+      ChooseTokenizer(data.tokenizer, source, version);
   SW_RETURN_IF_ERROR(WithContext(chosen.status(), "data.tokenizer"));
-  if (chosen->end_token) {
-    hf::AdoptEndToken(*chosen->end_token,
-                      chosen->tokenizer->Decode(*chosen->end_token),
-                      chosen->replaces, source);
-  }
   const bool appends = data.append_eos.value_or(chosen->end_token.has_value());
   const data::Encoding encoding{source.config.vocab_size(), chosen->tokenizer,
                                 appends ? chosen->end_token : std::nullopt,
-                                ReadingProgress()};
-  const data::DataOptions options{
-      data.train,
-      data.validation.files,
-      data.validation.fraction,
-      {data.sequence_length, source.config.balances_experts()}};
+                                ReadingProgress(), version};
+  data::DataOptions options{data.train,
+                            data.validation.files,
+                            data.validation.fraction,
+                            {data.length(), source.config.balances_experts()}};
+  options.outputs = OutputsOf(config.output.dir);
+  if (!data.sequence_length) {
+    // One stray sample must not make every row enormous.
+    constexpr int64_t kLongest = 8192;
+    options.max_length =
+        std::min(kLongest, source.config.positions().value_or(kLongest));
+  }
   const auto open = [&]() -> absl::StatusOr<data::Datasets> {
     if (use == Use::kTraining) return data::OpenDatasets(options, encoding);
     SW_ASSIGN_OR_RETURN(data::Dataset only,
@@ -80,10 +83,19 @@ absl::StatusOr<data::Datasets> OpenData(Config::Data& data, Use use,
   };
   SW_ASSIGN_OR_RETURN(data::Datasets datasets, open());
 
+  data.sequence_length = datasets.train.sequence_length();
   data.has_text = datasets.has_text();
-  data.has_text_samples = datasets.has_text_samples();
+  data.ends_texts = datasets.ends_texts();
   if (data.has_text) data.tokenizer = chosen->name;
-  if (data.has_text_samples) {
+  // Ready tokens came from the model's tokenizer as the user's tools read it,
+  // so then its files stay as they are.
+  if (data.has_text || chosen->replaces)
+    source.companions = std::move(chosen->files);
+  if (const std::optional<int32_t> id = chosen->end_token;
+      id && *id < source.config.vocab_size()) {
+    hf::AdoptEndToken(*id, chosen->replaces, source);
+  }
+  if (data.ends_texts) {
     if (appends && !chosen->end_token) {
       return Invalid("data.append_eos: the tokenizer (", chosen->name,
                      ") has no token that ends a text");
@@ -121,15 +133,14 @@ absl::Status CountSteps(const data::Dataset& train, Config& config) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Inputs> Open(Config& config, Use use) {
+absl::StatusOr<Inputs> Open(Config& config, Use use, data::Version version) {
   SW_ASSIGN_OR_RETURN(hf::ModelSource source,
                       hf::OpenModel({config.model.from, config.model.config}));
-  const bool tokenizer_was_given = config.data.tokenizer.has_value();
   // Before the data, which may take long.
   SW_RETURN_IF_ERROR(
       BuildModel(config, source.config, nn::Row::kSequence).status());
   SW_ASSIGN_OR_RETURN(data::Datasets datasets,
-                      OpenData(config.data, use, source));
+                      OpenData(config, use, version, source));
   Inputs inputs{std::move(source), std::move(datasets)};
   const data::Dataset& train = inputs.datasets.train;
   SW_ASSIGN_OR_RETURN(
@@ -138,25 +149,32 @@ absl::StatusOr<Inputs> Open(Config& config, Use use) {
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
 
   inputs.warnings = inputs.source.config.warnings();
-  const int64_t length = config.data.sequence_length;
+  const int64_t length = config.data.length();
   NoteLostSamples(use == Use::kTraining ? "training samples" : "samples", train,
                   length, inputs.warnings);
   if (inputs.datasets.validation) {
     NoteLostSamples("validation samples", *inputs.datasets.validation, length,
                     inputs.warnings);
   }
-  if (config.data.has_text && !tokenizer_was_given &&
-      config.data.tokenizer == Config::kBytes) {
-    if (auto doubt = DoubtBytes(inputs.source))
-      inputs.warnings.push_back(*std::move(doubt));
+  if (const auto& shared = inputs.datasets.shared; !shared.empty()) {
+    inputs.warnings.push_back(absl::StrCat(
+        "data.train names ", shared.front(),
+        ", which is in data.validation too, so that loss is of data that the "
+        "model has seen"));
   }
+  if (config.data.has_text && use == Use::kTraining &&
+      DepartsFromQwen(inputs.source)) {
+    inputs.warnings.emplace_back(
+        "AutoTokenizer in transformers 5 splits text in Qwen's way for any "
+        "qwen2 model, "
+        "and this tokenizer does not; load the export's with "
+        "PreTrainedTokenizerFast");
+  }
+  inputs.version = version;
   inputs.counts_epochs = config.epochs.has_value();
   if (use == Use::kTraining) SW_RETURN_IF_ERROR(CountSteps(train, config));
   SW_ASSIGN_OR_RETURN(config.engine.batch.typical,
                       train.TypicalRows(SamplerOf(config, train)));
-  if (!config.output.export_type) {
-    config.output.export_type = ExportOf(inputs.source.weight_type);
-  }
   SW_ASSIGN_OR_RETURN(inputs.facts, Describe(config, inputs));
   return inputs;
 }
@@ -170,10 +188,10 @@ data::Sampler SamplerOf(const Config& config, const data::Dataset& train) {
 
 absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
     const Config& config, const hf::ModelConfig& model, nn::Row row) {
-  const absl::Status fits = model.CheckLength(config.data.sequence_length);
+  const absl::Status fits = model.CheckLength(config.data.length(), row);
   if (!fits.ok()) return Invalid("data.sequence_length ", fits.message());
   std::unique_ptr<nn::LanguageModel> built =
-      model.Build(config.data.sequence_length, row);
+      model.Build(config.data.length(), row);
   for (const std::string& glob : config.model.freeze) {
     const absl::Status status = built->Freeze(glob, kNoCallSite);
     if (status.ok()) continue;
@@ -189,14 +207,22 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
   return built;
 }
 
-absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job) {
+absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
+                                     const Precedent& precedent) {
   constexpr std::string_view kPurpose = "opening the model and the data";
-  absl::StatusOr<Inputs> inputs = Open(config, use);
+  if (!config.data.sequence_length) {
+    config.data.sequence_length = precedent.sequence_length;
+  }
+  absl::StatusOr<Inputs> inputs = Open(config, use, precedent.version);
   const absl::Status status = Locate(config, inputs.status());
-  SW_RETURN_IF_ERROR(CheckStop(job));
   SW_RETURN_IF_ERROR(job.Agree(kPurpose, status));
   SW_RETURN_IF_ERROR(status);
   SW_RETURN_IF_ERROR(job.Compare(kPurpose, inputs->facts));
+  if (use == Use::kEvaluation) return inputs;
+  absl::StatusOr<Job::Facts> sums =
+      ChecksumInputs(inputs->source, inputs->datasets, job);
+  SW_RETURN_IF_ERROR(Locate(config, sums.status()));
+  inputs->facts.merge(*sums);
   return inputs;
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,11 +21,18 @@ namespace shardwright::cli {
 // For an evaluation, `datasets.train` is what it evaluates.
 enum class Use : uint8_t { kTraining, kEvaluation };
 
+// How a run that is being resumed has read its data so far.
+struct Precedent {
+  data::Version version = data::Version::kLatest;
+  std::optional<int64_t> sequence_length;
+};
+
 struct Inputs {
   hf::ModelSource source;
   data::Datasets datasets;
   std::unique_ptr<nn::LanguageModel> model;
   std::vector<std::string> warnings;
+  data::Version version = data::Version::kLatest;
   bool counts_epochs = false;  // Whether `steps` was worked out from `epochs`.
   // The config's settings, with the model and the data described by their
   // content, since a path may differ from one machine or day to the next.
@@ -39,7 +47,8 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
 
 // Every process checks them, and resolves the keys of `config` that depend on
 // them. Processes that see different ones are refused.
-absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job);
+absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
+                                     const Precedent& precedent = {});
 
 }  // namespace shardwright::cli
 

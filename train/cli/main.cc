@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <iostream>
-#include <new>
 #include <string>
 
 #include "shardwright/base/status.h"
@@ -10,6 +9,7 @@
 #include "shardwright/train/cli/commands.h"
 #include "shardwright/train/cli/evaluation.h"
 #include "shardwright/train/cli/model_export.h"
+#include "shardwright/train/cli/out_of_memory.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/sample.h"
 #include "shardwright/train/cli/signals.h"
@@ -76,12 +76,16 @@ absl::Status RunCommand(int argc, const char* const* argv) {
     return Sample(request);
   }
   CatchStopSignals();
-  if (command == "tokenize") return Tokenize(arguments.tokenize);
+  if (command == "tokenize") {
+    DeferStopSignals();  // So that it removes its unfinished files.
+    return Tokenize(arguments.tokenize);
+  }
   const bool trains = command == "train";
   const absl::StatusOr<Config> config =
       (trains ? LoadConfig : LoadConfigWithoutData)(arguments.config,
                                                     arguments.overrides);
   SW_ASSIGN_OR_RETURN(Job* const job, JoinJob(config));
+  CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
   return trains ? Train(*config, *job)
                 : Evaluate(*config, arguments.json, *job);
 }
@@ -89,13 +93,8 @@ absl::Status RunCommand(int argc, const char* const* argv) {
 }  // namespace
 
 int Main(int argc, const char* const* argv) {
-  absl::Status status;
-  try {
-    status = RunCommand(argc, argv);
-  } catch (const std::bad_alloc&) {
-    status = Internal("the host is out of memory");
-  }
-  return Finish(status);
+  ReportOutOfMemory();
+  return Finish(RunCommand(argc, argv));
 }
 
 }  // namespace shardwright::cli

@@ -10,9 +10,14 @@
 #include "shardwright/base/status.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/train/checkpoint/series.h"
+#include "shardwright/train/cli/disk_room.h"
 #include "shardwright/train/cli/process.h"
+#include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
+#include "shardwright/train/files/input.h"
 #include "shardwright/train/hf/export.h"
+#include "shardwright/train/hf/model_folder.h"
+#include "shardwright/train/hf/weights.h"
 
 namespace shardwright::cli {
 namespace {
@@ -25,13 +30,14 @@ constexpr std::string_view kPurpose = "exporting the model";
 struct ExportType {
   Export key;
   hf::WeightType type;
+  DType compute;
   std::string_view name;
 };
 
-constexpr auto kExportTypes =
-    std::to_array<ExportType>({{Export::kF32, hf::WeightType::kF32, "fp32"},
-                               {Export::kBF16, hf::WeightType::kBF16, "bf16"},
-                               {Export::kF16, hf::WeightType::kF16, "fp16"}});
+constexpr auto kExportTypes = std::to_array<ExportType>(
+    {{Export::kF32, hf::WeightType::kF32, DType::kF32, "fp32"},
+     {Export::kBF16, hf::WeightType::kBF16, DType::kBF16, "bf16"},
+     {Export::kF16, hf::WeightType::kF16, DType::kF16, "fp16"}});
 
 absl::Status Write(const hf::ModelSource& source, const WeightSource& weights,
                    const fs::path& folder, hf::WeightType type) {
@@ -67,6 +73,15 @@ absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
     for (const CheckpointSeries::Damaged& damaged : latest.later) {
       Warn("passing over a damaged checkpoint: " + damaged.cause);
     }
+    const fs::path run = (series.folder() / "..").lexically_normal();
+    if (const int64_t steps = FinishedSteps(run);
+        steps > latest.whole->manifest().counts.steps) {
+      return Invalid(path.string(), ": the run finished at step ", steps,
+                     " and has no checkpoint of it; its model is in ",
+                     (run / kModelFolder).string(),
+                     ". For an earlier step, name ",
+                     latest.whole->folder().string());
+    }
     return *latest.whole;
   }
   absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(path);
@@ -76,42 +91,33 @@ absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
 }
 
 absl::Status CheckTarget(const fs::path& folder, bool overwrite) {
-  std::error_code error;
-  if (!fs::exists(folder, error)) return absl::OkStatus();
-  if (!fs::is_directory(folder, error)) {
-    return Invalid(folder.string(), " is not a folder");
+  SW_RETURN_IF_ERROR(hf::CheckModelFolder(folder));
+  if (IsCheckpoint(folder) || IsRunFolder(folder)) {
+    return Invalid(folder.string(), " is a ",
+                   IsCheckpoint(folder) ? "checkpoint" : "run's folder",
+                   "; name a new folder");
   }
-  if (fs::is_empty(folder, error)) return absl::OkStatus();
-  for (const fs::directory_entry& entry :
-       fs::directory_iterator(folder, error)) {
-    const std::string name = entry.path().filename();
-    const bool is_weights =
-        name.starts_with("model") &&
-        (name.ends_with(".safetensors") || name.ends_with(".index.json"));
-    if (is_weights || name == hf::kConfigFile || hf::IsCompanion(name))
-      continue;
-    return Invalid(folder.string(), " holds ", name,
-                   ", which is no part of a model; name a new folder");
-  }
-  if (error) return Invalid(folder.string(), ": ", error.message());
-  if (overwrite) return absl::OkStatus();
+  if (overwrite || hf::ListModelFiles(folder).empty()) return absl::OkStatus();
   return Invalid(folder.string(),
                  " holds a model; name a new folder, or add --overwrite");
 }
 
-hf::WeightType TypeOfRun(const checkpoint::Manifest& manifest) {
-  const auto key = manifest.metadata.find("output.export");
-  return TypeNamed(key == manifest.metadata.end() ? "" : key->second)
-      .value_or(hf::WeightType::kF32);
-}
-
 }  // namespace
 
-Export ExportOf(hf::WeightType type) {
-  return std::ranges::find(kExportTypes, type, &ExportType::type)->key;
+Export ChooseExport(hf::WeightType loaded, DType compute) {
+  const ExportType& own =
+      *std::ranges::find(kExportTypes, loaded, &ExportType::type);
+  return own.compute == compute ? own.key : Export::kF32;
 }
 
-std::optional<hf::WeightType> TypeOf(Export type) {
+bool RoundsAway(Export type, DType compute) {
+  return type != Export::kNone && type != Export::kF32 &&
+         std::ranges::find(kExportTypes, type, &ExportType::key)->compute !=
+             compute;
+}
+
+std::optional<hf::WeightType> ExportTypeOf(const Config& resolved) {
+  const Export type = resolved.output.export_type.value_or(Export::kNone);
   if (type == Export::kNone) return std::nullopt;
   return std::ranges::find(kExportTypes, type, &ExportType::key)->type;
 }
@@ -121,6 +127,33 @@ std::optional<hf::WeightType> TypeNamed(std::string_view name) {
     if (known.name == name) return known.type;
   }
   return std::nullopt;
+}
+
+absl::Status KeepEdits(const hf::ModelSource& source, hf::WeightType type,
+                       const fs::path& folder) {
+  hf::Companions ours = source.companions;
+  ours[std::string(hf::kConfigFile)] = source.config.ToJson(type);
+  for (const std::string& name : hf::ListModelFiles(folder)) {
+    const fs::path path = folder / name;
+    const std::string& content = ours[name];
+    if (hf::IsWeightFile(name) ||
+        (!content.empty() &&
+         files::ReadText(path, std::ssize(content)).value_or("") == content)) {
+      continue;
+    }
+    std::error_code error;
+    fs::path copy = fs::path(path) += ".replaced";
+    for (int i = 2; fs::exists(copy, error); ++i) {
+      copy = fs::path(path) += absl::StrCat(".replaced-", i);
+    }
+    if (!fs::copy_file(path, copy, error)) {
+      return Internal("cannot copy ", path.string(), ": ", error.message());
+    }
+    Note(absl::StrCat(path.string(),
+                      " is not as this run has it, so it is now ",
+                      copy.filename().string()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
@@ -152,14 +185,11 @@ absl::Status ExportCheckpoint(const std::string& checkpoint,
   SW_ASSIGN_OR_RETURN(const fs::path to, ResolveArgument(folder));
   SW_RETURN_IF_ERROR(CheckTarget(to, overwrite));
   SW_ASSIGN_OR_RETURN(const Checkpoint saved, OpenNamed(from));
-  const fs::path config = saved.folder() / hf::kConfigFile;
-  if (std::error_code error; !fs::exists(config, error)) {
-    return Invalid(saved.folder().string(), " has no ", hf::kConfigFile,
-                   ", so it is not of a Hugging Face model");
-  }
-  SW_ASSIGN_OR_RETURN(const hf::ModelSource source, hf::OpenModel({config}));
-  SW_RETURN_IF_ERROR(Write(source, saved.weights(), to,
-                           type.value_or(TypeOfRun(saved.manifest()))));
+  SW_ASSIGN_OR_RETURN(const hf::ModelSource source, ModelOf(saved));
+  const hf::WeightType chosen = type.value_or(
+      TypeNamed(SavedExportType(saved)).value_or(hf::WeightType::kF32));
+  SW_RETURN_IF_ERROR(CheckRoomForModel(source, chosen, to));
+  SW_RETURN_IF_ERROR(Write(source, saved.weights(), to, chosen));
   return Print(absl::StrCat("Exported step ", saved.manifest().counts.steps,
                             "\nModel: ", to.string(), "\n"));
 }

@@ -15,11 +15,21 @@
 
 namespace shardwright::cli {
 
-Config::Export ExportOf(hf::WeightType type);
-// Empty for `none`.
-std::optional<hf::WeightType> TypeOf(Config::Export type);
+// What `auto` stands for. A run that computes in a wider type than the loaded
+// weights' learns in steps that their type would round away.
+Config::Export ChooseExport(hf::WeightType loaded, DType compute);
+// Whether weights of this type are less exact than those that the run used.
+bool RoundsAway(Config::Export type, DType compute);
+// Of a config whose `auto` is resolved. Empty for `none`.
+std::optional<hf::WeightType> ExportTypeOf(const Config& resolved);
 // Empty unless it is "fp32", "bf16" or "fp16".
 std::optional<hf::WeightType> TypeNamed(std::string_view name);
+
+// An export into `folder` would replace or drop any config, tokenizer or
+// template there that is not as it has them. This copies each of those to
+// NAME.replaced.
+absl::Status KeepEdits(const hf::ModelSource& source, hf::WeightType type,
+                       const std::filesystem::path& folder);
 
 // Every process calls it, and the leader writes. Weights too large for the type
 // are written in fp32, with a warning.

@@ -1,9 +1,12 @@
 #include "shardwright/train/cli/process.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <string>
+#include <vector>
 
+#include "absl/strings/numbers.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/launcher.h"
 #include "shardwright/train/cli/signals.h"
@@ -54,12 +57,27 @@ absl::Status RequireOneProcess(std::string_view command) {
                  " started several; run it by itself");
 }
 
+absl::StatusOr<int64_t> Largest(Job& job, std::string_view purpose,
+                                int64_t mine) {
+  SW_ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                      job.Exchange(purpose, absl::StrCat(mine)));
+  for (const std::string& text : all) {
+    if (int64_t other = 0; absl::SimpleAtoi(text, &other)) {
+      mine = std::max(mine, other);
+    }
+  }
+  return mine;
+}
+
 absl::Status Print(std::string_view text) {
   if (!Reports() || std::cout << text << std::flush) return absl::OkStatus();
   return Internal("cannot write to standard output");
 }
 
+void Say(std::string_view text) { Print(text).IgnoreError(); }
+
 void Tell(std::string_view line) {
+  std::cerr.clear();  // A disk that was full may have room again.
   if (Reports()) std::cerr << line << '\n';
 }
 

@@ -3,6 +3,7 @@
 #ifndef SHARDWRIGHT_TRAIN_CLI_PROCESS_H_
 #define SHARDWRIGHT_TRAIN_CLI_PROCESS_H_
 
+#include <cstdint>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -19,9 +20,15 @@ absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
 // Refuses a launcher's processes, which would each do the same work.
 absl::Status RequireOneProcess(std::string_view command);
 
+// The largest that any process passed.
+absl::StatusOr<int64_t> Largest(Job& job, std::string_view purpose,
+                                int64_t mine);
+
 // These are silent on all but a job's leader.
 // A result, to standard output.
 absl::Status Print(std::string_view text);
+// The same for a run, whose result is in its files whether or not anyone reads.
+void Say(std::string_view text);
 // Lines to standard error.
 void Tell(std::string_view line);
 void Warn(std::string_view message);

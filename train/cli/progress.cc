@@ -90,6 +90,7 @@ bool Progress::IsDue(int64_t step, double elapsed) const {
 }
 
 void Progress::Print(const std::string& line) {
+  out_.clear();  // A disk that was full may have room again.
   out_ << absl::StrFormat("%s%s\n", line_is_open_ ? kClearLine : "", line)
        << std::flush;
   line_is_open_ = false;

@@ -4,6 +4,7 @@
 #ifndef SHARDWRIGHT_TRAIN_CLI_RESUME_H_
 #define SHARDWRIGHT_TRAIN_CLI_RESUME_H_
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@
 #include "shardwright/train/checkpoint/saver.h"
 #include "shardwright/train/checkpoint/series.h"
 #include "shardwright/train/cli/inputs.h"
+#include "shardwright/train/cli/run.h"
+#include "shardwright/train/cli/run_folder.h"
 #include "shardwright/train/data/sampler.h"
 
 namespace shardwright::cli {
@@ -28,19 +31,31 @@ struct Origin {
   }
 };
 
+// That of the checkpoints in output.dir, if there are any.
+absl::StatusOr<Precedent> FindPrecedent(const Config& config, Job& job);
+
 // Finds the newest whole checkpoint, and changes nothing. One of another model,
 // optimizer or data is refused. With output.overwrite, that or any change to
 // what is learned starts afresh instead.
 absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
-                                  Job& job);
+                                  const FolderState& state, Job& job);
 
-// For the leader, once nothing can refuse the run. Sets damaged checkpoints
-// aside, and removes those of a run that is being replaced, or beyond `keep`.
+// For the leader, once nothing can refuse the run. Sets aside damaged
+// checkpoints and those of a run that is being replaced.
 absl::Status ClearTheWay(const Config& config, const Origin& origin);
 
-// `resolved` is the config as the engine resolved it.
-CheckpointExtras ExtrasOf(const Config& resolved, const Inputs& inputs,
-                          data::Position position);
+// The facts that say which model and data a run had, for its summary.
+Job::Facts ContentFacts(const Inputs& inputs);
+
+// Refuses inputs that are not those of the finished run in output.dir.
+absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
+
+CheckpointExtras ExtrasOf(const Run& run);
+
+// The model that ExtrasOf described, without its weights.
+absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint);
+// The name of the type that its run exports in, or "".
+std::string SavedExportType(const Checkpoint& checkpoint);
 
 }  // namespace shardwright::cli
 

@@ -11,9 +11,12 @@
 #include <string_view>
 #include <system_error>
 
+#include "absl/strings/match.h"
 #include "shardwright/base/status.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/files/output.h"
+#include "shardwright/train/hf/json.h"
+#include "shardwright/train/hf/model_folder.h"
 
 namespace shardwright::cli {
 namespace {
@@ -22,13 +25,52 @@ namespace fs = std::filesystem;
 
 bool HasContent(const fs::path& path) {
   std::error_code error;
-  return fs::exists(path, error) && !fs::is_empty(path, error);
+  return fs::is_regular_file(path, error) && !fs::is_empty(path, error);
 }
 
-bool BeginsWith(const fs::path& path, std::string_view header) {
+std::string FirstLine(const fs::path& path) {
   std::string line;
   std::getline(std::ifstream(path), line);
-  return line == header;
+  return line;
+}
+
+// A kill or a full disk may have cut it short.
+bool IsLineOfMetrics(const std::string& line) {
+  constexpr std::string_view kStart = R"({"step":)";
+  return line.ends_with('}') ? line.starts_with(kStart) &&
+                                   absl::StrContains(line, R"("grad_norm":)")
+                             : line.starts_with(kStart) ||
+                                   (!line.empty() && kStart.starts_with(line));
+}
+
+// A run writes over these three, so not even output.overwrite lets them be the
+// user's.
+absl::Status CheckOwnFiles(const Config& config) {
+  const fs::path folder = config.output.dir;
+  const auto refuse = [&](std::string_view name) {
+    return Invalid("output.dir: ", (folder / name).string(),
+                   " was not written by a run, and this one would write over "
+                   "it; rename that, or choose another folder");
+  };
+  if (HasContent(folder / kConfigFile) && !IsRunFolder(folder)) {
+    if (std::error_code error;
+        fs::equivalent(folder / kConfigFile, config.path, error)) {
+      return Invalid("output.dir: the run would write over its own config, ",
+                     config.path, "; rename that, or choose another folder");
+    }
+    return refuse(kConfigFile);
+  }
+  if (HasContent(folder / kMetricsFile) &&
+      !IsLineOfMetrics(FirstLine(folder / kMetricsFile))) {
+    return refuse(kMetricsFile);
+  }
+  if (HasContent(folder / kSummaryFile) &&
+      !hf::ReadJsonObject(folder / kSummaryFile)
+           .value_or(hf::Json())
+           .contains("plan")) {
+    return refuse(kSummaryFile);
+  }
+  return absl::OkStatus();
 }
 
 // The first key in which the run of `old` is not the one that is `wanted`.
@@ -59,7 +101,9 @@ absl::StatusOr<FolderState::Verdict> JudgeResults(const Config& config,
         folder.string(), " holds a finished run that differs in '", *key, "'",
         is_longer ? ", and has no checkpoint to go on from" : ""));
   }
-  if (has_model || !Exports(*old)) return FolderState::kFinished;
+  if (!Exports(*old) || hf::HoldsWholeModel(ModelFolder(config))) {
+    return FolderState::kFinished;
+  }
   // A run whose model was taken away makes it again.
   return has_checkpoints ? FolderState::kResume : FolderState::kFresh;
 }
@@ -71,11 +115,42 @@ CheckpointSeries CheckpointsOf(const fs::path& run_folder) {
 }
 
 fs::path ModelFolder(const Config& config) {
-  return fs::path(config.output.dir) / "model";
+  return fs::path(config.output.dir) / kModelFolder;
 }
 
 bool Exports(const Config& config) {
   return config.output.export_type != Config::Export::kNone;
+}
+
+std::vector<fs::path> OutputsOf(const fs::path& run_folder) {
+  std::vector<fs::path> paths = {CheckpointsOf(run_folder).folder()};
+  for (const std::string_view name :
+       {kConfigFile, kMetricsFile, kSummaryFile, kNativeFile, kModelFolder,
+        kTraceFolder, kTensorBoardFolder}) {
+    paths.push_back(run_folder / name);
+  }
+  return paths;
+}
+
+int64_t FinishedSteps(const fs::path& run_folder) {
+  if (!HasContent(run_folder / kSummaryFile)) return 0;
+  const absl::StatusOr<Config> config =
+      LoadConfig(run_folder / kConfigFile, {});
+  return config.ok() ? config->engine.steps : 0;
+}
+
+bool HasLogged(const fs::path& run_folder, int64_t step) {
+  if (!HasContent(run_folder / kMetricsFile)) return false;
+  const std::string start = absl::StrCat(R"({"step":)", step, ",");
+  std::ifstream metrics(run_folder / kMetricsFile);
+  for (std::string line; std::getline(metrics, line);) {
+    if (line.starts_with(start)) return true;
+  }
+  return false;
+}
+
+bool IsRunFolder(const fs::path& folder) {
+  return FirstLine(folder / kConfigFile) == kConfigHeader;
 }
 
 FolderLock::~FolderLock() {
@@ -103,18 +178,17 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config,
   SW_RETURN_IF_ERROR(WithContext(files::CheckWritable(folder), "output.dir"));
   SW_RETURN_IF_ERROR(lock.Take(folder));
 
-  const fs::path old_config = folder / kConfigFile;
-  if (HasContent(old_config) && !BeginsWith(old_config, kConfigHeader)) {
-    if (std::error_code error; fs::equivalent(old_config, config.path, error)) {
-      return Invalid("output.dir: the run would write over its own config, ",
-                     config.path, "; rename that, or choose another folder");
-    }
-    if (!config.output.overwrite) {
-      return WouldDestroy(old_config.string() + " was not written by a run");
-    }
+  SW_RETURN_IF_ERROR(CheckOwnFiles(config));
+  SW_RETURN_IF_ERROR(WithContext(
+      files::CheckWritable(CheckpointsOf(folder).folder()), "output.dir"));
+  if (Exports(config)) {
+    SW_RETURN_IF_ERROR(
+        WithContext(hf::CheckModelFolder(ModelFolder(config)), "output.dir"));
   }
 
-  FolderState state{.has_model = HasContent(ModelFolder(config))};
+  FolderState state{
+      .has_model = !hf::ListModelFiles(ModelFolder(config)).empty(),
+      .finished_steps = FinishedSteps(folder)};
   const bool finished = HasContent(folder / kSummaryFile);
   const bool has_checkpoints = !CheckpointsOf(folder).Steps().empty();
   if (has_checkpoints && !finished) {
@@ -137,10 +211,10 @@ absl::Status WriteNativeConfig(const Config& given) {
   constexpr std::string_view kHeader =
       "# The settings that `shardwright train` was given, with the imported "
       "ones.";
-  const fs::path path = fs::path(given.output.dir) / "native.yaml";
+  const fs::path path = fs::path(given.output.dir) / kNativeFile;
   std::error_code error;
   if (fs::equivalent(path, given.path, error) ||
-      (HasContent(path) && !BeginsWith(path, kHeader))) {
+      (HasContent(path) && FirstLine(path) != kHeader)) {
     if (!given.fates.empty())
       Warn(path.string() + " is yours, and stays as it is");
     return absl::OkStatus();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -15,7 +16,12 @@
 namespace shardwright::cli {
 
 inline constexpr std::string_view kConfigFile = "config.yaml";
+inline constexpr std::string_view kMetricsFile = "metrics.jsonl";
 inline constexpr std::string_view kSummaryFile = "summary.json";
+inline constexpr std::string_view kNativeFile = "native.yaml";
+inline constexpr std::string_view kModelFolder = "model";
+inline constexpr std::string_view kTraceFolder = "trace";
+inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
 // Tells a run's config.yaml from one that a person wrote.
 inline constexpr std::string_view kConfigHeader =
     "# Written by `shardwright train`. Training from it repeats the run.";
@@ -45,12 +51,26 @@ struct FolderState {
   enum Verdict : uint8_t {
     kFresh,     // Nothing there is in the way, or output.overwrite is set.
     kResume,    // The checkpoints there may be this run's.
-    kFinished,  // It holds the results of this very config.
+    kFinished,  // It holds the results of these very settings.
   };
 
   Verdict verdict = kFresh;
   bool has_model = false;
+  int64_t finished_steps = 0;  // Of the finished run there, if there is one.
 };
+
+// The files and folders that a run writes.
+std::vector<std::filesystem::path> OutputsOf(
+    const std::filesystem::path& run_folder);
+
+// The `steps` of the finished run in the folder, or 0.
+int64_t FinishedSteps(const std::filesystem::path& run_folder);
+
+// Whether metrics.jsonl has a line for the step.
+bool HasLogged(const std::filesystem::path& run_folder, int64_t step);
+
+// Whether a run has written its config there.
+bool IsRunFolder(const std::filesystem::path& folder);
 
 // Takes the lock, and refuses a folder where the run would destroy something.
 // It changes nothing.

@@ -1,10 +1,10 @@
 #include "shardwright/train/cli/run_log.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <cstring>
+#include <fstream>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
@@ -23,8 +23,6 @@ namespace fs = std::filesystem;
 // It writes a double in its shortest exact form, and a non-finite one as null.
 using Json = nlohmann::ordered_json;
 
-constexpr std::string_view kMetricsFile = "metrics.jsonl";
-constexpr std::string_view kTraceFolder = "trace";
 constexpr const char* kValidationTag = "validation/loss";
 
 Json ToLine(const StepRecord& record) {
@@ -101,8 +99,12 @@ Json Median(std::vector<double> values) {
 
 }  // namespace
 
+RunLog::RunLog(const fs::path& folder)
+    : folder_(folder), metrics_(folder / kMetricsFile) {}
+
 absl::StatusOr<RunLog> RunLog::Start(const Config& resolved, int64_t steps) {
   RunLog log(resolved.output.dir);
+  if (IsRunFolder(log.folder_)) RemoveTraces(log.folder_ / kTraceFolder, steps);
   std::error_code error;
   const fs::path summary = log.folder_ / kSummaryFile;
   fs::remove(summary, error);
@@ -112,10 +114,12 @@ absl::StatusOr<RunLog> RunLog::Start(const Config& resolved, int64_t steps) {
   SW_RETURN_IF_ERROR(
       files::WriteFile(log.folder_ / kConfigFile,
                        absl::StrCat(kConfigHeader, "\n", ToYaml(resolved))));
-  SW_RETURN_IF_ERROR(log.Reopen(steps, std::nullopt));
-  SW_ASSIGN_OR_RETURN(log.events_, report::EventFile::Create(
-                                       log.folder_ / "tensorboard", steps));
-  RemoveTraces(log.folder_ / kTraceFolder, steps);
+  log.Rewind(steps);
+  log.Tolerate(log.metrics_.Append(""));  // So that it can be followed at once.
+  absl::StatusOr<report::EventFile> events =
+      report::EventFile::Create(log.folder_ / kTensorBoardFolder, steps);
+  log.Tolerate(events.status());
+  if (events.ok()) log.events_ = *std::move(events);
   if (std::ssize(log.step_seconds_) < steps) {
     Warn(absl::StrCat((log.folder_ / kMetricsFile).string(), " has only ",
                       log.step_seconds_.size(), " of the ", steps,
@@ -124,68 +128,71 @@ absl::StatusOr<RunLog> RunLog::Start(const Config& resolved, int64_t steps) {
   return log;
 }
 
-absl::Status RunLog::Reopen(int64_t steps,
-                            std::optional<double> validation_loss) {
-  const fs::path path = folder_ / kMetricsFile;
-  metrics_.close();
-  step_seconds_.clear();
-  const auto copy = [&](const files::Append& append) {
-    std::ifstream old(path);
-    std::string kept;
-    int64_t latest = 0;
-    for (std::string text; latest < steps && std::getline(old, text);) {
-      Json line = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-      const std::optional<StepRecord> record = FromLine(line);
-      if (!record || record->result.step <= latest) continue;
-      latest = record->result.step;
-      if (latest > steps) break;
-      step_seconds_.push_back(record->seconds);
-      if (latest == steps && validation_loss) {
-        line["validation_loss"] = *validation_loss;
-      }
-      if (latest == steps) resumed_ = FromLine(line);
-      absl::StrAppend(&kept, line.dump(), "\n");
-    }
-    return append(kept);
-  };
-  // With nothing to keep it is emptied in place, for whoever is following it.
-  if (steps > 0) SW_RETURN_IF_ERROR(files::WriteFile(path, copy));
-  metrics_.open(path, steps > 0 ? std::ios::app : std::ios::trunc);
-  return CheckMetrics();
+// In place, which needs no room on the disk, and suits whoever follows the
+// file.
+void RunLog::Rewind(int64_t steps) {
+  std::error_code error;
+  if (!fs::is_regular_file(metrics_.path(), error)) return;
+  std::ifstream old(metrics_.path());
+  int64_t offset = 0;
+  int64_t kept = 0;
+  // A line without its end is one that a kill cut short.
+  for (std::string text; std::getline(old, text) && !old.eof();) {
+    const int64_t start = std::exchange(offset, offset + std::ssize(text) + 1);
+    const std::optional<StepRecord> record =
+        FromLine(Json::parse(text, nullptr, /*allow_exceptions=*/false));
+    if (!record) continue;
+    if (record->result.step > steps) break;
+    step_seconds_.push_back(record->seconds);
+    kept = offset;
+    if (record->result.step < steps) continue;
+    resumed_ = record;
+    resumed_line_ = text;
+    resumed_offset_ = start;
+  }
+  fs::resize_file(metrics_.path(), kept, error);
 }
 
-absl::Status RunLog::AddValidation(double loss) {
-  if (!resumed_) return absl::OkStatus();
-  const int64_t step = resumed_->result.step;
-  SW_RETURN_IF_ERROR(Reopen(step, loss));
-  return events_->Append(step, {{kValidationTag, loss}});
+void RunLog::Tolerate(const absl::Status& status) {
+  if (!status.ok() && failures_.emplace(status.message()).second) {
+    Warn(absl::StrCat(status.message(), "; the run goes on"));
+  }
 }
 
-absl::Status RunLog::Append(const StepRecord& record) {
+void RunLog::AddValidation(double loss) {
+  if (!resumed_) return;
+  Json line = Json::parse(resumed_line_);
+  line["validation_loss"] = loss;
+  std::error_code error;
+  fs::resize_file(metrics_.path(), resumed_offset_, error);
+  Tolerate(metrics_.Append(line.dump() + "\n"));
+  if (events_)
+    Tolerate(events_->Append(resumed_->result.step, {{kValidationTag, loss}}));
+}
+
+void RunLog::Append(const StepRecord& record) {
   // An earlier process may have had another layout, and so another speed.
   if (!last_) step_seconds_.clear();
   last_ = record.result;
   step_seconds_.push_back(record.seconds);
-  metrics_ << ToLine(record).dump() << '\n' << std::flush;
-  SW_RETURN_IF_ERROR(CheckMetrics());
-  return events_->Append(record.result.step, ToScalars(record));
+  Tolerate(metrics_.Append(ToLine(record).dump() + "\n"));
+  if (events_) Tolerate(events_->Append(record.result.step, ToScalars(record)));
 }
 
-absl::Status RunLog::WriteTrace(int64_t step, const Timeline& timeline) const {
-  SW_RETURN_IF_ERROR(files::MakeWritable(folder_ / kTraceFolder));
+void RunLog::WriteTrace(int64_t step, const Timeline& timeline) {
+  Tolerate(files::MakeWritable(folder_ / kTraceFolder));
   const std::string stem = folder_ / kTraceFolder / absl::StrCat("step-", step);
-  SW_RETURN_IF_ERROR(
-      files::WriteFile(stem + ".json", report::ToTraceEvents(timeline)));
-  return files::WriteFile(stem + ".txt", report::ToOpTable(timeline));
+  Tolerate(files::WriteFile(stem + ".json", report::ToTraceEvents(timeline)));
+  Tolerate(files::WriteFile(stem + ".txt", report::ToOpTable(timeline)));
 }
 
-absl::Status RunLog::Sync() const {
-  return files::Sync(folder_ / kMetricsFile);
+void RunLog::Sync() {
+  Tolerate(metrics_.Append(""));
+  Tolerate(files::Sync(metrics_.path()));
 }
 
-absl::Status RunLog::Finish(const PlanSummary& plan) {
-  metrics_.close();
-  SW_RETURN_IF_ERROR(CheckMetrics());
+absl::Status RunLog::Finish(const PlanSummary& plan, const Job::Facts& inputs) {
+  Sync();
   const StepResult last = last_.value_or(StepResult());
   Json measured = report::TrafficToJson(last.gathered_bytes, last.reduced_bytes,
                                         last.moved);
@@ -195,15 +202,9 @@ absl::Status RunLog::Finish(const PlanSummary& plan) {
   }
   measured["step_seconds"] = Median(step_seconds_);
   const Json summary = {{"plan", report::PlanToJson(plan)},
-                        {"measured", measured}};
+                        {"measured", measured},
+                        {"inputs", inputs}};
   return files::WriteFile(folder_ / kSummaryFile, report::JsonText(summary));
-}
-
-absl::Status RunLog::CheckMetrics() const {
-  if (metrics_.good()) return absl::OkStatus();
-  const int cause = errno;
-  return Internal("cannot write ", (folder_ / kMetricsFile).string(), ": ",
-                  std::strerror(cause));
 }
 
 }  // namespace shardwright::cli

@@ -3,23 +3,25 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <optional>
+#include <set>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "shardwright/comm/job.h"
 #include "shardwright/train/cli/step_record.h"
 #include "shardwright/train/config/config.h"
+#include "shardwright/train/files/append_log.h"
 #include "shardwright/train/report/tensorboard.h"
 
 namespace shardwright::cli {
 
 // Writes config.yaml, metrics.jsonl, tensorboard/, trace/ and summary.json. The
 // summary is removed first and written last, so it is there only if the run
-// finished.
+// finished. Once it has started, a log that cannot be written gets a warning,
+// and catches up when it can.
 class RunLog {
  public:
   // In a folder that was claimed. The lines of the first `steps` steps stay.
@@ -28,26 +30,29 @@ class RunLog {
   // Of the last of those lines: all that it says, if it is there.
   const std::optional<StepRecord>& resumed() const { return resumed_; }
   // Adds to that line, before any other is appended.
-  absl::Status AddValidation(double loss);
+  void AddValidation(double loss);
 
-  // The line is in the file when this returns.
-  absl::Status Append(const StepRecord& record);
-  absl::Status WriteTrace(int64_t step, const Timeline& timeline) const;
+  void Append(const StepRecord& record);
+  void WriteTrace(int64_t step, const Timeline& timeline);
   // Makes the lines so far durable, as a checkpoint's will be.
-  absl::Status Sync() const;
+  void Sync();
 
-  absl::Status Finish(const PlanSummary& plan);
+  // `inputs` say which model and data the run had.
+  absl::Status Finish(const PlanSummary& plan, const Job::Facts& inputs);
 
  private:
-  explicit RunLog(std::filesystem::path folder) : folder_(std::move(folder)) {}
+  explicit RunLog(const std::filesystem::path& folder);
 
-  // Cuts the file back to `steps` steps, and opens it.
-  absl::Status Reopen(int64_t steps, std::optional<double> validation_loss);
-  absl::Status CheckMetrics() const;
+  // Cuts the file back to `steps` steps.
+  void Rewind(int64_t steps);
+  void Tolerate(const absl::Status& status);
 
   std::filesystem::path folder_;
-  std::ofstream metrics_;
+  files::AppendLog metrics_;
   std::optional<report::EventFile> events_;
+  std::set<std::string> failures_;  // That have had their warning.
+  std::string resumed_line_;
+  int64_t resumed_offset_ = 0;
   std::vector<double> step_seconds_;
   std::optional<StepRecord> resumed_;
   std::optional<StepResult> last_;  // That this process took.

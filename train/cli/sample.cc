@@ -47,7 +47,8 @@ absl::StatusOr<std::vector<int32_t>> EncodePrompt(
     return Invalid(
         "the prompt is empty, and the tokenizer has no token to start from");
   SW_RETURN_IF_ERROR(encoding.CheckVocabulary(ids));
-  const absl::Status fits = model.CheckLength(std::ssize(ids));
+  const absl::Status fits =
+      model.CheckLength(std::ssize(ids), nn::Row::kPrompt);
   if (!fits.ok())
     return Invalid("the prompt's length in tokens ", fits.message());
   return ids;
@@ -63,19 +64,16 @@ absl::Status Sample(const SampleRequest& request) {
     return Invalid(request.folder, " is a run's folder; name its model, ",
                    (folder / "model").native());
   }
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source, hf::OpenModel({request.folder}));
+  SW_ASSIGN_OR_RETURN(const hf::ModelSource source,
+                      hf::OpenModel({request.folder}));
   if (!source.weights)
     return Invalid(request.folder,
                    " has no weights; name a folder with safetensors files");
-  SW_ASSIGN_OR_RETURN(
-      const ChosenTokenizer chosen,
-      ChooseTokenizer(request.tokenizer, source.folder, source.companions));
+  SW_ASSIGN_OR_RETURN(const ChosenTokenizer chosen,
+                      ChooseTokenizer(request.tokenizer, source));
   SW_ASSIGN_OR_RETURN(const text::Tokenizer tokenizer, chosen.tokenizer);
   SW_ASSIGN_OR_RETURN(const std::vector<int32_t> prompt,
                       EncodePrompt(request.prompt, chosen, source.config));
-  if (!request.tokenizer && tokenizer.is_bytes()) {
-    if (const auto doubt = DoubtBytes(source)) Warn(*doubt);
-  }
   // A config's ids are of its own tokenizer, and bytes have none to spare.
   std::vector<int64_t> stops;
   if (!request.tokenizer && !tokenizer.is_bytes())

@@ -1,12 +1,9 @@
-// Stopping a run on SIGINT and SIGTERM.
+// Stopping on a signal: SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2 or SIGXCPU.
 
 #ifndef SHARDWRIGHT_TRAIN_CLI_SIGNALS_H_
 #define SHARDWRIGHT_TRAIN_CLI_SIGNALS_H_
 
-#include <string_view>
-
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "shardwright/comm/job.h"
 
 namespace shardwright::cli {
@@ -14,9 +11,16 @@ namespace shardwright::cli {
 // An exit status is this plus the signal's number.
 inline constexpr int kSignalStatus = 128;
 
-// After this, a first SIGINT or SIGTERM shows in StopSignal, and a second one
-// exits at once, unless it comes within 0.1 s of the first.
+// After this, a stop signal exits at once, with a message. One that the process
+// was started to ignore, as under `nohup`, stays ignored, but for SIGINT and
+// SIGTERM.
+// A later call takes the signals back from a library.
 void CatchStopSignals();
+
+// For when there is work to lose. After this, a stop signal only shows in
+// StopSignal. A second SIGINT or SIGTERM still exits at once, unless it comes
+// within 0.1 s of the first.
+void DeferStopSignals();
 
 // The signal that has asked this process to stop, or 0.
 int StopSignal();
@@ -30,9 +34,6 @@ int EndingSignal();
 
 // kCancelled on every process, once any has had a stop signal.
 absl::Status CheckStop(Job& job);
-
-// The largest that any process passed, of a number below 128.
-absl::StatusOr<int> Largest(Job& job, std::string_view purpose, int mine);
 
 }  // namespace shardwright::cli
 

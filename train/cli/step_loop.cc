@@ -10,8 +10,6 @@
 #include "shardwright/train/cli/evaluation.h"
 #include "shardwright/train/cli/process.h"
 #include "shardwright/train/cli/progress.h"
-#include "shardwright/train/cli/resume.h"
-#include "shardwright/train/cli/run_folder.h"
 #include "shardwright/train/cli/signals.h"
 #include "shardwright/train/data/loader.h"
 
@@ -26,44 +24,37 @@ double SecondsSince(Clock::time_point start) {
 
 class StepLoop {
  public:
-  explicit StepLoop(Run& run)
+  StepLoop(Run& run, Checkpointer& checkpointer)
       : run_(run),
         config_(run.config),
         job_(run.engine.job()),
-        saved_(step()),
+        checkpointer_(checkpointer),
         loader_(run.inputs.datasets.train,
-                SamplerOf(config_, run.inputs.datasets.train), run.start),
+                SamplerOf(config_, run.inputs.datasets.train), run.position),
         progress_(std::cerr, TerminalColumns(), config_.engine.steps, step(),
                   run.engine.PeakFlops()) {}
 
   absl::StatusOr<Outcome> Go() {
-    absl::Status status = Steps();
-    if (absl::IsCancelled(status) && step() > 0) {
-      SW_RETURN_IF_ERROR(Save());
-      SW_RETURN_IF_ERROR(saver_.Finish());
-      return absl::CancelledError(absl::StrCat(
-          status.message(), " after step ", step(),
-          ". The same command resumes from ",
-          CheckpointsOf(config_.output.dir).PathOf(step()).string(), "."));
+    SW_RETURN_IF_ERROR(Steps());
+    Outcome outcome{last_, SecondsSince(start_)};
+    // No step has used the weights of the last update.
+    if (step() == config_.engine.steps && !run_.inputs.datasets.validation) {
+      if (batch_.empty()) SW_RETURN_IF_ERROR(ReadBatch());
+      SW_ASSIGN_OR_RETURN(const Evaluation last,
+                          run_.engine.Evaluate(batch_, kNoCallSite));
+      outcome.final_loss = last.loss;
     }
-    SW_RETURN_IF_ERROR(status);
-    SW_RETURN_IF_ERROR(saver_.Finish());
-    return Outcome{last_, SecondsSince(start_)};
+    return outcome;
   }
 
  private:
   int64_t step() const { return run_.engine.counts().steps; }
 
-  // Every so many steps, and at the end.
-  bool IsDue(int64_t every) const {
-    return step() == config_.engine.steps || (every > 0 && step() % every == 0);
-  }
   bool Validates() const {
-    return run_.inputs.datasets.validation && IsDue(config_.evaluate_every);
-  }
-  bool Saves() const {
-    const int64_t every = config_.checkpoint.every;
-    return step() == config_.stop_after || (every > 0 && IsDue(every));
+    const int64_t every = config_.evaluate_every;
+    return run_.inputs.datasets.validation &&
+           (step() == config_.engine.steps ||
+            (every > 0 && step() % every == 0));
   }
 
   absl::Status Steps() {
@@ -79,12 +70,8 @@ class StepLoop {
     }
     while (step() < end) {
       SW_RETURN_IF_ERROR(CheckStop(job_));
-      SW_ASSIGN_OR_RETURN(
-          const int failed,
-          Largest(job_, "starting a step", saver_.HasFailed() ? 1 : 0));
-      if (failed != 0) SW_RETURN_IF_ERROR(saver_.Finish());
       SW_RETURN_IF_ERROR(Step());
-      if (Saves()) SW_RETURN_IF_ERROR(Save());
+      if (step() < end) SW_RETURN_IF_ERROR(checkpointer_.AfterStep());
     }
     return absl::OkStatus();
   }
@@ -93,24 +80,33 @@ class StepLoop {
   absl::Status CatchUp() {
     if (run_.log) last_ = run_.log->resumed();
     const bool lacks = last_ && Validates() && !last_->validation_loss;
-    SW_ASSIGN_OR_RETURN(const int due,
+    SW_ASSIGN_OR_RETURN(const int64_t due,
                         Largest(job_, "resuming", lacks ? 1 : 0));
     if (due == 0) return absl::OkStatus();
     SW_ASSIGN_OR_RETURN(const double loss, Validate());
     if (!run_.log || !last_) return absl::OkStatus();
     last_->validation_loss = loss;
-    return run_.log->AddValidation(loss);
+    run_.log->AddValidation(loss);
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadBatch() {
+    absl::StatusOr<Batch> batch = loader_.Next();
+    SW_RETURN_IF_ERROR(job_.Agree("reading a batch", batch.status()));
+    batch_ = *std::move(batch);
+    return absl::OkStatus();
   }
 
   absl::Status Step() {
     const Clock::time_point start = Clock::now();
-    SW_ASSIGN_OR_RETURN(const Batch batch, loader_.Next());
+    SW_RETURN_IF_ERROR(ReadBatch());
     const bool traces =
         run_.log && std::ranges::count(config_.trace_steps, step() + 1) > 0;
     Timeline timeline;
     SW_ASSIGN_OR_RETURN(const StepResult result,
-                        traces ? run_.engine.Step(batch, timeline, kNoCallSite)
-                               : run_.engine.Step(batch, kNoCallSite));
+                        traces ? run_.engine.Step(batch_, timeline, kNoCallSite)
+                               : run_.engine.Step(batch_, kNoCallSite));
+    run_.position = loader_.position();
     StepRecord& record = last_.emplace(result, SecondsSince(start));
 
     // The step is logged even if it is the one that ends the run.
@@ -122,9 +118,9 @@ class StepLoop {
     }
     if (run_.log) {
       progress_.Update(record, SecondsSince(start_));
-      SW_RETURN_IF_ERROR(run_.log->Append(record));
+      run_.log->Append(record);
     }
-    if (traces) SW_RETURN_IF_ERROR(run_.log->WriteTrace(step(), timeline));
+    if (traces) run_.log->WriteTrace(step(), timeline);
     return status;
   }
 
@@ -138,20 +134,12 @@ class StepLoop {
     return score.loss;
   }
 
-  absl::Status Save() {
-    if (std::exchange(saved_, step()) == step()) return absl::OkStatus();
-    if (run_.log) SW_RETURN_IF_ERROR(run_.log->Sync());
-    return saver_.Begin(run_.engine,
-                        CheckpointsOf(config_.output.dir).PathOf(step()),
-                        ExtrasOf(config_, run_.inputs, loader_.position()));
-  }
-
   Run& run_;
   const Config& config_;
   Job& job_;
-  int64_t saved_;  // The step of the latest checkpoint.
+  Checkpointer& checkpointer_;
   data::Loader loader_;
-  Saver saver_;
+  Batch batch_;
   Progress progress_;
   Clock::time_point start_ = Clock::now();
   std::optional<StepRecord> last_;
@@ -159,6 +147,8 @@ class StepLoop {
 
 }  // namespace
 
-absl::StatusOr<Outcome> TakeSteps(Run& run) { return StepLoop(run).Go(); }
+absl::StatusOr<Outcome> TakeSteps(Run& run, Checkpointer& checkpointer) {
+  return StepLoop(run, checkpointer).Go();
+}
 
 }  // namespace shardwright::cli

@@ -1,35 +1,26 @@
 #ifndef SHARDWRIGHT_TRAIN_CLI_STEP_LOOP_H_
 #define SHARDWRIGHT_TRAIN_CLI_STEP_LOOP_H_
 
-#include <cstdint>
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "shardwright/train/cli/inputs.h"
-#include "shardwright/train/cli/run_log.h"
-#include "shardwright/train/data/sampler.h"
-#include "shardwright/train/engine/engine.h"
+#include "shardwright/train/cli/checkpointer.h"
+#include "shardwright/train/cli/run.h"
 
 namespace shardwright::cli {
-
-// A run whose inputs have all been checked.
-struct Run {
-  Config config;  // As the engine resolved it.
-  Inputs inputs;
-  Engine engine;
-  data::Position start;
-  std::optional<RunLog> log;  // The leader's.
-};
 
 struct Outcome {
   // Only the leader knows of a step from before the checkpoint.
   std::optional<StepRecord> last;
   double seconds = 0;
+  // Of the final weights on one batch, if the run has ended with no validation.
+  std::optional<double> final_loss;
 };
 
-// Steps, validates and saves, until `steps` or `stop_after`. After a stop
-// signal to any process, all save the same step and return kCancelled.
-absl::StatusOr<Outcome> TakeSteps(Run& run);
+// Steps and validates until `steps` or `stop_after`, saving on the way but not
+// after the last step. After a stop signal to any process, all return
+// kCancelled at the same step. They agree on an error in the data too.
+absl::StatusOr<Outcome> TakeSteps(Run& run, Checkpointer& checkpointer);
 
 }  // namespace shardwright::cli
 

@@ -1,6 +1,5 @@
 #include "shardwright/train/cli/tokenize.h"
 
-#include <algorithm>
 #include <filesystem>
 
 #include "shardwright/base/status.h"
@@ -15,9 +14,7 @@ namespace shardwright::cli {
 absl::Status Tokenize(const TokenizeArguments& arguments) {
   SW_ASSIGN_OR_RETURN(const std::string name,
                       ResolveTokenizer(arguments.tokenizer));
-  hf::Companions companions;
-  SW_ASSIGN_OR_RETURN(const ChosenTokenizer chosen,
-                      ChooseTokenizer(name, {}, companions));
+  SW_ASSIGN_OR_RETURN(const ChosenTokenizer chosen, OpenTokenizer(name));
   SW_RETURN_IF_ERROR(chosen.tokenizer.status());
 
   std::vector<std::string> patterns;
@@ -35,12 +32,12 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
   for (const data::DataFile& input : inputs) bytes += input.file.size();
   Tell(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
                     Plural(std::ssize(inputs), "file")));
-  if (std::ranges::count(inputs, data::Format::kJsonLines,
-                         &data::DataFile::format) > 0) {
-    Note(chosen.end_token ? "each JSONL text ends with " +
-                                chosen.tokenizer->Decode(*chosen.end_token)
-                          : "nothing separates JSONL texts, as the tokenizer "
-                            "has no end-of-text token");
+  if (inputs.size() > 1 || inputs.front().format == data::Format::kJsonLines) {
+    Note(chosen.end_token ? chosen.tokenizer->Decode(*chosen.end_token) +
+                                " separates the texts"
+                          : "nothing separates the texts, as the tokenizer has "
+                            "no end-of-text "
+                            "token");
   }
   const data::Encoding encoding{chosen.tokenizer->size(), chosen.tokenizer,
                                 chosen.end_token, ReadingProgress()};

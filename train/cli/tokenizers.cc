@@ -2,69 +2,124 @@
 
 #include <filesystem>
 #include <system_error>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "shardwright/base/status.h"
 #include "shardwright/train/config/config.h"
+#include "shardwright/train/hf/family.h"
+#include "shardwright/train/hf/json.h"
+#include "shardwright/train/hf/tokenizer_files.h"
 
 namespace shardwright::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<int32_t> EndToken(const text::Tokenizer& tokenizer,
-                                const hf::Companions& companions) {
-  if (const auto named = hf::SpecialToken(companions, "eos_token"))
-    return tokenizer.Find(*named);
-  // GPT-2's files name none, and a tokenizer.json may come alone.
+// Version 1 takes the first name that it finds, and adds no token for it.
+std::optional<int32_t> EndTokenOfVersion1(const text::Tokenizer& tokenizer,
+                                          const hf::Companions& files) {
+  for (const char* name : {hf::kTokenizerConfig, hf::kSpecialTokensFile}) {
+    if (!files.contains(name)) continue;
+    const hf::Json file = hf::ParseJson(files.at(name)).value_or(hf::Json());
+    const hf::Json& token = hf::Member(file, "eos_token");
+    const hf::Json& text =
+        token.is_object() ? hf::Member(token, "content") : token;
+    if (text.is_string()) return tokenizer.Find(text.get<std::string>());
+  }
   for (const char* usual : {"<|endoftext|>", "<|end_of_text|>", "</s>"}) {
     if (const std::optional<int32_t> id = tokenizer.Find(usual)) return id;
   }
   return std::nullopt;
 }
 
-}  // namespace
-
-absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
-    const std::optional<std::string>& name, const fs::path& folder,
-    hf::Companions& companions) {
-  if (name ? *name == Config::kBytes : !hf::HasVocabulary(companions)) {
-    return ChosenTokenizer{std::string(Config::kBytes)};
-  }
-  const fs::path own = folder / hf::kTokenizerFile;
-  fs::path path = name.value_or(own);
-  std::error_code error;
-  if (fs::is_directory(path, error)) path /= hf::kTokenizerFile;
-  ChosenTokenizer chosen{
-      .name = name.value_or(own),
-      .replaces =
-          name && (folder.empty() || !fs::equivalent(path, own, error))};
-  if (chosen.replaces)
-    SW_RETURN_IF_ERROR(hf::ReplaceTokenizer(path, companions));
-
-  const auto file = companions.find(hf::kTokenizerFile);
-  if (file == companions.end()) {
-    chosen.tokenizer = Invalid(
-        folder.native(), " has a tokenizer, but no ", hf::kTokenizerFile,
+// Reads `chosen.files`, whose tokenizer.json is from `path`.
+absl::StatusOr<text::Tokenizer> ReadTokenizer(const fs::path& path,
+                                              data::Version version,
+                                              ChosenTokenizer& chosen) {
+  if (!chosen.files.contains(hf::kTokenizerFile)) {
+    return Invalid(
+        path.parent_path().native(), " has a tokenizer, but no ",
+        hf::kTokenizerFile,
         "; save one there with transformers, or give the data as input_ids in "
         "JSONL or as llm.c .bin files");
+  }
+  const std::string& own = chosen.files.at(hf::kTokenizerFile);
+  SW_ASSIGN_OR_RETURN(text::Tokenizer tokenizer,
+                      text::Tokenizer::Parse(own, path.native()));
+  absl::StatusOr<hf::MergedTokenizer> read =
+      hf::MergeTokenizerFiles(chosen.files, path.parent_path());
+  if (version == data::Version::k1) {
+    chosen.end_token = EndTokenOfVersion1(tokenizer, chosen.files);
+    if (read.ok()) chosen.files = std::move(read->files);
+    return tokenizer;
+  }
+  SW_ASSIGN_OR_RETURN(hf::MergedTokenizer merged, std::move(read));
+  if (const std::string& all = merged.files.at(hf::kTokenizerFile);
+      all != own) {
+    SW_ASSIGN_OR_RETURN(tokenizer, text::Tokenizer::Parse(all, path.native()));
+  }
+  if (merged.eos_token) chosen.end_token = tokenizer.Find(*merged.eos_token);
+  chosen.files = std::move(merged.files);
+  return tokenizer;
+}
+
+// `folder` is the model's, and `files` its companions.
+absl::StatusOr<ChosenTokenizer> OpenFor(const std::optional<std::string>& name,
+                                        const fs::path& folder,
+                                        hf::Companions files,
+                                        data::Version version) {
+  const fs::path own = folder / hf::kTokenizerFile;
+  ChosenTokenizer chosen{.name = name.value_or(own), .files = std::move(files)};
+  if (name == Config::kBytes) {
+    hf::DropTokenizer(chosen.files);
     return chosen;
   }
-  chosen.tokenizer = text::Tokenizer::Parse(file->second, path.native());
-  if (chosen.tokenizer.ok())
-    chosen.end_token = EndToken(*chosen.tokenizer, companions);
+  fs::path path = chosen.name;
+  std::error_code error;
+  if (fs::is_directory(path, error)) path /= hf::kTokenizerFile;
+  chosen.replaces =
+      name && (folder.empty() || !fs::equivalent(path, own, error));
+  if (chosen.replaces)
+    SW_RETURN_IF_ERROR(hf::ReplaceTokenizer(path, chosen.files));
+  chosen.tokenizer = ReadTokenizer(path, version, chosen);
   return chosen;
 }
 
-std::optional<std::string> DoubtBytes(const hf::ModelSource& source) {
+}  // namespace
+
+absl::StatusOr<ChosenTokenizer> OpenTokenizer(const std::string& name) {
+  return OpenFor(name, {}, {}, data::Version::kLatest);
+}
+
+absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
+    const std::optional<std::string>& name, const hf::ModelSource& source,
+    data::Version version) {
   constexpr int64_t kBytesAndSpecials = 512;
-  if (!source.weights || source.config.vocab_size() <= kBytesAndSpecials)
-    return std::nullopt;
-  return absl::StrCat(
-      "text is read as bytes, as ", source.folder.native(),
-      " has no tokenizer, but the model's vocab_size is ",
-      source.config.vocab_size(),
-      "; if it was trained with one, put its tokenizer.json there");
+  const bool is_lenient = version == data::Version::k1;
+  if (name || (is_lenient ? source.companions.contains(hf::kTokenizerFile)
+                          : hf::HasTokenizer(source.companions))) {
+    return OpenFor(name, source.folder, source.companions, version);
+  }
+  ChosenTokenizer bytes{.name = std::string(Config::kBytes),
+                        .files = source.companions};
+  if (source.weights && source.config.vocab_size() > kBytesAndSpecials &&
+      !is_lenient) {
+    bytes.tokenizer = Invalid(
+        source.folder.native(), " has no tokenizer, and its vocab_size is ",
+        source.config.vocab_size(),
+        "; put its tokenizer.json there, or if the model does read bytes, set "
+        "data.tokenizer=bytes (for `sample`, --tokenizer bytes)");
+  }
+  return bytes;
+}
+
+bool DepartsFromQwen(const hf::ModelSource& source) {
+  const auto file = source.companions.find(hf::kTokenizerFile);
+  return source.config.family().model_type == "qwen2" &&
+         file != source.companions.end() &&
+         !absl::StrContains(file->second,
+                            R"(?\\p{L}+|\\p{N}| ?[^\\s\\p{L}\\p{N}]+)");
 }
 
 absl::StatusOr<std::string> ResolveTokenizer(const std::string& argument) {

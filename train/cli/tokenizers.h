@@ -4,10 +4,12 @@
 #define SHARDWRIGHT_TRAIN_CLI_TOKENIZERS_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "shardwright/train/data/formats.h"
 #include "shardwright/train/hf/source.h"
 #include "shardwright/train/tokenizer/tokenizer.h"
 
@@ -19,17 +21,21 @@ struct ChosenTokenizer {
   absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Bytes();
   std::optional<int32_t> end_token;
   bool replaces = false;  // Whether it is in place of the model's.
+  // The model's companions, as an export needs them to tokenize in this way.
+  hf::Companions files;
 };
 
-// `name` is Config::kBytes, a tokenizer.json or its folder, whose files then
-// replace those in `companions`. Without it, the tokenizer is that of the model
-// in `folder`, whose files `companions` are, or bytes if it has none.
-absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
-    const std::optional<std::string>& name, const std::filesystem::path& folder,
-    hf::Companions& companions);
+// `name` is Config::kBytes, a tokenizer.json or its folder.
+absl::StatusOr<ChosenTokenizer> OpenTokenizer(const std::string& name);
 
-// A warning, if weights that are about to be fed bytes seem made for more.
-std::optional<std::string> DoubtBytes(const hf::ModelSource& source);
+// Without a `name`, the tokenizer is the model's own. Bytes stand in for that
+// only if the model has none, and its weights cannot be made for one.
+absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
+    const std::optional<std::string>& name, const hf::ModelSource& source,
+    data::Version version = data::Version::kLatest);
+
+// Whether it is a qwen2 model with a tokenizer.json that lacks Qwen's pattern.
+bool DepartsFromQwen(const hf::ModelSource& source);
 
 // The `name` for what was typed after --tokenizer.
 absl::StatusOr<std::string> ResolveTokenizer(const std::string& argument);

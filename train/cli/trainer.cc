@@ -1,8 +1,8 @@
 #include "shardwright/train/cli/trainer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iostream>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,14 +14,12 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/train/cli/completion.h"
 #include "shardwright/train/cli/model_export.h"
 #include "shardwright/train/cli/process.h"
-#include "shardwright/train/cli/progress.h"
 #include "shardwright/train/cli/resume.h"
 #include "shardwright/train/cli/run_folder.h"
-#include "shardwright/train/cli/sample.h"
 #include "shardwright/train/cli/signals.h"
-#include "shardwright/train/cli/step_loop.h"
 #include "shardwright/train/report/format.h"
 #include "shardwright/train/report/layer_report.h"
 #include "shardwright/train/report/plan_report.h"
@@ -40,11 +38,14 @@ absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
   const absl::Status status = Locate(config, state.status());
   SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, status));
   SW_RETURN_IF_ERROR(status);
-  const std::string mine = {static_cast<char>(state->verdict),
-                            static_cast<char>(state->has_model)};
-  SW_ASSIGN_OR_RETURN(const std::string seen,
-                      job.Broadcast(kFolderPurpose, mine));
-  return FolderState{static_cast<FolderState::Verdict>(seen[0]), seen[1] != 0};
+  const auto share = [&](int64_t value) {
+    return Largest(job, kFolderPurpose, value);
+  };
+  SW_ASSIGN_OR_RETURN(const int64_t verdict, share(state->verdict));
+  SW_ASSIGN_OR_RETURN(const int64_t has_model, share(state->has_model ? 1 : 0));
+  SW_ASSIGN_OR_RETURN(const int64_t steps, share(state->finished_steps));
+  return FolderState{static_cast<FolderState::Verdict>(verdict), has_model != 0,
+                     steps};
 }
 
 absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
@@ -95,6 +96,11 @@ void Announce(const Run& run) {
             ? ""
             : " and " + FormatBytes(plan.disk_bytes) + " on disk");
   }
+  if (const auto& held_out = run.inputs.datasets.held_out; !held_out.empty()) {
+    Note(absl::StrCat("data.train leaves out ",
+                      Plural(std::ssize(held_out), "file"),
+                      " of data.validation, such as ", held_out.front()));
+  }
   for (const std::string& warning : plan.warnings) Warn(warning);
   for (const std::string& note : plan.notes) Note(note);
 }
@@ -127,199 +133,126 @@ absl::Status CheckShared(const Config& config) {
                  " here; put it on a file system that all ranks share");
 }
 
-std::string DescribeCounts(const StepCounts& counts, int64_t resumed,
-                           const Outcome& outcome) {
-  const int64_t taken = counts.steps - resumed;
-  std::string text = absl::StrFormat(
-      "Trained %d%s step%s in %s", taken, resumed > 0 ? " more" : "",
-      taken == 1 ? "" : "s", FormatDuration(outcome.seconds));
-  if (outcome.last) {
-    absl::StrAppendFormat(&text, ": loss %.4f", outcome.last->result.loss);
-  }
-  if (outcome.last && outcome.last->validation_loss) {
-    absl::StrAppendFormat(&text, ", validation loss %.4f",
-                          *outcome.last->validation_loss);
-  }
-  if (counts.steps > counts.updates) {
-    absl::StrAppendFormat(&text, ", %d skipped", counts.steps - counts.updates);
-  }
-  return text + "\n";
-}
-
-// What shows that the final weights cannot be trusted, or nothing.
-std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
-  const StepCounts& counts = run.engine.counts();
-  // A dynamic scale overflows now and then by design, but leaves the loss
-  // finite.
-  const bool is_probing =
-      counts.loss_scale &&
-      (!outcome.last || std::isfinite(outcome.last->result.loss));
-  if (counts.skipped_in_a_row > 0 && !is_probing) {
-    return "the last step's gradient is not finite";
-  }
-  if (outcome.last &&
-      !std::isfinite(outcome.last->validation_loss.value_or(0))) {
-    return "the final validation loss is not finite";
-  }
-  return "";
-}
-
-absl::Status WriteModel(Run& run) {
-  const std::optional<hf::WeightType> type =
-      TypeOf(run.config.output.export_type.value_or(Config::Export::kNone));
-  if (!type) return absl::OkStatus();
-  return ExportEngine(run.engine, run.inputs.source, ModelFolder(run.config),
-                      *type);
-}
-
-// The cause may be one bad batch at the end of a long run, so weights that were
-// trained are kept if they replace nothing.
-absl::Status EndDiverged(Run& run, std::string_view sign, FolderState state) {
-  const std::string model = ModelFolder(run.config);
-  std::string fate = "No model was written";
-  if (state.has_model) {
-    fate = model + " stays as it was";
-  } else if (Exports(run.config) && run.engine.counts().updates > 0) {
-    const absl::Status status = WriteModel(run);
-    fate = status.ok() ? "The doubtful weights are in " + model
-                       : absl::StrCat(fate, ": ", status.message());
-  }
-  return absl::AbortedError(
-      absl::StrCat("the run diverged: ", sign,
-                   "; try a lower optimizer.lr, and check the data and the "
-                   "initial weights. ",
-                   fate, "."));
-}
-
-std::string ModelLine(const Config& config) {
-  return Exports(config)
-             ? absl::StrCat("Model: ", ModelFolder(config).string(), "\n")
-             : "";
-}
-
-std::string StopLine(const Config& config, int64_t step) {
-  return absl::StrCat(
-      "Checkpoint: ", CheckpointsOf(config.output.dir).PathOf(step).string(),
-      "\nRaise or remove stop_after to go on.\n");
-}
-
-absl::Status SayFinished(const Config& config) {
-  return Print(
-      "This run has already finished; output.overwrite=true trains it "
-      "again.\n" +
-      ModelLine(config));
-}
-
-absl::Status ShowSample(Run& run) {
-  const Config& config = run.config;
-  if (!config.sample.prompt || !Exports(config)) return absl::OkStatus();
-  if (run.engine.job().processes() > 1) {
+// Resolves what depends on the engine, and looks for room on the disk.
+absl::StatusOr<std::vector<std::string>> Settle(Run& run) {
+  Config& config = run.config;
+  std::vector<std::string> warnings = Adopt(run.engine.options(), config);
+  const DType compute = config.engine.precision.compute.value_or(DType::kF32);
+  const Config::Export type = config.output.export_type.value_or(
+      ChooseExport(run.inputs.source.weight_type, compute));
+  config.output.export_type = type;
+  if (RoundsAway(type, compute)) {
     Note(
-        "sample.prompt has no effect under a launcher; use `shardwright "
-        "sample`");
+        "output.export rounds the weights that the run measures, and may undo "
+        "small updates; `auto` keeps them");
+  }
+  SW_ASSIGN_OR_RETURN(run.room, FindRoom(config, run.inputs.source,
+                                         ExportTypeOf(config), run.engine));
+  if (!run.room.warning.empty()) warnings.push_back(run.room.warning);
+  return warnings;
+}
+
+// Takes a command from its config to its first step.
+class Launch {
+ public:
+  Launch(const Config& given, Job& job) : given_(given), job_(job) {}
+
+  absl::Status Go() {
+    SW_RETURN_IF_ERROR(job_.Compare(
+        "comparing configs", {{"epochs", Settings(given_).at("epochs")}}));
+    SW_ASSIGN_OR_RETURN(const Precedent precedent, FindPrecedent(given_, job_));
+    // Only the data tells how long the run is, and so whether it has finished.
+    if (given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(precedent));
+    SW_ASSIGN_OR_RETURN(found_, Look(InspectFolder, config_, lock_, job_));
+    if (!given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(precedent));
+    if (found_.verdict == FolderState::kFinished) return SayFinished();
+
+    const absl::StatusOr<Origin> origin =
+        found_.verdict == FolderState::kResume
+            ? FindOrigin(resolved_, *inputs_, found_, job_)
+            : Origin();
+    SW_RETURN_IF_ERROR(
+        job_.Agree(kFolderPurpose, Locate(config_, origin.status())));
+    SW_RETURN_IF_ERROR(origin.status());
+    if (config_.stop_after && *config_.stop_after <= origin->step() &&
+        origin->step() < config_.engine.steps) {
+      Say(absl::StrCat("This run has already stopped after step ",
+                       origin->step(), ".\n",
+                       StopLine(config_, origin->step())));
+      return absl::OkStatus();
+    }
+    // A run that starts afresh owes nothing to the one that it replaces.
+    if (!origin->checkpoint &&
+        (precedent.version != data::Version::kLatest ||
+         (precedent.sequence_length && !given_.data.sequence_length))) {
+      SW_RETURN_IF_ERROR(OpenInputs({}));
+    }
+    return Start(*origin);
+  }
+
+ private:
+  absl::Status OpenInputs(const Precedent& precedent) {
+    resolved_ = given_;
+    SW_ASSIGN_OR_RETURN(Inputs inputs, AgreeOnInputs(resolved_, Use::kTraining,
+                                                     job_, precedent));
+    inputs_ = std::make_unique<Inputs>(std::move(inputs));
+    config_.engine.steps = resolved_.engine.steps;
+    config_.epochs.reset();
     return absl::OkStatus();
   }
-  {
-    const Engine released = std::move(run.engine);
-  }  // Its memory is needed.
-  SW_RETURN_IF_ERROR(Print("Sample:\n"));
-  SampleRequest request{.folder = ModelFolder(config),
-                        .prompt = *config.sample.prompt,
-                        .tokens = config.sample.tokens,
-                        .choice = {.temperature = config.sample.temperature,
-                                   .seed = config.engine.seed},
-                        .device = config.engine.device};
-  if (config.data.tokenizer == Config::kBytes)
-    request.tokenizer = Config::kBytes;
-  absl::Status status = Sample(request);
-  if (!absl::IsInvalidArgument(status)) return status;
-  Warn(absl::StrCat("sample.prompt: ", status.message()));
-  return absl::OkStatus();
-}
 
-absl::Status Complete(Run& run, FolderState state) {
-  Job& job = run.engine.job();
-  const int64_t resumed = run.engine.counts().steps;
-  SW_ASSIGN_OR_RETURN(const Outcome outcome, TakeSteps(run));
-  const StepCounts& counts = run.engine.counts();
-  const std::string report = DescribeCounts(counts, resumed, outcome);
-  if (counts.steps < run.config.engine.steps) {
-    return Print(report + StopLine(run.config, counts.steps));
+  absl::Status SayFinished() {
+    const absl::Status same =
+        job_.leads() ? CheckSameContent(config_, *inputs_) : absl::OkStatus();
+    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, Locate(config_, same)));
+    Say("This run has already finished; a larger steps or epochs extends it, "
+        "and "
+        "output.overwrite=true trains it again.\n" +
+        ModelLine(config_));
+    return absl::OkStatus();
   }
-  SW_ASSIGN_OR_RETURN(const std::string sign,
-                      job.Broadcast("ending", SignOfDivergence(run, outcome)));
-  if (!sign.empty()) return job.Agree("ending", EndDiverged(run, sign, state));
-  if (counts.updates == 0) {
-    Warn(
-        "every step overflowed, so the weights are unchanged; lower "
-        "precision.loss_scale.initial, or take more steps");
+
+  absl::Status Start(const Origin& origin) {
+    absl::StatusOr<Engine> engine = StartEngine(resolved_, *inputs_, origin);
+    SW_RETURN_IF_ERROR(Locate(config_, engine.status()));
+    Run run{std::move(resolved_), std::move(*inputs_), *std::move(engine),
+            origin.position};
+    const absl::StatusOr<std::vector<std::string>> warnings = Settle(run);
+    SW_RETURN_IF_ERROR(Locate(config_, warnings.status()));
+
+    DeferStopSignals();
+    SW_ASSIGN_OR_RETURN(const FolderState state,
+                        Look(ClaimFolder, config_, lock_, job_));
+    if (state.verdict != found_.verdict) {
+      return Invalid("output.dir: another run has just used ",
+                     config_.output.dir, "; run this command again");
+    }
+    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, CheckShared(config_)));
+    for (const std::string& line : DescribeImports(run.config)) Tell(line);
+    for (const std::string& warning : *warnings) Warn(warning);
+    for (const std::string& warning : run.inputs.warnings) Warn(warning);
+    for (const std::string& warning : Warnings(run.config)) Warn(warning);
+    if (job_.leads()) {
+      SW_RETURN_IF_ERROR(WriteNativeConfig(given_));
+      SW_RETURN_IF_ERROR(OpenFolder(run, origin, state));
+    }
+    run.found_model = state.has_model;
+    return Complete(run);
   }
-  SW_RETURN_IF_ERROR(WriteModel(run));
-  if (run.log) SW_RETURN_IF_ERROR(run.log->Finish(run.engine.plan()));
-  SW_RETURN_IF_ERROR(Print(report + ModelLine(run.config)));
-  return ShowSample(run);
-}
+
+  const Config& given_;
+  Job& job_;
+  Config config_ = given_;  // With `epochs` turned into steps.
+  Config resolved_;         // With all that depends on the inputs.
+  std::unique_ptr<Inputs> inputs_;
+  FolderLock lock_;
+  FolderState found_;
+};
 
 }  // namespace
 
 absl::Status Train(const Config& given, Job& job) {
-  Config config = given;
-  Config resolved = given;
-  std::optional<Inputs> opened;
-  SW_RETURN_IF_ERROR(job.Compare("comparing configs",
-                                 {{"epochs", Settings(given).at("epochs")}}));
-  // Only the data tells how long the run is, and so whether it has finished.
-  if (given.epochs) {
-    SW_ASSIGN_OR_RETURN(opened, AgreeOnInputs(resolved, Use::kTraining, job));
-    config.engine.steps = resolved.engine.steps;
-    config.epochs.reset();
-  }
-  FolderLock lock;
-  SW_ASSIGN_OR_RETURN(const FolderState found,
-                      Look(InspectFolder, config, lock, job));
-  if (found.verdict == FolderState::kFinished) return SayFinished(config);
-
-  if (!opened) {
-    SW_ASSIGN_OR_RETURN(opened, AgreeOnInputs(resolved, Use::kTraining, job));
-  }
-  Inputs inputs = *std::move(opened);
-  const absl::StatusOr<Origin> origin = found.verdict == FolderState::kResume
-                                            ? FindOrigin(resolved, inputs, job)
-                                            : Origin();
-  SW_RETURN_IF_ERROR(
-      job.Agree(kFolderPurpose, Locate(config, origin.status())));
-  SW_RETURN_IF_ERROR(origin.status());
-  if (config.stop_after && *config.stop_after <= origin->step() &&
-      origin->step() < config.engine.steps) {
-    return Print(absl::StrCat("This run has already stopped after step ",
-                              origin->step(), ".\n",
-                              StopLine(config, origin->step())));
-  }
-
-  absl::StatusOr<Engine> engine = StartEngine(resolved, inputs, *origin);
-  SW_RETURN_IF_ERROR(Locate(config, engine.status()));
-  SW_RETURN_IF_ERROR(CheckStop(job));
-  const std::vector<std::string> lowered = Adopt(engine->options(), resolved);
-  Run run{std::move(resolved), std::move(inputs), *std::move(engine),
-          origin->position};
-
-  SW_ASSIGN_OR_RETURN(const FolderState state,
-                      Look(ClaimFolder, config, lock, job));
-  if (state.verdict == FolderState::kFinished) return SayFinished(config);
-  if (state.verdict != found.verdict) {
-    return Invalid("output.dir: another run has just used ", config.output.dir,
-                   "; run this command again");
-  }
-  SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, CheckShared(config)));
-  for (const std::string& line : DescribeImports(run.config)) Tell(line);
-  for (const std::string& warning : lowered) Warn(warning);
-  for (const std::string& warning : run.inputs.warnings) Warn(warning);
-  for (const std::string& warning : Warnings(run.config)) Warn(warning);
-  if (job.leads()) {
-    SW_RETURN_IF_ERROR(WriteNativeConfig(given));
-    SW_RETURN_IF_ERROR(OpenFolder(run, *origin, state));
-  }
-  return Complete(run, state);
+  return Launch(given, job).Go();
 }
 
 }  // namespace shardwright::cli

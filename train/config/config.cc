@@ -302,6 +302,14 @@ std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
   keep("memory.device", given.device, resolved.memory.device);
   keep("memory.host", given.host, resolved.memory.host);
   keep("memory.disk.size", given.disk.size, resolved.memory.disk.size);
+  if (const std::optional<int64_t> micro = config.engine.batch.micro;
+      micro > resolved.batch.micro) {
+    warnings.push_back(absl::StrCat(
+        config.origins["batch.micro"].place, ": batch.micro is ", *micro,
+        ", and a rank has only ", resolved.batch.micro.value_or(0),
+        " of batch.global, so it takes those at once"));
+    resolved.batch.micro = micro;
+  }
   config.engine = std::move(resolved);
   return warnings;
 }

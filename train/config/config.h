@@ -41,15 +41,19 @@ struct Config {
     Validation validation;
     std::optional<std::string> tokenizer;  // kBytes, or a path.
     std::optional<bool> append_eos;
-    int64_t sequence_length = 256;
+    std::optional<int64_t> sequence_length;
     bool shuffle = true;
     // Not keys: whoever opens the files clears these if there is no text, or
-    // none in JSONL.
+    // no place for an end-of-text token.
     bool has_text = true;
-    bool has_text_samples = true;
+    bool ends_texts = true;
+
+    // `auto` starts from this, and grows to fit the samples of JSONL.
+    int64_t length() const { return sequence_length.value_or(256); }
   };
   struct Checkpoint {
-    int64_t every = 0;
+    std::optional<int64_t> every;
+    std::optional<double> minutes;
     int64_t keep = 2;
   };
   struct Output {
@@ -122,8 +126,8 @@ std::vector<std::string> Warnings(const Config& config);
 std::vector<std::string> DescribeImports(const Config& config);
 
 // Takes the values that the engine resolved, and returns a message for each
-// budget that it lowered to what the machine has. Such a budget stays as it was
-// given, so that the config is still the one that the user wrote.
+// budget or micro-batch that it lowered. Such a value stays as it was given, so
+// that the config is still the one that the user wrote.
 std::vector<std::string> Adopt(EngineOptions resolved, Config& config);
 
 // A file that loads as the same config, from any folder.

@@ -36,8 +36,8 @@ void AddRunRules(const Config& c, Rules& rules) {
   rules.Add({"data.tokenizer"},
             !c.data.has_text && c.data.tokenizer.value_or(bytes) == bytes,
             "the data holds tokens, not text");
-  rules.Add({"data.append_eos"}, !c.data.has_text_samples,
-            "the data has no JSONL sample that is text");
+  rules.Add({"data.append_eos"}, !c.data.ends_texts,
+            "the data has no JSONL text, and no text file before another file");
   rules.Add({"steps"}, c.epochs.has_value(), "epochs is set");
   rules.Add({"stop_after"}, !c.epochs && c.stop_after > c.engine.steps,
             "steps ends the run first");

@@ -44,9 +44,16 @@ void ApplyFsdp(const Entry& fsdp, Overlay& overlay) {
       overlay.IsTrue(recompute)) {
     overlay.Apply(recompute, "recompute", "full");
   }
+  if (const Entry away = fsdp["fsdp_activation_checkpointing_offload"];
+      overlay.IsTrue(away)) {
+    overlay.Apply(away, "offload.activations", "host");
+  }
   overlay.Ignore(
       fsdp,
       {{"fsdp_activation_checkpointing", "it asks for no recomputation"},
+       {"fsdp_activation_checkpointing_offload", "it asks for no offload"},
+       {"fsdp_ignored_modules",
+        "the planner decides what is sharded, and every gradient is reduced"},
        {"fsdp_auto_wrap_policy fsdp_transformer_layer_cls_to_wrap "
         "fsdp_min_num_params fsdp_backward_prefetch "
         "fsdp_backward_prefetch_policy fsdp_forward_prefetch "

@@ -68,12 +68,12 @@ void ApplyTypeSections(const Entry& file, Overlay& overlay) {
       overlay.RefuseUnless(bf16["bf16_optimizer_states"], kOff,
                            "16-bit optimizer state");
     }
-    overlay.Ignore(
-        bf16,
-        {{"bf16_master_weights_and_grads bf16_optimizer_states",
-          "precision.compute is not bf16"},
-         {"immediate_grad_update", kPlannersChoice},
-         {"check_grad_overflow", "a step that overflows is always skipped"}});
+    overlay.Ignore(bf16,
+                   {{"bf16_master_weights_and_grads bf16_optimizer_states",
+                     "precision.compute is not bf16"},
+                    {"immediate_grad_update", kPlannersChoice},
+                    {"check_grad_overflow check_overflow",
+                     "a step that overflows is always skipped"}});
     overlay.RefuseRest(bf16, "there is no such key");
   }
 }
@@ -166,6 +166,7 @@ void IgnoreRest(const Entry& file, Overlay& overlay) {
         "offload.activations"},
        {"checkpoint nebula datastates",
         "checkpoints have a format of their own; see checkpoint.every"},
+       {"disable_python_gc", "no Python runs"},
        {"data_types", "gradients always accumulate in fp32"},
        {"dataloader_drop_last", "it is for DeepSpeed's own data loader"},
        {"zero_allow_untested_optimizer zero_force_ds_cpu_optimizer",

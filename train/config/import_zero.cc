@@ -48,8 +48,10 @@ void IgnoreKnobs(const Entry& zero, Overlay& overlay) {
       zero,
       {{"overlap_comm contiguous_gradients reduce_scatter allgather_partitions "
         "use_multi_rank_bucket_allreduce round_robin_gradients sub_group_size "
-        "legacy_stage1 memory_efficient_linear leaf_module",
+        "legacy_stage1 memory_efficient_linear leaf_module reflow "
+        "retain_gpu_grad_partition_until_step parameter_alignment",
         kPlannersChoice},
+       {"compute_grad_norm", "the norm is always computed, and logged"},
        {"cpu_offload_use_pin_memory", "host memory for a GPU is always pinned"},
        {"load_from_fp32_weights elastic_checkpoint pipeline_loading_checkpoint",
         "checkpoints hold fp32 weights, and load in any layout"},
@@ -145,7 +147,7 @@ void ApplyCompile(const Entry& compile, bool deepcompile, Overlay& overlay) {
   }
   overlay.Ignore(
       compile,
-      {{"deepcompile enabled disable backend kwargs passes",
+      {{"deepcompile enabled disable backend kwargs passes autoep_non_moe",
         "every step is compiled"},
        {"offload_opt_states offload_parameters offload_activation",
         "compile.deepcompile is not true"},

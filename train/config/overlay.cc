@@ -149,6 +149,7 @@ void Overlay::RefuseRest(const Entry& section, std::string_view reason) {
     const auto has_fate = [&](const Entry& entry) {
       return verdicts_.contains(entry.node);
     };
+    if (child.is_missing()) Ignore(child, "it is null");
     if (std::ranges::none_of(child.children(), has_fate)) Refuse(child, reason);
   }
 }

@@ -83,11 +83,14 @@ std::vector<Key> MakeSchema() {
           "data.tokenizer", SW_FIELD(data.tokenizer), OrAuto(BytesOrPath()),
           "The model's `tokenizer.json`, else bytes. Or `bytes`, or a path."),
       Setting("data.append_eos", SW_FIELD(data.append_eos), OrAuto(Boolean()),
-              "Whether JSONL text ends with the end-of-text token. `auto` is "
-              "true if the tokenizer has one."),
-      Setting("data.sequence_length", SW_FIELD(data.sequence_length),
-              Integer<int64_t>(1),
-              "Tokens per sample. A JSONL sample may have fewer."),
+              "Whether the end-of-text token ends JSONL text and parts text "
+              "files. `auto` is true if the tokenizer has one."),
+      Setting(
+          "data.sequence_length", SW_FIELD(data.sequence_length),
+          OrAuto(Integer<int64_t>(1)),
+          "Tokens per sample. A JSONL sample may have fewer. `auto` is 256, "
+          "or what the longest JSONL sample needs, up to 8192 and the "
+          "model's positions."),
       Setting("data.shuffle", SW_FIELD(data.shuffle), Boolean(),
               "The order depends on the seed and the epoch alone."),
 
@@ -97,7 +100,8 @@ std::vector<Key> MakeSchema() {
       Setting("batch.micro", SW_FIELD(engine.batch.micro),
               OrAuto(Integer<int64_t>()),
               "Samples, or rows of packed samples, per rank and micro-step. It "
-              "need not divide `batch.global`."),
+              "need not divide `batch.global`, and is at most a rank's share "
+              "of it."),
       Setting("steps", SW_FIELD(engine.steps), Integer<int64_t>(),
               "Optimizer steps, and the length of the schedule."),
       Setting("epochs", SW_FIELD(epochs),
@@ -149,7 +153,7 @@ std::vector<Key> MakeSchema() {
               Integer<int64_t>(),
               "Update n of the warm-up has the rate `lr * n / warmup_steps`."),
       Setting("schedule.min_lr", SW_FIELD(engine.schedule.min_lr), Real(),
-              "The rate at which a decay ends."),
+              "The rate that a decay reaches just after its last step."),
       Setting("schedule.total_steps", SW_FIELD(engine.schedule.total_steps),
               OrAuto(Integer<int64_t>()),
               "The step at which a decay ends, if not the last."),
@@ -290,9 +294,14 @@ std::vector<Key> MakeSchema() {
               "Validate every N steps. Validation always runs after the last "
               "step."),
       Setting("checkpoint.every", SW_FIELD(checkpoint.every),
-              Integer<int64_t>(0),
-              "Save every N steps and at the end. 0 saves only when the run is "
-              "stopped early."),
+              OrAuto(Integer<int64_t>(0)),
+              "`auto` saves by time, and at the end. N saves every N steps and "
+              "at the end, and 0 only when the run is stopped early."),
+      Setting("checkpoint.minutes", SW_FIELD(checkpoint.minutes),
+              OrAuto(PositiveReal()),
+              "The time between saves. `auto` is 10, or more if saving would "
+              "take over 2% of the run. A number applies beside any "
+              "`checkpoint.every`."),
       Setting("checkpoint.keep", SW_FIELD(checkpoint.keep), Integer<int64_t>(1),
               "How many of the newest checkpoints stay."),
 
@@ -304,9 +313,9 @@ std::vector<Key> MakeSchema() {
                                      {"bf16|bfloat16", Export::kBF16},
                                      {"fp16|float16|f16|half", Export::kF16},
                                      {"none", Export::kNone}})),
-              "`fp32`, `bf16`, `fp16` or `none`; `auto` is the loaded weights' "
-              "type, else fp32. Weights too large for the type are written as "
-              "fp32, with a warning."),
+              "`fp32`, `bf16`, `fp16` or `none`. `auto` is the loaded weights' "
+              "type if the run computes in it, else fp32. Weights too large "
+              "for the type are written as fp32, with a warning."),
       Setting("output.overwrite", SW_FIELD(output.overwrite), Boolean(),
               "Whether another run's model, checkpoints or finished results "
               "may be replaced."),

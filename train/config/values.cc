@@ -251,6 +251,15 @@ Codec<double> Real() {
           FormatReal};
 }
 
+Codec<double> PositiveReal() {
+  return {[](const Node& node) -> absl::StatusOr<double> {
+            if (const auto value = ParseReal(node.text); value > 0)
+              return *value;
+            return NotANumber(node, "a number above 0");
+          },
+          FormatReal};
+}
+
 Codec<bool> Boolean() {
   return Choice<bool>({{"true|yes|on|1", true}, {"false|no|off|0", false}});
 }
@@ -282,8 +291,12 @@ Codec<std::string> Word() {
 Codec<std::string> Path() {
   return {[](const Node& node) -> absl::StatusOr<std::string> {
             if (IsNothing(node)) return "";
-            if (node.text.empty() ||
-                std::ranges::any_of(node.text, absl::ascii_iscntrl)) {
+            // In a relative path, a control character is a slip, such as a
+            // backslash in double quotes. An absolute one may be our own
+            // spelling of a folder that has one.
+            if (node.text.empty() || absl::StrContains(node.text, '\0') ||
+                (!node.text.starts_with('/') &&
+                 std::ranges::any_of(node.text, absl::ascii_iscntrl))) {
               return Mismatch(node, "a path");
             }
             return ResolvePath(node.source->folder, node.text).string();

@@ -64,6 +64,7 @@ std::filesystem::path ResolvePath(const std::filesystem::path& folder,
                                   const std::filesystem::path& path);
 
 Codec<double> Real();
+Codec<double> PositiveReal();
 Codec<bool> Boolean();
 // Bytes, with or without a unit.
 Codec<int64_t> Size();

@@ -7,6 +7,7 @@
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/nn/language_model.h"
 
@@ -24,10 +25,10 @@ absl::StatusOr<T> In(std::string_view context, absl::StatusOr<T> result) {
 }
 
 absl::StatusOr<Dataset> Open(std::string_view key,
-                             std::span<const std::string> patterns, Cut cut,
+                             std::span<const std::string> patterns,
+                             std::span<const DataFile> files,
+                             const DataOptions& options,
                              const Encoding& encoding) {
-  SW_ASSIGN_OR_RETURN(const std::vector<DataFile> files,
-                      In(key, FindFiles(patterns)));
   const std::string whole =
       absl::StrCat(key, ": ", absl::StrJoin(patterns, ", "));
   const auto has_lines = [](const DataFile& data) {
@@ -37,7 +38,7 @@ absl::StatusOr<Dataset> Open(std::string_view key,
   if (lines == files.end()) {
     SW_ASSIGN_OR_RETURN(TokenStream stream,
                         In(key, TokenStream::Open(files, encoding)));
-    return In(whole, Dataset::Create(std::move(stream), cut.length));
+    return In(whole, Dataset::Create(std::move(stream), options.cut.length));
   }
   if (const auto other = std::ranges::find_if_not(files, has_lines);
       other != files.end()) {
@@ -45,9 +46,31 @@ absl::StatusOr<Dataset> Open(std::string_view key,
                    other->file.path(),
                    " a stream of tokens; name files of one kind");
   }
+  const Cut cut{std::max(options.cut.length, options.max_length),
+                options.cut.keeps_tail};
   SW_ASSIGN_OR_RETURN(SampleSet set,
                       In(key, SampleSet::Open(files, encoding, cut)));
-  return In(whole, Dataset::Create(std::move(set), cut.length));
+  constexpr int64_t kTile = 64;
+  const int64_t length = set.counts().targets == 0
+                             ? cut.length
+                             : std::clamp(RoundUp(set.longest(), kTile),
+                                          options.cut.length, cut.length);
+  return In(whole, Dataset::Create(std::move(set), length));
+}
+
+// Takes out of `train` what a glob matched of `validation`.
+void HoldOut(std::span<const DataFile> validation, std::vector<DataFile>& train,
+             std::vector<std::string>& held_out,
+             std::vector<std::string>& shared) {
+  std::erase_if(train, [&](const DataFile& data) {
+    const bool validates =
+        std::ranges::any_of(validation, [&](const DataFile& other) {
+          return other.file.IsSameFile(data.file);
+        });
+    if (validates)
+      (data.is_named ? shared : held_out).push_back(data.file.path());
+    return validates && !data.is_named;
+  });
 }
 
 }  // namespace
@@ -87,9 +110,18 @@ Counts Dataset::counts() const {
   return {samples, tokens, samples * sequence_length_};
 }
 
+absl::StatusOr<Dataset> Dataset::WithLength(int64_t length) const {
+  return std::visit([&](const auto& source) { return Create(source, length); },
+                    source_);
+}
+
 bool Dataset::has_text() const {
   return std::visit([](const auto& source) { return source.has_text(); },
                     source_);
+}
+
+bool Dataset::ends_texts() const {
+  return stream() == nullptr ? has_text() : stream()->ends_texts();
 }
 
 absl::StatusOr<std::vector<int64_t>> Dataset::TypicalRows(
@@ -186,9 +218,8 @@ bool Datasets::has_text() const {
   return train.has_text() || (validation && validation->has_text());
 }
 
-bool Datasets::has_text_samples() const {
-  return train.has_text_samples() ||
-         (validation && validation->has_text_samples());
+bool Datasets::ends_texts() const {
+  return train.ends_texts() || (validation && validation->ends_texts());
 }
 
 absl::StatusOr<Datasets> OpenDatasets(const DataOptions& options,
@@ -196,24 +227,55 @@ absl::StatusOr<Datasets> OpenDatasets(const DataOptions& options,
   if (options.validation_fraction && !options.validation.empty()) {
     return Invalid(kValidation, ": give files or a fraction, not both");
   }
-  SW_ASSIGN_OR_RETURN(Dataset train,
-                      Open(kTrain, options.train, options.cut, encoding));
+  SW_ASSIGN_OR_RETURN(
+      std::vector<DataFile> train_files,
+      In(kTrain, FindFiles(options.train, encoding.version, options.outputs)));
+  std::vector<DataFile> validation_files;
+  if (!options.validation.empty()) {
+    SW_ASSIGN_OR_RETURN(
+        validation_files,
+        In(kValidation,
+           FindFiles(options.validation, encoding.version, options.outputs)));
+  }
+  std::vector<std::string> held_out;
+  std::vector<std::string> shared;
+  if (encoding.version != Version::k1) {
+    HoldOut(validation_files, train_files, held_out, shared);
+  }
+  if (train_files.empty()) {
+    return Invalid(kTrain, ": every file that it matches is in ", kValidation,
+                   "; name other files there, or a fraction");
+  }
+  SW_ASSIGN_OR_RETURN(Dataset train, Open(kTrain, options.train, train_files,
+                                          options, encoding));
   if (options.validation_fraction) {
     SW_ASSIGN_OR_RETURN(auto parts, train.Split(*options.validation_fraction));
     return Datasets{std::move(parts.first), std::move(parts.second)};
   }
   if (options.validation.empty()) return Datasets{std::move(train)};
-  SW_ASSIGN_OR_RETURN(Dataset validation, Open(kValidation, options.validation,
-                                               options.cut, encoding));
+  SW_ASSIGN_OR_RETURN(Dataset validation,
+                      Open(kValidation, options.validation, validation_files,
+                           options, encoding));
+  const int64_t length =
+      std::max(train.sequence_length(), validation.sequence_length());
+  SW_ASSIGN_OR_RETURN(train, In(kTrain, train.WithLength(length)));
+  SW_ASSIGN_OR_RETURN(validation,
+                      In(kValidation, validation.WithLength(length)));
   if (train.packs()) validation.set_packs();
   if (validation.packs()) train.set_packs();
-  return Datasets{std::move(train), std::move(validation)};
+  return Datasets{std::move(train), std::move(validation), std::move(held_out),
+                  std::move(shared)};
 }
 
 absl::StatusOr<Dataset> OpenForEvaluation(const DataOptions& options,
                                           const Encoding& encoding) {
-  if (!options.validation.empty())
-    return Open(kValidation, options.validation, options.cut, encoding);
+  if (!options.validation.empty()) {
+    SW_ASSIGN_OR_RETURN(
+        const std::vector<DataFile> files,
+        In(kValidation,
+           FindFiles(options.validation, encoding.version, options.outputs)));
+    return Open(kValidation, options.validation, files, options, encoding);
+  }
   SW_ASSIGN_OR_RETURN(const Datasets datasets, OpenDatasets(options, encoding));
   return datasets.validation.value_or(datasets.train);
 }

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_TRAIN_DATA_DATASET_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -32,10 +33,16 @@ class Dataset {
   // For a stream, `tokens` are all that it has.
   Counts counts() const;
   int64_t samples() const { return counts().samples; }
+  int64_t sequence_length() const { return sequence_length_; }
+  // The same tokens or samples in rows of a length that is no shorter.
+  absl::StatusOr<Dataset> WithLength(int64_t length) const;
   bool has_text() const;
-  // Whether any of that is in JSONL.
-  bool has_text_samples() const {
-    return std::holds_alternative<SampleSet>(source_) && has_text();
+  // Whether it has a place for the end token: after text in JSONL, or between a
+  // text file and the next.
+  bool ends_texts() const;
+  // Null for JSONL.
+  const TokenStream* stream() const {
+    return std::get_if<TokenStream>(&source_);
   }
 
   // Whether batches are for nn::Row::kPacked, or else for kSequence. Those of a
@@ -50,8 +57,8 @@ class Dataset {
   // The samples `indices`, in at most as many rows.
   absl::StatusOr<Batch> Read(std::span<const int64_t> indices) const;
 
-  // A few words that differ for other data. Of a stream it reads a sample of
-  // fixed size, so that its cost does not grow with a corpus.
+  // A few words that differ for other data. Of a stream it reads only a sample
+  // of fixed size, so every process can afford it.
   absl::StatusOr<std::string> Fingerprint() const;
 
   // All but the last `fraction` of a stream's tokens or of a set's samples, and
@@ -81,18 +88,28 @@ struct DataOptions {
   // In place of validation files: the part of `train` held out from its end.
   std::optional<double> validation_fraction;
   Cut cut = {.length = 256};
+  // If it is larger, the length grows this far to keep JSONL samples whole.
+  int64_t max_length = 0;
+  std::vector<std::filesystem::path>
+      outputs;  // Of the run. No glob matches them.
 };
 
 // Either both pack or neither does, as one model reads them.
 struct Datasets {
   Dataset train;
   std::optional<Dataset> validation;
+  // Validation files that a glob of the training data matches, and so leaves
+  // out.
+  std::vector<std::string> held_out;
+  // Those that the training data names outright, and so has.
+  std::vector<std::string> shared;
 
   bool has_text() const;
-  bool has_text_samples() const;
+  bool ends_texts() const;
 };
 
-// Checks every file. An error begins with "data.train" or "data.validation".
+// Checks every file, but not each token of a token file. An error begins with
+// "data.train" or "data.validation".
 absl::StatusOr<Datasets> OpenDatasets(const DataOptions& options,
                                       const Encoding& encoding);
 

@@ -73,22 +73,26 @@ void CloseText(const text::Tokenizer& tokenizer,
 }
 
 absl::Status EncodeFile(const files::InputFile& file, const Encoding& encoding,
-                        const TokenSink& sink) {
+                        bool is_last, const TokenSink& sink) {
   const std::string& path = file.path();
   SW_RETURN_IF_ERROR(
       WithContext(encoding.tokenizer.status(), path + " is text"));
   const text::Tokenizer& tokenizer = *encoding.tokenizer;
-  const auto frame = [&](std::span<const int32_t> ids) {
-    SW_RETURN_IF_ERROR(WithContext(encoding.CheckVocabulary(ids), path));
-    return sink(ids);
-  };
-  SW_RETURN_IF_ERROR(frame(tokenizer.prefix()));
+  // Version 1 frames a text even if it has those tokens itself.
+  const bool always_frames = encoding.version == Version::k1;
+  // A tokenizer that opens each text with the end token has parted them
+  // already.
+  const std::span<const int32_t> prefix = tokenizer.prefix();
+  const bool is_parted = !prefix.empty() && prefix[0] == encoding.end_token;
+  const std::optional<int32_t> end_token =
+      is_last || is_parted ? std::nullopt : encoding.end_token;
 
   SW_ASSIGN_OR_RETURN(const std::string start, file.ReadUpTo(0, 4));
   SW_ASSIGN_OR_RETURN(int64_t offset, files::ByteOrderMarkSize(path, start));
   std::string held;
   std::vector<int32_t> ids;
   int64_t line = 1;
+  bool is_open = false;
   while (offset < file.size()) {
     if (std::ssize(held) >= kMaxUnbroken) {
       return Invalid(path, ":", line, ": the text goes on for ",
@@ -105,12 +109,24 @@ absl::Status EncodeFile(const files::InputFile& file, const Encoding& encoding,
     if (!tokenizer.is_bytes()) SW_RETURN_IF_ERROR(CheckUtf8(path, line, ready));
     ids.clear();
     SW_RETURN_IF_ERROR(WithContext(encoding.Encode(ready, ids), path));
+    const bool opens = !is_open && !ids.empty();
+    const bool closes = offset == file.size();
+    is_open |= opens;
+    if (always_frames) {
+      const std::span<const int32_t> suffix = tokenizer.suffix();
+      if (opens) ids.insert(ids.begin(), prefix.begin(), prefix.end());
+      if (closes) ids.insert(ids.end(), suffix.begin(), suffix.end());
+    } else {
+      if (opens) OpenText(tokenizer, ids);
+      if (closes) CloseText(tokenizer, end_token, ids);
+    }
+    SW_RETURN_IF_ERROR(WithContext(encoding.CheckVocabulary(ids), path));
     SW_RETURN_IF_ERROR(sink(ids));
     SW_RETURN_IF_ERROR(encoding.Report(file, offset));
     line += CountLines(ready);
     held.erase(0, ready.size());
   }
-  return frame(tokenizer.suffix());
+  return absl::OkStatus();
 }
 
 }  // namespace shardwright::data

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "shardwright/train/data/formats.h"
 #include "shardwright/train/files/input.h"
 #include "shardwright/train/tokenizer/tokenizer.h"
 
@@ -19,11 +20,13 @@ struct Encoding {
   int64_t vocab_size = 0;  // The model's. It must fit an int32_t.
   // An error here is reported only for text, as tokens need no tokenizer.
   absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Bytes();
-  // Closes each JSONL sample that is given as text.
+  // Closes each JSONL sample that is given as text, and each text file that
+  // another file follows.
   std::optional<int32_t> end_token;
   // If set, it hears how many bytes of a file are done. Its error ends the
   // work.
   std::function<absl::Status(const files::InputFile&, int64_t done)> progress;
+  Version version = Version::kLatest;
 
   // Appends the ids of `text`. Refuses one outside the vocabulary.
   absl::Status Encode(std::string_view text, std::vector<int32_t>& ids) const;
@@ -39,9 +42,10 @@ void CloseText(const text::Tokenizer& tokenizer,
 
 using TokenSink = std::function<absl::Status(std::span<const int32_t>)>;
 
-// Gives `sink` the ids of a file as one text, a piece at a time.
+// Gives `sink` the ids of a file as one text, a piece at a time. Unless it
+// `is_last`, the end token parts it from the next.
 absl::Status EncodeFile(const files::InputFile& file, const Encoding& encoding,
-                        const TokenSink& sink);
+                        bool is_last, const TokenSink& sink);
 
 }  // namespace shardwright::data
 

@@ -1,5 +1,6 @@
 #include "shardwright/train/data/formats.h"
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "shardwright/base/status.h"
+#include "shardwright/train/data/sniff.h"
 #include "shardwright/train/data/token_file.h"
 
 namespace shardwright::data {
@@ -60,7 +62,25 @@ absl::Status RefuseForeignFormat(std::string_view path,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Format> FormatOf(const files::InputFile& file) {
+// Of a file that has no JSONL name and holds no tokens.
+absl::StatusOr<Format> TellFromProse(const files::InputFile& file,
+                                     int64_t offset) {
+  constexpr int64_t kHeadBytes = 256 << 10;
+  const std::string& path = file.path();
+  SW_ASSIGN_OR_RETURN(std::string head, file.ReadUpTo(offset, kHeadBytes));
+  if (LooksLikeJson(head)) return Format::kJsonLines;
+  if (std::ssize(head) < kHeadBytes) head += '\n';
+  if (absl::EndsWithIgnoreCase(path, ".csv") ||
+      absl::EndsWithIgnoreCase(path, ".tsv") || LooksLikeTable(head)) {
+    return Invalid(path,
+                   ": this is a table, and CSV and TSV are not available in "
+                   "this version; write it as JSONL, with the column to learn "
+                   "as \"text\"");
+  }
+  return Format::kText;
+}
+
+absl::StatusOr<Format> FormatOf(const files::InputFile& file, Version version) {
   const std::string& path = file.path();
   SW_ASSIGN_OR_RETURN(const std::string start, file.ReadUpTo(0, 16));
   if (HasLlmcMagic(start)) return Format::kTokens;
@@ -69,7 +89,25 @@ absl::StatusOr<Format> FormatOf(const files::InputFile& file) {
   SW_ASSIGN_OR_RETURN(const int64_t mark,
                       files::ByteOrderMarkSize(path, start));
   if (mark == file.size()) return Invalid(path, ": the file is empty");
-  return NamesJsonLines(path) ? Format::kJsonLines : Format::kText;
+  if (NamesJsonLines(path)) return Format::kJsonLines;
+  return version == Version::k1 ? Format::kText : TellFromProse(file, mark);
+}
+
+bool IsAmong(const std::filesystem::path& path,
+             std::span<const std::filesystem::path> places) {
+  const std::filesystem::path file = path.lexically_normal();
+  return std::ranges::any_of(places, [&](const std::filesystem::path& given) {
+    const std::filesystem::path place = given.lexically_normal();
+    return std::ranges::mismatch(place, file).in1 == place.end();
+  });
+}
+
+// A byte-order mark alone is empty too.
+bool IsEmpty(const std::string& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  return size == 0 ||
+         (size == 3 && files::ReadText(path, 3).value_or("?").empty());
 }
 
 }  // namespace
@@ -84,7 +122,8 @@ bool NamesJsonLines(const std::string& path) {
 }
 
 absl::StatusOr<std::vector<DataFile>> FindFiles(
-    std::span<const std::string> patterns) {
+    std::span<const std::string> patterns, Version version,
+    std::span<const std::filesystem::path> outputs) {
   if (patterns.empty()) return Invalid("no file is given");
   std::vector<DataFile> found;
   for (const std::string& pattern : patterns) {
@@ -94,10 +133,16 @@ absl::StatusOr<std::vector<DataFile>> FindFiles(
                      (std::filesystem::path(pattern) / "*.txt").native());
     }
     SW_ASSIGN_OR_RETURN(const auto paths, files::ExpandGlob(pattern));
+    const size_t before = found.size();
     for (const std::string& path : paths) {
+      const bool is_named = path == pattern;
+      if (!is_named && (IsEmpty(path) || IsAmong(path, outputs))) continue;
       SW_ASSIGN_OR_RETURN(files::InputFile file, files::InputFile::Open(path));
-      SW_ASSIGN_OR_RETURN(const Format format, FormatOf(file));
-      found.push_back({std::move(file), format});
+      SW_ASSIGN_OR_RETURN(const Format format, FormatOf(file, version));
+      found.push_back({std::move(file), format, is_named});
+    }
+    if (found.size() == before) {
+      return Invalid(pattern, ": matches only empty files, or the run's own");
     }
   }
   return found;

@@ -1,14 +1,15 @@
 #include "shardwright/train/data/json_lines.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "shardwright/base/status.h"
+#include "shardwright/train/data/columns.h"
 #include "shardwright/train/files/lines.h"
 #include "shardwright/train/hf/json.h"
 
@@ -21,9 +22,6 @@ using hf::Show;
 
 constexpr std::string_view kForms =
     R"(each line must be one object with "text", "prompt" and "completion", or "input_ids")";
-
-// As TRL's tokenized data sets have them.
-constexpr std::array kTargetMasks = {"completion_mask", "assistant_masks"};
 
 // The offset past the string that opens at `begin`.
 size_t EndOfString(std::string_view line, size_t begin) {
@@ -100,88 +98,6 @@ absl::StatusOr<Json> ParseLine(std::string_view line) {
   return json;
 }
 
-// Each is from 0 to below `limit`, or else kMasked if `masks`.
-absl::StatusOr<std::vector<int32_t>> ReadIds(const Json& line,
-                                             std::string_view name,
-                                             int64_t limit, bool masks) {
-  const Json& list = Member(line, name);
-  if (!list.is_array())
-    return Invalid(name, " is ", Show(list),
-                   ", and must be a list of integers");
-  std::vector<int32_t> ids;
-  ids.reserve(list.size());
-  for (const Json& item : list) {
-    const int64_t id = hf::AsInteger(item).value_or(-1);
-    if ((id < 0 || id >= limit) && (!masks || id != kMasked)) {
-      return Invalid(
-          name, "[", ids.size(), "] is ", Show(item), ", which is ",
-          item.is_number_integer()
-              ? absl::StrCat("outside the vocabulary (vocab_size is ", limit,
-                             ")")
-              : "not an integer",
-          masks && id < 0 ? "; -100 masks a label" : "");
-    }
-    ids.push_back(static_cast<int32_t>(id));
-  }
-  return ids;
-}
-
-// All true if the line has no such field.
-absl::StatusOr<std::vector<bool>> ReadMask(const Json& line,
-                                           std::string_view name, size_t size) {
-  const Json& mask = Member(line, name);
-  std::vector<bool> bits(size, true);
-  if (mask.is_null()) return bits;
-  const auto is_bit = [](const Json& item) {
-    return item.is_boolean() || item == 0 || item == 1;
-  };
-  if (!mask.is_array() || mask.size() != size ||
-      !std::ranges::all_of(mask, is_bit)) {
-    return Invalid(name, " must have a 0 or a 1 for each of the ", size,
-                   " input_ids");
-  }
-  for (size_t i = 0; i < size; ++i) bits[i] = mask[i] == 1 || mask[i] == true;
-  return bits;
-}
-
-absl::Status ApplyMasks(const Json& line, Record& record) {
-  const size_t size = record.ids.size();
-  for (const char* name : kTargetMasks) {
-    SW_ASSIGN_OR_RETURN(const auto counts, ReadMask(line, name, size));
-    for (size_t i = 0; i < size; ++i) {
-      if (!counts[i]) record.labels[i] = kMasked;
-    }
-  }
-  SW_ASSIGN_OR_RETURN(const auto real, ReadMask(line, "attention_mask", size));
-  size_t kept = 0;
-  for (size_t i = 0; i < size; ++i) {
-    if (!real[i]) continue;
-    record.ids[kept] = record.ids[i];
-    record.labels[kept++] = record.labels[i];
-  }
-  record.ids.resize(kept);
-  record.labels.resize(kept);
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Record> FromIds(const Json& line, int64_t vocab_size) {
-  Record record;
-  SW_ASSIGN_OR_RETURN(record.ids,
-                      ReadIds(line, "input_ids", vocab_size, /*masks=*/false));
-  record.labels = record.ids;
-  if (!Member(line, "labels").is_null()) {
-    SW_ASSIGN_OR_RETURN(record.labels,
-                        ReadIds(line, "labels", vocab_size, /*masks=*/true));
-  }
-  if (record.labels.size() != record.ids.size()) {
-    return Invalid("there are ", record.ids.size(), " input_ids and ",
-                   record.labels.size(),
-                   " labels; give one label for each, unshifted");
-  }
-  SW_RETURN_IF_ERROR(ApplyMasks(line, record));
-  return record;
-}
-
 absl::Status EncodeField(const Json& line, std::string_view name,
                          const Encoding& encoding, std::vector<int32_t>& ids) {
   const Json& value = Member(line, name);
@@ -214,7 +130,12 @@ absl::StatusOr<Record> ReadRecord(std::string_view text,
   const auto has = [&](std::string_view name) {
     return !Member(line, name).is_null();
   };
-  if (has("input_ids")) return FromIds(line, encoding.vocab_size);
+  if (encoding.version != Version::k1) {
+    SW_RETURN_IF_ERROR(RefuseUnreadColumns(line));
+  }
+  if (has("input_ids")) {
+    return ReadTokenColumns(line, encoding.vocab_size, encoding.version);
+  }
   const bool has_prompt =
       has("prompt") && has("completion") && !Member(line, "prompt").is_array();
   if (has_prompt || has("text")) return FromText(line, has_prompt, encoding);

@@ -5,24 +5,16 @@
 
 #include <cstdint>
 #include <functional>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "shardwright/train/data/encoding.h"
+#include "shardwright/train/data/record.h"
 #include "shardwright/train/files/input.h"
 
 namespace shardwright::data {
 
 inline constexpr int64_t kMaxLineBytes = int64_t{64} << 20;
 inline constexpr int kMaxLineDepth = 256;
-inline constexpr int32_t kMasked = -100;
-
-// One line, as Hugging Face has it.
-struct Record {
-  std::vector<int32_t> ids;
-  std::vector<int32_t> labels;  // Aligned with the ids, or kMasked.
-  bool is_text = false;
-};
 
 // Calls `visit` with each line. A bad line, or one that `visit` refuses, is
 // named by its file and number.

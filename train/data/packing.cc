@@ -39,7 +39,12 @@ Batch Pack(std::span<const Sample> samples, int64_t length) {
     gaps.emplace(room - size, start + size);
     std::ranges::copy(sample->tokens, tokens.begin() + start);
     std::ranges::copy(sample->targets, targets.begin() + start);
-    std::iota(positions.begin() + start, positions.begin() + start + size, 0);
+    const auto place = positions.begin() + start;
+    int64_t begin = 0;
+    for (const int64_t next : sample->breaks) {
+      std::iota(place + std::exchange(begin, next), place + next, 0);
+    }
+    std::iota(place + begin, place + size, 0);
   }
   Batch batch;
   batch.emplace(nn::LanguageModel::kTokens, std::move(tokens));

@@ -13,6 +13,8 @@ namespace shardwright::data {
 struct Sample {
   std::vector<int32_t> tokens;
   std::vector<int32_t> targets;
+  // For a row that came packed: where each of its later sequences starts.
+  std::vector<int64_t> breaks;
 };
 
 // Lays samples of at most `length` tokens end to end in few rows of that

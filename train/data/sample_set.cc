@@ -26,6 +26,12 @@ Sample ToSample(const Record& record, Cut cut) {
   }
   sample.tokens.assign(record.ids.begin(),
                        record.ids.begin() + std::ssize(sample.targets));
+  // In the spool, a token that starts a later sequence has its bits flipped.
+  for (const int64_t place : record.breaks) {
+    if (place < std::ssize(sample.tokens)) {
+      sample.tokens[place] = ~sample.tokens[place];
+    }
+  }
   return sample;
 }
 
@@ -46,6 +52,7 @@ struct SampleSet::Store {
     total.targets += std::ranges::count_if(sample.targets, IsTarget);
     total.truncated += LosesTargets(record, cut) ? 1 : 0;
     total.idle += sample.tokens.empty() ? 1 : 0;
+    longest = std::max(longest, std::ssize(sample.tokens));
     has_text |= record.is_text;
     SW_RETURN_IF_ERROR(Append(std::as_bytes(std::span(sample.tokens))));
     SW_RETURN_IF_ERROR(Append(std::as_bytes(std::span(sample.targets))));
@@ -72,6 +79,7 @@ struct SampleSet::Store {
   files::Spool index;   // The Counts up to the end of each sample.
   Counts total;
   absl::crc32c_t checksum{0};
+  int64_t longest = 0;
   bool has_text = false;
 };
 
@@ -90,6 +98,8 @@ absl::StatusOr<SampleSet> SampleSet::Open(std::span<const DataFile> files,
 }
 
 bool SampleSet::has_text() const { return store_->has_text; }
+
+int64_t SampleSet::longest() const { return store_->longest; }
 
 uint32_t SampleSet::checksum() const {
   return static_cast<uint32_t>(store_->checksum);
@@ -117,8 +127,14 @@ absl::StatusOr<Sample> SampleSet::Read(int64_t index) const {
   SW_RETURN_IF_ERROR(
       store_->values.Read(2 * before.tokens * int64_t{sizeof(int32_t)},
                           std::as_writable_bytes(std::span(values))));
-  return Sample{{values.begin(), values.begin() + size},
+  Sample sample{{values.begin(), values.begin() + size},
                 {values.begin() + size, values.end()}};
+  for (int64_t i = 0; i < size; ++i) {
+    if (sample.tokens[i] >= 0) continue;
+    sample.tokens[i] = ~sample.tokens[i];
+    sample.breaks.push_back(i);
+  }
+  return sample;
 }
 
 }  // namespace shardwright::data

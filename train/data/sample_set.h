@@ -38,8 +38,9 @@ class SampleSet {
 
   const Counts& counts() const { return counts_; }
   bool has_text() const;
-  // Of all the files' samples, whatever the slice.
+  // These two are of all the files' samples, whatever the slice.
   uint32_t checksum() const;
+  int64_t longest() const;
 
   // Samples [begin, end), for 0 <= begin <= end <= counts().samples.
   absl::StatusOr<SampleSet> Slice(int64_t begin, int64_t end) const;

@@ -95,11 +95,11 @@ class Writer {
 };
 
 absl::Status AddFile(const DataFile& input, const Encoding& encoding,
-                     Writer& writer) {
+                     bool is_last, Writer& writer) {
   if (input.format == Format::kText) {
-    return EncodeFile(input.file, encoding, [&](std::span<const int32_t> ids) {
-      return writer.Add(ids);
-    });
+    return EncodeFile(
+        input.file, encoding, is_last,
+        [&](std::span<const int32_t> ids) { return writer.Add(ids); });
   }
   return ForEachRecord(input.file, encoding, [&](const Record& record) {
     if (record.labels == record.ids) return writer.Add(record.ids);
@@ -121,8 +121,10 @@ absl::StatusOr<Shards> WriteShards(std::span<const DataFile> inputs,
   }
   SW_ASSIGN_OR_RETURN(const std::vector<fs::path> earlier, FindEarlier(output));
   Writer writer(output, encoding.vocab_size <= (1 << 16) ? 2 : 4, shard_tokens);
-  for (const DataFile& input : inputs)
-    SW_RETURN_IF_ERROR(AddFile(input, encoding, writer));
+  for (const DataFile& input : inputs) {
+    SW_RETURN_IF_ERROR(
+        AddFile(input, encoding, &input == &inputs.back(), writer));
+  }
   SW_ASSIGN_OR_RETURN(Shards shards, writer.Commit());
   for (const fs::path& path : earlier) {
     std::error_code error;

@@ -135,17 +135,4 @@ absl::Status TokenFile::Read(int64_t offset, std::span<int32_t> tokens) const {
   return ReadAs<uint32_t>(offset, tokens);
 }
 
-absl::Status TokenFile::Scan(int64_t count) const {
-  const int64_t storable = int64_t{1} << (8 * token_bytes_);
-  if (storable <= vocab_size_) return absl::OkStatus();
-  constexpr int64_t kPiece = 1 << 16;
-  count = std::min(count, size());
-  std::vector<int32_t> piece;
-  for (int64_t offset = 0; offset < count; offset += kPiece) {
-    piece.resize(std::min(kPiece, count - offset));
-    SW_RETURN_IF_ERROR(Read(offset, piece));
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace shardwright::data

@@ -30,13 +30,9 @@ class TokenFile {
 
   // In tokens; at least 1.
   int64_t size() const { return (file_.size() - start_) / token_bytes_; }
-  int64_t token_bytes() const { return token_bytes_; }
 
   // Fills `tokens` from `offset` on. Refuses one outside the vocabulary.
   absl::Status Read(int64_t offset, std::span<int32_t> tokens) const;
-
-  // Refuses any of the first `count` tokens that is outside the vocabulary.
-  absl::Status Scan(int64_t count) const;
 
  private:
   TokenFile(files::InputFile file, int64_t start, int64_t token_bytes,

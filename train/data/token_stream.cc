@@ -23,7 +23,7 @@ struct Part {
 };
 
 absl::StatusOr<Part> OpenPart(const DataFile& data, const Encoding& encoding,
-                              files::Spool& spool) {
+                              bool is_last, files::Spool& spool) {
   const bool is_text = data.format == Format::kText;
   if (!is_text || (encoding.tokenizer.ok() && encoding.tokenizer->is_bytes())) {
     SW_ASSIGN_OR_RETURN(const TokenFile file,
@@ -32,25 +32,12 @@ absl::StatusOr<Part> OpenPart(const DataFile& data, const Encoding& encoding,
     return Part{.file = file, .size = file.size()};
   }
   const int64_t start = spool.size();
-  SW_RETURN_IF_ERROR(
-      EncodeFile(data.file, encoding, [&](std::span<const int32_t> ids) {
-        return spool.Append(std::as_bytes(ids));
-      }));
+  SW_RETURN_IF_ERROR(EncodeFile(data.file, encoding, is_last,
+                                [&](std::span<const int32_t> ids) {
+                                  return spool.Append(std::as_bytes(ids));
+                                }));
   return Part{.spooled_at = start,
               .size = (spool.size() - start) / kTokenBytes};
-}
-
-absl::Status Scan(std::span<const Part> parts, int64_t budget) {
-  int64_t total = 0;
-  for (const Part& part : parts) {
-    if (part.file) total += part.size * part.file->token_bytes();
-  }
-  const int64_t share = total <= budget ? budget : budget / std::ssize(parts);
-  for (const Part& part : parts) {
-    if (part.file)
-      SW_RETURN_IF_ERROR(part.file->Scan(share / part.file->token_bytes()));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -60,6 +47,7 @@ struct TokenStream::Files {
   std::vector<int64_t> ends;  // The tokens up to the end of each part.
   files::Spool spool;
   bool has_text = false;
+  bool ends_texts = false;
 };
 
 TokenStream::TokenStream(std::shared_ptr<const Files> files, int64_t begin,
@@ -67,22 +55,24 @@ TokenStream::TokenStream(std::shared_ptr<const Files> files, int64_t begin,
     : files_(std::move(files)), begin_(begin), size_(size) {}
 
 absl::StatusOr<TokenStream> TokenStream::Open(std::span<const DataFile> files,
-                                              const Encoding& encoding,
-                                              int64_t scan_bytes) {
+                                              const Encoding& encoding) {
   auto all = std::make_shared<Files>();
   int64_t size = 0;
   for (const DataFile& file : files) {
+    const bool is_last = &file == &files.back();
     SW_ASSIGN_OR_RETURN(all->parts.emplace_back(),
-                        OpenPart(file, encoding, all->spool));
+                        OpenPart(file, encoding, is_last, all->spool));
     size += all->parts.back().size;
     all->ends.push_back(size);
     all->has_text |= file.format == Format::kText;
+    all->ends_texts |= file.format == Format::kText && !is_last;
   }
-  SW_RETURN_IF_ERROR(Scan(all->parts, scan_bytes));
   return TokenStream(std::move(all), 0, size);
 }
 
 bool TokenStream::has_text() const { return files_->has_text; }
+
+bool TokenStream::ends_texts() const { return files_->ends_texts; }
 
 TokenStream TokenStream::Slice(int64_t begin, int64_t end) const {
   return {files_, begin_ + begin, end - begin};

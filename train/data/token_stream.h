@@ -16,18 +16,15 @@ namespace shardwright::data {
 // copy is cheap, and any number of threads may read.
 class TokenStream {
  public:
-  // Open checks this many bytes of tokens against the vocabulary: every token
-  // if they fit, and otherwise an equal share from the start of each file.
-  static constexpr int64_t kScanBytes = int64_t{1} << 30;
-
   // None of `files` is JSONL. Text is tokenized now, into a spool, unless its
   // tokens are its bytes.
   static absl::StatusOr<TokenStream> Open(std::span<const DataFile> files,
-                                          const Encoding& encoding,
-                                          int64_t scan_bytes = kScanBytes);
+                                          const Encoding& encoding);
 
   int64_t size() const { return size_; }
   bool has_text() const;
+  // Whether a text file has another file after it.
+  bool ends_texts() const;
 
   // Tokens [begin, end), for 0 <= begin <= end <= size().
   TokenStream Slice(int64_t begin, int64_t end) const;

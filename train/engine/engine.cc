@@ -1,5 +1,7 @@
 #include "shardwright/train/engine/engine.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -261,6 +263,7 @@ class Engine::Impl {
                     setting_.seat ? &*setting_.seat : nullptr);
   }
 
+  bool is_whole() const { return failure_.ok(); }
   Job& job() const { return setting_.job(); }
   const StepCounts& counts() const { return counts_; }
   const TrainingPlan& plan() const { return plan_; }
@@ -270,6 +273,9 @@ class Engine::Impl {
   // Allocates and binds for `plan_`, and has `fill` write each rank's state.
   absl::Status Load(
       const std::function<absl::Status(const RankResources&)>& fill) {
+    // What the search has freed would otherwise stay resident beside the
+    // arenas.
+    malloc_trim(0);
     SW_ASSIGN_OR_RETURN(weights_, Weights::Locate(plan_));
     SW_RETURN_IF_ERROR(ranks_.Load(plan_));
     return ranks_.Write(fill);
@@ -423,6 +429,8 @@ absl::Status Engine::SetPipeline(const Pipeline& pipeline, CallSite site) {
 }
 
 absl::Status Engine::CheckProgress() const { return impl_->CheckProgress(); }
+
+bool Engine::is_whole() const { return impl_->is_whole(); }
 
 absl::StatusOr<Evaluation> Engine::Evaluate(const Batch& batch, CallSite site) {
   return At(site, impl_->Evaluate(batch));

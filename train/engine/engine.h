@@ -121,6 +121,10 @@ class Engine {
   // as no later Step is there to say so.
   absl::Status CheckProgress() const;
 
+  // False once a step or a write has failed halfway. The state can then be
+  // neither used nor saved.
+  bool is_whole() const;
+
   // The loss of any number of samples, without dropout. It changes nothing.
   absl::StatusOr<Evaluation> Evaluate(const Batch& batch,
                                       CallSite site = CallSite::current());

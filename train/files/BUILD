@@ -9,12 +9,14 @@ package(default_visibility = [
 sw_library(
     name = "files",
     srcs = [
+        "append_log.cc",
         "input.cc",
         "lines.cc",
         "output.cc",
         "spool.cc",
     ],
     hdrs = [
+        "append_log.h",
         "input.h",
         "lines.h",
         "output.h",

@@ -11,6 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/time.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 
@@ -62,6 +63,14 @@ absl::Status Match(const fs::path& folder, std::span<const std::string> parts,
 
 }  // namespace
 
+InputFile::Stamp InputFile::Stamp::Of(const struct stat& info) {
+  const auto nanoseconds = [](const timespec& time) {
+    return absl::ToUnixNanos(absl::TimeFromTimespec(time));
+  };
+  return {info.st_dev, info.st_ino, nanoseconds(info.st_mtim),
+          nanoseconds(info.st_ctim)};
+}
+
 absl::StatusOr<InputFile> InputFile::Open(const fs::path& path) {
   const std::string& name = path.native();
   struct stat info{};
@@ -74,7 +83,7 @@ absl::StatusOr<InputFile> InputFile::Open(const fs::path& path) {
   }
   if (info.st_size == 0) return Invalid(name, ": the file is empty");
 
-  InputFile file(name, info.st_size);
+  InputFile file(name, info);
   SW_ASSIGN_OR_RETURN(const std::string start,
                       file.ReadUpTo(0, kLfsPointer.size()));
   if (start == kLfsPointer) {
@@ -98,6 +107,12 @@ absl::Status InputFile::Read(int64_t offset, std::span<std::byte> bytes) const {
   if (info.st_size != size_) {
     return failure(absl::StrCat("the file changed while in use, from ", size_,
                                 " to ", info.st_size, " bytes"));
+  }
+  // Some network file systems give an untouched file a new inode number.
+  if (const Stamp now = Stamp::Of(info);
+      now.modified != stamp_.modified ||
+      (now.inode != stamp_.inode && now.renamed != stamp_.renamed)) {
+    return failure("the file was changed or replaced while in use");
   }
   while (!bytes.empty()) {
     const ssize_t count = pread(descriptor, bytes.data(), bytes.size(), offset);

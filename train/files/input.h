@@ -3,6 +3,8 @@
 #ifndef SHARDWRIGHT_TRAIN_FILES_INPUT_H_
 #define SHARDWRIGHT_TRAIN_FILES_INPUT_H_
 
+#include <sys/stat.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -29,17 +31,33 @@ class InputFile {
   const std::string& path() const { return path_; }
   int64_t size() const { return size_; }
 
-  // Fills `bytes`. A file whose size has changed since Open is kDataLoss.
+  // Whether both are one file, under any names.
+  bool IsSameFile(const InputFile& other) const {
+    return stamp_.device == other.stamp_.device &&
+           stamp_.inode == other.stamp_.inode;
+  }
+
+  // Fills `bytes`. A file that was changed or replaced since Open is kDataLoss.
   absl::Status Read(int64_t offset, std::span<std::byte> bytes) const;
   // `count` bytes, or those up to the end if they are fewer.
   absl::StatusOr<std::string> ReadUpTo(int64_t offset, int64_t count) const;
 
  private:
-  InputFile(std::string path, int64_t size)
-      : path_(std::move(path)), size_(size) {}
+  struct Stamp {
+    uint64_t device = 0;
+    uint64_t inode = 0;
+    int64_t modified = 0;  // In nanoseconds, as is the next.
+    int64_t renamed = 0;   // Or changed in any other way.
+
+    static Stamp Of(const struct stat& info);
+  };
+
+  InputFile(std::string path, const struct stat& info)
+      : path_(std::move(path)), size_(info.st_size), stamp_(Stamp::Of(info)) {}
 
   std::string path_;
   int64_t size_;
+  Stamp stamp_;
 };
 
 // The length of the UTF-8 byte-order mark that `start` begins with, or 0.

@@ -167,25 +167,34 @@ absl::Status WriteFile(const fs::path& path, std::string_view content) {
   return WriteFile(path, [&](const Append& append) { return append(content); });
 }
 
-absl::Status WriteFolder(
-    const fs::path& path,
-    const std::function<absl::Status(const fs::path&)>& fill) {
-  SW_ASSIGN_OR_RETURN(StagedFolder folder, StagedFolder::Create(path));
-  SW_RETURN_IF_ERROR(fill(StagedFolder::PathFor(path)));
-  return folder.Commit();
+fs::path FollowLinks(fs::path path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  path = fs::absolute(path, error);
+  for (int i = 0; i < kMostLinks; ++i) {
+    if (!path.has_filename()) path = path.parent_path();
+    if (!fs::is_symlink(path, error)) break;
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return path;
 }
 
-absl::Status CheckWritable(fs::path folder) {
+fs::path NearestExisting(fs::path path) {
   std::error_code error;
-  while (!fs::exists(fs::symlink_status(folder, error)) &&
-         folder.has_relative_path()) {
-    folder = folder.parent_path();
+  while (!fs::exists(fs::symlink_status(path, error)) &&
+         path.has_relative_path()) {
+    path = path.parent_path();
   }
-  if (!fs::is_directory(folder, error)) {
-    return Invalid(folder.string(), " is not a folder");
+  return path.empty() ? "." : path;
+}
+
+absl::Status CheckWritable(const fs::path& folder) {
+  const fs::path nearest = NearestExisting(folder);
+  if (std::error_code error; !fs::is_directory(nearest, error)) {
+    return Invalid(nearest.string(), " is not a folder");
   }
-  if (access(folder.c_str(), W_OK | X_OK) != 0) {
-    return Invalid("cannot write in ", folder.string(), ": ",
+  if (access(nearest.c_str(), W_OK | X_OK) != 0) {
+    return Invalid("cannot write in ", nearest.string(), ": ",
                    std::generic_category().message(errno));
   }
   return absl::OkStatus();
@@ -197,6 +206,15 @@ absl::Status MakeWritable(const fs::path& folder) {
   fs::create_directories(folder, error);
   if (!error) return absl::OkStatus();
   return Invalid("cannot create ", folder.string(), ": ", error.message());
+}
+
+bool IsMountPoint(const fs::path& folder) {
+  // Unlike a comparison of devices, this also sees a bind mount. Linux refuses
+  // a rename between mounts before it looks for the file.
+  const fs::path absent = ".shardwright-absent";
+  return rename((folder / absent).c_str(), (folder / ".." / absent).c_str()) !=
+             0 &&
+         errno == EXDEV;
 }
 
 absl::Status RemoveFolder(const fs::path& path) {

@@ -53,6 +53,8 @@ class StagedFolder {
   ~StagedFolder();
 
   absl::Status Commit();
+  // Leaves what was written where it is, for a Commit that has failed.
+  void Keep() { path_.clear(); }
 
  private:
   std::filesystem::path path_;  // Empty if nothing is staged.
@@ -67,15 +69,19 @@ absl::Status WriteFile(const std::filesystem::path& path,
 absl::Status WriteFile(const std::filesystem::path& path,
                        std::string_view content);
 
-// The same for a folder: `fill` is given an empty one.
-absl::Status WriteFolder(
-    const std::filesystem::path& path,
-    const std::function<absl::Status(const std::filesystem::path&)>& fill);
-
 // Whether `folder` is, or could be made, one that we may write in. If not, that
 // is the user's mistake. The second makes it.
-absl::Status CheckWritable(std::filesystem::path folder);
+absl::Status CheckWritable(const std::filesystem::path& folder);
 absl::Status MakeWritable(const std::filesystem::path& folder);
+
+// Where a link leads, even if nothing is there yet.
+std::filesystem::path FollowLinks(std::filesystem::path path);
+
+// `path`, or the nearest folder above it that exists.
+std::filesystem::path NearestExisting(std::filesystem::path path);
+
+// Such a folder cannot be renamed, and nothing can be renamed into it.
+bool IsMountPoint(const std::filesystem::path& folder);
 
 // Hides the folder first, so that a kill leaves all of it or none.
 absl::Status RemoveFolder(const std::filesystem::path& path);

@@ -10,6 +10,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/train/hf/config_fields.h"
 #include "shardwright/train/hf/family.h"
+#include "shardwright/train/hf/rotary_fields.h"
 
 namespace shardwright::hf {
 namespace {
@@ -40,7 +41,17 @@ const Family& FindFamily(ConfigFields& fields) {
 void RefuseMissingFeatures(ConfigFields& fields) {
   fields.RequireNeutral("is_causal", true);
   fields.RequireNeutral("quantization_config", nullptr);
-  fields.RequireNeutral("auto_map", nullptr);
+}
+
+// Unless it is told to trust a folder's code, transformers runs its own for a
+// family that it knows. The export does not have that code.
+void DropCustomCode(ConfigFields& fields) {
+  if (!fields.Get("auto_map").empty()) {
+    fields.Warn("auto_map",
+                "names Python code, which is not run; this is the model that "
+                "transformers loads without trust_remote_code");
+  }
+  fields.Drop("auto_map");
 }
 
 // Fields that only go into the export, where transformers checks their types.
@@ -66,12 +77,21 @@ absl::StatusOr<ModelConfig> ModelConfig::Read(
   const Family& family = FindFamily(fields);
   config.family_ = &family;
   RefuseMissingFeatures(fields);
+  DropCustomCode(fields);
   CheckCarriedFields(fields);
   config.architecture_ = family.custom != nullptr
                              ? ReadCustom(*family.custom, fields)
                              : family.read(fields);
   config.positions_ =
       fields.OptionalInteger(std::string(family.positions_field), 1, kMaxInt);
+  if (const auto* llama = std::get_if<nn::LlamaConfig>(&config.architecture_)) {
+    const nn::RotaryScaling& scaling = llama->rope_scaling;
+    if (const auto* dynamic = std::get_if<nn::DynamicScaling>(&scaling)) {
+      config.positions_ = dynamic->max_position_embeddings;
+    } else if (config.positions_) {
+      config.positions_ = ScaledPositions(scaling, *config.positions_);
+    }
+  }
   config.warnings_ = fields.warnings();
   SW_ASSIGN_OR_RETURN(const Json json, std::move(fields).Finish());
   config.fields_ = json.dump();
@@ -92,8 +112,17 @@ bool ModelConfig::balances_experts() const {
   return llama != nullptr && llama->router_aux_loss_coef != 0;
 }
 
-absl::Status ModelConfig::CheckLength(int64_t length) const {
+absl::Status ModelConfig::CheckLength(int64_t length, nn::Row row) const {
   if (!positions_ || length <= *positions_) return absl::OkStatus();
+  if (const auto* llama = std::get_if<nn::LlamaConfig>(&architecture_);
+      llama != nullptr &&
+      std::holds_alternative<nn::DynamicScaling>(llama->rope_scaling)) {
+    if (row == nn::Row::kSequence) return absl::OkStatus();
+    return Invalid("is ", length, ", and beyond ", *positions_,
+                   " positions dynamic rotary scaling changes with each "
+                   "sequence's length, so it takes only a stream of text or "
+                   "tokens; shorten it, or use linear or yarn scaling");
+  }
   return Invalid("is ", length, ", and the model has only ", *positions_,
                  " positions (", family_->positions_field,
                  " in its config); shorten it",
@@ -131,9 +160,9 @@ std::map<std::string, std::string> ModelConfig::Fields() const {
   return texts;
 }
 
-void ModelConfig::SetEndToken(int32_t id) {
+void ModelConfig::SetField(const ConfigField& field) {
   Json json = Json::parse(fields_);
-  json["eos_token_id"] = id;
+  json[field.name] = Json::parse(field.json);
   fields_ = json.dump();
 }
 

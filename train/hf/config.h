@@ -61,9 +61,9 @@ class ModelConfig {
   // The longest sequence, if the config sets one.
   std::optional<int64_t> positions() const { return positions_; }
   // An error continues a sentence that begins with what the length is of.
-  absl::Status CheckLength(int64_t length) const;
+  absl::Status CheckLength(int64_t length, nn::Row row) const;
 
-  // A message for each override that has no effect.
+  // A message for each override that has no effect, and any other doubt.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   std::unique_ptr<nn::LanguageModel> Build(
@@ -75,8 +75,8 @@ class ModelConfig {
   // The tensors that a folder of this model holds, in the model's order.
   std::vector<TensorSpec> Tensors() const;
 
-  // Sets eos_token_id, which only ToJson shows.
-  void SetEndToken(int32_t id);
+  // For a field that only ToJson shows, such as eos_token_id.
+  void SetField(const ConfigField& field);
 
   // The config.json for weights stored as `type`. It keeps the source's other
   // fields, and means the same to transformers 4 and 5.

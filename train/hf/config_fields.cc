@@ -40,6 +40,11 @@ absl::StatusOr<ConfigFields> ConfigFields::Load(
     for (const auto& field : config.fields_.items()) {
       config.known_.insert(field.key());
     }
+    // transformers then reads nothing of the newer spelling, not even its
+    // theta.
+    if (!Member(config.fields_, "rope_scaling").empty()) {
+      config.fields_.erase("rope_parameters");
+    }
     config.HoistRopeTheta();
   }
   for (const ConfigField& field : overrides) {
@@ -151,10 +156,15 @@ void ConfigFields::Fail(const std::string& name, std::string_view problem) {
 }
 
 void ConfigFields::NoteIdle(const std::string& name, std::string_view reason) {
-  if (IsOverride(name) && !Get(name).is_null()) {
-    warnings_.push_back(
-        absl::StrCat(Describe(name), " has no effect, as ", reason));
+  const std::string field = name.substr(0, name.find('.'));
+  if (IsOverride(field) && !Get(field).is_null()) {
+    warnings_.push_back(absl::StrCat(Describe(field), name.substr(field.size()),
+                                     " has no effect, as ", reason));
   }
+}
+
+void ConfigFields::Warn(const std::string& name, std::string_view doubt) {
+  warnings_.push_back(absl::StrCat(Describe(name), " ", doubt));
 }
 
 absl::StatusOr<Json> ConfigFields::Finish() && {

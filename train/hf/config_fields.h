@@ -36,6 +36,11 @@ class ConfigFields {
   void Set(const std::string& name, const Json& value) {
     fields_[name] = value;
   }
+  // Leaves a field out of the export.
+  void Drop(const std::string& name) {
+    known_.insert(name);
+    fields_.erase(name);
+  }
   // Moves the field `alias`, if it is there, to `name`.
   void Alias(const std::string& alias, const std::string& name);
 
@@ -54,8 +59,11 @@ class ConfigFields {
   // The message is "<place>: <name> is <value>, " and then `problem`.
   void Fail(const std::string& name, std::string_view problem);
 
-  // Warns if a field that has no effect was set by an override.
+  // Warns if a field that has no effect was set by an override. "a.b" names a
+  // member of a field.
   void NoteIdle(const std::string& name, std::string_view reason);
+  // The message is "<place>: <name> " and then `doubt`.
+  void Warn(const std::string& name, std::string_view doubt);
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   // The fields, unless there was an error or an override has an unknown name.

@@ -2,7 +2,6 @@
 #define SHARDWRIGHT_TRAIN_HF_EXPORT_H_
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -14,15 +13,16 @@ namespace shardwright::hf {
 
 struct ExportOptions {
   std::string folder;
-  std::optional<WeightType> type;  // Empty for the source's.
+  WeightType type = WeightType::kF32;
   // More weights than this go into several files, with an index.
   int64_t max_file_bytes = 5'000'000'000;
 };
 
 // Writes the model of `source`, with the values that `weights` gives, as a
-// Hugging Face folder, holding a few MiB at a time. An older folder is replaced
-// only once the new one is whole and on the disk. A weight too large for the
-// type is kOutOfRange.
+// Hugging Face folder, holding a few MiB at a time. An older model there is
+// replaced only once the new one is whole and on the disk, and other files
+// stay. A weight too large for the type is kOutOfRange, and one that is not
+// finite is kAborted.
 absl::Status ExportModel(const ModelSource& source, const WeightSource& weights,
                          const ExportOptions& options);
 

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "shardwright/train/hf/family.h"
+#include "shardwright/train/hf/rotary_fields.h"
 
 namespace shardwright::hf {
 namespace {
@@ -17,6 +18,7 @@ struct Defaults {
   std::optional<int64_t> head_dim;
   double rms_norm_eps = 1e-6;
   double rope_theta = 10000;
+  int64_t max_position_embeddings = 2048;
 };
 
 // For a field whose default is not what null means.
@@ -53,85 +55,11 @@ void ReadHeads(ConfigFields& fields, const Defaults& defaults,
   }
 }
 
-// Of the two spellings transformers prefers the older. An override of either
-// beats the file, unless all it held was rope_theta.
-std::string RopeField(ConfigFields& fields) {
-  const bool has_old = !fields.Get("rope_scaling").empty();
-  const bool has_new = !fields.Get("rope_parameters").empty();
-  const bool overrides_old = fields.IsOverride("rope_scaling");
-  const bool overrides_new = fields.IsOverride("rope_parameters") && has_new;
-  const bool old = overrides_old == overrides_new ? has_old : overrides_old;
-  return old ? "rope_scaling" : "rope_parameters";
-}
-
-std::optional<nn::Llama3Scaling> ParseLlama3(const Json& rope) {
-  const auto number = [&](const char* name) {
-    const Json& value = Member(rope, name);
-    return value.is_number() ? value.get<double>() : 0;
-  };
-  const nn::Llama3Scaling scaling{
-      number("factor"), number("low_freq_factor"), number("high_freq_factor"),
-      AsInteger(Member(rope, "original_max_position_embeddings")).value_or(0)};
-  if (scaling.factor < 1 || scaling.low_freq_factor <= 0 ||
-      scaling.high_freq_factor <= scaling.low_freq_factor ||
-      scaling.original_max_position_embeddings < 1) {
-    return std::nullopt;
+// For a field that other programs act on, and transformers does not.
+void PassOver(ConfigFields& fields, const std::string& name) {
+  if (fields.Get(name) != false) {
+    fields.NoteIdle(name, "transformers does not read it for this family");
   }
-  return scaling;
-}
-
-Json ToJson(const std::optional<nn::Llama3Scaling>& scaling) {
-  if (!scaling) return {{"rope_type", "default"}};
-  return {{"rope_type", "llama3"},
-          {"factor", scaling->factor},
-          {"low_freq_factor", scaling->low_freq_factor},
-          {"high_freq_factor", scaling->high_freq_factor},
-          {"original_max_position_embeddings",
-           scaling->original_max_position_embeddings}};
-}
-
-std::optional<nn::Llama3Scaling> ReadScaling(ConfigFields& fields) {
-  const std::string name = RopeField(fields);
-  const Json& rope = fields.Get(name);
-  if (rope.is_null()) return std::nullopt;
-  const Json& type =
-      Member(rope, rope.contains("rope_type") ? "rope_type" : "type");
-  if (!rope.is_object() ||
-      (!type.is_null() && type != "default" && type != "llama3")) {
-    fields.Fail(
-        name,
-        "and the only rotary scaling available in this version is llama3");
-    return std::nullopt;
-  }
-  std::optional<nn::Llama3Scaling> scaling;
-  if (type == "llama3") scaling = ParseLlama3(rope);
-  if (type == "llama3" && !scaling) {
-    fields.Fail(
-        name,
-        "and needs a factor of at least 1, a positive low_freq_factor, a "
-        "larger high_freq_factor, and original_max_position_embeddings");
-  }
-  const Json known = ToJson(scaling);
-  for (const auto& item : rope.items()) {
-    if (known.contains(item.key()) || item.key() == "type" ||
-        (item.key() == "partial_rotary_factor" && item.value() == 1)) {
-      continue;
-    }
-    fields.Fail(name, absl::StrCat("and its ", Show(item.key()),
-                                   " is not available in this version"));
-  }
-  return scaling;
-}
-
-void ReadRope(ConfigFields& fields, double theta, nn::LlamaConfig& c) {
-  c.rope_theta = fields.Number("rope_theta", theta, 1, 1e30);
-  c.rope_scaling = ReadScaling(fields);
-  fields.RequireNeutral("partial_rotary_factor", 1.0);
-  // transformers 4 reads the first of these and rope_theta, and 5 the second.
-  Json rope = ToJson(c.rope_scaling);
-  fields.Set("rope_scaling", c.rope_scaling ? rope : Json());
-  rope["rope_theta"] = c.rope_theta;
-  fields.Set("rope_parameters", rope);
 }
 
 nn::LlamaConfig ReadDecoder(ConfigFields& fields, const Defaults& defaults) {
@@ -147,7 +75,10 @@ nn::LlamaConfig ReadDecoder(ConfigFields& fields, const Defaults& defaults) {
                                     defaults.intermediate_size, kMaxMlpWidth);
   c.num_hidden_layers = fields.Size("num_hidden_layers", 32, kMaxLayers);
   ReadHeads(fields, defaults, c);
-  ReadRope(fields, defaults.rope_theta, c);
+  const RotarySettings rotary =
+      ReadRotary(fields, defaults.rope_theta, defaults.max_position_embeddings);
+  c.rope_theta = rotary.theta;
+  c.rope_scaling = rotary.scaling;
   c.rms_norm_eps = fields.Number("rms_norm_eps", defaults.rms_norm_eps, 0, 1);
   c.initializer_range = fields.Number("initializer_range", 0.02, 0, 1);
   c.attention_dropout = fields.Rate("attention_dropout", 0);
@@ -196,7 +127,8 @@ void ReadQwenWindow(ConfigFields& fields, nn::LlamaConfig& c) {
 
 constexpr Defaults kQwen = {.vocab_size = 151936,
                             .intermediate_size = 22016,
-                            .num_key_value_heads = 32};
+                            .num_key_value_heads = 32,
+                            .max_position_embeddings = 32768};
 
 }  // namespace
 
@@ -204,13 +136,14 @@ Architecture ReadLlama(ConfigFields& fields) {
   nn::LlamaConfig c = ReadDecoder(fields, {});
   c.attention_bias = fields.Flag("attention_bias");
   c.mlp_bias = fields.Flag("mlp_bias");
-  fields.RequireNeutral("sliding_window", nullptr);
+  PassOver(fields, "sliding_window");
   return c;
 }
 
 Architecture ReadMistral(ConfigFields& fields) {
-  nn::LlamaConfig c = ReadDecoder(
-      fields, {.intermediate_size = 14336, .num_key_value_heads = 8});
+  nn::LlamaConfig c = ReadDecoder(fields, {.intermediate_size = 14336,
+                                           .num_key_value_heads = 8,
+                                           .max_position_embeddings = 131072});
   c.sliding_window = Nullable(fields, "sliding_window", 4096, kMaxInt);
   fields.RequireNeutral("layer_types", nullptr);
   return c;
@@ -220,7 +153,8 @@ Architecture ReadMixtral(ConfigFields& fields) {
   nn::LlamaConfig c = ReadDecoder(fields, {.intermediate_size = 14336,
                                            .num_key_value_heads = 8,
                                            .rms_norm_eps = 1e-5,
-                                           .rope_theta = 1e6});
+                                           .rope_theta = 1e6,
+                                           .max_position_embeddings = 131072});
   c.sliding_window = fields.OptionalInteger("sliding_window", 1, kMaxInt);
   fields.Alias("num_experts", "num_local_experts");
   c.num_local_experts = fields.Size("num_local_experts", 8, kMaxExpertCount);
@@ -241,8 +175,8 @@ Architecture ReadQwen2(ConfigFields& fields) {
   nn::LlamaConfig c = ReadDecoder(fields, kQwen);
   c.qkv_bias = true;
   ReadQwenWindow(fields, c);
-  fields.RequireNeutral("use_mrope", false);
-  fields.RequireNeutral("dual_chunk_attention_config", nullptr);
+  PassOver(fields, "use_mrope");
+  PassOver(fields, "dual_chunk_attention_config");
   return c;
 }
 
@@ -267,7 +201,7 @@ Json Describe(const nn::LlamaConfig& c) {
       {"head_dim", c.head_dim},
       {"rms_norm_eps", c.rms_norm_eps},
       {"rope_theta", c.rope_theta},
-      {"rope_scaling", ToJson(c.rope_scaling)},
+      {"rope_scaling", DescribeScaling(c.rope_scaling)},
       {"tie_word_embeddings", c.tie_word_embeddings},
       {"attention_bias", c.attention_bias},
       {"attention_dropout", c.attention_dropout},

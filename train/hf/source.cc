@@ -59,11 +59,9 @@ WeightType CommonestType(const StoredTensors& tensors) {
 }
 
 absl::Status AttachWeights(const fs::path& folder, ModelSource& source) {
-  SW_ASSIGN_OR_RETURN(const std::optional<StoredTensors> found,
-                      OpenWeights(folder));
-  if (!found) return absl::OkStatus();
+  SW_ASSIGN_OR_RETURN(const StoredTensors found, OpenWeights(folder));
   auto tensors = std::make_shared<StoredTensors>();
-  SW_ASSIGN_OR_RETURN(*tensors, AsParameters(source.config, *found));
+  SW_ASSIGN_OR_RETURN(*tensors, AsParameters(source.config, found));
   SW_RETURN_IF_ERROR(CheckTensors(folder, *tensors, source.config.Tensors()));
 
   source.weight_type = CommonestType(*tensors);
@@ -78,12 +76,26 @@ absl::Status AttachWeights(const fs::path& folder, ModelSource& source) {
   return absl::OkStatus();
 }
 
-// A file that holds no JSON object is left as it is.
-void SetMember(std::string& file, const char* name, const Json& value) {
-  Json json = ParseJson(file).value_or(Json());
-  if (!json.is_object()) return;
-  json[name] = value;
-  file = json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+std::vector<int64_t> EndTokensOf(const Json& file) {
+  std::vector<int64_t> ids;
+  // A number iterates as a list of itself.
+  for (const Json& id : Member(file, "eos_token_id")) {
+    if (const std::optional<int64_t> value = AsInteger(id))
+      ids.push_back(*value);
+  }
+  return ids;
+}
+
+// Null if the model has none that is a JSON object.
+Json GenerationConfig(const ModelSource& source) {
+  const auto file = source.companions.find(kGenerationFile);
+  if (file == source.companions.end()) return {};
+  Json json = ParseJson(file->second).value_or(Json());
+  return json.is_object() ? json : Json();
+}
+
+Json FieldsOf(const ModelSource& source) {
+  return Json::parse(source.config.ToJson(source.weight_type));
 }
 
 }  // namespace
@@ -107,6 +119,13 @@ absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
     return Invalid("model.from: ", options.from,
                    ": name the folder that holds this file and config.json");
   }
+  if (is_folder && fs::exists(from / kAdapterConfig, error)) {
+    return Invalid("model.from: ", options.from, " has an adapter (",
+                   kAdapterConfig,
+                   "), and adapters are not available in this version; merge "
+                   "it with PEFT's merge_and_unload, or move it away to take "
+                   "the base model");
+  }
   const fs::path config_path = is_folder ? from / kConfigFile : from;
   SW_ASSIGN_OR_RETURN(ModelConfig config,
                       ModelConfig::Read(config_path, options.config));
@@ -120,33 +139,28 @@ absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
 }
 
 std::vector<int64_t> StopTokens(const ModelSource& source) {
-  const auto read = [](const std::string& text) {
-    const Json file = ParseJson(text).value_or(Json());
-    std::vector<int64_t> ids;
-    // A number iterates as a list of itself.
-    for (const Json& id : Member(file, "eos_token_id")) {
-      if (const std::optional<int64_t> value = AsInteger(id))
-        ids.push_back(*value);
-    }
-    return ids;
-  };
-  const auto file = source.companions.find(kGenerationFile);
-  std::vector<int64_t> ids;
-  if (file != source.companions.end()) ids = read(file->second);
-  return ids.empty() ? read(source.config.ToJson(source.weight_type)) : ids;
+  const std::vector<int64_t> ids = EndTokensOf(GenerationConfig(source));
+  return ids.empty() ? EndTokensOf(FieldsOf(source)) : ids;
 }
 
-void AdoptEndToken(int32_t id, const std::string& text, bool replaced,
-                   ModelSource& source) {
-  if (replaced && !SpecialToken(source.companions, "eos_token")) {
-    SetMember(source.companions[kTokenizerConfig], "eos_token", text);
+void AdoptEndToken(int32_t id, bool replaced, ModelSource& source) {
+  const auto extended = [&](std::vector<int64_t> ids) {
+    if (std::ranges::count(ids, id) == 0) {
+      if (replaced) ids.clear();
+      ids.push_back(id);
+    }
+    return ids.size() == 1 ? Json(id) : Json(ids);
+  };
+  // transformers reads only the first of these files, and other programs only
+  // the second.
+  if (Json generation = GenerationConfig(source);
+      !generation.is_null() &&
+      std::ranges::count(EndTokensOf(generation), id) == 0) {
+    generation["eos_token_id"] = extended(StopTokens(source));
+    source.companions[kGenerationFile] = generation.dump(2) + "\n";
   }
-  const std::vector<int64_t> stops = StopTokens(source);
-  if (replaced ? std::ranges::count(stops, id) > 0 : !stops.empty()) return;
-  source.config.SetEndToken(id);
-  if (source.companions.contains(kGenerationFile)) {
-    SetMember(source.companions[kGenerationFile], "eos_token_id", id);
-  }
+  source.config.SetField(
+      {"eos_token_id", extended(EndTokensOf(FieldsOf(source))).dump()});
 }
 
 }  // namespace shardwright::hf

@@ -40,11 +40,10 @@ absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options);
 // of the config.
 std::vector<int64_t> StopTokens(const ModelSource& source);
 
-// Has the export name the token that training ends a text with, unless the
-// model's own files name any. `replaced` means that those were written for
-// another tokenizer.
-void AdoptEndToken(int32_t id, const std::string& text, bool replaced,
-                   ModelSource& source);
+// Has the export stop at the token that training ends a text with, as well as
+// at those that the model's files name. `replaced` means that those were
+// written for another tokenizer, so they go unless they have this one.
+void AdoptEndToken(int32_t id, bool replaced, ModelSource& source);
 
 }  // namespace shardwright::hf
 

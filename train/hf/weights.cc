@@ -1,5 +1,7 @@
 #include "shardwright/train/hf/weights.h"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -77,7 +79,8 @@ absl::StatusOr<StoredTensors> OpenIndexed(const fs::path& folder) {
   return all;
 }
 
-absl::Status RefuseOtherWeights(const fs::path& folder) {
+// Why a folder has no weights that we can open.
+absl::Status ExplainMissingWeights(const fs::path& folder) {
   constexpr auto kExtensions = std::to_array<std::string_view>(
       {".ckpt", ".gguf", ".h5", ".msgpack", ".npz", ".onnx", ".pt", ".pth"});
   std::error_code error;
@@ -99,20 +102,25 @@ absl::Status RefuseOtherWeights(const fs::path& folder) {
     }
   }
   if (error) return Invalid(folder.native(), ": ", error.message());
-  return absl::OkStatus();
+  return Invalid(folder.native(),
+                 " has no weights; download them, or for fresh ones name ",
+                 (folder / "config.json").native(), " in model.from");
 }
 
 }  // namespace
 
-absl::StatusOr<std::optional<StoredTensors>> OpenWeights(
-    const fs::path& folder) {
+absl::StatusOr<StoredTensors> OpenWeights(const fs::path& folder) {
   // The order in which transformers looks.
   if (IsPresent(folder / kSingleFile)) {
     return OpenSafetensors(folder / kSingleFile);
   }
   if (IsPresent(folder / kIndexFile)) return OpenIndexed(folder);
-  SW_RETURN_IF_ERROR(RefuseOtherWeights(folder));
-  return std::nullopt;
+  return ExplainMissingWeights(folder);
+}
+
+bool IsWeightFile(const std::string& name) {
+  return name == kSingleFile || name == kIndexFile ||
+         fnmatch("model-[0-9]*-of-[0-9]*.safetensors", name.c_str(), 0) == 0;
 }
 
 absl::Status WriteWeights(const fs::path& folder,

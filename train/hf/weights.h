@@ -6,8 +6,8 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <span>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -15,10 +15,14 @@
 
 namespace shardwright::hf {
 
-// The tensors of all of a folder's files, or nothing if it has no weights.
-// Weights in any other form are an error, so that they are never passed over.
-absl::StatusOr<std::optional<StoredTensors>> OpenWeights(
-    const std::filesystem::path& folder);
+// transformers applies the adapter of a folder that has this file.
+inline constexpr const char* kAdapterConfig = "adapter_config.json";
+
+// The tensors of all of a folder's files. It must have some.
+absl::StatusOr<StoredTensors> OpenWeights(const std::filesystem::path& folder);
+
+// Whether WriteWeights could give a file this name.
+bool IsWeightFile(const std::string& name);
 
 // Splits `tensors` into files of at most `max_file_bytes` of values. A larger
 // tensor has a file to itself.

@@ -5,9 +5,7 @@
 #include "shardwright/train/report/tensorboard.h"
 
 #include <bit>
-#include <cerrno>
 #include <chrono>
-#include <cstring>
 #include <system_error>
 
 #include "absl/crc/crc32c.h"
@@ -110,11 +108,8 @@ absl::Status EventFile::Append(int64_t step, const Scalars& scalars) {
 absl::Status EventFile::Write(int64_t step, std::string_view what) {
   const std::string event = absl::StrCat(
       Double(kWallTime, Now()), (step == 0 ? "" : Integer(kStep, step)), what);
-  file_ << WithChecksum(LittleEndian<uint64_t>(event.size()))
-        << WithChecksum(event) << std::flush;
-  if (file_.good()) return absl::OkStatus();
-  const int cause = errno;
-  return Internal("cannot write ", path_.string(), ": ", std::strerror(cause));
+  return file_.Append(WithChecksum(LittleEndian<uint64_t>(event.size())) +
+                      WithChecksum(event));
 }
 
 }  // namespace shardwright::report

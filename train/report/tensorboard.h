@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <fstream>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "shardwright/train/files/append_log.h"
 
 namespace shardwright::report {
 
@@ -25,18 +25,16 @@ class EventFile {
   static absl::StatusOr<EventFile> Create(const std::filesystem::path& folder,
                                           int64_t steps);
 
-  // They are in the file when this returns.
+  // They are in the file when this returns OK, or else when a later call does.
   absl::Status Append(int64_t step, const Scalars& scalars);
 
  private:
-  explicit EventFile(std::filesystem::path path)
-      : path_(std::move(path)), file_(path_, std::ios::binary) {}
+  explicit EventFile(std::filesystem::path path) : file_(std::move(path)) {}
 
   // `what` is the encoded rest of the Event message.
   absl::Status Write(int64_t step, std::string_view what);
 
-  std::filesystem::path path_;
-  std::ofstream file_;
+  files::AppendLog file_;
 };
 
 }  // namespace shardwright::report

@@ -86,6 +86,17 @@ HWY_INLINE Vector ReluGrad(Vector dy, Vector x) {
   return dy * Greater(x, Splat(0));
 }
 
+// The slope is even, and this form cancels in neither tail.
+HWY_INLINE Vector SigmoidGrad(Vector dy, Vector x) {
+  const Vector tail = Exp(hn::Neg(hn::Abs(x)));
+  const Vector sum = Splat(1) + tail;
+  return dy * (tail / (sum * sum));
+}
+
+HWY_INLINE Vector TanhGrad(Vector dy, Vector x) {
+  return dy * SigmoidGrad(Splat(4), x + x);
+}
+
 HWY_INLINE Vector SiluGrad(Vector dy, Vector x) {
   const Vector gate = Sigmoid(x);
   return dy * gate * hn::MulAdd(x, Splat(1) - gate, Splat(1));
@@ -246,8 +257,10 @@ constexpr auto kBinary = std::to_array<ElementLoops::Binary>({
     {"minimum", Zip<Minimum>},
     {"mul", Zip<Mul>},
     {"relu_grad", Zip<ReluGrad>},
+    {"sigmoid_grad", Zip<SigmoidGrad>},
     {"silu_grad", Zip<SiluGrad>},
     {"sub", Zip<Sub>},
+    {"tanh_grad", Zip<TanhGrad>},
 });
 
 ElementLoops Loops() {

@@ -66,6 +66,14 @@ inline __device__ float AbsGrad(float dy, float x) {
 inline __device__ float ReluGrad(float dy, float x) {
   return dy * OneIf(x > 0);
 }
+// The slope is even, and this form cancels in neither tail.
+inline __device__ float SigmoidGrad(float dy, float x) {
+  const float tail = expf(-fabsf(x));
+  return dy * (tail / ((1 + tail) * (1 + tail)));
+}
+inline __device__ float TanhGrad(float dy, float x) {
+  return dy * SigmoidGrad(4, 2 * x);
+}
 inline __device__ float SiluGrad(float dy, float x) {
   const float s = Sigmoid(x);
   return dy * s * (1 + (x * (1 - s)));

@@ -92,3 +92,48 @@ sw_test(
         "@json",
     ],
 )
+
+sw_test(
+    name = "survival_test",
+    size = "medium",
+    data = [
+        ":libfile_faults.so",
+        "//:shardwright",
+    ],
+    deps = [
+        ":subprocess",
+        ":user",
+        "//tests/train/files:testing",
+        "@abseil",
+        "@json",
+    ],
+)
+
+sw_test(
+    name = "folder_test",
+    size = "medium",
+    data = ["//:shardwright"] + glob(["fixture/**"]),
+    deps = [
+        ":subprocess",
+        ":user",
+        "//tests/train/files:testing",
+        "@abseil",
+        "@json",
+    ],
+)
+
+sw_test(
+    name = "fidelity_test",
+    size = "medium",
+    data = [
+        "//:shardwright",
+        "//tests/train/tokenizer:fixture",
+    ],
+    deps = [
+        ":subprocess",
+        ":user",
+        "//tests/train/files:testing",
+        "@abseil",
+        "@json",
+    ],
+)

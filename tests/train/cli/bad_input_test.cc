@@ -145,7 +145,7 @@ TEST_CASE_METHOD(MistakenUser, "the user's own files are not written over") {
                {"cannot write in", "No such file"});
   CHECK(folder_.Read("config.yaml") == mine);
 
-  folder_.Write("theirs/model/notes.txt", "keep");
+  folder_.Write("theirs/model/model.safetensors", "keep");
   CheckRefusal(Train({"output.dir=theirs"}), {"output.overwrite=true"});
   CHECK(folder_.List("theirs") == Strings{"model"});
 }

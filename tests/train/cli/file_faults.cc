@@ -1,8 +1,10 @@
 // For LD_PRELOAD. It counts the calls that write, sync or rename anything under
 // a folder named checkpoints. At call number KILL_AT the process is killed, and
-// from number FULL_FROM on the disk is full.
+// from number FULL_FROM on the disk is full. A rename to a path that ends with
+// BUSY fails, and the disk says that it has FREE_BYTES.
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -29,6 +31,13 @@ bool Fails(std::string_view path) {
   if (IsDue("KILL_AT", count)) kill(getpid(), SIGKILL);
   if (!IsDue("FULL_FROM", count)) return false;
   errno = ENOSPC;
+  return true;
+}
+
+bool IsBusy(std::string_view path) {
+  const char* end = std::getenv("BUSY");
+  if (end == nullptr || !path.ends_with(end)) return false;
+  errno = EBUSY;
   return true;
 }
 
@@ -60,14 +69,25 @@ int fsync(int descriptor) {
 }
 
 int rename(const char* from, const char* to) noexcept {
-  return Fails(to) ? -1 : Real<decltype(rename)>("rename")(from, to);
+  return Fails(to) || IsBusy(to) ? -1
+                                 : Real<decltype(rename)>("rename")(from, to);
 }
 
 int renameat2(int from_folder, const char* from, int to_folder, const char* to,
               unsigned flags) noexcept {
-  if (Fails(to)) return -1;
+  if (Fails(to) || IsBusy(to)) return -1;
   return Real<decltype(renameat2)>("renameat2")(from_folder, from, to_folder,
                                                 to, flags);
+}
+
+int statvfs(const char* path, struct statvfs* info) noexcept {
+  const int result =
+      Real<int(const char*, struct statvfs*)>("statvfs")(path, info);
+  if (const char* free = std::getenv("FREE_BYTES"); free != nullptr) {
+    info->f_frsize = 1;
+    info->f_bavail = std::stoul(free);
+  }
+  return result;
 }
 
 }  // extern "C"

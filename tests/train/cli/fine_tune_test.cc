@@ -41,14 +41,6 @@ void CheckClose(const json& ours, const json& theirs) {
 
 class FineTuner : public User {
  protected:
-  json Result(Strings arguments) const {
-    arguments.emplace_back("--json");
-    const Outcome outcome = Shardwright(arguments);
-    INFO(outcome.err);
-    REQUIRE(outcome.status == 0);
-    return json::parse(outcome.out);
-  }
-
   // The recipe that PyTorch followed for the family's record.
   void WriteFamilyConfig(const std::string& family) const {
     const json config = {{"model", {{"from", Fixture(family + "/model")}}},
@@ -250,7 +242,7 @@ TEST_CASE_METHOD(FineTuner, "M5: the rates do not depend on the layout") {
                       StrCat("ranks=", ranks), StrCat("batch.micro=", micro),
                       "output.dir=" + dir}),
                0);
-    CheckClose(Metric("lr", dir), {0.005, 0.01, 0.0075, 0.005, 0.0025, 0});
+    CheckClose(Metric("lr", dir), {0.005, 0.01, 0.01, 0.0075, 0.005, 0.0025});
   }
 }
 
@@ -319,11 +311,31 @@ TEST_CASE_METHOD(FineTuner,
             .at("eos_token") == added.at("content"));
 }
 
-TEST_CASE_METHOD(FineTuner, "bytes for a large vocabulary get a warning") {
-  const std::string large = "model.config.vocab_size=1000";
-  CheckEnded(Train({large, "output.dir=base"}), 0);
-  CheckEnded(Train({large, "model.from=base/model"}), 0,
-             {"warning: text is read as bytes"});
+TEST_CASE_METHOD(FineTuner, "rotary settings give transformers' gradients") {
+  const json record = Must(hf::ReadJsonObject(Fixture("rotary.json")));
+  json base = Must(hf::ReadJsonObject(Fixture("llama3/model/config.json")));
+  base.erase("rope_parameters");
+  fs::create_directory(folder_ / "base");
+  fs::copy(Fixture("llama3/model/model.safetensors"), folder_ / "base");
+  folder_.Write("t.bin", TokenFile(record.at("tokens")));
+  const Strings run = {"model={from: base, config: null}",
+                       "data={train: t.bin, sequence_length: 24}", "steps=1",
+                       "optimizer.lr=0", "output.overwrite=true"};
+  for (const json& expected : record.at("cases")) {
+    CAPTURE(expected.dump());
+    json config = base;
+    config.update(expected.at("fields"));
+    folder_.Write("base/config.json", config.dump());
+    // The export, at a rate of 0, must be the same model.
+    for (const char* from : {"model.from=base", "model.from=out/model"}) {
+      CheckEnded(Train(run + Strings{from}), 0);
+      CHECK(Metric("loss")[0] ==
+            Approx(expected.at("loss").get<double>()).epsilon(2e-6));
+      CHECK(Metric("grad_norm")[0] ==
+            Approx(expected.at("grad_norm").get<double>()).epsilon(1e-5));
+    }
+  }
+  CHECK(record.at("cases").size() > 8);
 }
 
 TEST_CASE_METHOD(FineTuner,

@@ -34,8 +34,9 @@ TEST_CASE_METHOD(User, "an imported run and its native.yaml train alike") {
         folder_.Read("out/model/model.safetensors"));
 
   CheckEnded(Train({"output.overwrite=true"}), 0);
-  CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl", "model",
-                                       "summary.json", "tensorboard"});
+  CHECK(folder_.List("out") == Strings{"checkpoints", "config.yaml",
+                                       "metrics.jsonl", "model", "summary.json",
+                                       "tensorboard"});
 }
 
 TEST_CASE_METHOD(User, "a resumed run says that it keeps its loss scale") {

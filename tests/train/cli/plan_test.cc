@@ -180,7 +180,15 @@ TEST_CASE_METHOD(Planner,
       "batch.micro=1",
       "steps=2",
       "data.validation=0.02"};
+  [[maybe_unused]] int64_t for_layers = 0;
   SECTION("with ample memory") {}
+  SECTION("with 100 layers, whose planning takes much memory") {
+    for_layers = 100 * kMiB / 2;
+    settings[0] = "model.config={hidden_size: 112, intermediate_size: 256}";
+    settings[1] =
+        "model.config={num_hidden_layers: 100, num_attention_heads: 2}";
+    settings.emplace_back("batch={global: 2}");
+  }
   SECTION("with the least") {
     settings.push_back("memory.device=" +
                        Plan(settings).at("min_device_bytes").dump());
@@ -194,7 +202,7 @@ TEST_CASE_METHOD(Planner,
   CHECK(outcome.peak_resident_bytes > planned / 10 * 9);
   // A sanitizer's shadow memory is in no plan.
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-  CHECK(outcome.peak_resident_bytes <= planned + kAllowance);
+  CHECK(outcome.peak_resident_bytes <= planned + kAllowance + for_layers);
 #endif
 }
 

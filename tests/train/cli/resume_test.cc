@@ -79,7 +79,7 @@ TEST_CASE_METHOD(Resumer, "a finished run goes on with a larger steps") {
   CHECK(Checkpoints() == Strings{"step-3", "step-4"});
   CheckEnded(Train({"checkpoint.every=3", "steps=7"}), 0, {"after step 4"});
   CHECK(Checkpoints() == Strings{"step-6", "step-7"});
-  CheckAsUnbroken({"steps=7"});
+  CheckAsUnbroken({"steps=7", "checkpoint.every=0"});
   CheckEnded(Train({"output.dir=unbroken", "steps=9"}), 2, {"no checkpoint"});
 }
 
@@ -222,7 +222,7 @@ TEST_CASE_METHOD(Resumer, "another run's checkpoint is refused, or replaced") {
   }
   SECTION("overwrite replaces another run") {
     CheckEnded(Train({overwrite, "seed=1"}), 0, {"removes the checkpoints"});
-    CHECK(Checkpoints().empty());
+    CHECK(Checkpoints() == Strings{"step-4"});
     CheckAsUnbroken({"seed=1"});
   }
   SECTION("a later format is never passed over") {
@@ -247,8 +247,9 @@ TEST_CASE_METHOD(Resumer, "R8: export gives the model that the run does") {
       Shardwright({"export", "out", "copy", "--overwrite", "--type=FP32"}), 0);
   CHECK(StrContains(folder_.Read("copy/config.json"), "float32"));
   folder_.Write("copy/notes.txt", "mine");
-  for (const char* target :
-       {"copy", "out", "out/checkpoints/step-4", "text.txt"}) {
+  CheckEnded(Shardwright({"export", "out", "copy", "--overwrite"}), 0);
+  CHECK(folder_.Read("copy/notes.txt") == "mine");
+  for (const char* target : {"out", "out/checkpoints/step-4", "text.txt"}) {
     CheckEnded(Shardwright({"export", "out", target, "--overwrite"}), 2);
   }
   CheckEnded(Shardwright({"export", "out", "new"},

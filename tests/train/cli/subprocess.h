@@ -15,11 +15,14 @@ struct Launch {
   std::map<std::string, std::string> environment;  // On top of the test's.
   bool terminal = false;  // Whether standard error is one.
   std::optional<int64_t> max_file_bytes;
+  std::optional<int64_t> max_memory_bytes;
+  int ignored_signal = 0;  // As `nohup` has SIGHUP.
   // Once standard error has shown `signal_after`, `before_signal` is called
   // with the program's process id, and `signal` is sent unless it is 0.
   int signal = 0;
   std::string signal_after;
   std::function<void(int)> before_signal;
+  bool hangs_up = false;  // Whether its outputs are closed before those two.
 };
 
 struct Outcome {

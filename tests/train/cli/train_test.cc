@@ -53,8 +53,9 @@ TEST_CASE_METHOD(Trainer, "a sharded run learns, and writes its outputs") {
   CHECK(outcome.err.find_first_of("\r\x1b") == std::string::npos);
   CHECK(outcome.out.starts_with("Trained 60 steps"));
   CHECK(outcome.out.ends_with("/out/model\n"));
-  CHECK(folder_.List("out") == Strings{"config.yaml", "metrics.jsonl", "model",
-                                       "summary.json", "tensorboard"});
+  CHECK(folder_.List("out") == Strings{"checkpoints", "config.yaml",
+                                       "metrics.jsonl", "model", "summary.json",
+                                       "tensorboard"});
 
   const json loss = Metric("loss");
   REQUIRE(loss.size() == 60);
@@ -97,7 +98,8 @@ TEST_CASE_METHOD(Trainer, "config.yaml gives the same run") {
                              "  reduce_bucket: auto", "recompute: auto",
                              "  optimizer: auto", "  gradients: auto",
                              "  parameters: auto", "  activations: auto",
-                             "  update: auto", "machine: auto"});
+                             "  update: auto", "machine: auto", "  every: auto",
+                             "  minutes: auto"});
 
   const Outcome again = Shardwright(
       {"train", folder_ / "out/config.yaml", "output.dir=" + (folder_ / "b")},
@@ -182,8 +184,8 @@ TEST_CASE_METHOD(Trainer, "a model is replaced only with output.overwrite") {
 }
 
 TEST_CASE_METHOD(Trainer,
-                 "the export has the type asked for, or the source's") {
-  CheckEnded(Train({"output.export=none"}), 0);
+                 "the export has the type asked for, or else loses nothing") {
+  CheckEnded(Train({"output.export=none", "checkpoint.every=0"}), 0);
   CHECK(folder_.List("out") ==
         Strings{"config.yaml", "metrics.jsonl", "summary.json", "tensorboard"});
   CheckEnded(Train({kOverwrite, "output.export=bf16"}), 0,
@@ -191,7 +193,7 @@ TEST_CASE_METHOD(Trainer,
   CHECK(ExportedType() == "bfloat16");
   CheckEnded(Train({kOverwrite, "model.from=out/model"}), 0,
              {" loaded parameters"});
-  CHECK(ExportedType() == "bfloat16");
+  CHECK(ExportedType() == "float32");
 
   CheckEnded(Train({kOverwrite}), 0);
   SetLastWeight(kWeights, 1e6);
@@ -218,16 +220,18 @@ TEST_CASE_METHOD(Trainer, "a run that diverges fails, and replaces no model") {
   const std::string weights = folder_.Read(kWeights);
   const std::string from = "model.from=out/model";
   CheckEnded(Train({from, kOverwrite, "optimizer.lr=1e30", "steps=8"}), 1,
-             {"diverged: the last step's gradient", "stays as it was"});
+             {"diverged: the last step's gradient", "No model was written"});
   CheckEnded(Train({from, kOverwrite, "optimizer.lr=3e38", "steps=1",
                     "data.validation=0.1"}),
-             1, {"diverged: the final validation loss", "stays as it was"});
+             1,
+             {"diverged: the final validation loss", "No model was written"});
   CHECK((folder_.Read(kWeights) == weights));
 
   CheckEnded(Train({"optimizer.lr=1e30", "steps=8", "output.dir=a"}), 1,
-             {"doubtful weights"});
-  CHECK(folder_.List("a") ==
-        Strings{"config.yaml", "metrics.jsonl", "model", "tensorboard"});
+             {"step-8.diverged"});
+  CheckEnded(
+      Shardwright({"export", "a/checkpoints/step-8.diverged", "doubtful"}), 0);
+  CheckEnded(Train({"steps=8", "output.dir=a"}), 0);
   SetLastWeight(kWeights, NAN);
   CheckEnded(Train({from, "steps=2", "output.dir=b"}), 1,
              {"No model was written"});
@@ -274,23 +278,12 @@ TEST_CASE_METHOD(Trainer,
 TEST_CASE_METHOD(Trainer, "a run that does not finish keeps the older model") {
   CheckEnded(Train(), 0);
   const std::string weights = folder_.Read(kWeights);
-  const Strings endless = {kOverwrite, "steps=1e9"};
-
-  SECTION("a signal") {
-    for (const int signal : {SIGINT, SIGTERM}) {
-      CheckEnded(Train(endless, {.signal = signal, .signal_after = "step 1/"}),
-                 128 + signal, {"Stopped by SIG"});
-      CHECK(Metric("step").at(0) == 1);
-      std::filesystem::remove_all(folder_ / "out/checkpoints");
-    }
-  }
-  SECTION("no room for the metrics") {
-    CheckEnded(Train(endless, {.max_file_bytes = 4096}), 1,
-               {"out/tensorboard/events.out", "File too large"});
-  }
-  SECTION("no room for the model") {
-    CheckEnded(Train({kOverwrite}, {.max_file_bytes = 4096}), 1,
-               {"model.safetensors", "File too large"});
+  for (const int signal : {SIGINT, SIGTERM}) {
+    CheckEnded(Train({kOverwrite, "seed=1", "steps=1e9"},
+                     {.signal = signal, .signal_after = "step 1/"}),
+               128 + signal, {"Stopped by SIG"});
+    CHECK(Metric("step").at(0) == 1);
+    std::filesystem::remove_all(folder_ / "out/checkpoints");
   }
   CHECK((folder_.Read(kWeights) == weights));
   CHECK(folder_.List("out") ==

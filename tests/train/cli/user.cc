@@ -63,6 +63,14 @@ Outcome User::Train(const Strings& overrides, const Launch& launch) const {
   return Shardwright(Strings{"train", "run.yaml"} + overrides, launch);
 }
 
+json User::Result(Strings arguments) const {
+  arguments.emplace_back("--json");
+  const Outcome outcome = Shardwright(arguments);
+  INFO(outcome.err);
+  REQUIRE(outcome.status == 0);
+  return json::parse(outcome.out);
+}
+
 json User::Metrics(const std::string& dir) const {
   json lines = ParseLines(folder_.Read(dir + "/metrics.jsonl"));
   for (json& line : lines) line.erase("seconds");

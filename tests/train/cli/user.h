@@ -28,6 +28,9 @@ class User {
   Outcome Shardwright(const Strings& arguments, Launch launch = {}) const;
   Outcome Train(const Strings& overrides = {}, const Launch& launch = {}) const;
 
+  // What a command prints with --json. It must succeed.
+  nlohmann::json Result(Strings arguments) const;
+
   // The lines of metrics.jsonl, without their times.
   nlohmann::json Metrics(const std::string& dir = "out") const;
   // One field of every line of metrics.jsonl, "absent" where a line lacks it.

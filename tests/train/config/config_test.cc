@@ -159,7 +159,7 @@ data:
   validation: []
   tokenizer: auto
   append_eos: auto
-  sequence_length: 256
+  sequence_length: auto
   shuffle: true
 batch:
   global: 8
@@ -219,7 +219,8 @@ throttle:
 evaluate:
   every: 0
 checkpoint:
-  every: 0
+  every: auto
+  minutes: auto
   keep: 2
 output:
   dir: ")" + root_ +

@@ -62,6 +62,21 @@ class Migrant {
   testing::Scratch scratch_;
 };
 
+TEST_CASE_METHOD(Migrant, "real keys that change no result are accepted") {
+  CheckFates(
+      DeepSpeed(
+          R"({"disable_python_gc": true, "compile": {"autoep_non_moe": false},
+      "zero_optimization": {"compute_grad_norm": false, "parameter_alignment": true, "reflow": {},
+                            "retain_gpu_grad_partition_until_step": true}})"),
+      {"disable_python_gc: no Python runs",
+       "compute_grad_norm: the norm is always"});
+  const std::string fsdp =
+      "distributed_type: FSDP\nfsdp_config:\n  fsdp_ignored_modules: null\n"
+      "  fsdp_activation_checkpointing_offload: ";
+  CheckHas(Accelerate(fsdp + "false"), {{"offload.activations", "auto"}});
+  CheckHas(Accelerate(fsdp + "true"), {{"offload.activations", "host"}});
+}
+
 constexpr const char* kFull = R"({
   "train_micro_batch_size_per_gpu": 2, "gradient_accumulation_steps": "3",
   "gradient_clipping": 0,

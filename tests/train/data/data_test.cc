@@ -48,10 +48,8 @@ std::string Counting(int size) {
   return Bin16(tokens);
 }
 
-absl::StatusOr<TokenStream> OpenStream(
-    const Paths& paths, int64_t vocab_size,
-    int64_t scan_bytes = TokenStream::kScanBytes) {
-  return TokenStream::Open(Must(FindFiles(paths)), {vocab_size}, scan_bytes);
+absl::StatusOr<TokenStream> OpenStream(const Paths& paths, int64_t vocab_size) {
+  return TokenStream::Open(Must(FindFiles(paths)), {vocab_size});
 }
 
 Tokens All(const TokenStream& stream) {
@@ -110,9 +108,17 @@ TEST_CASE("a bad file is refused, with its name and the cause") {
   refused("a.bin", Header(20240520, 7, 1) + "ab", "version is 7");
   refused("a.BIN", Header(1234, 1, 1) + "ab", "magic number is 1234");
   refused("a.bin", "ab", "not an llm.c token file");
-  refused("a.bin", Bin16({99, 100}), "token 100 at position 1");
-  refused("a.bin", Bin32({0, 0, 0xFFFFFFFF}), "token 4294967295 at position 2");
-  refused("a.txt", "abcd", "token 100 at position 3");
+  refused("a.csv", "text\nthe sky\n", "this is a table");
+  refused("a.txt", "id,text\r\n1,\"the sky,\nis blue\"\r\n", "this is a table");
+  refused("a.txt", "Scores\r \rFirst name, Score\rA, 1\rB, 2\rC, 3\r",
+          "this is a table");
+  refused("a.txt", "\ttext\n0\tthe sky\n1\tis blue\n", "this is a table");
+  std::string rows;
+  for (int i = 0; i < 8; ++i) rows += "7,The sky is blue today.\n";
+  refused("a.dat", rows, "this is a table");
+  refused("a.txt", "[1, 2, 3]\n[4]\n", "JSON array");
+  refused("a", "1\tthe sky\n2\tis blue\n3\ttoday", "this is a table");
+  refused("a.txt", " {\"title\": \"a\"}\n", "the line has the fields");
   refused("a.txt", "\xFF\xFEh", "UTF-16");
   refused("a.txt", "\x1F\x8B\x08", "gzip data is not available");
   refused("a.bin", "\x28\xB5\x2F\xFD", "Zstandard");
@@ -133,17 +139,32 @@ TEST_CASE("a path that gives no data is refused") {
   CheckRefused(OpenDatasets({}, {9}).status(), {"data.train: no file"});
 }
 
-TEST_CASE("past the scan's limit, a bad token is refused when it is read") {
+TEST_CASE("a token outside the vocabulary is refused when it is read") {
   const Scratch dir;
-  const Paths paths = {dir.Write("a.bin", Bin16({0, 0, 0, 0, 0, 0, 0, 9})),
-                       dir.Write("b.bin", Bin16({0, 0}))};
-  CheckRefused(OpenStream(paths, 9, 20).status(), {"position 7"});
-  const TokenStream stream = Must(OpenStream(paths, 9, 19));
-  Tokens tokens(3);
-  CheckRefused(stream.Read(6, tokens), {"a.bin: token 9 at position 7"});
+  const auto refused = [&](const char* name, const std::string& content,
+                           std::string_view cause) {
+    const TokenStream stream =
+        Must(OpenStream({dir.Write(name, content)}, 100));
+    Tokens tokens(stream.size());
+    CheckRefused(stream.Read(0, tokens), {name, cause});
+  };
+  refused("a.bin", Bin16({99, 100}), "token 100 at position 1");
+  refused("a.bin", Bin32({0, 0, 0xFFFFFFFF}), "token 4294967295 at position 2");
+  refused("a.txt", "abcd", "token 100 at position 3");
+}
 
-  dir.Write("b.bin", Bin16({0, 9}));
-  CheckRefused(OpenStream(paths, 9, 8).status(), {"b.bin: token 9"});
+TEST_CASE("prose and code are not taken for records") {
+  const Scratch dir;
+  for (const char* text :
+       {"Well, so be it.\nThen, go.\nYes, now.\n", "\tone\n\ttwo\n\tthree\n",
+        "a;\nb();\n\nint c;\nd\n", "{{Infobox}}\n", "[1] A note\n", "a,b\n"}) {
+    CAPTURE(text);
+    CHECK(Must(FindFiles(Paths{dir.Write("a.txt", text)})).front().format ==
+          Format::kText);
+  }
+  CHECK(Must(FindFiles(Paths{dir.Write("a.txt", R"({"text": "a"})")}))
+            .front()
+            .format == Format::kJsonLines);
 }
 
 TEST_CASE("a file of over 4 GiB is read at its end without being loaded") {
@@ -152,7 +173,7 @@ TEST_CASE("a file of over 4 GiB is read at its end without being loaded") {
   const std::string path = dir.Write("a.bin", Header(20240801, 7, kCount));
   std::filesystem::resize_file(path, 1024 + (4 * int64_t{kCount - 2}));
   std::ofstream(path, std::ios::app) << Bytes(Tokens{5, 6});
-  const TokenStream stream = Must(OpenStream(Paths(3, path), 9, 1024));
+  const TokenStream stream = Must(OpenStream(Paths(3, path), 9));
   REQUIRE(stream.size() == 3 * int64_t{kCount});
   CHECK(All(stream.Slice(stream.size() - 3, stream.size())) == Tokens{0, 5, 6});
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/tests/train/files/testing.h"
 #include "shardwright/train/data/dataset.h"
@@ -59,8 +60,34 @@ TEST_CASE("each form of line gives its tokens, and the next ones as targets") {
 }
 
 TEST_CASE("a mask of targets counts as labels do") {
-  CheckSample(R"({"input_ids": [5, 6, 7, 8], "completion_mask": [0, 0, 1, 1]})",
-              {5, 6, 7, 0}, {-1, 7, 8, -1});
+  for (const char* column : {R"("completion_mask": [0, 0, 1, 1])",
+                             R"("loss_mask": [0.0, 0.0, 1.0, 1.0])",
+                             R"("label_ids": [-100, -100, 7, 8])",
+                             R"("shift_labels": [-100, 7, 8, -100])"}) {
+    CheckSample(absl::StrCat(R"({"input_ids": [5, 6, 7, 8], )", column, "}"),
+                {5, 6, 7, 0}, {-1, 7, 8, -1});
+  }
+}
+
+TEST_CASE("a packed row keeps its boundaries, whatever pads it") {
+  const char* line =
+      R"({"input_ids": [1, 5, 6, 7, 8, 9, 1], "attention_mask": [0, 1, 1, 1, 1, 1, 0],
+                         "position_ids": [1, 0, 1, 0, 1, 2, 1]})";
+  const std::string one_line = absl::StrReplaceAll(line, {{"\n", ""}});
+  const Batch batch = First(Open(one_line, {4}));
+  CHECK(Column(batch, "tokens") == Tokens{5, 6, 7, 8});
+  CHECK(Column(batch, "targets") == Tokens{6, -1, 8, 9});
+  CHECK(Column(batch, "positions") == Tokens{0, 1, 0, 1});
+  CHECK(Column(First(Open(one_line, {4},
+                          {.vocab_size = 128, .version = Version::k1})),
+               "positions") == Tokens{0, 1, 2, 3});
+}
+
+TEST_CASE("a column that changes no loss is passed over") {
+  CheckSample(R"({"text": "ab", "label": 0, "images": [], "id": 7})",
+              {'a', 0, 0, 0}, {'b', -1, -1, -1});
+  CheckSample(R"({"prompt": "a", "completion": "b", "label": true})",
+              {'a', 0, 0, 0}, {'b', -1, -1, -1});
 }
 
 TEST_CASE("typical rows come from packing, which long samples defeat") {
@@ -142,6 +169,18 @@ TEST_CASE("a bad line is named by its file and number") {
   refused(R"({"input_ids": [1, 2], "labels": [2]})",
           "2 input_ids and 1 labels");
   refused(R"({"input_ids": [1, 2], "attention_mask": [1]})", "attention_mask");
+  refused(R"({"input_ids": [1, 2], "position_ids": [3, 4]})",
+          "count up from 0");
+  refused(R"({"input_ids": [1, 2], "seq_lengths": [1]})",
+          "seq_lengths ends at 1");
+  refused(R"({"input_ids": [1, 2], "cu_seqlens": [0, 9, 2]})", "in order");
+  refused(R"({"input_ids": [1, 2], "shift_labels": [2, 3]})", "end with -100");
+  refused(R"({"input_ids": [1, 2], "token_type_ids": [0, 1]})",
+          "token_type_ids");
+  refused(R"({"prompt": "a", "completion": "b", "label": false})", "to avoid");
+  refused(R"({"text": "a", "chosen": "b", "rejected": "c"})", "preferences");
+  refused(R"({"text": "a", "images": ["a.png"]})", "the line has images");
+  refused(R"({"text": "ab", "loss_mask": [0, 1]})", "applies to input_ids");
   refused(R"({"a": )" + std::string(1'000'000, '['), "more than 256 deep");
   refused(std::string(kMaxLineBytes + 1, 'x'), "longer than 64.0 MiB");
 }

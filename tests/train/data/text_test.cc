@@ -69,6 +69,24 @@ TEST_CASE("a file is tokenized in pieces as it would be whole") {
   CHECK((read == whole));
 }
 
+TEST_CASE("text files are documents, and no token round them comes twice") {
+  constexpr int32_t kBegin = 481;
+  constexpr int32_t kEnd = 482;
+  Encoding encoding = Llama3();
+  encoding.end_token = kEnd;
+  Tokens a;
+  Must(encoding.Encode("a", a));
+  const Scratch dir;
+  const Names paths = {dir.Write("1.txt", "a"),
+                       dir.Write("2.txt", "<|begin_of_text|>a<|end_of_text|>"),
+                       dir.Write("3.txt", "a")};
+  CHECK(Must(ReadAll(paths, encoding)) ==
+        Tokens{kBegin, a[0], kEnd, kBegin, a[0], kEnd, kBegin, a[0]});
+  encoding.version = Version::k1;
+  CHECK(Must(ReadAll(paths, encoding)) ==
+        Tokens{kBegin, a[0], kBegin, kBegin, a[0], kEnd, kBegin, a[0]});
+}
+
 TEST_CASE("text that cannot be tokenized is refused, with the place") {
   const Scratch dir;
   std::string text;
@@ -85,13 +103,13 @@ TEST_CASE("text that cannot be tokenized is refused, with the place") {
 TEST_CASE("shards hold the tokens in order, and replace earlier ones") {
   const Scratch dir;
   const auto inputs =
-      Must(FindFiles(Names{dir.Write("in/a.txt", "abcd"),
+      Must(FindFiles(Names{dir.Write("in/a.txt", "abc"),
                            dir.Write("in/b.jsonl", R"({"text": "e"})")}));
   for (const int64_t vocab_size : {256, 70'000}) {
     const Encoding encoding{.vocab_size = vocab_size,
                             .end_token = static_cast<int32_t>(vocab_size - 1)};
-    const Tokens tokens = {'a', 'b', 'c',
-                           'd', 'e', static_cast<int32_t>(vocab_size - 1)};
+    const auto end = static_cast<int32_t>(vocab_size - 1);
+    const Tokens tokens = {'a', 'b', 'c', end, 'e', end};
     const auto write = [&](int64_t shard_tokens) {
       CHECK(Must(WriteShards(inputs, encoding, dir / "t.bin", shard_tokens))
                 .tokens == 6);

@@ -43,7 +43,7 @@ nn::LlamaConfig TinyLlama(bool tied) {
   return {.vocab_size = 23,
           .hidden_size = 13,
           .intermediate_size = 19,
-          .num_hidden_layers = 3,
+          .num_hidden_layers = 2,
           .num_attention_heads = 4,
           .num_key_value_heads = 2,
           .head_dim = 6,

@@ -77,6 +77,21 @@ TEST_CASE("the scale leaves the gradient, its norm and its clipping") {
              Train(model, options, Batches(1, 6)), 0.01);
 }
 
+TEST_CASE("in bf16, tanh and sigmoid keep their slopes where they round to 1") {
+  const bool is_tanh = GENERATE(true, false);
+  const Sketch model({1}, {{1, 1}}, nn::Init::Constant(is_tanh ? 4 : 8),
+                     [&](Tensor x, const Sketch::Weights& w, nn::Inputs&) {
+                       const Tensor y = Matmul(x, w[0]);
+                       return Sum(is_tanh ? Tanh(y) : Sigmoid(y), 1);
+                     });
+  EngineOptions options = Sgd(1, 1);
+  options.precision.compute = kBF16;
+  // Both are sech(4) squared, times 1 or 1/4.
+  const double slope = (is_tanh ? 1 : 0.25) / std::pow(std::cosh(4), 2);
+  const Outcome outcome = Train(model, options, {{{"x", Floats{1}}}});
+  CHECK(std::abs((outcome.steps[0].grad_norm / slope) - 1) < 1.0 / 256);
+}
+
 TEST_CASE("the scale saves gradients that fp16 would flush") {
   const Sketch model({4}, {{4, 4}}, nn::Init::Normal(1),
                      [](Tensor x, const Sketch::Weights& w, nn::Inputs&) {

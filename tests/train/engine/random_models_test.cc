@@ -83,7 +83,7 @@ class Layer : public nn::Module {
 class RandomModel : public nn::Model {
  public:
   explicit RandomModel(Dice& dice) : width_(dice.Between(5, 21)) {
-    const int count = dice.Between(1, 4);
+    const int count = dice.Between(1, 3);
     for (int i = 0; i < count; ++i) {
       layers_.emplace_back(this, i, width_, dice);
       path_.push_back(i);

@@ -100,13 +100,18 @@ TEST_CASE("a write that runs out of room leaves the older file") {
   CHECK(dir.List() == Names{"f"});
 }
 
+TEST_CASE("a mount point is told from other folders") {
+  CHECK(IsMountPoint("/proc"));
+  CHECK(!IsMountPoint("/proc/self"));
+  CHECK(!IsMountPoint(Scratch().path()));
+}
+
 TEST_CASE("a folder is replaced whole, or not at all") {
   const Scratch dir;
   const auto write = [&](const char* name, const absl::Status& outcome) {
-    return WriteFolder(dir / "run/model/", [&](const fs::path& staged) {
-      Must(WriteFile(staged / name, "x"));
-      return outcome;
-    });
+    StagedFolder folder = Must(StagedFolder::Create(dir / "run/model/"));
+    Must(WriteFile(StagedFolder::PathFor(dir / "run/model/") / name, "x"));
+    return outcome.ok() ? folder.Commit() : outcome;
   };
   Must(write("first", absl::OkStatus()));
   CHECK(absl::IsAborted(write("second", absl::AbortedError(""))));

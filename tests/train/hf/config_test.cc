@@ -86,14 +86,14 @@ TEST_CASE("a field that we cannot honour is refused, where it was given") {
       {"rope_scaling", R"({"rope_type": "llama3", "factor": 32})"},
       {"rope_scaling", R"({"type": "linear"})"},
       {"rope_scaling", R"("yarn")"},
-      {"rope_parameters", R"({"rope_type": "yarn", "rope_theta": 5})"},
-      {"rope_parameters", R"({"partial_rotary_factor": 0.5})"},
+      {"rope_parameters", R"({"rope_type": "yarn", "factor": "4"})"},
+      {"rope_parameters",
+       R"({"type": "linear", "factor": 2, "partial_rotary_factor": 0.5})"},
+      {"rope_parameters", R"({"rope_type": "longrope", "factor": 2})"},
+      {"rope_parameters", R"({"full_attention": {"rope_theta": 5}})"},
       {"rope_parameters", "[1]"},
-      {"partial_rotary_factor", "0.5"},
       {"is_causal", "false"},
-      {"sliding_window", "4096"},
       {"quantization_config", R"({"bits": 4})"},
-      {"auto_map", R"({"AutoModel": "own.Model"})"},
       {"vocab_size", "0"},
       {"vocab_size", "18446744073709551615"},
       {"vocab_size", "true"},
@@ -195,9 +195,43 @@ TEST_CASE("llama3 scaling is the same in the spellings of both versions") {
       Read(With(R"("rope_theta": 5e5, "rope_scaling": {)" + scaling + "}")));
   const ModelConfig nested = Must(
       Read(With(R"("rope_parameters": {"rope_theta": 5e5, )" + scaling + "}")));
-  CHECK(old.llama().rope_scaling.value_or(nn::Llama3Scaling()).factor == 32);
+  CHECK(std::get<nn::Llama3Scaling>(old.llama().rope_scaling).factor == 32);
   CHECK(old.Fields() == nested.Fields());
   CHECK(Must(Read(old.ToJson(WeightType::kF32))).Fields() == old.Fields());
+}
+
+TEST_CASE("a field that changes nothing in transformers is accepted") {
+  const auto plain = Must(Read(With(R"("a": 1)"))).Fields();
+  for (const auto& [name, json, origin] :
+       Fields{{"partial_rotary_factor", "0.5"},
+              {"sliding_window", "4096"},
+              {"auto_map", R"({"AutoModel": "own.Model"})"},
+              {"rope_scaling",
+               R"({"rope_type": "default", "finetuned": true})"}}) {
+    CAPTURE(name);
+    CHECK(Must(Read(With(absl::StrCat("\"", name, "\":", json)))).Fields() ==
+          plain);
+    CHECK(Must(ModelConfig::Read("", Fields{{name, json}})).warnings().size() ==
+          1);
+  }
+  Must(Read(R"({"model_type": "qwen2", "use_mrope": true})"));
+}
+
+TEST_CASE("rotary scaling stretches the longest sequence") {
+  const auto fits = [](const std::string& type, int64_t length, nn::Row row) {
+    return Must(Read(With(R"("max_position_embeddings": 64, "rope_scaling": {
+                     "factor": 4, "type": ")" +
+                          type + "\"}")))
+        .CheckLength(length, row);
+  };
+  for (const char* type : {"linear", "yarn"}) {
+    Must(fits(type, 256, nn::Row::kPacked));
+    CheckRefused(fits(type, 257, nn::Row::kPacked), {"only 256 positions"});
+  }
+  Must(fits("dynamic", 999, nn::Row::kSequence));
+  Must(fits("dynamic", 64, nn::Row::kPacked));
+  CheckRefused(fits("dynamic", 65, nn::Row::kPacked),
+               {"each sequence's length"});
 }
 
 TEST_CASE("what a family has and we lack is refused by name") {
@@ -210,7 +244,6 @@ TEST_CASE("what a family has and we lack is refused by name") {
   };
   refused("mixtral", "router_jitter_noise", "0.1");
   refused("mixtral", "num_experts_per_tok", "9");
-  refused("qwen2", "use_mrope", "true");
   refused("qwen3", "layer_types", R"(["linear_attention"])");
   refused("gpt2", "add_cross_attention", "true");
   refused("gpt2", "activation_function", R"("mish")");

@@ -57,8 +57,10 @@ Floats Read(const ModelSource& source, std::string_view name) {
 struct Folder {
   Folder() {
     dir.Write("config.json", kConfig);
-    tensors = Must(Open()).config.Tensors();
+    tensors = Fresh().config.Tensors();
   }
+
+  ModelSource Fresh() const { return Must(OpenModel({dir / "config.json"})); }
 
   absl::StatusOr<ModelSource> Open(bool tied = false) const {
     return OpenModel(
@@ -85,12 +87,12 @@ struct Folder {
 
 TEST_CASE_METHOD(Folder, "a config alone gives fresh weights") {
   dir.Write("tokens.bin", "x");
-  CHECK_FALSE(Must(Open()).weights);
+  CheckRefused(Open().status(), {"has no weights", "config.json"});
   Save();
-  const ModelSource fresh = Must(OpenModel({dir / "config.json"}));
+  const ModelSource fresh = Fresh();
   CHECK_FALSE(fresh.weights);
   CHECK(fresh.weight_type == WeightType::kF32);
-  CHECK_FALSE(HasVocabulary(fresh.companions));
+  CHECK_FALSE(HasTokenizer(fresh.companions));
   const ModelSource loaded = Must(Open());
   CHECK(loaded.weight_type == WeightType::kF16);
   CHECK(Read(loaded, kHead) == Floats{15, 16});
@@ -218,17 +220,17 @@ TEST_CASE_METHOD(Folder, "an index is checked against its files") {
   CHECK(Read(Must(Open()), kHead) == Floats{15, 16});
 }
 
-TEST_CASE_METHOD(Folder, "an export is a whole folder, in the loaded type") {
+TEST_CASE_METHOD(Folder, "an export is a whole folder") {
   Drop(kHead);
   Save();
   dir.Write("tokenizer.json", "vocabulary");
   dir.Write("generation_config.json", "{}");
   dir.Write("notes.txt", "not the model's");
   const ModelSource source = Must(Open(true));
-  CHECK(HasVocabulary(source.companions));
+  CHECK(HasTokenizer(source.companions));
   fs::remove(dir / "tokenizer.json");
 
-  Must(ExportModel(source, Values, {dir / "out"}));
+  Must(ExportModel(source, Values, {dir / "out", WeightType::kF16}));
   CHECK(dir.List("out") == Names{"config.json", "generation_config.json",
                                  "model.safetensors", "tokenizer.json"});
   CHECK(dir.Read("out/tokenizer.json") == "vocabulary");
@@ -238,7 +240,7 @@ TEST_CASE_METHOD(Folder, "an export is a whole folder, in the loaded type") {
 
 TEST_CASE_METHOD(Folder, "a large export is split, with an index") {
   // 152 elements in all. The embedding and head, of 20 each, exceed the limit.
-  Must(ExportModel(Must(Open()), Values, {dir / "out", WeightType::kBF16, 36}));
+  Must(ExportModel(Fresh(), Values, {dir / "out", WeightType::kBF16, 36}));
   CHECK(dir.List("out").size() == 12);
   CHECK(absl::StrContains(dir.Read("out/model.safetensors.index.json"),
                           "\"total_size\": 304"));
@@ -258,7 +260,7 @@ TEST_CASE_METHOD(Folder, "a large export is split, with an index") {
 }
 
 TEST_CASE_METHOD(Folder, "an export that overflows leaves the one before") {
-  const ModelSource source = Must(Open());
+  const ModelSource source = Fresh();
   Must(ExportModel(source, Values, {dir / "out"}));
   const absl::Status status =
       ExportModel(source, Constant(7e4F), {dir / "out", WeightType::kF16});
