@@ -5,10 +5,10 @@ package(default_visibility = ["//visibility:public"])
 
 sw_binary(
     name = "shardwright",
-    srcs = ["//train/cli:shardwright.cc"],
+    srcs = ["//app/cli:shardwright.cc"],
     deps = [
-        "//train/cli:main",
-        "//train/cuda:platform",
+        "//app/cli:main",
+        "//platform/cuda:platform",
     ],
 )
 
@@ -26,16 +26,15 @@ PUBLIC = [
     "//nn:language_models",
     "//passes:compiler",
     "//passes:costs",
-    "//passes:machine",
     "//passes:pass",
     "//runtime:custom_kernels",
-    "//train/checkpoint",
-    "//train/cli:main",
-    "//train/config",
-    "//train/engine:core",
-    "//train/engine:custom_op",
-    "//train/engine:options",
-    "//train/hf",
+    "//engine/checkpoint",
+    "//app/cli:main",
+    "//app/config",
+    "//engine:core",
+    "//engine:custom_op",
+    "//engine:options",
+    "//models/hf",
 ]
 
 # What a C++ program depends on.
@@ -43,8 +42,8 @@ sw_library(
     name = "library",
     hdrs = ["shardwright.h"],
     deps = PUBLIC + [
-        "//train/cuda:platform",
-        "//train/engine",
+        "//engine",
+        "//platform/cuda:platform",
     ],
 )
 

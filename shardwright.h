@@ -19,22 +19,22 @@
 #include "shardwright/nn/model.h"
 
 // Training it.
-#include "shardwright/train/checkpoint/checkpoint.h"
-#include "shardwright/train/checkpoint/saver.h"
-#include "shardwright/train/checkpoint/series.h"
-#include "shardwright/train/config/engine_options.h"
-#include "shardwright/train/engine/engine.h"
-#include "shardwright/train/engine/join.h"
+#include "shardwright/app/config/engine_options.h"
+#include "shardwright/engine/checkpoint/checkpoint.h"
+#include "shardwright/engine/checkpoint/saver.h"
+#include "shardwright/engine/checkpoint/series.h"
+#include "shardwright/engine/engine.h"
+#include "shardwright/engine/join.h"
 
 // Adding an op, an optimizer or a pass.
+#include "shardwright/engine/custom_op.h"
 #include "shardwright/nn/custom_optimizer.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/passes/rewriter.h"
-#include "shardwright/train/engine/custom_op.h"
 
 // The `shardwright` command, with a model family of one's own.
-#include "shardwright/train/cli/main.h"
-#include "shardwright/train/hf/model_family.h"
+#include "shardwright/app/cli/main.h"
+#include "shardwright/models/hf/model_family.h"
 // IWYU pragma: end_exports
 
 #endif  // SHARDWRIGHT_SHARDWRIGHT_H_

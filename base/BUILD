@@ -1,6 +1,7 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = users_of("base"))
 
 sw_library(
     name = "status",

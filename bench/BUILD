@@ -11,9 +11,9 @@ sw_binary(
         "//ir:graph",
         "//kernels/catalog",
         "//passes:costs",
-        "//passes:machine",
-        "//train/cuda:platform",
-        "//train/engine:platform",
+        "//planner:machines",
+        "//platform",
+        "//platform/cuda:platform",
         "@abseil",
     ],
 )

@@ -16,8 +16,8 @@
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/passes/costs.h"
-#include "shardwright/passes/gpu_profiles.h"
-#include "shardwright/train/engine/platform.h"
+#include "shardwright/planner/gpu_profiles.h"
+#include "shardwright/platform/platform.h"
 
 namespace shardwright {
 namespace {

@@ -1,11 +1,7 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
 
-package(default_visibility = [
-    "//:__pkg__",
-    "//comm:__subpackages__",
-    "//tests:__subpackages__",
-    "//train:__subpackages__",
-])
+package(default_visibility = users_of("comm"))
 
 sw_library(
     name = "collective",

@@ -18,8 +18,8 @@ sw_library(
     ],
     copts = LIGHTLY_OPTIMISED,
     visibility = [
+        "//app/doctor:__pkg__",
         "//tests:__subpackages__",
-        "//train/doctor:__pkg__",
     ],
     deps = [
         "//base:numeric",

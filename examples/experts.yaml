@@ -16,7 +16,7 @@ model:
     output_router_logits: true  # As in transformers, this turns the balancing loss on.
     router_aux_loss_coef: 0.01
 data:
-  train: [../nn/**/*.cc, ../ir/**/*.cc, ../train/**/*.cc]
+  train: [../nn/**/*.cc, ../ir/**/*.cc, ../app/**/*.cc, ../engine/**/*.cc, ../data/**/*.cc]
   validation: 0.05
   sequence_length: 128
 batch: {global: 8}

@@ -1,6 +1,7 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
 
-package(default_visibility = ["//:__subpackages__"])
+package(default_visibility = users_of("ir"))
 
 sw_library(
     name = "dtype",

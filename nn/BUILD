@@ -1,10 +1,7 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
 
-package(default_visibility = [
-    "//:__pkg__",
-    "//tests:__subpackages__",
-    "//train:__subpackages__",
-])
+package(default_visibility = users_of("nn"))
 
 sw_library(
     name = "nn",
@@ -19,6 +16,7 @@ sw_library(
         "schedule.cc",
     ],
     hdrs = [
+        "batch.h",
         "custom_optimizer.h",
         "init.h",
         "layers.h",

@@ -1,46 +1,24 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
 
-package(default_visibility = [
-    "//:__pkg__",
-    "//bench:__pkg__",
-    "//passes:__subpackages__",
-    "//tests:__subpackages__",
-    "//train:__subpackages__",
-])
-
-sw_library(
-    name = "machine",
-    srcs = [
-        "gpu_profiles.cc",
-        "machine.cc",
-    ],
-    hdrs = [
-        "gpu_profiles.h",
-        "machine.h",
-    ],
-    deps = [
-        "//base:status",
-        "//ir:type",
-        "@abseil",
-    ],
-)
+package(default_visibility = users_of("passes"))
 
 sw_library(
     name = "costs",
     srcs = [
         "costs.cc",
-        "simulator.cc",
+        "machine.cc",
     ],
     hdrs = [
         "costs.h",
-        "simulator.h",
+        "machine.h",
     ],
     deps = [
-        ":machine",
+        "//base:status",
         "//ir:graph",
-        "//ir:program",
         "//ir:type",
         "//kernels/catalog",
+        "@abseil",
     ],
 )
 
@@ -65,68 +43,15 @@ sw_library(
 )
 
 sw_library(
-    name = "passes",
-    srcs = [
-        "activations.cc",
-        "apply_optimizer.cc",
-        "autograd.cc",
-        "baselines.cc",
-        "bucket_collectives.cc",
-        "cast_before_gather.cc",
-        "fold_casts.cc",
-        "keep_working_copies.cc",
-        "mix_precision.cc",
-        "overlap_reductions.cc",
-        "prefetch_gathers.cc",
-        "recompute.cc",
-        "reduce_gradients.cc",
-        "remove_dead_code.cc",
-        "shard_weights.cc",
-        "transfers.cc",
-        "unroll.cc",
-    ],
-    hdrs = [
-        "activations.h",
-        "baselines.h",
-        "passes.h",
-        "transfers.h",
-    ],
+    name = "baselines",
+    srcs = ["baselines.cc"],
+    hdrs = ["baselines.h"],
     deps = [
-        ":costs",
         ":pass",
-        ":placement",
-        "//base:numeric",
         "//base:status",
         "//ir:graph",
-        "@abseil",
-    ],
-)
-
-sw_library(
-    name = "placement",
-    srcs = [
-        "buffers.cc",
-        "events.cc",
-        "liveness.cc",
-        "packing.cc",
-        "windows.cc",
-    ],
-    hdrs = [
-        "buffers.h",
-        "events.h",
-        "liveness.h",
-        "packing.h",
-        "windows.h",
-    ],
-    deps = [
-        ":costs",
-        "//base:numeric",
-        "//base:status",
-        "//ir:graph",
-        "//ir:program",
-        "//ir:type",
-        "//kernels/catalog",
-        "@abseil",
+        "//passes/memory",
+        "//passes/schedule",
     ],
 )
 
@@ -142,9 +67,8 @@ sw_library(
         "pipeline.h",
     ],
     deps = [
+        ":baselines",
         ":pass",
-        ":passes",
-        ":placement",
         "//base:call_site",
         "//base:registry",
         "//base:status",
@@ -156,7 +80,11 @@ sw_library(
         "//ir:type",
         "//ir:verifier",
         "//passes/fusion",
+        "//passes/memory",
         "//passes/offload",
+        "//passes/rewrite",
+        "//passes/schedule",
+        "//passes/shard",
         "@abseil",
     ],
 )

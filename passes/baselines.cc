@@ -7,9 +7,9 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/op.h"
-#include "shardwright/passes/buffers.h"
-#include "shardwright/passes/liveness.h"
-#include "shardwright/passes/transfers.h"
+#include "shardwright/passes/memory/buffers.h"
+#include "shardwright/passes/memory/liveness.h"
+#include "shardwright/passes/schedule/transfers.h"
 
 namespace shardwright {
 namespace {

@@ -11,9 +11,9 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/race_verifier.h"
 #include "shardwright/ir/text.h"
-#include "shardwright/passes/buffers.h"
-#include "shardwright/passes/events.h"
-#include "shardwright/passes/windows.h"
+#include "shardwright/passes/memory/buffers.h"
+#include "shardwright/passes/memory/events.h"
+#include "shardwright/passes/memory/windows.h"
 
 namespace shardwright {
 namespace {

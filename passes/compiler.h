@@ -8,7 +8,7 @@
 #include "shardwright/ir/graph.h"
 #include "shardwright/ir/program.h"
 #include "shardwright/ir/state.h"
-#include "shardwright/passes/liveness.h"
+#include "shardwright/passes/memory/liveness.h"
 #include "shardwright/passes/pass.h"
 #include "shardwright/passes/pipeline.h"
 

@@ -10,7 +10,9 @@
 #include "shardwright/passes/baselines.h"
 #include "shardwright/passes/fusion/fusion.h"
 #include "shardwright/passes/offload/offload.h"
-#include "shardwright/passes/passes.h"
+#include "shardwright/passes/rewrite/rewrite.h"
+#include "shardwright/passes/schedule/schedule.h"
+#include "shardwright/passes/shard/shard.h"
 
 namespace shardwright {
 

@@ -21,7 +21,7 @@ install -D -t "${bundle}/bin" bazel-bin/{shardwright,bench/kernels,tests/cuda/gp
 install -t "${bundle}" tools/gpu/{run,stages}.sh
 cp tools/gpu/benchmark.yaml "${bundle}"
 cp -r --parents tests/parity/fixture bench/{gpu.sh,*.py,*.yaml} "${bundle}"
-cat docs/*.md ir/*.cc passes/*.cc >"${bundle}/text.txt"
+cat docs/*.md ir/*.cc passes/*/*.cc >"${bundle}/text.txt"
 # Samples of 20 to 919 bytes, with nothing in them that JSON would have to escape.
 tr -cs 'a-zA-Z0-9.,' ' ' <"${bundle}/text.txt" | awk '{
   for (i = 0; i < 200; ++i) print "{\"text\": \"" substr($0, 1000 * i + 1, 20 + i * 337 % 900) "\"}"

@@ -2,9 +2,9 @@ load("@mpi//:config.bzl", "HAS_MPI")
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
+    "//app/doctor:__pkg__",
+    "//engine:__pkg__",
     "//tests:__subpackages__",
-    "//train/doctor:__pkg__",
-    "//train/engine:__pkg__",
 ])
 
 sw_library(

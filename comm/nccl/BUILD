@@ -3,8 +3,8 @@ load("//third_party/cuda:rules.bzl", "NEEDS_CUDA")
 load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
+    "//platform/cuda:__pkg__",
     "//tests:__subpackages__",
-    "//train/cuda:__pkg__",
 ])
 
 sw_library(

@@ -3,10 +3,11 @@ load("//tools:rules.bzl", "sw_library")
 package(default_visibility = [
     "//bench:__pkg__",
     "//conformance:__pkg__",
+    "//engine:__pkg__",
     "//kernels:__subpackages__",
     "//passes:__subpackages__",
+    "//platform:__subpackages__",
     "//tests:__subpackages__",
-    "//train:__subpackages__",
 ])
 
 # What the back ends say about their kernels. It needs no GPU and no CUDA toolkit.

@@ -5,8 +5,8 @@ sw_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     visibility = [
+        "//platform:__subpackages__",
         "//tests:__subpackages__",
-        "//train:__subpackages__",
     ],
     deps = [
         "//base:numeric",

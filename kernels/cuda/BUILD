@@ -4,8 +4,8 @@ load("//tools:unity.bzl", "joined_source")
 
 package(default_visibility = [
     "//kernels/cuda:__subpackages__",
+    "//platform/cuda:__pkg__",
     "//tests:__subpackages__",
-    "//train/cuda:__pkg__",
 ])
 
 sw_library(

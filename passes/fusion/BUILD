@@ -1,18 +1,18 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("passes"))
 
 sw_library(
     name = "fusion",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//passes:__pkg__",
-        "//tests:__subpackages__",
-    ],
     deps = [
         "//base:numeric",
         "//ir:graph",
         "//kernels/catalog",
-        "//passes",
         "//passes:pass",
+        "//passes/rewrite",
+        "@abseil",
     ],
 )

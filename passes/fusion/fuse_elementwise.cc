@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "shardwright/ir/chain.h"
-#include "shardwright/passes/activations.h"
 #include "shardwright/passes/fusion/fuser.h"
 #include "shardwright/passes/fusion/fusion.h"
+#include "shardwright/passes/rewrite/activations.h"
 
 namespace shardwright {
 namespace {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "shardwright/passes/activations.h"
 #include "shardwright/passes/fusion/fuser.h"
 #include "shardwright/passes/fusion/fusion.h"
+#include "shardwright/passes/rewrite/activations.h"
 
 namespace shardwright {
 namespace {

@@ -1,19 +1,18 @@
+load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("passes"))
 
 sw_library(
     name = "offload",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    visibility = [
-        "//passes:__pkg__",
-        "//tests:__subpackages__",
-    ],
     deps = [
         "//base:numeric",
         "//base:status",
         "//ir:graph",
-        "//passes",
         "//passes:pass",
-        "//passes:placement",
+        "//passes/memory",
+        "//passes/rewrite",
     ],
 )

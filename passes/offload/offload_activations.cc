@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
-#include "shardwright/passes/activations.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
+#include "shardwright/passes/rewrite/activations.h"
 #include "shardwright/passes/rewriter.h"
 
 namespace shardwright {

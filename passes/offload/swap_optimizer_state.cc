@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
-#include "shardwright/passes/buffers.h"
-#include "shardwright/passes/liveness.h"
+#include "shardwright/passes/memory/buffers.h"
+#include "shardwright/passes/memory/liveness.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/rewriter.h"

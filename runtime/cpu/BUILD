@@ -2,10 +2,11 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//comm/mpi:__pkg__",
+    "//engine:__pkg__",
     "//kernels/cpu:__pkg__",
+    "//platform:__subpackages__",
     "//runtime:__subpackages__",
     "//tests:__subpackages__",
-    "//train:__subpackages__",
 ])
 
 sw_library(

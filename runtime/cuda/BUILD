@@ -4,11 +4,11 @@ load("//tools:rules.bzl", "sw_library")
 package(default_visibility = [
     "//comm:__subpackages__",
     "//kernels/cuda:__subpackages__",
+    "//platform/cuda:__pkg__",
     "//tests:__subpackages__",
-    "//train/cuda:__pkg__",
 ])
 
-# Host code depends on CUDA's headers alone. //train/cuda:platform adds the runtime itself.
+# Host code depends on CUDA's headers alone. //platform/cuda:platform adds the runtime itself.
 sw_library(
     name = "device",
     srcs = [

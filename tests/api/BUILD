@@ -12,7 +12,7 @@ sw_test(
     ],
     deps = [
         "//:library",
-        "//tests/train/engine:models",
-        "//tests/train/files:testing",
+        "//tests/engine:models",
+        "//tests/io:testing",
     ],
 )

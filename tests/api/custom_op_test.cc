@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 #include "tests/api/layouts.h"
 
 namespace shardwright::testing {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shardwright/shardwright.h"
-#include "shardwright/tests/train/engine/models.h"
+#include "shardwright/tests/engine/models.h"
 
 namespace shardwright::testing {
 

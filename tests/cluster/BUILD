@@ -10,9 +10,10 @@ sw_binary(
     target_compatible_with = NEEDS_MPI,
     deps = [
         "//comm/mpi",
+        "//engine",
+        "//engine:core",
         "//nn:language_models",
         "//passes:compiler",
-        "//train/engine",
     ],
 )
 
@@ -28,7 +29,7 @@ sw_test(
     env = {"MPIEXEC": MPIEXEC},
     target_compatible_with = NEEDS_MPI,
     deps = [
-        "//tests/train/cli:user",
+        "//tests/app/cli:user",
         "@abseil",
         "@json",
     ],

@@ -12,7 +12,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "nlohmann/json.hpp"
-#include "shardwright/tests/train/cli/user.h"
+#include "shardwright/tests/app/cli/user.h"
 
 namespace shardwright::testing {
 namespace {

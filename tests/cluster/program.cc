@@ -11,10 +11,10 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/comm/mpi/api.h"
+#include "shardwright/engine/engine.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/passes/pipeline.h"
-#include "shardwright/train/engine/engine.h"
 
 namespace shardwright {
 namespace {

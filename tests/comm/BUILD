@@ -9,8 +9,8 @@ sw_test(
     deps = [
         "//comm:in_process",
         "//kernels/cpu:kernels",
+        "//tests/io:testing",
         "//tests/runtime:jitter",
-        "//tests/train/files:testing",
     ],
 )
 
@@ -18,7 +18,7 @@ sw_test(
     name = "launch_test",
     deps = [
         "//comm:rendezvous",
-        "//tests/train/files:testing",
-        "//train/engine:seat",
+        "//platform",
+        "//tests/io:testing",
     ],
 )

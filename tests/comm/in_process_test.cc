@@ -7,8 +7,8 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/kernels/cpu/library.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/runtime/jitter.h"
-#include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright {
 namespace {

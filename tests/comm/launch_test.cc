@@ -9,8 +9,8 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/comm/launcher.h"
 #include "shardwright/comm/rendezvous.h"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/engine/seat.h"
+#include "shardwright/platform/seat.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
 namespace {

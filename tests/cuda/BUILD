@@ -18,16 +18,18 @@ sw_test_library(
         ":gpus",
         "//comm/nccl",
         "//conformance",
+        "//engine",
+        "//engine:core",
+        "//engine:custom_op",
+        "//nn",
         "//nn:language_models",
         "//runtime/cpu:device",
         "//runtime/cuda:device",
         "//tests/conformance:cpu_backend",
+        "//tests/engine:models",
+        "//tests/io:testing",
         "//tests/parity",
         "//tests/runtime:tiers",
-        "//tests/train/engine:models",
-        "//tests/train/files:testing",
-        "//train/engine",
-        "//train/engine:custom_op",
     ],
     alwayslink = True,
 )
@@ -40,8 +42,8 @@ sw_test_library(
     ],
     visibility = ["//tests/rig:__pkg__"],
     deps = [
-        "//tests/train/files:testing",
-        "//train/engine:platform",
+        "//platform",
+        "//tests/io:testing",
     ],
 )
 
@@ -77,7 +79,7 @@ sw_test(
     ],
     deps = [
         ":cases",
-        "//train/cuda:platform",
+        "//platform/cuda:platform",
     ],
 )
 
@@ -88,7 +90,7 @@ sw_test(
         ":gpus",
         "//comm/nccl",
         "//kernels/cuda:library",
-        "//train/cuda:platform",
+        "//platform/cuda:platform",
     ],
 )
 
@@ -98,7 +100,7 @@ sw_test(
     deps = [
         "//conformance",
         "//kernels/cuda/jit",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
         "@cuda//:runtime",
     ],
 )
@@ -118,7 +120,7 @@ sw_test(
         "//kernels/catalog",
         "//kernels/cuda/cudnn:library",
         "//kernels/cuda/cudnn:problem",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
         "@cuda//:runtime",
     ],
 )

@@ -6,7 +6,7 @@
 #include "shardwright/nn/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/cuda/warnings.h"
-#include "shardwright/tests/train/engine/models.h"
+#include "shardwright/tests/engine/models.h"
 
 namespace shardwright::cuda {
 namespace {

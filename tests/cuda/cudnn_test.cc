@@ -7,7 +7,7 @@
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/kernels/catalog/attention.h"
 #include "shardwright/kernels/cuda/cudnn/problem.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::cuda {
 namespace {

@@ -7,13 +7,13 @@
 #include <string>
 #include <vector>
 
+#include "shardwright/engine/custom_op.h"
+#include "shardwright/engine/engine.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/nn/custom_optimizer.h"
 #include "shardwright/tests/cuda/gpus.h"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/engine/custom_op.h"
-#include "shardwright/train/engine/engine.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::cuda {
 namespace {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/engine/platform.h"
+#include "shardwright/platform/platform.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::cuda {
 

@@ -10,7 +10,7 @@
 #include "shardwright/ir/op.h"
 #include "shardwright/kernels/cuda/jit/compiler.h"
 #include "shardwright/kernels/cuda/jit/source.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::cuda::jit {
 namespace {

@@ -6,11 +6,11 @@
 #include <string>
 
 #include "catch2/generators/catch_generators.hpp"
+#include "shardwright/engine/engine.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/parity/parity.h"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/engine/engine.h"
 
 namespace shardwright::cuda {
 namespace {

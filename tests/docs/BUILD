@@ -4,6 +4,6 @@ sw_test(
     name = "snippets_test",
     deps = [
         "//:library",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
     ],
 )

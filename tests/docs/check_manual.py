@@ -55,7 +55,7 @@ def make_stand_ins(folder: Path) -> None:
         "web/pages.jsonl": sample,
         "ds_config.json": json.dumps({"zero_optimization": {"stage": 3}}),
         "fsdp.yaml": "distributed_type: FSDP\nfsdp_config: {fsdp_version: 2}\n",
-        "gpt2/tokenizer.json": (ROOT / "tests/train/tokenizer/fixture/gpt2.json").read_text(),
+        "gpt2/tokenizer.json": (ROOT / "tests/data/tokenizer/fixture/gpt2.json").read_text(),
     }.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)

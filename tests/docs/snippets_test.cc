@@ -6,7 +6,7 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/shardwright.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::testing {
 namespace {

@@ -13,9 +13,9 @@ sw_test(
         "transformer",
     ]],
     deps = [
-        "//tests/train/cli:subprocess",
-        "//tests/train/cli:user",
-        "//tests/train/files:testing",
+        "//tests/app/cli:subprocess",
+        "//tests/app/cli:user",
+        "//tests/io:testing",
         "@abseil",
     ],
 )

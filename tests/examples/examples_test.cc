@@ -6,8 +6,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/tests/train/cli/subprocess.h"
-#include "shardwright/tests/train/cli/user.h"
+#include "shardwright/tests/app/cli/subprocess.h"
+#include "shardwright/tests/app/cli/user.h"
 
 namespace shardwright::testing {
 namespace {

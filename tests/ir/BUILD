@@ -12,7 +12,7 @@ sw_test(
         "//ir:graph",
         "//ir:text",
         "//ir:verifier",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
         "@abseil",
     ],
 )

@@ -7,7 +7,7 @@
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/op.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
 namespace {

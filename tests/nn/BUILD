@@ -6,7 +6,7 @@ sw_test(
         "//ir:graph",
         "//nn",
         "//nn:language_models",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
         "@abseil",
     ],
 )

@@ -15,7 +15,7 @@
 #include "shardwright/nn/llama.h"
 #include "shardwright/nn/loss_scale.h"
 #include "shardwright/nn/schedule.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::nn {
 namespace {

@@ -14,13 +14,15 @@ sw_test_library(
     data = [":fixture"],
     visibility = ["//tests:__subpackages__"],
     deps = [
+        "//data",
+        "//engine",
+        "//engine:core",
+        "//io:json",
+        "//io:safetensors",
         "//ir:type",
-        "//nn:language_models",
-        "//tests/train/engine:models",
-        "//tests/train/files:testing",
-        "//train/data",
-        "//train/engine",
-        "//train/hf",
+        "//models/hf",
+        "//tests/engine:models",
+        "//tests/io:testing",
         "@abseil",
     ],
 )
@@ -29,7 +31,7 @@ sw_binary(
     name = "split_model",
     testonly = True,
     srcs = ["split_model.cc"],
-    deps = ["//train/hf"],
+    deps = ["//models/hf"],
 )
 
 sw_test(
@@ -46,9 +48,9 @@ sw_test(
     name = "optimizers_test",
     data = [":fixture"],
     deps = [
+        "//io:json",
         "//ir:graph",
-        "//tests/train/engine:models",
-        "//tests/train/files:testing",
-        "//train/hf",
+        "//tests/engine:models",
+        "//tests/io:testing",
     ],
 )

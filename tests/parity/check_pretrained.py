@@ -114,7 +114,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         check_ids("mixed scripts and emoji", MIXED, folder, work)
-        code = "".join(path.read_text() for path in sorted(ROOT.glob("passes/*.cc")))
+        code = "".join(path.read_text() for path in sorted(ROOT.glob("passes/**/*.cc")))
         check_ids("code", code, folder, work)
         ids = check_ids(text.name, text.read_bytes().decode(), folder, work)
         check_sample(folder)

@@ -7,10 +7,10 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
+#include "shardwright/io/json.h"
 #include "shardwright/ir/functions.h"
-#include "shardwright/tests/train/engine/models.h"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/hf/json.h"
+#include "shardwright/tests/engine/models.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::testing {
 namespace {
@@ -27,7 +27,7 @@ Sketch Problem() {
           }};
 }
 
-WeightMap TenSteps(const EngineOptions& options, const hf::Json& record) {
+WeightMap TenSteps(const EngineOptions& options, const io::Json& record) {
   const Sketch model = Problem();
   Engine engine = Must(Engine::Compile(
       model, options,
@@ -36,14 +36,14 @@ WeightMap TenSteps(const EngineOptions& options, const hf::Json& record) {
         std::copy_n(first.begin() + offset, values.size(), values.begin());
         return absl::OkStatus();
       }));
-  for (const hf::Json& x : record.at("batches"))
+  for (const io::Json& x : record.at("batches"))
     Must(engine.Step({{"x", x.get<Floats>()}}));
   return ReadWeights(engine, model);
 }
 
 TEST_CASE("each optimizer follows PyTorch, sharded, offloaded and in groups") {
-  const hf::Json record =
-      Must(hf::ReadJsonObject("tests/parity/fixture/optimizers.json"));
+  const io::Json record =
+      Must(io::ReadJsonObject("tests/parity/fixture/optimizers.json"));
   const auto [name, type] =
       GENERATE(std::pair<std::string, nn::OptimizerType>("adamw", kAdamW),
                std::pair("adam", kAdam), std::pair("sgd", kSgd),

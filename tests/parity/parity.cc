@@ -8,19 +8,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/tests/train/engine/models.h"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/data/dataset.h"
-#include "shardwright/train/data/sampler.h"
-#include "shardwright/train/engine/engine.h"
-#include "shardwright/train/hf/json.h"
-#include "shardwright/train/hf/safetensors.h"
-#include "shardwright/train/hf/source.h"
+#include "shardwright/data/dataset.h"
+#include "shardwright/data/sampler.h"
+#include "shardwright/engine/engine.h"
+#include "shardwright/io/json.h"
+#include "shardwright/io/safetensors.h"
+#include "shardwright/models/hf/source.h"
+#include "shardwright/tests/engine/models.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright::parity {
 namespace {
 
-using hf::Json;
+using io::Json;
 using testing::Must;
 
 constexpr std::string_view kFixture = "tests/parity/fixture/";
@@ -94,7 +94,7 @@ Errors Check(const Case& test, const Layout& layout) {
           layout.stage, layout.micro, layout.frugal, layout.fuses);
   const std::string folder = absl::StrCat(kFixture, test.model, "/");
   const std::string stem = absl::StrCat(folder, test.optimizer);
-  const Json record = Must(hf::ReadJsonObject(stem + ".json"));
+  const Json record = Must(io::ReadJsonObject(stem + ".json"));
   const int64_t length = record.at("sequence_length");
   const Errors limits = Limits(test, record, layout.compute);
 
@@ -125,8 +125,8 @@ Errors Check(const Case& test, const Layout& layout) {
          worst.grad_norm);
   }
 
-  const hf::StoredTensors last =
-      Must(hf::OpenSafetensors(stem + ".safetensors"));
+  const io::StoredTensors last =
+      Must(io::OpenSafetensors(stem + ".safetensors"));
   REQUIRE(last.size() == model->parameters().size());
   for (const auto& [name, tensor] : last) {
     INFO("the update of " << name);

@@ -3,8 +3,8 @@
 
 #include <iostream>
 
-#include "shardwright/train/hf/export.h"
-#include "shardwright/train/hf/source.h"
+#include "shardwright/models/hf/export.h"
+#include "shardwright/models/hf/source.h"
 
 int main(int argc, char** argv) {
   namespace hf = shardwright::hf;

@@ -7,7 +7,7 @@
 #include "shardwright/ir/text.h"
 #include "shardwright/ir/verifier.h"
 #include "shardwright/passes/pass.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
 

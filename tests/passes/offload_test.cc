@@ -10,7 +10,7 @@
 #include "catch2/catch_approx.hpp"
 #include "shardwright/ir/race_verifier.h"
 #include "shardwright/passes/compiler.h"
-#include "shardwright/passes/simulator.h"
+#include "shardwright/planner/simulator.h"
 #include "shardwright/tests/passes/check_rewrite.h"
 
 namespace shardwright {

@@ -12,8 +12,10 @@
 #include "shardwright/ir/text.h"
 #include "shardwright/nn/optimizers.h"
 #include "shardwright/passes/compiler.h"
-#include "shardwright/passes/passes.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/passes/rewrite/rewrite.h"
+#include "shardwright/passes/schedule/schedule.h"
+#include "shardwright/passes/shard/shard.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
 namespace {

@@ -10,10 +10,10 @@
 #include "shardwright/ir/race_verifier.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/ir/verifier.h"
-#include "shardwright/passes/buffers.h"
-#include "shardwright/passes/events.h"
-#include "shardwright/passes/packing.h"
-#include "shardwright/tests/train/files/testing.h"
+#include "shardwright/passes/memory/buffers.h"
+#include "shardwright/passes/memory/events.h"
+#include "shardwright/passes/memory/packing.h"
+#include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
 namespace {

@@ -1,5 +1,7 @@
 // Each pass by itself: text in, text out.
 
+#include "shardwright/passes/rewrite/rewrite.h"
+
 #include <algorithm>
 #include <string>
 #include <string_view>
@@ -8,9 +10,10 @@
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/nn/optimizers.h"
-#include "shardwright/passes/passes.h"
+#include "shardwright/passes/schedule/schedule.h"
+#include "shardwright/passes/shard/shard.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/passes/check_rewrite.h"
-#include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright {
 namespace {

@@ -1,5 +1,7 @@
 // The passes that group and move collectives, and the simulator.
 
+#include "shardwright/passes/schedule/schedule.h"
+
 #include <string>
 #include <vector>
 
@@ -8,9 +10,10 @@
 #include "catch2/catch_approx.hpp"
 #include "shardwright/passes/baselines.h"
 #include "shardwright/passes/compiler.h"
-#include "shardwright/passes/passes.h"
-#include "shardwright/passes/simulator.h"
-#include "shardwright/passes/transfers.h"
+#include "shardwright/passes/rewrite/rewrite.h"
+#include "shardwright/passes/schedule/transfers.h"
+#include "shardwright/passes/shard/shard.h"
+#include "shardwright/planner/simulator.h"
 #include "shardwright/tests/passes/check_rewrite.h"
 
 namespace shardwright {

@@ -13,16 +13,16 @@
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
+#include "shardwright/app/config/config.h"
+#include "shardwright/app/config/document.h"
+#include "shardwright/app/config/hjson.h"
+#include "shardwright/app/config/values.h"
 #include "shardwright/base/status.h"
+#include "shardwright/data/token_file.h"
+#include "shardwright/io/safetensors.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/ir/verifier.h"
-#include "shardwright/tests/train/files/testing.h"
-#include "shardwright/train/config/config.h"
-#include "shardwright/train/config/document.h"
-#include "shardwright/train/config/hjson.h"
-#include "shardwright/train/config/values.h"
-#include "shardwright/train/data/token_file.h"
-#include "shardwright/train/hf/safetensors.h"
+#include "shardwright/tests/io/testing.h"
 #include "tests/readers/mutator.h"
 
 namespace shardwright::testing {
@@ -192,8 +192,8 @@ TEST_CASE("a damaged safetensors file") {
   const Scratch folder;
   const auto read = [&](const std::string& bytes) -> absl::Status {
     SW_ASSIGN_OR_RETURN(
-        const hf::StoredTensors tensors,
-        hf::OpenSafetensors(folder.Write("m.safetensors", bytes)));
+        const io::StoredTensors tensors,
+        io::OpenSafetensors(folder.Write("m.safetensors", bytes)));
     for (const auto& [name, tensor] : tensors) {
       REQUIRE(Elements(tensor.shape) <= std::ssize(bytes));
       std::vector<float> values(Elements(tensor.shape));
@@ -217,8 +217,8 @@ TEST_CASE("a damaged token file") {
   const std::string whole =
       data::LlmcHeaderFor(20, 2) + Bytes(std::vector<uint16_t>(20, 7));
   const auto read = [&](const std::string& bytes) -> absl::Status {
-    SW_ASSIGN_OR_RETURN(const files::InputFile file,
-                        files::InputFile::Open(folder.Write("t.bin", bytes)));
+    SW_ASSIGN_OR_RETURN(const io::InputFile file,
+                        io::InputFile::Open(folder.Write("t.bin", bytes)));
     SW_ASSIGN_OR_RETURN(const data::TokenFile tokens,
                         data::TokenFile::OfTokens(file, 100));
     REQUIRE(tokens.size() <= std::ssize(bytes));

@@ -51,7 +51,7 @@ sw_library(
     alwayslink = True,
 )
 
-# What //train/cuda:platform is to the product: the same sources, with the rig beneath them.
+# What //platform/cuda:platform is to the product: the same sources, with the rig beneath them.
 sw_library(
     name = "platform",
     srcs = ["//kernels/cuda:kernel_sources"],
@@ -67,7 +67,7 @@ sw_library(
     deps = [
         ":rig",
         "//kernels/cuda:kernel_headers",
-        "//train/cuda:host_code",
+        "//platform/cuda:host_code",
     ],
     alwayslink = True,
 )
@@ -75,11 +75,8 @@ sw_library(
 # The command with emulated GPUs, to try `device: cuda` on a tiny model.
 sw_binary(
     name = "shardwright",
-    srcs = ["//train/cli:shardwright.cc"],
-    deps = [
-        ":platform",
-        "//train/cli:main",
-    ],
+    srcs = ["//app/cli:shardwright.cc"],
+    deps = [":platform"],
 )
 
 sw_test(
@@ -104,10 +101,10 @@ sw_test(
     deps = [
         ":platform",
         ":rig",
+        "//engine",
         "//nn:language_models",
         "//tests/cuda:gpus",
-        "//tests/train/engine:models",
-        "//train/engine",
+        "//tests/engine:models",
     ],
 )
 
@@ -118,8 +115,9 @@ sw_test(
         ":platform",
         ":rig",
         "//comm:launched_job",
+        "//engine",
+        "//engine:core",
         "//nn:language_models",
         "//tests/cuda:gpus",
-        "//train/engine",
     ],
 )

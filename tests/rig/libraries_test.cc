@@ -10,8 +10,8 @@
 #include "shardwright/nn/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/cuda/warnings.h"
+#include "shardwright/tests/engine/models.h"
 #include "shardwright/tests/rig/rig.h"
-#include "shardwright/tests/train/engine/models.h"
 
 namespace shardwright::cuda {
 namespace {

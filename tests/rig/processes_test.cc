@@ -7,12 +7,12 @@
 #include "catch2/matchers/catch_matchers_string.hpp"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/launched_job.h"
+#include "shardwright/engine/engine.h"
+#include "shardwright/engine/local_ranks.h"
+#include "shardwright/engine/weights.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/rig/rig.h"
-#include "shardwright/train/engine/engine.h"
-#include "shardwright/train/engine/local_ranks.h"
-#include "shardwright/train/engine/weights.h"
 
 namespace shardwright::cuda {
 namespace {

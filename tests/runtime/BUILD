@@ -18,9 +18,9 @@ sw_test_library(
         "//ir:race_verifier",
         "//ir:text",
         "//kernels/cpu:kernels",
-        "//passes:placement",
+        "//passes/memory",
         "//runtime:interfaces",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
     ],
 )
 
@@ -40,7 +40,7 @@ sw_test_library(
         ":programs",
         "//runtime:executor",
         "//runtime:interfaces",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
         "@abseil",
     ],
 )
@@ -57,7 +57,7 @@ sw_test(
         ":open_files",
         "//ir:type",
         "//runtime:disk",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
         "@abseil",
     ],
 )
@@ -78,6 +78,6 @@ sw_test(
         ":tiers",
         "//runtime:executor",
         "//runtime/cpu:device",
-        "//tests/train/files:testing",
+        "//tests/io:testing",
     ],
 )

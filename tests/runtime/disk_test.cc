@@ -19,8 +19,8 @@
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/tier.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/runtime/open_files.h"
-#include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright::testing {
 namespace {

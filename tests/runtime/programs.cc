@@ -7,10 +7,10 @@
 #include "shardwright/ir/race_verifier.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/kernels/cpu/library.h"
-#include "shardwright/passes/buffers.h"
-#include "shardwright/passes/events.h"
+#include "shardwright/passes/memory/buffers.h"
+#include "shardwright/passes/memory/events.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/runtime/jitter.h"
-#include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright::testing {
 

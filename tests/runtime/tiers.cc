@@ -13,9 +13,9 @@
 #include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/runtime/executor.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/runtime/open_files.h"
 #include "shardwright/tests/runtime/programs.h"
-#include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright::testing {
 namespace {

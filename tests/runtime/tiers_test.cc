@@ -6,8 +6,8 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/runtime/executor.h"
+#include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/runtime/programs.h"
-#include "shardwright/tests/train/files/testing.h"
 
 namespace shardwright::testing {
 namespace {

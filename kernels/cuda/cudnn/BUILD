@@ -4,8 +4,8 @@ load("//tools:rules.bzl", "UNOPTIMISED", "sw_library")
 
 package(default_visibility = [
     "//kernels/cuda:__pkg__",
+    "//platform/cuda:__pkg__",
     "//tests:__subpackages__",
-    "//train/cuda:__pkg__",
 ])
 
 sw_library(

@@ -2,8 +2,8 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = [
     "//kernels/cuda:__subpackages__",
+    "//platform/cuda:__pkg__",
     "//tests:__subpackages__",
-    "//train/cuda:__pkg__",
 ])
 
 sw_library(

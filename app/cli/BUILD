@@ -1,0 +1,36 @@
+load("//tools:layers.bzl", "users_of")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("app"))
+
+exports_files(["shardwright.cc"])
+
+# The command without main(), so that a test can link it against other platforms.
+sw_library(
+    name = "main",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["shardwright.cc"],
+    ),
+    hdrs = glob(["*.h"]),
+    deps = [
+        "//app/config",
+        "//app/doctor",
+        "//app/report",
+        "//app/report:plan_page",
+        "//app/trainer",
+        "//base:status",
+        "//base:text",
+        "//base:version",
+        "//data",
+        "//engine:core",
+        "//io:files",
+        "//io:safetensors",
+        "//ir:type",
+        "//models/hf",
+        "//platform/calibrate",
+        "@abseil",
+        "@cli11",
+        "@json",
+    ],
+)

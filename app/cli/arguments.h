@@ -1,0 +1,52 @@
+// The command line's grammar and help.
+
+#ifndef SHARDWRIGHT_APP_CLI_ARGUMENTS_H_
+#define SHARDWRIGHT_APP_CLI_ARGUMENTS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/app/cli/tokenize.h"
+#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/target.h"
+
+namespace shardwright::cli {
+
+// Paths are as typed. A command sets only the members that it has.
+struct Arguments {
+  struct Sample {
+    std::string prompt;
+    std::optional<std::string> tokenizer;
+    int64_t tokens = 64;
+    std::optional<double> temperature;
+    std::optional<int64_t> top_k;
+    std::optional<uint64_t> seed;
+  };
+
+  std::string command;  // Empty if help or the version was asked for, and has
+                        // been printed.
+  std::string config;
+  std::vector<std::string> overrides;
+  bool json = false;
+  std::optional<std::string> html;
+  bool markdown = false;
+  bool quick = false;
+  std::optional<std::string> output;
+  std::optional<DeviceKind> device;
+  std::optional<std::string> disk;
+  std::string checkpoint;
+  std::string folder;
+  std::optional<io::WeightType> type;
+  bool overwrite = false;
+  Sample sample;
+  TokenizeArguments tokenize;
+};
+
+absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_CLI_ARGUMENTS_H_

@@ -1,0 +1,152 @@
+#include "shardwright/app/cli/commands.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+#include "nlohmann/json.hpp"
+#include "shardwright/app/config/profile.h"
+#include "shardwright/app/report/plan_json.h"
+#include "shardwright/app/report/plan_page.h"
+#include "shardwright/app/report/plan_report.h"
+#include "shardwright/app/trainer/inputs.h"
+#include "shardwright/app/trainer/process.h"
+#include "shardwright/base/status.h"
+#include "shardwright/engine/engine.h"
+#include "shardwright/engine/setting.h"
+#include "shardwright/io/output.h"
+#include "shardwright/models/hf/source.h"
+#include "shardwright/platform/calibrate/calibrate.h"
+
+namespace shardwright::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<hf::ModelConfig> ReadModelConfig(const Config::Model& model) {
+  fs::path path = model.from;
+  if (std::error_code error; fs::is_directory(path, error))
+    path /= hf::kConfigFile;
+  // OpenModel would read the weights and the tokenizer that lie beside it.
+  if (path.filename() == hf::kConfigFile) {
+    return hf::ModelConfig::Read(path, model.config);
+  }
+  SW_ASSIGN_OR_RETURN(hf::ModelSource source,
+                      hf::OpenModel({model.from, model.config}));
+  return std::move(source.config);
+}
+
+bool IsProfile(const fs::path& path) { return LoadProfile(path).ok(); }
+
+bool IsPlanPage(const fs::path& path) {
+  std::string start(report::kPlanPageStart.size(), '\0');
+  std::ifstream(path).read(start.data(), std::ssize(start));
+  return start == report::kPlanPageStart;
+}
+
+// The file that `flag` names, unless writing it would fail, or destroy anything
+// but a `kind`.
+absl::StatusOr<std::string> ResolveOutput(std::string_view flag,
+                                          const std::string& argument,
+                                          std::string_view kind,
+                                          bool (*is_kind)(const fs::path&)) {
+  SW_ASSIGN_OR_RETURN(const fs::path path, ResolveArgument(argument));
+  if (access((path.parent_path() / "").c_str(), W_OK | X_OK) != 0) {
+    return Invalid(flag, ": cannot write in ", path.parent_path().string(),
+                   ": ", std::strerror(errno));
+  }
+  std::error_code error;
+  if (!fs::exists(path, error) || fs::file_size(path, error) == 0 ||
+      (fs::is_regular_file(path, error) && is_kind(path))) {
+    return path.string();
+  }
+  return Invalid(flag, ": ", path.string(), " is there already and is not a ",
+                 kind, "; name another file, or remove it");
+}
+
+absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
+                                        const Config& config,
+                                        const std::string& page) {
+  Tell(
+      "Planning for a range of budgets, which takes minutes for a large model");
+  SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
+  SW_RETURN_IF_ERROR(io::WriteFile(
+      page,
+      report::PlanToHtml(forecast, fs::path(config.path).filename().string(),
+                         config.data.length())));
+  Tell("Page: " + page);
+  return std::move(forecast.plan);
+}
+
+}  // namespace
+
+absl::Status ShowPlan(const Config& config, bool as_json,
+                      const std::optional<std::string>& html) {
+  std::string page;
+  if (html) {
+    SW_ASSIGN_OR_RETURN(
+        page, ResolveOutput("--html", *html, "plan's page", IsPlanPage));
+  }
+  const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
+  SW_RETURN_IF_ERROR(Locate(config, model.status()));
+  const bool packs =
+      std::ranges::any_of(config.data.train, data::NamesJsonLines) ||
+      std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
+  const auto built =
+      BuildModel(config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
+  SW_RETURN_IF_ERROR(Locate(config, built.status()));
+  const absl::StatusOr<PlanSummary> plan =
+      html ? PlanAndDraw(**built, config, page)
+           : Engine::Plan(**built, config.engine, kNoCallSite);
+  SW_RETURN_IF_ERROR(Locate(config, plan.status()));
+
+  Config resolved = config;
+  for (const std::string& warning : Adopt(plan->options, resolved)) {
+    Warn(warning);
+  }
+  for (const std::string& line : DescribeImports(resolved)) Tell(line);
+  for (const std::string& warning : Warnings(resolved)) Warn(warning);
+  for (const std::string& warning : model->warnings()) Warn(warning);
+  for (const std::string& warning : plan->warnings) Warn(warning);
+  for (const std::string& note : plan->notes) Note(note);
+  if (packs && !config.data.sequence_length) {
+    Note(absl::StrCat("`plan` reads no data, so this is for samples of up to ",
+                      config.data.length(),
+                      " tokens; for longer ones, set data.sequence_length"));
+  }
+  return Print(as_json ? report::JsonText(report::PlanToJson(*plan))
+                       : report::PlanToText(*plan, config.data.length()));
+}
+
+absl::Status WriteProfile(std::optional<DeviceKind> device,
+                          const std::optional<std::string>& disk,
+                          const std::optional<std::string>& output) {
+  std::string path;
+  if (output) {
+    SW_ASSIGN_OR_RETURN(
+        path, ResolveOutput("--output", *output, "profile", IsProfile));
+  }
+  std::string folder;
+  if (disk) {
+    SW_ASSIGN_OR_RETURN(folder, ResolveArgument(*disk));
+  }
+  SW_ASSIGN_OR_RETURN(const Setting here,
+                      Resolve({.device = device}, /*to_run=*/true));
+  SW_ASSIGN_OR_RETURN(const Calibration calibration,
+                      Calibrate(here.machine, here.profile, folder));
+  const std::string text =
+      "# Measured by `shardwright calibrate`. Use it with machine=<this "
+      "file>.\n" +
+      ToYaml(calibration.profile, calibration.notes);
+  if (!output) return Print(text);
+  SW_RETURN_IF_ERROR(io::WriteFile(path, text));
+  return Print(absl::StrCat("Profile: ", path, "\n"));
+}
+
+}  // namespace shardwright::cli

@@ -1,0 +1,29 @@
+// The commands that train nothing.
+
+#ifndef SHARDWRIGHT_APP_CLI_COMMANDS_H_
+#define SHARDWRIGHT_APP_CLI_COMMANDS_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "shardwright/app/config/config.h"
+#include "shardwright/ir/target.h"
+
+namespace shardwright::cli {
+
+// `shardwright plan`. Of the model it reads config.json alone. The only kind of
+// file that `html` replaces is such a page.
+absl::Status ShowPlan(const Config& config, bool as_json,
+                      const std::optional<std::string>& html);
+
+// `shardwright calibrate`, to standard output unless there is an `output` file.
+// The only kind of file that it replaces is a profile. It measures the `disk`
+// folder, if there is one.
+absl::Status WriteProfile(std::optional<DeviceKind> device,
+                          const std::optional<std::string>& disk,
+                          const std::optional<std::string>& output);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_CLI_COMMANDS_H_

@@ -1,0 +1,100 @@
+#include "shardwright/app/cli/main.h"
+
+#include <cmath>
+#include <iostream>
+#include <string>
+
+#include "shardwright/app/cli/arguments.h"
+#include "shardwright/app/cli/commands.h"
+#include "shardwright/app/cli/out_of_memory.h"
+#include "shardwright/app/config/config.h"
+#include "shardwright/app/config/reference.h"
+#include "shardwright/app/doctor/doctor.h"
+#include "shardwright/app/trainer/evaluation.h"
+#include "shardwright/app/trainer/model_export.h"
+#include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/sample.h"
+#include "shardwright/app/trainer/signals.h"
+#include "shardwright/app/trainer/tokenizers.h"
+#include "shardwright/app/trainer/trainer.h"
+#include "shardwright/base/status.h"
+
+namespace shardwright::cli {
+namespace {
+
+absl::StatusOr<SampleRequest> RequestOf(const Arguments& arguments) {
+  const Arguments::Sample& given = arguments.sample;
+  const bool draws = given.top_k || given.seed;
+  const double temperature = given.temperature.value_or(draws ? 1 : 0);
+  if (!std::isfinite(temperature) || temperature < 0) {
+    return Invalid("--temperature is ", temperature,
+                   ", and must be at least 0");
+  }
+  if (draws && temperature == 0)
+    Warn("--top-k and --seed have no effect, as --temperature is 0");
+  SampleRequest request{
+      .prompt = given.prompt,
+      .tokens = given.tokens,
+      .choice = {temperature, given.top_k.value_or(0), given.seed.value_or(0)},
+      .device = arguments.device,
+      .as_json = arguments.json};
+  SW_ASSIGN_OR_RETURN(request.folder, ResolveArgument(arguments.folder));
+  if (given.tokenizer) {
+    SW_ASSIGN_OR_RETURN(request.tokenizer, ResolveTokenizer(*given.tokenizer));
+  }
+  return request;
+}
+
+absl::Status RunCommand(int argc, const char* const* argv) {
+  SW_ASSIGN_OR_RETURN(const Arguments arguments, ParseArguments(argc, argv));
+  const std::string& command = arguments.command;
+  if (command.empty()) return absl::OkStatus();
+  if (command != "train" && command != "eval" && command != "plan") {
+    SW_RETURN_IF_ERROR(RequireOneProcess(command));
+  }
+  if (command == "calibrate") {
+    return WriteProfile(arguments.device, arguments.disk, arguments.output);
+  }
+  if (command == "doctor")
+    return RunDoctor({arguments.device, arguments.quick}, std::cout);
+  if (command == "keys") {
+    return Print(arguments.markdown ? config::ReferenceAsMarkdown()
+                                    : config::ReferenceAsText());
+  }
+  if (command == "export") {
+    return ExportCheckpoint(arguments.checkpoint, arguments.folder,
+                            arguments.type, arguments.overwrite);
+  }
+  if (command == "plan") {
+    SW_ASSIGN_OR_RETURN(
+        const Config config,
+        LoadConfigWithoutData(arguments.config, arguments.overrides));
+    return ShowPlan(config, arguments.json, arguments.html);
+  }
+  if (command == "sample") {
+    SW_ASSIGN_OR_RETURN(const SampleRequest request, RequestOf(arguments));
+    return Sample(request);
+  }
+  CatchStopSignals();
+  if (command == "tokenize") {
+    DeferStopSignals();  // So that it removes its unfinished files.
+    return Tokenize(arguments.tokenize);
+  }
+  const bool trains = command == "train";
+  const absl::StatusOr<Config> config =
+      (trains ? LoadConfig : LoadConfigWithoutData)(arguments.config,
+                                                    arguments.overrides);
+  SW_ASSIGN_OR_RETURN(Job* const job, JoinJob(config));
+  CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
+  return trains ? Train(*config, *job)
+                : Evaluate(*config, arguments.json, *job);
+}
+
+}  // namespace
+
+int Main(int argc, const char* const* argv) {
+  ReportOutOfMemory();
+  return Finish(RunCommand(argc, argv));
+}
+
+}  // namespace shardwright::cli

@@ -1,0 +1,73 @@
+load("//tools:layers.bzl", "users_of")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("app"))
+
+sw_library(
+    name = "values",
+    srcs = [
+        "document.cc",
+        "hjson.cc",
+        "node.cc",
+        "values.cc",
+    ],
+    hdrs = [
+        "document.h",
+        "hjson.h",
+        "node.h",
+        "values.h",
+    ],
+    deps = [
+        "//base:status",
+        "//io:files",
+        "//ir:type",
+        "@abseil",
+        "@json",
+        "@yaml_cpp",
+    ],
+)
+
+sw_library(
+    name = "config",
+    srcs = [
+        "config.cc",
+        "idle.cc",
+        "import.cc",
+        "import_accelerate.cc",
+        "import_batch.cc",
+        "import_deepspeed.cc",
+        "import_optimizer.cc",
+        "import_zero.cc",
+        "key_values.cc",
+        "overlay.cc",
+        "profile.cc",
+        "reference.cc",
+        "schema.cc",
+    ],
+    hdrs = [
+        "config.h",
+        "engine_options.h",
+        "idle.h",
+        "import.h",
+        "import_rules.h",
+        "key_values.h",
+        "overlay.h",
+        "profile.h",
+        "reference.h",
+        "schema.h",
+    ],
+    deps = [
+        ":values",
+        "//base:numeric",
+        "//base:status",
+        "//base:text",
+        "//engine",
+        "//engine:core",
+        "//engine:options",
+        "//models/hf",
+        "//nn",
+        "//passes:costs",
+        "//planner:machines",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,154 @@
+#include <optional>
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "shardwright/app/config/import_rules.h"
+
+namespace shardwright::config {
+namespace {
+
+using nn::OptimizerType;
+
+constexpr std::string_view kRate = "optimizer.lr";
+
+void ApplyType(const Entry& type, const Entry& params, Overlay& overlay) {
+  constexpr std::string_view kType = "optimizer.type";
+  const Entry mode = params["adam_w_mode"];
+  // With no word on the mode, the `adam` of our own file gives it.
+  const bool decoupled =
+      overlay.Read(mode, Boolean())
+          .value_or(overlay.options().optimizer.type != OptimizerType::kAdam);
+  if (type.IsOneOf("adam")) {
+    overlay.Apply(type, kType, decoupled ? "adamw" : "adam");
+    overlay.Credit(mode, kType);
+  } else {
+    overlay.Apply(type, kType);
+    overlay.Ignore(mode, "only Adam has two modes");
+  }
+}
+
+// `rate_is_replaced` says that the scheduler has a peak of its own.
+void ApplyOptimizer(const Entry& section, bool rate_is_replaced,
+                    Overlay& overlay) {
+  if (!overlay.IsSection(section)) return;
+  const Entry type = section["type"];
+  const Entry params = section["params"];
+  if (type.is_missing()) return overlay.Refuse(section, "it has no type");
+  if (!type.IsOneOf("auto|adam|adamw|lion|adagrad|sgd")) {
+    return overlay.Refuse(
+        section, "Shardwright has no optimizer " + Describe(*type.node) +
+                     "; it has Adam, AdamW, Lion, Adagrad and SGD");
+  }
+  overlay.IsSection(params);
+  ApplyType(type, params, overlay);
+
+  const OptimizerType chosen = overlay.options().optimizer.type;
+  const bool adagrad = chosen == OptimizerType::kAdagrad;
+  if (rate_is_replaced) {
+    overlay.Ignore(
+        params["lr"],
+        "the scheduler's warmup_max_lr, or its default, replaces it");
+  } else {
+    overlay.ApplyOr(params["lr"], kRate, adagrad ? "1e-2" : "1e-3");
+  }
+  overlay.ApplyOr(params["betas"], "optimizer.betas", "[0.9, 0.999]");
+  overlay.ApplyOr(params["eps"], "optimizer.eps", adagrad ? "1e-10" : "1e-8");
+  overlay.Apply(params["momentum"], "optimizer.momentum");
+  const bool torch_adamw =
+      overlay.IsTrue(params["torch_adam"]) && chosen == OptimizerType::kAdamW;
+  overlay.ApplyOr(params["weight_decay"], "optimizer.weight_decay",
+                  torch_adamw ? "0.01" : "0");
+  if (torch_adamw && params["weight_decay"].is_missing()) {
+    overlay.Credit(params["torch_adam"], "optimizer.weight_decay",
+                   "as PyTorch's AdamW has another default");
+  }
+  if (overlay.options().optimizer.weight_decay != 0) {
+    overlay.Default(Entry{section.source, section.name},
+                    "optimizer.decay_vectors", "true");
+  }
+
+  overlay.RefuseUnless(params["amsgrad"], "false", "AMSGrad");
+  overlay.RefuseUnless(params["nesterov"], "false", "Nesterov momentum");
+  overlay.RefuseUnless(params["maximize"], "false", "gradient ascent");
+  overlay.RefuseUnless(params["bias_correction"], "true",
+                       "Adam without bias correction");
+  overlay.RefuseUnless(params["fp32_optimizer_states"], "true",
+                       "16-bit optimizer state");
+  overlay.RefuseUnless(params["dampening"], "0", "dampening");
+  overlay.RefuseUnless(params["lr_decay"], "0", "decay inside Adagrad");
+  overlay.RefuseUnless(params["initial_accumulator_value"], "0",
+                       "initial value for Adagrad's sum");
+  overlay.Refuse(params["max_grad_norm"],
+                 "DeepSpeed refuses it too; use gradient_clipping");
+  constexpr std::string_view kFused = "every update is one fused kernel";
+  overlay.Ignore(
+      params, {{"torch_adam fused foreach capturable set_grad_none", kFused}});
+  overlay.Ignore(section["legacy_fusion"], kFused);
+  overlay.RefuseRest(params, "there is no such key");
+  overlay.RefuseRest(section, "there is no such key");
+}
+
+// Our key is a rate, where theirs is a share of the peak.
+void ApplyRatio(const Entry& entry, std::string_view key, double fallback,
+                Overlay& overlay) {
+  const std::string rate =
+      absl::StrFormat("%.15g", overlay.Read(entry, Real()).value_or(fallback) *
+                                   overlay.options().optimizer.lr);
+  if (entry.is_missing()) overlay.Default(entry, key, rate);
+  overlay.Apply(entry, key, rate);
+}
+
+void ApplyScheduler(const Entry& section, Overlay& overlay) {
+  if (!overlay.IsSection(section)) return;
+  const Entry type = section["type"];
+  const Entry params = section["params"];
+  if (type.is_missing()) return overlay.Refuse(section, "it has no type");
+  if (!type.IsOneOf("auto|WarmupLR|WarmupDecayLR|WarmupCosineLR")) {
+    return overlay.Refuse(
+        section, "Shardwright has no scheduler " + Describe(*type.node) +
+                     "; it has WarmupLR, WarmupDecayLR and WarmupCosineLR");
+  }
+  overlay.IsSection(params);
+  overlay.Apply(type, "schedule.type");
+  overlay.ApplyOr(params["warmup_num_steps"], "schedule.warmup_steps", "1000");
+  overlay.Apply(params["warmup_type"], "schedule.warmup_type");
+  overlay.Apply(params["total_num_steps"], "schedule.total_steps");
+  if (type.IsOneOf("WarmupCosineLR")) {
+    ApplyRatio(params["warmup_min_ratio"], "schedule.warmup_min_lr", 0,
+               overlay);
+    ApplyRatio(params["cos_min_ratio"], "schedule.min_lr", 1e-4, overlay);
+  } else {
+    overlay.Apply(params["warmup_min_lr"], "schedule.warmup_min_lr");
+    overlay.Apply(params["warmup_max_lr"], kRate);
+  }
+  overlay.RefuseUnless(
+      params["last_batch_iteration"], "-1",
+      "schedule that starts part way, except from a checkpoint");
+  overlay.RefuseRest(params, "this scheduler has no such key");
+  overlay.RefuseRest(section, "there is no such key");
+}
+
+}  // namespace
+
+void ApplyOptimizerAndScheduler(const Entry& file, Overlay& overlay) {
+  const Entry scheduler = file["scheduler"];
+  const Entry lr = file["optimizer"]["params"]["lr"];
+  const Entry peak = scheduler["params"]["warmup_max_lr"];
+  // Without a peak of its own, WarmupLR takes the optimizer's rate, and
+  // WarmupDecayLR does not.
+  const bool takes_default =
+      peak.is_missing() && scheduler["type"].IsOneOf("WarmupDecayLR");
+  if (takes_default) overlay.Default(peak, kRate, "1e-3");
+  const bool same =
+      lr.has_value() && overlay.Read(lr, Real()) ==
+                            (takes_default ? overlay.options().optimizer.lr
+                                           : overlay.Read(peak, Real()));
+  ApplyOptimizer(file["optimizer"],
+                 !same && (takes_default || peak.has_value() ||
+                           (peak.is_auto() && lr.is_missing())),
+                 overlay);
+  ApplyScheduler(scheduler, overlay);
+  overlay.Apply(file["gradient_clipping"], "optimizer.clip_norm");
+}
+
+}  // namespace shardwright::config

@@ -1,0 +1,42 @@
+// What the keys of DeepSpeed's and accelerate's configs mean here.
+
+#ifndef SHARDWRIGHT_APP_CONFIG_IMPORT_RULES_H_
+#define SHARDWRIGHT_APP_CONFIG_IMPORT_RULES_H_
+
+#include "shardwright/app/config/overlay.h"
+
+namespace shardwright::config {
+
+// Each takes the root of a file. None settles the batch or the export's type,
+// which depend on both files.
+void ApplyAccelerate(const Entry& file, Overlay& overlay);
+void ApplyDeepSpeed(const Entry& file, Overlay& overlay);
+
+// accelerate's `deepspeed_config`, once any file that it names is applied.
+void ApplyPlugin(const Entry& plugin, bool has_file, Overlay& overlay);
+
+// Parts of ApplyDeepSpeed.
+void ApplyOptimizerAndScheduler(const Entry& file, Overlay& overlay);
+void ApplyZeroAndCompile(const Entry& file, Overlay& overlay);
+
+// `key` is offload.optimizer or offload.parameters.
+void ApplyOffload(const Entry& device, const Entry& nvme_path,
+                  std::string_view key, Overlay& overlay);
+
+// total = micro * accumulation * ranks.
+struct BatchTriple {
+  Entry total;
+  Entry micro;
+  Entry accumulation;
+};
+void ApplyBatch(const BatchTriple& batch, Overlay& overlay);
+
+inline constexpr std::string_view kPlannersChoice = "the planner decides this";
+inline constexpr std::string_view kOnlyStage3 =
+    "DeepSpeed offloads parameters only at stage 3";
+inline constexpr std::string_view kStage = "sharding.stage";
+inline constexpr const char* kOff = "false|no|off|0";
+
+}  // namespace shardwright::config
+
+#endif  // SHARDWRIGHT_APP_CONFIG_IMPORT_RULES_H_

@@ -1,0 +1,57 @@
+load("//tools:layers.bzl", "users_of")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("app"))
+
+sw_library(
+    name = "progress",
+    srcs = ["progress.cc"],
+    hdrs = [
+        "progress.h",
+        "step_record.h",
+    ],
+    deps = [
+        "//engine:core",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "trainer",
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["progress.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "progress.h",
+            "step_record.h",
+        ],
+    ),
+    deps = [
+        ":progress",
+        "//app/config",
+        "//app/generate:choice",
+        "//app/generate:predictor",
+        "//app/report",
+        "//app/report:run",
+        "//base:numeric",
+        "//base:status",
+        "//base:text",
+        "//comm:job",
+        "//comm:launched_job",
+        "//data",
+        "//data/tokenizer",
+        "//engine",
+        "//engine:core",
+        "//engine/checkpoint",
+        "//io:files",
+        "//io:json",
+        "//ir:type",
+        "//models/hf",
+        "//nn:language_models",
+        "@abseil",
+        "@json",
+    ],
+)

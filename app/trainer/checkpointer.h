@@ -1,0 +1,56 @@
+#ifndef SHARDWRIGHT_APP_TRAINER_CHECKPOINTER_H_
+#define SHARDWRIGHT_APP_TRAINER_CHECKPOINTER_H_
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "shardwright/app/trainer/run.h"
+#include "shardwright/engine/checkpoint/saver.h"
+
+namespace shardwright::cli {
+
+// Decides when a run saves, and saves it. Every process makes the same calls.
+//
+// A save that checkpoint.every asks for by number ends the run if it fails. Any
+// other of AfterStep and AtEnd only warns, since ending would lose more.
+class Checkpointer {
+ public:
+  explicit Checkpointer(Run& run);
+
+  // Begins a save if one is due. Training goes on while it reaches the disk.
+  absl::Status AfterStep();
+  absl::Status AtEnd();
+
+  // Returns once the state is durable, at path().
+  absl::Status SaveNow();
+  std::string path() const;
+
+  // Saves what it can of a run that `cause` ends, and adds to `cause` where
+  // that is. A diverged state is kept out of the series, so that it displaces
+  // no good checkpoint and is never resumed.
+  absl::Status Rescue(const absl::Status& cause);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  int64_t step() const { return run_.engine.counts().steps; }
+  // For a disk that has no room for the whole state.
+  absl::Status RescueWeights(const absl::Status& cause);
+  bool IsTime() const;
+  absl::Status Begin();
+  absl::Status Finish();
+  absl::Status Tolerate(const absl::Status& status) const;
+
+  Run& run_;
+  Saver saver_;
+  int64_t begun_;    // The step of the latest save.
+  int64_t durable_;  // Of the latest that is known to be whole.
+  Clock::time_point saved_at_ = Clock::now();
+  Clock::duration stall_{};  // For how long the latest save held up training.
+};
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_CHECKPOINTER_H_

@@ -1,0 +1,21 @@
+#ifndef SHARDWRIGHT_APP_TRAINER_CHECKSUMS_H_
+#define SHARDWRIGHT_APP_TRAINER_CHECKSUMS_H_
+
+#include "absl/status/statusor.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/data/dataset.h"
+#include "shardwright/models/hf/source.h"
+
+namespace shardwright::cli {
+
+// Checksums of every first weight and of every token of a stream, under names
+// such as "data.train.checksum". They do not depend on how either is split into
+// files. The processes share the reading, which also checks each token against
+// the vocabulary.
+absl::StatusOr<Job::Facts> ChecksumInputs(const hf::ModelSource& source,
+                                          const data::Datasets& datasets,
+                                          Job& job);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_CHECKSUMS_H_

@@ -1,0 +1,168 @@
+#include "shardwright/app/trainer/completion.h"
+
+#include <cmath>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "shardwright/app/trainer/checkpointer.h"
+#include "shardwright/app/trainer/model_export.h"
+#include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/progress.h"
+#include "shardwright/app/trainer/resume.h"
+#include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/app/trainer/sample.h"
+#include "shardwright/app/trainer/step_loop.h"
+#include "shardwright/base/status.h"
+
+namespace shardwright::cli {
+namespace {
+
+std::string DescribeCounts(const StepCounts& counts, int64_t resumed,
+                           const Outcome& outcome) {
+  const int64_t taken = counts.steps - resumed;
+  std::string text = absl::StrFormat(
+      "Trained %d%s step%s in %s", taken, resumed > 0 ? " more" : "",
+      taken == 1 ? "" : "s", FormatDuration(outcome.seconds));
+  if (outcome.last) {
+    absl::StrAppendFormat(&text, ": loss %.4f", outcome.last->result.loss);
+  }
+  if (outcome.last && outcome.last->validation_loss) {
+    absl::StrAppendFormat(&text, ", validation loss %.4f",
+                          *outcome.last->validation_loss);
+  }
+  if (counts.steps > counts.updates) {
+    absl::StrAppendFormat(&text, ", %d skipped", counts.steps - counts.updates);
+  }
+  return text + "\n";
+}
+
+// What shows that the final weights cannot be trusted, or nothing.
+std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
+  const StepCounts& counts = run.engine.counts();
+  // A dynamic scale overflows now and then by design, but leaves the loss
+  // finite.
+  const bool is_probing =
+      counts.loss_scale &&
+      (!outcome.last || std::isfinite(outcome.last->result.loss));
+  if (counts.skipped_in_a_row > 0 && !is_probing) {
+    return "the last step's gradient is not finite";
+  }
+  if (outcome.last &&
+      !std::isfinite(outcome.last->validation_loss.value_or(0))) {
+    return "the final validation loss is not finite";
+  }
+  if (!std::isfinite(outcome.final_loss.value_or(0))) {
+    return "the loss of the final weights is not finite";
+  }
+  return "";
+}
+
+absl::Status WriteModel(Run& run) {
+  const std::optional<io::WeightType> type = ExportTypeOf(run.config);
+  if (!type) return absl::OkStatus();
+  const std::filesystem::path folder = ModelFolder(run.config);
+  Job& job = run.engine.job();
+  SW_RETURN_IF_ERROR(
+      job.Agree("ending", job.leads() && !run.config.output.overwrite
+                              ? KeepEdits(run.inputs.source, *type, folder)
+                              : absl::OkStatus()));
+  return ExportEngine(run.engine, run.inputs.source, folder, *type);
+}
+
+absl::Status ShowSample(Run& run) {
+  const Config& config = run.config;
+  if (!config.sample.prompt || !Exports(config)) return absl::OkStatus();
+  if (run.engine.job().processes() > 1) {
+    Note(
+        "sample.prompt has no effect under a launcher; use `shardwright "
+        "sample`");
+    return absl::OkStatus();
+  }
+  {
+    const Engine released = std::move(run.engine);
+  }  // Its memory is needed.
+  Say("Sample:\n");
+  SampleRequest request{.folder = ModelFolder(config),
+                        .prompt = *config.sample.prompt,
+                        .tokens = config.sample.tokens,
+                        .choice = {.temperature = config.sample.temperature,
+                                   .seed = config.engine.seed},
+                        .device = config.engine.device};
+  if (config.data.tokenizer == Config::kBytes)
+    request.tokenizer = Config::kBytes;
+  absl::Status status = Sample(request);
+  // The model is written, so nothing that goes wrong here fails the run.
+  if (status.ok() || absl::IsCancelled(status)) return status;
+  Warn(absl::StrCat("sample.prompt: ", status.message()));
+  return absl::OkStatus();
+}
+
+// Once the last step is taken.
+absl::Status Deliver(Run& run, const Outcome& outcome,
+                     Checkpointer& checkpointer) {
+  Job& job = run.engine.job();
+  SW_ASSIGN_OR_RETURN(const std::string sign,
+                      job.Broadcast("ending", SignOfDivergence(run, outcome)));
+  if (!sign.empty()) {
+    return checkpointer.Rescue(
+        absl::AbortedError(absl::StrCat("the run diverged: ", sign,
+                                        "; try a lower optimizer.lr, and check "
+                                        "the data and the initial weights. "
+                                        "No model was written.")));
+  }
+  if (run.engine.counts().updates == 0) {
+    Warn(
+        "every step overflowed, so the weights are unchanged; lower "
+        "precision.loss_scale.initial, or take more steps");
+  }
+  // Either holds the work, so each is tried whatever becomes of the other.
+  const absl::Status saved = checkpointer.AtEnd();
+  if (const absl::Status written = WriteModel(run); !written.ok()) {
+    return checkpointer.Rescue(written);
+  }
+  SW_RETURN_IF_ERROR(saved);
+  if (!run.log) return absl::OkStatus();
+  if (Exports(run.config)) {
+    SW_RETURN_IF_ERROR(
+        CheckpointsOf(run.config.output.dir).Prune(run.room.keep));
+  }
+  return run.log->Finish(run.engine.plan(), ContentFacts(run.inputs));
+}
+
+}  // namespace
+
+absl::Status Complete(Run& run) {
+  Checkpointer checkpointer(run);
+  const int64_t resumed = run.engine.counts().steps;
+  const absl::StatusOr<Outcome> outcome = TakeSteps(run, checkpointer);
+  if (!outcome.ok()) return checkpointer.Rescue(outcome.status());
+  const StepCounts& counts = run.engine.counts();
+  const std::string report = DescribeCounts(counts, resumed, *outcome);
+  if (counts.steps < run.config.engine.steps) {
+    if (const absl::Status saved = checkpointer.SaveNow(); !saved.ok()) {
+      return checkpointer.Rescue(saved);
+    }
+    Say(report + StopLine(run.config, counts.steps));
+    return absl::OkStatus();
+  }
+  SW_RETURN_IF_ERROR(Deliver(run, *outcome, checkpointer));
+  Say(report + ModelLine(run.config));
+  return ShowSample(run);
+}
+
+std::string ModelLine(const Config& config) {
+  return Exports(config)
+             ? absl::StrCat("Model: ", ModelFolder(config).string(), "\n")
+             : "";
+}
+
+std::string StopLine(const Config& config, int64_t step) {
+  return absl::StrCat(
+      "Checkpoint: ", CheckpointsOf(config.output.dir).PathOf(step).string(),
+      "\nRaise or remove stop_after to go on.\n");
+}
+
+}  // namespace shardwright::cli

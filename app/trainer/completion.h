@@ -1,0 +1,24 @@
+// Taking a run from its first step to its model.
+
+#ifndef SHARDWRIGHT_APP_TRAINER_COMPLETION_H_
+#define SHARDWRIGHT_APP_TRAINER_COMPLETION_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/status.h"
+#include "shardwright/app/trainer/run.h"
+
+namespace shardwright::cli {
+
+// Trains, saves, exports and reports. Whatever ends it early, it first saves
+// what it can.
+absl::Status Complete(Run& run);
+
+// Lines of the result.
+std::string ModelLine(const Config& config);
+std::string StopLine(const Config& config, int64_t step);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_COMPLETION_H_

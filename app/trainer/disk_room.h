@@ -1,0 +1,44 @@
+// What the disk can hold of a run, worked out before step 1.
+
+#ifndef SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_
+#define SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "shardwright/app/config/config.h"
+#include "shardwright/engine/engine.h"
+#include "shardwright/models/hf/source.h"
+
+namespace shardwright::cli {
+
+// `beside` is the bytes of other files that are yet to be written.
+absl::Status CheckRoomForModel(const hf::ModelSource& source,
+                               io::WeightType type,
+                               const std::filesystem::path& folder,
+                               int64_t beside = 0);
+
+// The checkpoints that a run can afford.
+struct CheckpointRoom {
+  int64_t keep = 0;
+  // Whether a new one fits beside the last, so that the run can save as it
+  // goes.
+  bool replaces = true;
+  bool holds_one = true;
+  std::string warning;  // If that is less than the config asks for.
+};
+
+// Every process calls it, with the model's `type` unless none is exported. It
+// refuses a run whose model does not fit, or whose checkpoint.every cannot be
+// met.
+absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
+                                        const hf::ModelSource& source,
+                                        std::optional<io::WeightType> type,
+                                        const Engine& engine);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_

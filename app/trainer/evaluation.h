@@ -1,0 +1,31 @@
+#ifndef SHARDWRIGHT_APP_TRAINER_EVALUATION_H_
+#define SHARDWRIGHT_APP_TRAINER_EVALUATION_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "shardwright/app/config/config.h"
+#include "shardwright/app/trainer/progress.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/data/dataset.h"
+#include "shardwright/engine/engine.h"
+
+namespace shardwright::cli {
+
+// Means over every target.
+struct Score {
+  double loss = 0;
+  double cross_entropy = 0;  // The loss without what balances experts.
+};
+
+// Every process calls it. It is kCancelled after a stop signal.
+// A long one reports as it goes, below the line of `progress`.
+absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
+                                   Progress* progress = nullptr);
+
+// `shardwright eval`.
+absl::Status Evaluate(const Config& config, bool as_json, Job& job);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_EVALUATION_H_

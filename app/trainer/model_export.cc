@@ -1,0 +1,197 @@
+#include "shardwright/app/trainer/model_export.h"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "shardwright/app/trainer/disk_room.h"
+#include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/resume.h"
+#include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/base/status.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/engine/checkpoint/series.h"
+#include "shardwright/io/input.h"
+#include "shardwright/models/hf/export.h"
+#include "shardwright/models/hf/model_folder.h"
+#include "shardwright/models/hf/weights.h"
+
+namespace shardwright::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Export = Config::Export;
+
+constexpr std::string_view kPurpose = "exporting the model";
+
+struct ExportType {
+  Export key;
+  io::WeightType type;
+  DType compute;
+  std::string_view name;
+};
+
+constexpr auto kExportTypes = std::to_array<ExportType>(
+    {{Export::kF32, io::WeightType::kF32, DType::kF32, "fp32"},
+     {Export::kBF16, io::WeightType::kBF16, DType::kBF16, "bf16"},
+     {Export::kF16, io::WeightType::kF16, DType::kF16, "fp16"}});
+
+absl::Status Write(const hf::ModelSource& source, const WeightSource& weights,
+                   const fs::path& folder, io::WeightType type) {
+  absl::Status status = hf::ExportModel(source, weights, {folder, type});
+  if (!absl::IsOutOfRange(status)) return status;
+  Warn(absl::StrCat(status.message(), "; writing the model in fp32 instead"));
+  return hf::ExportModel(source, weights, {folder, io::WeightType::kF32});
+}
+
+// Joins in each read that the leader announces, until it announces none.
+absl::Status FollowReads(Engine& engine) {
+  std::vector<float> values;
+  while (true) {
+    SW_ASSIGN_OR_RETURN(const std::string request,
+                        engine.job().Broadcast(kPurpose, ""));
+    std::istringstream words(request);
+    int64_t offset = 0;
+    size_t count = 0;
+    std::string name;
+    if (!(words >> offset >> count >> name)) return absl::OkStatus();
+    values.resize(count);
+    SW_RETURN_IF_ERROR(engine.ReadParameter(name, offset, values, kNoCallSite));
+  }
+}
+
+absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
+  for (const CheckpointSeries& series :
+       {CheckpointSeries(path), CheckpointsOf(path)}) {
+    SW_ASSIGN_OR_RETURN(const CheckpointSeries::Latest latest,
+                        series.OpenLatest());
+    if (!latest.whole && latest.later.empty()) continue;
+    if (!latest.whole) return Invalid(latest.later.front().cause);
+    for (const CheckpointSeries::Damaged& damaged : latest.later) {
+      Warn("passing over a damaged checkpoint: " + damaged.cause);
+    }
+    const fs::path run = (series.folder() / "..").lexically_normal();
+    if (const int64_t steps = FinishedSteps(run);
+        steps > latest.whole->manifest().counts.steps) {
+      return Invalid(path.string(), ": the run finished at step ", steps,
+                     " and has no checkpoint of it; its model is in ",
+                     (run / kModelFolder).string(),
+                     ". For an earlier step, name ",
+                     latest.whole->folder().string());
+    }
+    return *latest.whole;
+  }
+  absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(path);
+  if (!absl::IsDataLoss(checkpoint.status())) return checkpoint;
+  return Invalid(path.string(),
+                 " is not a whole checkpoint: ", checkpoint.status().message());
+}
+
+absl::Status CheckTarget(const fs::path& folder, bool overwrite) {
+  SW_RETURN_IF_ERROR(hf::CheckModelFolder(folder));
+  if (IsCheckpoint(folder) || IsRunFolder(folder)) {
+    return Invalid(folder.string(), " is a ",
+                   IsCheckpoint(folder) ? "checkpoint" : "run's folder",
+                   "; name a new folder");
+  }
+  if (overwrite || hf::ListModelFiles(folder).empty()) return absl::OkStatus();
+  return Invalid(folder.string(),
+                 " holds a model; name a new folder, or add --overwrite");
+}
+
+}  // namespace
+
+Export ChooseExport(io::WeightType loaded, DType compute) {
+  const ExportType& own =
+      *std::ranges::find(kExportTypes, loaded, &ExportType::type);
+  return own.compute == compute ? own.key : Export::kF32;
+}
+
+bool RoundsAway(Export type, DType compute) {
+  return type != Export::kNone && type != Export::kF32 &&
+         std::ranges::find(kExportTypes, type, &ExportType::key)->compute !=
+             compute;
+}
+
+std::optional<io::WeightType> ExportTypeOf(const Config& resolved) {
+  const Export type = resolved.output.export_type.value_or(Export::kNone);
+  if (type == Export::kNone) return std::nullopt;
+  return std::ranges::find(kExportTypes, type, &ExportType::key)->type;
+}
+
+std::optional<io::WeightType> TypeNamed(std::string_view name) {
+  for (const ExportType& known : kExportTypes) {
+    if (known.name == name) return known.type;
+  }
+  return std::nullopt;
+}
+
+absl::Status KeepEdits(const hf::ModelSource& source, io::WeightType type,
+                       const fs::path& folder) {
+  hf::Companions ours = source.companions;
+  ours[std::string(hf::kConfigFile)] = source.config.ToJson(type);
+  for (const std::string& name : hf::ListModelFiles(folder)) {
+    const fs::path path = folder / name;
+    const std::string& content = ours[name];
+    if (hf::IsWeightFile(name) ||
+        (!content.empty() &&
+         io::ReadText(path, std::ssize(content)).value_or("") == content)) {
+      continue;
+    }
+    std::error_code error;
+    fs::path copy = fs::path(path) += ".replaced";
+    for (int i = 2; fs::exists(copy, error); ++i) {
+      copy = fs::path(path) += absl::StrCat(".replaced-", i);
+    }
+    if (!fs::copy_file(path, copy, error)) {
+      return Internal("cannot copy ", path.string(), ": ", error.message());
+    }
+    Note(absl::StrCat(path.string(),
+                      " is not as this run has it, so it is now ",
+                      copy.filename().string()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
+                          const fs::path& folder, io::WeightType type) {
+  Job& job = engine.job();
+  absl::Status written;
+  if (job.leads()) {
+    const WeightSource weights = [&](std::string_view name, int64_t offset,
+                                     std::span<float> values) {
+      SW_RETURN_IF_ERROR(
+          job.Broadcast(kPurpose,
+                        absl::StrCat(offset, " ", values.size(), " ", name))
+              .status());
+      return engine.ReadParameter(name, offset, values, kNoCallSite);
+    };
+    written = Write(source, weights, folder, type);
+    SW_RETURN_IF_ERROR(job.Broadcast(kPurpose, "").status());
+  } else {
+    SW_RETURN_IF_ERROR(FollowReads(engine));
+  }
+  return job.Agree(kPurpose, written);
+}
+
+absl::Status ExportCheckpoint(const std::string& checkpoint,
+                              const std::string& folder,
+                              std::optional<io::WeightType> type,
+                              bool overwrite) {
+  SW_ASSIGN_OR_RETURN(const fs::path from, ResolveArgument(checkpoint));
+  SW_ASSIGN_OR_RETURN(const fs::path to, ResolveArgument(folder));
+  SW_RETURN_IF_ERROR(CheckTarget(to, overwrite));
+  SW_ASSIGN_OR_RETURN(const Checkpoint saved, OpenNamed(from));
+  SW_ASSIGN_OR_RETURN(const hf::ModelSource source, ModelOf(saved));
+  const io::WeightType chosen = type.value_or(
+      TypeNamed(SavedExportType(saved)).value_or(io::WeightType::kF32));
+  SW_RETURN_IF_ERROR(CheckRoomForModel(source, chosen, to));
+  SW_RETURN_IF_ERROR(Write(source, saved.weights(), to, chosen));
+  return Print(absl::StrCat("Exported step ", saved.manifest().counts.steps,
+                            "\nModel: ", to.string(), "\n"));
+}
+
+}  // namespace shardwright::cli

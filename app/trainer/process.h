@@ -1,0 +1,44 @@
+// How the process was started, where it writes, and how it ends.
+
+#ifndef SHARDWRIGHT_APP_TRAINER_PROCESS_H_
+#define SHARDWRIGHT_APP_TRAINER_PROCESS_H_
+
+#include <cstdint>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/app/config/config.h"
+#include "shardwright/comm/job.h"
+
+namespace shardwright::cli {
+
+// Joins the other processes of mpiexec, srun or torchrun, if there are any. If
+// one of them could not load its config, all get that error.
+absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
+
+// Refuses a launcher's processes, which would each do the same work.
+absl::Status RequireOneProcess(std::string_view command);
+
+// The largest that any process passed.
+absl::StatusOr<int64_t> Largest(Job& job, std::string_view purpose,
+                                int64_t mine);
+
+// These are silent on all but a job's leader.
+// A result, to standard output.
+absl::Status Print(std::string_view text);
+// The same for a run, whose result is in its files whether or not anyone reads.
+void Say(std::string_view text);
+// Lines to standard error.
+void Tell(std::string_view line);
+void Warn(std::string_view message);
+void Note(std::string_view message);
+
+// Reports how the command went, and returns the exit status. In a job, all
+// processes get one status and the leader reports. If the others are out of
+// reach, this one reports, ends them all and does not return.
+int Finish(const absl::Status& status);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_PROCESS_H_

@@ -1,0 +1,106 @@
+#include "shardwright/app/trainer/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <string_view>
+
+#include "absl/strings/str_format.h"
+
+namespace shardwright::cli {
+namespace {
+
+constexpr double kRedrawSeconds = 0.1;
+// A log gets about this many lines, and one at least this often.
+constexpr int64_t kLogLines = 20;
+constexpr double kLogSeconds = 30;
+constexpr double kSpeedDecay = 0.9;
+constexpr std::string_view kClearLine = "\r\x1b[K";
+
+}  // namespace
+
+std::string FormatDuration(double seconds) {
+  const int64_t whole = std::llround(std::min(seconds, 1e15));
+  if (whole < 60) return absl::StrFormat("%ds", whole);
+  if (whole < 3600) return absl::StrFormat("%dm%02ds", whole / 60, whole % 60);
+  return absl::StrFormat("%dh%02dm", whole / 3600, whole / 60 % 60);
+}
+
+std::optional<int> TerminalColumns() {
+  const char* term = std::getenv("TERM");
+  winsize size = {};
+  if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0 ||
+      (term != nullptr && std::string_view(term) == "dumb")) {
+    return std::nullopt;
+  }
+  return size.ws_col == 0 ? 80 : size.ws_col;
+}
+
+void Progress::EndLine() {
+  if (line_is_open_) out_ << '\n';
+  line_is_open_ = false;
+}
+
+void Progress::Update(const StepRecord& record, double elapsed) {
+  const StepResult& result = record.result;
+  tokens_ = (kSpeedDecay * tokens_) + static_cast<double>(result.targets);
+  flops_ = (kSpeedDecay * flops_) + result.flops;
+  seconds_ = (kSpeedDecay * seconds_) + record.seconds;
+  const std::string step = absl::StrFormat("step %d/%d", result.step, steps_);
+
+  if (result.skipped && result.loss_scale) {
+    Print(absl::StrFormat(
+        "%s  skipped: an overflow at loss scale %.10g (loss %g)", step,
+        *result.loss_scale, result.loss));
+  } else if (result.skipped) {
+    Print(absl::StrFormat("%s  skipped: the gradient is not finite (loss %g)",
+                          step, result.loss));
+  } else if (IsDue(result.step, elapsed)) {
+    shown_at_ = elapsed;
+    const double left = elapsed * static_cast<double>(steps_ - result.step) /
+                        static_cast<double>(result.step - resumed_);
+    const std::string utilisation =
+        peak_flops_ ? absl::StrFormat("MFU %.0f%%  ",
+                                      100 * flops_ / seconds_ / *peak_flops_)
+                    : "";
+    const std::string line =
+        absl::StrFormat("%s  loss %.4f  norm %.3g  %.0f tokens/s  %s%s left",
+                        step, result.loss, result.grad_norm, tokens_ / seconds_,
+                        utilisation, FormatDuration(left));
+    if (columns_) {
+      Redraw(line);
+    } else {
+      Print(line);
+    }
+  }
+  if (record.validation_loss) {
+    Print(absl::StrFormat("%s  validation loss %.4f", step,
+                          *record.validation_loss));
+  }
+}
+
+bool Progress::IsDue(int64_t step, double elapsed) const {
+  if (step == resumed_ + 1 || step == steps_) return true;
+  if (columns_) return !line_is_open_ || elapsed - shown_at_ >= kRedrawSeconds;
+  return step % std::max<int64_t>(1, steps_ / kLogLines) == 0 ||
+         elapsed - shown_at_ >= kLogSeconds;
+}
+
+void Progress::Print(const std::string& line) {
+  out_.clear();  // A disk that was full may have room again.
+  out_ << absl::StrFormat("%s%s\n", line_is_open_ ? kClearLine : "", line)
+       << std::flush;
+  line_is_open_ = false;
+}
+
+void Progress::Redraw(const std::string& line) {
+  // A line that wrapped could not be drawn over.
+  out_ << absl::StrFormat("%s%s", kClearLine, line.substr(0, *columns_ - 1))
+       << std::flush;
+  line_is_open_ = true;
+}
+
+}  // namespace shardwright::cli

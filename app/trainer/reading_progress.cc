@@ -1,0 +1,24 @@
+#include "shardwright/app/trainer/reading_progress.h"
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/signals.h"
+#include "shardwright/base/text.h"
+
+namespace shardwright::cli {
+
+absl::Status ReadingProgress::operator()(const io::InputFile& file,
+                                         int64_t done) {
+  constexpr std::chrono::seconds kInterval(3);
+  if (StopSignal() != 0) return Stopped(StopSignal());
+  if (const auto now = std::chrono::steady_clock::now();
+      now - shown_ >= kInterval) {
+    shown_ = now;
+    Tell(absl::StrCat("Tokenizing ", file.path(), ": ",
+                      100 * done / file.size(), "% of ",
+                      FormatBytes(file.size())));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright::cli

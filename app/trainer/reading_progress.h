@@ -1,0 +1,25 @@
+#ifndef SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_
+#define SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_
+
+#include <chrono>
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "shardwright/io/input.h"
+
+namespace shardwright::cli {
+
+// For data::Encoding::progress. It says every few seconds how far tokenizing
+// has come, so short work is silent, and ends the work after a stop signal.
+class ReadingProgress {
+ public:
+  absl::Status operator()(const io::InputFile& file, int64_t done);
+
+ private:
+  std::chrono::steady_clock::time_point shown_ =
+      std::chrono::steady_clock::now();
+};
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_

@@ -1,0 +1,284 @@
+#include "shardwright/app/trainer/resume.h"
+
+#include <algorithm>
+#include <span>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/base/status.h"
+#include "shardwright/io/input.h"
+#include "shardwright/io/json.h"
+
+namespace shardwright::cli {
+namespace {
+
+constexpr const char* kEpoch = "position.epoch";
+constexpr const char* kSample = "position.sample";
+constexpr const char* kDataVersion = "data.version";  // Without it, 1.
+// Checkpoints without it have an `output.export` that may round away what they
+// learned.
+constexpr const char* kExportType = "export.type";
+// Marks a checkpoint whose run had neither found a model in its folder nor come
+// to write one. Unless the log shows the last step, a model there is someone
+// else's.
+constexpr const char* kNoModel = "export.absent";
+// A checkpoint has no subfolders, so this stands for a slash in a file's name.
+constexpr std::string_view kSlash = "%2F";
+
+// Under a change to these, the state or the place in the data means nothing.
+bool IsIdentity(std::string_view key) {
+  return key.starts_with("model.") || key == "optimizer.type" ||
+         key.starts_with("data.train") || key == "data.sequence_length";
+}
+
+bool DescribesContent(std::string_view key) {
+  return key.starts_with("model.") || key.starts_with("data.train") ||
+         key.starts_with("data.validation");
+}
+
+// These may change in the course of a run, and change what it learns.
+bool Steers(std::string_view key) {
+  return key.starts_with("optimizer.") || key.starts_with("schedule.") ||
+         key.starts_with("precision.loss_scale.") || key == "seed" ||
+         key == "batch.global" || key == "data.shuffle";
+}
+
+// A key that only one side has is from another version, and no difference.
+std::vector<std::string> Differences(const Job::Facts& saved,
+                                     const Job::Facts& now,
+                                     bool (*matters)(std::string_view)) {
+  std::vector<std::string> differences;
+  for (const auto& [key, value] : now) {
+    const auto before = saved.find(key);
+    if (matters(key) && before != saved.end() && before->second != value) {
+      differences.push_back(
+          absl::StrCat(key, " was ", before->second, " and is ", value));
+    }
+  }
+  return differences;
+}
+
+std::string ListSome(std::span<const std::string> differences) {
+  constexpr size_t kMostShown = 4;
+  return absl::StrJoin(
+      differences.first(std::min(kMostShown, differences.size())), "; ");
+}
+
+absl::StatusOr<data::Position> PositionOf(const Checkpoint& checkpoint,
+                                          int64_t samples) {
+  const Job::Facts& saved = checkpoint.manifest().metadata;
+  data::Position position;
+  if (saved.contains(kEpoch) && saved.contains(kSample) &&
+      absl::SimpleAtoi(saved.at(kEpoch), &position.epoch) &&
+      absl::SimpleAtoi(saved.at(kSample), &position.sample) &&
+      position.sample >= 0 && position.sample < samples) {
+    return position;
+  }
+  return Invalid(checkpoint.folder().string(),
+                 " has no place in this data, so `train` did not write it");
+}
+
+absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
+                                const FolderState& state,
+                                CheckpointSeries::Latest latest) {
+  if (!latest.whole) {
+    return Invalid("no checkpoint there is whole: ",
+                   latest.later.empty() ? "" : latest.later.front().cause);
+  }
+  const std::string name = latest.whole->folder();
+  const checkpoint::Manifest& manifest = latest.whole->manifest();
+  const std::vector<std::string> others =
+      Differences(manifest.metadata, inputs.facts, IsIdentity);
+  if (!others.empty()) {
+    return Invalid(name, " is of another run: ", ListSome(others));
+  }
+  const auto is_batch = [](std::string_view key) {
+    return key == "batch.global";
+  };
+  if (inputs.counts_epochs &&
+      !Differences(manifest.metadata, inputs.facts, is_batch).empty()) {
+    return Invalid(
+        name,
+        " was trained with another batch.global, so epochs no longer gives its "
+        "length; keep that batch, or set steps");
+  }
+  if (manifest.counts.steps > config.engine.steps) {
+    return Invalid(name, " is past the end, as steps is ", config.engine.steps);
+  }
+  if (state.has_model && manifest.counts.steps < state.finished_steps &&
+      !config.output.overwrite) {
+    return Invalid("the run there finished at step ", state.finished_steps,
+                   ", and its newest whole checkpoint is of step ",
+                   manifest.counts.steps,
+                   ", so going on from that would replace its model");
+  }
+  if (state.has_model && state.finished_steps == 0 &&
+      manifest.metadata.contains(kNoModel) &&
+      !HasLogged(config.output.dir, config.engine.steps) && Exports(config) &&
+      !config.output.overwrite) {
+    return Invalid(
+        ModelFolder(config).string(),
+        " holds a model that this run did not write and would replace");
+  }
+  Origin origin{.damaged = std::move(latest.later),
+                .notes = Differences(manifest.metadata, inputs.facts, Steers)};
+  for (std::string& note : origin.notes) {
+    if (manifest.counts.loss_scale &&
+        note.starts_with("precision.loss_scale.initial")) {
+      absl::StrAppend(&note,
+                      ", which has no effect, as the scale goes on from ",
+                      manifest.counts.loss_scale->scale);
+    }
+  }
+  SW_ASSIGN_OR_RETURN(
+      origin.position,
+      PositionOf(*latest.whole, inputs.datasets.train.samples()));
+  origin.checkpoint = std::move(latest.whole);
+  return origin;
+}
+
+}  // namespace
+
+absl::StatusOr<Precedent> FindPrecedent(const Config& config, Job& job) {
+  constexpr std::string_view kPurpose = "finding a checkpoint";
+  const CheckpointSeries series = CheckpointsOf(config.output.dir);
+  Job::Facts saved = {{kDataVersion, "2"}};
+  for (const int64_t step : series.Steps()) {
+    const auto manifest = Checkpoint::ReadManifest(series.PathOf(step));
+    if (!manifest.ok()) continue;
+    saved = manifest->metadata;
+    break;
+  }
+  SW_ASSIGN_OR_RETURN(const std::string version,
+                      job.Broadcast(kPurpose, saved[kDataVersion]));
+  SW_ASSIGN_OR_RETURN(const std::string length,
+                      job.Broadcast(kPurpose, saved["data.sequence_length"]));
+  Precedent precedent;
+  if (version.empty() || version == "1") precedent.version = data::Version::k1;
+  if (int64_t value = 0; absl::SimpleAtoi(length, &value) && value > 0) {
+    precedent.sequence_length = value;
+  }
+  return precedent;
+}
+
+absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
+                                  const FolderState& state, Job& job) {
+  SW_ASSIGN_OR_RETURN(CheckpointSeries::Latest latest,
+                      CheckpointsOf(config.output.dir).OpenLatest(job));
+  absl::StatusOr<Origin> origin = Continue(config, inputs, state, latest);
+  if (config.output.overwrite && (!origin.ok() || !origin->notes.empty())) {
+    return Origin{
+        .damaged = std::move(latest.later),
+        .notes = {absl::StrCat(
+            "output.overwrite starts afresh, as ",
+            origin.ok() ? origin->notes.front() : origin.status().message())}};
+  }
+  if (!origin.ok()) return WouldDestroy(origin.status().message());
+  return origin;
+}
+
+absl::Status ClearTheWay(const Config& config, const Origin& origin) {
+  const CheckpointSeries series = CheckpointsOf(config.output.dir);
+  for (const auto& [step, cause] : origin.damaged) {
+    SW_ASSIGN_OR_RETURN(const std::string aside, series.SetAside(step));
+    Warn(absl::StrCat("the checkpoint of step ", step, " is damaged (", cause,
+                      "), and is now ", aside));
+  }
+  if (origin.checkpoint) return series.Prune(config.checkpoint.keep);
+  if (!series.Steps().empty()) {
+    Note(absl::StrCat("output.overwrite removes the checkpoints in ",
+                      series.folder().string(),
+                      " once this run has saved something"));
+  }
+  return series.Retire();
+}
+
+Job::Facts ContentFacts(const Inputs& inputs) {
+  Job::Facts facts = inputs.facts;
+  std::erase_if(facts,
+                [](const auto& fact) { return !DescribesContent(fact.first); });
+  return facts;
+}
+
+absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
+  const std::filesystem::path folder = config.output.dir;
+  SW_ASSIGN_OR_RETURN(const io::Json summary,
+                      io::ReadJsonObject(folder / kSummaryFile));
+  Job::Facts saved;
+  for (const auto& [key, value] : io::Member(summary, "inputs").items()) {
+    if (value.is_string()) saved[key] = value;
+  }
+  // An older summary has none, and a checkpoint may.
+  const CheckpointSeries series = CheckpointsOf(folder);
+  if (const std::vector<int64_t> steps = series.Steps();
+      saved.empty() && !steps.empty()) {
+    const auto manifest =
+        Checkpoint::ReadManifest(series.PathOf(steps.front()));
+    if (manifest.ok()) saved = manifest->metadata;
+  }
+  if (saved.empty()) {
+    return WouldDestroy(
+        folder.string() +
+        " holds a finished run of these settings, with no record "
+        "of the data and weights that it had");
+  }
+  const std::vector<std::string> changes =
+      Differences(saved, inputs.facts, DescribesContent);
+  if (changes.empty()) return absl::OkStatus();
+  return WouldDestroy(absl::StrCat(
+      folder.string(),
+      " holds a finished run of other inputs: ", ListSome(changes)));
+}
+
+CheckpointExtras ExtrasOf(const Run& run) {
+  const Inputs& inputs = run.inputs;
+  CheckpointExtras extras;
+  for (const auto& [key, value] : inputs.facts) {
+    if (IsIdentity(key) || Steers(key)) extras.metadata[key] = value;
+  }
+  extras.metadata[kEpoch] = absl::StrCat(run.position.epoch);
+  extras.metadata[kSample] = absl::StrCat(run.position.sample);
+  extras.metadata[kDataVersion] =
+      absl::StrCat(static_cast<int>(inputs.version));
+  if (!run.found_model && run.engine.counts().steps < run.config.engine.steps) {
+    extras.metadata[kNoModel] = "true";
+  }
+  extras.metadata[kExportType] = Settings(run.config).at("output.export");
+  for (const auto& [name, content] : inputs.source.companions) {
+    if (content.empty()) continue;
+    extras.files[absl::StrReplaceAll(name, {{"/", kSlash}})] = content;
+  }
+  extras.files[std::string(hf::kConfigFile)] =
+      inputs.source.config.ToJson(io::WeightType::kF32);
+  return extras;
+}
+
+absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint) {
+  const std::filesystem::path config = checkpoint.folder() / hf::kConfigFile;
+  if (std::error_code error; !std::filesystem::exists(config, error)) {
+    return Invalid(checkpoint.folder().string(), " has no ", hf::kConfigFile,
+                   ", so it is not of a Hugging Face model");
+  }
+  SW_ASSIGN_OR_RETURN(hf::ModelSource source, hf::OpenModel({config}));
+  const std::string prefix = absl::StrCat(hf::kTemplateFolder, kSlash);
+  for (const auto& [name, bytes, crc32c] : checkpoint.manifest().files) {
+    if (!name.starts_with(prefix)) continue;
+    const std::string path =
+        absl::StrCat(hf::kTemplateFolder, "/", name.substr(prefix.size()));
+    SW_ASSIGN_OR_RETURN(source.companions[path],
+                        io::ReadText(checkpoint.folder() / name, bytes));
+  }
+  return source;
+}
+
+std::string SavedExportType(const Checkpoint& checkpoint) {
+  const Job::Facts& saved = checkpoint.manifest().metadata;
+  return saved.contains(kExportType) ? saved.at(kExportType) : "";
+}
+
+}  // namespace shardwright::cli

@@ -1,0 +1,62 @@
+// A run's checkpoints: what they hold beside the engine's state, and whether a
+// command continues them.
+
+#ifndef SHARDWRIGHT_APP_TRAINER_RESUME_H_
+#define SHARDWRIGHT_APP_TRAINER_RESUME_H_
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/app/trainer/inputs.h"
+#include "shardwright/app/trainer/run.h"
+#include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/data/sampler.h"
+#include "shardwright/engine/checkpoint/saver.h"
+#include "shardwright/engine/checkpoint/series.h"
+
+namespace shardwright::cli {
+
+// Where a run starts.
+struct Origin {
+  std::optional<Checkpoint> checkpoint;  // Empty for step 0.
+  data::Position position;
+  std::vector<CheckpointSeries::Damaged> damaged;  // Later than the checkpoint.
+  std::vector<std::string> notes;                  // Of changed settings.
+
+  int64_t step() const {
+    return checkpoint ? checkpoint->manifest().counts.steps : 0;
+  }
+};
+
+// That of the checkpoints in output.dir, if there are any.
+absl::StatusOr<Precedent> FindPrecedent(const Config& config, Job& job);
+
+// Finds the newest whole checkpoint, and changes nothing. One of another model,
+// optimizer or data is refused. With output.overwrite, that or any change to
+// what is learned starts afresh instead.
+absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
+                                  const FolderState& state, Job& job);
+
+// For the leader, once nothing can refuse the run. Sets aside damaged
+// checkpoints and those of a run that is being replaced.
+absl::Status ClearTheWay(const Config& config, const Origin& origin);
+
+// The facts that say which model and data a run had, for its summary.
+Job::Facts ContentFacts(const Inputs& inputs);
+
+// Refuses inputs that are not those of the finished run in output.dir.
+absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
+
+CheckpointExtras ExtrasOf(const Run& run);
+
+// The model that ExtrasOf described, without its weights.
+absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint);
+// The name of the type that its run exports in, or "".
+std::string SavedExportType(const Checkpoint& checkpoint);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_RESUME_H_

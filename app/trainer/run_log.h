@@ -1,0 +1,63 @@
+#ifndef SHARDWRIGHT_APP_TRAINER_RUN_LOG_H_
+#define SHARDWRIGHT_APP_TRAINER_RUN_LOG_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/app/config/config.h"
+#include "shardwright/app/report/tensorboard.h"
+#include "shardwright/app/trainer/step_record.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/io/append_log.h"
+
+namespace shardwright::cli {
+
+// Writes config.yaml, metrics.jsonl, tensorboard/, trace/ and summary.json. The
+// summary is removed first and written last, so it is there only if the run
+// finished. Once it has started, a log that cannot be written gets a warning,
+// and catches up when it can.
+class RunLog {
+ public:
+  // In a folder that was claimed. The lines of the first `steps` steps stay.
+  static absl::StatusOr<RunLog> Start(const Config& resolved, int64_t steps);
+
+  // Of the last of those lines: all that it says, if it is there.
+  const std::optional<StepRecord>& resumed() const { return resumed_; }
+  // Adds to that line, before any other is appended.
+  void AddValidation(double loss);
+
+  void Append(const StepRecord& record);
+  void WriteTrace(int64_t step, const Timeline& timeline);
+  // Makes the lines so far durable, as a checkpoint's will be.
+  void Sync();
+
+  // `inputs` say which model and data the run had.
+  absl::Status Finish(const PlanSummary& plan, const Job::Facts& inputs);
+
+ private:
+  explicit RunLog(const std::filesystem::path& folder);
+
+  // Cuts the file back to `steps` steps.
+  void Rewind(int64_t steps);
+  void Tolerate(const absl::Status& status);
+
+  std::filesystem::path folder_;
+  io::AppendLog metrics_;
+  std::optional<report::EventFile> events_;
+  std::set<std::string> failures_;  // That have had their warning.
+  std::string resumed_line_;
+  int64_t resumed_offset_ = 0;
+  std::vector<double> step_seconds_;
+  std::optional<StepRecord> resumed_;
+  std::optional<StepResult> last_;  // That this process took.
+};
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_RUN_LOG_H_

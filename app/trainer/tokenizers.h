@@ -1,0 +1,45 @@
+// Which tokenizer a command uses.
+
+#ifndef SHARDWRIGHT_APP_TRAINER_TOKENIZERS_H_
+#define SHARDWRIGHT_APP_TRAINER_TOKENIZERS_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "shardwright/data/formats.h"
+#include "shardwright/data/tokenizer/tokenizer.h"
+#include "shardwright/models/hf/source.h"
+
+namespace shardwright::cli {
+
+struct ChosenTokenizer {
+  std::string name;  // Config::kBytes, or a path.
+  // One that we cannot run is no fault until there is text.
+  absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Bytes();
+  std::optional<int32_t> end_token;
+  bool replaces = false;  // Whether it is in place of the model's.
+  // The model's companions, as an export needs them to tokenize in this way.
+  hf::Companions files;
+};
+
+// `name` is Config::kBytes, a tokenizer.json or its folder.
+absl::StatusOr<ChosenTokenizer> OpenTokenizer(const std::string& name);
+
+// Without a `name`, the tokenizer is the model's own. Bytes stand in for that
+// only if the model has none, and its weights cannot be made for one.
+absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
+    const std::optional<std::string>& name, const hf::ModelSource& source,
+    data::Version version = data::Version::kLatest);
+
+// Whether it is a qwen2 model with a tokenizer.json that lacks Qwen's pattern.
+bool DepartsFromQwen(const hf::ModelSource& source);
+
+// The `name` for what was typed after --tokenizer.
+absl::StatusOr<std::string> ResolveTokenizer(const std::string& argument);
+
+}  // namespace shardwright::cli
+
+#endif  // SHARDWRIGHT_APP_TRAINER_TOKENIZERS_H_

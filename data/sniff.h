@@ -1,0 +1,20 @@
+// Telling records from prose by the start of a file, whatever its name.
+
+#ifndef SHARDWRIGHT_DATA_SNIFF_H_
+#define SHARDWRIGHT_DATA_SNIFF_H_
+
+#include <string_view>
+
+namespace shardwright::data {
+
+// Whether it opens a JSON object or a list of them, or its first line is a JSON
+// list.
+bool LooksLikeJson(std::string_view start);
+
+// Whether its first lines are rows of fields, as in CSV and TSV. The last line
+// of `start` may be cut short.
+bool LooksLikeTable(std::string_view start);
+
+}  // namespace shardwright::data
+
+#endif  // SHARDWRIGHT_DATA_SNIFF_H_

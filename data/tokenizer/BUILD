@@ -1,0 +1,43 @@
+load("//tools:layers.bzl", "users_of")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("data"))
+
+sw_library(
+    name = "tokenizer",
+    srcs = [
+        "added_tokens.cc",
+        "bpe.cc",
+        "fields.cc",
+        "nfc.cc",
+        "pattern.cc",
+        "post_processor.cc",
+        "pre_tokenizer.cc",
+        "regex.cc",
+        "tokenizer.cc",
+        "utf8.cc",
+        "vocabulary.cc",
+    ],
+    hdrs = [
+        "added_tokens.h",
+        "bpe.h",
+        "fields.h",
+        "hash_map.h",
+        "nfc.h",
+        "pattern.h",
+        "post_processor.h",
+        "pre_tokenizer.h",
+        "regex.h",
+        "tokenizer.h",
+        "utf8.h",
+        "vocabulary.h",
+    ],
+    deps = [
+        "//base:status",
+        "//base:text",
+        "//io:json",
+        "@abseil",
+        "@pcre2",
+        "@utf8proc",
+    ],
+)

@@ -1,0 +1,250 @@
+#include "shardwright/data/tokenizer/bpe.h"
+
+#include <algorithm>
+#include <atomic>
+#include <compare>
+#include <cstddef>
+#include <functional>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/hash/hash.h"
+#include "absl/strings/str_cat.h"
+#include "shardwright/base/status.h"
+
+namespace shardwright::text {
+namespace {
+
+// One cache line. A word evicts any other with the same slot.
+struct alignas(64) CachedWord {
+  uint64_t serial = 0;
+  uint8_t size = 0;
+  uint8_t count = 0;
+  std::array<char, 22> bytes{};
+  std::array<int32_t, 8> ids{};
+};
+
+constexpr size_t kCachedWords = size_t{1} << 15;
+constexpr size_t kShortWord = 64;  // Is merged without allocating.
+
+// A token in the linked list of a word.
+struct Symbol {
+  int32_t id;
+  int64_t previous;
+  int64_t next;
+};
+
+// A merge of the symbol at `left` with the next. Either may have changed since.
+struct Candidate {
+  int32_t rank;
+  int32_t id;
+  int64_t left;
+
+  auto operator<=>(const Candidate&) const = default;
+};
+
+using Pair = std::pair<std::string_view, std::string_view>;
+
+// From "a b" or ["a", "b"].
+std::optional<Pair> AsPair(const Json& merge) {
+  if (merge.is_string()) {
+    const std::string_view text = merge.get_ref<const std::string&>();
+    if (std::ranges::count(text, ' ') != 1) return std::nullopt;
+    const size_t blank = text.find(' ');
+    return Pair(text.substr(0, blank), text.substr(blank + 1));
+  }
+  if (!merge.is_array() || merge.size() != 2 || !merge[0].is_string() ||
+      !merge[1].is_string()) {
+    return std::nullopt;
+  }
+  return Pair(merge[0].get_ref<const std::string&>(),
+              merge[1].get_ref<const std::string&>());
+}
+
+// Old files do not say, and are told apart by their members.
+Json ModelType(const Json& model) {
+  if (model.contains("type")) return Member(model, "type");
+  if (model.contains("merges")) return "BPE";
+  if (Member(model, "vocab").is_array()) return "Unigram";
+  if (model.contains("max_input_chars_per_word")) return "WordPiece";
+  return Member(model, "unk_token").is_string() ? "WordLevel" : "BPE";
+}
+
+}  // namespace
+
+absl::Status Bpe::CheckKind(const Json& model) {
+  if (const Json type = ModelType(model); type != "BPE") {
+    return Unsupported("the model ", Show(type));
+  }
+  SW_ASSIGN_OR_RETURN(const bool byte_fallback,
+                      ReadFlag(model, "model", "byte_fallback", false));
+  if (byte_fallback) {
+    return Unsupported(
+        "SentencePiece-style BPE with byte_fallback (Llama 2, Mistral)");
+  }
+  const Json& dropout = Member(model, "dropout");
+  if (!dropout.is_null() && dropout != 0) {
+    return Unsupported("BPE with dropout ", Show(dropout));
+  }
+  for (const std::string_view key :
+       {"continuing_subword_prefix", "end_of_word_suffix"}) {
+    const Json& affix = Member(model, key);
+    if (!affix.is_null() && !(affix.is_string() && affix == Json(""))) {
+      return Unsupported("BPE with the ", key, " ", Show(affix));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Bpe> Bpe::Read(const Json& model, const Vocabulary& vocabulary) {
+  static std::atomic<uint64_t> models = 0;
+  Bpe bpe;
+  bpe.serial_ = ++models;
+  SW_RETURN_IF_ERROR(bpe.ReadBytes(model, vocabulary));
+  SW_RETURN_IF_ERROR(bpe.ReadMerges(Member(model, "merges"), vocabulary));
+  SW_ASSIGN_OR_RETURN(const bool ignore_merges,
+                      ReadFlag(model, "model", "ignore_merges", false));
+  if (ignore_merges) {
+    for (const auto& [spelling, id] : vocabulary.ids()) {
+      if (std::optional<std::string> bytes = Unspell(spelling)) {
+        bpe.whole_words_.emplace(*std::move(bytes), id);
+      }
+    }
+  }
+  return bpe;
+}
+
+absl::Status Bpe::ReadBytes(const Json& model, const Vocabulary& vocabulary) {
+  for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
+    const std::string bytes(1, static_cast<char>(byte));
+    byte_ids_[byte] = vocabulary.Find(Spell(bytes)).value_or(kNone);
+  }
+  SW_ASSIGN_OR_RETURN(fuse_unknown_,
+                      ReadFlag(model, "model", "fuse_unk", false));
+  const Json& unknown = Member(model, "unk_token");
+  if (unknown.is_null()) return absl::OkStatus();
+  if (!unknown.is_string()) {
+    return Malformed("model.unk_token", "a string or null", unknown);
+  }
+  unknown_ =
+      vocabulary.Find(unknown.get_ref<const std::string&>()).value_or(kNone);
+  if (unknown_ == kNone && std::ranges::count(byte_ids_, kNone) > 0) {
+    return Malformed("model.unk_token", "in the vocabulary", unknown);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Bpe::ReadMerges(const Json& merges, const Vocabulary& vocabulary) {
+  if (!merges.is_array()) return Malformed("model.merges", "a list", merges);
+  merges_.reserve(merges.size());
+  int32_t rank = 0;
+  for (const Json& merge : merges) {
+    // The first line of a merges.txt.
+    if (merge.is_string() &&
+        merge.get_ref<const std::string&>().starts_with("#version")) {
+      continue;
+    }
+    const std::optional<Pair> pair = AsPair(merge);
+    if (!pair.has_value() || pair->first.empty() || pair->second.empty()) {
+      return Invalid("the merge ", Show(merge), " is not two tokens");
+    }
+    const std::string joined = absl::StrCat(pair->first, pair->second);
+    const std::array<std::string_view, 3> tokens = {pair->first, pair->second,
+                                                    joined};
+    std::array<int32_t, 3> ids{};
+    for (size_t i = 0; i < tokens.size(); ++i) {
+      ids[i] = vocabulary.Find(tokens[i]).value_or(kNone);
+      if (ids[i] == kNone) {
+        return Invalid("the merge ", Show(merge), " needs ", Quote(tokens[i]),
+                       ", which is not in 'model.vocab'");
+      }
+    }
+    merges_.insert_or_assign({ids[0], ids[1]}, Merge{rank++, ids[2]});
+  }
+  return absl::OkStatus();
+}
+
+void Bpe::Encode(std::string_view word, std::vector<int32_t>& ids) const {
+  if (word.size() > sizeof(CachedWord::bytes)) {
+    EncodeUncached(word, ids);
+    return;
+  }
+  thread_local std::vector<CachedWord> cache(kCachedWords);
+  CachedWord& slot = cache[absl::HashOf(word) % kCachedWords];
+  if (slot.serial == serial_ &&
+      word == std::string_view(slot.bytes.data(), slot.size)) {
+    for (int i = 0; i < slot.count; ++i) ids.push_back(slot.ids[i]);
+    return;
+  }
+  const size_t before = ids.size();
+  EncodeUncached(word, ids);
+  const std::span<const int32_t> made = std::span(ids).subspan(before);
+  if (made.size() > slot.ids.size()) return;
+  slot.serial = serial_;
+  slot.size = static_cast<uint8_t>(word.size());
+  slot.count = static_cast<uint8_t>(made.size());
+  std::ranges::copy(word, slot.bytes.begin());
+  std::ranges::copy(made, slot.ids.begin());
+}
+
+void Bpe::EncodeUncached(std::string_view word,
+                         std::vector<int32_t>& ids) const {
+  if (const auto whole = whole_words_.find(word); whole != whole_words_.end()) {
+    ids.push_back(whole->second);
+    return;
+  }
+
+  absl::InlinedVector<Symbol, kShortWord> symbols;
+  symbols.reserve(word.size());
+  bool after_unknown = false;
+  for (const char byte : word) {
+    const int32_t id = byte_ids_[static_cast<uint8_t>(byte)];
+    const bool fused =
+        std::exchange(after_unknown, id == kNone) && fuse_unknown_;
+    if (id == kNone && (unknown_ == kNone || fused)) continue;
+    const int64_t at = std::ssize(symbols);
+    symbols.push_back({id == kNone ? unknown_ : id, at - 1, at + 1});
+  }
+  const int64_t end = std::ssize(symbols);
+
+  absl::InlinedVector<Candidate, kShortWord> heap;
+  const auto merge_at = [&](int64_t left) -> const Merge* {
+    if (left < 0 || symbols[left].next == end) return nullptr;
+    return FindMerge(symbols[left].id, symbols[symbols[left].next].id);
+  };
+  const auto offer = [&](int64_t left) {
+    if (const Merge* merge = merge_at(left)) {
+      heap.push_back({merge->rank, merge->id, left});
+      std::ranges::push_heap(heap, std::greater());
+    }
+  };
+  for (int64_t at = 0; at < end; ++at) offer(at);
+  while (!heap.empty()) {
+    std::ranges::pop_heap(heap, std::greater());
+    const Candidate best = heap.back();
+    heap.pop_back();
+    const Merge* merge = merge_at(best.left);
+    if (merge == nullptr || merge->id != best.id) continue;
+    Symbol& left = symbols[best.left];
+    Symbol& right = symbols[left.next];
+    left.id = best.id;
+    // With no successor, `right` voids the candidates that begin at it.
+    left.next = std::exchange(right.next, end);
+    if (left.next != end) symbols[left.next].previous = best.left;
+    offer(left.previous);
+    offer(best.left);
+  }
+  for (int64_t at = 0; at != end; at = symbols[at].next) {
+    ids.push_back(symbols[at].id);
+  }
+}
+
+const Bpe::Merge* Bpe::FindMerge(int32_t left, int32_t right) const {
+  const auto found = merges_.find(std::pair(left, right));
+  return found == merges_.end() ? nullptr : &found->second;
+}
+
+}  // namespace shardwright::text

@@ -1,0 +1,129 @@
+#include "shardwright/data/tokenizer/pre_tokenizer.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "shardwright/base/status.h"
+
+namespace shardwright::text {
+namespace {
+
+// What ByteLevel splits by.
+constexpr std::string_view kGpt2Pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+// What Digits splits by. Rust's is_numeric knows the numerals of Unicode 17,
+// while PCRE2 and Oniguruma stop at 16.
+constexpr std::string_view kDigit =
+    R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
+
+}  // namespace
+
+absl::StatusOr<PreTokenizer> PreTokenizer::Read(const Json& section) {
+  SW_ASSIGN_OR_RETURN(const std::vector<Step> steps,
+                      ReadSteps(section, "pre_tokenizer", "pretokenizers"));
+  PreTokenizer result;
+  bool byte_level = false;
+  for (const Step& step : steps) {
+    if (byte_level) {
+      return Unsupported("the pre-tokenizer ", Quote(step.type),
+                         " after ByteLevel");
+    }
+    byte_level = step.type == "ByteLevel";
+    SW_ASSIGN_OR_RETURN(Stage stage, ReadStage(step));
+    if (stage.prefix_space || stage.pattern.has_value()) {
+      result.stages_.push_back(std::move(stage));
+    }
+  }
+  if (!byte_level) return Unsupported("BPE without a ByteLevel pre-tokenizer");
+  return result;
+}
+
+absl::StatusOr<PreTokenizer::Stage> PreTokenizer::ReadStage(const Step& step) {
+  if (step.type == "Split") return ReadSplit(*step.json);
+  Stage stage;
+  if (step.type == "Digits") {
+    SW_ASSIGN_OR_RETURN(const bool each,
+                        ReadFlag(*step.json, step.type, "individual_digits"));
+    SW_ASSIGN_OR_RETURN(
+        stage.pattern, Pattern::Compile(absl::StrCat(kDigit, each ? "" : "+")));
+  } else if (step.type == "ByteLevel") {
+    SW_ASSIGN_OR_RETURN(stage.prefix_space,
+                        ReadFlag(*step.json, step.type, "add_prefix_space"));
+    SW_ASSIGN_OR_RETURN(const bool use_regex,
+                        ReadFlag(*step.json, step.type, "use_regex", true));
+    if (use_regex) {
+      SW_ASSIGN_OR_RETURN(stage.pattern, Pattern::Compile(kGpt2Pattern));
+    }
+  } else {
+    return Unsupported("the pre-tokenizer ", Quote(step.type));
+  }
+  return stage;
+}
+
+absl::StatusOr<PreTokenizer::Stage> PreTokenizer::ReadSplit(const Json& split) {
+  const Json& pattern = Member(split, "pattern");
+  const Json& literal = Member(pattern, "String");
+  const Json& source = literal.is_null() ? Member(pattern, "Regex") : literal;
+  if (!source.is_string() || pattern.size() != 1) {
+    return Malformed("Split.pattern", "a Regex or a String", pattern);
+  }
+  SW_ASSIGN_OR_RETURN(const bool invert, ReadFlag(split, "Split", "invert"));
+  const Json& behavior = Member(split, "behavior");
+  const bool keep_gaps = behavior == "Isolated";
+  if (!keep_gaps && !(behavior == "Removed" && invert)) {
+    return Unsupported("a Split pre-tokenizer with the behavior ",
+                       Show(behavior));
+  }
+  const auto& text = source.get_ref<const std::string&>();
+  absl::StatusOr<Pattern> compiled =
+      Pattern::Compile(literal.is_null() ? text : EscapePattern(text));
+  if (!compiled.ok()) {
+    return Unsupported("a Split pattern with ", compiled.status().message());
+  }
+  return Stage{.pattern = *std::move(compiled), .keep_gaps = keep_gaps};
+}
+
+absl::Status PreTokenizer::SplitFrom(size_t index, std::string_view text,
+                                     OnWord on_word) const {
+  if (index == stages_.size()) {
+    on_word(text);
+    return absl::OkStatus();
+  }
+  const Stage& stage = stages_[index];
+  std::string spaced;
+  if (stage.prefix_space && !text.starts_with(' ')) {
+    spaced = absl::StrCat(" ", text);
+    text = spaced;
+  }
+  if (!stage.pattern.has_value()) return SplitFrom(index + 1, text, on_word);
+  for (size_t at = 0; at < text.size();) {
+    SW_ASSIGN_OR_RETURN(const std::string_view match,
+                        stage.pattern->regex.Find(text, at));
+    const size_t begin = match.data() - text.data();
+    if (begin > at && stage.keep_gaps) {
+      SW_RETURN_IF_ERROR(
+          SplitFrom(index + 1, text.substr(at, begin - at), on_word));
+    }
+    if (match.empty()) break;
+    SW_RETURN_IF_ERROR(SplitFrom(index + 1, match, on_word));
+    at = begin + match.size();
+  }
+  return absl::OkStatus();
+}
+
+bool PreTokenizer::Separates(std::string_view before,
+                             std::string_view after) const {
+  // Some stage must split here, and none until then may notice the cut.
+  const std::string pair = absl::StrCat(before, after);
+  for (const Stage& stage : stages_) {
+    if (stage.prefix_space && after != " ") return false;
+    if (!stage.pattern.has_value()) continue;
+    if (stage.pattern->joins.Matches(pair)) return false;
+    if (stage.pattern->starts.Matches(after)) return true;
+  }
+  return false;
+}
+
+}  // namespace shardwright::text

@@ -1,0 +1,53 @@
+// Splits text into the words that are merged one by one.
+
+#ifndef SHARDWRIGHT_DATA_TOKENIZER_PRE_TOKENIZER_H_
+#define SHARDWRIGHT_DATA_TOKENIZER_PRE_TOKENIZER_H_
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/data/tokenizer/fields.h"
+#include "shardwright/data/tokenizer/pattern.h"
+
+namespace shardwright::text {
+
+// Any number of Split and Digits steps, and then ByteLevel. Each splits the
+// pieces that the one before has made.
+class PreTokenizer {
+ public:
+  using OnWord = absl::FunctionRef<void(std::string_view)>;
+
+  static absl::StatusOr<PreTokenizer> Read(const Json& section);
+
+  // `text` is valid UTF-8, and not empty.
+  absl::Status Split(std::string_view text, OnWord on_word) const {
+    return SplitFrom(0, text, on_word);
+  }
+
+  // Whether each text, cut between these two characters, has the same words.
+  bool Separates(std::string_view before, std::string_view after) const;
+
+ private:
+  struct Stage {
+    bool prefix_space = false;  // Is given to each piece that lacks one.
+    std::optional<Pattern> pattern;
+    bool keep_gaps = true;  // What lies between the matches.
+  };
+
+  static absl::StatusOr<Stage> ReadStage(const Step& step);
+  static absl::StatusOr<Stage> ReadSplit(const Json& split);
+
+  absl::Status SplitFrom(size_t index, std::string_view text,
+                         OnWord on_word) const;
+
+  std::vector<Stage> stages_;
+};
+
+}  // namespace shardwright::text
+
+#endif  // SHARDWRIGHT_DATA_TOKENIZER_PRE_TOKENIZER_H_

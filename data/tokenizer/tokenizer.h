@@ -1,0 +1,78 @@
+// Text to token ids.
+
+#ifndef SHARDWRIGHT_DATA_TOKENIZER_TOKENIZER_H_
+#define SHARDWRIGHT_DATA_TOKENIZER_TOKENIZER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace shardwright::text {
+
+inline constexpr int64_t kMaxTokenizerBytes = int64_t{256} << 20;
+
+// Plain bytes, or a byte-level BPE that gives the ids that Hugging Face's
+// `tokenizers` gives. Copies share one immutable state, and every method is
+// safe from many threads.
+class Tokenizer {
+ public:
+  // Each byte is its value. Accepts any bytes, and has no special tokens.
+  static Tokenizer Bytes();
+
+  // `json` is the content of a tokenizer.json, of at most kMaxTokenizerBytes,
+  // and `path` opens each error. Other kinds of tokenizer are refused by name.
+  // The file's truncation and padding do not apply.
+  static absl::StatusOr<Tokenizer> Parse(std::string_view json,
+                                         std::string_view path);
+
+  bool is_bytes() const { return state_ == nullptr; }
+  // One more than the largest id.
+  int64_t size() const;
+
+  // Appends the ids of `text`, as encode(text, add_special_tokens=False) does.
+  // Invalid UTF-8 is kInvalidArgument, with no place in the message. An error
+  // leaves `ids` as it was.
+  absl::Status Encode(std::string_view text, std::vector<int32_t>& ids) const;
+
+  // What the post-processor puts round one text, such as <|begin_of_text|>.
+  std::span<const int32_t> prefix() const;
+  std::span<const int32_t> suffix() const;
+
+  // For streaming. `text` is the start of a longer text, and may end inside a
+  // character. Returns n such that encoding text[0, n), and then all the rest,
+  // gives the ids of the whole, whatever follows `text`. It is the last place
+  // between two words that is known to be safe, or 0 if there is none. If
+  // `text` is invalid UTF-8 before its last three bytes, so is text[0, n).
+  size_t SafeCut(std::string_view text) const;
+
+  // The bytes that `id` stands for, which may be part of a character. Empty for
+  // an id with no token.
+  std::string Decode(int32_t id) const;
+
+  // An added token, by its content.
+  std::optional<int32_t> Find(std::string_view token) const;
+
+ private:
+  struct State;
+
+  explicit Tokenizer(std::shared_ptr<const State> state)
+      : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;  // Null for Bytes().
+};
+
+// The offset of the first byte that is not valid UTF-8, or npos.
+size_t FindInvalidUtf8(std::string_view text);
+
+}  // namespace shardwright::text
+
+#endif  // SHARDWRIGHT_DATA_TOKENIZER_TOKENIZER_H_

@@ -1,0 +1,48 @@
+#include "shardwright/data/tokenizer/utf8.h"
+
+#include <array>
+#include <cstring>
+
+#include "utf8proc.h"
+
+namespace shardwright::text {
+
+size_t ValidUtf8Size(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
+  size_t at = 0;
+  while (at < text.size()) {
+    uint64_t eight = 0;
+    if (text.size() - at >= sizeof eight) {
+      std::memcpy(&eight, bytes + at, sizeof eight);
+      if ((eight & 0x8080808080808080) == 0) {
+        at += sizeof eight;
+        continue;
+      }
+    }
+    int32_t code_point = 0;
+    const utf8proc_ssize_t size = utf8proc_iterate(
+        bytes + at, static_cast<utf8proc_ssize_t>(text.size() - at),
+        &code_point);
+    if (size < 0) break;
+    at += size;
+  }
+  return at;
+}
+
+int32_t CodePoint(std::string_view character) {
+  const int32_t lead = static_cast<uint8_t>(character[0]);
+  if (character.size() == 1) return lead;
+  int32_t code_point = lead & (0x7F >> character.size());
+  for (const char byte : character.substr(1)) {
+    code_point = (code_point << 6) | (byte & 0x3F);
+  }
+  return code_point;
+}
+
+void AppendUtf8(int32_t code_point, std::string& text) {
+  std::array<uint8_t, kMaxCharBytes> bytes{};
+  const utf8proc_ssize_t size = utf8proc_encode_char(code_point, bytes.data());
+  text.append(bytes.begin(), bytes.begin() + size);
+}
+
+}  // namespace shardwright::text

@@ -1,0 +1,57 @@
+// What a checkpoint says of itself. docs/checkpoints.md describes the format.
+
+#ifndef SHARDWRIGHT_ENGINE_CHECKPOINT_MANIFEST_H_
+#define SHARDWRIGHT_ENGINE_CHECKPOINT_MANIFEST_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/engine/options.h"
+#include "shardwright/engine/state.h"
+
+namespace shardwright::checkpoint {
+
+inline constexpr int kFormatVersion = 1;
+inline constexpr std::string_view kManifestFile = "manifest.json";
+
+struct FileRecord {
+  std::string name;
+  int64_t bytes = 0;
+  uint32_t crc32c = 0;
+
+  void Add(std::string_view more);
+};
+
+struct Manifest {
+  StepCounts counts;
+  SumOrder order;  // Its ranks are also how the tensors are split.
+  std::vector<ParameterState> parameters;
+  std::vector<FileRecord> files;
+  // The saver's own, such as its place in the data.
+  std::map<std::string, std::string> metadata;
+};
+
+std::string ToJson(const Manifest& manifest);
+
+// A later format version is kInvalidArgument, and any damage is kDataLoss.
+absl::StatusOr<Manifest> ParseManifest(std::string_view text);
+
+// "rank-00003.safetensors", and "model.norm.weight/exp_avg" in it.
+std::string ShardFile(int rank);
+std::string TensorName(std::string_view parameter, std::string_view slot);
+
+// The elements of a flattened parameter that a rank's file has. There may be
+// none.
+struct Run {
+  int64_t offset = 0;
+  int64_t count = 0;
+};
+Run RunOf(int64_t elements, int rank, int ranks);
+
+}  // namespace shardwright::checkpoint
+
+#endif  // SHARDWRIGHT_ENGINE_CHECKPOINT_MANIFEST_H_

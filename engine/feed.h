@@ -1,0 +1,45 @@
+// Takes a user's batch to the ranks' executors.
+
+#ifndef SHARDWRIGHT_ENGINE_FEED_H_
+#define SHARDWRIGHT_ENGINE_FEED_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "shardwright/engine/trace.h"
+#include "shardwright/nn/batch.h"
+#include "shardwright/runtime/executor.h"
+
+namespace shardwright {
+
+struct BatchSize {
+  int64_t samples = 0;
+  int64_t targets = 0;
+};
+
+// Checks names, types, sizes and indices.
+absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec, const Batch& batch);
+
+// The samples of a checked batch that one run takes, and how it deals them.
+// Micro-step m of rank r gets `micro_batch` neighbours, beginning with sample
+// begin + (m * ranks + r) * micro_batch.
+struct Deal {
+  int64_t begin = 0;
+  int64_t end = 0;
+  int64_t micro_batch = 1;
+  int64_t micro_steps = 1;
+  int ranks = 1;
+  float sample_weight = 1;
+  // These key random ops.
+  uint64_t seed = 0;
+  int64_t step = 0;
+};
+
+// Writes one rank's inputs. Rows past the end repeat a real sample, which keeps
+// the model's arithmetic finite, and have no weight.
+void Feed(const BatchSpec& spec, const Batch& batch, const Deal& deal, int rank,
+          Executor& executor);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_FEED_H_

@@ -1,0 +1,232 @@
+#include "shardwright/engine/local_ranks.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "shardwright/base/status.h"
+#include "shardwright/comm/launched_job.h"
+#include "shardwright/comm/throttled.h"
+#include "shardwright/engine/overflow.h"
+#include "shardwright/runtime/disk.h"
+
+namespace shardwright {
+
+LocalRanks::~LocalRanks() {
+  Unload();
+  // A communicator may hold events of the other ranks' devices.
+  for (Backend& backend : backends_) backend.communicator.reset();
+}
+
+absl::Status LocalRanks::Open() {
+  return setting_.job().Agree("opening its device", OpenBackends());
+}
+
+absl::Status LocalRanks::OpenBackends() {
+  const Target& target = setting_.machine.target;
+  const Platform& platform = *FindPlatform(target.device);
+  if (setting_.seat) {
+    SW_ASSIGN_OR_RETURN(Backend backend,
+                        platform.OpenOne(target, *setting_.seat));
+    backends_.push_back(std::move(backend));
+  } else {
+    SW_ASSIGN_OR_RETURN(
+        backends_, platform.Open(target, Seconds(setting_.options.timeout)));
+  }
+  if (const std::optional<double> rate = setting_.options.throttle.link) {
+    for (Backend& backend : backends_) {
+      SW_ASSIGN_OR_RETURN(
+          backend.communicator,
+          Throttle(std::move(backend.communicator), *backend.device, *rate));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LocalRanks::Load(const TrainingPlan& plan) {
+  const EngineOptions& options = setting_.options;
+  const Arenas::Options arenas{.bytes = plan.arena_bytes,
+                               .disk_folder = options.memory.disk.path,
+                               .host_rate = options.throttle.host,
+                               .disk_rate = options.throttle.disk};
+  if (arenas.bytes.disk > 0) {
+    const int sharers =
+        setting_.seat ? setting_.seat->local_ranks : plan.target.ranks;
+    // No process takes its share until all have looked.
+    SW_RETURN_IF_ERROR(setting_.job().Agree(
+        "checking its disk",
+        CheckDiskSpace(arenas.disk_folder, arenas.bytes.disk, sharers)));
+  }
+  resources_.resize(backends_.size());
+  training_.resize(backends_.size());
+  evaluation_.resize(backends_.size());
+  const Executor::Options binding{plan.summary.micro_steps,
+                                  options.compile.serial,
+                                  options.compile.cuda_graphs};
+  const auto load = [&](int i) -> absl::Status {
+    SW_ASSIGN_OR_RETURN(resources_[i],
+                        RankResources::Create(backends_[i], arenas));
+    SW_ASSIGN_OR_RETURN(training_[i],
+                        Executor::Bind(plan.training, resources_[i], binding));
+    SW_ASSIGN_OR_RETURN(evaluation_[i], Executor::Bind(plan.evaluation,
+                                                       resources_[i], binding));
+    return absl::OkStatus();
+  };
+  return setting_.job().Agree("allocating memory", OnEach(load));
+}
+
+absl::Status LocalRanks::Write(
+    const std::function<absl::Status(const RankResources&)>& write) const {
+  return setting_.job().Agree(
+      "loading weights", OnEach([&](int i) { return write(resources_[i]); }));
+}
+
+void LocalRanks::Unload() {
+  training_.clear();
+  evaluation_.clear();
+  resources_.clear();
+}
+
+void LocalRanks::PutScalar(std::string_view name, double value) {
+  const auto narrow = static_cast<float>(value);
+  for (const std::unique_ptr<Executor>& executor : training_) {
+    if (const std::span<std::byte> to = executor->Input(name); !to.empty()) {
+      std::memcpy(to.data(), &narrow, sizeof(narrow));
+    }
+  }
+}
+
+absl::Status LocalRanks::Run(Step step, const BatchSpec& spec,
+                             const Batch& batch, const Deal& deal,
+                             std::span<const Executor::Inspector> inspectors,
+                             std::span<Recorder> recorders) {
+  const absl::Status status = OnEach([&](int i) {
+    Executor& executor = *executors(step)[i];
+    Feed(spec, batch, deal, backends_[i].communicator->rank(), executor);
+    return executor.Run(deal.micro_steps,
+                        inspectors.empty() ? nullptr : inspectors[i],
+                        recorders.empty() ? nullptr : &recorders[i]);
+  });
+  // The other processes are inside the step, and will come to no exchange.
+  if (setting_.seat) setting_.seat->job->Fail(status).IgnoreError();
+  return status;
+}
+
+absl::StatusOr<std::vector<Timeline::Span>> LocalRanks::Time(
+    const Program& program, const BatchSpec& spec, const Batch& batch,
+    const Deal& deal) {
+  const Platform& platform = *FindPlatform(setting_.machine.target.device);
+  std::vector<Recorder> recorders;
+  while (recorders.size() < backends_.size())
+    recorders.emplace_back(platform.MakeClock());
+  const StreamClock::Time start = StreamClock::Time::clock::now();
+  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, {}, recorders));
+
+  std::vector<Timeline::Span> spans;
+  for (size_t i = 0; i < recorders.size(); ++i) {
+    SW_ASSIGN_OR_RETURN(const std::vector times, recorders[i].Read());
+    auto time = times.begin();
+    const auto next = [&] { return Seconds(*time++ - start).count(); };
+    program.Walk(deal.micro_steps, [&](int index, int64_t micro_step) {
+      spans.push_back({index, backends_[i].communicator->rank(), micro_step,
+                       next(), next()});
+      return true;
+    });
+  }
+  return spans;
+}
+
+absl::StatusOr<std::vector<float>> LocalRanks::Collect(std::string_view name,
+                                                       const Deal& deal) const {
+  const size_t part = evaluation_.front()->Output(name).size();
+  std::string mine;
+  for (const std::unique_ptr<Executor>& executor : evaluation_) {
+    for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
+      mine.append(reinterpret_cast<const char*>(
+                      executor->Output(name, micro_step).data()),
+                  part);
+    }
+  }
+  SW_ASSIGN_OR_RETURN(const std::vector<std::string> processes,
+                      setting_.job().Exchange("collecting outputs", mine));
+  const std::string by_rank = absl::StrJoin(processes, "");
+
+  std::vector<float> values(by_rank.size() / sizeof(float));
+  auto* to = reinterpret_cast<char*>(values.data());
+  for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
+    for (int rank = 0; rank < deal.ranks; ++rank) {
+      to += by_rank.copy(to, part,
+                         ((rank * deal.micro_steps) + micro_step) * part);
+    }
+  }
+  values.resize((deal.end - deal.begin) *
+                (part / sizeof(float) / deal.micro_batch));
+  return values;
+}
+
+absl::StatusOr<std::string> LocalRanks::FindOverflow(const BatchSpec& spec,
+                                                     const Batch& batch,
+                                                     const Deal& deal) {
+  std::vector<OverflowFinder> finders(resources_.begin(), resources_.end());
+  std::vector<Executor::Inspector> inspectors;
+  inspectors.reserve(finders.size());
+  for (OverflowFinder& finder : finders) {
+    inspectors.emplace_back(std::bind_front(&OverflowFinder::Inspect, &finder));
+  }
+  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, inspectors, {}));
+  const Overflow& first =
+      std::ranges::min_element(finders, {}, [](const OverflowFinder& finder) {
+        return finder.found().order;
+      })->found();
+  // The zeros make the earliest the least.
+  constexpr int kDigits = 19;
+  SW_ASSIGN_OR_RETURN(
+      const std::vector<std::string> all,
+      setting_.job().Exchange(
+          "finding an overflow",
+          absl::StrFormat("%0*d%s", kDigits, first.order, first.description)));
+  return std::ranges::min(all).substr(kDigits);
+}
+
+std::vector<float> LocalRanks::Get(Step step, std::string_view name) const {
+  const std::span<const std::byte> bytes =
+      executors(step).front()->Output(name);
+  std::vector<float> values(bytes.size() / sizeof(float));
+  std::memcpy(values.data(), bytes.data(), bytes.size());
+  return values;
+}
+
+const RankResources* LocalRanks::Find(int rank) const {
+  const int64_t index = int64_t{rank} - setting_.job().process();
+  if (index < 0 || index >= std::ssize(resources_)) return nullptr;
+  return &resources_[index];
+}
+
+absl::Status LocalRanks::OnEach(
+    const std::function<absl::Status(int)>& work) const {
+  std::vector<absl::Status> statuses(backends_.size());
+  {
+    std::vector<std::jthread> threads;
+    try {
+      for (int i = 1; i < std::ssize(statuses); ++i) {
+        threads.emplace_back([&, i] { statuses[i] = work(i); });
+      }
+    } catch (const std::system_error& error) {
+      statuses[0] = absl::ResourceExhaustedError(
+          absl::StrCat("the system refused a thread for each rank (",
+                       error.what(), "); use fewer ranks"));
+      backends_.front().communicator->Abort(statuses[0]);
+    }
+    if (statuses[0].ok()) statuses[0] = work(0);
+  }
+  absl::Status first;
+  for (const absl::Status& status : statuses) first.Update(status);
+  return first;
+}
+
+}  // namespace shardwright

@@ -1,0 +1,107 @@
+#ifndef SHARDWRIGHT_ENGINE_LOCAL_RANKS_H_
+#define SHARDWRIGHT_ENGINE_LOCAL_RANKS_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "shardwright/engine/feed.h"
+#include "shardwright/engine/planner.h"
+#include "shardwright/engine/setting.h"
+#include "shardwright/engine/timeline.h"
+#include "shardwright/runtime/executor.h"
+#include "shardwright/runtime/rank_resources.h"
+
+namespace shardwright {
+
+// The ranks that this process runs: all of them, or one.
+class LocalRanks {
+ public:
+  enum class Step : uint8_t { kTraining, kEvaluation };
+
+  // `setting` must outlive this.
+  explicit LocalRanks(const Setting& setting) : setting_(setting) {}
+  LocalRanks(const LocalRanks&) = delete;
+  LocalRanks& operator=(const LocalRanks&) = delete;
+  ~LocalRanks();
+
+  // These three give every process the same result.
+
+  // Opens the devices, and connects them to the other ranks.
+  absl::Status Open();
+  // Allocates and binds for `plan`, which must stay as it is until Unload.
+  absl::Status Load(const TrainingPlan& plan);
+  // Calls `write` for all ranks at once.
+  absl::Status Write(
+      const std::function<absl::Status(const RankResources&)>& write) const;
+
+  void Unload();
+
+  // Sets an input of the training step, if it has one of that name.
+  void PutScalar(std::string_view name, double value);
+  absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
+                   const Deal& deal) {
+    return Run(step, spec, batch, deal, {}, {});
+  }
+  // Runs a training step of `program`, and notes when each launch began and
+  // ended.
+  absl::StatusOr<std::vector<Timeline::Span>> Time(const Program& program,
+                                                   const BatchSpec& spec,
+                                                   const Batch& batch,
+                                                   const Deal& deal);
+  // Runs a training step one instruction at a time, and describes the first
+  // result on any rank that is not finite. It is empty if there is none.
+  absl::StatusOr<std::string> FindOverflow(const BatchSpec& spec,
+                                           const Batch& batch,
+                                           const Deal& deal);
+  // Every rank has the same outputs.
+  std::vector<float> Get(Step step, std::string_view name) const;
+  float GetScalar(Step step, std::string_view name) const {
+    return Get(step, name).front();
+  }
+
+  // What all the ranks of an evaluation emitted, for the samples of `deal` in
+  // order.
+  absl::StatusOr<std::vector<float>> Collect(std::string_view name,
+                                             const Deal& deal) const;
+
+  std::span<const RankResources> resources() const { return resources_; }
+  // Null for another process's rank.
+  const RankResources* Find(int rank) const;
+  // As the first of these ranks counted them.
+  const Traffic& traffic() const {
+    return backends_.front().communicator->traffic();
+  }
+  const TierTraffic& moved() const { return training_.front()->moved(); }
+
+ private:
+  using Executors = std::vector<std::unique_ptr<Executor>>;
+
+  const Executors& executors(Step step) const {
+    return step == Step::kTraining ? training_ : evaluation_;
+  }
+  absl::Status OpenBackends();
+  // Each of the last two has one for each of these ranks, or none.
+  absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
+                   const Deal& deal,
+                   std::span<const Executor::Inspector> inspectors,
+                   std::span<Recorder> recorders);
+  // Calls `work` with each index into the vectors below, all at once, and
+  // returns the lowest one's error.
+  absl::Status OnEach(const std::function<absl::Status(int)>& work) const;
+
+  const Setting& setting_;
+  std::vector<Backend> backends_;
+  std::vector<RankResources> resources_;
+  Executors training_;
+  Executors evaluation_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_LOCAL_RANKS_H_

@@ -1,0 +1,138 @@
+#ifndef SHARDWRIGHT_ENGINE_OPTIONS_H_
+#define SHARDWRIGHT_ENGINE_OPTIONS_H_
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "shardwright/ir/target.h"
+#include "shardwright/ir/tier.h"
+#include "shardwright/ir/type.h"
+#include "shardwright/nn/loss_scale.h"
+#include "shardwright/nn/optimizers.h"
+#include "shardwright/nn/schedule.h"
+#include "shardwright/passes/machine.h"
+
+namespace shardwright {
+
+inline constexpr int kMaxRanks = 1024;
+inline constexpr int kMaxThreads = 1024;
+inline constexpr int64_t kMaxBatch = 1 << 24;
+
+// What fixes the order of a step's sums, and so the bits of its result.
+struct SumOrder {
+  int ranks = 1;
+  int threads = 1;
+  int64_t micro_batch = 1;
+  // The parameters whose gradients accumulate whole, and are reduced once.
+  std::set<std::string> reduced_once;
+
+  bool operator==(const SumOrder&) const = default;
+};
+
+// How to train. The members have the names and meanings of the config keys in
+// docs/keys.md, and an empty optional is `auto`.
+struct EngineOptions {
+  struct Batch {
+    int64_t global = 8;            // Samples per optimizer step.
+    std::optional<int64_t> micro;  // Samples per rank and micro-step.
+    // Not a key: the sizes of some typical steps, if many have fewer than
+    // `global`, as when samples are packed. An `auto` micro-batch suits those.
+    std::vector<int64_t> typical;
+  };
+  struct Precision {
+    std::optional<DType> compute;
+    DType reduce = DType::kF32;
+    nn::LossScale loss_scale;
+
+    bool has_dynamic_scale() const {
+      return compute == DType::kF16 && !loss_scale.fixed;
+    }
+  };
+  // Sizes are bytes per rank.
+  struct Memory {
+    struct Disk {
+      std::string path;  // A folder for scratch files. Empty means no disk.
+      std::optional<int64_t> size;
+    };
+    std::optional<int64_t> device;
+    std::optional<int64_t> host;
+    Disk disk;
+  };
+  struct Sharding {
+    std::optional<int> stage;
+    // Bytes. 0 gives each tensor a collective of its own.
+    std::optional<int64_t> gather_bucket;
+    std::optional<int64_t> reduce_bucket;
+    // Not a key: also plans for `auto`, and has a note if that is clearly
+    // faster than the pinned stage.
+    bool compare_with_auto = false;
+  };
+  enum class Recompute : uint8_t { kNone, kFull };
+  // Tier::kDevice is `none`.
+  struct Offload {
+    std::optional<Tier> optimizer;
+    std::optional<Tier> parameters;
+    std::optional<Tier> activations;  // Not the disk.
+    // Where offloaded optimizer state is updated. Not the disk.
+    std::optional<Tier> update;
+    std::optional<Tier> gradients;
+
+    static Offload None() {
+      return {Tier::kDevice, Tier::kDevice, Tier::kDevice};
+    }
+  };
+  // Bytes a second, for each rank. Empty leaves the rate alone.
+  struct Throttle {
+    std::optional<double> link;
+    std::optional<double> host;  // Each way, as is the disk's.
+    std::optional<double> disk;
+  };
+  struct Compile {
+    std::string pipeline = "default";  // The name of a registered pipeline.
+    std::vector<std::string> disable;  // Names of passes.
+    std::string dump;                  // A folder for the IR after each pass.
+    bool serial = false;               // Run one instruction at a time.
+    bool poison = false;               // Fill released memory with NaN.
+    bool cuda_graphs = true;           // Replay kernels as CUDA graphs.
+  };
+
+  Batch batch;
+  int64_t steps = 100;  // The length of the schedule.
+  uint64_t seed = 0;
+  nn::OptimizerOptions optimizer;
+  nn::Schedule schedule;
+  Precision precision;
+  std::optional<DeviceKind> device;
+  std::optional<int> ranks;
+  std::optional<int> threads;
+  Memory memory;
+  Sharding sharding;
+  std::optional<Recompute> recompute;
+  Offload offload;
+  Compile compile;
+  std::optional<MachineProfile> machine;
+  Throttle throttle;
+  // Seconds that a rank waits for the others in any one collective.
+  double timeout = 600;
+
+  // Not a key: that of an earlier run which this one continues. Options that
+  // are `auto` follow it where it fits, and the plan has a note where not.
+  std::optional<SumOrder> earlier;
+  // Not a key: false plans for Evaluate alone, with no gradients and no
+  // optimizer state.
+  bool trains = true;
+  // Not a key: keeps each step's gradients for Engine::ReadGradient. They take
+  // 4 bytes a parameter, and lie with the optimizer's state.
+  bool keep_gradients = false;
+};
+
+// Refuses a value outside its range, naming the key.
+absl::Status CheckOptions(const EngineOptions& options);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_OPTIONS_H_

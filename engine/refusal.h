@@ -1,0 +1,21 @@
+// Says why a setting has no plan, and what would give it one.
+
+#ifndef SHARDWRIGHT_ENGINE_REFUSAL_H_
+#define SHARDWRIGHT_ENGINE_REFUSAL_H_
+
+#include <functional>
+
+#include "absl/status/status.h"
+#include "shardwright/engine/setting.h"
+#include "shardwright/planner/workbench.h"
+
+namespace shardwright {
+
+// `least` is the smallest plan, which is too large for one of the tiers. Each
+// change that the message suggests has passed `fits`.
+absl::Status Refusal(const Setting& setting, const Trial& least,
+                     const std::function<bool(const Setting&)>& fits);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_REFUSAL_H_

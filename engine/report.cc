@@ -1,0 +1,210 @@
+#include "shardwright/engine/report.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+
+#include "shardwright/engine/kept_gradients.h"
+#include "shardwright/engine/kernel_times.h"
+#include "shardwright/ir/op.h"
+#include "shardwright/planner/simulator.h"
+
+namespace shardwright {
+namespace {
+
+void CountTraffic(const Program& program, PlanSummary& summary) {
+  for (const Instruction& instruction : program.instructions) {
+    const int64_t runs = instruction.metadata.section == Section::kMiddle
+                             ? summary.micro_steps - 2
+                             : 1;
+    if (instruction.op->kind == OpKind::kMove) {
+      const auto [from, to] = Route::Of(instruction.attributes);
+      summary.moved.Count(from, to, runs * instruction.inputs[0].type.bytes());
+    }
+    if (instruction.op->kind != OpKind::kCollective) continue;
+    const bool gathers = instruction.op->name == "all_gather";
+    for (const Slot& whole :
+         gathers ? instruction.outputs : instruction.inputs) {
+      (gathers ? summary.gathered_bytes : summary.reduced_bytes) +=
+          runs * whole.type.bytes();
+    }
+  }
+}
+
+double MicroStepFlops(const Program& program) {
+  double flops = 0;
+  for (const Instruction& instruction : program.instructions) {
+    if (!instruction.op->flops ||
+        instruction.metadata.section != Section::kFirst ||
+        instruction.metadata.phase == Phase::kRecompute) {
+      continue;
+    }
+    // One of its five products makes the scores again.
+    const double own = instruction.op->name == "attention_grad" ? 0.8 : 1;
+    flops += own * static_cast<double>(
+                       instruction.op->flops(SignatureOf(instruction)));
+  }
+  return flops;
+}
+
+int64_t& PartFor(PlanSummary::Memory& memory, std::string_view slot) {
+  if (slot == kMasterSlot) return memory.masters;
+  if (slot == kWorkingSlot) return memory.working_copies;
+  return slot == kGradientSlot || slot == kKeptGradientSlot ? memory.gradients
+                                                            : memory.optimizer;
+}
+
+PlanSummary::Memory StateIn(Tier tier, const StateLayout& state) {
+  PlanSummary::Memory memory;
+  for (const auto& [key, entry] : state.entries) {
+    if (entry.tier == tier) PartFor(memory, key.second) += entry.type.bytes();
+  }
+  return memory;
+}
+
+// `total` is the tier's arena, and what is allocated beside it for staging.
+PlanSummary::Memory Itemize(const TrainingPlan& plan, const CompiledStep& step,
+                            Tier tier, int64_t total) {
+  PlanSummary::Memory memory = StateIn(tier, step.state);
+  memory.gaps = plan.arena_bytes[tier] - memory.masters -
+                memory.working_copies - memory.gradients - memory.optimizer;
+  for (const int64_t bytes : step.peak[tier]) memory.gaps -= bytes;
+  memory.staging = total - plan.arena_bytes[tier];
+  return WithScratch(memory, step.peak[tier]);
+}
+
+// From the layout, since a decision may name a tier for a tensor that does not
+// exist.
+void CountTiers(const StateLayout& state, const std::string& name,
+                const Decision& decision, int64_t count,
+                PlanSummary::Block& block) {
+  const StateLayout::Entry* weight = state.Find(name, kWorkingSlot);
+  if (weight == nullptr) weight = state.Find(name, kMasterSlot);
+  const StateLayout::Entry* gradient = state.Find(name, kGradientSlot);
+  Tier optimizer = Tier::kDevice;
+  for (auto it = state.entries.lower_bound({name, ""});
+       it != state.entries.end() && it->first.first == name; ++it) {
+    if (&it->second != weight && &it->second != gradient) {
+      optimizer = it->second.tier;
+    }
+  }
+  block.weights[weight == nullptr ? Tier::kDevice : weight->tier] += count;
+  block.gradients[gradient == nullptr ? Tier::kDevice : gradient->tier] +=
+      count;
+  block.optimizer[optimizer] += count;
+  if (decision.placement.update == Tier::kHost) block.updated_on_host += count;
+}
+
+void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
+  constexpr std::array kModes = {"none", "cheap", "full"};
+  const Graph& graph = plan.training_trace.graph;
+  std::map<std::string, size_t> indices;
+  for (const Node& node : graph.nodes()) {
+    if (!node.Is("parameter")) continue;
+    const std::string& name = node.attributes.String("block");
+    if (indices.emplace(name, summary.blocks.size()).second) {
+      summary.blocks.push_back(
+          {.name = name,
+           .recompute =
+               kModes[static_cast<int>(plan.decisions.recomputation(name))],
+           .offloads_activations = plan.decisions.offloaded(name)});
+    }
+    PlanSummary::Block& block = summary.blocks[indices[name]];
+    const int64_t count = graph.type(node.outputs[0]).elements();
+    const std::string& parameter = node.attributes.String("name");
+    const Decision decision =
+        plan.decisions.Get(parameter).value_or(Decision());
+    CountTiers(plan.state, parameter, decision, count, block);
+    summary.parameters += count;
+    block.parameters += count;
+    if (decision.sharded) block.sharded += count;
+    if (decision.residency == Residency::kStep || !decision.sharded) {
+      block.gathered_once += count;
+    }
+    if (decision.reduction == Reduction::kOnce || summary.micro_steps == 1) {
+      block.reduced_once += count;
+    }
+    // Otherwise there is only one order to sum in.
+    if (decision.reduction == Reduction::kOnce && summary.micro_steps > 1 &&
+        plan.target.ranks > 1) {
+      summary.order.reduced_once.insert(parameter);
+    }
+  }
+}
+
+}  // namespace
+
+PlanSummary::Memory StateOnDevice(const TrainingPlan& plan) {
+  PlanSummary::Memory memory = StateIn(Tier::kDevice, plan.state);
+  memory.reserved = plan.target.reserved_bytes;
+  return memory;
+}
+
+PlanSummary::Memory WithScratch(PlanSummary::Memory memory,
+                                const BytesByPurpose& scratch) {
+  const auto of = [&](Purpose purpose) {
+    return scratch[static_cast<int>(purpose)];
+  };
+  memory.gathered_weights += of(Purpose::kWeights);
+  memory.gradients += of(Purpose::kGradients);
+  memory.activations += of(Purpose::kActivations);
+  memory.temporaries += of(Purpose::kTemporaries);
+  memory.staging += of(Purpose::kStaging);
+  return memory;
+}
+
+std::vector<Timeline::Op> TimelineOps(const TrainingPlan& plan) {
+  std::vector<Timeline::Op> ops;
+  ops.reserve(plan.training.instructions.size());
+  for (const Instruction& instruction : plan.training.instructions) {
+    ops.push_back({instruction.op->name, instruction.metadata,
+                   plan.costs.Seconds(*instruction.op, SignatureOf(instruction),
+                                      instruction.metadata.stream)});
+  }
+  return ops;
+}
+
+PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
+                      const PassContext& context) {
+  const Simulation simulation =
+      Simulate(step.program, context.costs, context.micro_steps);
+  TierBytes bytes = MemoryOf(step.program, context.micro_steps);
+  bytes.device = plan.arena_bytes.device;
+  // MemoryOf allows evaluation as much staging as training, and only evaluation
+  // has the model's outputs.
+  bytes.host += std::max<int64_t>(
+      0, StagingOf(plan.evaluation, context.micro_steps).bytes -
+             StagingOf(step.program, context.micro_steps).bytes);
+  PlanSummary summary{
+      .micro_steps = context.micro_steps,
+      .order = {plan.target.ranks, plan.target.threads, plan.micro_batch},
+      .device_bytes = plan.arena_bytes.device + plan.target.reserved_bytes,
+      .host_bytes = bytes.host,
+      .disk_bytes = bytes.disk,
+      .memory = Itemize(plan, step, Tier::kDevice, bytes.device),
+      .host_memory = Itemize(plan, step, Tier::kHost, bytes.host),
+      .disk_memory = Itemize(plan, step, Tier::kDisk, bytes.disk),
+      .step_seconds = simulation.step_seconds,
+      .compute_seconds = simulation.compute_seconds,
+      .link_seconds = simulation.link_seconds,
+      .host_link_seconds =
+          std::max(simulation.upload_seconds, simulation.download_seconds),
+      .disk_seconds =
+          std::max(simulation.read_seconds, simulation.write_seconds)};
+  summary.memory.reserved = plan.target.reserved_bytes;
+  summary.sample_flops =
+      MicroStepFlops(step.program) / static_cast<double>(plan.micro_batch);
+  summary.kernels = TimeKernels(step.program, context);
+  if (std::optional<std::string> warning = SlowPathWarning(summary)) {
+    summary.warnings.push_back(*std::move(warning));
+  }
+  CountTraffic(step.program, summary);
+  CountParameters(plan, summary);
+  for (const PassTime& time : step.times) {
+    summary.pass_seconds.emplace_back(time.pass, time.seconds);
+  }
+  return summary;
+}
+
+}  // namespace shardwright

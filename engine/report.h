@@ -1,0 +1,27 @@
+#ifndef SHARDWRIGHT_ENGINE_REPORT_H_
+#define SHARDWRIGHT_ENGINE_REPORT_H_
+
+#include <vector>
+
+#include "shardwright/engine/planner.h"
+#include "shardwright/engine/summary.h"
+#include "shardwright/engine/timeline.h"
+#include "shardwright/passes/compiler.h"
+
+namespace shardwright {
+
+// Describes a plan whose programs are compiled. `step` is its training step.
+PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
+                      const PassContext& context);
+
+// What the device holds all through a step, and that with some scratch added.
+PlanSummary::Memory StateOnDevice(const TrainingPlan& plan);
+PlanSummary::Memory WithScratch(PlanSummary::Memory memory,
+                                const BytesByPurpose& scratch);
+
+// One for each instruction of the training step.
+std::vector<Timeline::Op> TimelineOps(const TrainingPlan& plan);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_REPORT_H_

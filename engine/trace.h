@@ -1,0 +1,61 @@
+#ifndef SHARDWRIGHT_ENGINE_TRACE_H_
+#define SHARDWRIGHT_ENGINE_TRACE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/ir/builder.h"
+#include "shardwright/ir/graph.h"
+#include "shardwright/nn/model.h"
+
+namespace shardwright {
+
+// f32[samples]: what each sample's losses are multiplied by. It is the loss
+// scale over the step's number of targets, so reductions are plain sums, and 0
+// for a sample that only fills a gap.
+inline constexpr std::string_view kSampleWeightInput = "$sample_weight";
+
+struct ColumnSpec {
+  // How the model reads one position of each sample.
+  struct Position {
+    // Where it is an index, its exclusive upper limit.
+    std::optional<int64_t> limit;
+    bool allows_negative = true;
+    // The losses that it is the target of.
+    int64_t targets = 0;
+  };
+
+  nn::InputSpec input;
+  std::vector<Position> positions;  // Empty for a column of floats.
+};
+
+// What a model expects of a batch.
+struct BatchSpec {
+  std::vector<ColumnSpec> columns;
+  int64_t losses_per_sample = 0;
+};
+
+// Followed by its name, the output that holds one of the model's reports.
+inline constexpr std::string_view kReportPrefix = "report.";
+// The same for one of its outputs.
+inline constexpr std::string_view kOutputPrefix = "output.";
+
+struct Trace {
+  Graph graph;  // Of one micro-batch, ending in the weighted loss.
+  BatchSpec batch;
+  // None in training.
+  std::vector<std::string> reports;
+  std::vector<std::string> outputs;
+};
+
+// Calls the model's Loss. Every parameter is in the graph, used or not.
+absl::StatusOr<Trace> TraceModel(const nn::Model& model,
+                                 GraphBuilder::Options options);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_TRACE_H_

@@ -1,0 +1,102 @@
+#ifndef SHARDWRIGHT_ENGINE_WEIGHTS_H_
+#define SHARDWRIGHT_ENGINE_WEIGHTS_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/comm/job.h"
+#include "shardwright/engine/engine.h"
+#include "shardwright/engine/planner.h"
+#include "shardwright/nn/model.h"
+#include "shardwright/runtime/rank_resources.h"
+
+namespace shardwright {
+
+// Moves parameters between the host, where they are whole, and the ranks'
+// state, in whichever tier. Nothing may be running meanwhile.
+//
+// `ranks` are this process's. All of a job's processes call Save and Read
+// together.
+class Weights {
+ public:
+  // Whole optimizer slots and masters, by parameter and slot.
+  using Snapshot =
+      std::map<std::pair<std::string, std::string>, std::vector<float>>;
+
+  static absl::StatusOr<Weights> Locate(const TrainingPlan& plan);
+
+  // Zeroes a new rank's state, and fills in its part of each master and working
+  // copy.
+  absl::Status Initialize(const RankResources& rank,
+                          const WeightSource& source) const;
+
+  // These carry the state from one layout to another. A slot that the snapshot
+  // lacks is zeros.
+  absl::StatusOr<Snapshot> Save(Job& job,
+                                std::span<const RankResources> ranks) const;
+  static StateSource SourceOf(const Snapshot& snapshot);
+  absl::Status Restore(const RankResources& rank,
+                       const StateSource& source) const;
+
+  std::vector<ParameterState> Describe() const;
+  // Reads elements that `rank` has. `offset` is within the whole parameter.
+  absl::Status ReadRun(const RankResources& rank, std::string_view name,
+                       std::string_view slot, int64_t offset,
+                       std::span<float> values) const;
+
+  absl::StatusOr<int64_t> Size(std::string_view name) const;
+
+  absl::Status Read(Job& job, std::span<const RankResources> ranks,
+                    std::string_view name, int64_t offset,
+                    std::span<float> values) const;
+  // Replaces a rank's part of one master and its working copy.
+  absl::Status Write(const RankResources& rank, std::string_view name,
+                     std::span<const float> values) const;
+  // As KeepingGradients left it.
+  absl::StatusOr<std::vector<float>> ReadGradient(
+      Job& job, std::span<const RankResources> ranks,
+      std::string_view name) const;
+
+ private:
+  struct Place {
+    std::string name;
+    Shape shape;
+    int64_t elements = 0;  // Of the whole parameter.
+    int64_t run = 0;       // The elements on each rank, padding included.
+    bool sharded = false;
+    // The fp32 slots that outlast a step, and the working copy.
+    std::map<std::string, StateLayout::Entry> slots;
+    std::optional<StateLayout::Entry> working;
+    std::optional<StateLayout::Entry> kept_gradient;
+  };
+
+  absl::StatusOr<const Place*> Find(std::string_view name) const;
+  absl::Status Zero(const RankResources& rank) const;
+  static absl::Status Fill(const RankResources& rank, const Place& place,
+                           const std::string& slot, const WeightSource& source);
+  static absl::Status FetchAcross(Job& job, const RankResources& rank,
+                                  const Place& place,
+                                  const StateLayout::Entry& tensor,
+                                  int64_t offset, std::span<float> values);
+  static absl::Status Fetch(Job& job, std::span<const RankResources> ranks,
+                            const Place& place,
+                            const StateLayout::Entry& tensor, int64_t offset,
+                            std::span<float> values);
+
+  std::vector<Place> places_;
+  TierBytes state_bytes_;
+};
+
+// Draws each parameter as its Init says. It refers to `model`.
+WeightSource RandomWeights(const nn::Model& model, uint64_t seed);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_ENGINE_WEIGHTS_H_

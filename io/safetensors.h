@@ -1,0 +1,69 @@
+// The safetensors format: the length of a JSON header as 8 little-endian bytes,
+// the header, and the tensors' bytes with no gap between them.
+
+#ifndef SHARDWRIGHT_IO_SAFETENSORS_H_
+#define SHARDWRIGHT_IO_SAFETENSORS_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "shardwright/io/input.h"
+#include "shardwright/io/output.h"
+#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/type.h"
+
+namespace shardwright::io {
+
+// The most elements that anything here holds in memory at once.
+inline constexpr int64_t kPieceElements = int64_t{1} << 20;
+
+// A tensor whose place in its file has been checked.
+struct StoredTensor {
+  InputFile file;
+  int64_t start = 0;  // A byte offset in the file.
+  WeightType type = WeightType::kF32;
+  Shape shape;
+
+  // Fills `values` with the elements from `offset` on, and reads only those.
+  // Any number of threads may call it.
+  absl::Status Read(int64_t offset, std::span<float> values) const;
+};
+
+using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
+
+// How the names end of the masks that older GPT-2 files hold, in any type.
+inline constexpr std::string_view kCausalMask = ".attn.bias";
+
+// Reads a file's header, and trusts none of it. It leaves out causal masks that
+// are stored as bytes.
+absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path);
+
+// Fills `values` with elements `offset` onwards of the row-major tensor `name`.
+using TensorSource = std::function<absl::Status(
+    std::string_view name, int64_t offset, std::span<float> values)>;
+
+struct TensorSpec {
+  std::string name;
+  Shape shape;
+};
+
+// Writes `tensors`, in order, with the values that `values` gives piece by
+// piece. The file appears only once it is whole.
+absl::Status WriteSafetensors(const std::string& path,
+                              std::span<const TensorSpec> tensors,
+                              WeightType type, const TensorSource& values);
+
+// The same bytes, for a file of the caller's.
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
+                               WeightType type, const TensorSource& values,
+                               const Append& append);
+
+}  // namespace shardwright::io
+
+#endif  // SHARDWRIGHT_IO_SAFETENSORS_H_

@@ -1,0 +1,87 @@
+#include "shardwright/models/hf/companions.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <system_error>
+
+#include "shardwright/base/status.h"
+#include "shardwright/io/input.h"
+
+namespace shardwright::hf {
+namespace {
+
+namespace fs = std::filesystem;
+
+// We run only the first. The others are carried along for transformers.
+constexpr std::array kTokenizers = {kTokenizerFile,
+                                    kTokenizerConfig,
+                                    "tokenizer.model",
+                                    "spiece.model",
+                                    "tekken.json",
+                                    "tiktoken.model",
+                                    "merges.txt",
+                                    "vocab.json",
+                                    "vocab.txt",
+                                    "qwen.tiktoken",
+                                    "sentencepiece.bpe.model"};
+constexpr std::array kOthers = {kAddedTokensFile, kSpecialTokensFile,
+                                "chat_template.jinja", "chat_template.json",
+                                kGenerationFile};
+constexpr int64_t kMaxBytes = int64_t{256} << 20;
+
+}  // namespace
+
+std::vector<std::string> ListCompanions(const fs::path& folder) {
+  std::vector<std::string> names(kTokenizers.begin(), kTokenizers.end());
+  names.insert(names.end(), kOthers.begin(), kOthers.end());
+  std::error_code error;
+  for (const fs::path& path :
+       fs::directory_iterator(folder / kTemplateFolder, error)) {
+    if (path.extension() == ".jinja") {
+      names.push_back(kTemplateFolder / path.filename());
+    }
+  }
+  std::erase_if(names, [&](const std::string& name) {
+    return !fs::exists(fs::symlink_status(folder / name, error));
+  });
+  return names;
+}
+
+absl::StatusOr<Companions> ReadCompanions(const fs::path& folder) {
+  Companions companions;
+  for (const std::string& name : ListCompanions(folder)) {
+    const fs::path path = folder / name;
+    // An empty tokenizer.json, or a broken link, is a download that failed.
+    if (std::error_code error;
+        fs::file_size(path, error) == 0 && name != kTokenizerFile) {
+      continue;
+    }
+    SW_ASSIGN_OR_RETURN(companions[name], io::ReadText(path, kMaxBytes));
+  }
+  return companions;
+}
+
+bool HasTokenizer(const Companions& companions) {
+  return std::ranges::any_of(
+      kTokenizers, [&](const char* name) { return companions.contains(name); });
+}
+
+void DropTokenizer(Companions& companions) {
+  std::erase_if(companions,
+                [](const auto& file) { return file.first != kGenerationFile; });
+}
+
+absl::Status ReplaceTokenizer(const fs::path& file, Companions& companions) {
+  Companions others;
+  if (file.filename() == kTokenizerFile) {
+    SW_ASSIGN_OR_RETURN(others, ReadCompanions(file.parent_path()));
+  }
+  SW_ASSIGN_OR_RETURN(others[kTokenizerFile], io::ReadText(file, kMaxBytes));
+  others.erase(kGenerationFile);
+  DropTokenizer(companions);
+  companions.merge(others);
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright::hf

@@ -1,0 +1,41 @@
+#include "shardwright/models/hf/export.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <span>
+#include <string_view>
+
+#include "shardwright/base/status.h"
+#include "shardwright/io/output.h"
+#include "shardwright/models/hf/model_folder.h"
+#include "shardwright/models/hf/weights.h"
+
+namespace shardwright::hf {
+
+absl::Status ExportModel(const ModelSource& source,
+                         const io::TensorSource& weights,
+                         const ExportOptions& options) {
+  const io::WeightType type = options.type;
+  const io::TensorSource finite = [&](std::string_view name, int64_t offset,
+                                      std::span<float> values) {
+    SW_RETURN_IF_ERROR(weights(name, offset, values));
+    if (std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
+      return absl::OkStatus();
+    }
+    return absl::AbortedError(absl::StrCat(name, " is not finite"));
+  };
+  const auto fill = [&](const std::filesystem::path& folder) {
+    SW_RETURN_IF_ERROR(WriteWeights(folder, source.config.Tensors(), type,
+                                    finite, options.max_file_bytes));
+    for (const auto& [name, content] : source.companions) {
+      SW_RETURN_IF_ERROR(io::MakeWritable((folder / name).parent_path()));
+      SW_RETURN_IF_ERROR(io::WriteFile(folder / name, content));
+    }
+    return io::WriteFile(folder / kConfigFile, source.config.ToJson(type));
+  };
+  return WithContext(ReplaceModel(options.folder, fill),
+                     "exporting to " + options.folder);
+}
+
+}  // namespace shardwright::hf

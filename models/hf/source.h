@@ -1,0 +1,49 @@
+#ifndef SHARDWRIGHT_MODELS_HF_SOURCE_H_
+#define SHARDWRIGHT_MODELS_HF_SOURCE_H_
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/io/weight_type.h"
+#include "shardwright/models/hf/companions.h"
+#include "shardwright/models/hf/config.h"
+
+namespace shardwright::hf {
+
+// A config's `model` section. At least one member must be given.
+struct ModelOptions {
+  // A Hugging Face folder, or a config.json for fresh weights.
+  std::string from;
+  std::vector<ConfigField> config;
+};
+
+// What a run starts from.
+struct ModelSource {
+  ModelConfig config;
+  // For Engine::Compile. Null where the weights are to be drawn fresh.
+  io::TensorSource weights;
+  // The type that holds most of the weights; fp32 for fresh ones.
+  io::WeightType weight_type = io::WeightType::kF32;
+  // Where config.json lies, if it has that name, and the files beside it.
+  std::filesystem::path folder;
+  Companions companions;
+};
+
+// Reads the config and the headers of the weight files, and checks that those
+// hold exactly the model's parameters. The values are read later, in pieces.
+absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options);
+
+// The ids that end generation: eos_token_id of generation_config.json, or else
+// of the config.
+std::vector<int64_t> StopTokens(const ModelSource& source);
+
+// Has the export stop at the token that training ends a text with, as well as
+// at those that the model's files name. `replaced` means that those were
+// written for another tokenizer, so they go unless they have this one.
+void AdoptEndToken(int32_t id, bool replaced, ModelSource& source);
+
+}  // namespace shardwright::hf
+
+#endif  // SHARDWRIGHT_MODELS_HF_SOURCE_H_

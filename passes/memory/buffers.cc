@@ -1,0 +1,155 @@
+#include "shardwright/passes/memory/buffers.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "shardwright/base/integer.h"
+#include "shardwright/base/status.h"
+#include "shardwright/ir/op.h"
+#include "shardwright/passes/memory/packing.h"
+
+namespace shardwright {
+namespace {
+
+class Assigner {
+ public:
+  Assigner(const Graph& graph, const Liveness& liveness,
+           const StateLayout& state)
+      : graph_(graph),
+        liveness_(liveness),
+        state_(state),
+        offsets_(liveness.buffers.size()) {}
+
+  absl::StatusOr<Program> Run(bool poison) {
+    SW_RETURN_IF_ERROR(LocateState());
+    std::multimap<int, int> released;  // From a position to buffers.
+    for (int buffer = 0; poison && buffer < std::ssize(liveness_.buffers);
+         ++buffer) {
+      released.emplace(liveness_.buffers[buffer].last, buffer);
+    }
+    Program program{.state_bytes = state_.bytes};
+    for (const Tier tier : kTiers) program.arena_bytes[tier] = PackTier(tier);
+    if (program.arena_bytes.disk > state_.bytes.disk) {
+      return Internal("only state can be on disk");
+    }
+    program.instructions.reserve(graph_.node_count());
+    for (int position = 0; position < graph_.node_count(); ++position) {
+      const Node& node = graph_.nodes()[position];
+      if (node.op->kind != OpKind::kFree) {
+        program.instructions.push_back(
+            {node.op, node.attributes, SlotsOf(node.inputs),
+             SlotsOf(node.outputs), RangeOf(liveness_.workspaces[position]),
+             node.metadata});
+      }
+      for (auto [it, end] = released.equal_range(position); it != end; ++it) {
+        program.instructions.push_back(
+            Poison(RangeOf(it->second), node.metadata));
+      }
+    }
+    return program;
+  }
+
+ private:
+  static Instruction Poison(Range range, Metadata metadata) {
+    if (range.tier == Tier::kHost) {
+      metadata.stream = StreamId::kHost;
+    } else if (IsOnHost(metadata.stream)) {
+      metadata.stream = StreamId::kCompute;
+    }
+    const TensorType type{DType::kBF16, {CeilDiv(range.bytes, 2)}};
+    return {.op = FindOp("poison"),
+            .outputs = {{type, range.offset, Liveness::kNone, range.tier}},
+            .metadata = std::move(metadata)};
+  }
+
+  // Places a tier's scratch after its state, and returns the size of both.
+  int64_t PackTier(Tier tier) {
+    std::vector<size_t> buffers;
+    std::vector<Lifetime> lifetimes;
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      if (liveness_.tiers[i] != tier) continue;
+      buffers.push_back(i);
+      lifetimes.push_back(liveness_.buffers[i]);
+    }
+    const Packing packing = Pack(lifetimes);
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      offsets_[buffers[i]] = state_.bytes[tier] + packing.offsets[i];
+    }
+    return state_.bytes[tier] + packing.bytes;
+  }
+
+  absl::Status LocateState() {
+    for (const Tier tier : kTiers) {
+      if (state_.bytes[tier] < kMaxArenaBytes) continue;
+      return absl::ResourceExhaustedError(
+          "the model's state is more than 1 EiB");
+    }
+    for (const Node& node : graph_.nodes()) {
+      if (!node.Is("state")) continue;
+      const StateLayout::Entry* entry = state_.Find(
+          node.attributes.String("name"), node.attributes.String("slot"));
+      if (entry == nullptr || entry->type != graph_.type(node.outputs[0]) ||
+          Name(entry->tier) != node.attributes.String("tier")) {
+        return Internal(Describe(node), ": the state has no such tensor");
+      }
+      state_places_[&node] = {.offset = entry->offset, .tier = entry->tier};
+    }
+    return absl::OkStatus();
+  }
+
+  Range RangeOf(int buffer) const {
+    if (buffer == Liveness::kNone) return {};
+    return {offsets_[buffer], liveness_.buffers[buffer].bytes,
+            liveness_.tiers[buffer]};
+  }
+
+  std::vector<Slot> SlotsOf(const std::vector<ValueId>& values) const {
+    std::vector<Slot> slots;
+    slots.reserve(values.size());
+    for (const ValueId value : values) {
+      const Liveness::Place& place = liveness_.places[value];
+      const Range base = place.state != nullptr ? state_places_.at(place.state)
+                                                : RangeOf(place.buffer);
+      slots.push_back({graph_.type(value), base.offset + place.offset,
+                       place.contents, base.tier});
+    }
+    return slots;
+  }
+
+  const Graph& graph_;
+  const Liveness& liveness_;
+  const StateLayout& state_;
+  std::vector<int64_t> offsets_;  // By buffer.
+  std::unordered_map<const Node*, Range> state_places_;
+};
+
+}  // namespace
+
+StateLayout LayOutState(const Graph& graph) {
+  StateLayout layout;
+  for (const Node& node : graph.nodes()) {
+    if (!node.Is("state")) continue;
+    const TensorType& type = graph.type(node.outputs[0]);
+    const Tier tier =
+        ParseTier(node.attributes.String("tier")).value_or(Tier::kDevice);
+    int64_t& end = layout.bytes[tier];
+    layout.entries[{node.attributes.String("name"),
+                    node.attributes.String("slot")}] = {type, end, tier};
+    const int64_t alignment =
+        tier == Tier::kDisk ? kDiskAlignment : kBufferAlignment;
+    // Saturates, so that AssignBuffers refuses it.
+    end = std::min(end + RoundUp(type.bytes(), alignment), kMaxArenaBytes);
+  }
+  return layout;
+}
+
+absl::StatusOr<Program> AssignBuffers(const Graph& graph,
+                                      const Liveness& liveness,
+                                      const StateLayout& state, bool poison) {
+  return Assigner(graph, liveness, state).Run(poison);
+}
+
+}  // namespace shardwright

@@ -1,0 +1,34 @@
+#ifndef SHARDWRIGHT_PASSES_MEMORY_PACKING_H_
+#define SHARDWRIGHT_PASSES_MEMORY_PACKING_H_
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace shardwright {
+
+// Memory that is needed from position `first` to position `last`, inclusive.
+struct Lifetime {
+  int64_t bytes = 0;
+  int first = 0;
+  int last = 0;
+  // If set, it is not needed strictly between these two positions.
+  std::optional<std::pair<int, int>> gap;
+
+  // The one or two runs of positions, inclusive.
+  std::vector<std::pair<int, int>> Spans() const;
+};
+
+struct Packing {
+  std::vector<int64_t> offsets;  // Multiples of kBufferAlignment.
+  int64_t bytes = 0;
+};
+
+// Places lifetimes so that no two share a byte at one position: the largest
+// first, each in the smallest gap that holds it.
+Packing Pack(const std::vector<Lifetime>& lifetimes);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PASSES_MEMORY_PACKING_H_

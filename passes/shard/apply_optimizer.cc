@@ -1,0 +1,116 @@
+#include <map>
+#include <string>
+#include <vector>
+
+#include "shardwright/base/status.h"
+#include "shardwright/ir/functions.h"
+#include "shardwright/passes/rewriter.h"
+#include "shardwright/passes/shard/shard.h"
+
+namespace shardwright {
+namespace {
+
+TensorType Scalar() { return {DType::kF32}; }
+
+struct Trained {
+  const Node* master;
+  Tensor gradient;
+  bool sharded;
+};
+
+// Shards add up over the ranks. Replicas, the same on every rank, count once.
+// Padding is zero, so it adds nothing.
+Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
+  Tensor total = rewriter.builder().AddOne("fill", {}, {}, {Scalar()});
+  bool has_shards = false;
+  for (const Trained& t : trained) {
+    if (t.sharded) total = Apply("sum_squares", total, {t.gradient});
+    has_shards = has_shards || t.sharded;
+  }
+  if (has_shards) {
+    rewriter.AtUpdate(StreamId::kReduce);
+    total = Apply("all_reduce", total);
+    rewriter.AtUpdate();
+  }
+  for (const Trained& t : trained) {
+    if (!t.sharded) total = Apply("sum_squares", total, {t.gradient});
+  }
+  return Sqrt(total);
+}
+
+void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
+                const PassContext& context) {
+  GraphBuilder& builder = rewriter.builder();
+  Tensor norm = GlobalNorm(rewriter, trained);
+  Tensor unscale;
+  if (context.compute == DType::kF16) {
+    unscale = builder.Input(kUnscaleInput, Scalar());
+    norm = norm * unscale;
+  }
+  builder.Output(kGradNormOutput, norm);
+
+  Update update{.rate = builder.Input(kRateInput, Scalar()),
+                .scale = Full(norm, Scalar(), 1),
+                .apply = IsFinite(norm),
+                .count = builder.Input(kUpdateCountInput, Scalar())};
+  if (context.clip_norm > 0) {
+    update.scale = Minimum(update.scale, context.clip_norm / (norm + 1e-6));
+  }
+  if (unscale.valid()) update.scale = update.scale * unscale;
+  for (const Trained& t : trained) {
+    builder.metadata().module = t.master->metadata.module;
+    update.name = t.master->attributes.String("name");
+    update.shape = t.master->attributes.Ints("shape");
+    update.weight = rewriter[t.master->outputs[0]];
+    update.gradient = t.gradient;
+    update.slots.clear();
+    for (const std::string& slot : context.optimizer->Slots()) {
+      Attributes attributes = t.master->attributes;
+      attributes.Set("slot", slot);
+      update.slots.push_back(
+          builder.AddOne("state", {}, attributes, {update.weight.type()}));
+    }
+    context.optimizer->Apply(update);
+  }
+}
+
+absl::StatusOr<bool> RunApplyOptimizer(Graph& graph,
+                                       const PassContext& context) {
+  if (context.optimizer == nullptr) return false;
+  Rewriter rewriter(graph);
+  std::map<std::string, Tensor> gradients;
+  for (const Node& node : graph.nodes()) {
+    if (node.Is("gradient")) {
+      gradients[node.attributes.String("name")] = rewriter[node.inputs[0]];
+    } else {
+      rewriter.Copy(node);
+    }
+  }
+  // In parameter order, which fixes the order of the norm's sum.
+  std::vector<Trained> trained;
+  rewriter.AtUpdate();
+  for (const Node& node : graph.nodes()) {
+    if (!node.Is("state")) continue;
+    const std::string& name = node.attributes.String("name");
+    if (const auto found = gradients.find(name); found != gradients.end()) {
+      SW_ASSIGN_OR_RETURN(const Decision decision, context.decisions.Get(name));
+      const Tensor gradient =
+          decision.placement == Placement()
+              ? found->second
+              : Apply("gradient_of", found->second, {}, {{"name", name}});
+      trained.push_back({&node, gradient, decision.sharded});
+    }
+  }
+  EmitUpdate(rewriter, trained, context);
+  return rewriter.Finish();
+}
+
+}  // namespace
+
+Pass ApplyOptimizer() {
+  return {.name = "apply_optimizer",
+          .run = RunApplyOptimizer,
+          .follows_plan = true};
+}
+
+}  // namespace shardwright

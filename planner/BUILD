@@ -1,0 +1,50 @@
+load("//tools:layers.bzl", "users_of")
+load("//tools:rules.bzl", "sw_library")
+
+package(default_visibility = users_of("planner"))
+
+sw_library(
+    name = "machines",
+    srcs = ["gpu_profiles.cc"],
+    hdrs = ["gpu_profiles.h"],
+    deps = ["//passes:costs"],
+)
+
+sw_library(
+    name = "simulator",
+    srcs = ["simulator.cc"],
+    hdrs = ["simulator.h"],
+    deps = [
+        "//ir:program",
+        "//passes:costs",
+    ],
+)
+
+sw_library(
+    name = "planner",
+    srcs = glob(
+        ["*.cc"],
+        exclude = [
+            "gpu_profiles.cc",
+            "simulator.cc",
+        ],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = [
+            "gpu_profiles.h",
+            "simulator.h",
+        ],
+    ),
+    deps = [
+        ":simulator",
+        "//base:numeric",
+        "//base:status",
+        "//ir:graph",
+        "//ir:type",
+        "//passes:compiler",
+        "//passes:pass",
+        "//passes/rewrite",
+        "@abseil",
+    ],
+)

@@ -1,0 +1,75 @@
+#ifndef SHARDWRIGHT_PLANNER_SEARCH_H_
+#define SHARDWRIGHT_PLANNER_SEARCH_H_
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "shardwright/passes/pipeline.h"
+#include "shardwright/planner/ladder.h"
+#include "shardwright/planner/workbench.h"
+
+namespace shardwright {
+
+// Chooses the micro-batch and fills in the decision table. The choice is a pure
+// function of the graphs, the constraints, the budget and the cost model.
+class Search {
+ public:
+  struct Problem {
+    // The forward graph of a micro-batch of so many samples.
+    std::function<absl::StatusOr<Graph>(int64_t samples)> forward;
+    int64_t global_batch = 1;
+    std::optional<int64_t> micro_batch;
+    Constraints constraints;
+    // All but `micro_steps` and `decisions`.
+    PassContext context;
+    // If there are any, the micro-batch is chosen for steps of these sizes.
+    std::vector<int64_t> typical_batches;
+  };
+
+  struct Choice {
+    int64_t micro_batch = 0;
+    int64_t micro_steps = 0;
+    Trial trial;
+  };
+
+  Search(Problem problem, Pipeline pipeline);
+
+  // The plan that needs the least device memory, of those that the host and the
+  // disk can hold. If there is none, the one that needs the least of those.
+  absl::StatusOr<Choice> Smallest();
+
+  // The fastest plan whose device arena is at most this large, which must be no
+  // less than that of Smallest().
+  absl::StatusOr<Choice> Fastest(int64_t arena_bytes);
+
+ private:
+  struct Size {
+    int64_t micro_batch;
+    Workbench bench;
+    Ladder ladder;
+  };
+
+  // The index counts from the smallest micro-batch.
+  absl::StatusOr<const Size*> SizeAt(size_t index);
+  bool IsSmaller(const Trial& a, const Trial& b) const;
+  absl::StatusOr<Choice> SmallestOf(const Size& size) const;
+  absl::StatusOr<std::vector<const Size*>> SizesWorthTrying(
+      int64_t arena_bytes);
+
+  absl::StatusOr<double> TypicalSeconds(const Size& size,
+                                        const Trial& trial) const;
+
+  Problem problem_;
+  Pipeline pipeline_;
+  std::vector<int64_t> micro_batches_;
+  std::deque<Size> sizes_;
+  std::optional<Choice> smallest_;
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PLANNER_SEARCH_H_

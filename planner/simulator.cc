@@ -1,0 +1,147 @@
+#include "shardwright/planner/simulator.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+namespace shardwright {
+namespace {
+
+// Enough replays for a backlog on the link to build up or drain.
+constexpr int64_t kSimulatedMicroSteps = 8;
+
+using Total = double Simulation::*;
+
+constexpr std::array<Total, 6> kBusyTimes = {
+    &Simulation::compute_seconds, &Simulation::link_seconds,
+    &Simulation::upload_seconds,  &Simulation::download_seconds,
+    &Simulation::read_seconds,    &Simulation::write_seconds};
+
+Total TotalOf(Route route) {
+  switch (route.stream()) {
+    case StreamId::kUpload:
+      return &Simulation::upload_seconds;
+    case StreamId::kDownload:
+      return &Simulation::download_seconds;
+    case StreamId::kRead:
+      return &Simulation::read_seconds;
+    default:
+      return &Simulation::write_seconds;
+  }
+}
+
+struct Duration {
+  double own = 0;
+  Total total = nullptr;    // What it counts towards, if anything.
+  double interference = 0;  // Charged to the compute stream.
+};
+
+Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
+  const Signature signature = SignatureOf(instruction);
+  const StreamId stream = instruction.metadata.stream;
+  Duration duration{costs.Seconds(*instruction.op, signature, stream)};
+  if (instruction.op->kind == OpKind::kCollective) {
+    duration.total = &Simulation::link_seconds;
+    duration.interference = costs.Interference(WholeBytes(signature));
+  } else if (instruction.op->kind == OpKind::kMove) {
+    duration.total = TotalOf(Route::Of(signature.attributes));
+    if (stream != StreamId::kCompute) {
+      duration.interference = costs.Interference(signature.inputs[0].bytes());
+    }
+  } else if (stream == StreamId::kCompute) {
+    duration.total = &Simulation::compute_seconds;
+  } else if (!IsOnHost(stream)) {
+    duration.interference = duration.own;
+  }
+  return duration;
+}
+
+std::vector<Duration> DurationsOf(const Program& program,
+                                  const CostModel& costs) {
+  std::vector<Duration> durations;
+  durations.reserve(program.instructions.size());
+  for (const Instruction& instruction : program.instructions) {
+    durations.push_back(DurationOf(instruction, costs));
+  }
+  return durations;
+}
+
+Simulation Replay(const Program& program,
+                  const std::vector<Duration>& durations, int64_t micro_steps,
+                  std::vector<SimulatedLaunch>* launches = nullptr) {
+  Simulation result;
+  std::vector<double> ends(program.instructions.size());
+  std::array<double, kStreamCount> streams{};
+  double link = 0;
+  double owed = 0;  // Interference that the compute stream has yet to suffer.
+  program.Walk(micro_steps, [&](int index, int64_t micro_step) {
+    const Instruction& instruction = program.instructions[index];
+    double& time = streams[static_cast<int>(instruction.metadata.stream)];
+    const double seconds = durations[index].own;
+    if (const Total total = durations[index].total) result.*total += seconds;
+    owed += durations[index].interference;
+    if (instruction.metadata.stream == StreamId::kCompute) {
+      // It comes before the wait: the transfer that causes it is under way
+      // then.
+      result.compute_seconds += owed;
+      time += std::exchange(owed, 0);
+    }
+    const double ready = time;
+    for (const int wait : instruction.waits) time = std::max(time, ends[wait]);
+    if (instruction.op->kind == OpKind::kCollective) {
+      time = link = std::max(time, link) + seconds;
+    } else {
+      time += seconds;
+    }
+    ends[index] = time;
+    if (launches != nullptr) {
+      const double begin = time - seconds;
+      launches->push_back(
+          {index, micro_step, begin, time, std::max(0.0, begin - ready)});
+    }
+    return true;
+  });
+  result.step_seconds = std::ranges::max(streams);
+  return result;
+}
+
+}  // namespace
+
+Signature SignatureOf(const Instruction& instruction) {
+  Signature signature{.attributes = instruction.attributes};
+  for (const Slot& slot : instruction.inputs)
+    signature.inputs.push_back(slot.type);
+  for (const Slot& slot : instruction.outputs)
+    signature.outputs.push_back(slot.type);
+  return signature;
+}
+
+std::vector<SimulatedLaunch> SimulateLaunches(const Program& program,
+                                              const CostModel& costs,
+                                              int64_t micro_steps) {
+  std::vector<SimulatedLaunch> launches;
+  Replay(program, DurationsOf(program, costs), micro_steps, &launches);
+  return launches;
+}
+
+Simulation Simulate(const Program& program, const CostModel& costs,
+                    int64_t micro_steps) {
+  const std::vector<Duration> durations = DurationsOf(program, costs);
+  if (micro_steps <= kSimulatedMicroSteps) {
+    return Replay(program, durations, micro_steps);
+  }
+  const Simulation before =
+      Replay(program, durations, kSimulatedMicroSteps - 1);
+  Simulation result = Replay(program, durations, kSimulatedMicroSteps);
+  const auto more = static_cast<double>(micro_steps - kSimulatedMicroSteps);
+  result.step_seconds += more * (result.step_seconds - before.step_seconds);
+  for (const Total busy : kBusyTimes) {
+    result.*busy += more * (result.*busy - before.*busy);
+    // A backlog can hide the pace of a stream for a while, but not for ever.
+    result.step_seconds = std::max(result.step_seconds, result.*busy);
+  }
+  return result;
+}
+
+}  // namespace shardwright

@@ -1,0 +1,27 @@
+// What this process may use of the machine.
+
+#ifndef SHARDWRIGHT_PLATFORM_HOST_H_
+#define SHARDWRIGHT_PLATFORM_HOST_H_
+
+#include <cstdint>
+#include <filesystem>
+
+namespace shardwright {
+
+struct HostLimits {
+  int cores = 1;
+  int64_t memory_bytes = 0;
+};
+
+// What is installed, less what the affinity mask and cgroups forbid. `root`
+// holds proc/ and sys/.
+HostLimits ReadHostLimits(const std::filesystem::path& root = "/");
+
+// A tenth stays with the system, the libraries and the data.
+inline int64_t UsableBytes(const HostLimits& limits) {
+  return limits.memory_bytes / 10 * 9;
+}
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_PLATFORM_HOST_H_

@@ -1,0 +1,19 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "config_test",
+    srcs = [
+        "config_test.cc",
+        "hjson_test.cc",
+        "import_test.cc",
+        "profile_test.cc",
+        "syntax_test.cc",
+    ],
+    deps = [
+        "//app/config",
+        "//app/config:values",
+        "//planner:machines",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)

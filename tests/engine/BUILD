@@ -1,0 +1,116 @@
+load("//tools:rules.bzl", "LIGHTLY_OPTIMISED", "sw_test", "sw_test_library")
+
+sw_test_library(
+    name = "models",
+    srcs = ["models.cc"],
+    hdrs = ["models.h"],
+    copts = LIGHTLY_OPTIMISED,
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//engine",
+        "//engine:core",
+        "//ir:graph",
+        "//nn:language_models",
+        "//tests/io:testing",
+    ],
+)
+
+sw_test(
+    name = "engine_test",
+    size = "medium",
+    timeout = "long",
+    srcs = [
+        "engine_test.cc",
+        "gradients_test.cc",
+        "host_test.cc",
+        "planning_test.cc",
+        "random_models_test.cc",
+    ],
+    copts = LIGHTLY_OPTIMISED,
+    deps = [
+        ":models",
+        "//engine",
+        "//engine:core",
+        "//ir:graph",
+        "//nn",
+        "//passes:compiler",
+        "//passes:pass",
+        "//platform",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)
+
+sw_test(
+    name = "layers_test",
+    size = "medium",
+    srcs = [
+        "attention_test.cc",
+        "experts_test.cc",
+    ],
+    deps = [
+        ":models",
+        "//ir:experts",
+        "//ir:graph",
+        "//nn",
+        "//nn:experts",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)
+
+sw_test(
+    name = "offload_test",
+    size = "medium",
+    timeout = "eternal",
+    copts = LIGHTLY_OPTIMISED,
+    deps = [
+        ":models",
+        "//ir:graph",
+        "//passes:compiler",
+        "//planner",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)
+
+sw_test(
+    name = "precision_test",
+    size = "medium",
+    deps = [
+        ":models",
+        "//ir:graph",
+        "//nn",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)
+
+sw_test(
+    name = "overlap_test",
+    size = "medium",
+    tags = [
+        "asan",
+        "tsan",
+    ],
+    deps = [
+        ":models",
+        "//platform",
+        "//tests/io:testing",
+        "//tests/runtime:jitter",
+    ],
+)
+
+sw_test(
+    name = "fusion_test",
+    size = "medium",
+    deps = [
+        ":models",
+        "//engine",
+        "//ir:graph",
+        "//nn",
+        "//nn:language_models",
+        "//passes:compiler",
+        "//tests/io:testing",
+    ],
+)

@@ -1,0 +1,254 @@
+#include "shardwright/models/hf/config.h"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "catch2/catch_test_macros.hpp"
+#include "shardwright/io/json.h"
+#include "shardwright/tests/io/testing.h"
+
+namespace shardwright::hf {
+namespace {
+
+using testing::CheckRefused;
+using testing::Must;
+using testing::Scratch;
+using Fields = std::vector<ConfigField>;
+
+absl::StatusOr<ModelConfig> Read(std::string_view text,
+                                 const Fields& overrides = {}) {
+  const Scratch dir;
+  return ModelConfig::Read(dir.Write("config.json", text), overrides);
+}
+
+// A Llama's file, with more members.
+std::string With(const std::string& members) {
+  return R"({"model_type": "llama", )" + members + "}";
+}
+
+TEST_CASE("absent fields take the defaults of transformers") {
+  const nn::LlamaConfig c = Must(Read(With(R"("head_dim": null)"))).llama();
+  CHECK(c.vocab_size == 32000);
+  CHECK(c.hidden_size == 4096);
+  CHECK(c.intermediate_size == 11008);
+  CHECK(c.num_hidden_layers == 32);
+  CHECK(c.num_attention_heads == 32);
+  CHECK(c.num_key_value_heads == 32);
+  CHECK(c.head_dim == 128);
+  CHECK(c.rms_norm_eps == 1e-6);
+  CHECK(c.rope_theta == 10000);
+  CHECK(c.initializer_range == 0.02);
+  CHECK_FALSE((c.tie_word_embeddings || c.attention_bias || c.mlp_bias));
+  CHECK_FALSE(c.pad_token_id.has_value());
+}
+
+TEST_CASE("rope_theta is read in either spelling, and an override wins") {
+  const std::string old = With(R"("rope_theta": 5e5, "rope_scaling": null)");
+  const std::string nested = With(
+      R"("rope_theta": 3,
+         "rope_parameters": {"rope_type": "default", "rope_theta": 5e5})");
+  for (const std::string& file : {old, nested, "\xEF\xBB\xBF" + old + "\r\n"}) {
+    const auto theta = [&](const Fields& overrides) {
+      return Must(Read(file, overrides)).llama().rope_theta;
+    };
+    CHECK(theta({}) == 5e5);
+    CHECK(theta({{"rope_theta", "70"}}) == 70);
+    CHECK(theta({{"rope_parameters", R"({"rope_theta": 80})"}}) == 80);
+    CHECK(theta({{"rope_parameters", R"({"rope_type": "default"})"}}) == 5e5);
+  }
+}
+
+TEST_CASE("fields may be given without a file, and numbers in quotes") {
+  const Fields fields = {
+      {"hidden_size", "8"},           {"hidden_size", "\"24\""},
+      {"num_attention_heads", "4.0"}, {"rms_norm_eps", "\"1e-5\""},
+      {"attention_dropout", "\"0\""}, {"hidden_act", "\"swish\""},
+      {"mlp_bias", "true"},           {"pad_token_id", "-1"}};
+  const ModelConfig config = Must(ModelConfig::Read("", fields));
+  CHECK(config.llama().head_dim == 6);
+  CHECK(config.llama().num_key_value_heads == 4);
+  CHECK(config.llama().rms_norm_eps == 1e-5);
+  CHECK(config.llama().mlp_bias);
+  CHECK(config.llama().pad_token_id == 31999);
+  const io::Json out = Must(io::ParseJson(config.ToJson(io::WeightType::kF32)));
+  CHECK(out.at("hidden_size").dump() == "24");
+  CHECK(out.at("num_attention_heads").dump() == "4");
+  CHECK(out.at("attention_dropout").dump() == "0.0");
+  CHECK(out.at("model_type").dump() == "\"llama\"");
+}
+
+TEST_CASE("a field that we cannot honour is refused, where it was given") {
+  const Fields bad = {
+      {"hidden_act", R"("gelu")"},
+      {"attention_dropout", "1"},
+      {"rope_scaling", R"({"rope_type": "llama3", "factor": 32})"},
+      {"rope_scaling", R"({"type": "linear"})"},
+      {"rope_scaling", R"("yarn")"},
+      {"rope_parameters", R"({"rope_type": "yarn", "factor": "4"})"},
+      {"rope_parameters",
+       R"({"type": "linear", "factor": 2, "partial_rotary_factor": 0.5})"},
+      {"rope_parameters", R"({"rope_type": "longrope", "factor": 2})"},
+      {"rope_parameters", R"({"full_attention": {"rope_theta": 5}})"},
+      {"rope_parameters", "[1]"},
+      {"is_causal", "false"},
+      {"quantization_config", R"({"bits": 4})"},
+      {"vocab_size", "0"},
+      {"vocab_size", "18446744073709551615"},
+      {"vocab_size", "true"},
+      {"hidden_size", "64.5"},
+      {"hidden_size", "100"},
+      {"hidden_size", "96"},
+      {"intermediate_size", "-4"},
+      {"num_hidden_layers", "1e9"},
+      {"num_attention_heads", "0"},
+      {"num_key_value_heads", "5"},
+      {"head_dim", "7"},
+      {"head_dim", "258"},
+      {"head_dim", "1e12"},
+      {"rms_norm_eps", "-1"},
+      {"rope_theta", R"("nan")"},
+      {"initializer_range", "[]"},
+      {"tie_word_embeddings", "1"},
+      {"pad_token_id", "32000"},
+      {"eos_token_id", R"(["end"])"},
+      {"max_position_embeddings", R"("long")"},
+  };
+  for (const auto& [name, json, origin] : bad) {
+    CheckRefused(Read(With(absl::StrCat("\"", name, "\":", json))).status(),
+                 {"config.json: " + name + " is "});
+    CheckRefused(
+        ModelConfig::Read("", Fields{{name, json, "run.yaml:4"}}).status(),
+        {"run.yaml:4: model.config." + name + " is "});
+  }
+}
+
+TEST_CASE("what is not the config of a known family is refused") {
+  CheckRefused(Read(R"({"model_type": "gemma2", "sliding_window": 9})",
+                    {{"num_local_experts", "2"}})
+                   .status(),
+               {R"(model_type is "gemma2")", "qwen3"});
+  CheckRefused(
+      Read(R"({"architectures": ["GemmaModel"], "hidden_size": 64})").status(),
+      {"architectures is"});
+  CheckRefused(Read("{}").status(), {"not a model's config.json"});
+  CheckRefused(Read("[1]").status(), {"must hold a JSON object"});
+  CheckRefused(Read("{\n\"a\": 1,\n}").status(), {"config.json", "line 3"});
+  CheckRefused(Read(With(R"("a": 1e999)")).status(), {"not valid JSON"});
+  CheckRefused(Read(With(R"("a": 1, "a": 2)")).status(), {"appears twice"});
+}
+
+TEST_CASE("an override must name a Llama's field, or one of the file's") {
+  const std::string file = With(R"("notes": "old", "hidden_size": 24)");
+  CheckRefused(Read(file, {{"num_atention_heads", "2", "run.yaml:7"}}).status(),
+               {"run.yaml:7: unknown key 'model.config.num_atention_heads'; "
+                "did you mean 'num_attention_heads'?"});
+  const Fields heads = {{"num_attention_heads", "2"}, {"notes", "\"new\""}};
+  CHECK(Must(Read(file, heads)).llama().head_dim == 12);
+  CheckRefused(Read(With(R"("a": 1)"), {{"colour", "1"}}).status(),
+               {"unknown key 'model.config.colour'"});
+}
+
+TEST_CASE("the written config keeps other fields, and suits both versions") {
+  const ModelConfig config =
+      Must(Read(With(R"("eos_token_id": [2, 3], "torch_dtype": "float32",
+                        "rope_parameters": {"rope_theta": 9}, "own": {"a": 1})"),
+                {{"rope_theta", "70"}}));
+  const io::Json out =
+      Must(io::ParseJson(config.ToJson(io::WeightType::kBF16)));
+  const io::Json wanted = Must(io::ParseJson(R"({
+    "architectures": ["LlamaForCausalLM"], "eos_token_id": [2, 3],
+    "own": {"a": 1}, "dtype": "bfloat16", "torch_dtype": "bfloat16",
+    "rope_theta": 70.0, "tie_word_embeddings": false, "head_dim": 128,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 70.0}})"));
+  for (const auto& field : wanted.items()) {
+    CHECK(io::Member(out, field.key()).dump() == field.value().dump());
+  }
+}
+
+int64_t Parameters(std::string_view text) {
+  int64_t count = 0;
+  for (const io::TensorSpec& tensor : Must(Read(text)).Tensors())
+    count += Elements(tensor.shape);
+  return count;
+}
+
+TEST_CASE("published models have their published sizes") {
+  CHECK(Parameters(R"({"model_type": "gpt2"})") == 124'439'808);
+  CHECK(Parameters(R"({"model_type": "mistral"})") == 7'241'732'096);
+  CHECK(Parameters(R"({"model_type": "mixtral"})") == 46'702'792'704);
+  CHECK(Parameters(R"({"model_type": "qwen2", "hidden_size": 896,
+      "intermediate_size": 4864, "num_hidden_layers": 24,
+      "num_attention_heads": 14, "num_key_value_heads": 2,
+      "tie_word_embeddings": true})") == 494'032'768);
+  CHECK(Parameters(R"({"architectures": ["Qwen3ForCausalLM"],
+      "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28,
+      "num_attention_heads": 16, "num_key_value_heads": 8,
+      "tie_word_embeddings": true})") == 596'049'920);
+}
+
+TEST_CASE("llama3 scaling is the same in the spellings of both versions") {
+  const std::string scaling = R"("rope_type": "llama3", "factor": 32,
+      "low_freq_factor": 1, "high_freq_factor": 4,
+      "original_max_position_embeddings": 8192)";
+  const ModelConfig old = Must(
+      Read(With(R"("rope_theta": 5e5, "rope_scaling": {)" + scaling + "}")));
+  const ModelConfig nested = Must(
+      Read(With(R"("rope_parameters": {"rope_theta": 5e5, )" + scaling + "}")));
+  CHECK(std::get<nn::Llama3Scaling>(old.llama().rope_scaling).factor == 32);
+  CHECK(old.Fields() == nested.Fields());
+  CHECK(Must(Read(old.ToJson(io::WeightType::kF32))).Fields() == old.Fields());
+}
+
+TEST_CASE("a field that changes nothing in transformers is accepted") {
+  const auto plain = Must(Read(With(R"("a": 1)"))).Fields();
+  for (const auto& [name, json, origin] :
+       Fields{{"partial_rotary_factor", "0.5"},
+              {"sliding_window", "4096"},
+              {"auto_map", R"({"AutoModel": "own.Model"})"},
+              {"rope_scaling",
+               R"({"rope_type": "default", "finetuned": true})"}}) {
+    CAPTURE(name);
+    CHECK(Must(Read(With(absl::StrCat("\"", name, "\":", json)))).Fields() ==
+          plain);
+    CHECK(Must(ModelConfig::Read("", Fields{{name, json}})).warnings().size() ==
+          1);
+  }
+  Must(Read(R"({"model_type": "qwen2", "use_mrope": true})"));
+}
+
+TEST_CASE("rotary scaling stretches the longest sequence") {
+  const auto fits = [](const std::string& type, int64_t length, nn::Row row) {
+    return Must(Read(With(R"("max_position_embeddings": 64, "rope_scaling": {
+                     "factor": 4, "type": ")" +
+                          type + "\"}")))
+        .CheckLength(length, row);
+  };
+  for (const char* type : {"linear", "yarn"}) {
+    Must(fits(type, 256, nn::Row::kPacked));
+    CheckRefused(fits(type, 257, nn::Row::kPacked), {"only 256 positions"});
+  }
+  Must(fits("dynamic", 999, nn::Row::kSequence));
+  Must(fits("dynamic", 64, nn::Row::kPacked));
+  CheckRefused(fits("dynamic", 65, nn::Row::kPacked),
+               {"each sequence's length"});
+}
+
+TEST_CASE("what a family has and we lack is refused by name") {
+  const auto refused = [](const std::string& family, const std::string& name,
+                          const std::string& json) {
+    CheckRefused(Read(absl::StrCat(R"({"model_type": ")", family, R"(", ")",
+                                   name, "\": ", json, "}"))
+                     .status(),
+                 {name + " is "});
+  };
+  refused("mixtral", "router_jitter_noise", "0.1");
+  refused("mixtral", "num_experts_per_tok", "9");
+  refused("qwen3", "layer_types", R"(["linear_attention"])");
+  refused("gpt2", "add_cross_attention", "true");
+  refused("gpt2", "activation_function", R"("mish")");
+}
+
+}  // namespace
+}  // namespace shardwright::hf

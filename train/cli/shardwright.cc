@@ -1,3 +1,0 @@
-#include "shardwright/train/cli/main.h"
-
-int main(int argc, char** argv) { return shardwright::cli::Main(argc, argv); }
