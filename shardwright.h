@@ -17,6 +17,7 @@
 #include "shardwright/nn/layers.h"
 #include "shardwright/nn/llama.h"
 #include "shardwright/nn/model.h"
+#include "shardwright/nn/objectives.h"
 
 // Training it.
 #include "shardwright/app/config/engine_options.h"

@@ -57,3 +57,8 @@ sw_library(
     name = "version",
     hdrs = ["version.h"],
 )
+
+sw_library(
+    name = "shared_string",
+    hdrs = ["shared_string.h"],
+)

@@ -272,7 +272,8 @@ absl::Status CheckForward(const Backend& backend, const Entry& entry,
 }
 
 absl::Status CheckGradient(const Backend& backend, const Entry& entry) {
-  if (!entry.build && !FindOp(entry.name)->gradient) return absl::OkStatus();
+  if (!entry.differentiable || (!entry.build && !FindOp(entry.name)->gradient))
+    return absl::OkStatus();
   Entry floats = entry;
   std::erase(floats.dtypes, DType::kI32);
   return ForEachTrial(

@@ -28,7 +28,7 @@ absl::StatusOr<Arrays> RunKernel(const Backend& backend, const Graph& graph,
   }
   std::vector<int> outputs;
   for (size_t i = 0; i < signature.outputs.size(); ++i) {
-    if (node.op->aliasing == Aliasing::kOverwrites) {
+    if (node.aliasing() == Aliasing::kOverwrites) {
       outputs.push_back(inputs[i]);
     } else if (i == 0 && placement.reuse &&
                MayReuse(graph, node, *placement.reuse)) {
@@ -73,8 +73,9 @@ absl::StatusOr<Arrays> RunKernel(const Backend& backend, const Graph& graph,
 }
 
 Array View(const Array& whole, const TensorType& type, const Node& node) {
-  const auto start = whole.values.begin() +
-                     (node.Is("view") ? node.attributes.Int("offset") : 0);
+  const auto start =
+      whole.values.begin() +
+      (node.Is(OpCode::kView) ? node.attributes.Int("offset") : 0);
   return {type, {start, start + type.elements()}};
 }
 
@@ -139,7 +140,7 @@ absl::Status GuardedMemory::CheckUntouched() const {
 }
 
 bool MayReuse(const Graph& graph, const Node& node, int input) {
-  if (node.op->aliasing != Aliasing::kMayReuse ||
+  if (node.aliasing() != Aliasing::kMayReuse ||
       input >= node.op->reusable_inputs) {
     return false;
   }
@@ -153,9 +154,9 @@ absl::StatusOr<Arrays> Interpret(const Backend& backend, const Graph& graph,
   Arrays values;
   auto next_input = inputs.begin();
   for (const Node& node : graph.nodes()) {
-    if (node.Is("input")) {
+    if (node.Is(OpCode::kInput)) {
       values.push_back(*next_input++);
-    } else if (node.op->aliasing == Aliasing::kView) {
+    } else if (node.aliasing() == Aliasing::kView) {
       values.push_back(
           View(values[node.inputs[0]], graph.type(node.outputs[0]), node));
     } else {

@@ -71,6 +71,8 @@ struct Entry {
   // kernel may round to 16 bits before it adds them. The result may be off by
   // those roundings too.
   Reference rounded_on_gpu;
+  // False for a fused form of an op whose plain form has a gradient rule.
+  bool differentiable = true;
 };
 
 using Table = std::vector<Entry>;

@@ -52,9 +52,12 @@ sw_library(
         "//comm:launched_job",
         "//comm:throttled",
         "//comm/mpi",
+        "//io:files",
+        "//ir:dtype",
         "//ir:graph",
         "//ir:program",
         "//ir:provenance",
+        "//ir:sample_check",
         "//ir:type",
         "//kernels/catalog",
         "//nn",
@@ -78,6 +81,7 @@ sw_library(
     name = "engine",
     deps = [
         ":core",
+        "//planner/baselines",
         "//platform:cpu",
     ],
 )

@@ -1,5 +1,6 @@
 #include "shardwright/engine/agreement.h"
 
+#include <array>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -7,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
@@ -130,11 +132,12 @@ absl::Status CompareOptions(Job& job, const EngineOptions& options) {
 absl::Status ComparePlans(Job& job, const TrainingPlan& plan) {
   if (job.processes() == 1) return absl::OkStatus();
   Job::Facts parameters;
-  const Graph& graph = plan.training_trace.graph;
+  const Graph& graph = plan.main().trace.graph;
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("parameter")) continue;
-    parameters[absl::StrCat("parameter '", node.attributes.String("name"),
-                            "'")] = ToString(graph.type(node.outputs[0]).shape);
+    const auto parameter = AsParameter(node);
+    if (!parameter) continue;
+    parameters[absl::StrCat("parameter '", parameter->name, "'")] =
+        ToString(graph.type(node.outputs[0]).shape);
   }
   SW_RETURN_IF_ERROR(job.Compare("comparing parameters", parameters));
 
@@ -142,8 +145,10 @@ absl::Status ComparePlans(Job& job, const TrainingPlan& plan) {
   Job::Facts facts = {
       {"the micro-batch", Text(plan.micro_batch)},
       {"the size of the device's arena", Text(plan.arena_bytes.device)}};
-  AddCollectives("a training step", plan.training, facts);
-  AddCollectives("an evaluation", plan.evaluation, facts);
+  constexpr std::array kNames = {"a training step", "an evaluation",
+                                 "a prediction"};
+  for (const auto& [kind, compiled] : plan.programs)
+    AddCollectives(kNames[static_cast<size_t>(kind)], compiled.program, facts);
   return job.Compare("comparing collectives", facts);
 }
 

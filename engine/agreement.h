@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/engine/options.h"
-#include "shardwright/engine/planner.h"
+#include "shardwright/engine/training_plan.h"
 
 namespace shardwright {
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "shardwright/base/integer.h"
@@ -14,17 +15,17 @@
 #include "shardwright/engine/feed.h"
 #include "shardwright/engine/join.h"
 #include "shardwright/engine/local_ranks.h"
-#include "shardwright/engine/planner.h"
 #include "shardwright/engine/report.h"
+#include "shardwright/engine/training_plan.h"
 #include "shardwright/engine/weights.h"
 #include "shardwright/passes/pass.h"
 
 namespace shardwright {
 namespace {
 
-using enum LocalRanks::Step;
+using enum ProgramKind;
 
-absl::StatusOr<Setting> JoinAndResolve(const EngineOptions& options) {
+absl::StatusOr<RunSetup> JoinAndResolve(const EngineOptions& options) {
   SW_ASSIGN_OR_RETURN(LaunchedJob* const job, JoinLaunch(options));
   if (job == nullptr) return Resolve(options, /*to_run=*/true);
   return Resolve(options, *job);
@@ -32,11 +33,11 @@ absl::StatusOr<Setting> JoinAndResolve(const EngineOptions& options) {
 
 // Every process gets the same plan, or the same refusal.
 absl::StatusOr<TrainingPlan> PlanTogether(const Tracer& tracer,
-                                          const Setting& setting,
+                                          const RunSetup& setup,
                                           const Pipeline& pipeline) {
-  absl::StatusOr<TrainingPlan> plan = PlanTraining(tracer, setting, pipeline);
-  SW_RETURN_IF_ERROR(setting.job().Agree("planning", plan.status()));
-  SW_RETURN_IF_ERROR(ComparePlans(setting.job(), *plan));
+  absl::StatusOr<TrainingPlan> plan = PlanTraining(tracer, setup, pipeline);
+  SW_RETURN_IF_ERROR(setup.job().Agree("planning", plan.status()));
+  SW_RETURN_IF_ERROR(ComparePlans(setup.job(), *plan));
   return plan;
 }
 
@@ -44,15 +45,15 @@ absl::StatusOr<TrainingPlan> PlanTogether(const Tracer& tracer,
 
 class Engine::Impl {
  public:
-  explicit Impl(Setting setting)
-      : setting_(std::move(setting)), ranks_(setting_) {}
+  explicit Impl(RunSetup setup) : setup_(std::move(setup)), ranks_(setup_) {}
 
   absl::Status Start(const Tracer& tracer, const Pipeline& pipeline,
                      const WeightSource& source) {
     // Connecting takes memory, so it comes before the plan.
     SW_RETURN_IF_ERROR(ranks_.Open());
-    SW_RETURN_IF_ERROR(FitToFreeMemory(setting_));
-    SW_ASSIGN_OR_RETURN(plan_, PlanTogether(tracer, setting_, pipeline));
+    SW_RETURN_IF_ERROR(FitToFreeMemory(setup_));
+    SW_ASSIGN_OR_RETURN(plan_, PlanTogether(tracer, setup_, pipeline));
+    if (IsLasting(source)) lasting_source_ = source;
     return Load([&](const RankResources& rank) {
       return weights_.Initialize(rank, source);
     });
@@ -60,17 +61,19 @@ class Engine::Impl {
 
   absl::Status SetPipeline(const Pipeline& pipeline) {
     SW_RETURN_IF_ERROR(failure_);
-    Setting setting = setting_;
-    setting.options = plan_.summary.options;
-    setting.options.compile.disable.clear();  // It named the old one's passes.
-    const auto recall =
-        [&](GraphBuilder::Options options) -> absl::StatusOr<Trace> {
-      if (options.samples != plan_.micro_batch)
+    RunSetup setup = setup_;
+    setup.options = plan_.summary.options;
+    setup.options.compile.disable.clear();  // It named the old one's passes.
+    Tracer recall{.trace = [&](ProgramKind kind,
+                               int64_t samples) -> absl::StatusOr<Trace> {
+      if (samples != plan_.micro_batch)
         return Invalid("the micro-batch is fixed");
-      return options.training ? plan_.training_trace : plan_.evaluation_trace;
-    };
+      return TraceOf(kind);
+    }};
+    for (const auto& [kind, compiled] : plan_.programs)
+      recall.programs.push_back(kind);
     SW_ASSIGN_OR_RETURN(TrainingPlan other,
-                        PlanTogether(recall, setting, pipeline));
+                        PlanTogether(recall, setup, pipeline));
     SW_ASSIGN_OR_RETURN(const Weights::Snapshot snapshot,
                         weights_.Save(job(), ranks_.resources()));
     gradient_scale_.reset();
@@ -88,13 +91,10 @@ class Engine::Impl {
 
   absl::StatusOr<StepResult> Step(const Batch& batch, Timeline* timeline) {
     const EngineOptions& options = plan_.summary.options;
-    if (!options.trains) {
-      return Invalid(
-          "this engine only evaluates, as EngineOptions::trains is false");
-    }
+    SW_RETURN_IF_ERROR(Require(kTrain));
     SW_RETURN_IF_ERROR(CheckProgress());
     SW_ASSIGN_OR_RETURN(const BatchSize size,
-                        CheckBatch(plan_.training_trace.batch, batch));
+                        CheckBatch(plan_.main().trace.batch, batch));
     if (size.samples > options.batch.global) {
       return Invalid("the batch has ", size.samples,
                      " samples, and batch.global is ", options.batch.global);
@@ -115,23 +115,24 @@ class Engine::Impl {
         size.targets == 0
             ? 0
             : static_cast<float>(scale) / static_cast<float>(size.targets);
-    const Deal deal = DealOf(kTraining, 0, size.samples, weight);
+    const BatchAssignment assignment = Assign(kTrain, 0, size.samples, weight);
     const Traffic& traffic = ranks_.traffic();
     const Traffic before = traffic;
-    SW_RETURN_IF_ERROR(timeline == nullptr ? Run(kTraining, batch, deal)
-                                           : Time(batch, deal, *timeline));
+    SW_RETURN_IF_ERROR(timeline == nullptr
+                           ? Run(kTrain, batch, assignment)
+                           : Time(batch, assignment, *timeline));
     gradient_scale_ = scale;
 
     result.loss =
-        static_cast<float>(ranks_.GetScalar(kTraining, kLossOutput) / scale);
-    result.grad_norm = ranks_.GetScalar(kTraining, kGradNormOutput);
+        static_cast<float>(ranks_.GetScalar(kTrain, kLossOutput) / scale);
+    result.grad_norm = ranks_.GetScalar(kTrain, kGradNormOutput);
     result.skipped = !std::isfinite(result.grad_norm);
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
     result.moved = ranks_.moved();
     Count(result.skipped);
     if (result.loss_scale && !CheckProgress().ok()) {
-      SW_RETURN_IF_ERROR(FindOverflow(batch, deal));
+      SW_RETURN_IF_ERROR(FindOverflow(batch, assignment));
     }
     return result;
   }
@@ -155,26 +156,30 @@ class Engine::Impl {
         "a lower optimizer.lr, and check the data and the initial weights"));
   }
 
-  absl::StatusOr<Evaluation> Evaluate(const Batch& batch) {
-    SW_ASSIGN_OR_RETURN(const BatchSize size,
-                        CheckBatch(plan_.training_trace.batch, batch));
+  // For kEvaluate and kPredict, which take any number of samples.
+  absl::StatusOr<Evaluation> Infer(ProgramKind kind, const Batch& batch) {
+    SW_RETURN_IF_ERROR(Require(kind));
+    const Trace& trace = TraceOf(kind);
+    SW_ASSIGN_OR_RETURN(const BatchSize size, CheckBatch(trace.batch, batch));
     const int64_t per_run =
         plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
     Evaluation result{.targets = size.targets};
     for (int64_t begin = 0; begin < size.samples; begin += per_run) {
-      const Deal deal = DealOf(kEvaluation, begin,
-                               std::min(begin + per_run, size.samples), 1);
-      SW_RETURN_IF_ERROR(Run(kEvaluation, batch, deal));
-      for (const std::string& name : plan_.evaluation_trace.outputs) {
+      const BatchAssignment assignment =
+          Assign(kind, begin, std::min(begin + per_run, size.samples), 1);
+      SW_RETURN_IF_ERROR(Run(kind, batch, assignment));
+      for (const std::string& name : trace.outputs) {
         SW_ASSIGN_OR_RETURN(
             const std::vector<float> part,
-            ranks_.Collect(absl::StrCat(kOutputPrefix, name), deal));
+            ranks_.Collect(kind, absl::StrCat(kOutputPrefix, name),
+                           assignment));
         std::ranges::copy(part, std::back_inserter(result.outputs[name]));
       }
-      result.loss += ranks_.GetScalar(kEvaluation, kLossOutput);
-      for (const std::string& name : plan_.evaluation_trace.reports) {
+      if (kind == kPredict) continue;
+      result.loss += ranks_.GetScalar(kEvaluate, kLossOutput);
+      for (const std::string& name : trace.reports) {
         const std::vector<float> part =
-            ranks_.Get(kEvaluation, absl::StrCat(kReportPrefix, name));
+            ranks_.Get(kEvaluate, absl::StrCat(kReportPrefix, name));
         std::vector<float>& sum = result.reports[name];
         sum.resize(part.size());
         std::ranges::transform(sum, part, sum.begin(), std::plus());
@@ -260,23 +265,39 @@ class Engine::Impl {
   std::optional<double> PeakFlops() const {
     return FindPlatform(plan_.target.device)
         ->PeakFlops(plan_.target, precision().compute.value_or(DType::kF32),
-                    setting_.seat ? &*setting_.seat : nullptr);
+                    setup_.placement ? &*setup_.placement : nullptr);
   }
 
   bool is_whole() const { return failure_.ok(); }
-  Job& job() const { return setting_.job(); }
+  Job& job() const { return setup_.job(); }
   const StepCounts& counts() const { return counts_; }
   const TrainingPlan& plan() const { return plan_; }
   const Weights& weights() const { return weights_; }
 
  private:
+  const Trace& TraceOf(ProgramKind kind) const {
+    return plan_.programs.at(kind).trace;
+  }
+
+  absl::Status Require(ProgramKind kind) const {
+    if (plan_.programs.contains(kind)) return absl::OkStatus();
+    if (kind == kPredict)
+      return Invalid(
+          "the model has nothing to predict, as it declares no Inputs::Output");
+    if (!plan_.programs.contains(kEvaluate))
+      return Invalid("this engine only predicts, as its model has no loss");
+    return Invalid(
+        "this engine only evaluates, as EngineOptions::trains is false");
+  }
+
   // Allocates and binds for `plan_`, and has `fill` write each rank's state.
   absl::Status Load(
       const std::function<absl::Status(const RankResources&)>& fill) {
     // What the search has freed would otherwise stay resident beside the
     // arenas.
     malloc_trim(0);
-    SW_ASSIGN_OR_RETURN(weights_, Weights::Locate(plan_));
+    SW_ASSIGN_OR_RETURN(
+        weights_, Weights::Locate(plan_, job().process(), lasting_source_));
     SW_RETURN_IF_ERROR(ranks_.Load(plan_));
     return ranks_.Write(fill);
   }
@@ -313,10 +334,11 @@ class Engine::Impl {
   }
 
   // Repeats a step that was skipped. The NaN makes sure that it is again.
-  absl::Status FindOverflow(const Batch& batch, const Deal& deal) {
+  absl::Status FindOverflow(const Batch& batch,
+                            const BatchAssignment& assignment) {
     ranks_.PutScalar(kUnscaleInput, NAN);
     const absl::StatusOr<std::string> found =
-        ranks_.FindOverflow(plan_.training_trace.batch, batch, deal);
+        ranks_.FindOverflow(plan_.main().trace.batch, batch, assignment);
     overflow_ = found.value_or("");
     if (overflow_.empty()) overflow_ = "the norm of the scaled gradients";
     failure_ = found.status();
@@ -324,10 +346,9 @@ class Engine::Impl {
   }
 
   // For samples `begin` to `end`.
-  Deal DealOf(LocalRanks::Step step, int64_t begin, int64_t end,
-              float sample_weight) const {
-    const Program& program =
-        step == kTraining ? plan_.training : plan_.evaluation;
+  BatchAssignment Assign(ProgramKind kind, int64_t begin, int64_t end,
+                         float sample_weight) const {
+    const Program& program = plan_.programs.at(kind).program;
     const int ranks = plan_.target.ranks;
     return {.begin = begin,
             .end = end,
@@ -342,24 +363,26 @@ class Engine::Impl {
   }
 
   // A failure is final, since it may leave the state half updated.
-  absl::Status Run(LocalRanks::Step step, const Batch& batch,
-                   const Deal& deal) {
+  absl::Status Run(ProgramKind kind, const Batch& batch,
+                   const BatchAssignment& assignment) {
     SW_RETURN_IF_ERROR(failure_);
-    failure_ = ranks_.Run(step, plan_.training_trace.batch, batch, deal);
+    failure_ = ranks_.Run(kind, TraceOf(kind).batch, batch, assignment);
     return failure_;
   }
 
-  absl::Status Time(const Batch& batch, const Deal& deal, Timeline& timeline) {
+  absl::Status Time(const Batch& batch, const BatchAssignment& assignment,
+                    Timeline& timeline) {
     SW_RETURN_IF_ERROR(failure_);
-    auto spans =
-        ranks_.Time(plan_.training, plan_.training_trace.batch, batch, deal);
+    auto spans = ranks_.Time(plan_.main().program, plan_.main().trace.batch,
+                             batch, assignment);
     failure_ = spans.status();
     if (spans.ok()) timeline = {TimelineOps(plan_), *std::move(spans)};
     return failure_;
   }
 
-  Setting setting_;
+  RunSetup setup_;
   TrainingPlan plan_;
+  WeightSource lasting_source_;  // Null unless Compile was given one.
   Weights weights_;
   LocalRanks ranks_;
 
@@ -375,9 +398,9 @@ class Engine::Impl {
 absl::StatusOr<PlanSummary> Engine::Plan(const nn::Model& model,
                                          const EngineOptions& options,
                                          CallSite site) {
-  SW_ASSIGN_OR_RETURN(const Setting setting,
+  SW_ASSIGN_OR_RETURN(const RunSetup setup,
                       At(site, Resolve(options, /*to_run=*/false)));
-  SW_ASSIGN_OR_RETURN(TrainingPlan plan, At(site, PlanModel(model, setting)));
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan, At(site, PlanModel(model, setup)));
   return std::move(plan.summary);
 }
 
@@ -395,14 +418,17 @@ absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const Pipeline& pipeline,
                                        const WeightSource& weights,
                                        CallSite site) {
-  SW_ASSIGN_OR_RETURN(Setting setting, At(site, JoinAndResolve(options)));
+  SW_ASSIGN_OR_RETURN(RunSetup setup, At(site, JoinAndResolve(options)));
   SW_RETURN_IF_ERROR(
       At(site, nn::CheckGroups(options.optimizer.groups, model)));
-  auto impl = std::make_unique<Impl>(std::move(setting));
+  SW_ASSIGN_OR_RETURN(const Tracer tracer,
+                      At(site, TracerOf(model, options.trains)));
+  auto impl = std::make_unique<Impl>(std::move(setup));
   SW_RETURN_IF_ERROR(
       At(site,
-         impl->Start(TracerOf(model), pipeline,
-                     weights ? weights : RandomWeights(model, options.seed))));
+         impl->Start(
+             tracer, pipeline,
+             weights ? weights : Lasting(RandomWeights(model, options.seed)))));
   return Engine(std::move(impl));
 }
 
@@ -433,7 +459,13 @@ absl::Status Engine::CheckProgress() const { return impl_->CheckProgress(); }
 bool Engine::is_whole() const { return impl_->is_whole(); }
 
 absl::StatusOr<Evaluation> Engine::Evaluate(const Batch& batch, CallSite site) {
-  return At(site, impl_->Evaluate(batch));
+  return At(site, impl_->Infer(kEvaluate, batch));
+}
+
+absl::StatusOr<Outputs> Engine::Predict(const Batch& batch, CallSite site) {
+  SW_ASSIGN_OR_RETURN(Evaluation result,
+                      At(site, impl_->Infer(kPredict, batch)));
+  return std::move(result.outputs);
 }
 
 absl::StatusOr<std::vector<float>> Engine::ReadParameter(std::string_view name,

@@ -18,6 +18,7 @@
 #include "shardwright/engine/state.h"
 #include "shardwright/engine/summary.h"
 #include "shardwright/engine/timeline.h"
+#include "shardwright/engine/weight_source.h"
 #include "shardwright/nn/batch.h"
 #include "shardwright/nn/model.h"
 
@@ -42,20 +43,16 @@ struct StepResult {
   TierTraffic moved;  // As the first rank's runtime counted them.
 };
 
+// What the model gave to Inputs::Output, by name, sample after sample.
+using Outputs = std::map<std::string, std::vector<float>, std::less<>>;
+
 struct Evaluation {
   double loss = 0;  // The mean over the targets.
   int64_t targets = 0;
   // What the model gave to Inputs::Report, summed over the samples.
   std::map<std::string, std::vector<float>, std::less<>> reports;
-  // What it gave to Inputs::Output, sample after sample.
-  std::map<std::string, std::vector<float>, std::less<>> outputs;
+  Outputs outputs;
 };
-
-// Fills `values` with elements `offset` onwards of the row-major parameter
-// `name`. The ranks call it at the same time, each for its own parts, in pieces
-// of a few MiB.
-using WeightSource = std::function<absl::Status(
-    std::string_view name, int64_t offset, std::span<float> values)>;
 
 // Trains a model. It compiles the whole optimizer step for the options' ranks,
 // precision and memory, and owns the weights and the optimizer's state. One
@@ -128,6 +125,11 @@ class Engine {
   // The loss of any number of samples, without dropout. It changes nothing.
   absl::StatusOr<Evaluation> Evaluate(const Batch& batch,
                                       CallSite site = CallSite::current());
+
+  // The model's outputs for any number of samples, without dropout. The batch
+  // needs only the columns that they depend on. It changes nothing.
+  absl::StatusOr<Outputs> Predict(const Batch& batch,
+                                  CallSite site = CallSite::current());
 
   // Plans again with another pipeline, for the same micro-batch and budget.
   // Weights, optimizer state and the schedule carry over, by way of host

@@ -80,7 +80,9 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
   for (const ColumnSpec& column : spec.columns)
     names.push_back(column.input.name);
   for (const auto& [name, column] : batch) {
-    if (std::ranges::count(names, name) == 0) {
+    if (std::ranges::count(names, name) +
+            std::ranges::count(spec.unread, name) ==
+        0) {
       return Invalid("the batch has a column '", name,
                      "' that is no input of the model",
                      DidYouMean(name, names));
@@ -113,12 +115,14 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
   return size;
 }
 
-void Feed(const BatchSpec& spec, const Batch& batch, const Deal& deal, int rank,
-          Executor& executor) {
-  std::vector<float> weights(deal.micro_batch);
-  for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
+void Feed(const BatchSpec& spec, const Batch& batch,
+          const BatchAssignment& assignment, int rank, Executor& executor) {
+  std::vector<float> weights(assignment.micro_batch);
+  for (int64_t micro_step = 0; micro_step < assignment.micro_steps;
+       ++micro_step) {
     const int64_t first =
-        deal.begin + (((micro_step * deal.ranks) + rank) * deal.micro_batch);
+        assignment.begin +
+        (((micro_step * assignment.ranks) + rank) * assignment.micro_batch);
     for (const ColumnSpec& column : spec.columns) {
       const std::span<std::byte> to =
           executor.Input(column.input.name, micro_step);
@@ -126,20 +130,22 @@ void Feed(const BatchSpec& spec, const Batch& batch, const Deal& deal, int rank,
       const std::span<const std::byte> from =
           BytesOf(batch.at(column.input.name));
       const int64_t bytes = column.input.sample.bytes();
-      for (int64_t row = 0; row < deal.micro_batch; ++row) {
-        const int64_t sample = std::min(first + row, deal.end - 1);
+      for (int64_t row = 0; row < assignment.micro_batch; ++row) {
+        const int64_t sample = std::min(first + row, assignment.end - 1);
         Put(from.subspan(sample * bytes, bytes), to.subspan(row * bytes));
       }
     }
-    for (int64_t row = 0; row < deal.micro_batch; ++row) {
-      weights[row] = first + row < deal.end ? deal.sample_weight : 0;
+    for (int64_t row = 0; row < assignment.micro_batch; ++row) {
+      weights[row] =
+          first + row < assignment.end ? assignment.sample_weight : 0;
     }
     Put<float>(weights, executor.Input(kSampleWeightInput, micro_step));
     // A filler row's mask does not matter, so its index may be anything valid.
-    const std::array key = {static_cast<uint32_t>(deal.seed),
-                            static_cast<uint32_t>(deal.seed >> 32),
-                            static_cast<uint32_t>(deal.step),
-                            static_cast<uint32_t>(std::min(first, deal.end))};
+    const std::array key = {
+        static_cast<uint32_t>(assignment.seed),
+        static_cast<uint32_t>(assignment.seed >> 32),
+        static_cast<uint32_t>(assignment.step),
+        static_cast<uint32_t>(std::min(first, assignment.end))};
     Put<uint32_t>(key, executor.Input(kRandomKeyInput, micro_step));
   }
 }

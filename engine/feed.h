@@ -23,7 +23,7 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec, const Batch& batch);
 // The samples of a checked batch that one run takes, and how it deals them.
 // Micro-step m of rank r gets `micro_batch` neighbours, beginning with sample
 // begin + (m * ranks + r) * micro_batch.
-struct Deal {
+struct BatchAssignment {
   int64_t begin = 0;
   int64_t end = 0;
   int64_t micro_batch = 1;
@@ -37,8 +37,8 @@ struct Deal {
 
 // Writes one rank's inputs. Rows past the end repeat a real sample, which keeps
 // the model's arithmetic finite, and have no weight.
-void Feed(const BatchSpec& spec, const Batch& batch, const Deal& deal, int rank,
-          Executor& executor);
+void Feed(const BatchSpec& spec, const Batch& batch,
+          const BatchAssignment& assignment, int rank, Executor& executor);
 
 }  // namespace shardwright
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
-#include "shardwright/engine/planner.h"
 #include "shardwright/engine/report.h"
+#include "shardwright/engine/training_plan.h"
 #include "shardwright/planner/simulator.h"
 
 namespace shardwright {
@@ -18,8 +18,8 @@ void AddTimeline(const TrainingPlan& plan, Forecast& forecast) {
   forecast.micro_steps = std::min(plan.summary.micro_steps, kShownMicroSteps);
   forecast.timeline.ops = TimelineOps(plan);
   const PlanSummary::Memory state = StateOnDevice(plan);
-  for (const SimulatedLaunch& launch :
-       SimulateLaunches(plan.training, plan.costs, forecast.micro_steps)) {
+  for (const SimulatedLaunch& launch : SimulateLaunches(
+           plan.main().program, plan.costs, forecast.micro_steps)) {
     forecast.timeline.spans.push_back(
         {launch.instruction, 0, launch.micro_step, launch.begin, launch.end});
     forecast.waits.push_back(launch.waited);
@@ -48,19 +48,19 @@ std::vector<int64_t> ChooseBudgets(const PlanSummary& plan, int64_t ample) {
   return budgets;
 }
 
-absl::Status AddCurves(const Tracer& tracer, const Setting& setting,
+absl::Status AddCurves(const Tracer& tracer, const RunSetup& setup,
                        Forecast& forecast) {
-  std::vector<std::string> names = {setting.options.compile.pipeline};
+  std::vector<std::string> names = {setup.options.compile.pipeline};
   for (const char* name : {"default", "deepcompile", "eager"}) {
     if (name != names.front()) names.emplace_back(name);
   }
   for (const std::string& name : names) {
     SW_ASSIGN_OR_RETURN(Pipeline pipeline, FindPipeline(name));
     // A pass that only one of them has is left out of that one.
-    for (const std::string& pass : setting.options.compile.disable) {
+    for (const std::string& pass : setup.options.compile.disable) {
       pipeline.Disable({pass}).IgnoreError();
     }
-    const BudgetProbe probe = ProbeBudgets(tracer, setting, pipeline);
+    const BudgetProbe probe = ProbeBudgets(tracer, setup, pipeline);
     if (forecast.budgets.empty()) {
       const std::optional<Price> ample = probe(2 * forecast.plan.budget.device);
       forecast.budgets =
@@ -83,13 +83,13 @@ absl::StatusOr<Forecast> MakeForecast(const nn::Model& model,
                                       EngineOptions options) {
   // A poison is an instruction that a real step does not have.
   const bool poison = std::exchange(options.compile.poison, false);
-  SW_ASSIGN_OR_RETURN(const Setting setting,
-                      Resolve(options, /*to_run=*/false));
-  SW_ASSIGN_OR_RETURN(const TrainingPlan plan, PlanModel(model, setting));
+  SW_ASSIGN_OR_RETURN(const RunSetup setup, Resolve(options, /*to_run=*/false));
+  SW_ASSIGN_OR_RETURN(const TrainingPlan plan, PlanModel(model, setup));
   Forecast forecast{.plan = plan.summary};
   forecast.plan.options.compile.poison = poison;
   AddTimeline(plan, forecast);
-  SW_RETURN_IF_ERROR(AddCurves(TracerOf(model), setting, forecast));
+  SW_ASSIGN_OR_RETURN(const Tracer tracer, TracerOf(model, options.trains));
+  SW_RETURN_IF_ERROR(AddCurves(tracer, setup, forecast));
   return forecast;
 }
 

@@ -4,7 +4,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/comm/mpi/mpi_job.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 
 namespace shardwright {
 namespace {

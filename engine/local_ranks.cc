@@ -24,21 +24,21 @@ LocalRanks::~LocalRanks() {
 }
 
 absl::Status LocalRanks::Open() {
-  return setting_.job().Agree("opening its device", OpenBackends());
+  return setup_.job().Agree("opening its device", OpenBackends());
 }
 
 absl::Status LocalRanks::OpenBackends() {
-  const Target& target = setting_.machine.target;
+  const Target& target = setup_.machine.target;
   const Platform& platform = *FindPlatform(target.device);
-  if (setting_.seat) {
+  if (setup_.placement) {
     SW_ASSIGN_OR_RETURN(Backend backend,
-                        platform.OpenOne(target, *setting_.seat));
+                        platform.OpenOne(target, *setup_.placement));
     backends_.push_back(std::move(backend));
   } else {
-    SW_ASSIGN_OR_RETURN(
-        backends_, platform.Open(target, Seconds(setting_.options.timeout)));
+    SW_ASSIGN_OR_RETURN(backends_,
+                        platform.Open(target, Seconds(setup_.options.timeout)));
   }
-  if (const std::optional<double> rate = setting_.options.throttle.link) {
+  if (const std::optional<double> rate = setup_.options.throttle.link) {
     for (Backend& backend : backends_) {
       SW_ASSIGN_OR_RETURN(
           backend.communicator,
@@ -49,90 +49,93 @@ absl::Status LocalRanks::OpenBackends() {
 }
 
 absl::Status LocalRanks::Load(const TrainingPlan& plan) {
-  const EngineOptions& options = setting_.options;
+  const EngineOptions& options = setup_.options;
   const Arenas::Options arenas{.bytes = plan.arena_bytes,
                                .disk_folder = options.memory.disk.path,
                                .host_rate = options.throttle.host,
                                .disk_rate = options.throttle.disk};
   if (arenas.bytes.disk > 0) {
     const int sharers =
-        setting_.seat ? setting_.seat->local_ranks : plan.target.ranks;
+        setup_.placement ? setup_.placement->local_ranks : plan.target.ranks;
     // No process takes its share until all have looked.
-    SW_RETURN_IF_ERROR(setting_.job().Agree(
+    SW_RETURN_IF_ERROR(setup_.job().Agree(
         "checking its disk",
         CheckDiskSpace(arenas.disk_folder, arenas.bytes.disk, sharers)));
   }
   resources_.resize(backends_.size());
-  training_.resize(backends_.size());
-  evaluation_.resize(backends_.size());
+  for (const auto& [kind, compiled] : plan.programs)
+    executors_[kind].resize(backends_.size());
   const Executor::Options binding{plan.summary.micro_steps,
                                   options.compile.serial,
                                   options.compile.cuda_graphs};
   const auto load = [&](int i) -> absl::Status {
     SW_ASSIGN_OR_RETURN(resources_[i],
                         RankResources::Create(backends_[i], arenas));
-    SW_ASSIGN_OR_RETURN(training_[i],
-                        Executor::Bind(plan.training, resources_[i], binding));
-    SW_ASSIGN_OR_RETURN(evaluation_[i], Executor::Bind(plan.evaluation,
-                                                       resources_[i], binding));
+    for (const auto& [kind, compiled] : plan.programs) {
+      SW_ASSIGN_OR_RETURN(
+          executors_.at(kind)[i],
+          Executor::Bind(compiled.program, resources_[i], binding));
+    }
     return absl::OkStatus();
   };
-  return setting_.job().Agree("allocating memory", OnEach(load));
+  return setup_.job().Agree("allocating memory", OnEach(load));
 }
 
 absl::Status LocalRanks::Write(
     const std::function<absl::Status(const RankResources&)>& write) const {
-  return setting_.job().Agree(
+  return setup_.job().Agree(
       "loading weights", OnEach([&](int i) { return write(resources_[i]); }));
 }
 
 void LocalRanks::Unload() {
-  training_.clear();
-  evaluation_.clear();
+  executors_.clear();
   resources_.clear();
 }
 
 void LocalRanks::PutScalar(std::string_view name, double value) {
   const auto narrow = static_cast<float>(value);
-  for (const std::unique_ptr<Executor>& executor : training_) {
+  for (const std::unique_ptr<Executor>& executor :
+       executors(ProgramKind::kTrain)) {
     if (const std::span<std::byte> to = executor->Input(name); !to.empty()) {
       std::memcpy(to.data(), &narrow, sizeof(narrow));
     }
   }
 }
 
-absl::Status LocalRanks::Run(Step step, const BatchSpec& spec,
-                             const Batch& batch, const Deal& deal,
+absl::Status LocalRanks::Run(ProgramKind kind, const BatchSpec& spec,
+                             const Batch& batch,
+                             const BatchAssignment& assignment,
                              std::span<const Executor::Inspector> inspectors,
                              std::span<Recorder> recorders) {
   const absl::Status status = OnEach([&](int i) {
-    Executor& executor = *executors(step)[i];
-    Feed(spec, batch, deal, backends_[i].communicator->rank(), executor);
-    return executor.Run(deal.micro_steps,
+    Executor& executor = *executors(kind)[i];
+    Feed(spec, batch, assignment, backends_[i].communicator->rank(), executor);
+    return executor.Run(assignment.micro_steps,
                         inspectors.empty() ? nullptr : inspectors[i],
                         recorders.empty() ? nullptr : &recorders[i]);
   });
   // The other processes are inside the step, and will come to no exchange.
-  if (setting_.seat) setting_.seat->job->Fail(status).IgnoreError();
+  if (setup_.placement) setup_.placement->job->Fail(status).IgnoreError();
   return status;
 }
 
 absl::StatusOr<std::vector<Timeline::Span>> LocalRanks::Time(
     const Program& program, const BatchSpec& spec, const Batch& batch,
-    const Deal& deal) {
-  const Platform& platform = *FindPlatform(setting_.machine.target.device);
+    const BatchAssignment& assignment) {
+  const Platform& platform = *FindPlatform(setup_.machine.target.device);
   std::vector<Recorder> recorders;
   while (recorders.size() < backends_.size())
     recorders.emplace_back(platform.MakeClock());
   const StreamClock::Time start = StreamClock::Time::clock::now();
-  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, {}, recorders));
+  SW_RETURN_IF_ERROR(
+      Run(ProgramKind::kTrain, spec, batch, assignment, {}, recorders));
 
   std::vector<Timeline::Span> spans;
   for (size_t i = 0; i < recorders.size(); ++i) {
     SW_ASSIGN_OR_RETURN(const std::vector times, recorders[i].Read());
     auto time = times.begin();
     const auto next = [&] { return Seconds(*time++ - start).count(); };
-    program.Walk(deal.micro_steps, [&](int index, int64_t micro_step) {
+    program.Walk(assignment.micro_steps, [&](int index, int64_t micro_step) {
       spans.push_back({index, backends_[i].communicator->rank(), micro_step,
                        next(), next()});
       return true;
@@ -141,44 +144,48 @@ absl::StatusOr<std::vector<Timeline::Span>> LocalRanks::Time(
   return spans;
 }
 
-absl::StatusOr<std::vector<float>> LocalRanks::Collect(std::string_view name,
-                                                       const Deal& deal) const {
-  const size_t part = evaluation_.front()->Output(name).size();
+absl::StatusOr<std::vector<float>> LocalRanks::Collect(
+    ProgramKind kind, std::string_view name,
+    const BatchAssignment& assignment) const {
+  const size_t part = executors(kind).front()->Output(name).size();
   std::string mine;
-  for (const std::unique_ptr<Executor>& executor : evaluation_) {
-    for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
+  for (const std::unique_ptr<Executor>& executor : executors(kind)) {
+    for (int64_t micro_step = 0; micro_step < assignment.micro_steps;
+         ++micro_step) {
       mine.append(reinterpret_cast<const char*>(
                       executor->Output(name, micro_step).data()),
                   part);
     }
   }
   SW_ASSIGN_OR_RETURN(const std::vector<std::string> processes,
-                      setting_.job().Exchange("collecting outputs", mine));
+                      setup_.job().Exchange("collecting outputs", mine));
   const std::string by_rank = absl::StrJoin(processes, "");
 
   std::vector<float> values(by_rank.size() / sizeof(float));
   auto* to = reinterpret_cast<char*>(values.data());
-  for (int64_t micro_step = 0; micro_step < deal.micro_steps; ++micro_step) {
-    for (int rank = 0; rank < deal.ranks; ++rank) {
+  for (int64_t micro_step = 0; micro_step < assignment.micro_steps;
+       ++micro_step) {
+    for (int rank = 0; rank < assignment.ranks; ++rank) {
       to += by_rank.copy(to, part,
-                         ((rank * deal.micro_steps) + micro_step) * part);
+                         ((rank * assignment.micro_steps) + micro_step) * part);
     }
   }
-  values.resize((deal.end - deal.begin) *
-                (part / sizeof(float) / deal.micro_batch));
+  values.resize((assignment.end - assignment.begin) *
+                (part / sizeof(float) / assignment.micro_batch));
   return values;
 }
 
-absl::StatusOr<std::string> LocalRanks::FindOverflow(const BatchSpec& spec,
-                                                     const Batch& batch,
-                                                     const Deal& deal) {
+absl::StatusOr<std::string> LocalRanks::FindOverflow(
+    const BatchSpec& spec, const Batch& batch,
+    const BatchAssignment& assignment) {
   std::vector<OverflowFinder> finders(resources_.begin(), resources_.end());
   std::vector<Executor::Inspector> inspectors;
   inspectors.reserve(finders.size());
   for (OverflowFinder& finder : finders) {
     inspectors.emplace_back(std::bind_front(&OverflowFinder::Inspect, &finder));
   }
-  SW_RETURN_IF_ERROR(Run(Step::kTraining, spec, batch, deal, inspectors, {}));
+  SW_RETURN_IF_ERROR(
+      Run(ProgramKind::kTrain, spec, batch, assignment, inspectors, {}));
   const Overflow& first =
       std::ranges::min_element(finders, {}, [](const OverflowFinder& finder) {
         return finder.found().order;
@@ -187,22 +194,23 @@ absl::StatusOr<std::string> LocalRanks::FindOverflow(const BatchSpec& spec,
   constexpr int kDigits = 19;
   SW_ASSIGN_OR_RETURN(
       const std::vector<std::string> all,
-      setting_.job().Exchange(
+      setup_.job().Exchange(
           "finding an overflow",
           absl::StrFormat("%0*d%s", kDigits, first.order, first.description)));
   return std::ranges::min(all).substr(kDigits);
 }
 
-std::vector<float> LocalRanks::Get(Step step, std::string_view name) const {
+std::vector<float> LocalRanks::Get(ProgramKind kind,
+                                   std::string_view name) const {
   const std::span<const std::byte> bytes =
-      executors(step).front()->Output(name);
+      executors(kind).front()->Output(name);
   std::vector<float> values(bytes.size() / sizeof(float));
   std::memcpy(values.data(), bytes.data(), bytes.size());
   return values;
 }
 
 const RankResources* LocalRanks::Find(int rank) const {
-  const int64_t index = int64_t{rank} - setting_.job().process();
+  const int64_t index = int64_t{rank} - setup_.job().process();
   if (index < 0 || index >= std::ssize(resources_)) return nullptr;
   return &resources_[index];
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -11,9 +12,9 @@
 
 #include "absl/status/status.h"
 #include "shardwright/engine/feed.h"
-#include "shardwright/engine/planner.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 #include "shardwright/engine/timeline.h"
+#include "shardwright/engine/training_plan.h"
 #include "shardwright/runtime/executor.h"
 #include "shardwright/runtime/rank_resources.h"
 
@@ -22,10 +23,8 @@ namespace shardwright {
 // The ranks that this process runs: all of them, or one.
 class LocalRanks {
  public:
-  enum class Step : uint8_t { kTraining, kEvaluation };
-
-  // `setting` must outlive this.
-  explicit LocalRanks(const Setting& setting) : setting_(setting) {}
+  // `setup` must outlive this.
+  explicit LocalRanks(const RunSetup& setup) : setup_(setup) {}
   LocalRanks(const LocalRanks&) = delete;
   LocalRanks& operator=(const LocalRanks&) = delete;
   ~LocalRanks();
@@ -44,31 +43,31 @@ class LocalRanks {
 
   // Sets an input of the training step, if it has one of that name.
   void PutScalar(std::string_view name, double value);
-  absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
-                   const Deal& deal) {
-    return Run(step, spec, batch, deal, {}, {});
+  absl::Status Run(ProgramKind kind, const BatchSpec& spec, const Batch& batch,
+                   const BatchAssignment& assignment) {
+    return Run(kind, spec, batch, assignment, {}, {});
   }
   // Runs a training step of `program`, and notes when each launch began and
   // ended.
-  absl::StatusOr<std::vector<Timeline::Span>> Time(const Program& program,
-                                                   const BatchSpec& spec,
-                                                   const Batch& batch,
-                                                   const Deal& deal);
+  absl::StatusOr<std::vector<Timeline::Span>> Time(
+      const Program& program, const BatchSpec& spec, const Batch& batch,
+      const BatchAssignment& assignment);
   // Runs a training step one instruction at a time, and describes the first
   // result on any rank that is not finite. It is empty if there is none.
   absl::StatusOr<std::string> FindOverflow(const BatchSpec& spec,
                                            const Batch& batch,
-                                           const Deal& deal);
+                                           const BatchAssignment& assignment);
   // Every rank has the same outputs.
-  std::vector<float> Get(Step step, std::string_view name) const;
-  float GetScalar(Step step, std::string_view name) const {
-    return Get(step, name).front();
+  std::vector<float> Get(ProgramKind kind, std::string_view name) const;
+  float GetScalar(ProgramKind kind, std::string_view name) const {
+    return Get(kind, name).front();
   }
 
-  // What all the ranks of an evaluation emitted, for the samples of `deal` in
+  // One of the outputs of all the ranks, for the samples of `assignment` in
   // order.
-  absl::StatusOr<std::vector<float>> Collect(std::string_view name,
-                                             const Deal& deal) const;
+  absl::StatusOr<std::vector<float>> Collect(
+      ProgramKind kind, std::string_view name,
+      const BatchAssignment& assignment) const;
 
   std::span<const RankResources> resources() const { return resources_; }
   // Null for another process's rank.
@@ -77,29 +76,30 @@ class LocalRanks {
   const Traffic& traffic() const {
     return backends_.front().communicator->traffic();
   }
-  const TierTraffic& moved() const { return training_.front()->moved(); }
+  const TierTraffic& moved() const {
+    return executors(ProgramKind::kTrain).front()->moved();
+  }
 
  private:
   using Executors = std::vector<std::unique_ptr<Executor>>;
 
-  const Executors& executors(Step step) const {
-    return step == Step::kTraining ? training_ : evaluation_;
+  const Executors& executors(ProgramKind kind) const {
+    return executors_.at(kind);
   }
   absl::Status OpenBackends();
   // Each of the last two has one for each of these ranks, or none.
-  absl::Status Run(Step step, const BatchSpec& spec, const Batch& batch,
-                   const Deal& deal,
+  absl::Status Run(ProgramKind kind, const BatchSpec& spec, const Batch& batch,
+                   const BatchAssignment& assignment,
                    std::span<const Executor::Inspector> inspectors,
                    std::span<Recorder> recorders);
   // Calls `work` with each index into the vectors below, all at once, and
   // returns the lowest one's error.
   absl::Status OnEach(const std::function<absl::Status(int)>& work) const;
 
-  const Setting& setting_;
+  const RunSetup& setup_;
   std::vector<Backend> backends_;
   std::vector<RankResources> resources_;
-  Executors training_;
-  Executors evaluation_;
+  std::map<ProgramKind, Executors> executors_;
 };
 
 }  // namespace shardwright

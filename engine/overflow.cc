@@ -12,16 +12,17 @@ namespace {
 
 std::string DescribeResult(const Instruction& instruction, const Slot& slot) {
   const std::string type = ToString(slot.type);
-  if (instruction.op->name == "input") {
+  if (instruction.op->code == OpCode::kInput) {
     return absl::StrCat("the input '", instruction.attributes.String("name"),
                         "', ", type);
   }
   const Metadata& metadata = instruction.metadata;
   return absl::StrCat(
       "the ", type, " result of ", instruction.op->name,
-      metadata.module.empty() ? "" : " in " + metadata.module, ", in the ",
-      metadata.phase == Phase::kBackward ? "backward" : "forward", " pass",
-      metadata.location.empty() ? "" : " (" + metadata.location + ")");
+      metadata.module.empty() ? "" : " in " + metadata.module.str(),
+      ", in the ", metadata.phase == Phase::kBackward ? "backward" : "forward",
+      " pass",
+      metadata.location.empty() ? "" : " (" + metadata.location.str() + ")");
 }
 
 }  // namespace
@@ -36,11 +37,11 @@ absl::Status OverflowFinder::Inspect(const Instruction& instruction) {
   const bool inherits = std::ranges::any_of(
       instruction.inputs,
       [&](const Slot& slot) { return masks_.contains(slot.contents); });
-  const bool may_mask = inherits || op.name == "fill";
+  const bool may_mask = inherits || op.code == OpCode::kFill;
   // Copies and gathers make no new number.
   const bool computes =
-      op.kind == OpKind::kKernel || op.name == "input" ||
-      (op.kind == OpKind::kCollective && op.name != "all_gather");
+      op.kind == OpKind::kKernel || op.code == OpCode::kInput ||
+      (op.kind == OpKind::kCollective && op.code != OpCode::kAllGather);
   for (const Slot& slot : instruction.outputs) {
     if (!IsFloat(slot.type.dtype)) continue;
     if (!computes) {

@@ -1,4 +1,4 @@
-// Says why a setting has no plan, and what would give it one.
+// Says why a setup has no plan, and what would give it one.
 
 #ifndef SHARDWRIGHT_ENGINE_REFUSAL_H_
 #define SHARDWRIGHT_ENGINE_REFUSAL_H_
@@ -6,15 +6,15 @@
 #include <functional>
 
 #include "absl/status/status.h"
-#include "shardwright/engine/setting.h"
-#include "shardwright/planner/workbench.h"
+#include "shardwright/engine/run_setup.h"
+#include "shardwright/planner/evaluator.h"
 
 namespace shardwright {
 
 // `least` is the smallest plan, which is too large for one of the tiers. Each
 // change that the message suggests has passed `fits`.
-absl::Status Refusal(const Setting& setting, const Trial& least,
-                     const std::function<bool(const Setting&)>& fits);
+absl::Status Refusal(const RunSetup& setup, const EvaluatedPlan& least,
+                     const std::function<bool(const RunSetup&)>& fits);
 
 }  // namespace shardwright
 

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <ranges>
 #include <string>
 
 #include "shardwright/engine/kept_gradients.h"
 #include "shardwright/engine/kernel_times.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/planner/simulator.h"
 
@@ -23,7 +25,7 @@ void CountTraffic(const Program& program, PlanSummary& summary) {
       summary.moved.Count(from, to, runs * instruction.inputs[0].type.bytes());
     }
     if (instruction.op->kind != OpKind::kCollective) continue;
-    const bool gathers = instruction.op->name == "all_gather";
+    const bool gathers = instruction.op->code == OpCode::kAllGather;
     for (const Slot& whole :
          gathers ? instruction.outputs : instruction.inputs) {
       (gathers ? summary.gathered_bytes : summary.reduced_bytes) +=
@@ -41,7 +43,7 @@ double MicroStepFlops(const Program& program) {
       continue;
     }
     // One of its five products makes the scores again.
-    const double own = instruction.op->name == "attention_grad" ? 0.8 : 1;
+    const double own = instruction.op->code == OpCode::kAttentionGrad ? 0.8 : 1;
     flops += own * static_cast<double>(
                        instruction.op->flops(SignatureOf(instruction)));
   }
@@ -98,11 +100,12 @@ void CountTiers(const StateLayout& state, const std::string& name,
 
 void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
   constexpr std::array kModes = {"none", "cheap", "full"};
-  const Graph& graph = plan.training_trace.graph;
+  const Graph& graph = plan.main().trace.graph;
   std::map<std::string, size_t> indices;
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("parameter")) continue;
-    const std::string& name = node.attributes.String("block");
+    const auto view = AsParameter(node);
+    if (!view) continue;
+    const std::string& name = view->block;
     if (indices.emplace(name, summary.blocks.size()).second) {
       summary.blocks.push_back(
           {.name = name,
@@ -112,7 +115,7 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
     }
     PlanSummary::Block& block = summary.blocks[indices[name]];
     const int64_t count = graph.type(node.outputs[0]).elements();
-    const std::string& parameter = node.attributes.String("name");
+    const std::string& parameter = view->name;
     const Decision decision =
         plan.decisions.Get(parameter).value_or(Decision());
     CountTiers(plan.state, parameter, decision, count, block);
@@ -156,8 +159,8 @@ PlanSummary::Memory WithScratch(PlanSummary::Memory memory,
 
 std::vector<Timeline::Op> TimelineOps(const TrainingPlan& plan) {
   std::vector<Timeline::Op> ops;
-  ops.reserve(plan.training.instructions.size());
-  for (const Instruction& instruction : plan.training.instructions) {
+  ops.reserve(plan.main().program.instructions.size());
+  for (const Instruction& instruction : plan.main().program.instructions) {
     ops.push_back({instruction.op->name, instruction.metadata,
                    plan.costs.Seconds(*instruction.op, SignatureOf(instruction),
                                       instruction.metadata.stream)});
@@ -171,11 +174,12 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
       Simulate(step.program, context.costs, context.micro_steps);
   TierBytes bytes = MemoryOf(step.program, context.micro_steps);
   bytes.device = plan.arena_bytes.device;
-  // MemoryOf allows evaluation as much staging as training, and only evaluation
-  // has the model's outputs.
-  bytes.host += std::max<int64_t>(
-      0, StagingOf(plan.evaluation, context.micro_steps).bytes -
-             StagingOf(step.program, context.micro_steps).bytes);
+  // MemoryOf allows the other programs as much staging as the main one has, but
+  // only they have the model's outputs.
+  int64_t staging = -StagingOf(step.program, context.micro_steps).bytes;
+  for (const auto& [kind, compiled] : plan.programs | std::views::drop(1))
+    staging += StagingOf(compiled.program, context.micro_steps).bytes;
+  bytes.host += std::max<int64_t>(staging, 0);
   PlanSummary summary{
       .micro_steps = context.micro_steps,
       .order = {plan.target.ranks, plan.target.threads, plan.micro_batch},

@@ -3,9 +3,9 @@
 
 #include <vector>
 
-#include "shardwright/engine/planner.h"
 #include "shardwright/engine/summary.h"
 #include "shardwright/engine/timeline.h"
+#include "shardwright/engine/training_plan.h"
 #include "shardwright/passes/compiler.h"
 
 namespace shardwright {

@@ -1,12 +1,15 @@
 #include "shardwright/engine/trace.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 #include <set>
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/provenance.h"
+#include "shardwright/ir/sample_check.h"
 #include "shardwright/passes/pass.h"
 
 namespace shardwright {
@@ -21,7 +24,7 @@ void NoteIndices(const Graph& graph, const Node& node, ColumnSpec& column) {
   for (int64_t i = 0, count = graph.type(indices).elements(); i < count; ++i) {
     const Element origin = OriginOf(graph, {indices, i});
     const Node& source = graph.producer(origin.value);
-    if (origin.index < std::ssize(reads) && source.Is("input") &&
+    if (origin.index < std::ssize(reads) && source.Is(OpCode::kInput) &&
         source.attributes.String("name") == column.input.name) {
       ++reads[origin.index];
     }
@@ -59,72 +62,190 @@ ColumnSpec DescribeColumn(const Graph& graph, const nn::InputSpec& input) {
   return column;
 }
 
+// Marks the values that `results` depend on.
+std::vector<bool> Reaching(const Graph& graph,
+                           const std::vector<ValueId>& results) {
+  std::vector<bool> reaches(graph.value_count());
+  for (const ValueId result : results) reaches[result] = true;
+  for (const Node& node : graph.nodes() | std::views::reverse) {
+    if (std::ranges::none_of(node.outputs,
+                             [&](ValueId value) { return reaches[value]; }))
+      continue;
+    for (const ValueId input : node.inputs) reaches[input] = true;
+  }
+  return reaches;
+}
+
+// One call of a model's Loss or Predict.
+class ModelCall {
+ public:
+  ModelCall(const nn::Model& model, ProgramKind kind, int64_t samples)
+      : model_(model),
+        kind_(kind),
+        samples_(samples),
+        builder_({.samples = samples,
+                  .training = kind == ProgramKind::kTrain,
+                  .model = static_cast<const nn::Module*>(&model)}) {}
+
+  absl::Status Run() {
+    SW_RETURN_IF_ERROR(DeclareParameters());
+    if (kind_ == ProgramKind::kPredict) {
+      model_.Predict(inputs_);
+    } else {
+      losses_ = model_.Loss(inputs_);
+    }
+    SW_RETURN_IF_ERROR(builder_.status());
+    if (kind_ != ProgramKind::kPredict) SW_RETURN_IF_ERROR(CheckLosses());
+    if (inputs_.specs().empty()) return Invalid("the model declares no input");
+    return absl::OkStatus();
+  }
+
+  bool has_outputs() const { return !inputs_.outputs().empty(); }
+
+  // These two follow a Run that succeeded.
+  absl::Status CheckSamples() {
+    std::vector<ValueId> columns;
+    for (const nn::InputSpec& spec : inputs_.specs())
+      columns.push_back(ValueOf(spec));
+    return CheckSamplesStayApart(builder_.graph(), samples_, columns,
+                                 Results());
+  }
+
+  absl::StatusOr<Trace> Finish() {
+    Trace trace;
+    const std::vector<bool> is_read = Reaching(builder_.graph(), Results());
+    const auto needs = [&](const nn::InputSpec& spec) {
+      return kind_ != ProgramKind::kPredict || is_read[ValueOf(spec)];
+    };
+    // Some column must say how many samples a batch has.
+    const bool needs_any = std::ranges::any_of(inputs_.specs(), needs);
+    for (const nn::InputSpec& spec : inputs_.specs()) {
+      if (needs(spec) || !needs_any) {
+        trace.batch.columns.push_back(DescribeColumn(builder_.graph(), spec));
+      } else {
+        trace.batch.unread.push_back(spec.name);
+      }
+    }
+    if (kind_ != ProgramKind::kPredict) AddLoss(trace);
+    if (kind_ != ProgramKind::kTrain) {
+      for (const auto& [name, values] : inputs_.outputs()) {
+        builder_.Add("output", {Cast(values, DType::kF32)},
+                     {{"name", absl::StrCat(kOutputPrefix, name)}});
+        trace.outputs.push_back(name);
+      }
+    }
+    SW_ASSIGN_OR_RETURN(trace.graph, builder_.Finish());
+    return trace;
+  }
+
+ private:
+  absl::Status DeclareParameters() {
+    std::set<std::string_view> names;
+    for (const nn::Parameter* parameter : model_.parameters()) {
+      if (!names.insert(parameter->name()).second) {
+        return Invalid("the model has two parameters named '",
+                       parameter->name(), "'");
+      }
+      parameter->In(builder_);
+    }
+    for (const std::string& module : model_.float32_modules())
+      builder_.Add("keep_float32", {}, {{"module", module}});
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckLosses() const {
+    if (!losses_.valid() || losses_.builder() != &builder_) {
+      return Invalid("the model's Loss returned ",
+                     losses_.expired()
+                         ? "a Tensor that was kept from an earlier call"
+                         : "an empty Tensor");
+    }
+    if (IsFloat(losses_.dtype()) && losses_.rank() > 0 &&
+        losses_.dim(0) % samples_ == 0)
+      return absl::OkStatus();
+    return Invalid(
+        builder_.graph().producer(losses_.id()).metadata.location,
+        ": the model's Loss returned ", ToString(losses_.type()),
+        "; it must return a float for each target, with the samples along axis "
+        "0, which the engine averages over the whole step");
+  }
+
+  ValueId ValueOf(const nn::InputSpec& spec) {
+    TensorType type = spec.sample;
+    type.shape.insert(type.shape.begin(), samples_);
+    return builder_.Input(spec.name, type).id();
+  }
+
+  // What this program hands to the host, for each sample.
+  std::vector<ValueId> Results() const {
+    std::vector<ValueId> results;
+    if (kind_ != ProgramKind::kPredict) results.push_back(losses_.id());
+    if (kind_ == ProgramKind::kTrain) return results;
+    for (const auto& [name, values] : inputs_.outputs())
+      results.push_back(values.id());
+    if (kind_ == ProgramKind::kPredict) return results;
+    for (const auto& [name, values] : inputs_.reports())
+      results.push_back(values.id());
+    return results;
+  }
+
+  // Sums the losses, and in evaluation the reports, with the samples' weights.
+  void AddLoss(Trace& trace) {
+    trace.batch.losses_per_sample = losses_.elements() / samples_;
+    const Tensor per_sample = Sum(Reshape(losses_, {samples_, -1}), 1);
+    const Tensor weights =
+        builder_.Input(kSampleWeightInput, per_sample.type());
+    builder_.Report(kLossOutput, Sum(per_sample * weights));
+    if (kind_ == ProgramKind::kTrain) return;
+    for (const auto& [name, values] : inputs_.reports()) {
+      const Tensor rows = Cast(Reshape(values, {samples_, -1}), DType::kF32);
+      builder_.Report(absl::StrCat(kReportPrefix, name),
+                      Sum(rows * Reshape(weights, {-1, 1}), 0));
+      trace.reports.push_back(name);
+    }
+  }
+
+  const nn::Model& model_;
+  ProgramKind kind_;
+  int64_t samples_;
+  GraphBuilder builder_;
+  nn::Inputs inputs_{&builder_};
+  Tensor losses_;
+};
+
 }  // namespace
 
-absl::StatusOr<Trace> TraceModel(const nn::Model& model,
-                                 GraphBuilder::Options options) {
-  GraphBuilder builder(options);
-  std::set<std::string_view> names;
-  for (const nn::Parameter* parameter : model.parameters()) {
-    if (!names.insert(parameter->name()).second) {
-      return Invalid("the model has two parameters named '", parameter->name(),
-                     "'");
-    }
-    parameter->In(builder);
-  }
-  for (const std::string& module : model.float32_modules()) {
-    builder.Add("keep_float32", {}, {{"module", module}});
-  }
-  const int declared = builder.graph().node_count();
+std::string_view Name(ProgramKind kind) {
+  constexpr std::array kNames = {"train", "evaluate", "predict"};
+  return kNames[static_cast<size_t>(kind)];
+}
 
-  nn::Inputs inputs(&builder);
-  const Tensor losses = model.Loss(inputs);
-  SW_RETURN_IF_ERROR(builder.status());
-  if (!losses.valid() || losses.builder() != &builder) {
-    return Invalid("the model's Loss returned an empty Tensor");
+absl::StatusOr<Tracer> TracerOf(const nn::Model& model, bool trains) {
+  constexpr int64_t kSeveral = 3;
+  Tracer tracer;
+  if (model.has_loss() && trains)
+    tracer.programs.push_back(ProgramKind::kTrain);
+  if (model.has_loss()) tracer.programs.push_back(ProgramKind::kEvaluate);
+  tracer.programs.push_back(ProgramKind::kPredict);
+  bool has_outputs = false;
+  for (const ProgramKind kind : tracer.programs) {
+    // Other mistakes are reported by the trace at the plan's own micro-batch.
+    ModelCall call(model, kind, kSeveral);
+    const bool traced = call.Run().ok();
+    if (traced) SW_RETURN_IF_ERROR(call.CheckSamples());
+    has_outputs = call.has_outputs() || (!traced && !model.has_loss());
   }
-  if (inputs.specs().empty()) return Invalid("the model declares no input");
-  if (!IsFloat(losses.dtype()) || losses.rank() == 0 ||
-      losses.dim(0) % options.samples != 0) {
-    return Invalid(
-        builder.graph().producer(losses.id()).metadata.location,
-        ": the model's Loss returned ", ToString(losses.type()),
-        "; it must return a float for each target, with the samples "
-        "along axis 0, which the engine averages over the whole step");
-  }
-  for (const Node& node : builder.graph().nodes()) {
-    if (node.Is("parameter") && node.outputs[0] >= declared) {
-      return Invalid(
-          "the parameter '", node.attributes.String("name"),
-          "' is used by the model but belongs to none of its modules");
-    }
-  }
-
-  Trace trace;
-  trace.batch.losses_per_sample = losses.elements() / options.samples;
-  const Tensor per_sample = Sum(Reshape(losses, {options.samples, -1}), 1);
-  const Tensor weights = builder.Input(kSampleWeightInput, per_sample.type());
-  builder.Output(kLossOutput, Sum(per_sample * weights));
-  for (const auto& [name, values] : inputs.reports()) {
-    if (options.training) break;
-    const Tensor rows =
-        Cast(Reshape(values, {options.samples, -1}), DType::kF32);
-    builder.Output(absl::StrCat(kReportPrefix, name),
-                   Sum(rows * Reshape(weights, {-1, 1}), 0));
-    trace.reports.push_back(name);
-  }
-  for (const auto& [name, values] : inputs.outputs()) {
-    if (options.training) break;
-    builder.Add("emit", {Cast(values, DType::kF32)},
-                {{"name", absl::StrCat(kOutputPrefix, name)}});
-    trace.outputs.push_back(name);
-  }
-  SW_ASSIGN_OR_RETURN(trace.graph, builder.Finish());
-
-  for (const nn::InputSpec& input : inputs.specs()) {
-    trace.batch.columns.push_back(DescribeColumn(trace.graph, input));
-  }
-  return trace;
+  if (!has_outputs && !model.has_loss())
+    return Invalid("the model's Predict declares no Inputs::Output");
+  if (!has_outputs) tracer.programs.pop_back();
+  tracer.trace = [&model](ProgramKind kind,
+                          int64_t samples) -> absl::StatusOr<Trace> {
+    ModelCall call(model, kind, samples);
+    SW_RETURN_IF_ERROR(call.Run());
+    SW_RETURN_IF_ERROR(call.CheckSamples());
+    return call.Finish();
+  };
+  return tracer;
 }
 
 }  // namespace shardwright

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_ENGINE_TRACE_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,9 @@ struct ColumnSpec {
 // What a model expects of a batch.
 struct BatchSpec {
   std::vector<ColumnSpec> columns;
+  // Columns that the model declares and this program does not read. A batch may
+  // have them or not.
+  std::vector<std::string> unread;
   int64_t losses_per_sample = 0;
 };
 
@@ -44,17 +48,30 @@ inline constexpr std::string_view kReportPrefix = "report.";
 // The same for one of its outputs.
 inline constexpr std::string_view kOutputPrefix = "output.";
 
+// The programs that an engine compiles over one shared state.
+enum class ProgramKind : uint8_t { kTrain, kEvaluate, kPredict };
+std::string_view Name(ProgramKind kind);
+
+// What a program computes of one micro-batch.
 struct Trace {
-  Graph graph;  // Of one micro-batch, ending in the weighted loss.
+  Graph graph;
   BatchSpec batch;
   // None in training.
   std::vector<std::string> reports;
   std::vector<std::string> outputs;
 };
 
-// Calls the model's Loss. Every parameter is in the graph, used or not.
-absl::StatusOr<Trace> TraceModel(const nn::Model& model,
-                                 GraphBuilder::Options options);
+// Makes a model's traces for any micro-batch. Each has every parameter, used or
+// not.
+struct Tracer {
+  // The first is the main program, which the plan is chosen for.
+  std::vector<ProgramKind> programs;
+  std::function<absl::StatusOr<Trace>(ProgramKind, int64_t samples)> trace;
+};
+
+// It refers to `model`. It refuses one that mixes samples, even if the plan
+// will have a micro-batch of one.
+absl::StatusOr<Tracer> TracerOf(const nn::Model& model, bool trains);
 
 }  // namespace shardwright
 

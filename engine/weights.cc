@@ -8,6 +8,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/engine/kept_gradients.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/platform/host.h"
 #include "shardwright/runtime/cpu/thread_pool.h"
 
@@ -22,29 +23,42 @@ Range Part(const StateLayout::Entry& tensor, int64_t first, int64_t count) {
   return {tensor.offset + (first * size), count * size, tensor.tier};
 }
 
-template <typename T>
+// Writes fp32 values in the tensor's own type.
 absl::Status WritePiece(const RankResources& rank,
                         const StateLayout::Entry& tensor, int64_t first,
-                        const std::vector<T>& values) {
-  return rank.arenas->Write(Part(tensor, first, std::ssize(values)),
-                            values.data(), rank.stream(StreamId::kCompute));
+                        const std::vector<float>& values) {
+  const DType dtype = tensor.type.dtype;
+  std::vector<uint16_t> narrow(IsNarrow(dtype) ? values.size() : 0);
+  for (size_t i = 0; i < narrow.size(); ++i)
+    narrow[i] = Narrow(dtype, values[i]);
+  return rank.arenas->Write(
+      Part(tensor, first, std::ssize(values)),
+      IsNarrow(dtype) ? static_cast<const void*>(narrow.data()) : values.data(),
+      rank.stream(StreamId::kCompute));
+}
+
+int IndexOf(const RankResources& rank) {
+  return rank.backend->communicator->rank();
 }
 
 }  // namespace
 
-absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
+absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan,
+                                        int first_rank,
+                                        const WeightSource& lasting) {
   Weights weights;
   weights.state_bytes_ = plan.state.bytes;
-  const Graph& graph = plan.training_trace.graph;
+  weights.first_rank_ = first_rank;
+  weights.unrounded_ = std::make_unique<UnroundedWeights>(lasting);
+  const Graph& graph = plan.main().trace.graph;
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("parameter")) continue;
-    const std::string& name = node.attributes.String("name");
+    const auto parameter = AsParameter(node);
+    if (!parameter) continue;
+    const std::string& name = parameter->name;
     SW_ASSIGN_OR_RETURN(const Decision decision, plan.decisions.Get(name));
-    const StateLayout::Entry* master = plan.state.Find(name, kMasterSlot);
-    if (master == nullptr) return Internal("'", name, "' has no master");
-    const Shape& shape = graph.type(node.outputs[0]).shape;
-    Place place{name, shape, Elements(shape), master->type.elements(),
-                decision.sharded};
+    const Shape& shape = graph.type(parameter->value).shape;
+    Place place{name, shape,
+                decision.LayoutOf(Elements(shape), plan.target.ranks)};
     for (auto it = plan.state.entries.lower_bound({name, ""});
          it != plan.state.entries.end() && it->first.first == name; ++it) {
       if (it->first.second == kWorkingSlot) {
@@ -55,6 +69,11 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan) {
         place.slots[it->first.second] = it->second;
       }
     }
+    if (const std::string master(kMasterSlot); !place.slots.contains(master)) {
+      if (!place.working) return Internal("'", name, "' has no state");
+      place.slots[master] = *std::exchange(place.working, std::nullopt);
+    }
+    weights.indices_[name] = weights.places_.size();
     weights.places_.push_back(std::move(place));
   }
   return weights;
@@ -72,28 +91,41 @@ absl::Status Weights::Zero(const RankResources& rank) const {
 
 absl::Status Weights::Fill(const RankResources& rank, const Place& place,
                            const std::string& slot,
-                           const WeightSource& source) {
-  const int64_t begin =
-      place.sharded ? rank.backend->communicator->rank() * place.run : 0;
-  const int64_t count = std::min(place.run, place.elements - begin);
+                           const WeightSource& source) const {
+  const StateLayout::Entry& tensor = place.slots.at(slot);
+  const int64_t begin = place.layout.begin(IndexOf(rank));
+  const int64_t end = place.layout.end(IndexOf(rank));
+  // Replicas are alike, so one rank of a process speaks for all.
+  const bool notes = IsNarrow(tensor.type.dtype) &&
+                     (place.layout.sharded() || IndexOf(rank) == first_rank_);
   std::vector<float> piece;
-  std::vector<uint16_t> narrow;
-  for (int64_t done = 0; done < count; done += kPieceElements) {
-    piece.resize(std::min(kPieceElements, count - done));
-    SW_RETURN_IF_ERROR(source(place.name, begin + done, piece));
-    SW_RETURN_IF_ERROR(WritePiece(rank, place.slots.at(slot), done, piece));
-    if (!place.working || slot != kMasterSlot) continue;
-    if (place.working->type.dtype == DType::kF32) {
-      SW_RETURN_IF_ERROR(WritePiece(rank, *place.working, done, piece));
-      continue;
-    }
-    narrow.resize(piece.size());
-    std::ranges::transform(piece, narrow.begin(), [&](float value) {
-      return Narrow(place.working->type.dtype, value);
-    });
-    SW_RETURN_IF_ERROR(WritePiece(rank, *place.working, done, narrow));
+  for (int64_t offset = begin; offset < end; offset += kPieceElements) {
+    piece.resize(std::min(kPieceElements, end - offset));
+    SW_RETURN_IF_ERROR(source(place.name, offset, piece));
+    SW_RETURN_IF_ERROR(WritePiece(rank, tensor, offset - begin, piece));
+    if (place.working && slot == kMasterSlot)
+      SW_RETURN_IF_ERROR(
+          WritePiece(rank, *place.working, offset - begin, piece));
+    if (notes)
+      SW_RETURN_IF_ERROR(unrounded_->Note(
+          place.name, offset, piece, tensor.type.dtype, IsLasting(source)));
   }
   return absl::OkStatus();
+}
+
+absl::Status Weights::ReadOwn(const RankResources& rank, const Place& place,
+                              const StateLayout::Entry& tensor, int64_t offset,
+                              std::span<float> values) const {
+  const DType dtype = tensor.type.dtype;
+  const Range range = Part(tensor, offset - place.layout.begin(IndexOf(rank)),
+                           std::ssize(values));
+  Stream& stream = rank.stream(StreamId::kCompute);
+  if (!IsNarrow(dtype)) return rank.arenas->Read(range, values.data(), stream);
+  std::vector<uint16_t> narrow(values.size());
+  SW_RETURN_IF_ERROR(rank.arenas->Read(range, narrow.data(), stream));
+  for (size_t i = 0; i < narrow.size(); ++i)
+    values[i] = Widen(dtype, narrow[i]);
+  return unrounded_->Restore(place.name, offset, values, dtype);
 }
 
 absl::Status Weights::Initialize(const RankResources& rank,
@@ -111,7 +143,7 @@ absl::StatusOr<Weights::Snapshot> Weights::Save(
   for (const Place& place : places_) {
     for (const auto& [slot, tensor] : place.slots) {
       std::vector<float>& values = snapshot[{place.name, slot}];
-      values.resize(place.elements);
+      values.resize(place.layout.elements);
       SW_RETURN_IF_ERROR(Fetch(job, ranks, place, tensor, 0, values));
     }
   }
@@ -165,20 +197,20 @@ absl::Status Weights::ReadRun(const RankResources& rank, std::string_view name,
   if (tensor == place->slots.end()) {
     return Invalid("'", name, "' has no slot '", slot, "'");
   }
-  const int index = rank.backend->communicator->rank();
-  const int64_t first = offset - (place->sharded ? index * place->run : 0);
-  if (first < 0 || first > place->run - std::ssize(values)) {
+  const int index = IndexOf(rank);
+  const int64_t first = offset - place->layout.begin(index);
+  if (first < 0 ||
+      first > place->layout.shard_elements() - std::ssize(values)) {
     return Invalid("rank ", index, " does not have ", values.size(),
                    " elements from ", offset, " on of '", name, "'");
   }
-  return rank.arenas->Read(Part(tensor->second, first, std::ssize(values)),
-                           values.data(), rank.stream(StreamId::kCompute));
+  return ReadOwn(rank, *place, tensor->second, offset, values);
 }
 
 absl::StatusOr<const Weights::Place*> Weights::Find(
     std::string_view name) const {
-  const auto found = std::ranges::find(places_, name, &Place::name);
-  if (found != places_.end()) return &*found;
+  if (const auto found = indices_.find(name); found != indices_.end())
+    return &places_[found->second];
   std::vector<std::string> names;
   names.reserve(places_.size());
   for (const Place& place : places_) names.push_back(place.name);
@@ -188,16 +220,16 @@ absl::StatusOr<const Weights::Place*> Weights::Find(
 
 absl::StatusOr<int64_t> Weights::Size(std::string_view name) const {
   SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
-  return place->elements;
+  return place->layout.elements;
 }
 
 absl::Status Weights::Read(Job& job, std::span<const RankResources> ranks,
                            std::string_view name, int64_t offset,
                            std::span<float> values) const {
   SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
-  if (offset < 0 || offset > place->elements - std::ssize(values)) {
+  if (offset < 0 || offset > place->layout.elements - std::ssize(values)) {
     return Invalid("cannot read ", values.size(), " elements from ", offset,
-                   " on of '", name, "', which has ", place->elements);
+                   " on of '", name, "', which has ", place->layout.elements);
   }
   return Fetch(job, ranks, *place, place->slots.at(std::string(kMasterSlot)),
                offset, values);
@@ -223,7 +255,7 @@ absl::StatusOr<std::vector<float>> Weights::ReadGradient(
         "'", name,
         "' has no gradient, as it is frozen or the loss does not depend on it");
   }
-  std::vector<float> values(place->elements);
+  std::vector<float> values(place->layout.elements);
   SW_RETURN_IF_ERROR(
       Fetch(job, ranks, *place, *place->kept_gradient, 0, values));
   return values;
@@ -232,22 +264,20 @@ absl::StatusOr<std::vector<float>> Weights::ReadGradient(
 absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
                                   const Place& place,
                                   const StateLayout::Entry& tensor,
-                                  int64_t offset, std::span<float> values) {
-  const int64_t own = job.process() * place.run;
+                                  int64_t offset,
+                                  std::span<float> values) const {
   const std::string purpose = absl::StrCat("reading '", place.name, "'");
   const int64_t end = offset + std::ssize(values);
   auto* to = reinterpret_cast<char*>(values.data());
   for (int64_t piece = offset; piece < end; piece += kPieceElements) {
     const int64_t piece_end = std::min(end, piece + kPieceElements);
-    const int64_t first = std::max(piece, own);
-    const int64_t count = std::min(piece_end, own + place.run) - first;
-    std::string mine;
-    if (count > 0) {
-      mine.resize(count * sizeof(float));
-      SW_RETURN_IF_ERROR(rank.arenas->Read(Part(tensor, first - own, count),
-                                           mine.data(),
-                                           rank.stream(StreamId::kCompute)));
-    }
+    const int64_t first = std::max(piece, place.layout.begin(job.process()));
+    std::vector<float> own(std::max<int64_t>(
+        std::min(piece_end, place.layout.end(job.process())) - first, 0));
+    if (!own.empty())
+      SW_RETURN_IF_ERROR(ReadOwn(rank, place, tensor, first, own));
+    const std::string mine(reinterpret_cast<const char*>(own.data()),
+                           own.size() * sizeof(float));
     // The range is in the purpose, so processes that ask for others fail.
     SW_ASSIGN_OR_RETURN(
         const std::vector<std::string> parts,
@@ -261,18 +291,17 @@ absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
 absl::Status Weights::Fetch(Job& job, std::span<const RankResources> ranks,
                             const Place& place,
                             const StateLayout::Entry& tensor, int64_t offset,
-                            std::span<float> values) {
-  if (place.sharded && job.processes() > 1) {
+                            std::span<float> values) const {
+  if (place.layout.sharded() && job.processes() > 1) {
     return FetchAcross(job, ranks.front(), place, tensor, offset, values);
   }
-  // A replica is one run, so it is all read from the first rank.
+  // A replica is one shard, so it is all read from the first rank.
+  const int64_t shard = place.layout.shard_elements();
   while (!values.empty()) {
-    const RankResources& owner = ranks[offset / place.run];
-    const int64_t first = offset % place.run;
-    const int64_t count = std::min(std::ssize(values), place.run - first);
-    SW_RETURN_IF_ERROR(owner.arenas->Read(Part(tensor, first, count),
-                                          values.data(),
-                                          owner.stream(StreamId::kCompute)));
+    const int64_t count =
+        std::min(std::ssize(values), shard - (offset % shard));
+    SW_RETURN_IF_ERROR(ReadOwn(ranks[offset / shard], place, tensor, offset,
+                               values.first(count)));
     values = values.subspan(count);
     offset += count;
   }
@@ -280,9 +309,9 @@ absl::Status Weights::Fetch(Job& job, std::span<const RankResources> ranks,
 }
 
 WeightSource RandomWeights(const nn::Model& model, uint64_t seed) {
-  std::map<std::string_view, const nn::Init*> inits;
+  std::map<std::string, nn::Init, std::less<>> inits;
   for (const nn::Parameter* parameter : model.parameters()) {
-    inits[parameter->name()] = &parameter->init();
+    inits.emplace(parameter->name(), parameter->init());
   }
   return [inits = std::move(inits), seed, cores = ReadHostLimits().cores](
              std::string_view name, int64_t offset, std::span<float> values) {
@@ -293,7 +322,7 @@ WeightSource RandomWeights(const nn::Model& model, uint64_t seed) {
         static_cast<int>(std::clamp<int64_t>(tasks, 1, cores)));
     pool.Run(tasks, [&](int64_t task, int /*thread*/) {
       const int64_t first = task * kTaskElements;
-      inits.at(name)->Draw(
+      inits.find(name)->second.Draw(
           seed, name, offset + first,
           values.subspan(first,
                          std::min(kTaskElements, std::ssize(values) - first)));

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,7 +14,8 @@
 #include "absl/status/statusor.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/engine/engine.h"
-#include "shardwright/engine/planner.h"
+#include "shardwright/engine/training_plan.h"
+#include "shardwright/engine/unrounded_weights.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/runtime/rank_resources.h"
 
@@ -30,7 +32,12 @@ class Weights {
   using Snapshot =
       std::map<std::pair<std::string, std::string>, std::vector<float>>;
 
-  static absl::StatusOr<Weights> Locate(const TrainingPlan& plan);
+  // `first_rank` is this process's. `lasting` is a source that Initialize may
+  // be
+  // given and that outlives this, or null.
+  static absl::StatusOr<Weights> Locate(const TrainingPlan& plan,
+                                        int first_rank,
+                                        const WeightSource& lasting);
 
   // Zeroes a new rank's state, and fills in its part of each master and working
   // copy.
@@ -68,10 +75,9 @@ class Weights {
   struct Place {
     std::string name;
     Shape shape;
-    int64_t elements = 0;  // Of the whole parameter.
-    int64_t run = 0;       // The elements on each rank, padding included.
-    bool sharded = false;
-    // The fp32 slots that outlast a step, and the working copy.
+    ShardLayout layout;
+    // What lasts from step to step. A frozen weight that has only a working
+    // copy has that here, as its master.
     std::map<std::string, StateLayout::Entry> slots;
     std::optional<StateLayout::Entry> working;
     std::optional<StateLayout::Entry> kept_gradient;
@@ -79,22 +85,27 @@ class Weights {
 
   absl::StatusOr<const Place*> Find(std::string_view name) const;
   absl::Status Zero(const RankResources& rank) const;
-  static absl::Status Fill(const RankResources& rank, const Place& place,
-                           const std::string& slot, const WeightSource& source);
-  static absl::Status FetchAcross(Job& job, const RankResources& rank,
-                                  const Place& place,
-                                  const StateLayout::Entry& tensor,
-                                  int64_t offset, std::span<float> values);
-  static absl::Status Fetch(Job& job, std::span<const RankResources> ranks,
-                            const Place& place,
-                            const StateLayout::Entry& tensor, int64_t offset,
-                            std::span<float> values);
+  absl::Status Fill(const RankResources& rank, const Place& place,
+                    const std::string& slot, const WeightSource& source) const;
+  // Reads elements of the rank's own shard. `offset` is within the parameter.
+  absl::Status ReadOwn(const RankResources& rank, const Place& place,
+                       const StateLayout::Entry& tensor, int64_t offset,
+                       std::span<float> values) const;
+  absl::Status FetchAcross(Job& job, const RankResources& rank,
+                           const Place& place, const StateLayout::Entry& tensor,
+                           int64_t offset, std::span<float> values) const;
+  absl::Status Fetch(Job& job, std::span<const RankResources> ranks,
+                     const Place& place, const StateLayout::Entry& tensor,
+                     int64_t offset, std::span<float> values) const;
 
   std::vector<Place> places_;
+  std::map<std::string, size_t, std::less<>> indices_;  // Into places_.
   TierBytes state_bytes_;
+  int first_rank_ = 0;
+  std::unique_ptr<UnroundedWeights> unrounded_;
 };
 
-// Draws each parameter as its Init says. It refers to `model`.
+// Draws each parameter as its Init says.
 WeightSource RandomWeights(const nn::Model& model, uint64_t seed);
 
 }  // namespace shardwright

@@ -41,12 +41,12 @@ sw_library(
 sw_library(
     name = "safetensors",
     srcs = [
+        "floats.cc",
         "safetensors.cc",
-        "weight_type.cc",
     ],
     hdrs = [
+        "floats.h",
         "safetensors.h",
-        "weight_type.h",
     ],
     deps = [
         ":files",
@@ -54,6 +54,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//base:text",
+        "//ir:dtype",
         "//ir:type",
         "@abseil",
     ],

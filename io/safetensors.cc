@@ -14,6 +14,7 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/io/floats.h"
 #include "shardwright/io/json.h"
 #include "shardwright/io/output.h"
 
@@ -22,16 +23,14 @@ namespace {
 
 constexpr int64_t kLengthBytes = 8;
 constexpr std::string_view kMetadata = "__metadata__";
-// In the order of WeightType.
-constexpr std::array<std::string_view, 3> kTypeNames = {"F32", "BF16", "F16"};
 
-int64_t ByteSize(const Shape& shape, WeightType type) {
+int64_t ByteSize(const Shape& shape, DType type) {
   return Elements(shape) * SizeOf(type);
 }
 
-absl::StatusOr<WeightType> ParseType(const Json& dtype) {
-  for (size_t i = 0; i < kTypeNames.size(); ++i) {
-    if (dtype == kTypeNames[i]) return static_cast<WeightType>(i);
+absl::StatusOr<DType> ParseType(const Json& dtype) {
+  for (const DType type : kDTypes) {
+    if (IsFloat(type) && dtype == TraitsOf(type).safetensors_name) return type;
   }
   return Invalid("its dtype is ", Show(dtype),
                  ", and only F32, BF16 and F16 can be read");
@@ -64,7 +63,7 @@ absl::Status ParseTensor(const std::string& name, const Json& entry,
                          const InputFile& file, int64_t data_start,
                          std::vector<Extent>& extents, StoredTensors& tensors) {
   const Json& dtype = Member(entry, "dtype");
-  std::optional<WeightType> type;
+  std::optional<DType> type;
   if (!name.ends_with(kCausalMask) || (dtype != "U8" && dtype != "BOOL")) {
     SW_ASSIGN_OR_RETURN(type, ParseType(dtype));
   }
@@ -130,13 +129,13 @@ absl::StatusOr<StoredTensors> ParseHeader(std::string_view text,
 }
 
 // With its length, and padded so that the tensors are aligned.
-std::string MakeHeader(std::span<const TensorSpec> tensors, WeightType type) {
+std::string MakeHeader(std::span<const TensorSpec> tensors, DType type) {
   // transformers 4 refuses a file without this.
   Json header = {{kMetadata, {{"format", "pt"}}}};
   int64_t start = 0;
   for (const TensorSpec& tensor : tensors) {
     const int64_t end = start + ByteSize(tensor.shape, type);
-    header[tensor.name] = {{"dtype", kTypeNames[static_cast<size_t>(type)]},
+    header[tensor.name] = {{"dtype", TraitsOf(type).safetensors_name},
                            {"shape", tensor.shape},
                            {"data_offsets", {start, end}}};
     start = end;
@@ -149,7 +148,7 @@ std::string MakeHeader(std::span<const TensorSpec> tensors, WeightType type) {
   return text.insert(0, length.data(), length.size());
 }
 
-absl::Status AppendTensor(const TensorSpec& tensor, WeightType type,
+absl::Status AppendTensor(const TensorSpec& tensor, DType type,
                           const TensorSource& values, const Append& append) {
   const int64_t elements = Elements(tensor.shape);
   std::vector<float> piece;
@@ -207,15 +206,15 @@ absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path) {
 }
 
 absl::Status WriteSafetensors(const std::string& path,
-                              std::span<const TensorSpec> tensors,
-                              WeightType type, const TensorSource& values) {
+                              std::span<const TensorSpec> tensors, DType type,
+                              const TensorSource& values) {
   return WriteFile(path, [&](const Append& append) {
     return AppendSafetensors(tensors, type, values, append);
   });
 }
 
-absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
-                               WeightType type, const TensorSource& values,
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors, DType type,
+                               const TensorSource& values,
                                const Append& append) {
   SW_RETURN_IF_ERROR(append(MakeHeader(tensors, type)));
   for (const TensorSpec& tensor : tensors) {

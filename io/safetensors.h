@@ -15,7 +15,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/io/input.h"
 #include "shardwright/io/output.h"
-#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/ir/type.h"
 
 namespace shardwright::io {
@@ -27,7 +27,7 @@ inline constexpr int64_t kPieceElements = int64_t{1} << 20;
 struct StoredTensor {
   InputFile file;
   int64_t start = 0;  // A byte offset in the file.
-  WeightType type = WeightType::kF32;
+  DType type = DType::kF32;
   Shape shape;
 
   // Fills `values` with the elements from `offset` on, and reads only those.
@@ -56,12 +56,12 @@ struct TensorSpec {
 // Writes `tensors`, in order, with the values that `values` gives piece by
 // piece. The file appears only once it is whole.
 absl::Status WriteSafetensors(const std::string& path,
-                              std::span<const TensorSpec> tensors,
-                              WeightType type, const TensorSource& values);
+                              std::span<const TensorSpec> tensors, DType type,
+                              const TensorSource& values);
 
 // The same bytes, for a file of the caller's.
-absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
-                               WeightType type, const TensorSource& values,
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors, DType type,
+                               const TensorSource& values,
                                const Append& append);
 
 }  // namespace shardwright::io

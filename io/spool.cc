@@ -30,6 +30,22 @@ absl::Status Spool::Append(std::span<const std::byte> bytes) {
   return std::ssize(tail_) > memory_bytes_ ? Spill() : absl::OkStatus();
 }
 
+absl::Status Spool::Overwrite(int64_t offset,
+                              std::span<const std::byte> bytes) {
+  while (offset < stored_ && !bytes.empty()) {
+    const ssize_t count =
+        pwrite(descriptor_, bytes.data(),
+               std::min(std::ssize(bytes), stored_ - offset), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return Failure();
+    bytes = bytes.subspan(count);
+    offset += count;
+  }
+  if (!bytes.empty())
+    std::ranges::copy(bytes, tail_.begin() + (offset - stored_));
+  return absl::OkStatus();
+}
+
 absl::Status Spool::Read(int64_t offset, std::span<std::byte> bytes) const {
   while (offset < stored_ && !bytes.empty()) {
     const ssize_t count =

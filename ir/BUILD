@@ -13,11 +13,13 @@ sw_library(
     name = "type",
     srcs = [
         "attributes.cc",
+        "matmul_form.cc",
         "type.cc",
     ],
     hdrs = [
         "attributes.h",
         "limits.h",
+        "matmul_form.h",
         "state.h",
         "target.h",
         "tier.h",
@@ -25,7 +27,10 @@ sw_library(
     ],
     deps = [
         ":dtype",
+        "//base:call_site",
+        "//base:numeric",
         "//base:status",
+        "//base:warning",
         "@abseil",
     ],
 )
@@ -36,21 +41,27 @@ sw_library(
     name = "graph",
     srcs = [
         "autograd.cc",
+        "axes.cc",
         "builder.cc",
         "chain.cc",
         "functions.cc",
         "graph.cc",
+        "node_views.cc",
         "op.cc",
         "op_registry.cc",
         "tensor.cc",
     ] + glob(["ops/*.cc"]),
     hdrs = [
         "autograd.h",
+        "axes.h",
         "builder.h",
         "chain.h",
+        "elementwise.h",
         "functions.h",
         "graph.h",
+        "node_views.h",
         "op.h",
+        "op_code.h",
         "op_registry.h",
         "ops/families.h",
         "optimizer.h",
@@ -61,6 +72,7 @@ sw_library(
         "//base:call_site",
         "//base:numeric",
         "//base:registry",
+        "//base:shared_string",
         "//base:status",
         "@abseil",
     ],
@@ -127,4 +139,15 @@ sw_library(
     srcs = ["provenance.cc"],
     hdrs = ["provenance.h"],
     deps = [":graph"],
+)
+
+sw_library(
+    name = "sample_check",
+    srcs = ["sample_check.cc"],
+    hdrs = ["sample_check.h"],
+    deps = [
+        ":graph",
+        "//base:status",
+        "@abseil",
+    ],
 )

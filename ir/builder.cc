@@ -8,6 +8,18 @@
 
 namespace shardwright {
 
+namespace {
+
+std::string_view WhyUnusable(Tensor operand) {
+  if (operand.expired()) {
+    return "was kept from an earlier call of the model, which is traced "
+           "several times; make it anew in each call";
+  }
+  return operand.valid() ? "belongs to another graph" : "is an empty Tensor";
+}
+
+}  // namespace
+
 std::vector<Tensor> GraphBuilder::Add(std::string_view op,
                                       const std::vector<Tensor>& inputs,
                                       Attributes attributes,
@@ -20,9 +32,8 @@ std::vector<Tensor> GraphBuilder::Add(std::string_view op,
   }
   for (const Tensor& input : inputs) {
     if (!input.valid() || input.builder() != this) {
-      Fail(op, absl::StrCat("operand ", node.inputs.size(),
-                            input.valid() ? " belongs to another graph"
-                                          : " is an empty Tensor"));
+      Fail(op, absl::StrCat("operand ", node.inputs.size(), " ",
+                            WhyUnusable(input)));
       return {};
     }
     node.inputs.push_back(input.id());
@@ -53,11 +64,10 @@ Tensor GraphBuilder::AddOne(std::string_view op,
   return outputs.empty() ? Tensor(this, kNoValue) : outputs.front();
 }
 
-void GraphBuilder::AddLike(const Node& node, const std::vector<Tensor>& inputs,
-                           const std::vector<TensorType>& outputs) {
-  Node copy = node;
-  for (size_t i = 0; i < inputs.size(); ++i) copy.inputs[i] = inputs[i].id();
-  graph_.Append(std::move(copy), outputs);
+const Node& GraphBuilder::AddLike(Node node, ValueList inputs,
+                                  const Graph& source) {
+  node.inputs = std::move(inputs);
+  return graph_.AppendLike(std::move(node), source);
 }
 
 Tensor GraphBuilder::Named(std::string_view op, std::string_view name,
@@ -84,8 +94,8 @@ Tensor GraphBuilder::Parameter(std::string_view name, const Shape& shape,
                {{"block", std::string(block)}, {"trainable", trainable}});
 }
 
-void GraphBuilder::Output(std::string_view name, Tensor value) {
-  Add("output", {value}, {{"name", std::string(name)}});
+void GraphBuilder::Report(std::string_view name, Tensor value) {
+  Add("report", {value}, {{"name", std::string(name)}});
 }
 
 void GraphBuilder::Fail(std::string_view op, std::string_view message) {
@@ -114,7 +124,8 @@ Tensor Apply(std::string_view op, const Operand& first,
                              std::move(declared));
     }
   }
-  return {};
+  // An expired operand is reported where its result first meets a live graph.
+  return inputs.front();
 }
 
 Tensor Fail(const Operand& x, std::string_view op, std::string_view message) {
@@ -122,7 +133,8 @@ Tensor Fail(const Operand& x, std::string_view op, std::string_view message) {
     builder->Locate(x.location());
     builder->Fail(op, message);
   }
-  return {x.builder(), kNoValue};
+  return x.expired() ? static_cast<const Tensor&>(x)
+                     : Tensor(x.builder(), kNoValue);
 }
 
 }  // namespace shardwright

@@ -31,12 +31,16 @@ class GraphBuilder {
     int64_t samples = 1;
     // Dropout does nothing when this is false.
     bool training = true;
+    // Stands for the model that is traced. nn/ compares it, to refuse the
+    // parameters of another.
+    const void* model = nullptr;
   };
 
   GraphBuilder() = default;
   explicit GraphBuilder(Options options) : options_(options) {}
   GraphBuilder(const GraphBuilder&) = delete;
   GraphBuilder& operator=(const GraphBuilder&) = delete;
+  ~GraphBuilder() { ref_.Close(); }
 
   // Appends a node and returns its outputs. `declared` is for ops whose result
   // type is an argument. On failure the result is empty.
@@ -49,10 +53,10 @@ class GraphBuilder {
                 Attributes attributes = {},
                 std::vector<TensorType> declared = {});
 
-  // Appends a node of another graph on new operands of the same types, which
-  // spares checking it again. Its outputs are the last values of graph().
-  void AddLike(const Node& node, const std::vector<Tensor>& inputs,
-               const std::vector<TensorType>& outputs);
+  // Appends a node of `source` on new operands of the same types, which spares
+  // checking it again. It returns the copy.
+  const Node& AddLike(Node node, ValueList inputs, const Graph& source);
+  void ReserveLike(const Graph& other) { graph_.ReserveLike(other); }
 
   // Data that the host supplies for each micro-batch. Asking for a name again
   // gives the same tensor.
@@ -64,7 +68,7 @@ class GraphBuilder {
                    std::string_view block, bool trainable = true);
 
   // Hands an fp32 tensor back to the host, summed over micro-batches and ranks.
-  void Output(std::string_view name, Tensor value);
+  void Report(std::string_view name, Tensor value);
 
   // A number that tells each random op of this graph from the others.
   int64_t NextRandomStream() { return random_streams_++; }
@@ -82,6 +86,7 @@ class GraphBuilder {
 
   const Options& options() const { return options_; }
   const Graph& graph() const { return graph_; }
+  const BuilderRef& ref() const { return ref_; }
   const absl::Status& status() const { return status_; }
 
   // Ends the builder's life, and its tensors'.
@@ -91,6 +96,7 @@ class GraphBuilder {
   Tensor Named(std::string_view op, std::string_view name,
                const TensorType& type, Attributes attributes);
 
+  BuilderRef ref_ = BuilderRef::Open(this);
   Options options_;
   Graph graph_;
   Metadata metadata_;

@@ -38,7 +38,8 @@ Assignment SortByExpert(Operand ids, int64_t experts);
 Tensor Dispatch(Operand tokens, const Assignment& assignment);
 
 // [choices, inputs] -> [choices, outputs]: each row through its own expert's
-// weight, which is [outputs, inputs].
+// weight, which is [outputs, inputs]. `weights` has one for each expert, or
+// else their stack [experts, outputs, inputs] alone.
 Tensor GroupedLinear(Operand rows, const Assignment& assignment,
                      const std::vector<Tensor>& weights);
 

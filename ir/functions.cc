@@ -15,10 +15,6 @@ int64_t FromStart(int64_t axis, int64_t rank) {
   return axis < 0 && axis >= -rank ? axis + rank : axis;
 }
 
-Tensor Affine(const Operand& x, double scale, double shift) {
-  return Apply("affine", x, {}, {{"scale", scale}, {"shift", shift}});
-}
-
 Tensor Source(const Operand& like, std::string_view op,
               const Attributes& attributes, const TensorType& type) {
   if (like.builder() == nullptr) return {};
@@ -69,40 +65,9 @@ Tensor WidenPredictions(std::string_view loss, const Operand& predictions,
 
 }  // namespace
 
-Tensor operator+(Operand a, Tensor b) { return Apply("add", a, {b}); }
-Tensor operator-(Operand a, Tensor b) { return Apply("sub", a, {b}); }
-Tensor operator*(Operand a, Tensor b) { return Apply("mul", a, {b}); }
-Tensor operator/(Operand a, Tensor b) { return Apply("div", a, {b}); }
-Tensor operator+(Operand a, double b) { return Affine(a, 1, b); }
-Tensor operator-(Operand a, double b) { return Affine(a, 1, -b); }
-Tensor operator*(Operand a, double b) { return Affine(a, b, 0); }
-Tensor operator/(Operand a, double b) { return Affine(a, 1 / b, 0); }
-Tensor operator+(double a, Operand b) { return Affine(b, 1, a); }
-Tensor operator-(double a, Operand b) { return Affine(b, -1, a); }
-Tensor operator*(double a, Operand b) { return Affine(b, a, 0); }
 Tensor operator/(double a, Operand b) {
   return b.With(Full(b, {b.dtype()}, a)) / b;
 }
-Tensor operator-(Operand x) { return Affine(x, -1, 0); }
-Tensor Maximum(Operand a, Tensor b) { return Apply("maximum", a, {b}); }
-Tensor Minimum(Operand a, Tensor b) { return Apply("minimum", a, {b}); }
-
-Tensor Equal(Operand a, Tensor b) { return Apply("equal", a, {b}); }
-Tensor Greater(Operand a, Tensor b) { return Apply("greater", a, {b}); }
-Tensor IsFinite(Operand x) { return Apply("is_finite", x); }
-
-Tensor Abs(Operand x) { return Apply("abs", x); }
-Tensor Square(Operand x) { return x * x; }
-Tensor Sqrt(Operand x) { return Apply("sqrt", x); }
-Tensor Rsqrt(Operand x) { return Apply("rsqrt", x); }
-Tensor Exp(Operand x) { return Apply("exp", x); }
-Tensor Log(Operand x) { return Apply("log", x); }
-Tensor Tanh(Operand x) { return Apply("tanh", x); }
-Tensor Sigmoid(Operand x) { return Apply("sigmoid", x); }
-Tensor Relu(Operand x) { return Apply("relu", x); }
-Tensor Silu(Operand x) { return Apply("silu", x); }
-Tensor Gelu(Operand x) { return Apply("gelu", x); }
-Tensor GeluTanh(Operand x) { return Apply("gelu_tanh", x); }
 
 // The node is made even when it changes nothing now: under mixed precision `x`
 // may get another type. The pass fold_casts removes the idle ones.

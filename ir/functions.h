@@ -1,6 +1,7 @@
 // The functions that models are written with. Each appends to the graph of its
 // arguments, and each is differentiable unless it says otherwise. A negative
-// axis counts from the end.
+// axis counts from the end. Arithmetic and the other elementwise functions are
+// in ir/elementwise.h.
 
 #ifndef SHARDWRIGHT_IR_FUNCTIONS_H_
 #define SHARDWRIGHT_IR_FUNCTIONS_H_
@@ -9,46 +10,11 @@
 #include <optional>
 #include <vector>
 
+#include "shardwright/ir/elementwise.h"
 #include "shardwright/ir/tensor.h"
 #include "shardwright/ir/type.h"
 
 namespace shardwright {
-
-// Arithmetic. Two tensors broadcast as in NumPy, and have one element type.
-Tensor operator+(Operand a, Tensor b);
-Tensor operator-(Operand a, Tensor b);
-Tensor operator*(Operand a, Tensor b);
-Tensor operator/(Operand a, Tensor b);
-Tensor operator+(Operand a, double b);
-Tensor operator-(Operand a, double b);
-Tensor operator*(Operand a, double b);
-Tensor operator/(Operand a, double b);
-Tensor operator+(double a, Operand b);
-Tensor operator-(double a, Operand b);
-Tensor operator*(double a, Operand b);
-Tensor operator/(double a, Operand b);
-Tensor operator-(Operand x);
-Tensor Maximum(Operand a, Tensor b);
-Tensor Minimum(Operand a, Tensor b);
-
-// 1 where true and 0 where false, in the operands' type. No gradient flows.
-Tensor Equal(Operand a, Tensor b);
-Tensor Greater(Operand a, Tensor b);
-Tensor IsFinite(Operand x);
-
-Tensor Abs(Operand x);
-Tensor Square(Operand x);
-Tensor Sqrt(Operand x);
-Tensor Rsqrt(Operand x);
-Tensor Exp(Operand x);
-Tensor Log(Operand x);
-Tensor Tanh(Operand x);
-Tensor Sigmoid(Operand x);
-Tensor Relu(Operand x);
-Tensor Silu(Operand x);
-Tensor Gelu(Operand x);
-// GELU by its tanh approximation.
-Tensor GeluTanh(Operand x);
 
 // Between the float types, or from i32 to one of them.
 Tensor Cast(Operand x, DType dtype);

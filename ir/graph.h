@@ -2,20 +2,27 @@
 #define SHARDWRIGHT_IR_GRAPH_H_
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
+#include "shardwright/base/shared_string.h"
 #include "shardwright/ir/attributes.h"
+#include "shardwright/ir/op_code.h"
 #include "shardwright/ir/type.h"
 
 namespace shardwright {
 
 struct OpDef;
+enum class Aliasing : uint8_t;
 
 // Values are numbered from 0 in the order of their definitions.
 using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
+using ValueList = absl::InlinedVector<ValueId, 4>;
 
 enum class Phase : uint8_t { kForward, kBackward, kRecompute, kUpdate };
 
@@ -46,8 +53,8 @@ std::string_view Name(StreamId stream);
 
 // Where a node comes from, and when and where it runs.
 struct Metadata {
-  std::string module;    // "model.layers.3.mlp"
-  std::string location;  // "model.cc:52"
+  SharedString module;    // "model.layers.3.mlp"
+  SharedString location;  // "model.cc:52"
   Phase phase = Phase::kForward;
   Section section = Section::kFirst;
   StreamId stream = StreamId::kCompute;
@@ -55,14 +62,19 @@ struct Metadata {
   bool operator==(const Metadata&) const = default;
 };
 
+// The search copies every node in every pass of every plan that it tries, so a
+// copy shares its strings, attributes and types, and seldom allocates.
 struct Node {
   const OpDef* op = nullptr;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
+  ValueList inputs;
+  ValueList outputs;
   Attributes attributes;
   Metadata metadata;
 
+  bool Is(OpCode code) const;
+  // By name, which also finds a registered op.
   bool Is(std::string_view op_name) const;
+  Aliasing aliasing() const;
   bool operator==(const Node&) const = default;
 };
 
@@ -77,12 +89,17 @@ class Graph {
   // Appends `node` with a new output value for each of `types`.
   const Node& Append(Node node, const std::vector<TensorType>& types);
 
+  // The same for a node of `source`, whose outputs keep their types.
+  const Node& AppendLike(Node node, const Graph& source);
+  // Makes room for as many nodes and values as `other` has, and some more.
+  void ReserveLike(const Graph& other);
+
   const std::vector<Node>& nodes() const { return nodes_; }
   int node_count() const { return static_cast<int>(nodes_.size()); }
   int value_count() const { return static_cast<int>(types_.size()); }
 
-  const TensorType& type(ValueId value) const { return types_[value]; }
-  std::vector<TensorType> types(const std::vector<ValueId>& values) const;
+  const TensorType& type(ValueId value) const { return *types_[value]; }
+  std::vector<TensorType> types(std::span<const ValueId> values) const;
 
   // The node that defines `value`, and its place in nodes().
   const Node& producer(ValueId value) const { return nodes_[position(value)]; }
@@ -94,11 +111,11 @@ class Graph {
   // For each value, the one that it is a view of, or itself.
   std::vector<ValueId> ViewedValues() const;
 
-  bool operator==(const Graph&) const = default;
+  bool operator==(const Graph& other) const;
 
  private:
   std::vector<Node> nodes_;
-  std::vector<TensorType> types_;
+  std::vector<std::shared_ptr<const TensorType>> types_;
   std::vector<int> positions_;
 };
 

@@ -1,18 +1,12 @@
 #include "shardwright/ir/op.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "shardwright/base/status.h"
 
 namespace shardwright {
 namespace {
-
-// In the order of Attribute's alternatives.
-constexpr std::array kAttributeTypes = {
-    "a bool",   "an integer",         "a float",
-    "a string", "a list of integers", "a list of floats"};
 
 // Returns `given` in the definition's order, with defaults filled in.
 absl::StatusOr<Attributes> Complete(const OpDef& op, const Attributes& given) {
@@ -29,7 +23,7 @@ absl::StatusOr<Attributes> Complete(const OpDef& op, const Attributes& given) {
     }
     if (value != nullptr && value->index() != spec.value.index()) {
       return Invalid("attribute '", spec.name, "' must be ",
-                     kAttributeTypes[spec.value.index()]);
+                     DescribeType(spec.value));
     }
     complete.Set(spec.name, value != nullptr ? *value : spec.value);
   }
@@ -52,11 +46,18 @@ absl::Status InferTypes(const OpDef& op, Signature& signature) {
     }
   }
   SW_ASSIGN_OR_RETURN(signature.attributes, Complete(op, signature.attributes));
-  SW_ASSIGN_OR_RETURN(signature.outputs, op.infer(signature));
+  const AttributeErrors errors;
+  absl::StatusOr<Types> outputs = op.infer(signature);
+  SW_RETURN_IF_ERROR(errors.status());
+  SW_ASSIGN_OR_RETURN(signature.outputs, std::move(outputs));
   for (const TensorType& type : signature.outputs) {
     SW_RETURN_IF_ERROR(CheckShape(type.shape));
   }
   return absl::OkStatus();
+}
+
+Aliasing AliasingOf(const OpDef& op, const Attributes& attributes) {
+  return op.aliasing_rule ? op.aliasing_rule(attributes) : op.aliasing;
 }
 
 Signature SignatureOf(const Graph& graph, const Node& node) {

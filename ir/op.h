@@ -95,6 +95,7 @@ inline constexpr int kVariadic = -1;
 
 struct OpDef {
   std::string name;
+  OpCode code = OpCode::kOther;  // ir/op_registry.cc fills it in.
   OpKind kind = OpKind::kKernel;
   int arity = 1;
   std::vector<AttributeSpec> attributes;
@@ -109,6 +110,11 @@ struct OpDef {
   // be differentiated.
   std::function<std::vector<Tensor>(const Backward&)> gradient;
 
+  // How the axes of the operands become those of the results, in the notation
+  // of ir/axes.h. Empty for an op that a model does not call, or whose rows
+  // come in an order that depends on the data.
+  std::function<std::string(const Signature&)> axes;
+
   // Arithmetic operations. Empty means one for each element of the largest
   // operand or result.
   std::function<int64_t(const Signature&)> flops;
@@ -120,6 +126,8 @@ struct OpDef {
   std::function<int64_t(const Signature&, const Target&)> workspace;
 
   Aliasing aliasing = Aliasing::kNone;
+  // Replaces `aliasing` where that depends on the attributes.
+  Aliasing (*aliasing_rule)(const Attributes&) = nullptr;
   int reusable_inputs = 1;
 
   Precision precision = Precision::kFollow;
@@ -127,6 +135,8 @@ struct OpDef {
   std::optional<int> float32_input;
   // Whether it can write an fp32 result from 16-bit operands.
   bool widens_result = false;
+  // The next three are for ops other than matmul, whose attributes say the
+  // same.
   // The op that takes an accumulator, then these operands, and adds to it.
   std::string accumulating_form;
   // The op that takes an addend of the result's type, then these operands, and
@@ -157,6 +167,8 @@ const std::vector<OpDef>& AllOps();
 // Checks arity and attributes, fills in the attributes' defaults, and replaces
 // signature.outputs with the result of the shape rule.
 absl::Status InferTypes(const OpDef& op, Signature& signature);
+
+Aliasing AliasingOf(const OpDef& op, const Attributes& attributes);
 
 Signature SignatureOf(const Graph& graph, const Node& node);
 

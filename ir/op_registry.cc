@@ -1,5 +1,7 @@
 #include "shardwright/ir/op_registry.h"
 
+#include <algorithm>
+#include <array>
 #include <unordered_map>
 #include <utility>
 
@@ -8,6 +10,44 @@
 
 namespace shardwright {
 namespace {
+
+constexpr auto kOpCodes = std::to_array<std::pair<std::string_view, OpCode>>({
+    {"accumulate", OpCode::kAccumulate},
+    {"add", OpCode::kAdd},
+    {"all_gather", OpCode::kAllGather},
+    {"all_reduce", OpCode::kAllReduce},
+    {"attention", OpCode::kAttention},
+    {"attention_grad", OpCode::kAttentionGrad},
+    {"await", OpCode::kAwait},
+    {"broadcast", OpCode::kBroadcast},
+    {"cast", OpCode::kCast},
+    {"cast_into", OpCode::kCastInto},
+    {"concat", OpCode::kConcat},
+    {"copy", OpCode::kCopy},
+    {"cross_entropy", OpCode::kCrossEntropy},
+    {"cross_entropy_grad", OpCode::kCrossEntropyGrad},
+
+    {"fill", OpCode::kFill},
+    {"gradient", OpCode::kGradient},
+    {"gradient_of", OpCode::kGradientOf},
+    {"input", OpCode::kInput},
+    {"keep_float32", OpCode::kKeepFloat32},
+    {"matmul", OpCode::kMatmul},
+    {"move", OpCode::kMove},
+    {"norm", OpCode::kNorm},
+
+    {"output", OpCode::kOutput},
+    {"parameter", OpCode::kParameter},
+    {"poison", OpCode::kPoison},
+    {"reduce_scatter", OpCode::kReduceScatter},
+    {"report", OpCode::kReport},
+    {"slice", OpCode::kSlice},
+    {"state", OpCode::kState},
+    {"sum", OpCode::kSum},
+    {"sum_squares", OpCode::kSumSquares},
+    {"transpose", OpCode::kTranspose},
+    {"view", OpCode::kView},
+});
 
 // It takes no lock, as every pass asks for every node.
 const OpDef* FindBuiltIn(std::string_view name) {
@@ -37,6 +77,8 @@ const std::vector<OpDef>& AllOps() {
           DefineRoutingOps, DefineStepOps, DefineUpdateOps}) {
       define(*ops);
     }
+    for (const auto& [name, code] : kOpCodes)
+      std::ranges::find(*ops, name, &OpDef::name)->code = code;
     return ops;
   }();
   return *all;

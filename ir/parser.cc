@@ -157,13 +157,19 @@ void ReadAttribute(Scanner& in, const OpDef& op, Attributes& attributes) {
   attributes.Set(name, std::move(value));
 }
 
+std::string ReadString(Scanner& in) {
+  std::string text;
+  in.Read(text);
+  return text;
+}
+
 void ReadMetadataField(Scanner& in, Metadata& metadata) {
   const std::string name = in.Word();
   in.Expect("=");
   if (name == "module") {
-    in.Read(metadata.module);
+    metadata.module = ReadString(in);
   } else if (name == "location") {
-    in.Read(metadata.location);
+    metadata.location = ReadString(in);
   } else if (name == "phase") {
     metadata.phase = in.Choice(Phase::kUpdate);
   } else if (name == "stream") {

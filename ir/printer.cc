@@ -72,10 +72,10 @@ std::string MetadataText(const Metadata& metadata) {
     fields.push_back(absl::StrCat("phase=", Name(metadata.phase)));
   }
   if (!metadata.module.empty()) {
-    fields.push_back("module=" + Literal(metadata.module));
+    fields.push_back("module=" + Literal(metadata.module.str()));
   }
   if (!metadata.location.empty()) {
-    fields.push_back("location=" + Literal(metadata.location));
+    fields.push_back("location=" + Literal(metadata.location.str()));
   }
   return Braced(" @{", fields);
 }

@@ -18,9 +18,10 @@ bool Program::Has(Section section) const {
 Staging StagingOf(const Program& program, int64_t micro_steps) {
   Staging staging;
   for (const Instruction& instruction : program.instructions) {
-    const bool is_input = instruction.op->name == "input";
-    const bool is_sum = instruction.op->name == "output";
-    if (!is_input && !is_sum && instruction.op->name != "emit") continue;
+    const bool is_input = instruction.op->code == OpCode::kInput;
+    const bool is_sum = instruction.op->code == OpCode::kReport;
+    if (!is_input && !is_sum && instruction.op->code != OpCode::kOutput)
+      continue;
     const Slot& slot = (is_input ? instruction.outputs : instruction.inputs)[0];
     const Staging::Entry entry{staging.bytes, slot.type.bytes()};
     auto& entries = is_input ? staging.inputs : staging.outputs;

@@ -8,6 +8,7 @@
 
 #include "shardwright/ir/attributes.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/op.h"
 #include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
 
@@ -49,6 +50,8 @@ struct Instruction {
   // Instructions on other streams that must end before this one begins: for
   // each, its latest launch in this step, if there has been one.
   std::vector<int> waits;
+
+  Aliasing aliasing() const { return AliasingOf(*op, attributes); }
 };
 
 // A whole step, the same for every rank. It is launched in order, by sections,

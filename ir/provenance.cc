@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
@@ -24,27 +25,25 @@ std::optional<Element> StepBack(const Graph& graph, Element element) {
   const Node& node = graph.producer(element.value);
   if (node.inputs.empty()) return std::nullopt;
   ValueId from = node.inputs[0];
-  if (node.op->aliasing == Aliasing::kView) {
-    return Element{
-        from,
-        element.index + (node.Is("view") ? node.attributes.Int("offset") : 0)};
+  if (node.aliasing() == Aliasing::kView) {
+    return Element{from, element.index + ViewOffset(node)};
   }
   const Shape& shape = graph.type(element.value).shape;
   const Coordinates to = Unflatten(element.index, shape);
   Coordinates at = to;
-  if (node.Is("slice")) {
+  if (node.Is(OpCode::kSlice)) {
     at[node.attributes.Int("axis")] += node.attributes.Int("start");
-  } else if (node.Is("transpose")) {
+  } else if (node.Is(OpCode::kTranspose)) {
     const std::vector<int64_t>& permutation =
         node.attributes.Ints("permutation");
     for (size_t axis = 0; axis < shape.size(); ++axis)
       at[permutation[axis]] = to[axis];
-  } else if (node.Is("broadcast")) {
+  } else if (node.Is(OpCode::kBroadcast)) {
     const Shape& small = graph.type(from).shape;
     for (size_t axis = 0; axis < small.size(); ++axis) {
       at[axis] = to[axis + shape.size() - small.size()] % small[axis];
     }
-  } else if (node.Is("concat")) {
+  } else if (node.Is(OpCode::kConcat)) {
     const int64_t axis = node.attributes.Int("axis");
     for (size_t part = 1; at[axis] >= graph.type(from).dim(axis); ++part) {
       at[axis] -= graph.type(from).dim(axis);

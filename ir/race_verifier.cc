@@ -35,7 +35,7 @@ bool MayShare(const Instruction& instruction, int output, int input) {
   const Slot& to = instruction.outputs[output];
   const Slot& from = instruction.inputs[input];
   if (to.offset != from.offset || to.tier != from.tier) return false;
-  switch (instruction.op->aliasing) {
+  switch (instruction.aliasing()) {
     case Aliasing::kOverwrites:
       return output == input;
     case Aliasing::kMayReuse:
@@ -99,7 +99,7 @@ absl::Status CheckAlone(const Program& program,
       }
     }
   }
-  if (instruction.op->aliasing == Aliasing::kOverwrites) {
+  if (instruction.aliasing() == Aliasing::kOverwrites) {
     for (int i = 0; i < written - 1; ++i) {
       if (!MayShare(instruction, i, i)) return Internal("is not in place");
     }

@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_IR_TENSOR_H_
 #define SHARDWRIGHT_IR_TENSOR_H_
 
+#include <atomic>
 #include <cstdint>
 #include <source_location>
 
@@ -11,18 +12,50 @@ namespace shardwright {
 
 class GraphBuilder;
 
+// A pointer to a builder that turns null when the builder is destroyed. Unlike
+// std::weak_ptr it is trivially copyable, as a Tensor should be.
+class BuilderRef {
+ public:
+  BuilderRef() = default;
+
+  // A builder calls these two, at the start and the end of its life.
+  static BuilderRef Open(GraphBuilder* builder);
+  void Close() const;
+
+  GraphBuilder* get() const {
+    return cell_ != nullptr && cell_->generation == generation_ ? cell_->builder
+                                                                : nullptr;
+  }
+  bool expired() const { return cell_ != nullptr && get() == nullptr; }
+
+ private:
+  // Cells are never freed. Each builder that takes one is a new generation.
+  struct Cell {
+    GraphBuilder* builder = nullptr;
+    std::atomic<uint64_t> generation = 0;
+    Cell* next_free = nullptr;
+  };
+  static Cell* free_cells;
+
+  Cell* cell_ = nullptr;
+  uint64_t generation_ = 0;
+};
+
 // A value of a graph under construction: a cheap handle with a type and no
 // data. An op that fails gives an invalid tensor, and so does every op on it;
-// the builder keeps the first error.
+// the builder keeps the first error. A tensor that is kept after its graph was
+// built turns invalid too.
 class Tensor {
  public:
   Tensor() = default;
-  Tensor(GraphBuilder* builder, ValueId id) : builder_(builder), id_(id) {}
+  Tensor(const GraphBuilder* builder, ValueId id);
 
-  bool valid() const { return id_ != kNoValue; }
+  bool valid() const { return id_ != kNoValue && builder() != nullptr; }
+  // Whether it was kept after its graph was built.
+  bool expired() const { return builder_.expired(); }
   ValueId id() const { return id_; }
-  // Null for a default-constructed tensor.
-  GraphBuilder* builder() const { return builder_; }
+  // Null for a default-constructed or expired tensor.
+  GraphBuilder* builder() const { return builder_.get(); }
 
   // An invalid tensor looks like an f32 scalar.
   TensorType type() const;
@@ -36,7 +69,7 @@ class Tensor {
                                 std::source_location::current()) const;
 
  private:
-  GraphBuilder* builder_ = nullptr;
+  BuilderRef builder_;
   ValueId id_ = kNoValue;
 };
 

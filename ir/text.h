@@ -3,7 +3,7 @@
 //   %x = input {name="x"} : f32[4,8]
 //   %y, %s = norm %x, %w {epsilon=1e-06} : f32[4,8], f32[4,2] @{module="ln"}
 //   update:  // What follows is in this section.
-//   output %y {name="y"}
+//   report %y {name="y"}
 //
 // Attributes and metadata that have their defaults are left out. So may result
 // types be, where the op does not declare them.

@@ -8,23 +8,10 @@
 
 namespace shardwright {
 
-std::string_view Name(DType dtype) {
-  switch (dtype) {
-    case DType::kF32:
-      return "f32";
-    case DType::kBF16:
-      return "bf16";
-    case DType::kF16:
-      return "f16";
-    case DType::kI32:
-      return "i32";
-  }
-  return "?";
-}
+std::string_view Name(DType dtype) { return TraitsOf(dtype).name; }
 
 std::optional<DType> ParseDType(std::string_view name) {
-  for (const DType dtype :
-       {DType::kF32, DType::kBF16, DType::kF16, DType::kI32}) {
+  for (const DType dtype : kDTypes) {
     if (Name(dtype) == name) return dtype;
   }
   return std::nullopt;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
@@ -19,7 +20,7 @@ class Verifier {
     for (const ValueId input : node.inputs) {
       SW_RETURN_IF_ERROR(CheckReadable(input, position));
       // A view only names memory. Its readers are checked.
-      if (node.op->aliasing != Aliasing::kView && IsOverwritten(input)) {
+      if (node.aliasing() != Aliasing::kView && IsOverwritten(input)) {
         return Internal("reads %", input, " after it was overwritten");
       }
     }
@@ -97,11 +98,11 @@ class Verifier {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       Value& value = values_[node.outputs[i]];
       value = {.viewed = node.outputs[i], .allocated = section_};
-      if (node.op->aliasing == Aliasing::kView) {
+      if (node.aliasing() == Aliasing::kView) {
         const Value& whole = values_[node.inputs[0]];
         value = {whole.viewed, whole.allocated, whole.offset};
-        if (node.Is("view")) value.offset += node.attributes.Int("offset");
-      } else if (node.op->aliasing == Aliasing::kCarries) {
+        value.offset += ViewOffset(node);
+      } else if (node.aliasing() == Aliasing::kCarries) {
         if (section_ != Section::kMiddle ||
             values_[node.inputs[0]].allocated != Section::kFirst) {
           return Internal(
@@ -109,7 +110,7 @@ class Verifier {
         }
         const Value& next = values_[node.inputs[1]];
         value = {next.viewed, Section::kFirst, next.offset};
-      } else if (node.op->aliasing == Aliasing::kOverwrites) {
+      } else if (node.aliasing() == Aliasing::kOverwrites) {
         const ValueId target = values_[node.inputs[i]].viewed;
         for (size_t j = 0; j < node.inputs.size(); ++j) {
           if (j != i && Overlap(node.inputs[j], node.inputs[i])) {

@@ -1,16 +1,20 @@
 #ifndef SHARDWRIGHT_KERNELS_PRODUCTS_H_
 #define SHARDWRIGHT_KERNELS_PRODUCTS_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "shardwright/ir/matmul_form.h"
 #include "shardwright/runtime/kernel.h"
 
 namespace shardwright {
 
 // One of the products that a matmul op asks for: c = a x b + addend + bias, and
-// activated = activation(c). ir/ops/matmul.cc has the contracts.
+// activated = activation(c). ir/matmul_form.h has the contract.
 struct ProductCall {
   Buffer a;
   Buffer b;
@@ -23,30 +27,37 @@ struct ProductCall {
   bool transpose_b = false;
 };
 
-// For matmul, matmul_add, matmul_plus and matmul_fused.
 inline std::vector<ProductCall> ProductsOf(const KernelCall& call) {
-  const bool fused = call.op == "matmul_fused";
-  const bool adds = !fused && call.op != "matmul";
-  const bool bias =
-      call.attributes.Find("bias") != nullptr && call.attributes.Bool("bias");
-  const std::string activation =
-      fused ? call.attributes.String("activation") : "";
-  const size_t count = activation.empty() ? call.outputs.size() : 1;
-  const size_t left = adds ? 1 : 0;
+  const MatmulForm form = MatmulForm::Of(call.attributes, call.inputs.size());
   std::vector<ProductCall> products;
-  for (size_t i = 0; i < count; ++i) {
-    ProductCall& product = products.emplace_back(
-        ProductCall{.a = call.inputs[left],
-                    .b = call.inputs[left + 1 + i],
-                    .c = call.outputs[i],
-                    .activation = activation,
-                    .transpose_a = call.attributes.Bool("transpose_a"),
-                    .transpose_b = call.attributes.Bool("transpose_b")});
-    if (adds) product.addend = call.inputs[0];
-    if (bias) product.bias = call.inputs[left + 1 + count + i];
-    if (!activation.empty()) product.activated = call.outputs[1];
+  for (int part = 0; part < form.parts; ++part) {
+    ProductCall& product =
+        products.emplace_back(ProductCall{.a = call.inputs[form.a()],
+                                          .b = call.inputs[form.b(part)],
+                                          .c = call.outputs[part],
+                                          .activation = form.activation,
+                                          .transpose_a = form.transpose_a,
+                                          .transpose_b = form.transpose_b});
+    if (form.addend) product.addend = call.inputs[0];
+    if (form.bias) product.bias = call.inputs[form.bias_of(part)];
+    if (!form.activation.empty()) product.activated = call.outputs[1];
   }
   return products;
+}
+
+// One matrix for each group, from tensors that are each a matrix or a stack of
+// them.
+inline std::vector<Buffer> MatricesOf(std::span<const Buffer> tensors) {
+  std::vector<Buffer> matrices;
+  for (const Buffer& tensor : tensors) {
+    const TensorType type{tensor.type.dtype,
+                          {tensor.type.dim(-2), tensor.type.dim(-1)}};
+    for (int64_t offset = 0; offset < tensor.type.bytes();
+         offset += type.bytes()) {
+      matrices.push_back({type, tensor.As<std::byte>() + offset});
+    }
+  }
+  return matrices;
 }
 
 }  // namespace shardwright

@@ -43,12 +43,14 @@ sw_library(
         "gpt2.cc",
         "language_model.cc",
         "llama.cc",
+        "objectives.cc",
         "rotary.cc",
     ],
     hdrs = [
         "gpt2.h",
         "language_model.h",
         "llama.h",
+        "objectives.h",
         "rotary.h",
     ],
     deps = [

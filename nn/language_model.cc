@@ -1,34 +1,23 @@
 #include "shardwright/nn/language_model.h"
 
 #include "shardwright/ir/functions.h"
+#include "shardwright/nn/objectives.h"
 
 namespace shardwright::nn {
 
-Tensor LanguageModel::Logits(Tensor tokens) const {
-  return Head(Decode(tokens, Tensor()).states);
+LanguageModel::Decoded LanguageModel::States(Operand tokens,
+                                             Tensor positions) const {
+  CheckIsInModel(tokens);
+  return Decode(tokens, positions);
+}
+
+Tensor LanguageModel::Project(Operand states) const {
+  CheckIsInModel(states);
+  return Head(states);
 }
 
 Tensor LanguageModel::Loss(Inputs& inputs) const {
-  const Tensor tokens = inputs.Integers(kTokens, {length_});
-  if (row_ == Row::kPrompt) {
-    const Tensor last =
-        Reshape(inputs.Floats(kLast, {length_}), {-1, length_, 1});
-    const Tensor states = Decode(tokens, Tensor()).states;
-    inputs.Report(kLogits, Head(Sum(states * last, 1)));
-    return Full(tokens, {DType::kF32, {inputs.samples()}}, 0);
-  }
-
-  const Tensor targets = inputs.Labels(kTargets, {length_});
-  const Decoded decoded = Decode(
-      tokens,
-      row_ == Row::kPacked ? inputs.Integers(kPositions, {length_}) : Tensor());
-  const Tensor losses = CrossEntropy(Head(decoded.states), targets);
-  if (!decoded.penalty.valid()) return losses;
-  const Tensor counts =
-      Greater(Cast(targets, DType::kF32), Full(targets, {DType::kF32}, -1));
-  const Tensor penalty = decoded.penalty * counts;
-  inputs.Report(kPenalty, Sum(penalty, 1));
-  return losses + penalty;
+  return NextTokenLoss(*this, inputs);
 }
 
 Tensor PositionsOf(Tensor tokens, Tensor positions) {

@@ -23,7 +23,7 @@ Tensor Inputs::Labels(std::string_view name, const Shape& shape,
 }
 
 void Inputs::Report(std::string_view name, Operand values) {
-  if (!values.valid()) return;
+  if (!IsUsable(values)) return;
   if (!IsFloat(values.dtype()) || values.rank() == 0 ||
       values.dim(0) != samples()) {
     Fail(values, "report",
@@ -35,7 +35,7 @@ void Inputs::Report(std::string_view name, Operand values) {
 }
 
 void Inputs::Output(std::string_view name, Operand values) {
-  if (!values.valid()) return;
+  if (!IsUsable(values)) return;
   if (values.rank() == 0 || values.dim(0) != samples()) {
     Fail(values, "output",
          absl::StrCat("needs the samples along axis 0, and has ",
@@ -43,6 +43,15 @@ void Inputs::Output(std::string_view name, Operand values) {
   } else if (!outputs_.emplace(name, values).second) {
     Fail(values, "output", absl::StrCat("there are two named '", name, "'"));
   }
+}
+
+bool Inputs::IsUsable(const Operand& values) {
+  if (values.expired()) {
+    builder_->Locate(values.location());
+    builder_->Fail("output",
+                   "the Tensor was kept from an earlier call of the model");
+  }
+  return values.valid();
 }
 
 int64_t Inputs::samples() const { return builder_->options().samples; }

@@ -42,7 +42,8 @@ class Inputs {
   // shape [samples(), ...]. It costs a training step nothing.
   void Report(std::string_view name, Operand values);
 
-  // The same for each sample's own values, such as its prediction, as floats.
+  // Has Engine::Predict and Engine::Evaluate return each sample's own `values`,
+  // such as its prediction, as floats.
   void Output(std::string_view name, Operand values);
 
   // The engine picks it, so a model must work for any number.
@@ -53,6 +54,7 @@ class Inputs {
   const std::map<std::string, Tensor>& outputs() const { return outputs_; }
 
  private:
+  bool IsUsable(const Operand& values);
   Tensor Declare(const InputSpec& spec, const Location& location);
 
   GraphBuilder* builder_;
@@ -61,14 +63,31 @@ class Inputs {
   std::map<std::string, Tensor> outputs_;
 };
 
-// The root module of something to train.
+// The root module of something to train: one or more networks, and the
+// objective that they are trained for.
 class Model : public Module {
  public:
   // Returns one loss per target, with the samples along axis 0. The step's loss
   // is their sum over the whole batch, divided by the number of unmasked labels
   // or, in a model without labels, by the number of losses. One sample's losses
-  // must not depend on another sample.
+  // must not depend on another sample, and a model in which they do is refused.
   virtual Tensor Loss(Inputs& inputs) const = 0;
+
+  // Declares the outputs of Engine::Predict. By default they are those that
+  // Loss declares. Only what they depend on is computed, so a batch needs no
+  // labels.
+  virtual void Predict(Inputs& inputs) const { Loss(inputs); }
+
+  virtual bool has_loss() const { return true; }
+};
+
+// A model that only predicts. Its engine has no gradients and no optimizer.
+class InferenceModel : public Model {
+ public:
+  void Predict(Inputs& inputs) const override = 0;
+
+  Tensor Loss(Inputs& /*inputs*/) const final { return {}; }
+  bool has_loss() const final { return false; }
 };
 
 }  // namespace shardwright::nn

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,10 +13,17 @@
 namespace shardwright::nn {
 namespace {
 
-std::string Join(const Module* parent, std::string_view name) {
-  if (parent == nullptr || parent->path().empty()) return std::string(name);
-  return absl::StrCat(parent->path(), ".", name);
+std::string Join(std::string_view path, std::string_view name) {
+  return absl::StrCat(path, path.empty() || name.empty() ? "" : ".", name);
 }
+
+std::string Join(const Module* parent, std::string_view name) {
+  return Join(parent == nullptr ? std::string_view() : parent->path(), name);
+}
+
+constexpr std::string_view kOutsideModel =
+    "belongs to a network that is no part of the model, and would be taken for "
+    "the model's own of that name; hold the network with Adopt(\"name\", ...)";
 
 }  // namespace
 
@@ -29,17 +37,22 @@ Parameter::Parameter(Module* owner, std::string_view name, Shape shape,
       name_(Join(owner, name)),
       shape_(std::move(shape)),
       init_(init) {
+  if (owner != nullptr) owner->own_parameters_.push_back(this);
   for (Module* module = owner; module != nullptr; module = module->parent_) {
     module->parameters_.push_back(this);
   }
 }
 
-Tensor Parameter::In(Tensor like) const {
-  return like.builder() == nullptr ? Tensor() : In(*like.builder());
+Tensor Parameter::In(Operand like) const {
+  if (like.builder() == nullptr) return like;
+  like.builder()->Locate(like.location());
+  return In(*like.builder());
 }
 
 Tensor Parameter::In(GraphBuilder& builder) const {
   const Module::Scope scope(&builder, owner_->path());
+  if (!owner_->IsInModelOf(builder))
+    builder.Fail("parameter", absl::StrCat("'", name_, "' ", kOutsideModel));
   return builder.Parameter(name_, shape_, owner_->block(), !frozen());
 }
 
@@ -53,7 +66,47 @@ bool Parameter::frozen() const {
 }
 
 Module::Module(Module* parent, std::string_view name)
-    : parent_(parent), path_(Join(parent, name)) {}
+    : parent_(parent), path_(Join(parent, name)) {
+  if (parent != nullptr) parent->children_.push_back(this);
+}
+
+void Module::AdoptRoot(std::string_view name, std::unique_ptr<Module> root) {
+  root->Prefix(Join(this, name));
+  root->parent_ = this;
+  for (Module* module = this; module != nullptr; module = module->parent_) {
+    std::ranges::copy(root->parameters_,
+                      std::back_inserter(module->parameters_));
+    std::ranges::copy(root->float32_modules_,
+                      std::back_inserter(module->float32_modules_));
+  }
+  children_.push_back(root.get());
+  adopted_.push_back(std::move(root));
+}
+
+void Module::Prefix(const std::string& prefix) {
+  path_ = Join(prefix, path_);
+  for (Parameter* parameter : own_parameters_)
+    parameter->name_ = Join(prefix, parameter->name_);
+  for (std::string& glob : frozen_) glob = Join(prefix, glob);
+  for (std::string& path : float32_modules_) path = Join(prefix, path);
+  for (Module* child : children_) child->Prefix(prefix);
+}
+
+bool Module::IsInModelOf(const GraphBuilder& builder) const {
+  const void* model = builder.options().model;
+  for (const Module* above = this; above != nullptr; above = above->parent_) {
+    if (above == model) return true;
+  }
+  return model == nullptr;
+}
+
+void Module::CheckIsInModel(const Operand& x) const {
+  if (x.builder() == nullptr || parameters_.empty() ||
+      IsInModelOf(*x.builder()))
+    return;
+  Fail(x, "parameter",
+       absl::StrCat("'", parameters_.front()->name(), "' ", kOutsideModel));
+}
 
 absl::Status Module::Freeze(const std::string& glob, CallSite site) {
   SW_RETURN_IF_ERROR(At(site, CheckGlob(glob)));

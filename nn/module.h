@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,7 +33,7 @@ class Parameter {
   Parameter& operator=(const Parameter&) = delete;
 
   // The weight as a tensor in the graph of `like`.
-  Tensor In(Tensor like) const;
+  Tensor In(Operand like) const;
   Tensor In(GraphBuilder& builder) const;
 
   const std::string& name() const { return name_; }
@@ -41,6 +42,8 @@ class Parameter {
   bool frozen() const;
 
  private:
+  friend class Module;
+
   const Module* owner_;
   std::string name_;
   Shape shape_;
@@ -117,14 +120,39 @@ class Module {
 
   Scope Enter(Tensor x) const { return {x.builder(), path_}; }
 
+  // Makes a whole network a submodule, and puts `name` before its parameters'
+  // names. That is how a model holds a second one, such as a teacher:
+  //
+  //   nn::Llama& teacher_ = Adopt("teacher",
+  //   std::make_unique<nn::Llama>(config, length));
+  //
+  // With an empty name the parameters keep theirs.
+  template <typename Network>
+  Network& Adopt(std::string_view name, std::unique_ptr<Network> network) {
+    Network& adopted = *network;
+    AdoptRoot(name, std::move(network));
+    return adopted;
+  }
+
+  // Fails the graph of `x`, at the line that passed it, unless this module is
+  // part of the model that is being traced.
+  void CheckIsInModel(const Operand& x) const;
+
  private:
   friend class Parameter;
 
   // The path of the outermost block that holds this module, or its own.
   const std::string& block() const;
+  void AdoptRoot(std::string_view name, std::unique_ptr<Module> root);
+  // Puts `prefix` before the paths of this module and of all below it.
+  void Prefix(const std::string& prefix);
+  bool IsInModelOf(const GraphBuilder& builder) const;
 
   Module* parent_ = nullptr;
   std::string path_;
+  std::vector<Module*> children_;
+  std::vector<std::unique_ptr<Module>> adopted_;
+  std::vector<Parameter*> own_parameters_;
   std::vector<const Parameter*> parameters_;
   std::vector<std::string> frozen_;  // Globs.
   std::vector<std::string> float32_modules_;

@@ -140,7 +140,7 @@ class WrittenOptimizer : public Optimizer {
     const Graph& graph = builder.graph();
     for (int position = first; position < graph.node_count(); ++position) {
       const Node& node = graph.nodes()[position];
-      if (node.op->elementwise || node.Is("fill") || IsCustom(*node.op))
+      if (node.op->elementwise || node.Is(OpCode::kFill) || IsCustom(*node.op))
         continue;
       builder.Fail(options_.name(),
                    absl::StrCat("a rule must work element by element, and ",

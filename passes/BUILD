@@ -43,31 +43,21 @@ sw_library(
 )
 
 sw_library(
-    name = "baselines",
-    srcs = ["baselines.cc"],
-    hdrs = ["baselines.h"],
-    deps = [
-        ":pass",
-        "//base:status",
-        "//ir:graph",
-        "//passes/memory",
-        "//passes/schedule",
-    ],
-)
-
-sw_library(
     name = "compiler",
     srcs = [
         "compiler.cc",
+        "invariants.cc",
         "pipeline.cc",
         "registry.cc",
+        "stages.cc",
     ],
     hdrs = [
         "compiler.h",
+        "invariants.h",
         "pipeline.h",
+        "stages.h",
     ],
     deps = [
-        ":baselines",
         ":pass",
         "//base:call_site",
         "//base:registry",

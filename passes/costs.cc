@@ -91,6 +91,17 @@ double CostModel::Seconds(const Graph& graph, const Node& node) const {
   return Seconds(*node.op, SignatureOf(graph, node), node.metadata.stream);
 }
 
+double CostModel::Interference(const OpDef& op, const Signature& signature,
+                               StreamId stream) const {
+  if (op.kind == OpKind::kCollective)
+    return Interference(WholeBytes(signature));
+  if (stream == StreamId::kCompute) return 0;
+  if (op.kind == OpKind::kMove)
+    return Interference(signature.inputs[0].bytes());
+  // A kernel on another stream of the device takes its whole time from compute.
+  return IsOnHost(stream) ? 0 : Seconds(op, signature, stream);
+}
+
 int64_t WholeBytes(const Signature& signature) {
   int64_t bytes = 0;
   for (size_t i = 0; i < signature.inputs.size(); ++i) {

@@ -46,6 +46,10 @@ class CostModel {
   // same memory.
   double Interference(int64_t bytes) const { return MemorySeconds(2 * bytes); }
 
+  // The same for any op. It is 0 for one on the compute stream.
+  double Interference(const OpDef& op, const Signature& signature,
+                      StreamId stream) const;
+
   const Link& link() const { return link_; }
 
  private:

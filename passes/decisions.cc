@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/node_views.h"
 
 namespace shardwright {
 
@@ -16,8 +17,8 @@ DecisionTable DecisionTable::ForStage(const Graph& graph, int stage,
       .reduction = stage >= 2 ? Reduction::kEveryMicroStep : Reduction::kOnce};
   Rows rows;
   for (const Node& node : graph.nodes()) {
-    if (node.Is("parameter"))
-      rows.emplace(node.attributes.String("name"), rows.size());
+    if (const auto parameter = AsParameter(node))
+      rows.emplace(parameter->name, rows.size());
   }
   DecisionTable table;
   table.decisions_.assign(rows.size(), decision);
@@ -39,6 +40,13 @@ void DecisionTable::Set(const std::string& parameter, Decision decision) {
 Recomputation DecisionTable::recomputation(const std::string& block) const {
   const auto found = recomputation_.find(block);
   return found == recomputation_.end() ? Recomputation::kNone : found->second;
+}
+
+bool DecisionTable::operator==(const DecisionTable& other) const {
+  return transfers_ == other.transfers_ && decisions_ == other.decisions_ &&
+         recomputation_ == other.recomputation_ &&
+         offloaded_ == other.offloaded_ &&
+         (rows_ == other.rows_ || *rows_ == *other.rows_);
 }
 
 bool DecisionTable::OffloadsState() const {

@@ -5,6 +5,7 @@
 #ifndef SHARDWRIGHT_PASSES_DECISIONS_H_
 #define SHARDWRIGHT_PASSES_DECISIONS_H_
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -15,6 +16,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/state.h"
 #include "shardwright/ir/tier.h"
 
 namespace shardwright {
@@ -44,7 +46,7 @@ struct Placement {
   // Where the update is computed: on the device or on the host.
   Tier update = Tier::kDevice;
 
-  bool operator==(const Placement&) const = default;
+  auto operator<=>(const Placement&) const = default;
 };
 
 struct Decision {
@@ -55,7 +57,11 @@ struct Decision {
   Reduction reduction = Reduction::kOnce;
   Placement placement;
 
-  bool operator==(const Decision&) const = default;
+  ShardLayout LayoutOf(int64_t elements, int ranks) const {
+    return {elements, sharded ? ranks : 1};
+  }
+
+  auto operator<=>(const Decision&) const = default;
 };
 
 // Which of a block's activations are made again in backward, not kept.
@@ -85,6 +91,8 @@ struct TransferPolicy {
   int64_t update_piece = 0;
   // For a schedule that swaps optimizer state: the arena that it must keep to.
   std::optional<int64_t> swap_limit;
+
+  bool operator==(const TransferPolicy&) const = default;
 };
 
 class DecisionTable {
@@ -117,6 +125,8 @@ class DecisionTable {
 
   TransferPolicy& transfers() { return transfers_; }
   const TransferPolicy& transfers() const { return transfers_; }
+
+  bool operator==(const DecisionTable& other) const;
 
  private:
   using Rows = std::map<std::string, size_t>;

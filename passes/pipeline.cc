@@ -7,77 +7,73 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/ir/verifier.h"
-#include "shardwright/passes/baselines.h"
-#include "shardwright/passes/fusion/fusion.h"
-#include "shardwright/passes/offload/offload.h"
-#include "shardwright/passes/rewrite/rewrite.h"
-#include "shardwright/passes/schedule/schedule.h"
-#include "shardwright/passes/shard/shard.h"
+#include "shardwright/passes/stages.h"
 
 namespace shardwright {
 
-Pipeline Pipeline::BuiltIn(const std::vector<Pass>& schedule,
-                           Strategy strategy) {
-  Pipeline pipeline(
-      {MixPrecision(),     JoinAttentionHeads(), FlashAttention(),
-       CudnnAttention(),   Autograd(),           FoldCasts(),
-       RemoveDeadCode(),   FuseBiases(),         ChunkLoss(),
-       MergeMatmuls(),     FuseAdditions(),      RecomputeElementwise(),
-       HoistElementwise(), FuseElementwise(),    Recompute(),
-       FuseActivations(),  FuseNorms(),          OffloadActivations(),
-       Unroll(),           ShardWeights(),       ReduceGradients(),
-       ApplyOptimizer(),   CastBeforeGather(),   KeepWorkingCopies(),
-       FuseAccumulation()},
-      strategy);
-  std::vector<Pass>& passes = pipeline.passes_;
-  passes.insert(passes.end(), schedule.begin(), schedule.end());
-  // These follow the schedule, so that a fetch stands where its gather does.
-  passes.push_back(FetchWeights());
-  if (strategy == Strategy::kDeepCompile)
-    passes.push_back(SwapOptimizerState());
-  passes.insert(passes.end(), {OffloadGradients(), StreamUpdate(), FuseUpdate(),
-                               OverlapCopies()});
+namespace {
+
+absl::Status RunPass(const Pass& pass, Graph& graph, const PassContext& context,
+                     const Pipeline::RunOptions& options, bool verifies) {
+  using Clock = std::chrono::steady_clock;
+  const std::string label = absl::StrCat("pass '", pass.name, "'");
+  if (!pass.run) return Invalid(label, " has no function");
+  const Clock::time_point start = Clock::now();
+  const AttributeErrors errors;
+  const absl::Status status = pass.run(graph, context).status();
+  SW_RETURN_IF_ERROR(WithContext(errors.status(), label));
+  SW_RETURN_IF_ERROR(WithContext(status, label));
+  if (options.times != nullptr) {
+    options.times->push_back(
+        {pass.name,
+         std::chrono::duration<double>(Clock::now() - start).count()});
+  }
+  if (options.observer) SW_RETURN_IF_ERROR(options.observer(pass.name, graph));
+  // It is verified even if it claims no change: a broken pass may be wrong
+  // about that too.
+  return verifies ? WithContext(VerifyGraph(graph), label + " broke the graph")
+                  : absl::OkStatus();
+}
+
+}  // namespace
+
+Pipeline Pipeline::BuiltIn(std::vector<Stage> stages, std::string planner) {
+  Pipeline pipeline({});
+  pipeline.stages_ = std::move(stages);
+  pipeline.planner_ = std::move(planner);
   pipeline.built_in_ = true;
   return pipeline;
 }
 
 Pipeline Pipeline::Default() {
-  return BuiltIn({BucketCollectives(), PrefetchGathers(), OverlapReductions()},
-                 Strategy::kSearch);
+  return BuiltIn(DefaultStages(), std::string(kDefaultPlanner));
 }
 
-Pipeline Pipeline::Eager() {
-  return BuiltIn({GatherByModule(), PrefetchInOrder(), FillReduceBuckets(),
-                  AlternateReduceBuckets()},
-                 Strategy::kEager);
-}
-
-Pipeline Pipeline::DeepCompile() {
-  return BuiltIn({FillReduceBuckets(), AlternateReduceBuckets(), FuseGathers(),
-                  PrefetchIntoFreeMemory()},
-                 Strategy::kDeepCompile);
+std::vector<Pass> Pipeline::passes() const {
+  std::vector<Pass> all;
+  for (const Stage& stage : stages_)
+    all.insert(all.end(), stage.passes.begin(), stage.passes.end());
+  return all;
 }
 
 absl::Status Pipeline::Splice(std::string_view name, int offset, int removed,
                               std::optional<Pass> added) {
-  std::vector<Pass> passes = passes_;
-  auto place = std::ranges::find(passes, name, &Pass::name);
-  if (place == passes.end()) {
-    std::vector<std::string> names(passes.size());
-    std::ranges::transform(passes, names.begin(), &Pass::name);
-    return Invalid("the pipeline has no pass '", name, "'",
-                   DidYouMean(name, names));
-  }
-  place = passes.erase(place + offset, place + offset + removed);
-  if (added) {
-    if (std::ranges::count(passes, added->name, &Pass::name) > 0) {
+  std::vector<std::string> names;
+  for (const Pass& pass : passes()) names.push_back(pass.name);
+  for (Stage& stage : stages_) {
+    auto place = std::ranges::find(stage.passes, name, &Pass::name);
+    if (place == stage.passes.end()) continue;
+    if (added && std::ranges::count(names, added->name) > 0 &&
+        (removed == 0 || added->name != name)) {
       return Invalid("the pipeline has a pass '", added->name, "' already");
     }
-    passes.insert(place, *std::move(added));
+    place = stage.passes.erase(place + offset, place + offset + removed);
+    if (added) stage.passes.insert(place, *std::move(added));
+    built_in_ = false;
+    return absl::OkStatus();
   }
-  passes_ = std::move(passes);
-  built_in_ = false;
-  return absl::OkStatus();
+  return Invalid("the pipeline has no pass '", name, "'",
+                 DidYouMean(name, names));
 }
 
 absl::Status Pipeline::InsertBefore(std::string_view name, Pass pass,
@@ -100,13 +96,14 @@ absl::Status Pipeline::Remove(std::string_view name, CallSite site) {
 }
 
 absl::Status Pipeline::Disable(const std::vector<std::string>& names) {
+  const std::vector<Pass> all = passes();
   std::vector<std::string> optional;
-  for (const Pass& pass : passes_) {
+  for (const Pass& pass : all) {
     if (pass.optional) optional.push_back(pass.name);
   }
   for (const std::string& name : names) {
     if (std::ranges::count(optional, name) > 0) continue;
-    const bool exists = std::ranges::count(passes_, name, &Pass::name) > 0;
+    const bool exists = std::ranges::count(all, name, &Pass::name) > 0;
     const std::string hint = exists ? "" : DidYouMean(name, optional);
     return Invalid(
         exists ? "no step can run without the pass '" : "there is no pass '",
@@ -115,44 +112,45 @@ absl::Status Pipeline::Disable(const std::vector<std::string>& names) {
             ? "; these can be disabled: " + absl::StrJoin(optional, ", ")
             : hint);
   }
-  std::erase_if(passes_, [&](const Pass& pass) {
-    return std::ranges::count(names, pass.name) > 0;
-  });
+  for (Stage& stage : stages_) {
+    std::erase_if(stage.passes, [&](const Pass& pass) {
+      return std::ranges::count(names, pass.name) > 0;
+    });
+  }
   return absl::OkStatus();
 }
 
 std::pair<Pipeline, Pipeline> Pipeline::SplitAtPlan() const {
-  const auto plan = std::ranges::find(passes_, true, &Pass::follows_plan);
   std::pair halves(*this, *this);
-  halves.first.passes_.assign(passes_.begin(), plan);
-  halves.second.passes_.assign(plan, passes_.end());
+  auto& [before, after] = halves;
+  bool follows_plan = false;
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    const std::vector<Pass>& passes = stages_[i].passes;
+    const auto split =
+        follows_plan ? passes.begin()
+                     : std::ranges::find(passes, true, &Pass::follows_plan);
+    follows_plan = follows_plan || split != passes.end();
+    before.stages_[i].passes.assign(passes.begin(), split);
+    after.stages_[i].passes.assign(split, passes.end());
+    // The half in which a stage ends checks it.
+    (follows_plan ? before : after).stages_[i].check = nullptr;
+  }
   return halves;
 }
 
 absl::Status Pipeline::Run(Graph& graph, const PassContext& context,
                            const RunOptions& options) const {
-  using Clock = std::chrono::steady_clock;
   const bool verifies = !built_in_ || !options.trust_built_in;
-  if (verifies) {
+  if (verifies)
     SW_RETURN_IF_ERROR(
         WithContext(VerifyGraph(graph), "before the first pass"));
-  }
-  for (const Pass& pass : passes_) {
-    const std::string label = absl::StrCat("pass '", pass.name, "'");
-    if (!pass.run) return Invalid(label, " has no function");
-    const Clock::time_point start = Clock::now();
-    SW_RETURN_IF_ERROR(WithContext(pass.run(graph, context).status(), label));
-    if (options.times != nullptr) {
-      options.times->push_back(
-          {pass.name,
-           std::chrono::duration<double>(Clock::now() - start).count()});
-    }
-    if (options.observer)
-      SW_RETURN_IF_ERROR(options.observer(pass.name, graph));
-    // Whatever the pass says it did: a broken one may be wrong about that too.
-    if (verifies) {
+  for (const Stage& stage : stages_) {
+    for (const Pass& pass : stage.passes)
+      SW_RETURN_IF_ERROR(RunPass(pass, graph, context, options, verifies));
+    if (verifies && stage.check) {
       SW_RETURN_IF_ERROR(
-          WithContext(VerifyGraph(graph), label + " broke the graph"));
+          WithContext(stage.check(graph, context),
+                      absl::StrCat("after the stage '", stage.name, "'")));
     }
   }
   return absl::OkStatus();

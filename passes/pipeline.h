@@ -17,16 +17,25 @@
 
 namespace shardwright {
 
-// Who fills in the decision table.
-enum class Strategy : uint8_t { kSearch, kEager, kDeepCompile };
+inline constexpr std::string_view kDefaultPlanner = "search";
+
+// A run of passes, and what must hold after it.
+struct Stage {
+  std::string name;
+  std::vector<Pass> passes;
+  // Says what is wrong with a graph that breaks the stage's invariant. May be
+  // empty.
+  std::function<absl::Status(const Graph&, const PassContext&)> check;
+};
 
 struct PassTime {
   std::string pass;
   double seconds = 0;
 };
 
-// Passes in order, with the verifier between them. It is a value: take a
-// built-in one, edit the copy, and give it to Engine.
+// Stages of passes in order, with the verifier after each pass and the stage's
+// check after each stage. It is a value: take a built-in one, edit the copy,
+// and give it to Engine.
 //
 //   Pipeline pipeline = Pipeline::Default();
 //   SW_RETURN_IF_ERROR(pipeline.InsertBefore("autograd", {"my_pass", Run}));
@@ -41,14 +50,14 @@ class Pipeline {
     bool trust_built_in = false;
   };
 
-  explicit Pipeline(std::vector<Pass> passes,
-                    Strategy strategy = Strategy::kSearch)
-      : passes_(std::move(passes)), strategy_(strategy) {}
+  // One stage, with no invariant of its own.
+  explicit Pipeline(std::vector<Pass> passes)
+      : stages_{{"", std::move(passes)}} {}
 
   static Pipeline Default();
-  // Our reimplementations of DeepSpeed's two schedules.
-  static Pipeline Eager();
-  static Pipeline DeepCompile();
+  // One that ships with Shardwright. Its passes are trusted, and are run on
+  // several threads at once. planner/planner.h finds `planner` by name.
+  static Pipeline BuiltIn(std::vector<Stage> stages, std::string planner);
 
   // Each refuses a name that it cannot find, or that would be there twice.
   absl::Status InsertBefore(std::string_view name, Pass pass,
@@ -72,28 +81,27 @@ class Pipeline {
     return Run(graph, context, RunOptions());
   }
 
-  const std::vector<Pass>& passes() const { return passes_; }
-  Strategy strategy() const { return strategy_; }
-  // Whether it is one of the three above, with at most some passes disabled.
+  std::vector<Pass> passes() const;
+  // The name of the planner that fills in the decision table for it.
+  const std::string& planner() const { return planner_; }
+  // Whether it came from BuiltIn, and at most had some passes disabled.
   bool built_in() const { return built_in_; }
 
  private:
-  // The common passes, around the ones that schedule collectives.
-  static Pipeline BuiltIn(const std::vector<Pass>& schedule, Strategy strategy);
-
   // Replaces `removed` passes, `offset` places after the named one, with
   // `added`.
   absl::Status Splice(std::string_view name, int offset, int removed,
                       std::optional<Pass> added);
 
-  std::vector<Pass> passes_;
-  Strategy strategy_;
+  std::vector<Stage> stages_;
+  std::string planner_{kDefaultPlanner};
   bool built_in_ = false;
 };
 
 // The registry. It starts with every built-in pass, and with the pipelines
-// "default", "eager" and "deepcompile". `compile.pipeline` takes any registered
-// pipeline's name. Registering a name twice is an error. Thread-safe.
+// "default", and the baselines add "eager" and "deepcompile".
+// `compile.pipeline` takes any registered pipeline's name. Registering a name
+// twice is an error. Thread-safe.
 absl::Status RegisterPass(const Pass& pass,
                           CallSite site = CallSite::current());
 absl::StatusOr<Pass> FindPass(std::string_view name,

@@ -10,15 +10,10 @@ namespace {
 
 struct Registries {
   Registries() {
-    for (const auto& [name, pipeline] :
-         {std::pair("default", Pipeline::Default()),
-          std::pair("eager", Pipeline::Eager()),
-          std::pair("deepcompile", Pipeline::DeepCompile())}) {
-      pipelines.Add(name, pipeline).IgnoreError();
-      // They have most of their passes in common.
-      for (const Pass& pass : pipeline.passes())
-        passes.Add(pass.name, pass).IgnoreError();
-    }
+    const Pipeline pipeline = Pipeline::Default();
+    pipelines.Add("default", pipeline).IgnoreError();
+    for (const Pass& pass : pipeline.passes())
+      passes.Add(pass.name, pass).IgnoreError();
   }
 
   Registry<Pass> passes{"pass"};

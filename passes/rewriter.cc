@@ -10,6 +10,7 @@ namespace shardwright {
 
 Rewriter::Rewriter(Graph& graph) : graph_(graph), map_(graph.value_count()) {
   builder_.PinLocations();
+  builder_.ReserveLike(graph);
 }
 
 std::vector<Tensor> Rewriter::InputsOf(const Node& node) const {
@@ -29,20 +30,34 @@ void Rewriter::AtUpdate(StreamId stream) {
       .phase = Phase::kUpdate, .section = Section::kUpdate, .stream = stream};
 }
 
+bool Rewriter::CopyUnchecked(const Node& node, std::span<const Tensor> inputs) {
+  if (inputs.size() != node.inputs.size()) return false;
+  ValueList ids;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].valid() || inputs[i].builder() != &builder_) return false;
+    const TensorType& now = builder_.graph().type(inputs[i].id());
+    const TensorType& before = graph_.type(node.inputs[i]);
+    if (&now != &before && now != before) return false;
+    ids.push_back(inputs[i].id());
+  }
+  const Node& copy = builder_.AddLike(node, std::move(ids), graph_);
+  for (size_t i = 0; i < node.outputs.size(); ++i)
+    Map(node.outputs[i], {&builder_, copy.outputs[i]});
+  return true;
+}
+
+void Rewriter::Copy(const Node& node) {
+  absl::InlinedVector<Tensor, 4> inputs;
+  for (const ValueId input : node.inputs) inputs.push_back(map_[input]);
+  At(node);
+  if (!CopyUnchecked(node, inputs)) Copy(node, {inputs.begin(), inputs.end()});
+}
+
 void Rewriter::Copy(const Node& node, const std::vector<Tensor>& inputs,
                     std::optional<DType> result) {
   At(node);
+  if (!result && CopyUnchecked(node, inputs)) return;
   Types declared = graph_.types(node.outputs);
-  const auto same_type = [&](const Tensor& input, ValueId old_value) {
-    return input.valid() &&
-           builder_.graph().type(input.id()) == graph_.type(old_value);
-  };
-  if (!result && std::ranges::equal(inputs, node.inputs, same_type)) {
-    ValueId next = builder_.graph().value_count();
-    builder_.AddLike(node, inputs, declared);
-    for (const ValueId output : node.outputs) Map(output, {&builder_, next++});
-    return;
-  }
   if (result && !declared.empty()) declared[0].dtype = *result;
   const std::vector<Tensor> outputs =
       builder_.Add(node.op->name, inputs, node.attributes, std::move(declared));

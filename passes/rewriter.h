@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_PASSES_REWRITER_H_
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -33,7 +34,7 @@ class Rewriter {
 
   // Emits `node` and maps its outputs. `result` replaces a declared element
   // type.
-  void Copy(const Node& node) { Copy(node, InputsOf(node)); }
+  void Copy(const Node& node);
   void Copy(const Node& node, const std::vector<Tensor>& inputs,
             std::optional<DType> result = std::nullopt);
 
@@ -41,6 +42,10 @@ class Rewriter {
   absl::StatusOr<bool> Finish();
 
  private:
+  // Emits `node` without running its shape rule, if its operands have kept
+  // their types.
+  bool CopyUnchecked(const Node& node, std::span<const Tensor> inputs);
+
   Graph& graph_;
   GraphBuilder builder_;
   std::vector<Tensor> map_;

@@ -39,11 +39,13 @@ sw_library(
     deps = [
         ":simulator",
         "//base:numeric",
+        "//base:registry",
         "//base:status",
         "//ir:graph",
         "//ir:type",
         "//passes:compiler",
         "//passes:pass",
+        "//passes/memory",
         "//passes/rewrite",
         "@abseil",
     ],

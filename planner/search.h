@@ -9,14 +9,17 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/passes/pipeline.h"
-#include "shardwright/planner/ladder.h"
-#include "shardwright/planner/workbench.h"
+#include "shardwright/planner/candidates.h"
+#include "shardwright/planner/evaluator.h"
+#include "shardwright/planner/planner.h"
+#include "shardwright/planner/weight_prices.h"
 
 namespace shardwright {
 
-// Chooses the micro-batch and fills in the decision table. The choice is a pure
+// Chooses the micro-batch, and has the pipeline's planner fill in the decision
+// table. The choice is a pure
 // function of the graphs, the constraints, the budget and the cost model.
-class Search {
+class PlanSearch {
  public:
   struct Problem {
     // The forward graph of a micro-batch of so many samples.
@@ -33,10 +36,10 @@ class Search {
   struct Choice {
     int64_t micro_batch = 0;
     int64_t micro_steps = 0;
-    Trial trial;
+    EvaluatedPlan plan;
   };
 
-  Search(Problem problem, Pipeline pipeline);
+  PlanSearch(Problem problem, Pipeline pipeline);
 
   // The plan that needs the least device memory, of those that the host and the
   // disk can hold. If there is none, the one that needs the least of those.
@@ -47,24 +50,29 @@ class Search {
   absl::StatusOr<Choice> Fastest(int64_t arena_bytes);
 
  private:
+  // The model at one micro-batch size.
   struct Size {
     int64_t micro_batch;
-    Workbench bench;
-    Ladder ladder;
+    PlanEvaluator evaluator;
+    CandidateSet candidates;
   };
 
   // The index counts from the smallest micro-batch.
   absl::StatusOr<const Size*> SizeAt(size_t index);
-  bool IsSmaller(const Trial& a, const Trial& b) const;
+  PlanningProblem ProblemAt(const Size& size) const {
+    return {size.evaluator, problem_.constraints, size.candidates};
+  }
+  bool IsSmaller(const EvaluatedPlan& a, const EvaluatedPlan& b) const;
   absl::StatusOr<Choice> SmallestOf(const Size& size) const;
   absl::StatusOr<std::vector<const Size*>> SizesWorthTrying(
       int64_t arena_bytes);
 
   absl::StatusOr<double> TypicalSeconds(const Size& size,
-                                        const Trial& trial) const;
+                                        const EvaluatedPlan& plan) const;
 
   Problem problem_;
   Pipeline pipeline_;
+  WeightPrices prices_;
   std::vector<int64_t> micro_batches_;
   std::deque<Size> sizes_;
   std::optional<Choice> smallest_;

@@ -40,19 +40,15 @@ struct Duration {
 Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
   const Signature signature = SignatureOf(instruction);
   const StreamId stream = instruction.metadata.stream;
-  Duration duration{costs.Seconds(*instruction.op, signature, stream)};
-  if (instruction.op->kind == OpKind::kCollective) {
+  const OpDef& op = *instruction.op;
+  Duration duration{.own = costs.Seconds(op, signature, stream),
+                    .interference = costs.Interference(op, signature, stream)};
+  if (op.kind == OpKind::kCollective) {
     duration.total = &Simulation::link_seconds;
-    duration.interference = costs.Interference(WholeBytes(signature));
-  } else if (instruction.op->kind == OpKind::kMove) {
+  } else if (op.kind == OpKind::kMove) {
     duration.total = TotalOf(Route::Of(signature.attributes));
-    if (stream != StreamId::kCompute) {
-      duration.interference = costs.Interference(signature.inputs[0].bytes());
-    }
   } else if (stream == StreamId::kCompute) {
     duration.total = &Simulation::compute_seconds;
-  } else if (!IsOnHost(stream)) {
-    duration.interference = duration.own;
   }
   return duration;
 }

@@ -1,6 +1,7 @@
 #include "shardwright/planner/upgrades.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <numbers>
@@ -16,12 +17,12 @@ namespace {
 // The weights that `worth` is positive for, the worthiest first. Equals go
 // smallest first and take turns among the blocks, so that what still travels is
 // spread evenly over the step.
-std::deque<size_t> Ranked(const Footprint& footprint,
-                          int (*worth)(const Footprint::Weight&)) {
+std::deque<size_t> Ranked(const ModelProfile& profile,
+                          int (*worth)(const ModelProfile::Weight&)) {
   std::vector<std::tuple<int, int64_t, int, size_t>> keys;
   std::map<std::string, int> turns;
-  for (size_t i = 0; i < footprint.weights.size(); ++i) {
-    const Footprint::Weight& weight = footprint.weights[i];
+  for (size_t i = 0; i < profile.weights.size(); ++i) {
+    const ModelProfile::Weight& weight = profile.weights[i];
     if (worth(weight) == 0) continue;
     keys.emplace_back(-worth(weight), weight.gathered_bytes,
                       turns[weight.block]++, i);
@@ -32,11 +33,14 @@ std::deque<size_t> Ranked(const Footprint& footprint,
   return ranked;
 }
 
-int Reads(const Footprint::Weight& weight) { return weight.reads(); }
-int Trains(const Footprint::Weight& weight) {
+// The share of an estimate that adding and removing terms may leave behind.
+constexpr double kRoundingError = 1e-12;
+
+int Reads(const ModelProfile::Weight& weight) { return weight.reads(); }
+int Trains(const ModelProfile::Weight& weight) {
   return weight.gradient_bytes > 0 ? 1 : 0;
 }
-int Any(const Footprint::Weight& /*weight*/) { return 1; }
+int Any(const ModelProfile::Weight& /*weight*/) { return 1; }
 
 // Each multiple of the golden ratio falls into one of the widest gaps that the
 // earlier ones left.
@@ -56,67 +60,106 @@ Recomputation Less(Recomputation mode) {
 
 }  // namespace
 
-Upgrades::Upgrades(const Workbench& bench, const Constraints& constraints,
-                   Draft& draft)
-    : footprint_(bench.footprint()),
+GreedyUpgrades::GreedyUpgrades(const PlanEvaluator& evaluator,
+                               const Constraints& constraints,
+                               WorkingPlan& plan)
+    : profile_(evaluator.profile()),
       constraints_(constraints),
-      draft_(draft),
-      host_bytes_(constraints.backing.host_bytes),
-      spread_blocks_(Spread(footprint_.blocks.size())) {
-  if (constraints.stage || bench.context().target.ranks == 1) return;
-  queues_.push_back({Ranked(footprint_, Reads),
+      plan_(plan),
+      micro_steps_(evaluator.context().micro_steps),
+      host_bytes_(constraints.capacity.host_bytes),
+      spread_blocks_(Spread(profile_.blocks.size())) {
+  std::map<std::pair<std::array<int64_t, 3>, std::array<double, 3>>, size_t>
+      kinds;
+  for (const ModelProfile::Block& block : profile_.blocks) {
+    block_kinds_.push_back(
+        kinds
+            .try_emplace({block.kept_bytes, block.recompute_seconds},
+                         kinds.size())
+            .first->second);
+  }
+  spread_places_.resize(spread_blocks_.size());
+  for (size_t place = 0; place < spread_blocks_.size(); ++place) {
+    spread_places_[spread_blocks_[place]] = place;
+  }
+  for (const size_t block : spread_blocks_)
+    block_classes_[ClassOf(block)].insert(OrderOf(block));
+
+  if (constraints.stage || evaluator.context().target.ranks == 1) return;
+  queues_.push_back({Ranked(profile_, Reads),
                      [](Decision& d) { d.residency = Residency::kStep; }});
   if (constraints.reduced_once) return;
   // A shard that exists only between the last reduction and the update is not
   // worth sending away.
-  queues_.push_back({Ranked(footprint_, Trains), [&constraints](Decision& d) {
+  queues_.push_back({Ranked(profile_, Trains), [&constraints](Decision& d) {
                        d.reduction = Reduction::kOnce;
                        d.placement.gradient =
                            constraints.gradients.value_or(Tier::kDevice);
                      }});
 }
 
-bool Upgrades::HasRoomFor(const Change& change) const {
-  const TierBytes& before = draft_.tally().bytes;
-  const TierBytes after = draft_.After(change).bytes;
+GreedyUpgrades::BlockClass GreedyUpgrades::ClassOf(size_t block) const {
+  const auto [mode, offloaded] = plan_.policy(block);
+  return {offloaded, mode, offloaded ? block_kinds_[block] : 0};
+}
+
+size_t GreedyUpgrades::OrderOf(size_t block) const {
+  return plan_.policy(block).offloaded ? spread_places_[block] : block;
+}
+
+void GreedyUpgrades::Make(const PlanChange& change) {
+  if (std::holds_alternative<Decision>(change.choice))
+    return plan_.Make(change);
+  const auto before = block_classes_.find(ClassOf(change.index));
+  before->second.erase(OrderOf(change.index));
+  if (before->second.empty()) block_classes_.erase(before);
+  plan_.Make(change);
+  block_classes_[ClassOf(change.index)].insert(OrderOf(change.index));
+}
+
+bool GreedyUpgrades::HasRoomFor(const PlanChange& change) const {
+  const TierBytes& before = plan_.estimate().bytes;
+  const TierBytes after = plan_.After(change).bytes;
   // Each tensor on disk is padded.
   const int64_t disk_bytes =
-      constraints_.backing.disk_bytes -
-      (8 * kDiskAlignment * std::ssize(footprint_.weights));
+      constraints_.capacity.disk_bytes -
+      (8 * kDiskAlignment * std::ssize(profile_.weights));
   return after.host <= std::max(before.host, host_bytes_) &&
          after.disk <= std::max(before.disk, disk_bytes);
 }
 
-Change Upgrades::Placing(size_t weight, Field field, Tier tier) const {
-  Decision decision = draft_.decision(weight);
+PlanChange GreedyUpgrades::Placing(size_t weight, Field field,
+                                   Tier tier) const {
+  Decision decision = plan_.decision(weight);
   decision.placement.*field = tier;
   return {weight, decision};
 }
 
-bool Upgrades::OffloadAll(int64_t host_bytes) {
+bool GreedyUpgrades::OffloadAll(int64_t host_bytes) {
   host_bytes_ = host_bytes;
-  const int64_t before = draft_.tally().bytes.device;
+  const int64_t before = plan_.estimate().bytes.device;
   // With a disk behind it, the host is for what travels most. With none, it is
   // for what travels least, as the rest then stays on the device.
   const bool is_short =
-      host_bytes != kNoLimit && constraints_.backing.disk_bytes == 0;
+      host_bytes != kNoLimit && constraints_.capacity.disk_bytes == 0;
   if (is_short && !constraints_.optimizer) OffloadKind(&Placement::optimizer);
   for (const size_t block : spread_blocks_) {
-    const Change change{block, Saving{draft_.saving(block).mode, true}};
+    const PlanChange change{block,
+                            ActivationPolicy{plan_.policy(block).mode, true}};
     if (!constraints_.activations && host_bytes > 0 && HasRoomFor(change)) {
-      draft_.Make(change);
+      Make(change);
     }
   }
   if (!constraints_.gradients) OffloadKind(&Placement::gradient);
   if (!constraints_.parameters) OffloadKind(&Placement::weight);
   if (!is_short && !constraints_.optimizer) OffloadKind(&Placement::optimizer);
-  return draft_.tally().bytes.device < before;
+  return plan_.estimate().bytes.device < before;
 }
 
 // They return in the reverse order, so those on disk come back first.
-void Upgrades::OffloadKind(Field field) {
+void GreedyUpgrades::OffloadKind(Field field) {
   const std::deque<size_t> ranked =
-      Ranked(footprint_, field == &Placement::weight ? Reads : Any);
+      Ranked(profile_, field == &Placement::weight ? Reads : Any);
   Queue back{
       .change = [field](Decision& d) { d.placement.*field = Tier::kDevice; }};
   for (const size_t weight : ranked | std::views::reverse) {
@@ -126,12 +169,12 @@ void Upgrades::OffloadKind(Field field) {
           tier > constraints_.optimizer.value_or(tier)) {
         break;
       }
-      const Change change = Placing(weight, field, tier);
-      if (draft_.After(change).bytes[tier] == draft_.tally().bytes[tier] ||
+      const PlanChange change = Placing(weight, field, tier);
+      if (plan_.After(change).bytes[tier] == plan_.estimate().bytes[tier] ||
           !HasRoomFor(change)) {
         continue;
       }
-      draft_.Make(change);
+      Make(change);
       back.weights.push_front(weight);
       if (tier == Tier::kDisk) on_disk_.emplace_back(weight, field);
       break;
@@ -140,104 +183,91 @@ void Upgrades::OffloadKind(Field field) {
   // A tensor larger than a block is more than a window can hide, and most of
   // its memory is needed to stage it anyway.
   if (field != &Placement::optimizer) {
-    const int64_t block = footprint_.Total(&Footprint::Weight::gathered_bytes) /
-                          footprint_.block_count();
+    const int64_t block =
+        profile_.Total(&ModelProfile::Weight::gathered_bytes) /
+        profile_.block_count();
     std::ranges::stable_partition(back.weights, [&](size_t weight) {
-      return footprint_.weights[weight].gathered_bytes > block;
+      return profile_.weights[weight].gathered_bytes > block;
     });
   }
   queues_.push_back(std::move(back));
 }
 
-void Upgrades::FillHost() {
+void GreedyUpgrades::FillHost() {
   for (; !on_disk_.empty(); on_disk_.pop_front()) {
     const auto [weight, field] = on_disk_.front();
-    if (draft_.decision(weight).placement.*field != Tier::kDisk) continue;
-    const Change change = Placing(weight, field, Tier::kHost);
+    if (plan_.decision(weight).placement.*field != Tier::kDisk) continue;
+    const PlanChange change = Placing(weight, field, Tier::kHost);
     if (!HasRoomFor(change)) return;
-    draft_.Make(change);
+    Make(change);
   }
 }
 
-void Upgrades::AddWeightChanges(std::vector<Change>& changes) {
+void GreedyUpgrades::AddWeightChanges(std::vector<PlanChange>& changes) {
   for (Queue& queue : queues_) {
     for (; !queue.weights.empty(); queue.weights.pop_front()) {
       const size_t weight = queue.weights.front();
-      Decision decision = draft_.decision(weight);
+      Decision decision = plan_.decision(weight);
       queue.change(decision);
-      if (decision == draft_.decision(weight)) continue;  // It has been made.
+      if (decision == plan_.decision(weight)) continue;  // It has been made.
       changes.push_back({weight, decision});
       break;
     }
   }
 }
 
-void Upgrades::AddBlockChanges(std::vector<Change>& changes) const {
+void GreedyUpgrades::AddBlockChanges(std::vector<PlanChange>& changes) const {
   const bool may_keep = !constraints_.recompute;
   // On the device, whole blocks stop being recomputed before cheap ops do, and
   // the last goes first.
-  std::optional<size_t> dearest;
-  for (size_t block = 0; may_keep && block < spread_blocks_.size(); ++block) {
-    const Saving saving = draft_.saving(block);
-    if (!saving.offloaded && saving.mode != Recomputation::kNone &&
-        (!dearest || saving.mode >= draft_.saving(*dearest).mode)) {
-      dearest = block;
-    }
-  }
-  if (dearest) {
-    changes.push_back({*dearest, Saving{Less(draft_.saving(*dearest).mode)}});
-  }
-
-  // Offloading more in place of recomputing it costs the device nothing, and
-  // pays until the link is full.
-  const double now = draft_.tallier().Estimate(draft_.tally());
   for (const Recomputation mode :
-       {Recomputation::kFull, Recomputation::kCheap, Recomputation::kNone}) {
-    auto blocks = spread_blocks_ | std::views::filter([&](size_t block) {
-                    const Saving saving = draft_.saving(block);
-                    return saving.offloaded && saving.mode == mode;
-                  });
-    if (blocks.empty()) continue;
-    if (!constraints_.activations) {
-      changes.push_back({blocks.back(), Saving{mode}});
-    }
+       {Recomputation::kFull, Recomputation::kCheap}) {
+    const auto blocks = block_classes_.find({false, mode, 0});
+    if (!may_keep || blocks == block_classes_.end()) continue;
+    changes.push_back({*blocks->second.rbegin(), ActivationPolicy{Less(mode)}});
+    break;
+  }
+  const double now = SecondsOf(plan_.estimate());
+  for (const auto& [key, places] : block_classes_) {
+    const auto [offloaded, mode, kind] = key;
+    if (!offloaded) continue;
+    if (!constraints_.activations)
+      changes.push_back(
+          {spread_blocks_[*places.rbegin()], ActivationPolicy{mode}});
     if (!may_keep || mode == Recomputation::kNone) continue;
-    for (const size_t block : blocks) {
-      const Change more{block, Saving{Less(mode), true}};
-      if (draft_.tallier().Estimate(draft_.After(more)) <= now &&
-          HasRoomFor(more)) {
-        changes.push_back(more);
-        break;
-      }
-    }
+    // Offloading more in place of recomputing it costs the device nothing, and
+    // pays until the link is full.
+    const PlanChange more{spread_blocks_[*places.begin()],
+                          ActivationPolicy{Less(mode), true}};
+    if (SecondsOf(plan_.After(more)) <= now && HasRoomFor(more))
+      changes.push_back(more);
   }
 }
 
-bool Upgrades::Step() {
-  std::vector<Change> changes;
+bool GreedyUpgrades::Step() {
+  std::vector<PlanChange> changes;
   AddBlockChanges(changes);
   AddWeightChanges(changes);
-  const Tallier& tallier = draft_.tallier();
-  const Change* best = nullptr;
+  const double now = SecondsOf(plan_.estimate());
+  const PlanChange* best = nullptr;
   double best_worth = 0;
-  for (const Change& change : changes) {
-    const Tally after = draft_.After(change);
-    const int64_t cost = after.bytes.device - draft_.tally().bytes.device;
-    // What is free goes first, so that it holds up nothing behind it.
-    if (cost <= 0) {
-      best = &change;
-      break;
-    }
-    const double worth =
-        (tallier.Estimate(draft_.tally()) - tallier.Estimate(after)) /
-        static_cast<double>(cost);
+  for (const PlanChange& change : changes) {
+    const PlanEstimate after = plan_.After(change);
+    // A change that takes no memory counts as taking a byte, so it goes first
+    // if it saves any time.
+    const int64_t cost = std::max<int64_t>(
+        after.bytes.device - plan_.estimate().bytes.device, 1);
+    const double gain = now - SecondsOf(after);
+    const double worth = std::abs(gain) < kRoundingError * now
+                             ? 0
+                             : gain / static_cast<double>(cost);
     if (best == nullptr || worth > best_worth) {
       best = &change;
       best_worth = worth;
     }
   }
   if (best == nullptr) return false;
-  draft_.Make(*best);
+  Make(*best);
   FillHost();
   return true;
 }

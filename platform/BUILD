@@ -8,12 +8,12 @@ sw_library(
     srcs = [
         "host.cc",
         "platform.cc",
-        "seat.cc",
+        "process_placement.cc",
     ],
     hdrs = [
         "host.h",
         "platform.h",
-        "seat.h",
+        "process_placement.h",
     ],
     deps = [
         "//base:numeric",

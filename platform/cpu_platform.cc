@@ -15,7 +15,7 @@
 #include "shardwright/kernels/cpu/peak.h"
 #include "shardwright/platform/host.h"
 #include "shardwright/platform/platform.h"
-#include "shardwright/platform/seat.h"
+#include "shardwright/platform/process_placement.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
 
 namespace shardwright {
@@ -47,18 +47,19 @@ class CpuPlatform : public Platform {
   }
 
   absl::StatusOr<Machine> DescribeOne(
-      const Seat& seat, std::optional<int> threads) const override {
+      const ProcessPlacement& placement,
+      std::optional<int> threads) const override {
     return Machine{{.device = DeviceKind::kCpu,
-                    .ranks = seat.job->processes(),
-                    .threads = threads.value_or(seat.cores_per_rank)},
-                   UsableBytes(seat.host) / seat.ranks_per_machine};
+                    .ranks = placement.job->processes(),
+                    .threads = threads.value_or(placement.cores_per_rank)},
+                   UsableBytes(placement.host) / placement.ranks_per_machine};
   }
 
-  absl::StatusOr<Backend> OpenOne(const Target& target,
-                                  const Seat& seat) const override {
+  absl::StatusOr<Backend> OpenOne(
+      const Target& target, const ProcessPlacement& placement) const override {
     Backend backend = Unconnected(target);
     SW_ASSIGN_OR_RETURN(backend.communicator,
-                        seat.job->ConnectCpu(*backend.kernels));
+                        placement.job->ConnectCpu(*backend.kernels));
     return backend;
   }
 
@@ -77,12 +78,14 @@ class CpuPlatform : public Platform {
     return backends;
   }
 
-  std::optional<double> PeakFlops(const Target& target, DType dtype,
-                                  const Seat* seat) const override {
+  std::optional<double> PeakFlops(
+      const Target& target, DType dtype,
+      const ProcessPlacement* placement) const override {
     const absl::StatusOr<double> one = cpu::MeasurePeakFlops(dtype);
     if (!one.ok()) return std::nullopt;
-    const int cores = seat != nullptr ? seat->cores_per_rank * target.ranks
-                                      : ReadHostLimits().cores;
+    const int cores = placement != nullptr
+                          ? placement->cores_per_rank * target.ranks
+                          : ReadHostLimits().cores;
     return *one * std::min(cores, target.threads * target.ranks);
   }
 

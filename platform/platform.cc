@@ -19,12 +19,13 @@ absl::Status NeedsOneProcess() {
 }  // namespace
 
 absl::StatusOr<Machine> Platform::DescribeOne(
-    const Seat& /*seat*/, std::optional<int> /*threads*/) const {
+    const ProcessPlacement& /*placement*/,
+    std::optional<int> /*threads*/) const {
   return NeedsOneProcess();
 }
 
-absl::StatusOr<Backend> Platform::OpenOne(const Target& /*target*/,
-                                          const Seat& /*seat*/) const {
+absl::StatusOr<Backend> Platform::OpenOne(
+    const Target& /*target*/, const ProcessPlacement& /*placement*/) const {
   return NeedsOneProcess();
 }
 

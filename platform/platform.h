@@ -19,7 +19,7 @@ namespace shardwright {
 
 class LaunchedJob;
 struct Launcher;
-struct Seat;
+struct ProcessPlacement;
 
 struct Machine {
   Target target;
@@ -52,23 +52,23 @@ class Platform {
 
   // The same two for a process that has one rank of a job. All the job's
   // processes call OpenOne together. By default they refuse, as Join does.
-  virtual absl::StatusOr<Machine> DescribeOne(const Seat& seat,
+  virtual absl::StatusOr<Machine> DescribeOne(const ProcessPlacement& placement,
                                               std::optional<int> threads) const;
-  virtual absl::StatusOr<Backend> OpenOne(const Target& target,
-                                          const Seat& seat) const;
+  virtual absl::StatusOr<Backend> OpenOne(
+      const Target& target, const ProcessPlacement& placement) const;
 
   // The largest arena that each of this process's ranks has room for, once they
   // are open. It moves in coarse steps, so that plans repeat. Empty where free
   // memory says nothing, as for the CPU.
   virtual absl::StatusOr<std::optional<int64_t>> ArenaRoom(
-      const Target& /*target*/, const Seat* /*seat*/) const {
+      const Target& /*target*/, const ProcessPlacement* /*placement*/) const {
     return std::nullopt;
   }
 
-  // Engine::PeakFlops. `seat` is null if this process has all the ranks.
-  virtual std::optional<double> PeakFlops(const Target& /*target*/,
-                                          DType /*dtype*/,
-                                          const Seat* /*seat*/) const {
+  // Engine::PeakFlops. `placement` is null if this process has all the ranks.
+  virtual std::optional<double> PeakFlops(
+      const Target& /*target*/, DType /*dtype*/,
+      const ProcessPlacement* /*placement*/) const {
     return std::nullopt;
   }
 

@@ -20,9 +20,9 @@ absl::Status Blame(const absl::Status& status, const Instruction& instruction) {
 }
 
 absl::StatusOr<CollectiveKind> KindOf(const OpDef& op) {
-  if (op.name == "all_gather") return CollectiveKind::kAllGather;
-  if (op.name == "reduce_scatter") return CollectiveKind::kReduceScatter;
-  if (op.name == "all_reduce") return CollectiveKind::kAllReduce;
+  if (op.code == OpCode::kAllGather) return CollectiveKind::kAllGather;
+  if (op.code == OpCode::kReduceScatter) return CollectiveKind::kReduceScatter;
+  if (op.code == OpCode::kAllReduce) return CollectiveKind::kAllReduce;
   return Internal("no communicator knows this collective");
 }
 

@@ -8,7 +8,8 @@ namespace {
 bool StaysOnDevice(const Instruction& instruction) {
   return instruction.metadata.stream == StreamId::kCompute &&
          (instruction.op->kind == OpKind::kKernel ||
-          instruction.op->name == "copy" || instruction.op->name == "poison");
+          instruction.op->code == OpCode::kCopy ||
+          instruction.op->code == OpCode::kPoison);
 }
 
 }  // namespace

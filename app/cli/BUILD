@@ -25,7 +25,7 @@ sw_library(
         "//data",
         "//engine:core",
         "//io:files",
-        "//io:safetensors",
+        "//ir:dtype",
         "//ir:type",
         "//models/hf",
         "//platform/calibrate",

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/app/cli/tokenize.h"
-#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/ir/target.h"
 
 namespace shardwright::cli {
@@ -39,7 +39,7 @@ struct Arguments {
   std::optional<std::string> disk;
   std::string checkpoint;
   std::string folder;
-  std::optional<io::WeightType> type;
+  std::optional<DType> type;
   bool overwrite = false;
   Sample sample;
   TokenizeArguments tokenize;

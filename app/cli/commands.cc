@@ -15,11 +15,12 @@
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/report/plan_page.h"
 #include "shardwright/app/report/plan_report.h"
+#include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/inputs.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/base/status.h"
 #include "shardwright/engine/engine.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 #include "shardwright/io/output.h"
 #include "shardwright/models/hf/source.h"
 #include "shardwright/platform/calibrate/calibrate.h"
@@ -70,11 +71,15 @@ absl::StatusOr<std::string> ResolveOutput(std::string_view flag,
                  kind, "; name another file, or remove it");
 }
 
+absl::StatusOr<PlanSummary> Plan(const nn::Model& model, const Config& config) {
+  const Heartbeat heartbeat("Planning");
+  return Engine::Plan(model, config.engine, kNoCallSite);
+}
+
 absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
                                         const Config& config,
                                         const std::string& page) {
-  Tell(
-      "Planning for a range of budgets, which takes minutes for a large model");
+  const Heartbeat heartbeat("Planning for a range of budgets");
   SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
   SW_RETURN_IF_ERROR(io::WriteFile(
       page,
@@ -102,8 +107,7 @@ absl::Status ShowPlan(const Config& config, bool as_json,
       BuildModel(config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
   SW_RETURN_IF_ERROR(Locate(config, built.status()));
   const absl::StatusOr<PlanSummary> plan =
-      html ? PlanAndDraw(**built, config, page)
-           : Engine::Plan(**built, config.engine, kNoCallSite);
+      html ? PlanAndDraw(**built, config, page) : Plan(**built, config);
   SW_RETURN_IF_ERROR(Locate(config, plan.status()));
 
   Config resolved = config;
@@ -136,7 +140,7 @@ absl::Status WriteProfile(std::optional<DeviceKind> device,
   if (disk) {
     SW_ASSIGN_OR_RETURN(folder, ResolveArgument(*disk));
   }
-  SW_ASSIGN_OR_RETURN(const Setting here,
+  SW_ASSIGN_OR_RETURN(const RunSetup here,
                       Resolve({.device = device}, /*to_run=*/true));
   SW_ASSIGN_OR_RETURN(const Calibration calibration,
                       Calibrate(here.machine, here.profile, folder));

@@ -10,7 +10,7 @@
 #include "shardwright/app/config/hjson.h"
 #include "shardwright/app/config/import_rules.h"
 #include "shardwright/base/status.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 
 namespace shardwright::config {
 namespace {

@@ -6,7 +6,7 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 
 namespace shardwright::config {
 namespace {

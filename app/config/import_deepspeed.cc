@@ -7,7 +7,7 @@
 
 #include "shardwright/app/config/import_rules.h"
 #include "shardwright/base/text.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 
 namespace shardwright::config {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "shardwright/app/config/import_rules.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 
 namespace shardwright::config {
 namespace {

@@ -11,7 +11,7 @@
 #include "shardwright/base/version.h"
 #include "shardwright/comm/mpi/mpi_job.h"
 #include "shardwright/conformance/harness.h"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 #include "shardwright/platform/platform.h"
 
 namespace shardwright {

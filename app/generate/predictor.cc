@@ -8,6 +8,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/nn/language_model.h"
+#include "shardwright/nn/objectives.h"
 
 namespace shardwright::generate {
 
@@ -31,9 +32,9 @@ absl::StatusOr<std::vector<float>> Predictor::Logits(
   last[tokens.size() - 1] = 1;
   Batch batch;
   batch.emplace(LanguageModel::kTokens, std::move(padded));
-  batch.emplace(LanguageModel::kLast, std::move(last));
-  SW_ASSIGN_OR_RETURN(Evaluation result, engine_->Evaluate(batch, kNoCallSite));
-  return std::move(result.reports[std::string(LanguageModel::kLogits)]);
+  batch.emplace(nn::NextTokenLogits::kLast, std::move(last));
+  SW_ASSIGN_OR_RETURN(Outputs outputs, engine_->Predict(batch, kNoCallSite));
+  return std::move(outputs[std::string(nn::NextTokenLogits::kLogits)]);
 }
 
 absl::StatusOr<Engine> Predictor::Compile() const {
@@ -42,8 +43,8 @@ absl::StatusOr<Engine> Predictor::Compile() const {
   options.precision.compute = DType::kF32;
   options.device = device_;
   options.ranks = 1;
-  options.trains = false;
-  return Engine::Compile(*source_.config.Build(length_, nn::Row::kPrompt),
+
+  return Engine::Compile(nn::NextTokenLogits(source_.config.Build(length_)),
                          options, source_.weights, kNoCallSite);
 }
 

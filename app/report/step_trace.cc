@@ -94,8 +94,8 @@ std::string ToTraceEvents(const Timeline& timeline) {
          {"ts", Microseconds(span.begin)},
          {"dur", Microseconds(span.end) - Microseconds(span.begin)},
          {"args",
-          {{"module", op.metadata.module},
-           {"source", op.metadata.location},
+          {{"module", op.metadata.module.str()},
+           {"source", op.metadata.location.str()},
            {"micro_step", span.micro_step},
            {"predicted_us", Microseconds(op.predicted_seconds)}}}});
   }

@@ -79,7 +79,7 @@ absl::Status Checkpointer::Rescue(const absl::Status& cause) {
 }
 
 absl::Status Checkpointer::RescueWeights(const absl::Status& cause) {
-  const std::optional<io::WeightType> type = ExportTypeOf(run_.config);
+  const std::optional<DType> type = ExportTypeOf(run_.config);
   const std::filesystem::path folder = ModelFolder(run_.config) +=
       absl::StrCat("-step-", step());
   // A run that saves as it goes has a recent checkpoint.

@@ -61,7 +61,7 @@ std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
 }
 
 absl::Status WriteModel(Run& run) {
-  const std::optional<io::WeightType> type = ExportTypeOf(run.config);
+  const std::optional<DType> type = ExportTypeOf(run.config);
   if (!type) return absl::OkStatus();
   const std::filesystem::path folder = ModelFolder(run.config);
   Job& job = run.engine.job();

@@ -53,7 +53,7 @@ int64_t CompanionBytes(const hf::ModelSource& source) {
   return bytes;
 }
 
-int64_t WeightBytes(const hf::ModelSource& source, io::WeightType type) {
+int64_t WeightBytes(const hf::ModelSource& source, DType type) {
   int64_t bytes = 0;
   for (const io::TensorSpec& tensor : source.config.Tensors()) {
     bytes += Elements(tensor.shape) * SizeOf(type);
@@ -81,7 +81,7 @@ int64_t LogBytes(const Config& config) {
 // How many checkpoints the disk holds beside the model. Those that are there
 // count, if a new one can be written at all, since new ones replace them.
 int64_t CountPlaces(const Config& config, const hf::ModelSource& source,
-                    std::optional<io::WeightType> type, const Engine& engine) {
+                    std::optional<DType> type, const Engine& engine) {
   const CheckpointSeries series = CheckpointsOf(config.output.dir);
   int64_t free = FreeBytes(series.folder()) - LogBytes(config);
   if (type && ShareDisk(series.folder(), ModelFolder(config))) {
@@ -96,9 +96,8 @@ int64_t CountPlaces(const Config& config, const hf::ModelSource& source,
 
 }  // namespace
 
-absl::Status CheckRoomForModel(const hf::ModelSource& source,
-                               io::WeightType type, const fs::path& folder,
-                               int64_t beside) {
+absl::Status CheckRoomForModel(const hf::ModelSource& source, DType type,
+                               const fs::path& folder, int64_t beside) {
   const int64_t weights = WeightBytes(source, type);
   const int64_t bytes = weights + CompanionBytes(source);
   const std::string needs = absl::StrCat("the model takes ", FormatBytes(bytes),
@@ -119,7 +118,7 @@ absl::Status CheckRoomForModel(const hf::ModelSource& source,
 
 absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
                                         const hf::ModelSource& source,
-                                        std::optional<io::WeightType> type,
+                                        std::optional<DType> type,
                                         const Engine& engine) {
   constexpr std::string_view kPurpose = "looking for room on the disk";
   Job& job = engine.job();

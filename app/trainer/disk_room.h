@@ -16,8 +16,7 @@
 namespace shardwright::cli {
 
 // `beside` is the bytes of other files that are yet to be written.
-absl::Status CheckRoomForModel(const hf::ModelSource& source,
-                               io::WeightType type,
+absl::Status CheckRoomForModel(const hf::ModelSource& source, DType type,
                                const std::filesystem::path& folder,
                                int64_t beside = 0);
 
@@ -36,7 +35,7 @@ struct CheckpointRoom {
 // met.
 absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
                                         const hf::ModelSource& source,
-                                        std::optional<io::WeightType> type,
+                                        std::optional<DType> type,
                                         const Engine& engine);
 
 }  // namespace shardwright::cli

@@ -9,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "nlohmann/json.hpp"
 #include "shardwright/app/report/plan_json.h"
+#include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/inputs.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/run_folder.h"
@@ -69,8 +70,11 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
                       AgreeOnInputs(resolved, Use::kEvaluation, job));
   const data::Dataset& dataset = inputs.datasets.train;
   resolved.engine.trains = false;
-  absl::StatusOr<Engine> engine = Engine::Compile(
-      *inputs.model, resolved.engine, inputs.source.weights, kNoCallSite);
+  absl::StatusOr<Engine> engine = [&] {
+    const Heartbeat heartbeat("Planning and loading weights");
+    return Engine::Compile(*inputs.model, resolved.engine,
+                           Lasting(inputs.source.weights), kNoCallSite);
+  }();
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
   DeferStopSignals();
   for (const std::string& line : DescribeImports(resolved)) Tell(line);

@@ -29,22 +29,20 @@ constexpr std::string_view kPurpose = "exporting the model";
 
 struct ExportType {
   Export key;
-  io::WeightType type;
-  DType compute;
-  std::string_view name;
+  DType type;
 };
 
-constexpr auto kExportTypes = std::to_array<ExportType>(
-    {{Export::kF32, io::WeightType::kF32, DType::kF32, "fp32"},
-     {Export::kBF16, io::WeightType::kBF16, DType::kBF16, "bf16"},
-     {Export::kF16, io::WeightType::kF16, DType::kF16, "fp16"}});
+constexpr auto kExportTypes =
+    std::to_array<ExportType>({{Export::kF32, DType::kF32},
+                               {Export::kBF16, DType::kBF16},
+                               {Export::kF16, DType::kF16}});
 
 absl::Status Write(const hf::ModelSource& source, const WeightSource& weights,
-                   const fs::path& folder, io::WeightType type) {
+                   const fs::path& folder, DType type) {
   absl::Status status = hf::ExportModel(source, weights, {folder, type});
   if (!absl::IsOutOfRange(status)) return status;
   Warn(absl::StrCat(status.message(), "; writing the model in fp32 instead"));
-  return hf::ExportModel(source, weights, {folder, io::WeightType::kF32});
+  return hf::ExportModel(source, weights, {folder, DType::kF32});
 }
 
 // Joins in each read that the leader announces, until it announces none.
@@ -104,32 +102,32 @@ absl::Status CheckTarget(const fs::path& folder, bool overwrite) {
 
 }  // namespace
 
-Export ChooseExport(io::WeightType loaded, DType compute) {
+Export ChooseExport(DType loaded, DType compute) {
   const ExportType& own =
       *std::ranges::find(kExportTypes, loaded, &ExportType::type);
-  return own.compute == compute ? own.key : Export::kF32;
+  return loaded == compute ? own.key : Export::kF32;
 }
 
 bool RoundsAway(Export type, DType compute) {
   return type != Export::kNone && type != Export::kF32 &&
-         std::ranges::find(kExportTypes, type, &ExportType::key)->compute !=
+         std::ranges::find(kExportTypes, type, &ExportType::key)->type !=
              compute;
 }
 
-std::optional<io::WeightType> ExportTypeOf(const Config& resolved) {
+std::optional<DType> ExportTypeOf(const Config& resolved) {
   const Export type = resolved.output.export_type.value_or(Export::kNone);
   if (type == Export::kNone) return std::nullopt;
   return std::ranges::find(kExportTypes, type, &ExportType::key)->type;
 }
 
-std::optional<io::WeightType> TypeNamed(std::string_view name) {
+std::optional<DType> TypeNamed(std::string_view name) {
   for (const ExportType& known : kExportTypes) {
-    if (known.name == name) return known.type;
+    if (TraitsOf(known.type).config_name == name) return known.type;
   }
   return std::nullopt;
 }
 
-absl::Status KeepEdits(const hf::ModelSource& source, io::WeightType type,
+absl::Status KeepEdits(const hf::ModelSource& source, DType type,
                        const fs::path& folder) {
   hf::Companions ours = source.companions;
   ours[std::string(hf::kConfigFile)] = source.config.ToJson(type);
@@ -157,7 +155,7 @@ absl::Status KeepEdits(const hf::ModelSource& source, io::WeightType type,
 }
 
 absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
-                          const fs::path& folder, io::WeightType type) {
+                          const fs::path& folder, DType type) {
   Job& job = engine.job();
   absl::Status written;
   if (job.leads()) {
@@ -179,15 +177,14 @@ absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
 
 absl::Status ExportCheckpoint(const std::string& checkpoint,
                               const std::string& folder,
-                              std::optional<io::WeightType> type,
-                              bool overwrite) {
+                              std::optional<DType> type, bool overwrite) {
   SW_ASSIGN_OR_RETURN(const fs::path from, ResolveArgument(checkpoint));
   SW_ASSIGN_OR_RETURN(const fs::path to, ResolveArgument(folder));
   SW_RETURN_IF_ERROR(CheckTarget(to, overwrite));
   SW_ASSIGN_OR_RETURN(const Checkpoint saved, OpenNamed(from));
   SW_ASSIGN_OR_RETURN(const hf::ModelSource source, ModelOf(saved));
-  const io::WeightType chosen = type.value_or(
-      TypeNamed(SavedExportType(saved)).value_or(io::WeightType::kF32));
+  const DType chosen =
+      type.value_or(TypeNamed(SavedExportType(saved)).value_or(DType::kF32));
   SW_RETURN_IF_ERROR(CheckRoomForModel(source, chosen, to));
   SW_RETURN_IF_ERROR(Write(source, saved.weights(), to, chosen));
   return Print(absl::StrCat("Exported step ", saved.manifest().counts.steps,

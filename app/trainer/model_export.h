@@ -17,32 +17,30 @@ namespace shardwright::cli {
 
 // What `auto` stands for. A run that computes in a wider type than the loaded
 // weights' learns in steps that their type would round away.
-Config::Export ChooseExport(io::WeightType loaded, DType compute);
+Config::Export ChooseExport(DType loaded, DType compute);
 // Whether weights of this type are less exact than those that the run used.
 bool RoundsAway(Config::Export type, DType compute);
 // Of a config whose `auto` is resolved. Empty for `none`.
-std::optional<io::WeightType> ExportTypeOf(const Config& resolved);
+std::optional<DType> ExportTypeOf(const Config& resolved);
 // Empty unless it is "fp32", "bf16" or "fp16".
-std::optional<io::WeightType> TypeNamed(std::string_view name);
+std::optional<DType> TypeNamed(std::string_view name);
 
 // An export into `folder` would replace or drop any config, tokenizer or
 // template there that is not as it has them. This copies each of those to
 // NAME.replaced.
-absl::Status KeepEdits(const hf::ModelSource& source, io::WeightType type,
+absl::Status KeepEdits(const hf::ModelSource& source, DType type,
                        const std::filesystem::path& folder);
 
 // Every process calls it, and the leader writes. Weights too large for the type
 // are written in fp32, with a warning.
 absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
-                          const std::filesystem::path& folder,
-                          io::WeightType type);
+                          const std::filesystem::path& folder, DType type);
 
 // `shardwright export`. `checkpoint` may also be a run's folder or its
 // checkpoints/, for the newest there. With no `type`, the run's is used.
 absl::Status ExportCheckpoint(const std::string& checkpoint,
                               const std::string& folder,
-                              std::optional<io::WeightType> type,
-                              bool overwrite);
+                              std::optional<DType> type, bool overwrite);
 
 }  // namespace shardwright::cli
 

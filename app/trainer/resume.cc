@@ -254,7 +254,7 @@ CheckpointExtras ExtrasOf(const Run& run) {
     extras.files[absl::StrReplaceAll(name, {{"/", kSlash}})] = content;
   }
   extras.files[std::string(hf::kConfigFile)] =
-      inputs.source.config.ToJson(io::WeightType::kF32);
+      inputs.source.config.ToJson(DType::kF32);
   return extras;
 }
 

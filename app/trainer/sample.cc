@@ -48,7 +48,7 @@ absl::StatusOr<std::vector<int32_t>> EncodePrompt(
         "the prompt is empty, and the tokenizer has no token to start from");
   SW_RETURN_IF_ERROR(encoding.CheckVocabulary(ids));
   const absl::Status fits =
-      model.CheckLength(std::ssize(ids), nn::Row::kPrompt);
+      model.CheckLength(std::ssize(ids), nn::Row::kPacked);
   if (!fits.ok())
     return Invalid("the prompt's length in tokens ", fits.message());
   return ids;

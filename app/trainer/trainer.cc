@@ -16,6 +16,7 @@
 #include "shardwright/app/report/layer_report.h"
 #include "shardwright/app/report/plan_report.h"
 #include "shardwright/app/trainer/completion.h"
+#include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/resume.h"
@@ -50,9 +51,10 @@ absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
 
 absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
                                    const Origin& origin) {
+  const Heartbeat heartbeat("Planning and loading weights");
   const nn::Model& model = *inputs.model;
   if (!origin.checkpoint) {
-    return Engine::Compile(model, config.engine, inputs.source.weights,
+    return Engine::Compile(model, config.engine, Lasting(inputs.source.weights),
                            kNoCallSite);
   }
   EngineOptions options = config.engine;
@@ -62,8 +64,14 @@ absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
     std::ranges::fill(values, 0);
     return absl::OkStatus();
   };
-  SW_ASSIGN_OR_RETURN(Engine engine,
-                      Engine::Compile(model, options, zeros, kNoCallSite));
+  // The engine finds a frozen weight's unrounded values in its source.
+  const bool freezes =
+      std::ranges::any_of(model.parameters(), &nn::Parameter::frozen);
+  SW_ASSIGN_OR_RETURN(
+      Engine engine,
+      Engine::Compile(model, options,
+                      freezes ? Lasting(inputs.source.weights) : zeros,
+                      kNoCallSite));
   SW_RETURN_IF_ERROR(origin.checkpoint->LoadInto(engine));
   return engine;
 }

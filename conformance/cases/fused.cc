@@ -136,10 +136,15 @@ Entry RoundingBeforeBias(Entry entry) {
   return entry;
 }
 
+Entry Fused(Entry entry) {
+  entry.differentiable = false;
+  return entry;
+}
+
 Entry MatmulFused() {
   const Attributes bias = {{"bias", true}};
   return {
-      "matmul_fused",
+      "matmul",
       MatmulFusedReference,
       {Projections(5, 3, {7}, true, bias), Projections(1, 3, {1}, false, bias),
        Projections(5, 8, {8, 3, 3}, true, {}),
@@ -154,7 +159,7 @@ Entry MatmulActivated() {
     if (bias) attributes.Set("bias", true);
     return attributes;
   };
-  return {.name = "matmul_fused",
+  return {.name = "matmul",
           .reference = MatmulFusedReference,
           .cases = {Projections(5, 3, {7}, true, with("relu", false)),
                     Projections(5, 3, {7}, true, with("gelu_tanh", true)),
@@ -166,7 +171,7 @@ Entry MatmulActivated() {
 
 Entry MatmulPlus(const Table& table) {
   Entry entry{
-      "matmul_plus", [](Call& c) {
+      "matmul", [](Call& c) {
         Array& y = c.out[0];
         y = Plus(Run("matmul", {c.in[1], c.in[2]}, {y.type}, c.attributes)[0],
                  c.in[0]);
@@ -175,6 +180,7 @@ Entry MatmulPlus(const Table& table) {
   bool bias = false;
   for (Case test : Simple(table, "matmul").cases) {
     test.inputs.insert(test.inputs.begin(), test.result);
+    test.attributes.Set("addend", true);
     bias = !bias;
     if (bias && test.result.shape.size() == 2 && !test.result.dtype) {
       test.inputs.push_back(Any({test.result.shape[1]}));
@@ -374,9 +380,9 @@ void AddFusedCases(Table& table) {
       Chains(DType::kF32),
       Chains(DType::kBF16),
       Chains(DType::kF16),
-      RoundingBeforeBias(MatmulFused()),
-      MatmulActivated(),
-      RoundingBeforeBias(MatmulPlus(table)),
+      Fused(RoundingBeforeBias(MatmulFused())),
+      Fused(MatmulActivated()),
+      Fused(RoundingBeforeBias(MatmulPlus(table))),
       BiasedNorm(table),
       AddNorm(table),
       WithAddend(Simple(table, "norm_grad"), "norm_grad_plus", like_first),

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "shardwright/conformance/cases/families.h"
+#include "shardwright/ir/limits.h"
 
 namespace shardwright::conformance {
 namespace {
@@ -41,7 +42,9 @@ void GroupedReference(Call& c) {
   for (int64_t row = 0; row < c.in[0].dim(0); ++row) {
     int64_t group = 0;
     while (!InGroup(c.in[1], group, row)) ++group;
-    const Array& weight = c.in[2 + group];
+    const double* weight = c.in[2].type.rank() == 3
+                               ? &c.in[2].values[group * n * k]
+                               : c.in[2 + group].values.data();
     for (int64_t j = 0; j < n; ++j) {
       for (int64_t l = 0; l < k; ++l) {
         c.out[0][(row * n) + j] +=
@@ -61,11 +64,20 @@ Case Grouped(const Counts& counts, int64_t n, int64_t k, bool transposed) {
   return test;
 }
 
+// The same with all the weights in one tensor.
+Case Stacked(Case test) {
+  const int64_t groups = std::ssize(test.inputs) - 2;
+  test.inputs.resize(3);
+  test.inputs[2].shape.insert(test.inputs[2].shape.begin(), groups);
+  return test;
+}
+
 Entry MatmulGrouped() {
   std::vector<Case> cases;
   for (const bool transposed : {false, true}) {
     cases.insert(cases.end(),
                  {Grouped({3, 0, 1, 7}, 5, 6, transposed),
+                  Stacked(Grouped({3, 0, 1, 7}, 5, 3, transposed)),
                   Grouped({1}, 1, 1, transposed),
                   Grouped({0, 0, 6, 0}, 8, 4, transposed),
                   // Every group leaves a last tile of one row.
@@ -92,10 +104,12 @@ void GradReference(Call& c) {
   const Array& b = c.in.end()[-2];
   const int64_t m = a.dim(1);
   const int64_t n = b.dim(1);
+  const int64_t group = c.attributes.Int("group");
   for (int64_t row = 0; row < a.dim(0); ++row) {
-    if (!InGroup(c.in.back(), c.attributes.Int("group"), row)) continue;
-    for (int64_t i = 0; i < m * n; ++i) {
-      c.out[0][i] += a[(row * m) + (i / n)] * b[(row * n) + (i % n)];
+    for (int64_t i = 0; i < c.out[0].size(); ++i) {
+      if (!InGroup(c.in.back(), group == kAllGroups ? i / (m * n) : group, row))
+        continue;
+      c.out[0][i] += a[(row * m) + (i / n % m)] * b[(row * n) + (i % n)];
     }
   }
 }
@@ -103,9 +117,10 @@ void GradReference(Call& c) {
 Case Grad(const Counts& counts, int64_t group, int64_t m, int64_t n) {
   const Input offsets = OffsetsOf(counts);
   const int64_t rows = RowsOf(offsets);
-  return {{Any({rows, m}), Any({rows, n}), offsets},
-          {Int("group", group)},
-          Any({m, n})};
+  return {
+      {Any({rows, m}), Any({rows, n}), offsets},
+      {Int("group", group)},
+      Any(group == kAllGroups ? Shape{std::ssize(counts), m, n} : Shape{m, n})};
 }
 
 std::vector<Case> GradCases() {
@@ -119,6 +134,8 @@ std::vector<Case> GradCases() {
   return {Grad({3, 0, 1, 7}, 0, 5, 6),
           Grad({3, 0, 1, 7}, 2, 4, 8),
           Grad({3, 0, 1, 7}, 3, 1, 7),
+          Grad({3, 0, 1, 7}, kAllGroups, 5, 3),
+          Large(Grad({3, 0, 19}, kAllGroups, 131, 132)),
           nan,
           empty,
           wild,

@@ -56,7 +56,7 @@ Entry Matmul() {
 }
 
 Entry MatmulAdd() {
-  Entry entry{"matmul_add",
+  Entry entry{"matmul",
               [](Call& c) {
                 Unchanged(c);
                 MatmulReference(c);
@@ -64,7 +64,10 @@ Entry MatmulAdd() {
               Products()};
   for (Case& test : entry.cases) {
     test.inputs.insert(test.inputs.begin(), F32(test.result));
+    test.attributes.Set("addend", true);
+    test.attributes.Set("in_place", true);
   }
+  entry.differentiable = false;
   return entry;
 }
 

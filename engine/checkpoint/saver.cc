@@ -56,7 +56,7 @@ absl::StatusOr<Shard> WriteShard(const Engine& engine, const Manifest& manifest,
   SW_ASSIGN_OR_RETURN(io::StagedFile file,
                       io::StagedFile::Create(folder / record.name));
   SW_RETURN_IF_ERROR(io::AppendSafetensors(
-      tensors, io::WeightType::kF32,
+      tensors, DType::kF32,
       [&](std::string_view tensor, int64_t offset, std::span<float> values) {
         const Origin& origin = origins.find(tensor)->second;
         return engine.ReadState(rank, origin.parameter, origin.slot,

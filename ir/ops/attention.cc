@@ -29,7 +29,8 @@ OpDef RotaryTableOp() {
                          kMaxHeadSize);
         }
         return Types{{DType::kF32, Appended(s.inputs[0].shape, size)}};
-      }};
+      },
+      .axes = Axes("...->...*")};
 }
 
 // rope(x [..., heads, size], table f32[..., size]). With a = x[i] and
@@ -57,6 +58,7 @@ OpDef RopeOp() {
                     Apply("rope", b.dy, {b.inputs[1]},
                           {{"inverse", !b.attributes.Bool("inverse")}})};
               },
+          .axes = Axes("...h*,...*->...h*"),
           .aliasing = Aliasing::kMayReuse,
           .float32_input = 1};
 }
@@ -157,6 +159,13 @@ int64_t ScoreFlops(const Signature& s) {
   return q.elements() / keys * (keys - cut) * (keys + cut);
 }
 
+// In a packed row the positions keep sequences apart, so there the length may
+// run over samples too.
+std::string AttentionAxes(const Signature& s) {
+  return s.attributes.Bool("packed") ? "bqh*,bqh*,bqh*,bq->bqh*,bhq"
+                                     : "bqh*,b*h*,b*h*->bqh*,bhq";
+}
+
 std::vector<AttributeSpec> AttentionAttributes() {
   return {{"causal", false},        Required<double>("scale"),
           {"window", int64_t{0}},   {"packed", false},
@@ -201,6 +210,7 @@ OpDef AttentionOp() {
                 return b.dy.builder()->Add("attention_grad", inputs,
                                            b.attributes);
               },
+          .axes = AttentionAxes,
           .flops = [](const Signature& s) { return 2 * ScoreFlops(Apart(s)); },
           .family = OpFamily::kAttention,
           .precision = Precision::kCompute};

@@ -12,9 +12,7 @@
 namespace shardwright {
 namespace {
 
-using Rule = std::function<Gradients(const Backward&)>;
-
-// `slope` takes dy, x and y, and gives dx.
+// `slope` takes dy, x and y, and gives dx. It is empty if no gradient flows.
 OpDef Unary(std::string name,
             const std::function<Tensor(Tensor, Tensor, Tensor)>& slope,
             Precision precision = Precision::kFollow) {
@@ -22,14 +20,14 @@ OpDef Unary(std::string name,
           .infer = LikeFirst,
           .gradient =
               [slope](const Backward& b) {
+                if (!slope) return Gradients{};
                 return Gradients{slope(b.dy, b.inputs[0], b.outputs[0])};
               },
           .aliasing = Aliasing::kMayReuse,
           .precision = precision};
 }
 
-// Defines `name`, and `name`_grad(dy, x) = dy * f'(x) on operands of one shape.
-// Where f has a corner, f' is 0.
+// Defines `name`, and `name`_grad, whose operands have one shape.
 void DefineActivation(const std::string& name, std::vector<OpDef>& ops) {
   const std::string grad = name + "_grad";
   ops.push_back(Unary(name, [grad](Tensor dy, Tensor x, Tensor /*y*/) {
@@ -58,13 +56,13 @@ Inferred InferBinary(const Signature& s) {
   return Types{{a.dtype, shape}};
 }
 
-// The operands broadcast. `rule` gives gradients of the result's shape.
-OpDef Binary(std::string name, const Rule& rule) {
-  return {.name = std::move(name),
+OpDef Binary(const elementwise::Binary& row) {
+  return {.name = row.name,
           .arity = 2,
           .infer = InferBinary,
           .gradient =
-              [rule](const Backward& b) {
+              [rule = row.gradient](const Backward& b) {
+                if (rule == nullptr) return Gradients{};
                 Gradients gradients = rule(b);
                 for (size_t i = 0; i < gradients.size(); ++i) {
                   gradients[i] = SumTo(gradients[i], b.inputs[i].shape());
@@ -75,40 +73,11 @@ OpDef Binary(std::string name, const Rule& rule) {
           .reusable_inputs = 2};
 }
 
-// The operand that was chosen gets the gradient; at a tie each gets half.
-Gradients ChosenGradient(const Backward& b) {
-  const Tensor first = Equal(b.inputs[0], b.outputs[0]);
-  const Tensor second = Equal(b.inputs[1], b.outputs[0]);
-  const Tensor share = b.dy / (first + second);
-  return {share * first, share * second};
-}
-
 void DefineUnaryOps(std::vector<OpDef>& ops) {
-  // Their results span too many magnitudes, or cancel too much, for 16 bits.
-  constexpr Precision kWide = Precision::kFloat32;
-  ops.push_back(Unary(
-      "exp", [](Tensor dy, Tensor /*x*/, Tensor y) { return dy * y; }, kWide));
-  ops.push_back(Unary(
-      "log", [](Tensor dy, Tensor x, Tensor /*y*/) { return dy / x; }, kWide));
-  ops.push_back(Unary(
-      "sqrt", [](Tensor dy, Tensor /*x*/, Tensor y) { return dy / y * 0.5; },
-      kWide));
-  ops.push_back(Unary(
-      "rsqrt", [](Tensor dy, Tensor x, Tensor y) { return dy * y / x * -0.5; },
-      kWide));
-  // gelu is x * Phi(x), and gelu_tanh its tanh approximation. relu keeps a NaN.
-  // tanh and sigmoid take their slopes from x too: in 16 bits their results
-  // round to 1 long before the slopes vanish.
-  for (const char* name :
-       {"abs", "relu", "silu", "gelu", "gelu_tanh", "sigmoid", "tanh"}) {
+  for (const elementwise::Unary& row : elementwise::kUnary)
+    ops.push_back(Unary(row.name, row.gradient, row.precision));
+  for (const char* name : elementwise::kActivations)
     DefineActivation(name, ops);
-  }
-
-  // 1 or 0.
-  ops.push_back({.name = "is_finite",
-                 .infer = LikeFirst,
-                 .gradient = NoGradient,
-                 .aliasing = Aliasing::kMayReuse});
 
   // x * scale + shift.
   ops.push_back({.name = "affine",
@@ -134,26 +103,6 @@ void DefineUnaryOps(std::vector<OpDef>& ops) {
                  .gradient = [](const Backward& b) { return Gradients{b.dy}; },
                  .precision = Precision::kKeep,
                  .widens_result = true});
-}
-
-void DefineBinaryOps(std::vector<OpDef>& ops) {
-  ops.push_back(
-      Binary("add", [](const Backward& b) { return Gradients{b.dy, b.dy}; }));
-  ops.push_back(
-      Binary("sub", [](const Backward& b) { return Gradients{b.dy, -b.dy}; }));
-  ops.push_back(Binary("mul", [](const Backward& b) {
-    return Gradients{b.dy * b.inputs[1], b.dy * b.inputs[0]};
-  }));
-  ops.push_back(Binary("div", [](const Backward& b) {
-    const Tensor da = b.dy / b.inputs[1];
-    return Gradients{da, -(da * b.outputs[0])};
-  }));
-  // NaN if either operand is.
-  ops.push_back(Binary("maximum", ChosenGradient));
-  ops.push_back(Binary("minimum", ChosenGradient));
-  // 1 or 0.
-  ops.push_back(Binary("equal", NoGradient));
-  ops.push_back(Binary("greater", NoGradient));
 }
 
 // dropout(x, key), with the key that kRandomKeyInput describes. Element i has
@@ -182,6 +131,7 @@ OpDef DropoutOp() {
             return Gradients{
                 Apply("dropout", b.dy, {b.inputs[1]}, b.attributes)};
           },
+      .axes = Axes("...->..."),
       .aliasing = Aliasing::kMayReuse};
 }
 
@@ -190,8 +140,12 @@ OpDef DropoutOp() {
 void DefineElementwiseOps(std::vector<OpDef>& ops) {
   const size_t first = ops.size();
   DefineUnaryOps(ops);
-  DefineBinaryOps(ops);
-  for (size_t i = first; i < ops.size(); ++i) ops[i].elementwise = true;
+  for (const elementwise::Binary& row : elementwise::kBinary)
+    ops.push_back(Binary(row));
+  for (size_t i = first; i < ops.size(); ++i) {
+    ops[i].elementwise = true;
+    ops[i].axes = Axes("...,...->...");
+  }
   // Its result depends on an element's place too.
   ops.push_back(DropoutOp());
 }

@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/axes.h"
 #include "shardwright/ir/limits.h"
 #include "shardwright/ir/op.h"
 
@@ -103,6 +104,20 @@ inline OpDef WithAddend(const OpDef& op, Aliasing aliasing) {
 inline Inferred LikeFirst(const Signature& s) {
   SW_RETURN_IF_ERROR(ExpectFloat(s.inputs[0]));
   return Types{s.inputs[0]};
+}
+
+// An axis rule that depends on nothing.
+inline auto Axes(const char* rule) {
+  return [rule](const Signature& /*s*/) { return std::string(rule); };
+}
+
+// The axis rule of an op that needs its `axis` whole in each of its operands.
+inline std::string AllButAxis(const Signature& s) {
+  std::string term = std::string(kAxisLetters.substr(0, s.inputs[0].rank()));
+  term[s.attributes.Int("axis")] = '*';
+  std::string rule = term;
+  for (size_t i = 1; i < s.inputs.size(); ++i) rule += "," + term;
+  return rule + "->" + term;
 }
 
 inline Gradients NoGradient(const Backward& /*unused*/) { return {}; }

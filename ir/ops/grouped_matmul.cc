@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "shardwright/ir/builder.h"
@@ -18,7 +19,10 @@ namespace {
 constexpr int kFirstWeight = 2;
 
 Inferred InferGrouped(const Signature& s) {
-  const int64_t groups = std::ssize(s.inputs) - kFirstWeight;
+  const bool stacked =
+      std::ssize(s.inputs) == kFirstWeight + 1 && s.inputs.back().rank() == 3;
+  const int64_t groups =
+      stacked ? s.inputs.back().dim(0) : std::ssize(s.inputs) - kFirstWeight;
   SW_RETURN_IF_ERROR(ExpectGroups(std::max<int64_t>(groups, 0)));
   SW_RETURN_IF_ERROR(
       ExpectType("the offsets", s.inputs[1], {DType::kI32, {groups + 1}}));
@@ -26,15 +30,15 @@ Inferred InferGrouped(const Signature& s) {
   const TensorType& weight = s.inputs[kFirstWeight];
   const bool transposed = s.attributes.Bool("transpose_b");
   if (!IsFloat(x.dtype) || x.dtype != weight.dtype || x.rank() != 2 ||
-      weight.rank() != 2 || x.dim(1) != weight.dim(transposed ? 1 : 0)) {
+      (!stacked && weight.rank() != 2) ||
+      x.dim(1) != weight.dim(transposed ? -1 : -2)) {
     return Invalid("cannot multiply ", ToString(x), " by ", ToString(weight),
                    transposed ? " (transposed)" : "");
   }
-  for (int64_t group = 1; group < groups; ++group) {
-    SW_RETURN_IF_ERROR(
-        ExpectType("each weight", s.inputs[kFirstWeight + group], weight));
+  for (const TensorType& other : std::span(s.inputs).subspan(kFirstWeight)) {
+    SW_RETURN_IF_ERROR(ExpectType("each weight", other, weight));
   }
-  return Types{{x.dtype, {x.dim(0), weight.dim(transposed ? 0 : 1)}}};
+  return Types{{x.dtype, {x.dim(0), weight.dim(transposed ? -2 : -1)}}};
 }
 
 // Each weight's gradient is a node by itself, so an unwanted one is dead code.
@@ -48,16 +52,18 @@ Gradients GroupedGradient(const Backward& b) {
       Tensor()};
   const int64_t groups = std::ssize(b.inputs) - kFirstWeight;
   for (int64_t group = 0; group < groups; ++group) {
-    gradients.push_back(Apply("matmul_grouped_grad", transposed ? b.dy : x,
-                              {transposed ? x : b.dy, offsets},
-                              {{"group", group}}, {{x.dtype()}}));
+    gradients.push_back(
+        Apply("matmul_grouped_grad", transposed ? b.dy : x,
+              {transposed ? x : b.dy, offsets},
+              {{"group", b.inputs.back().rank() == 3 ? kAllGroups : group}},
+              {{x.dtype()}}));
   }
   return gradients;
 }
 
 // matmul_grouped(x [rows, k], offsets, a weight [k, n] for each group) ->
 // [rows, n]: each row times its group's weight. With `transpose_b` the weights
-// are [n, k].
+// are [n, k]. One stack [groups, ...] may stand for all the weights.
 OpDef GroupedOp() {
   return {.name = "matmul_grouped",
           .arity = kVariadic,
@@ -94,11 +100,17 @@ absl::StatusOr<Shape> GradShape(const Signature& s) {
                    ToString(f.b));
   }
   const int64_t group = s.attributes.Int("group");
-  if (IsFloat(f.offsets.dtype) || f.offsets.rank() != 1 || group < 0 ||
-      group >= f.groups()) {
+  if (IsFloat(f.offsets.dtype) || f.offsets.rank() != 1 || group < kAllGroups ||
+      group >= f.groups() || f.groups() < 1) {
     return Invalid(ToString(f.offsets), " holds no offsets of group ", group);
   }
+  if (group == kAllGroups) return Shape{f.groups(), f.a.dim(1), f.b.dim(1)};
   return Shape{f.a.dim(1), f.b.dim(1)};
+}
+
+// Into how many such ops the work on all groups is split.
+int64_t Shares(const Signature& s) {
+  return s.attributes.Int("group") == kAllGroups ? 1 : Factors(s).groups();
 }
 
 // The costs are those of an average group, so they add up to the true total
@@ -107,12 +119,12 @@ OpDef OnOneGroup(OpDef op) {
   op.attributes = {Required<int64_t>("group")};
   op.flops = [](const Signature& s) {
     const Factors f(s);
-    return 2 * f.a.elements() * f.b.dim(1) / f.groups();
+    return 2 * f.a.elements() * f.b.dim(1) / Shares(s);
   };
   op.bytes = [passes = op.aliasing == Aliasing::kOverwrites ? 2 : 1](
                  const Signature& s) {
     const Factors f(s);
-    return ((f.a.bytes() + f.b.bytes()) / f.groups()) +
+    return ((f.a.bytes() + f.b.bytes()) / Shares(s)) +
            (passes * s.outputs[0].bytes());
   };
   op.family = OpFamily::kGroupedMatmul;
@@ -121,7 +133,8 @@ OpDef OnOneGroup(OpDef op) {
 
 // matmul_grouped_grad(a [rows, m], b [rows, n], offsets) -> [m, n]: the
 // transpose of one group's rows of a, times its rows of b. It is exactly 0 for
-// an empty group. The result has the operands' type, or f32.
+// an empty group. The result has the operands' type, or f32. With kAllGroups it
+// is the stack [groups, m, n].
 OpDef GradOp() {
   return OnOneGroup({.name = "matmul_grouped_grad",
                      .arity = 3,

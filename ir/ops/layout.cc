@@ -102,7 +102,16 @@ OpDef BroadcastOp() {
           .gradient =
               [](const Backward& b) {
                 return Gradients{SumTo(b.dy, b.inputs[0].shape())};
-              }};
+              },
+          .axes = Axes("...->...")};
+}
+
+std::string TransposeAxes(const Signature& s) {
+  std::string rule =
+      std::string(kAxisLetters.substr(0, s.inputs[0].rank())) + "->";
+  for (const int64_t axis : s.attributes.Ints("permutation"))
+    rule += kAxisLetters[axis];
+  return rule;
 }
 
 // Axis i of the result is axis permutation[i] of the operand.
@@ -132,7 +141,8 @@ OpDef TransposeOp() {
                   inverse[permutation[i]] = i;
                 }
                 return Gradients{Transpose(b.dy, inverse)};
-              }};
+              },
+          .axes = TransposeAxes};
 }
 
 OpDef SliceOp() {
@@ -158,7 +168,8 @@ OpDef SliceOp() {
             const int64_t axis = b.attributes.Int("axis");
             return Gradients{PadWithZeros(b.dy, axis, b.attributes.Int("start"),
                                           b.inputs[0].dim(axis))};
-          }};
+          },
+      .axes = AllButAxis};
 }
 
 OpDef ConcatOp() {
@@ -191,7 +202,8 @@ OpDef ConcatOp() {
                   start += input.dim(axis);
                 }
                 return parts;
-              }};
+              },
+          .axes = AllButAxis};
 }
 
 }  // namespace

@@ -40,6 +40,7 @@ OpDef EmbeddingOp() {
         return Types{{table.dtype, Appended(ids.shape, table.dim(1))}};
       },
       .gradient = EmbeddingGradient,
+      .axes = Axes("*w,...->...w"),
       .flops = [](const Signature& s) { return s.outputs[0].elements(); },
       .bytes = [](const Signature& s) { return 2 * s.outputs[0].bytes(); },
       .precision = Precision::kCompute,
@@ -111,6 +112,7 @@ OpDef CrossEntropyOp() {
                                        {b.inputs[1], b.outputs[1], b.dy},
                                        b.attributes)};
               },
+          .axes = Axes("...*,...->...,..."),
           .index_operand =
               [](const Signature& s) {
                 return IndexOperand{.input = 1,

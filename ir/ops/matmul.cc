@@ -2,10 +2,10 @@
 // batch axis, before `transpose_a` and `transpose_b` swap their last two axes.
 // Products are summed in fp32, never in TF32.
 
-#include <algorithm>
 #include <vector>
 
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/matmul_form.h"
 #include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
@@ -26,17 +26,30 @@ absl::StatusOr<Shape> ProductShape(const TensorType& a, const TensorType& b,
                   b.dim(transpose_b ? -2 : -1));
 }
 
-// For an op whose operand `kLeft` is the left factor of each of its products.
-template <int kLeft>
-int64_t Flops(const Signature& s) {
-  const bool activates = s.attributes.Find("activation") != nullptr &&
-                         !s.attributes.String("activation").empty();
+int64_t MatmulFlops(const Signature& s) {
+  const MatmulForm form = MatmulForm::Of(s.attributes, s.inputs.size());
   int64_t columns = 0;
-  for (const TensorType& result : s.outputs) columns += result.dim(-1);
-  return 2 * s.inputs[kLeft].elements() * columns / (activates ? 2 : 1);
+  for (int part = 0; part < form.parts; ++part)
+    columns += s.outputs[part].dim(-1);
+  return 2 * s.inputs[form.a()].elements() * columns;
+}
+
+std::string MatmulAxes(const Signature& s) {
+  return absl::StrCat(s.attributes.Bool("transpose_a") ? "...km," : "...mk,",
+                      s.attributes.Bool("transpose_b") ? "...nk" : "...kn",
+                      "->...mn");
+}
+
+Aliasing MatmulAliasing(const Attributes& attributes) {
+  if (!attributes.Bool("addend")) return Aliasing::kNone;
+  return attributes.Bool("in_place") ? Aliasing::kOverwrites
+                                     : Aliasing::kMayReuse;
 }
 
 Gradients MatmulGradient(const Backward& b) {
+  if (!MatmulForm::Of(b.attributes, b.inputs.size()).is_plain()) {
+    return {Fail(b.dy, "matmul", "has no gradient once it is fused")};
+  }
   const Tensor x = b.inputs[0];
   const Tensor y = b.inputs[1];
   const bool tx = b.attributes.Bool("transpose_a");
@@ -55,111 +68,66 @@ absl::Status ExpectBias(const TensorType& bias, const TensorType& a,
   return ExpectType("the bias", bias, {a.dtype, {result.dim(1)}});
 }
 
-Inferred InferPlus(const Signature& s) {
-  const bool bias = s.attributes.Bool("bias");
-  SW_RETURN_IF_ERROR(ExpectArity(s, bias ? 4 : 3));
-  const TensorType& c = s.inputs[0];
-  const TensorType& a = s.inputs[1];
-  SW_ASSIGN_OR_RETURN(const Shape shape,
-                      ProductShape(a, s.inputs[2], s.attributes));
-  SW_RETURN_IF_ERROR(ExpectType(
-      "the addend", c, {c.dtype == DType::kF32 ? c.dtype : a.dtype, shape}));
-  if (bias) SW_RETURN_IF_ERROR(ExpectBias(s.inputs[3], a, c));
-  return Types{c};
+// A plain matmul may declare an f32 result, and one with an addend has the
+// addend's type, which may be f32 too. Any other has its operands' type.
+DType ProductType(const Signature& s, const MatmulForm& form) {
+  const bool wide = form.addend
+                        ? form.in_place || s.inputs[0].dtype == DType::kF32
+                        : form.is_plain() && s.outputs[0].dtype == DType::kF32;
+  return wide ? DType::kF32 : s.inputs[form.a()].dtype;
 }
 
-Inferred InferFused(const Signature& s) {
-  const bool bias = s.attributes.Bool("bias");
-  const int64_t each = bias ? 2 : 1;
-  const int64_t parts = std::max<int64_t>((std::ssize(s.inputs) - 1) / each, 1);
-  SW_RETURN_IF_ERROR(ExpectArity(s, 1 + (parts * each)));
-  const TensorType& a = s.inputs[0];
-  if (a.rank() != 2) return Invalid("needs matrices, not ", ToString(a));
-  Types results;
-  for (int64_t i = 1; i <= parts; ++i) {
-    SW_ASSIGN_OR_RETURN(const Shape shape,
-                        ProductShape(a, s.inputs[i], s.attributes));
-    results.push_back({a.dtype, shape});
-    if (!bias) continue;
-    SW_RETURN_IF_ERROR(ExpectBias(s.inputs[parts + i], a, results.back()));
+Inferred InferMatmul(const Signature& s) {
+  const MatmulForm form = MatmulForm::Of(s.attributes, s.inputs.size());
+  SW_RETURN_IF_ERROR(ExpectArity(s, form.operands()));
+  const TensorType& a = s.inputs[form.a()];
+  if (form.in_place && !form.addend)
+    return Invalid("has no addend to write over");
+  if (form.parts > 1 || !form.activation.empty()) {
+    if (a.rank() != 2) return Invalid("needs matrices, not ", ToString(a));
+    if (form.addend) return Invalid("takes an addend for one result only");
   }
-  const std::string& activation = s.attributes.String("activation");
-  if (activation.empty()) return results;
-  const OpDef* op = FindOp(activation);
-  if (parts > 1 || op == nullptr || !IsActivation(*op)) {
-    return Invalid("cannot apply '", activation, "' to ", parts, " products");
+  Types results;
+  for (int part = 0; part < form.parts; ++part) {
+    SW_ASSIGN_OR_RETURN(const Shape shape,
+                        ProductShape(a, s.inputs[form.b(part)], s.attributes));
+    results.push_back({ProductType(s, form), shape});
+    if (form.bias)
+      SW_RETURN_IF_ERROR(
+          ExpectBias(s.inputs[form.bias_of(part)], a, results.back()));
+  }
+  if (form.addend)
+    SW_RETURN_IF_ERROR(ExpectType("the addend", s.inputs[0], results[0]));
+  if (form.activation.empty()) return results;
+  const OpDef* op = FindOp(form.activation);
+  if (form.parts > 1 || op == nullptr || !IsActivation(*op)) {
+    return Invalid("cannot apply '", form.activation, "' to ", form.parts,
+                   " products");
   }
   return Types(2, results[0]);
 }
 
 }  // namespace
 
+// ir/matmul_form.h describes its operands and attributes. A bias has an element
+// for each column.
 void DefineMatmulOps(std::vector<OpDef>& ops) {
-  const std::vector<AttributeSpec> transposes = {{"transpose_a", false},
-                                                 {"transpose_b", false}};
-  // The result has the operands' type, or f32.
+  const Attributes defaults = MatmulForm().ToAttributes();
+  std::vector<AttributeSpec> attributes;
+  for (const auto& [name, value] : defaults.entries())
+    attributes.push_back({name, value});
   ops.push_back({.name = "matmul",
-                 .arity = 2,
-                 .attributes = transposes,
+                 .arity = kVariadic,
+                 .attributes = attributes,
                  .declares_type = true,
-                 .infer = [](const Signature& s) -> Inferred {
-                   SW_ASSIGN_OR_RETURN(
-                       const Shape shape,
-                       ProductShape(s.inputs[0], s.inputs[1], s.attributes));
-                   const bool wide = s.outputs[0].dtype == DType::kF32;
-                   return Types{
-                       {wide ? DType::kF32 : s.inputs[0].dtype, shape}};
-                 },
+                 .infer = InferMatmul,
                  .gradient = MatmulGradient,
-                 .flops = Flops<0>,
+                 .axes = MatmulAxes,
+                 .flops = MatmulFlops,
                  .family = OpFamily::kMatmul,
+                 .aliasing_rule = MatmulAliasing,
                  .precision = Precision::kCompute,
-                 .widens_result = true,
-                 .accumulating_form = "matmul_add",
-                 .plus_form = "matmul_plus"});
-
-  // matmul_add(c, a, b): c += a x b, for an f32 c.
-  ops.push_back({.name = "matmul_add",
-                 .arity = 3,
-                 .attributes = transposes,
-                 .infer = [](const Signature& s) -> Inferred {
-                   SW_ASSIGN_OR_RETURN(
-                       const Shape shape,
-                       ProductShape(s.inputs[1], s.inputs[2], s.attributes));
-                   SW_RETURN_IF_ERROR(ExpectType("the accumulator", s.inputs[0],
-                                                 {DType::kF32, shape}));
-                   return Types{s.inputs[0]};
-                 },
-                 .flops = Flops<1>,
-                 .family = OpFamily::kMatmul,
-                 .aliasing = Aliasing::kOverwrites});
-
-  std::vector<AttributeSpec> attributes = transposes;
-  attributes.push_back({"bias", false});
-  // matmul_plus(c, a, b, [bias]) -> c + a x b + bias, in the type of c. That is
-  // the operands', or without a bias f32. A bias has an element for each
-  // column.
-  ops.push_back({.name = "matmul_plus",
-                 .arity = kVariadic,
-                 .attributes = attributes,
-                 .infer = InferPlus,
-                 .flops = Flops<1>,
-                 .family = OpFamily::kMatmul,
-                 .aliasing = Aliasing::kMayReuse,
-                 .accumulating_form = "matmul_add",
-                 .takes_addend = true});
-
-  attributes.push_back({"activation", std::string()});
-  // matmul_fused(a, b..., [bias...]) -> a x b + bias, for each b. With one b,
-  // an `activation` names a unary op, which makes a second result from the
-  // first.
-  ops.push_back({.name = "matmul_fused",
-                 .arity = kVariadic,
-                 .attributes = attributes,
-                 .infer = InferFused,
-                 .flops = Flops<0>,
-                 .family = OpFamily::kMatmul,
-                 .plus_form = "matmul_plus"});
+                 .widens_result = true});
 }
 
 }  // namespace shardwright

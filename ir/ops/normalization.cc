@@ -24,6 +24,7 @@ void DefineSoftmaxOps(std::vector<OpDef>& ops) {
                        const Tensor dy = Cast(b.dy, DType::kF32);
                        return Gradients{y * (dy - Sum(dy * y, -1, true))};
                      },
+                 .axes = Axes("...*->...*"),
                  .precision = Precision::kFloat32});
   ops.push_back({.name = "log_softmax",
                  .infer = InferSoftmax,
@@ -33,6 +34,7 @@ void DefineSoftmaxOps(std::vector<OpDef>& ops) {
                        const Tensor dy = Cast(b.dy, DType::kF32);
                        return Gradients{dy - (p * Sum(dy, -1, true))};
                      },
+                 .axes = Axes("...*->...*"),
                  .precision = Precision::kFloat32});
 }
 
@@ -92,7 +94,8 @@ OpDef NormOp() {
           .arity = kVariadic,
           .attributes = NormAttributes(),
           .infer = [](const Signature& s) { return InferNorm(s, 1); },
-          .gradient = NormGradient};
+          .gradient = NormGradient,
+          .axes = Axes("...*->...*")};
 }
 
 // add_norm(a, b, weight, [bias]) -> x = a + b, then what norm gives for that x.

@@ -30,6 +30,7 @@ OpDef Reduction(std::string name, bool widens) {
             if (widens) type.dtype = DType::kF32;
             return Types{type};
           },
+          .axes = AllButAxis,
           .workspace = ReductionWorkspace};
 }
 

@@ -38,6 +38,7 @@ OpDef TopKOp() {
                 return Gradients{Apply("spread", b.dy, {b.outputs[1]},
                                        {{"size", b.inputs[0].dim(-1)}})};
               },
+          .axes = Axes("...*->...*,...*"),
           .flops =
               [](const Signature& s) {
                 return s.attributes.Int("k") * s.inputs[0].elements();
@@ -57,7 +58,8 @@ OpDef SpreadOp() {
                 ExpectType("ids", s.inputs[1], {DType::kI32, values.shape}));
             return Types{{values.dtype,
                           Appended(Leading(values), s.attributes.Int("size"))}};
-          }};
+          },
+          .axes = Axes("...*,...*->...*")};
 }
 
 // sort_by_group(ids i32[...]) -> slots i32[...], offsets i32[groups + 1]. An
@@ -149,6 +151,7 @@ OpDef CombineOp() {
             return Gradients{Apply("dispatch", b.dy, {slots, b.inputs[2]}),
                              Tensor(), dweights};
           },
+      .axes = Axes("*w,...*,...*->...w"),
       .flops = [](const Signature& s) { return 2 * s.inputs[0].elements(); },
       .float32_input = 2};
 }
@@ -188,6 +191,7 @@ OpDef SequenceMeanOp() {
               [](const Backward& b) {
                 return Gradients{Apply("sequence_mean", b.dy, {b.inputs[1]})};
               },
+          .axes = Axes("blw,bl->blw"),
           .precision = Precision::kFloat32};
 }
 

@@ -138,9 +138,9 @@ void DefineStepOps(std::vector<OpDef>& ops) {
   // Data from the host: one value for each micro-batch, or for the update.
   ops.push_back(SourceOp("input", OpKind::kTransfer, {}));
   // A value for the host, which a pass sums over micro-batches and ranks.
-  ops.push_back(SinkOp("output", OpKind::kTransfer));
+  ops.push_back(SinkOp("report", OpKind::kTransfer));
   // A value of which the host gets each micro-batch's.
-  ops.push_back(SinkOp("emit", OpKind::kTransfer));
+  ops.push_back(SinkOp("output", OpKind::kTransfer));
 
   // A whole weight as the model sees it, and the gradient of one.
   ops.push_back(SourceOp("parameter", OpKind::kAbstract,

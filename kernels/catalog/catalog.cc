@@ -12,7 +12,7 @@ KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
                             const Target& target) {
   switch (op.family) {
     case OpFamily::kMatmul:
-      return ChooseMatmul(op, s, target);
+      return ChooseMatmul(s, target);
     case OpFamily::kGroupedMatmul:
       return ChooseGroupedMatmul(s, target);
     case OpFamily::kAttention:

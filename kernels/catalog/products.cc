@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shardwright/base/integer.h"
+#include "shardwright/ir/matmul_form.h"
 
 namespace shardwright::catalog {
 namespace {
@@ -30,11 +31,9 @@ KernelChoice CpuProduct(const TensorType& result, int64_t depth, DType operands,
 
 }  // namespace
 
-KernelChoice ChooseMatmul(const OpDef& op, const Signature& s,
-                          const Target& target) {
-  const bool has_addend =
-      op.takes_addend || op.aliasing == Aliasing::kOverwrites;
-  const TensorType& a = s.inputs[has_addend ? 1 : 0];
+KernelChoice ChooseMatmul(const Signature& s, const Target& target) {
+  const TensorType& a =
+      s.inputs[MatmulForm::Of(s.attributes, s.inputs.size()).a()];
   const TensorType& result =
       *std::ranges::max_element(s.outputs, {}, &TensorType::bytes);
   if (target.device == DeviceKind::kCpu) {

@@ -7,8 +7,7 @@
 
 namespace shardwright::catalog {
 
-KernelChoice ChooseMatmul(const OpDef& op, const Signature& s,
-                          const Target& target);
+KernelChoice ChooseMatmul(const Signature& s, const Target& target);
 KernelChoice ChooseGroupedMatmul(const Signature& s, const Target& target);
 
 }  // namespace shardwright::catalog

@@ -1,5 +1,6 @@
 // Each group is an ordinary product, which all the threads share.
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/tiled_product.h"
+#include "shardwright/kernels/products.h"
 #include "shardwright/kernels/routing_rules.h"
 
 namespace shardwright::cpu {
@@ -16,7 +18,7 @@ absl::StatusOr<Work> BindGrouped(const KernelCall& call) {
   const Buffer& x = call.inputs[0];
   const auto* offsets = call.inputs[1].As<int32_t>();
   std::vector<Matrix> weights;
-  for (const Buffer& weight : std::span(call.inputs).subspan(2)) {
+  for (const Buffer& weight : MatricesOf(std::span(call.inputs).subspan(2))) {
     weights.push_back(MatrixOf(weight, call.attributes.Bool("transpose_b")));
   }
   const Buffer& y = call.outputs[0];
@@ -42,18 +44,27 @@ absl::StatusOr<Work> BindGroupedGrad(const KernelCall& call) {
   const Buffer& a = call.inputs.end()[-3];
   const Buffer& b = call.inputs.end()[-2];
   const auto* offsets = call.inputs.back().As<int32_t>();
-  const int64_t group = call.attributes.Int("group");
+  const int64_t first_group =
+      std::max<int64_t>(call.attributes.Int("group"), 0);
+  std::vector<Matrix> results;
+  for (const Buffer& result : MatricesOf(call.outputs))
+    results.push_back(MatrixOf(result, false));
   const Product all{.size = {a.type.dim(1), b.type.dim(1), a.type.dim(0)},
                     .a = MatrixOf(a, true),
                     .b = MatrixOf(b, false),
-                    .c = MatrixOf(call.outputs[0], false),
+                    .c = results.front(),
                     .accumulate = call.op == "matmul_grouped_grad_add"};
   SW_ASSIGN_OR_RETURN(const TiledProduct tiled,
                       TiledProduct::Create(all, Varying::kDepth, call));
   return [=](ThreadPool& pool) {
-    const GroupRows rows = RowsOfGroup(offsets, group, all.size.k);
-    if (rows.count == 0 && all.accumulate) return absl::OkStatus();
-    return tiled.Run(pool, all.DepthFrom(rows.first, rows.count));
+    for (int64_t i = 0; i < std::ssize(results); ++i) {
+      const GroupRows rows = RowsOfGroup(offsets, first_group + i, all.size.k);
+      if (rows.count == 0 && all.accumulate) continue;
+      Product part = all.DepthFrom(rows.first, rows.count);
+      part.c = results[i];
+      SW_RETURN_IF_ERROR(tiled.Run(pool, part));
+    }
+    return absl::OkStatus();
   };
 }
 

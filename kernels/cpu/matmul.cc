@@ -49,11 +49,6 @@ absl::StatusOr<Work> BindMatmul(const KernelCall& call) {
 
 }  // namespace
 
-void AddMatmulKernels(Binders& binders) {
-  for (const char* op :
-       {"matmul", "matmul_add", "matmul_plus", "matmul_fused"}) {
-    binders[op] = BindMatmul;
-  }
-}
+void AddMatmulKernels(Binders& binders) { binders["matmul"] = BindMatmul; }
 
 }  // namespace shardwright::cpu

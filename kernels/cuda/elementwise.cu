@@ -133,33 +133,9 @@ Bound BindDropout(const KernelCall& call) {
 }  // namespace
 
 void AddElementwiseKernels(Binders& binders) {
-  binders["abs"] = Unary<math::Abs>;
-  binders["exp"] = Unary<math::Exp>;
-  binders["gelu"] = Unary<math::Gelu>;
-  binders["gelu_tanh"] = Unary<math::GeluTanh>;
-  binders["is_finite"] = Unary<math::IsFinite>;
-  binders["log"] = Unary<math::Log>;
-  binders["relu"] = Unary<math::Relu>;
-  binders["rsqrt"] = Unary<math::Rsqrt>;
-  binders["sigmoid"] = Unary<math::Sigmoid>;
-  binders["silu"] = Unary<math::Silu>;
-  binders["sqrt"] = Unary<math::Sqrt>;
-  binders["tanh"] = Unary<math::Tanh>;
-  binders["abs_grad"] = Binary<math::AbsGrad>;
-  binders["add"] = Binary<math::Add>;
-  binders["div"] = Binary<math::Div>;
-  binders["equal"] = Binary<math::Equal>;
-  binders["gelu_grad"] = Binary<math::GeluGrad>;
-  binders["gelu_tanh_grad"] = Binary<math::GeluTanhGrad>;
-  binders["greater"] = Binary<math::Greater>;
-  binders["maximum"] = Binary<math::Maximum>;
-  binders["minimum"] = Binary<math::Minimum>;
-  binders["mul"] = Binary<math::Mul>;
-  binders["relu_grad"] = Binary<math::ReluGrad>;
-  binders["sigmoid_grad"] = Binary<math::SigmoidGrad>;
-  binders["silu_grad"] = Binary<math::SiluGrad>;
-  binders["sub"] = Binary<math::Sub>;
-  binders["tanh_grad"] = Binary<math::TanhGrad>;
+#define SW_BIND(op, arity, function) binders[op] = arity<math::function>;
+  SW_ELEMENTWISE_OPS(SW_BIND)
+#undef SW_BIND
   binders["affine"] = BindAffine;
   binders["cast"] = BindCast;
   binders["cast_into"] = BindCast;

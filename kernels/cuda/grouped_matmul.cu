@@ -4,9 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "shardwright/ir/limits.h"
 #include "shardwright/kernels/cuda/product_tile.h"
+#include "shardwright/kernels/products.h"
 #include "shardwright/kernels/routing_rules.h"
 
 namespace shardwright::cuda {
@@ -18,11 +21,11 @@ constexpr int kSide = ProductTile::kSide;
 // weight. Blocks take the tiles in order, and those that are left over leave.
 class Grouped {
  public:
-  explicit Grouped(const KernelCall& call)
+  Grouped(const KernelCall& call, const std::vector<Buffer>& weights)
       : x_(call.inputs[0]),
         y_(call.outputs[0]),
         offsets_(call.inputs[1].As<int32_t>()),
-        groups_(std::ssize(call.inputs) - 2),
+        groups_(std::ssize(weights)),
         rows_(call.inputs[0].type.dim(0)),
         depth_(call.inputs[0].type.dim(1)),
         width_(call.outputs[0].type.dim(1)),
@@ -30,7 +33,7 @@ class Grouped {
         dtype_(call.inputs[0].type.dtype),
         transposed_(call.attributes.Bool("transpose_b")) {
     for (int64_t group = 0; group < groups_; ++group) {
-      weights_[group] = call.inputs[2 + group].data;
+      weights_[group] = weights[group].data;
     }
   }
 
@@ -82,10 +85,12 @@ class Grouped {
 };
 
 Bound BindGrouped(const KernelCall& call) {
-  if (std::ssize(call.inputs) - 2 > kMaxGroups) {
+  const std::vector<Buffer> weights =
+      MatricesOf(std::span(call.inputs).subspan(2));
+  if (std::ssize(weights) > kMaxGroups) {
     return Internal("matmul_grouped takes at most ", kMaxGroups, " weights");
   }
-  const Grouped grouped(call);
+  const Grouped grouped(call, weights);
   return BindGrid(*call.stream, ProductTile::GridOf(grouped.MostTiles()),
                   grouped);
 }
@@ -95,15 +100,19 @@ Bound BindGroupedGrad(const KernelCall& call) {
   const Floats b(call.inputs.end()[-2]);
   const int32_t* offsets = call.inputs.back().As<int32_t>();
   const Floats c(call.outputs[0]);
-  const int64_t group = call.attributes.Int("group");
+  const int64_t first_group =
+      std::max<int64_t>(call.attributes.Int("group"), 0);
   const int64_t all_rows = call.inputs.end()[-2].type.dim(0);
-  const int64_t m = call.outputs[0].type.dim(0);
-  const int64_t n = call.outputs[0].type.dim(1);
+  const int64_t m = call.outputs[0].type.dim(-2);
+  const int64_t n = call.outputs[0].type.dim(-1);
   const int64_t across = CeilDiv(n, kSide);
   const bool add = call.op == "matmul_grouped_grad_add";
-  const Grid grid = ProductTile::GridOf(CeilDiv(m, kSide) * across);
+  const int64_t tiles = CeilDiv(m, kSide) * across;  // Of each group.
+  const Grid grid =
+      ProductTile::GridOf(call.outputs[0].type.elements() / (m * n) * tiles);
   return BindGrid(*call.stream, grid, [=] __device__() {
-    const GroupRows rows = RowsOfGroup(offsets, group, all_rows);
+    const int64_t matrix = BlockIndex() / tiles;
+    const GroupRows rows = RowsOfGroup(offsets, first_group + matrix, all_rows);
     if (rows.count == 0 && add) return;
     const auto columns = [&](const Floats& x, int64_t width, int64_t first) {
       return Lines{.data = x,
@@ -112,10 +121,10 @@ Bound BindGroupedGrad(const KernelCall& call) {
                    .count = Remaining(first, width, kSide),
                    .are_rows = false};
     };
-    const int64_t row = BlockIndex() / across * kSide;
+    const int64_t row = BlockIndex() % tiles / across * kSide;
     const int64_t column = BlockIndex() % across * kSide;
     ProductTile(columns(a, m, row), columns(b, n, column), rows.count)
-        .Store(c, (row * n) + column, n, add);
+        .Store(c, (((matrix * m) + row) * n) + column, n, add);
   });
 }
 

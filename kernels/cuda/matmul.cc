@@ -249,17 +249,13 @@ absl::Status AddMatmulKernels(int gpu, Binders& binders) {
   SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
   Context context(lt);
   SW_RETURN_IF_ERROR(context.Open(gpu));
-  const Binder bind = [context, others = binders](const KernelCall& call) {
+  binders["matmul"] = [context, others = binders](const KernelCall& call) {
     std::vector<Bound> launches;
     for (const ProductCall& product : ProductsOf(call)) {
       launches.push_back(BindProduct(context, others, product, call));
     }
     return InSequence(std::move(launches));
   };
-  for (const char* op :
-       {"matmul", "matmul_add", "matmul_plus", "matmul_fused"}) {
-    binders[op] = bind;
-  }
   return absl::OkStatus();
 }
 

@@ -15,6 +15,7 @@ sw_library(
         "//io:files",
         "//io:json",
         "//io:safetensors",
+        "//ir:dtype",
         "//ir:type",
         "//nn:language_models",
         "@abseil",

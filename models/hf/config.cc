@@ -167,14 +167,12 @@ void ModelConfig::SetField(const ConfigField& field) {
   fields_ = json.dump();
 }
 
-std::string ModelConfig::ToJson(io::WeightType type) const {
-  // In the order of WeightType.
-  constexpr std::array kTypeNames = {"float32", "bfloat16", "float16"};
+std::string ModelConfig::ToJson(DType type) const {
   io::Json json = io::Json::parse(fields_);
   json["architectures"] = io::Json::array({family_->class_name});
   json["model_type"] = family_->model_type;
   // transformers 5 reads the first spelling, and 4 the second.
-  json["dtype"] = json["torch_dtype"] = kTypeNames[static_cast<size_t>(type)];
+  json["dtype"] = json["torch_dtype"] = TraitsOf(type).torch_name;
   if (io::Member(json, "rope_scaling").is_null()) json.erase("rope_scaling");
   return json.dump(2) + "\n";
 }

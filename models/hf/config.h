@@ -13,7 +13,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/io/safetensors.h"
-#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/nn/gpt2.h"
 #include "shardwright/nn/llama.h"
 
@@ -80,7 +80,7 @@ class ModelConfig {
 
   // The config.json for weights stored as `type`. It keeps the source's other
   // fields, and means the same to transformers 4 and 5.
-  std::string ToJson(io::WeightType type) const;
+  std::string ToJson(DType type) const;
 
  private:
   ModelConfig() = default;

@@ -16,7 +16,7 @@ namespace shardwright::hf {
 absl::Status ExportModel(const ModelSource& source,
                          const io::TensorSource& weights,
                          const ExportOptions& options) {
-  const io::WeightType type = options.type;
+  const DType type = options.type;
   const io::TensorSource finite = [&](std::string_view name, int64_t offset,
                                       std::span<float> values) {
     SW_RETURN_IF_ERROR(weights(name, offset, values));

@@ -5,14 +5,14 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/models/hf/source.h"
 
 namespace shardwright::hf {
 
 struct ExportOptions {
   std::string folder;
-  io::WeightType type = io::WeightType::kF32;
+  DType type = DType::kF32;
   // More weights than this go into several files, with an index.
   int64_t max_file_bytes = 5'000'000'000;
 };

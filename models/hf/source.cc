@@ -49,8 +49,8 @@ absl::Status CheckTensors(const fs::path& folder,
   return absl::OkStatus();
 }
 
-io::WeightType CommonestType(const io::StoredTensors& tensors) {
-  std::map<io::WeightType, int64_t> elements;
+DType CommonestType(const io::StoredTensors& tensors) {
+  std::map<DType, int64_t> elements;
   for (const auto& [name, tensor] : tensors) {
     elements[tensor.type] += Elements(tensor.shape);
   }

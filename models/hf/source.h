@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "shardwright/io/weight_type.h"
+#include "shardwright/ir/dtype.h"
 #include "shardwright/models/hf/companions.h"
 #include "shardwright/models/hf/config.h"
 
@@ -25,7 +25,7 @@ struct ModelSource {
   // For Engine::Compile. Null where the weights are to be drawn fresh.
   io::TensorSource weights;
   // The type that holds most of the weights; fp32 for fresh ones.
-  io::WeightType weight_type = io::WeightType::kF32;
+  DType weight_type = DType::kF32;
   // Where config.json lies, if it has that name, and the files beside it.
   std::filesystem::path folder;
   Companions companions;

@@ -124,8 +124,8 @@ bool IsWeightFile(const std::string& name) {
 }
 
 absl::Status WriteWeights(const fs::path& folder,
-                          std::span<const io::TensorSpec> tensors,
-                          io::WeightType type, const io::TensorSource& values,
+                          std::span<const io::TensorSpec> tensors, DType type,
+                          const io::TensorSource& values,
                           int64_t max_file_bytes) {
   std::vector<std::vector<io::TensorSpec>> shards;
   int64_t shard_bytes = 0;

@@ -28,8 +28,8 @@ bool IsWeightFile(const std::string& name);
 // Splits `tensors` into files of at most `max_file_bytes` of values. A larger
 // tensor has a file to itself.
 absl::Status WriteWeights(const std::filesystem::path& folder,
-                          std::span<const io::TensorSpec> tensors,
-                          io::WeightType type, const io::TensorSource& values,
+                          std::span<const io::TensorSpec> tensors, DType type,
+                          const io::TensorSource& values,
                           int64_t max_file_bytes);
 
 }  // namespace shardwright::hf

@@ -23,7 +23,7 @@ ValueId JoinedSource(const Graph& graph, const Fuser& fuser, const Node& node) {
   int64_t covered = 0;  // Elements of each position.
   for (int i = 0; i < 3; ++i) {
     const Node& slice = fuser.Producer(node.inputs[i]);
-    if (!slice.Is("slice") || !fuser.HasOneReader(node.inputs[i])) {
+    if (!slice.Is(OpCode::kSlice) || !fuser.HasOneReader(node.inputs[i])) {
       return kNoValue;
     }
     const TensorType& whole = graph.type(slice.inputs[0]);
@@ -49,7 +49,7 @@ absl::StatusOr<bool> JoinHeads(Graph& graph, const PassContext& /*context*/) {
   bool found = false;
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
-    if (!node.Is("attention")) continue;
+    if (!node.Is(OpCode::kAttention)) continue;
     sources[position] = JoinedSource(graph, fuser, node);
     if (sources[position] == kNoValue) continue;
     for (int i = 0; i < 3; ++i) gone[fuser.Position(node.inputs[i])] = true;
@@ -83,7 +83,7 @@ absl::StatusOr<bool> PreferKernel(std::string_view kernel, Graph& graph,
   if (context.target.device != DeviceKind::kCuda) return false;
   Rewriter rewriter(graph);
   for (Node node : graph.nodes()) {
-    if (node.Is("attention") &&
+    if (node.Is(OpCode::kAttention) &&
         catalog::IsFasterAttention(kernel, SignatureOf(graph, node),
                                    context.target)) {
       node.attributes.Set("kernel", std::string(kernel));

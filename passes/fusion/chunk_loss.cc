@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "shardwright/base/integer.h"
@@ -87,7 +88,7 @@ class LossChunker {
                graph_.type(head.logits->outputs[0]).dim(1);
   }
 
-  int ReadyAt(const std::vector<ValueId>& values) const {
+  int ReadyAt(std::span<const ValueId> values) const {
     int ready = 0;
     for (const ValueId value : values) ready = std::max(ready, waits_[value]);
     return ready;

@@ -1,7 +1,8 @@
 #include <vector>
 
-#include "shardwright/passes/fusion/fuser.h"
+#include "shardwright/passes/fusion/addends.h"
 #include "shardwright/passes/fusion/fusion.h"
+#include "shardwright/passes/rewriter.h"
 
 namespace shardwright {
 namespace {
@@ -10,13 +11,11 @@ namespace {
 bool CanAccumulate(const Graph& graph, const std::vector<int>& uses,
                    const Node& accumulate, ValueId part) {
   const Node& source = graph.producer(part);
-  const Attribute* bias = source.attributes.Find("bias");
-  return !source.op->accumulating_form.empty() && uses[part] == 1 &&
-         (bias == nullptr || !std::get<bool>(*bias)) &&
+  return uses[part] == 1 && AccumulatingFormOf(source) &&
          graph.type(part) == graph.type(accumulate.inputs[0]) &&
          source.metadata.section == accumulate.metadata.section &&
          graph.position(accumulate.inputs[0]) < graph.position(part) &&
-         (!source.op->takes_addend ||
+         (!TakesAddend(source) ||
           CanAccumulate(graph, uses, accumulate, source.inputs[0]));
 }
 
@@ -26,31 +25,33 @@ absl::StatusOr<bool> RunFuseAccumulation(Graph& graph,
   // By position: the accumulator of each op in a sum that is fused.
   std::vector<ValueId> totals(graph.node_count(), kNoValue);
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("accumulate") || uses[node.inputs[0]] != 1 ||
+    if (!node.Is(OpCode::kAccumulate) || uses[node.inputs[0]] != 1 ||
         !CanAccumulate(graph, uses, node, node.inputs[1])) {
       continue;
     }
     for (ValueId part = node.inputs[1];;
          part = graph.producer(part).inputs[0]) {
       totals[graph.position(part)] = node.inputs[0];
-      if (!graph.producer(part).op->takes_addend) break;
+      if (!TakesAddend(graph.producer(part))) break;
     }
   }
 
   Rewriter rewriter(graph);
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
-    if (totals[position] != kNoValue) {
+    const std::optional<AddingForm> form =
+        totals[position] == kNoValue ? std::nullopt : AccumulatingFormOf(node);
+    if (form) {
       std::vector<Tensor> inputs = rewriter.InputsOf(node);
-      if (!node.op->takes_addend) {
+      if (!TakesAddend(node)) {
         inputs.insert(inputs.begin(), rewriter[totals[position]]);
       }
-      const std::string& op = node.op->accumulating_form;
+
       rewriter.At(node);
       rewriter.Map(node.outputs[0],
-                   rewriter.builder().AddOne(
-                       op, inputs, AttributesFor(op, node.attributes)));
-    } else if (node.Is("accumulate") &&
+                   rewriter.builder().AddOne(form->op, inputs, form->attributes,
+                                             graph.types(node.outputs)));
+    } else if (node.Is(OpCode::kAccumulate) &&
                totals[graph.position(node.inputs[1])] != kNoValue) {
       rewriter.Map(node.outputs[0], rewriter[node.inputs[1]]);
     } else {

@@ -71,7 +71,7 @@ class Chainer {
 
   // The casts of a weight stay, since they become its working copy.
   bool CanChain(const Node& node) const {
-    if (!node.op->elementwise && !node.Is("broadcast")) return false;
+    if (!node.op->elementwise && !node.Is(OpCode::kBroadcast)) return false;
     const TensorType& result = graph_.type(node.outputs[0]);
     return activations_.weight(node.outputs[0]) == nullptr &&
            std::ranges::all_of(node.inputs, [&](ValueId input) {
@@ -107,10 +107,10 @@ class Chainer {
   bool EndsGroups(const Node& node) {
     const Phase phase = node.metadata.phase;
     bool ends = std::exchange(phase_, phase) != phase ||
-                node.op->aliasing == Aliasing::kOverwrites;
+                node.aliasing() == Aliasing::kOverwrites;
     for (const ValueId input : node.inputs) {
-      if (const Node* weight = activations_.weight(input)) {
-        const std::string& block = weight->attributes.String("block");
+      if (const ParameterView* weight = activations_.weight(input)) {
+        const std::string& block = weight->block;
         ends = std::exchange(block_, block) != block || ends;
       }
     }
@@ -188,7 +188,7 @@ class Chainer {
       inputs.push_back(fuser_[value]);
       chain.repeats.push_back(repeat);
     }
-    std::vector<ValueId> results;
+    ValueList results;
     for (const int member : group) {
       const Node& node = At(member);
       if (IsReadOutside(group, member) || member == group.back()) {

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 
 namespace shardwright {
 
@@ -14,8 +15,8 @@ Fuser::Fuser(Graph& graph)
   std::iota(roots_.begin(), roots_.end(), 0);
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
-    if (node.Is("view") && graph.type(node.outputs[0]).elements() ==
-                               graph.type(node.inputs[0]).elements()) {
+    if (node.Is(OpCode::kView) && graph.type(node.outputs[0]).elements() ==
+                                      graph.type(node.inputs[0]).elements()) {
       roots_[node.outputs[0]] = roots_[node.inputs[0]];
       continue;
     }
@@ -47,25 +48,16 @@ void Fuser::Copy(const Node& node) {
 }
 
 void Fuser::Emit(std::string_view op, const std::vector<Tensor>& inputs,
-                 const Attributes& attributes,
-                 const std::vector<ValueId>& results, const Types& declared) {
+                 const Attributes& attributes, const ValueList& results,
+                 const Types& declared) {
   const std::vector<Tensor> outputs =
       builder().Add(op, inputs, attributes, declared);
   for (size_t i = 0; i < outputs.size(); ++i) Map(results[i], outputs[i]);
 }
 
-Attributes AttributesFor(std::string_view op, const Attributes& attributes) {
-  Attributes kept;
-  for (const AttributeSpec& spec : FindOp(op)->attributes) {
-    if (const Attribute* value = attributes.Find(spec.name)) {
-      kept.Set(spec.name, *value);
-    }
-  }
-  return kept;
-}
-
 bool IsLinear(const Graph& graph, const Node& node) {
-  if (!node.Is("matmul") && !node.Is("matmul_fused")) return false;
+  const std::optional<MatmulForm> matmul = AsMatmul(node);
+  if (!matmul || matmul->addend) return false;
   const TensorType& a = graph.type(node.inputs[0]);
   return node.outputs.size() == 1 && a.rank() == 2 &&
          a.dtype == graph.type(node.outputs[0]).dtype;

@@ -30,7 +30,7 @@ class Fuser {
   }
   bool HasOneReader(ValueId value) const { return Readers(value).size() == 1; }
   bool IsReshape(const Node& node) const {
-    return node.Is("view") && Root(node.outputs[0]) != node.outputs[0];
+    return node.Is(OpCode::kView) && Root(node.outputs[0]) != node.outputs[0];
   }
 
   // What an old value has become, in its old shape or in another.
@@ -49,7 +49,7 @@ class Fuser {
   void Copy(const Node& node);
   // Emits `op`, and maps the old values `results` to its outputs.
   void Emit(std::string_view op, const std::vector<Tensor>& inputs,
-            const Attributes& attributes, const std::vector<ValueId>& results,
+            const Attributes& attributes, const ValueList& results,
             const Types& declared = {});
 
   absl::StatusOr<bool> Finish() { return rewriter_.Finish(); }
@@ -61,9 +61,6 @@ class Fuser {
   std::vector<ValueId> roots_;
   std::vector<std::vector<int>> readers_;
 };
-
-// Those of `attributes` that the op named `op` has.
-Attributes AttributesFor(std::string_view op, const Attributes& attributes);
 
 // Whether `node` gives just a x b, with or without a bias, for two matrices and
 // in their type.

@@ -3,23 +3,25 @@
 #include <algorithm>
 
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 
 namespace shardwright {
 namespace {
 
-// Which of the head's gradients `node` is, or null. These are what the rules of
-// matmul and add make.
+// Which of the head's gradients `node` computes, or null. It goes by what the
+// node multiplies or sums, so it holds whichever pass made the node.
 const Node** RoleOf(const Graph& graph, const Fuser& fuser, const Node& node,
                     Head& head) {
   const Node& logits = *head.logits;
   const TensorType& type = graph.type(logits.outputs[0]);
-  if (node.Is("sum")) {
+  if (node.Is(OpCode::kSum)) {
     const bool over_rows =
         logits.inputs.size() == 3 && node.attributes.Int("axis") == 1 &&
         graph.type(node.inputs[0]).shape == Shape{1, type.dim(0), type.dim(1)};
     return over_rows ? &head.dbias : nullptr;
   }
-  if (!node.Is("matmul")) return nullptr;
+  const std::optional<MatmulForm> matmul = AsMatmul(node);
+  if (!matmul || !matmul->is_plain()) return nullptr;
   const auto is_like = [&](int input, ValueId value) {
     return fuser.Root(node.inputs[input]) == fuser.Root(value) &&
            graph.type(node.inputs[input]) == graph.type(value);
@@ -29,8 +31,8 @@ const Node** RoleOf(const Graph& graph, const Fuser& fuser, const Node& node,
            graph.type(node.inputs[input]) == type;
   };
   const bool by_rows = logits.attributes.Bool("transpose_b");
-  const bool transpose_b = node.attributes.Bool("transpose_b");
-  if (!node.attributes.Bool("transpose_a")) {
+  const bool transpose_b = matmul->transpose_b;
+  if (!matmul->transpose_a) {
     return is_dlogits(0) && is_like(1, logits.inputs[1]) &&
                    transpose_b != by_rows
                ? &head.dstates
@@ -46,7 +48,7 @@ const Node** RoleOf(const Graph& graph, const Fuser& fuser, const Node& node,
 bool FindGradients(const Graph& graph, const Fuser& fuser, int position,
                    Head& head) {
   const Node& dlogits = graph.nodes()[position];
-  if (!dlogits.Is("cross_entropy_grad") ||
+  if (!dlogits.Is(OpCode::kCrossEntropyGrad) ||
       fuser.Root(dlogits.inputs[2]) != head.loss->outputs[1] ||
       fuser.Root(dlogits.inputs[1]) != fuser.Root(head.loss->inputs[1])) {
     return false;
@@ -170,9 +172,12 @@ class Chunker {
             ? std::vector{dlogits, states}
             : std::vector{states, dlogits};
     At(node);
-    dweight_ = dweight_.valid()
-                   ? Apply("matmul_plus", dweight_, factors, node.attributes)
-                   : Like(node, factors, is_all ? TypeOf(node) : DType::kF32);
+    Attributes adding = node.attributes;
+    adding.Set("addend", true);
+    dweight_ =
+        dweight_.valid()
+            ? Apply("matmul", dweight_, factors, adding, {dweight_.type()})
+            : Like(node, factors, is_all ? TypeOf(node) : DType::kF32);
   }
 
   // Maps a parameter's gradient to `total`, less its padding.
@@ -202,7 +207,7 @@ class Chunker {
 std::optional<Head> Head::Find(const Graph& graph, const Fuser& fuser,
                                int position) {
   const Node& loss = graph.nodes()[position];
-  if (!loss.Is("cross_entropy") || loss.attributes.Int("classes") != 0) {
+  if (!loss.Is(OpCode::kCrossEntropy) || loss.attributes.Int("classes") != 0) {
     return std::nullopt;
   }
   const ValueId logits = loss.inputs[0];
@@ -226,15 +231,15 @@ std::optional<Head> Head::Find(const Graph& graph, const Fuser& fuser,
   return head;
 }
 
-std::vector<ValueId> Head::Operands() const {
-  std::vector<ValueId> operands = logits->inputs;
+ValueList Head::Operands() const {
+  ValueList operands = logits->inputs;
   operands.push_back(loss->inputs[1]);
   if (dlogits != nullptr) operands.push_back(dlogits->inputs[3]);
   return operands;
 }
 
-std::vector<ValueId> Head::Results() const {
-  std::vector<ValueId> results;
+ValueList Head::Results() const {
+  ValueList results;
   for (const Node* node : {loss, dstates, dweight, dbias}) {
     if (node != nullptr) results.push_back(node->outputs[0]);
   }

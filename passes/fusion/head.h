@@ -18,8 +18,8 @@ struct Head {
                                   int position);
 
   // What it reads, and what other nodes may read of it.
-  std::vector<ValueId> Operands() const;
-  std::vector<ValueId> Results() const;
+  ValueList Operands() const;
+  ValueList Results() const;
 
   const Node* logits = nullptr;  // states [rows, width] x weight, plus a bias.
   const Node* loss = nullptr;

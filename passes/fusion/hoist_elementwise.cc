@@ -42,7 +42,7 @@ absl::StatusOr<bool> RunHoistElementwise(Graph& graph,
       }
     } else if (!fuser.IsReshape(node)) {
       last_other = position;
-      if (node.op->aliasing == Aliasing::kOverwrites) last_overwrite = position;
+      if (node.aliasing() == Aliasing::kOverwrites) last_overwrite = position;
     }
     placed[place[position]].push_back(position);
   }

@@ -73,19 +73,19 @@ class Merger {
 
   void Emit(const std::vector<const Node*>& group) {
     const Node& first = *group.front();
-    std::vector<ValueId> operands = {first.inputs[0]};
+    ValueList operands = {first.inputs[0]};
     for (size_t i = 1; i < first.inputs.size(); ++i) {
       for (const Node* node : group) {
         Hoist(node->inputs[i]);
         operands.push_back(node->inputs[i]);
       }
     }
-    std::vector<ValueId> results;
+    ValueList results;
     results.reserve(group.size());
     for (const Node* node : group) results.push_back(node->outputs[0]);
     fuser_.At(first);
-    fuser_.Emit("matmul_fused", fuser_.InputsOf({.inputs = operands}),
-                first.attributes, results);
+    fuser_.Emit("matmul", fuser_.InputsOf({.inputs = operands}),
+                first.attributes, results, graph_.types(results));
   }
 
   const Graph& graph_;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "shardwright/ir/node_views.h"
+#include "shardwright/passes/fusion/addends.h"
 #include "shardwright/passes/fusion/fuser.h"
 #include "shardwright/passes/fusion/fusion.h"
 
@@ -78,13 +80,14 @@ Pass PassOf(const char* name, const Rule& rule) {
 // not broadcast.
 bool IsSoleAddition(const Graph& graph, const Fuser& fuser, const Pair& pair) {
   const ValueId result = pair.producer->outputs[0];
-  return pair.reader->Is("add") && fuser.HasOneReader(result) &&
+  return pair.reader->Is(OpCode::kAdd) && fuser.HasOneReader(result) &&
          graph.type(result).elements() ==
              graph.type(pair.reader->outputs[0]).elements();
 }
 
 bool HasBias(const Graph& graph, const Fuser& fuser, const Pair& pair) {
-  if (!pair.producer->Is("matmul") || !IsLinear(graph, *pair.producer) ||
+  const std::optional<MatmulForm> matmul = AsMatmul(*pair.producer);
+  if (!matmul || !matmul->is_plain() || !IsLinear(graph, *pair.producer) ||
       !IsSoleAddition(graph, fuser, pair)) {
     return false;
   }
@@ -95,19 +98,19 @@ bool HasBias(const Graph& graph, const Fuser& fuser, const Pair& pair) {
          graph.type(pair.reader->outputs[0]).dim(-1) == columns;
 }
 
-void EmitBiased(const Graph& /*graph*/, Fuser& fuser, const Pair& pair) {
+void EmitBiased(const Graph& graph, Fuser& fuser, const Pair& pair) {
   fuser.At(*pair.producer);
   std::vector<Tensor> inputs = fuser.InputsOf(*pair.producer);
   inputs.push_back(fuser.As(pair.other, {-1}));
   Attributes attributes = pair.producer->attributes;
   attributes.Set("bias", true);
-  fuser.Emit("matmul_fused", inputs, attributes, pair.reader->outputs);
+  fuser.Emit("matmul", inputs, attributes, pair.reader->outputs,
+             graph.types(pair.producer->outputs));
 }
 
 bool HasAddend(const Graph& graph, const Fuser& fuser, const Pair& pair) {
   const ValueId result = pair.producer->outputs[0];
-  return !pair.producer->op->plus_form.empty() &&
-         IsSoleAddition(graph, fuser, pair) &&
+  return IsSoleAddition(graph, fuser, pair) && PlusFormOf(*pair.producer) &&
          graph.type(pair.other).elements() == graph.type(result).elements() &&
          fuser.Position(pair.other) < fuser.Position(result);
 }
@@ -118,9 +121,9 @@ void EmitPlus(const Graph& graph, Fuser& fuser, const Pair& pair) {
   const Tensor addend = fuser.As(pair.other, graph.type(node.outputs[0]).shape);
   std::vector<Tensor> inputs = fuser.InputsOf(node);
   inputs.insert(inputs.begin(), addend);
-  const std::string& op = node.op->plus_form;
-  fuser.Emit(op, inputs, AttributesFor(op, node.attributes),
-             pair.reader->outputs);
+  const AddingForm form = PlusFormOf(node).value_or(AddingForm());
+  fuser.Emit(form.op, inputs, form.attributes, pair.reader->outputs,
+             graph.types(node.outputs));
 }
 
 // An activation that is the product's only reader works in place as it is.
@@ -129,16 +132,18 @@ bool HasActivation(const Graph& graph, const Fuser& fuser, const Pair& pair) {
          !fuser.HasOneReader(pair.producer->outputs[0]);
 }
 
-void EmitActivated(const Graph& /*graph*/, Fuser& fuser, const Pair& pair) {
+void EmitActivated(const Graph& graph, Fuser& fuser, const Pair& pair) {
   fuser.At(*pair.producer);
   Attributes attributes = pair.producer->attributes;
   attributes.Set("activation", pair.reader->op->name);
-  fuser.Emit("matmul_fused", fuser.InputsOf(*pair.producer), attributes,
-             {pair.producer->outputs[0], pair.reader->outputs[0]});
+  fuser.Emit("matmul", fuser.InputsOf(*pair.producer), attributes,
+             {pair.producer->outputs[0], pair.reader->outputs[0]},
+             graph.types(pair.producer->outputs));
 }
 
 bool IsNormOfSum(const Graph& graph, const Fuser& fuser, const Pair& pair) {
-  if (!pair.reader->Is("norm") || !pair.producer->Is("add")) return false;
+  if (!pair.reader->Is(OpCode::kNorm) || !pair.producer->Is(OpCode::kAdd))
+    return false;
   const ValueId sum = pair.producer->outputs[0];
   return fuser.Root(pair.reader->inputs[0]) == sum &&
          &graph.nodes()[fuser.Readers(sum).front()] == pair.reader &&

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/memory/packing.h"
 
@@ -88,11 +90,12 @@ class Assigner {
           "the model's state is more than 1 EiB");
     }
     for (const Node& node : graph_.nodes()) {
-      if (!node.Is("state")) continue;
-      const StateLayout::Entry* entry = state_.Find(
-          node.attributes.String("name"), node.attributes.String("slot"));
+      const auto state = AsState(node);
+      if (!state) continue;
+      const StateLayout::Entry* entry =
+          state_.Find(state->parameter, state->slot);
       if (entry == nullptr || entry->type != graph_.type(node.outputs[0]) ||
-          Name(entry->tier) != node.attributes.String("tier")) {
+          entry->tier != state->tier) {
         return Internal(Describe(node), ": the state has no such tensor");
       }
       state_places_[&node] = {.offset = entry->offset, .tier = entry->tier};
@@ -106,7 +109,7 @@ class Assigner {
             liveness_.tiers[buffer]};
   }
 
-  std::vector<Slot> SlotsOf(const std::vector<ValueId>& values) const {
+  std::vector<Slot> SlotsOf(std::span<const ValueId> values) const {
     std::vector<Slot> slots;
     slots.reserve(values.size());
     for (const ValueId value : values) {
@@ -131,13 +134,12 @@ class Assigner {
 StateLayout LayOutState(const Graph& graph) {
   StateLayout layout;
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("state")) continue;
-    const TensorType& type = graph.type(node.outputs[0]);
-    const Tier tier =
-        ParseTier(node.attributes.String("tier")).value_or(Tier::kDevice);
+    const auto state = AsState(node);
+    if (!state) continue;
+    const TensorType& type = graph.type(state->value);
+    const Tier tier = state->tier;
     int64_t& end = layout.bytes[tier];
-    layout.entries[{node.attributes.String("name"),
-                    node.attributes.String("slot")}] = {type, end, tier};
+    layout.entries[{state->parameter, state->slot}] = {type, end, tier};
     const int64_t alignment =
         tier == Tier::kDisk ? kDiskAlignment : kBufferAlignment;
     // Saturates, so that AssignBuffers refuses it.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/kernels/catalog/catalog.h"
 
@@ -40,7 +41,7 @@ Purpose PurposeOf(const Node& producer) {
     return updates ? Purpose::kStaging : Purpose::kActivations;
   }
   if (producer.op->kind == OpKind::kMove) return Purpose::kStaging;
-  if (producer.Is("all_gather")) return Purpose::kWeights;
+  if (producer.Is(OpCode::kAllGather)) return Purpose::kWeights;
   if (producer.metadata.stream == StreamId::kReduce) return Purpose::kGradients;
   const Phase phase = producer.metadata.phase;
   return phase == Phase::kForward || phase == Phase::kRecompute
@@ -109,12 +110,12 @@ class Analysis {
     if (node.op->kind == OpKind::kAbstract) {
       return Internal(Describe(node), ": no pass has lowered it");
     }
-    if (node.op->aliasing == Aliasing::kCarries) {
+    if (node.aliasing() == Aliasing::kCarries) {
       TraceCarry(node, position);
       return absl::OkStatus();
     }
     const bool takes_gradients = node.metadata.stream == StreamId::kReduce ||
-                                 node.op->aliasing == Aliasing::kOverwrites;
+                                 node.aliasing() == Aliasing::kOverwrites;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       Contents& contents = ContentsOf(node.inputs[i]);
       contents.lifetime.last = position;
@@ -129,19 +130,18 @@ class Analysis {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const TensorType& type = graph_.type(node.outputs[i]);
       Liveness::Place& place = result_.places[node.outputs[i]];
-      if (node.op->aliasing == Aliasing::kOverwrites) {
+      if (node.aliasing() == Aliasing::kOverwrites) {
         place = result_.places[node.inputs[i]];
-      } else if (node.op->aliasing == Aliasing::kView) {
+      } else if (node.aliasing() == Aliasing::kView) {
         place = result_.places[node.inputs[0]];
-        if (node.attributes.Find("offset") != nullptr) {
-          place.offset += node.attributes.Int("offset") * SizeOf(type.dtype);
-        }
+        place.offset += ViewOffset(node) * SizeOf(type.dtype);
       } else {
         place.contents = static_cast<int>(contents_.size());
-        contents_.push_back({.lifetime = {type.bytes(), position, position},
-                             .purpose = PurposeOf(node),
-                             .tier = TierOf(node),
-                             .state = node.Is("state") ? &node : nullptr});
+        contents_.push_back(
+            {.lifetime = {type.bytes(), position, position},
+             .purpose = PurposeOf(node),
+             .tier = TierOf(node),
+             .state = node.Is(OpCode::kState) ? &node : nullptr});
       }
     }
     return absl::OkStatus();
@@ -173,7 +173,7 @@ class Analysis {
     if (contents.state != nullptr || contents.next != kNone ||
         contents.copied || contents.lifetime.last != position ||
         contents.lifetime.bytes != from.bytes() || from.dtype != to.dtype ||
-        (node.op->aliasing == Aliasing::kMayReuse &&
+        (node.aliasing() == Aliasing::kMayReuse &&
          from.bytes() != to.bytes())) {
       return false;
     }
@@ -189,8 +189,8 @@ class Analysis {
   }
 
   int ReusedBuffer(const Node& node, int position) {
-    if (node.op->aliasing != Aliasing::kMayReuse &&
-        node.op->aliasing != Aliasing::kMayExtend) {
+    if (node.aliasing() != Aliasing::kMayReuse &&
+        node.aliasing() != Aliasing::kMayExtend) {
       return kNone;
     }
     for (int i = 0; i < node.op->reusable_inputs && i < std::ssize(node.inputs);

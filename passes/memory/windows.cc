@@ -95,8 +95,8 @@ class Widener {
       now_.push_back(clock_[position] + stalled);
       double end = now_.back();
       for (const ValueId input : node.inputs) end = std::max(end, ready[input]);
-      const bool fetches =
-          node.Is("move") && Route::Of(node.attributes).to == Tier::kDevice;
+      const bool fetches = node.Is(OpCode::kMove) &&
+                           Route::Of(node.attributes).to == Tier::kDevice;
       if (node.op->kind == OpKind::kFree) {
         // It takes no time on any stream.
       } else if (fetches) {
@@ -143,8 +143,8 @@ class Widener {
   // Where a value gets its contents. State has them from the start.
   int MadeAt(ValueId value) const {
     const Node& node = graph_.producer(value);
-    if (node.op->aliasing == Aliasing::kView) return MadeAt(node.inputs[0]);
-    return node.Is("state") ? 0 : graph_.position(value);
+    if (node.aliasing() == Aliasing::kView) return MadeAt(node.inputs[0]);
+    return node.Is(OpCode::kState) ? 0 : graph_.position(value);
   }
 
   void Lag(const Batches& batches) {

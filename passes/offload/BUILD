@@ -12,7 +12,6 @@ sw_library(
         "//base:status",
         "//ir:graph",
         "//passes:pass",
-        "//passes/memory",
         "//passes/rewrite",
     ],
 )

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/node_views.h"
 
 namespace shardwright {
 namespace {
@@ -30,15 +31,15 @@ Tensor Store(Tensor target, Tensor x, Route route) {
 
 Tensor ViewAs(const Graph& graph, ValueId value, Tensor root) {
   const Node& node = graph.producer(value);
-  if (node.op->aliasing != Aliasing::kView) return root;
+  if (node.aliasing() != Aliasing::kView) return root;
   return Apply(node.op->name, ViewAs(graph, node.inputs[0], root), {},
                node.attributes, {graph.type(value)});
 }
 
 ValueId Underlying(const Graph& graph, ValueId value) {
   const Node& node = graph.producer(value);
-  const bool shares = node.op->aliasing == Aliasing::kView ||
-                      node.op->aliasing == Aliasing::kOverwrites;
+  const bool shares = node.aliasing() == Aliasing::kView ||
+                      node.aliasing() == Aliasing::kOverwrites;
   return shares ? node.inputs[value - node.outputs[0]] : kNoValue;
 }
 
@@ -46,9 +47,8 @@ Tier HomeOf(const Graph& graph, ValueId value) {
   if (const ValueId under = Underlying(graph, value); under != kNoValue) {
     return HomeOf(graph, under);
   }
-  const Node& node = graph.producer(value);
-  if (!node.Is("state")) return Tier::kDevice;
-  return ParseTier(node.attributes.String("tier")).value_or(Tier::kDevice);
+  const auto state = AsState(graph.producer(value));
+  return state ? state->tier : Tier::kDevice;
 }
 
 }  // namespace shardwright

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/rewriter.h"
@@ -27,8 +29,8 @@ class Fetcher {
       for (const ValueId input : node.inputs) read_[viewed_[input]] = true;
     }
     for (const Node& node : graph_.nodes()) {
-      if (node.Is("state")) {
-        SW_RETURN_IF_ERROR(Place(node));
+      if (const auto state = AsState(node)) {
+        SW_RETURN_IF_ERROR(Place(node, *state));
       } else if (IsReader(node)) {
         Release(node);
         rewriter_.Copy(node, Operands(node));
@@ -45,19 +47,21 @@ class Fetcher {
            node.metadata.section != Section::kUpdate;
   }
 
-  const std::string& BlockOf(ValueId state) const {
-    return graph_.producer(state).attributes.String("block");
+  // Empty for a value that is not state.
+  std::optional<std::string_view> BlockOf(ValueId value) const {
+    const auto state = AsState(graph_.producer(value));
+    if (!state) return std::nullopt;
+    return state->block;
   }
 
-  absl::Status Place(Node node) {
-    const std::string name = node.attributes.String("name");
+  absl::Status Place(Node node, const StateView& state) {
+    const std::string& name = state.parameter;
     SW_ASSIGN_OR_RETURN(const Decision decision, context_.decisions.Get(name));
     Tier& tier = tiers_[node.outputs[0]];
     tier = read_[node.outputs[0]] ? decision.placement.weight
                                   : decision.placement.optimizer;
     if (context_.state != nullptr) {
-      const StateLayout::Entry* entry =
-          context_.state->Find(name, node.attributes.String("slot"));
+      const StateLayout::Entry* entry = context_.state->Find(name, state.slot);
       if (entry != nullptr) tier = entry->tier;
     }
     node.attributes.Set("tier", std::string(Name(tier)));
@@ -67,14 +71,12 @@ class Fetcher {
 
   // Forgets the copies whose visit ends before `reader`.
   void Release(const Node& reader) {
-    if (reader.metadata.section != section_ || reader.Is("all_gather"))
+    if (reader.metadata.section != section_ || reader.Is(OpCode::kAllGather))
       copies_.clear();
     section_ = reader.metadata.section;
     std::vector<std::string_view> blocks;
     for (const ValueId input : reader.inputs) {
-      if (graph_.producer(viewed_[input]).Is("state")) {
-        blocks.push_back(BlockOf(viewed_[input]));
-      }
+      if (const auto block = BlockOf(viewed_[input])) blocks.push_back(*block);
     }
     if (blocks.empty()) return;
     std::erase_if(copies_, [&](const auto& copy) {

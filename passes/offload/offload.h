@@ -34,12 +34,6 @@ Pass StreamUpdate();
 // each blocks the computation.
 Pass OverlapCopies();
 
-// DeepCompile's offload of optimizer state, in place of StreamUpdate's. The
-// state leaves as each forward pass begins and returns during each backward
-// pass, as far as `swap_limit` demands, and is whole on the device for the
-// update.
-Pass SwapOptimizerState();
-
 }  // namespace shardwright
 
 #endif  // SHARDWRIGHT_PASSES_OFFLOAD_OFFLOAD_H_

@@ -4,6 +4,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/rewriter.h"
@@ -30,8 +31,9 @@ class Offloader {
 
   absl::StatusOr<bool> Run(const DecisionTable& decisions) {
     for (const Node& node : graph_.nodes()) {
-      if (!node.Is("gradient_of")) continue;
-      const std::string& name = node.attributes.String("name");
+      const auto gradient = AsUpdateGradient(node);
+      if (!gradient) continue;
+      const std::string& name = gradient->parameter;
       SW_ASSIGN_OR_RETURN(const Decision decision, decisions.Get(name));
       if (decision.placement.gradient == Tier::kDevice) continue;
       Trace(node.outputs[0],
@@ -106,9 +108,9 @@ class Offloader {
   void CopyInUpdate(const Node& node) {
     const Sum* sum =
         node.inputs.empty() ? nullptr : sum_of_[node.inputs.back()];
-    if (sum != nullptr && node.Is("gradient_of")) {
+    if (sum != nullptr && node.Is(OpCode::kGradientOf)) {
       rewriter_.Copy(node, {sum->home});
-    } else if (sum != nullptr && node.Is("sum_squares")) {
+    } else if (sum != nullptr && node.Is(OpCode::kSumSquares)) {
       rewriter_.Map(
           node.outputs[0],
           Apply("accumulate", rewriter_[node.inputs[0]], {sum->squares}));

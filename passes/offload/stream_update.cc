@@ -6,6 +6,7 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/rewriter.h"
@@ -57,7 +58,7 @@ class Piece {
  private:
   // Whether it only writes its first operand, which is in another tier.
   bool WritesAway(const Node& node) const {
-    return node.Is("cast_into") &&
+    return node.Is(OpCode::kCastInto) &&
            HomeOf(graph_, node.inputs[0]) != group_.site;
   }
 
@@ -106,7 +107,7 @@ class Piece {
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       local_[node.outputs[i]] = outputs[i];
-      if (node.op->aliasing == Aliasing::kOverwrites) {
+      if (node.aliasing() == Aliasing::kOverwrites) {
         NoteWrite(node.inputs[i], node.outputs[i]);
       }
     }
@@ -116,7 +117,7 @@ class Piece {
     for (auto& [target, latest] : written_) {
       if (latest == before) latest = after;
     }
-    if (graph_.producer(before).Is("state")) written_[before] = after;
+    if (graph_.producer(before).Is(OpCode::kState)) written_[before] = after;
   }
 
   const Graph& graph_;
@@ -137,13 +138,16 @@ std::vector<Group*> FindMembers(const Graph& graph,
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
     Group*& group = members[position];
-    if (node.Is("state") || node.Is("gradient_of")) {
-      const auto found = groups.find(node.attributes.String("name"));
+    const auto state = AsState(node);
+    if (const auto gradient = AsUpdateGradient(node); state || gradient) {
+      const auto found =
+          groups.find(state ? state->parameter : gradient->parameter);
       if (found != groups.end()) owners[node.outputs[0]] = &found->second;
       continue;
     }
     // The norm reads a gradient whole.
-    if (node.metadata.section != Section::kUpdate || node.Is("sum_squares")) {
+    if (node.metadata.section != Section::kUpdate ||
+        node.Is(OpCode::kSumSquares)) {
       continue;
     }
     for (const ValueId input : node.inputs) {
@@ -165,8 +169,9 @@ int64_t PieceSize(int64_t elements, int64_t wanted) {
 absl::StatusOr<bool> RunStreamUpdate(Graph& graph, const PassContext& context) {
   std::map<std::string, Group> groups;
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("gradient_of")) continue;
-    const std::string& name = node.attributes.String("name");
+    const auto gradient = AsUpdateGradient(node);
+    if (!gradient) continue;
+    const std::string& name = gradient->parameter;
     SW_ASSIGN_OR_RETURN(const Decision decision, context.decisions.Get(name));
     groups[name] = {graph.type(node.outputs[0]).shape,
                     decision.placement.update};

@@ -30,10 +30,10 @@ Activations::Activations(const Graph& graph)
 
 void Activations::FindWeights() {
   for (const Node& node : graph_.nodes()) {
-    if (node.Is("parameter")) {
-      weights_[node.outputs[0]] = &node;
-    } else if (node.Is("view") ||
-               (node.Is("cast") &&
+    if (const auto parameter = AsParameter(node)) {
+      weights_[parameter->value] = &parameters_.emplace_back(*parameter);
+    } else if (node.Is(OpCode::kView) ||
+               (node.Is(OpCode::kCast) &&
                 graph_.type(node.inputs[0]).dtype == DType::kF32)) {
       weights_[node.outputs[0]] = weights_[node.inputs[0]];
     }
@@ -49,7 +49,7 @@ void Activations::FindSegments() {
     }
     for (const ValueId input : node.inputs) {
       if (weights_[input] == nullptr) continue;
-      const std::string& block = weights_[input]->attributes.String("block");
+      const std::string& block = weights_[input]->block;
       if (blocks_.empty() || blocks_.back() != block) blocks_.push_back(block);
     }
     segments_[position] = static_cast<int>(blocks_.size()) - 1;
@@ -80,7 +80,7 @@ std::vector<bool> Activations::Dropped(const Modes& modes) const {
     const Node& node = graph_.nodes()[position];
     if (segments_[position] < 0) continue;
     const Recomputation mode = by_segment[segments_[position]];
-    if (node.op->aliasing == Aliasing::kView) {
+    if (node.aliasing() == Aliasing::kView) {
       dropped[position] = dropped[graph_.position(node.inputs[0])];
     } else if (mode != Recomputation::kNone &&
                node.op->kind == OpKind::kKernel &&

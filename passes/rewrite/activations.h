@@ -1,11 +1,13 @@
 #ifndef SHARDWRIGHT_PASSES_REWRITE_ACTIVATIONS_H_
 #define SHARDWRIGHT_PASSES_REWRITE_ACTIVATIONS_H_
 
+#include <deque>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/decisions.h"
 
 namespace shardwright {
@@ -41,8 +43,8 @@ class Activations {
   // so a fusion must not give it another that could have been.
   bool escapes(ValueId value) const { return escapes_[value]; }
 
-  // The `parameter` node of which a value is only a cast or a view, or null.
-  const Node* weight(ValueId value) const { return weights_[value]; }
+  // The parameter of which a value is only a cast or a view, or null.
+  const ParameterView* weight(ValueId value) const { return weights_[value]; }
   ValueId viewed(ValueId value) const { return viewed_[value]; }
 
  private:
@@ -53,9 +55,10 @@ class Activations {
   const Graph& graph_;
   std::vector<std::string> blocks_;  // By segment.
   std::vector<int> segments_;        // By position; -1 outside any.
+  std::deque<ParameterView> parameters_;
   // By value.
   std::vector<ValueId> viewed_;
-  std::vector<const Node*> weights_;
+  std::vector<const ParameterView*> weights_;
   std::vector<bool> saved_;
   std::vector<bool> escapes_;
 };

@@ -5,6 +5,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/rewrite/rewrite.h"
 #include "shardwright/passes/rewriter.h"
 
@@ -19,10 +20,11 @@ absl::StatusOr<bool> RunAutograd(Graph& graph, const PassContext& context) {
   Tensor loss;
   for (const Node& node : graph.nodes()) {
     rewriter.Copy(node);
-    if (node.Is("parameter") && node.attributes.Bool("trainable")) {
-      parameters.push_back(rewriter[node.outputs[0]]);
-      names.push_back(node.attributes.String("name"));
-    } else if (node.Is("output") &&
+    if (const auto parameter = AsParameter(node);
+        parameter && parameter->trainable) {
+      parameters.push_back(rewriter[parameter->value]);
+      names.push_back(parameter->name);
+    } else if (node.Is(OpCode::kReport) &&
                node.attributes.String("name") == kLossOutput) {
       loss = rewriter[node.inputs[0]];
     }

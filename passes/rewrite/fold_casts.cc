@@ -14,11 +14,12 @@ std::vector<bool> NodesToWiden(const Graph& graph) {
   const std::vector<int> uses = graph.UseCounts();
   std::vector<bool> widen(graph.node_count());
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("cast") || graph.type(node.outputs[0]).dtype != DType::kF32) {
+    if (!node.Is(OpCode::kCast) ||
+        graph.type(node.outputs[0]).dtype != DType::kF32) {
       continue;
     }
     ValueId value = node.inputs[0];
-    while (uses[value] == 1 && graph.producer(value).Is("view")) {
+    while (uses[value] == 1 && graph.producer(value).Is(OpCode::kView)) {
       value = graph.producer(value).inputs[0];
     }
     const Node& source = graph.producer(value);
@@ -39,7 +40,7 @@ absl::StatusOr<bool> RunFoldCasts(Graph& graph,
     const std::vector<Tensor> inputs = rewriter.InputsOf(node);
     std::optional<DType> result;
     if (widen[position]) result = DType::kF32;
-    if (node.Is("cast") &&
+    if (node.Is(OpCode::kCast) &&
         inputs[0].dtype() ==
             result.value_or(graph.type(node.outputs[0]).dtype)) {
       rewriter.Map(node.outputs[0], inputs[0]);

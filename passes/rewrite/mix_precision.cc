@@ -14,7 +14,7 @@ namespace shardwright {
 namespace {
 
 bool IsParameter(const Graph& graph, ValueId value) {
-  return graph.producer(value).Is("parameter");
+  return graph.producer(value).Is(OpCode::kParameter);
 }
 
 // The type in which `node` takes its float operands, if it has one.
@@ -48,13 +48,13 @@ absl::StatusOr<bool> RunMixPrecision(Graph& graph, const PassContext& context) {
   if (context.compute == DType::kF32) return false;
   std::vector<std::string> kept;
   for (const Node& node : graph.nodes()) {
-    if (node.Is("keep_float32"))
+    if (node.Is(OpCode::kKeepFloat32))
       kept.push_back(node.attributes.String("module"));
   }
   Rewriter rewriter(graph);
   std::map<std::pair<ValueId, DType>, Tensor> casts;
   for (const Node& node : graph.nodes()) {
-    if (node.Is("keep_float32")) continue;
+    if (node.Is(OpCode::kKeepFloat32)) continue;
     const bool is_kept =
         std::ranges::any_of(kept, [&](const std::string& module) {
           return IsWithin(node.metadata.module, module);

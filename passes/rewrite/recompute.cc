@@ -20,7 +20,7 @@ absl::StatusOr<bool> RunRecompute(Graph& graph, const PassContext& context) {
   for (const Node& node : graph.nodes()) {
     // Each value is made again just before its first backward reader.
     std::vector<int> needed;
-    std::vector<ValueId> wanted;
+    ValueList wanted;
     if (node.metadata.phase != Phase::kForward) wanted = node.inputs;
     while (!wanted.empty()) {
       const int position = graph.position(wanted.back());
@@ -28,7 +28,7 @@ absl::StatusOr<bool> RunRecompute(Graph& graph, const PassContext& context) {
       if (!missing[position]) continue;
       missing[position] = false;
       needed.push_back(position);
-      const std::vector<ValueId>& inputs = graph.nodes()[position].inputs;
+      const ValueList& inputs = graph.nodes()[position].inputs;
       wanted.insert(wanted.end(), inputs.begin(), inputs.end());
     }
     std::ranges::sort(needed);

@@ -13,7 +13,7 @@ absl::StatusOr<bool> RunRemoveDeadCode(Graph& graph,
   std::vector<bool> live(graph.node_count());
   for (int position = graph.node_count() - 1; position >= 0; --position) {
     const Node& node = graph.nodes()[position];
-    if (node.op->has_effect || node.op->aliasing == Aliasing::kOverwrites) {
+    if (node.op->has_effect || node.aliasing() == Aliasing::kOverwrites) {
       live[position] = true;
     }
     if (!live[position]) continue;

@@ -11,7 +11,7 @@ absl::StatusOr<bool> RunUnroll(Graph& graph, const PassContext& context) {
        {Section::kFirst, Section::kMiddle, Section::kLast}) {
     if (section == Section::kMiddle && context.micro_steps == 2) continue;
     for (Node node : graph.nodes()) {
-      if (node.Is("parameter") && section != Section::kFirst) continue;
+      if (node.Is(OpCode::kParameter) && section != Section::kFirst) continue;
       node.metadata.section = section;
       rewriter.Copy(node);
     }

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/schedule/schedule.h"
 #include "shardwright/passes/schedule/transfers.h"
@@ -72,10 +73,9 @@ class HoldFinder {
   int64_t DeferredBytes() const {
     int64_t bytes = 0;
     for (const Node& node : graph_.nodes()) {
-      if (!node.Is("state") || node.attributes.String("slot") != kMasterSlot)
-        continue;
-      const auto decision =
-          context_.decisions.Get(node.attributes.String("name"));
+      const auto state = AsState(node);
+      if (!state || state->slot != kMasterSlot) continue;
+      const auto decision = context_.decisions.Get(state->parameter);
       if (decision.ok() && decision->reduction == Reduction::kOnce) {
         bytes += graph_.type(node.outputs[0]).bytes() * context_.target.ranks;
       }

@@ -137,7 +137,7 @@ class Prefetcher {
   void Carry(Rewriter& rewriter) const {
     for (const auto& [entering, next] : twins_) {
       rewriter.At(NodeOf(entering), StreamId::kCompute);
-      const std::vector<ValueId>& results = NodeOf(next).outputs;
+      const ValueList& results = NodeOf(next).outputs;
       for (size_t i = 0; i < results.size(); ++i) {
         rewriter.Map(results[i],
                      Apply("carry", rewriter[NodeOf(entering).outputs[i]],

@@ -13,7 +13,7 @@ std::vector<Collective> Find(const Graph& graph, bool gathers) {
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
     if (node.op->kind == OpKind::kCollective &&
-        node.Is("all_gather") == gathers &&
+        node.Is(OpCode::kAllGather) == gathers &&
         node.metadata.section != Section::kUpdate) {
       found.push_back({position, node.metadata.section,
                        node.metadata.phase == Phase::kForward,
@@ -35,12 +35,12 @@ std::vector<Collective> FindReductions(const Graph& graph) {
 
 const Node* StateOf(const Graph& graph, ValueId operand) {
   const Node* source = &graph.producer(operand);
-  if (source->Is("cast")) source = &graph.producer(source->inputs[0]);
-  return source->Is("state") ? source : nullptr;
+  if (source->Is(OpCode::kCast)) source = &graph.producer(source->inputs[0]);
+  return source->Is(OpCode::kState) ? source : nullptr;
 }
 
 std::vector<ValueId> BuffersOf(const Node& node) {
-  const bool in_place = node.op->aliasing == Aliasing::kOverwrites;
+  const bool in_place = node.aliasing() == Aliasing::kOverwrites;
   return {node.inputs.begin() + (in_place ? std::ssize(node.outputs) : 0),
           node.inputs.end()};
 }
@@ -73,7 +73,7 @@ absl::StatusOr<bool> MergeBuckets(Graph& graph,
   std::vector<bool> in_bucket(graph.node_count());
   for (const Bucket& bucket : buckets) {
     if (bucket.size() == 1) continue;
-    const bool gathers = graph.nodes()[bucket.front()].Is("all_gather");
+    const bool gathers = graph.nodes()[bucket.front()].Is(OpCode::kAllGather);
     launches[gathers ? bucket.front() : bucket.back()] = &bucket;
     for (const int position : bucket) in_bucket[position] = true;
   }

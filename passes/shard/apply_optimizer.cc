@@ -4,6 +4,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/rewriter.h"
 #include "shardwright/passes/shard/shard.h"
 
@@ -14,6 +15,7 @@ TensorType Scalar() { return {DType::kF32}; }
 
 struct Trained {
   const Node* master;
+  StateView state;
   Tensor gradient;
   bool sharded;
 };
@@ -47,7 +49,7 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
     unscale = builder.Input(kUnscaleInput, Scalar());
     norm = norm * unscale;
   }
-  builder.Output(kGradNormOutput, norm);
+  builder.Report(kGradNormOutput, norm);
 
   Update update{.rate = builder.Input(kRateInput, Scalar()),
                 .scale = Full(norm, Scalar(), 1),
@@ -59,9 +61,9 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
   if (unscale.valid()) update.scale = update.scale * unscale;
   for (const Trained& t : trained) {
     builder.metadata().module = t.master->metadata.module;
-    update.name = t.master->attributes.String("name");
-    update.shape = t.master->attributes.Ints("shape");
-    update.weight = rewriter[t.master->outputs[0]];
+    update.name = t.state.parameter;
+    update.shape = t.state.shape;
+    update.weight = rewriter[t.state.value];
     update.gradient = t.gradient;
     update.slots.clear();
     for (const std::string& slot : context.optimizer->Slots()) {
@@ -80,8 +82,8 @@ absl::StatusOr<bool> RunApplyOptimizer(Graph& graph,
   Rewriter rewriter(graph);
   std::map<std::string, Tensor> gradients;
   for (const Node& node : graph.nodes()) {
-    if (node.Is("gradient")) {
-      gradients[node.attributes.String("name")] = rewriter[node.inputs[0]];
+    if (const auto gradient = AsGradient(node)) {
+      gradients[gradient->parameter] = rewriter[gradient->value];
     } else {
       rewriter.Copy(node);
     }
@@ -90,15 +92,16 @@ absl::StatusOr<bool> RunApplyOptimizer(Graph& graph,
   std::vector<Trained> trained;
   rewriter.AtUpdate();
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("state")) continue;
-    const std::string& name = node.attributes.String("name");
+    const auto state = AsState(node);
+    if (!state) continue;
+    const std::string& name = state->parameter;
     if (const auto found = gradients.find(name); found != gradients.end()) {
       SW_ASSIGN_OR_RETURN(const Decision decision, context.decisions.Get(name));
       const Tensor gradient =
           decision.placement == Placement()
               ? found->second
               : Apply("gradient_of", found->second, {}, {{"name", name}});
-      trained.push_back({&node, gradient, decision.sharded});
+      trained.push_back({&node, *state, gradient, decision.sharded});
     }
   }
   EmitUpdate(rewriter, trained, context);

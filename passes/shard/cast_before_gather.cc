@@ -13,10 +13,10 @@ absl::StatusOr<bool> RunCastBeforeGather(Graph& graph,
   // For each gather that only a narrowing cast reads, that cast.
   std::vector<const Node*> casts(graph.node_count());
   for (const Node& node : graph.nodes()) {
-    if (!node.Is("cast")) continue;
+    if (!node.Is(OpCode::kCast)) continue;
     const ValueId whole = node.inputs[0];
     const Node& source = graph.producer(whole);
-    if (source.Is("all_gather") && source.inputs.size() == 1 &&
+    if (source.Is(OpCode::kAllGather) && source.inputs.size() == 1 &&
         uses[whole] == 1 &&
         graph.type(node.outputs[0]).bytes() < graph.type(whole).bytes()) {
       casts[graph.position(whole)] = &node;
@@ -30,7 +30,7 @@ absl::StatusOr<bool> RunCastBeforeGather(Graph& graph,
       const DType narrow = graph.type(cast->outputs[0]).dtype;
       rewriter.At(node, cast->metadata.stream);
       rewriter.Copy(node, {Cast(rewriter[node.inputs[0]], narrow)}, narrow);
-    } else if (node.Is("cast") &&
+    } else if (node.Is(OpCode::kCast) &&
                casts[graph.position(node.inputs[0])] == &node) {
       rewriter.Map(node.outputs[0], rewriter[node.inputs[0]]);
     } else {

@@ -1,6 +1,7 @@
 #include <string>
 #include <vector>
 
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/rewriter.h"
 #include "shardwright/passes/shard/shard.h"
@@ -11,17 +12,15 @@ namespace {
 // Whether `node` casts a master to the compute type, and a copy may be kept.
 bool CastsMaster(const Graph& graph, const Node& node,
                  const PassContext& context) {
-  if (!node.Is("cast") ||
+  if (!node.Is(OpCode::kCast) ||
       graph.type(node.outputs[0]).dtype != context.compute) {
     return false;
   }
-  const Node& source = graph.producer(node.inputs[0]);
+  const auto source = AsState(graph.producer(node.inputs[0]));
   // Only the program that updates the weights can keep a copy fresh.
-  return source.Is("state") &&
-         source.attributes.String("slot") == kMasterSlot &&
+  return source && source->slot == kMasterSlot &&
          (context.state == nullptr ||
-          context.state->Find(source.attributes.String("name"), kWorkingSlot) !=
-              nullptr);
+          context.state->Find(source->parameter, kWorkingSlot) != nullptr);
 }
 
 absl::StatusOr<bool> RunKeepWorkingCopies(Graph& graph,
@@ -44,7 +43,7 @@ absl::StatusOr<bool> RunKeepWorkingCopies(Graph& graph,
       continue;
     }
     rewriter.Copy(node);
-    if (node.op->aliasing != Aliasing::kOverwrites) continue;
+    if (node.aliasing() != Aliasing::kOverwrites) continue;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (const Tensor copy = copies[node.inputs[i]]; copy.valid()) {
         copies[node.outputs[i]] =

@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
-#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/rewriter.h"
 #include "shardwright/passes/shard/shard.h"
@@ -35,9 +35,9 @@ class Reducer {
   absl::StatusOr<bool> Run() {
     SW_ASSIGN_OR_RETURN(const std::vector<bool> narrowed, NarrowedAtSource());
     for (const Node& node : graph_.nodes()) {
-      if (node.Is("gradient")) {
-        SW_RETURN_IF_ERROR(AddGradient(node));
-      } else if (node.Is("output")) {
+      if (const auto gradient = AsGradient(node)) {
+        SW_RETURN_IF_ERROR(AddGradient(node, gradient->parameter));
+      } else if (node.Is(OpCode::kReport)) {
         Tensor& total = outputs_[node.attributes.String("name")];
         rewriter_.At(node);
         total = AddTo(total, rewriter_[node.inputs[0]]);
@@ -51,7 +51,7 @@ class Reducer {
       rewriter_.AtUpdate(StreamId::kReduce);
       const Tensor sum = AllReduce(total);
       rewriter_.AtUpdate();
-      rewriter_.builder().Output(name, sum);
+      rewriter_.builder().Report(name, sum);
     }
     return rewriter_.Finish();
   }
@@ -71,12 +71,12 @@ class Reducer {
     if (wire_ == DType::kF32) return narrowed;
     const std::vector<int> uses = graph_.UseCounts();
     for (const Node& node : graph_.nodes()) {
-      if (!node.Is("gradient")) continue;
-      SW_ASSIGN_OR_RETURN(
-          const Decision decision,
-          context_.decisions.Get(node.attributes.String("name")));
-      ValueId value = node.inputs[0];
-      while (uses[value] == 1 && graph_.producer(value).Is("view")) {
+      const auto gradient = AsGradient(node);
+      if (!gradient) continue;
+      SW_ASSIGN_OR_RETURN(const Decision decision,
+                          context_.decisions.Get(gradient->parameter));
+      ValueId value = gradient->value;
+      while (uses[value] == 1 && graph_.producer(value).Is(OpCode::kView)) {
         value = graph_.producer(value).inputs[0];
       }
       const Node& source = graph_.producer(value);
@@ -87,8 +87,7 @@ class Reducer {
     return narrowed;
   }
 
-  absl::Status AddGradient(const Node& node) {
-    const std::string& name = node.attributes.String("name");
+  absl::Status AddGradient(const Node& node, const std::string& name) {
     SW_ASSIGN_OR_RETURN(const Decision decision, context_.decisions.Get(name));
     const bool is_last =
         node.metadata.section == graph_.nodes().back().metadata.section;
@@ -123,13 +122,14 @@ class Reducer {
   // The shard is of the wire's type. Leaves the builder on the reduce stream.
   Tensor ReduceScatter(const Node& node, Tensor whole) {
     whole = As(wire_, whole);
-    const int64_t size = CeilDiv(whole.elements(), ranks_);
-    const TensorType padded{wire_, {size * ranks_}};
+    const ShardLayout layout{whole.elements(), ranks_};
+    const TensorType padded{wire_, {layout.padded_elements()}};
     const Tensor flat = padded.elements() == whole.elements()
                             ? Reshape(whole, padded.shape)
                             : Apply("copy", whole, {}, {}, {padded});
     rewriter_.At(node, StreamId::kReduce);
-    return Apply("reduce_scatter", flat, {}, {}, {{wire_, {size}}});
+    return Apply("reduce_scatter", flat, {}, {},
+                 {{wire_, {layout.shard_elements()}}});
   }
 
   Tensor AllReduce(Tensor x) const {

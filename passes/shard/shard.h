@@ -9,7 +9,8 @@
 namespace shardwright {
 
 // Turns parameters into state, and gathers each sharded one just before it is
-// used, as often as its residency demands.
+// used, as often as its residency demands. A weight that has no gradient and is
+// read only in 16 bits is stored in that type, with no master.
 Pass ShardWeights();
 
 // Sums gradients and outputs over micro-steps and ranks. It leaves one

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/passes/rewriter.h"
 #include "shardwright/passes/shard/shard.h"
 
@@ -15,7 +16,7 @@ namespace shardwright {
 namespace {
 
 struct Weight {
-  Tensor master;
+  Tensor shard;  // The master, or a frozen weight's only copy.
   std::string block;
   Decision decision;
 };
@@ -28,18 +29,52 @@ struct Form {
   int64_t offset = 0;
 };
 
+// What the step does with a weight.
+struct WeightUse {
+  std::set<DType> read_as;
+  bool trains = false;
+};
+
+// Whether `node` only casts or views its operand, if that is a weight.
+bool MakesForm(const Graph& graph, const Node& node) {
+  return node.Is(OpCode::kView) ||
+         (node.Is(OpCode::kCast) &&
+          graph.type(node.inputs[0]).dtype == DType::kF32);
+}
+
+std::map<std::string, WeightUse> FindWeightUses(const Graph& graph) {
+  std::map<std::string, WeightUse> uses;
+  std::vector<WeightUse*> use_of(graph.value_count());
+  for (const Node& node : graph.nodes()) {
+    if (const auto parameter = AsParameter(node)) {
+      use_of[parameter->value] = &uses[parameter->name];
+    } else if (const auto gradient = AsGradient(node)) {
+      uses[gradient->parameter].trains = true;
+    } else if (MakesForm(graph, node)) {
+      use_of[node.outputs[0]] = use_of[node.inputs[0]];
+    } else {
+      for (const ValueId input : node.inputs) {
+        if (use_of[input] != nullptr)
+          use_of[input]->read_as.insert(graph.type(input).dtype);
+      }
+    }
+  }
+  return uses;
+}
+
 class Sharder {
  public:
   Sharder(Graph& graph, const PassContext& context)
       : graph_(graph),
         context_(context),
         rewriter_(graph),
-        forms_(graph.value_count()) {}
+        forms_(graph.value_count()),
+        uses_(FindWeightUses(graph)) {}
 
   absl::StatusOr<bool> Run() {
     for (const Node& node : graph_.nodes()) {
-      if (node.Is("parameter")) {
-        SW_RETURN_IF_ERROR(Declare(node));
+      if (const auto parameter = AsParameter(node)) {
+        SW_RETURN_IF_ERROR(Declare(node, *parameter));
       } else if (!Derive(node)) {
         Release(node);
         rewriter_.Copy(node, Operands(node));
@@ -51,32 +86,46 @@ class Sharder {
  private:
   using Key = std::pair<int, DType>;  // A weight in one element type.
 
-  absl::Status Declare(const Node& node) {
-    const std::string& name = node.attributes.String("name");
-    const std::string& block = node.attributes.String("block");
-    const TensorType& type = graph_.type(node.outputs[0]);
-    SW_ASSIGN_OR_RETURN(const Decision decision, context_.decisions.Get(name));
-    const int64_t size =
-        CeilDiv(type.elements(), decision.sharded ? context_.target.ranks : 1);
+  // The type of the one copy of a weight that has no master, or fp32.
+  DType StoredType(const std::string& name) const {
+    if (context_.state != nullptr) {
+      const StateLayout::Entry* copy = context_.state->Find(name, kWorkingSlot);
+      const bool has_master =
+          context_.state->Find(name, kMasterSlot) != nullptr;
+      return has_master || copy == nullptr ? DType::kF32 : copy->type.dtype;
+    }
+    const WeightUse& use = uses_.at(name);
+    return use.trains || use.read_as.size() != 1 ? DType::kF32
+                                                 : *use.read_as.begin();
+  }
+
+  absl::Status Declare(const Node& node, const ParameterView& parameter) {
+    const TensorType& type = graph_.type(parameter.value);
+    SW_ASSIGN_OR_RETURN(const Decision decision,
+                        context_.decisions.Get(parameter.name));
+    const ShardLayout layout =
+        decision.LayoutOf(type.elements(), context_.target.ranks);
+    const DType dtype = StoredType(parameter.name);
+    const std::string slot(dtype == DType::kF32 ? kMasterSlot : kWorkingSlot);
     rewriter_.At(node);
-    const Tensor master = rewriter_.builder().AddOne(
-        "state", {}, {{"name", name}, {"shape", type.shape}, {"block", block}},
-        {{type.dtype, {size}}});
-    forms_[node.outputs[0]] = {static_cast<int>(weights_.size()), type};
-    weights_.push_back({master, block, decision});
+    const Tensor shard =
+        rewriter_.builder().AddOne("state", {},
+                                   {{"name", parameter.name},
+                                    {"slot", slot},
+                                    {"shape", type.shape},
+                                    {"block", parameter.block}},
+                                   {{dtype, {layout.shard_elements()}}});
+    forms_[parameter.value] = {static_cast<int>(weights_.size()), type};
+    weights_.push_back({shard, parameter.block, decision});
     return absl::OkStatus();
   }
 
   // Whether `node` only makes another form of a weight.
   bool Derive(const Node& node) {
-    if (node.inputs.size() != 1) return false;
+    if (!MakesForm(graph_, node)) return false;
     std::optional<Form> form = forms_[node.inputs[0]];
     if (!form) return false;
-    if (node.Is("view")) {
-      form->offset += node.attributes.Int("offset");
-    } else if (!node.Is("cast") || form->type.dtype != DType::kF32) {
-      return false;
-    }
+    form->offset += ViewOffset(node);
     form->type = graph_.type(node.outputs[0]);
     forms_[node.outputs[0]] = form;
     return true;
@@ -130,7 +179,7 @@ class Sharder {
     Tensor& whole = wholes_[key];
     if (whole.valid()) return whole;
     const Weight& weight = weights_[key.first];
-    whole = weight.master;
+    whole = weight.shard;
     if (weight.decision.sharded) {
       rewriter_.At(reader, StreamId::kGather);
       whole =
@@ -149,6 +198,7 @@ class Sharder {
   Rewriter rewriter_;
   std::vector<Weight> weights_;
   std::vector<std::optional<Form>> forms_;  // By old value.
+  std::map<std::string, WeightUse> uses_;
   std::map<Key, Tensor> wholes_;
   std::vector<Key> transient_;  // Those of `wholes_` that last for one block.
   Section section_ = Section::kFirst;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/matmul_form.h"
 #include "shardwright/passes/costs.h"
 #include "shardwright/platform/calibrate/disk_rate.h"
 #include "shardwright/platform/calibrate/stopwatch.h"
@@ -62,7 +63,12 @@ std::vector<Use> Products(const Workload& size, DType dtype) {
     const TensorType dw = {DType::kF32, w.shape};
     uses.push_back({"matmul", {{x, w}, {y}, {{"transpose_b", true}}}});
     uses.push_back({"matmul", {{y, w}, {x}}});
-    uses.push_back({"matmul_add", {{dw, y, x}, {}, {{"transpose_a", true}}}});
+    uses.push_back(
+        {"matmul",
+         {{dw, y, x},
+          {dw},
+          MatmulForm{.transpose_a = true, .addend = true, .in_place = true}
+              .ToAttributes()}});
   }
   return uses;
 }

@@ -36,9 +36,11 @@ class Layout {
         call.inputs.push_back(Take(type.bytes()));
       }
       for (const TensorType& type : probe.signature.outputs) {
-        call.outputs.push_back(probe.op->aliasing == Aliasing::kOverwrites
-                                   ? call.inputs[call.outputs.size()]
-                                   : Take(type.bytes()));
+        call.outputs.push_back(
+            AliasingOf(*probe.op, probe.signature.attributes) ==
+                    Aliasing::kOverwrites
+                ? call.inputs[call.outputs.size()]
+                : Take(type.bytes()));
       }
       workspace_bytes_ =
           std::max(workspace_bytes_,

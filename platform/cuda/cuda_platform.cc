@@ -22,7 +22,7 @@
 #include "shardwright/platform/cuda/survey.h"
 #include "shardwright/platform/host.h"
 #include "shardwright/platform/platform.h"
-#include "shardwright/platform/seat.h"
+#include "shardwright/platform/process_placement.h"
 #include "shardwright/runtime/cuda/cuda_clock.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 
@@ -200,36 +200,40 @@ class CudaPlatform : public Platform {
   }
 
   absl::StatusOr<Machine> DescribeOne(
-      const Seat& seat, std::optional<int> threads) const override {
-    SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(seat.local_rank));
+      const ProcessPlacement& placement,
+      std::optional<int> threads) const override {
+    SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(placement.local_rank));
     SW_RETURN_IF_ERROR(RefuseThreads(threads));
     if (!kHasNccl) return NeedsNccl();
     SW_ASSIGN_OR_RETURN(Machine machine, DescribeGpus(gpu, gpu + 1));
-    machine.target.ranks = seat.job->processes();
+    machine.target.ranks = placement.job->processes();
     machine.target.reserved_bytes = kContextBytes + kNcclBytes;
     return machine;
   }
 
-  absl::StatusOr<Backend> OpenOne(const Target& /*target*/,
-                                  const Seat& seat) const override {
+  absl::StatusOr<Backend> OpenOne(
+      const Target& /*target*/,
+      const ProcessPlacement& placement) const override {
     if constexpr (kHasNccl) {
-      SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(seat.local_rank));
-      SW_ASSIGN_OR_RETURN(Backend backend,
-                          ConnectNccl(*seat.job, gpu, seat.job->timeout()));
+      SW_ASSIGN_OR_RETURN(const int gpu, GpuOf(placement.local_rank));
+      SW_ASSIGN_OR_RETURN(
+          Backend backend,
+          ConnectNccl(*placement.job, gpu, placement.job->timeout()));
       SW_ASSIGN_OR_RETURN(backend.kernels, CreateKernelLibrary(gpu));
       backend.host_kernels = cpu::MakeKernelLibrary();
-      backend.host_threads = seat.cores_per_rank;
+      backend.host_threads = placement.cores_per_rank;
       return backend;
     }
     return NeedsNccl();
   }
 
   absl::StatusOr<std::optional<int64_t>> ArenaRoom(
-      const Target& target, const Seat* seat) const override {
+      const Target& target, const ProcessPlacement* placement) const override {
     SW_ASSIGN_OR_RETURN(const int gpus, CountGpus());
-    SW_ASSIGN_OR_RETURN(const int first,
-                        GpuOf(seat == nullptr ? 0 : seat->local_rank));
-    const int ranks = seat == nullptr ? target.ranks : 1;
+    SW_ASSIGN_OR_RETURN(
+        const int first,
+        GpuOf(placement == nullptr ? 0 : placement->local_rank));
+    const int ranks = placement == nullptr ? target.ranks : 1;
     int64_t least = std::numeric_limits<int64_t>::max();
     for (int gpu = first; gpu < first + std::min(ranks, gpus); ++gpu) {
       size_t free = 0;
@@ -243,9 +247,11 @@ class CudaPlatform : public Platform {
     return room / kRoomStep * kRoomStep / CeilDiv(ranks, gpus);
   }
 
-  std::optional<double> PeakFlops(const Target& target, DType dtype,
-                                  const Seat* seat) const override {
-    const int gpu = seat == nullptr ? 0 : GpuOf(seat->local_rank).value_or(0);
+  std::optional<double> PeakFlops(
+      const Target& target, DType dtype,
+      const ProcessPlacement* placement) const override {
+    const int gpu =
+        placement == nullptr ? 0 : GpuOf(placement->local_rank).value_or(0);
     cudaDeviceProp properties;
     int kilohertz = 0;
     if (cudaGetDeviceProperties(&properties, gpu) != cudaSuccess ||
@@ -256,7 +262,7 @@ class CudaPlatform : public Platform {
     const std::optional<double> each =
         FlopsPerClock((10 * properties.major) + properties.minor, dtype);
     if (!each) return std::nullopt;
-    const int gpus = seat != nullptr
+    const int gpus = placement != nullptr
                          ? target.ranks
                          : std::min(target.ranks, CountGpus().value_or(1));
     return *each * properties.multiProcessorCount * kilohertz * 1e3 * gpus;

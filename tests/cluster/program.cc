@@ -63,10 +63,10 @@ absl::Status Run(std::optional<int> ranks, std::string_view change) {
   if (change == "unbucketed") options.sharding.gather_bucket = 0;
   SW_ASSIGN_OR_RETURN(Engine engine,
                       Engine::Compile(model, options,
-                                      change == "eager" ? Pipeline::Eager()
+                                      change == "eager" ? *FindPipeline("eager")
                                                         : Pipeline::Default()));
   SW_RETURN_IF_ERROR(engine.Step(batch).status());
-  SW_RETURN_IF_ERROR(engine.SetPipeline(Pipeline::Eager()));
+  SW_RETURN_IF_ERROR(engine.SetPipeline(*FindPipeline("eager")));
   SW_RETURN_IF_ERROR(engine.WriteParameter(
       "model.norm.weight", std::vector<float>(config.hidden_size, 2)));
   Timeline timeline;

@@ -9,7 +9,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/comm/launcher.h"
 #include "shardwright/comm/rendezvous.h"
-#include "shardwright/platform/seat.h"
+#include "shardwright/platform/process_placement.h"
 #include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
@@ -69,7 +69,7 @@ TEST_CASE(
 
 TEST_CASE("processes share the cores that they may all use") {
   const auto cores = [](const std::vector<ProcessView>& views) {
-    return FindSeat(views, 0).cores_per_rank;
+    return PlaceProcess(views, 0).cores_per_rank;
   };
   const ProcessView free{"a", {0, 1, 2, 3, 4, 5}, {6, 100}};
   CHECK(cores({free, free, free}) == 2);
@@ -77,12 +77,13 @@ TEST_CASE("processes share the cores that they may all use") {
   const ProcessView capped{"a", free.cores, {4, 100}};
   CHECK(cores({capped, capped}) == 2);
 
-  const Seat seat = FindSeat({free, {"b", {0, 1}, {2, 60}}, free}, 2);
-  CHECK(seat.local_rank == 1);
-  CHECK(seat.local_ranks == 2);
-  CHECK(seat.ranks_per_machine == 2);
-  CHECK(seat.cores_per_rank == 2);
-  CHECK(seat.host.memory_bytes == 60);
+  const ProcessPlacement placement =
+      PlaceProcess({free, {"b", {0, 1}, {2, 60}}, free}, 2);
+  CHECK(placement.local_rank == 1);
+  CHECK(placement.local_ranks == 2);
+  CHECK(placement.ranks_per_machine == 2);
+  CHECK(placement.cores_per_rank == 2);
+  CHECK(placement.host.memory_bytes == 60);
 }
 
 TEST_CASE("what a killed launch of the same name left is not taken") {

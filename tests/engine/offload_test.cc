@@ -14,7 +14,7 @@
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/functions.h"
 #include "shardwright/passes/pipeline.h"
-#include "shardwright/planner/limits.h"
+#include "shardwright/planner/constraints.h"
 #include "shardwright/tests/engine/models.h"
 #include "shardwright/tests/io/testing.h"
 
@@ -196,7 +196,8 @@ TEST_CASE("offloaded state carries over to another pipeline") {
   Engine engine = Must(Engine::Compile(model, options));
   for (const Batch& batch : Batches(options)) {
     const bool odd = Must(engine.Step(batch)).step % 2 == 1;
-    Must(engine.SetPipeline(odd ? Pipeline::Eager() : Pipeline::Default()));
+    Must(engine.SetPipeline(odd ? Must(FindPipeline("eager"))
+                                : Pipeline::Default()));
   }
   CHECK(ReadWeights(engine, model) == plain.weights);
 }

@@ -276,8 +276,9 @@ TEST_CASE("swapping pipelines between steps loses no state") {
 
   Engine engine = Must(Engine::Compile(model, options));
   std::vector<Batch> batches;
-  for (const Pipeline& next : {Pipeline::Eager(), without_copies,
-                               Pipeline::DeepCompile(), Pipeline::Default()}) {
+  for (const Pipeline& next :
+       {Must(FindPipeline("eager")), without_copies,
+        Must(FindPipeline("deepcompile")), Pipeline::Default()}) {
     batches.push_back(TinyBatch(6, batches.size()));
     Must(engine.Step(batches.back()));
     Must(engine.SetPipeline(next));

@@ -93,8 +93,8 @@ TEST_CASE("a gradient is ready before the layers below it are differentiated") {
     CHECK(gradient.id() == builder.graph().value_count() - 1);
     const Metadata& metadata = builder.graph().producer(gradient.id()).metadata;
     CHECK(metadata.phase == Phase::kBackward);
-    CHECK(metadata.module == "top");
-    CHECK(metadata.location.starts_with("builder_test.cc:"));
+    CHECK(metadata.module.str() == "top");
+    CHECK(metadata.location.str().starts_with("builder_test.cc:"));
   });
   CHECK(order == std::vector{2, 0});
 }

@@ -35,7 +35,7 @@ TEST_CASE("the text form is what its header shows") {
       "%2, %3 = norm %0, %1 {epsilon=1e-06} : f32[4,8], f32[4,2] "
       "@{stream=gather, phase=backward, module=\"ln\", location=\"a.cc:3\"}\n"
       "update:\n"
-      "output %2 {name=\"y\"}\n";
+      "report %2 {name=\"y\"}\n";
   const Graph graph = Must(ParseGraph(text));
   CHECK(ToText(graph) == text);
   CHECK(graph.nodes()[2].attributes.Float("epsilon") == 1e-6);
@@ -48,7 +48,7 @@ TEST_CASE("awkward names and numbers survive a round trip") {
   builder.metadata().module = "a \"b\" // c\\\n\xc3\xa9, }";
   const Tensor x = builder.Input("%x = {", {DType::kI32, {}});
   const Tensor table = RotaryTable(x, {0.1, 1.0 / 3, 1e-300, -0.0});
-  builder.Output("y", Transpose(table * (1.0 / 0.0), {0}) + 5e-324);
+  builder.Report("y", Transpose(table * (1.0 / 0.0), {0}) + 5e-324);
   const Graph graph = Must(builder.Finish());
   CHECK(Must(ParseGraph(ToText(graph))) == graph);
 }
@@ -65,7 +65,7 @@ TEST_CASE("bad text is refused with its line") {
   CheckRefused(Parse("%c = sum %a").status(), {"needs the attribute 'axis'"});
   CheckRefused(Parse("%c = sum %a {axis=0.5}").status(), {"expected '}'"});
   CheckRefused(Parse("%c = exp %a {axis=0}").status(), {"no attribute 'axis'"});
-  CheckRefused(Parse("output %a {name=\"x").status(), {"not closed"});
+  CheckRefused(Parse("report %a {name=\"x").status(), {"not closed"});
   CheckRefused(Parse("%c = exp %a %b").status(), {"the end of the line"});
 }
 

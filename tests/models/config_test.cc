@@ -72,7 +72,7 @@ TEST_CASE("fields may be given without a file, and numbers in quotes") {
   CHECK(config.llama().rms_norm_eps == 1e-5);
   CHECK(config.llama().mlp_bias);
   CHECK(config.llama().pad_token_id == 31999);
-  const io::Json out = Must(io::ParseJson(config.ToJson(io::WeightType::kF32)));
+  const io::Json out = Must(io::ParseJson(config.ToJson(DType::kF32)));
   CHECK(out.at("hidden_size").dump() == "24");
   CHECK(out.at("num_attention_heads").dump() == "4");
   CHECK(out.at("attention_dropout").dump() == "0.0");
@@ -155,8 +155,7 @@ TEST_CASE("the written config keeps other fields, and suits both versions") {
       Must(Read(With(R"("eos_token_id": [2, 3], "torch_dtype": "float32",
                         "rope_parameters": {"rope_theta": 9}, "own": {"a": 1})"),
                 {{"rope_theta", "70"}}));
-  const io::Json out =
-      Must(io::ParseJson(config.ToJson(io::WeightType::kBF16)));
+  const io::Json out = Must(io::ParseJson(config.ToJson(DType::kBF16)));
   const io::Json wanted = Must(io::ParseJson(R"({
     "architectures": ["LlamaForCausalLM"], "eos_token_id": [2, 3],
     "own": {"a": 1}, "dtype": "bfloat16", "torch_dtype": "bfloat16",
@@ -198,7 +197,7 @@ TEST_CASE("llama3 scaling is the same in the spellings of both versions") {
       Read(With(R"("rope_parameters": {"rope_theta": 5e5, )" + scaling + "}")));
   CHECK(std::get<nn::Llama3Scaling>(old.llama().rope_scaling).factor == 32);
   CHECK(old.Fields() == nested.Fields());
-  CHECK(Must(Read(old.ToJson(io::WeightType::kF32))).Fields() == old.Fields());
+  CHECK(Must(Read(old.ToJson(DType::kF32))).Fields() == old.Fields());
 }
 
 TEST_CASE("a field that changes nothing in transformers is accepted") {

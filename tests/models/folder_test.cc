@@ -69,8 +69,7 @@ struct Folder {
 
   void Save(std::string_view file = "model.safetensors",
             const WeightSource& values = Values) const {
-    Must(io::WriteSafetensors(dir / file, tensors, io::WeightType::kF16,
-                              values));
+    Must(io::WriteSafetensors(dir / file, tensors, DType::kF16, values));
   }
 
   void Drop(std::string_view name) {
@@ -92,10 +91,10 @@ TEST_CASE_METHOD(Folder, "a config alone gives fresh weights") {
   Save();
   const ModelSource fresh = Fresh();
   CHECK_FALSE(fresh.weights);
-  CHECK(fresh.weight_type == io::WeightType::kF32);
+  CHECK(fresh.weight_type == DType::kF32);
   CHECK_FALSE(HasTokenizer(fresh.companions));
   const ModelSource loaded = Must(Open());
-  CHECK(loaded.weight_type == io::WeightType::kF16);
+  CHECK(loaded.weight_type == DType::kF16);
   CHECK(Read(loaded, kHead) == Floats{15, 16});
 }
 
@@ -162,7 +161,7 @@ TEST_CASE("a registered family's tensors keep their names") {
       std::vector<io::TensorSpec>{{"table.weight", {5, 2}},
                                   {"h.attn.weight", {2, 2}},
                                   {"h.attn.bias", {2}}},
-      io::WeightType::kF32, Values));
+      DType::kF32, Values));
   Floats bias(2);
   Must(Must(OpenModel({dir.path()})).weights("h.attn.bias", 0, bias));
   CHECK(bias == Floats{11, 12});
@@ -232,7 +231,7 @@ TEST_CASE_METHOD(Folder, "an export is a whole folder") {
   CHECK(HasTokenizer(source.companions));
   fs::remove(dir / "tokenizer.json");
 
-  Must(ExportModel(source, Values, {dir / "out", io::WeightType::kF16}));
+  Must(ExportModel(source, Values, {dir / "out", DType::kF16}));
   CHECK(dir.List("out") == Names{"config.json", "generation_config.json",
                                  "model.safetensors", "tokenizer.json"});
   CHECK(dir.Read("out/tokenizer.json") == "vocabulary");
@@ -242,14 +241,14 @@ TEST_CASE_METHOD(Folder, "an export is a whole folder") {
 
 TEST_CASE_METHOD(Folder, "a large export is split, with an index") {
   // 152 elements in all. The embedding and head, of 20 each, exceed the limit.
-  Must(ExportModel(Fresh(), Values, {dir / "out", io::WeightType::kBF16, 36}));
+  Must(ExportModel(Fresh(), Values, {dir / "out", DType::kBF16, 36}));
   CHECK(dir.List("out").size() == 12);
   CHECK(absl::StrContains(dir.Read("out/model.safetensors.index.json"),
                           "\"total_size\": 304"));
   CHECK(Must(io::OpenSafetensors(dir / "out/model-00010-of-00010.safetensors"))
             .contains(kHead));
   const ModelSource again = Must(OpenModel({dir / "out"}));
-  CHECK(again.weight_type == io::WeightType::kBF16);
+  CHECK(again.weight_type == DType::kBF16);
   for (const io::TensorSpec& tensor : tensors) {
     const auto length = static_cast<float>(tensor.name.size());
     CHECK(Read(again, tensor.name) == Floats{length + 1, length + 2});
@@ -265,7 +264,7 @@ TEST_CASE_METHOD(Folder, "an export that overflows leaves the one before") {
   const ModelSource source = Fresh();
   Must(ExportModel(source, Values, {dir / "out"}));
   const absl::Status status =
-      ExportModel(source, Constant(7e4F), {dir / "out", io::WeightType::kF16});
+      ExportModel(source, Constant(7e4F), {dir / "out", DType::kF16});
   CHECK(absl::IsOutOfRange(status));
   CHECK(absl::StrContains(
       status.message(),

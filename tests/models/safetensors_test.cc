@@ -41,7 +41,7 @@ Floats Read(const io::StoredTensor& tensor, int64_t offset, int64_t count) {
   return values;
 }
 
-absl::StatusOr<Halves> Narrow(io::WeightType type, const Floats& values) {
+absl::StatusOr<Halves> Narrow(DType type, const Floats& values) {
   Halves halves(values.size());
   absl::Status status =
       Encode(type, values, std::as_writable_bytes(std::span(halves)));
@@ -55,15 +55,13 @@ TEST_CASE("fp16 converts as the compiler's _Float16 does") {
     const float value = std::bit_cast<_Float16>(bits);
     const float next = std::bit_cast<_Float16>(static_cast<uint16_t>(bits + 1));
     float decoded = 0;
-    Decode(io::WeightType::kF16, std::as_bytes(std::span(&bits, 1)),
-           {&decoded, 1});
+    Decode(DType::kF16, std::as_bytes(std::span(&bits, 1)), {&decoded, 1});
     wrong += decoded != value;
     const float tie = (value + next) / 2;
     const Floats values = {value, -tie, std::nextafter(tie, value),
                            std::nextafter(tie, next)};
     wrong += !std::ranges::equal(
-        Narrow(io::WeightType::kF16, values).value(), values, {}, {},
-        [](float x) {
+        Narrow(DType::kF16, values).value(), values, {}, {}, [](float x) {
           return std::bit_cast<uint16_t>(static_cast<_Float16>(x));
         });
   }
@@ -71,15 +69,13 @@ TEST_CASE("fp16 converts as the compiler's _Float16 does") {
 }
 
 TEST_CASE("narrowing keeps what is not finite, and refuses to overflow") {
-  CHECK(Must(Narrow(io::WeightType::kF16, {65519.0F, -INFINITY, NAN})) ==
+  CHECK(Must(Narrow(DType::kF16, {65519.0F, -INFINITY, NAN})) ==
         Halves{0x7bff, 0xfc00, 0x7e00});
-  CHECK(absl::IsOutOfRange(Narrow(io::WeightType::kF16, {-65520.0F}).status()));
-  CHECK(Must(Narrow(io::WeightType::kBF16,
-                    {0x1.01p0F, 0x1.03p0F, 0x1.0101p0F})) ==
+  CHECK(absl::IsOutOfRange(Narrow(DType::kF16, {-65520.0F}).status()));
+  CHECK(Must(Narrow(DType::kBF16, {0x1.01p0F, 0x1.03p0F, 0x1.0101p0F})) ==
         Halves{0x3f80, 0x3f82, 0x3f81});
   CHECK(absl::IsOutOfRange(
-      Narrow(io::WeightType::kBF16, {std::numeric_limits<float>::max()})
-          .status()));
+      Narrow(DType::kBF16, {std::numeric_limits<float>::max()}).status()));
 }
 
 TEST_CASE("tensors of each type are read, whole or in part") {
@@ -169,7 +165,7 @@ TEST_CASE(
 TEST_CASE("the writer lays a file out as the format says") {
   const Scratch dir;
   const std::vector<io::TensorSpec> tensors = {{"w", {1, 2}}, {"b", {1}}};
-  Must(io::WriteSafetensors(dir / "f", tensors, io::WeightType::kBF16,
+  Must(io::WriteSafetensors(dir / "f", tensors, DType::kBF16,
                             [](std::string_view name, int64_t, auto values) {
                               std::ranges::fill(values, name == "w" ? 1 : -2);
                               return absl::OkStatus();
@@ -185,7 +181,7 @@ TEST_CASE("a large tensor is written in bounded pieces") {
   const Scratch dir;
   const std::vector<io::TensorSpec> tensors = {{"w", {io::kPieceElements + 2}}};
   std::vector<int64_t> sizes;
-  Must(io::WriteSafetensors(dir / "f", tensors, io::WeightType::kF32,
+  Must(io::WriteSafetensors(dir / "f", tensors, DType::kF32,
                             [&](std::string_view, int64_t offset, auto values) {
                               std::iota(values.begin(), values.end(), offset);
                               sizes.push_back(std::ssize(values));

@@ -63,7 +63,7 @@ const std::string kProduct = kOperands + "%p = matmul %x, %w : f32[4,4]\n";
 
 TEST_CASE("a row that is added to a product becomes its bias") {
   CheckRewrite(FuseBiases(), {}, kProduct + "%y = add %b, %p",
-               kOperands + "%y = matmul_fused %x, %w, %b {bias=true}");
+               kOperands + "%y = matmul %x, %w, %b {bias=true} : f32[4,4]");
   CheckUnchanged(FuseBiases(), {}, kProduct + "%y = add %p, %b\n%e = exp %p");
   CheckUnchanged(FuseBiases(), {}, kProduct + R"(
     %column = view %b : f32[4,1]
@@ -73,14 +73,14 @@ TEST_CASE("a row that is added to a product becomes its bias") {
 
 TEST_CASE("an op adds its result to a tensor that is there before it") {
   CheckRewrite(FuseAdditions(), {}, kOperands + R"(
-    %p = matmul_fused %x, %w, %b {bias=true}
+    %p = matmul %x, %w, %b {bias=true} : f32[4,4]
     %y = add %x, %p
     %q = matmul %x, %w : f32[4,4]
     %z = add %q, %y
   )",
                kOperands + R"(
-    %y = matmul_plus %x, %x, %w, %b {bias=true}
-    %z = matmul_plus %y, %x, %w
+    %y = matmul %x, %x, %w, %b {addend=true, bias=true} : f32[4,4]
+    %z = matmul %y, %x, %w {addend=true} : f32[4,4]
   )");
   CheckUnchanged(FuseAdditions(), {},
                  kProduct + "%e = exp %x\n%y = add %p, %e");
@@ -105,7 +105,7 @@ TEST_CASE("projections of one input merge within a block") {
   )";
   CheckRewrite(MergeMatmuls(), {}, weights("a") + apart, weights("a") + R"(
     %u16 = cast %u : bf16[4,2]
-    %p, %q = matmul_fused %x, %w16, %u16
+    %p, %q = matmul %x, %w16, %u16 : bf16[4,4], bf16[4,2]
     %e = silu %p
   )");
   CheckUnchanged(MergeMatmuls(), {}, weights("b") + apart);
@@ -131,7 +131,7 @@ TEST_CASE(
       operands + R"(
         %logits = matmul %x, %w {transpose_b=true} : f32[12,5]
         %loss, %lse = cross_entropy %logits, %t
-        output %loss {name="loss"}
+        report %loss {name="loss"}
       )" + seed +
           lines({"%d = cross_entropy_grad %logits, %t, %lse, %dloss",
                  "%dw = matmul %d, %x {transpose_a=true} : f32[5,2]",
@@ -147,9 +147,10 @@ TEST_CASE(
                  "%t1 = view %t {offset=8} : i32[4]",
                  "%dloss1 = view %dloss {offset=8} : f32[4]",
                  "%d1, %loss1 = cross_entropy_both %logits1, %t1, %dloss1",
-                 "%dw = matmul_plus %dw0, %d1, %x1 {transpose_a=true}",
+                 "%dw = matmul %dw0, %d1, %x1 {transpose_a=true, addend=true} "
+                 ": f32[5,2]",
                  "%loss = concat %loss0, %loss1 {axis=0}",
-                 R"(output %loss {name="loss"})",
+                 R"(report %loss {name="loss"})",
                  R"(gradient %dw {name="w"})"}));
 }
 
@@ -177,13 +178,13 @@ TEST_CASE("backward makes SwiGLU's gate again, and needs one kernel") {
     %up = input {name="up"} : f32[6]
     %s = silu %gate
     %y = mul %s, %up
-    output %y {name="y"}
+    report %y {name="y"}
   )";
   const std::string dy =
       R"(%dy = input {name="dy"} : f32[6] @{phase=backward})";
   const std::string results = R"(
-    output %dup {name="dup"} @{phase=backward}
-    output %dgate {name="dgate"} @{phase=backward}
+    report %dup {name="dup"} @{phase=backward}
+    report %dgate {name="dgate"} @{phase=backward}
   )";
   const auto backward = [&](const std::string& again,
                             const std::string& gated) {
@@ -200,7 +201,7 @@ TEST_CASE("backward makes SwiGLU's gate again, and needs one kernel") {
     %gate = input {name="gate"} : f32[6]
     %up = input {name="up"} : f32[6]
     %y = chain %gate, %up {steps="silu f32 0; mul f32 2 1", repeats=[1, 1], results=[3]} : f32[6]
-    output %y {name="y"}
+    report %y {name="y"}
   )" + dy + R"(
     %dgate, %dup = chain %dy, %up, %gate {steps="mul f32 0 1; silu f32 2; mul f32 0 4; silu_grad f32 3 2", repeats=[1, 1, 1], results=[6, 5]} : f32[6], f32[6] @{phase=backward})" +
                    results);
@@ -269,7 +270,7 @@ TEST_CASE("a malformed chain is refused") {
 TEST_CASE("a matmul applies an activation whose operand is needed anyway") {
   CheckRewrite(FuseActivations(), {},
                kProduct + "%y = gelu %p\n%d = gelu_grad %x, %p", kOperands + R"(
-    %p, %y = matmul_fused %x, %w {activation="gelu"}
+    %p, %y = matmul %x, %w {activation="gelu"} : f32[4,4], f32[4,4]
     %d = gelu_grad %x, %p
   )");
   CheckUnchanged(FuseActivations(), {}, kProduct + "%y = gelu %p");
@@ -295,7 +296,9 @@ TEST_CASE("a product that is only accumulated needs no buffer") {
     %new = accumulate %sum, %g
   )";
   CheckRewrite(FuseAccumulation(), {}, apart,
-               operands + "%new = matmul_add %sum, %x, %x {transpose_a=true}");
+               operands +
+                   "%new = matmul %sum, %x, %x {transpose_a=true, addend=true, "
+                   "in_place=true} : f32[2,2]");
   CheckUnchanged(FuseAccumulation(), {}, apart + "%also = exp %g");
 }
 
@@ -307,13 +310,13 @@ TEST_CASE("each part of a tied gradient goes straight into the accumulator") {
   )";
   CheckRewrite(FuseAccumulation(), {}, operands + R"(
     %a = matmul %x, %x {transpose_a=true} : f32[2,2]
-    %b = matmul_plus %a, %x, %x {transpose_a=true}
+    %b = matmul %a, %x, %x {transpose_a=true, addend=true} : f32[2,2]
     %c = embedding_grad_plus %b, %x, %ids {rows=2}
     %new = accumulate %sum, %c
   )",
                operands + R"(
-    %a = matmul_add %sum, %x, %x {transpose_a=true}
-    %b = matmul_add %a, %x, %x {transpose_a=true}
+    %a = matmul %sum, %x, %x {transpose_a=true, addend=true, in_place=true} : f32[2,2]
+    %b = matmul %a, %x, %x {transpose_a=true, addend=true, in_place=true} : f32[2,2]
     %c = embedding_grad_add %b, %x, %ids {rows=2}
   )");
 }

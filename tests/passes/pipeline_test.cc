@@ -36,7 +36,7 @@ Graph Layers() {
   }
   Tensor x = builder.Input("x", {DType::kF32, {2, 1023}});
   for (const Tensor& weight : weights) x = Tanh(Matmul(x, weight));
-  builder.Output(kLossOutput, Sum(x));
+  builder.Report(kLossOutput, Sum(x));
   return Must(builder.Finish());
 }
 

@@ -115,11 +115,11 @@ TEST_CASE(
     middle:
     %a = softmax %early
     %b = softmax %a
-    output %b {name="b"}
+    report %b {name="b"}
     %next = all_gather %shard : f32[64] @{stream=gather}
     %either = carry %early, %next
     last:
-    output %either {name="w"}
+    report %either {name="w"}
   )");
   CHECK(OffsetOf(program, 4) == OffsetOf(program, 0));
   CHECK(OffsetOf(program, 2) == OffsetOf(program, 0));
@@ -190,7 +190,7 @@ TEST_CASE("the last section is safe when the middle one never runs") {
     %one = fill {value=1} : f32[32] @{stream=reduce}
     %more = accumulate %sum, %one @{stream=reduce}
     last:
-    output %more {name="y"}
+    report %more {name="y"}
   )");
   CHECK(program.instructions.back().waits == Waits{1, 3});
   program.instructions.back().waits = {3};

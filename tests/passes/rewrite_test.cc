@@ -93,14 +93,14 @@ TEST_CASE("only trainable parameters that reach the loss get a gradient") {
     %frozen = parameter {name="frozen", trainable=false} : f32[]
     %unused = parameter {name="unused"} : f32[]
     %y = add %a, %frozen
-    output %y {name="loss"}
+    report %y {name="loss"}
   )",
                R"(
     %a = parameter {name="a"} : f32[]
     %frozen = parameter {name="frozen", trainable=false} : f32[]
     %unused = parameter {name="unused"} : f32[]
     %y = add %a, %frozen
-    output %y {name="loss"}
+    report %y {name="loss"}
     %one = fill {value=1} : f32[] @{phase=backward}
     gradient %one {name="a"} @{phase=backward}
   )");
@@ -189,15 +189,15 @@ TEST_CASE(
 TEST_CASE("any number of micro-steps takes three copies at most") {
   CheckRewrite(Unroll(), {.micro_steps = 1000}, R"(
     %w = parameter {name="w"} : f32[]
-    output %w {name="y"}
+    report %w {name="y"}
   )",
                R"(
     %w = parameter {name="w"} : f32[]
-    output %w {name="y"}
+    report %w {name="y"}
     middle:
-    output %w {name="y"}
+    report %w {name="y"}
     last:
-    output %w {name="y"}
+    report %w {name="y"}
   )");
 }
 
@@ -315,7 +315,7 @@ TEST_CASE(
     %shards = all_reduce %local @{stream=reduce, phase=update}
     %total = sum_squares %shards, %da @{phase=update}
     %norm = sqrt %total @{phase=update}
-    output %norm {name="grad_norm"} @{phase=update}
+    report %norm {name="grad_norm"} @{phase=update}
     %rate = input {name="$rate"} : f32[] @{phase=update}
     %scale = fill {value=1} : f32[] @{phase=update}
     %apply = is_finite %norm @{phase=update}

@@ -8,11 +8,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "catch2/catch_approx.hpp"
-#include "shardwright/passes/baselines.h"
 #include "shardwright/passes/compiler.h"
 #include "shardwright/passes/rewrite/rewrite.h"
 #include "shardwright/passes/schedule/transfers.h"
 #include "shardwright/passes/shard/shard.h"
+#include "shardwright/planner/baselines/passes.h"
 #include "shardwright/planner/simulator.h"
 #include "shardwright/tests/passes/check_rewrite.h"
 

@@ -2,7 +2,7 @@
 
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
-#include "shardwright/engine/setting.h"
+#include "shardwright/engine/run_setup.h"
 #include "shardwright/platform/calibrate/calibrate.h"
 #include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/rig/rig.h"
@@ -15,7 +15,7 @@ using testing::Must;
 TEST_CASE("GPUs are calibrated, and their link if there are two") {
   const int gpus = GENERATE(1, 2);
   rig::Configure({.gpus = gpus, .gpu_bytes = int64_t{8} << 30});
-  const Setting here = Must(Resolve({}, /*to_run=*/true));
+  const RunSetup here = Must(Resolve({}, /*to_run=*/true));
   const auto [profile, notes] =
       Must(Calibrate(here.machine, here.profile, "", Workload{4, 16, 2 << 20}));
   Must(CheckProfile(profile));

@@ -178,7 +178,7 @@ TEST_CASE("damaged text IR") {
     %f = view %r : f32[2]
     update:
     %g = all_gather %f : f32[4] @{stream=gather}
-    output %g {name="y"}
+    report %g {name="y"}
   )",
       [](const std::string& text) -> absl::Status {
         SW_ASSIGN_OR_RETURN(const Graph graph, ParseGraph(text));

@@ -102,16 +102,16 @@ class TwoTrainers : public TwoProcesses {
     options_.timeout = timeout;
     MustOnBoth([&](int rank) {
       Trainer& own = trainers_[rank];
-      SW_ASSIGN_OR_RETURN(own.setting, Resolve(options_, *jobs_[rank]));
+      SW_ASSIGN_OR_RETURN(own.setup, Resolve(options_, *jobs_[rank]));
       jobs_[rank]->set_timeout(Seconds(timeout));
       SW_RETURN_IF_ERROR(own.ranks.Open());
-      SW_RETURN_IF_ERROR(FitToFreeMemory(own.setting));
-      const auto trace = [&](GraphBuilder::Options options) {
-        return TraceModel(model_, options);
-      };
-      SW_ASSIGN_OR_RETURN(
-          own.plan, PlanTraining(trace, own.setting, Pipeline::Default()));
-      SW_ASSIGN_OR_RETURN(own.weights, Weights::Locate(own.plan));
+      SW_RETURN_IF_ERROR(FitToFreeMemory(own.setup));
+      SW_ASSIGN_OR_RETURN(const Tracer trace,
+                          TracerOf(model_, /*trains=*/true));
+      SW_ASSIGN_OR_RETURN(own.plan,
+                          PlanTraining(trace, own.setup, Pipeline::Default()));
+      SW_ASSIGN_OR_RETURN(own.weights,
+                          Weights::Locate(own.plan, rank, nullptr));
       SW_RETURN_IF_ERROR(jobs_[rank]->Agree("planning", {}));
       SW_RETURN_IF_ERROR(own.ranks.Load(own.plan));
       return own.ranks.Write([&](const RankResources& resources) {
@@ -124,16 +124,15 @@ class TwoTrainers : public TwoProcesses {
     Trainer& own = trainers_[rank];
     own.ranks.PutScalar(kRateInput, options_.optimizer.lr);
     own.ranks.PutScalar(kUpdateCountInput, 1);
-    return own.ranks.Run(LocalRanks::Step::kTraining,
-                         own.plan.training_trace.batch, batch_,
-                         {.end = 2, .ranks = 2, .sample_weight = 0.25});
+    return own.ranks.Run(ProgramKind::kTrain, own.plan.main().trace.batch,
+                         batch_, {.end = 2, .ranks = 2, .sample_weight = 0.25});
   }
 
   struct Trainer {
-    Setting setting;
+    RunSetup setup;
     TrainingPlan plan;
     Weights weights;
-    LocalRanks ranks{setting};
+    LocalRanks ranks{setup};
   };
 
   const nn::Llama model_{{.vocab_size = 11,
@@ -165,7 +164,7 @@ TEST_CASE_METHOD(TwoTrainers, "two processes train as two threads do") {
 
   Engine engine = Must(Engine::Compile(model_, options_));
   CHECK(Must(engine.Step(batch_)).loss ==
-        trainers_[1].ranks.GetScalar(LocalRanks::Step::kTraining, kLossOutput));
+        trainers_[1].ranks.GetScalar(ProgramKind::kTrain, kLossOutput));
   for (const nn::Parameter* parameter : model_.parameters()) {
     const std::vector<float> expected =
         Must(engine.ReadParameter(parameter->name()));

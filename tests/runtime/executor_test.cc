@@ -41,7 +41,7 @@ constexpr std::string_view kSumOfSquares = R"(
   %sum3 = accumulate %sum2, %s3 @{stream=reduce}
   update:
   %all = all_gather %sum3 : f32[4] @{stream=gather}
-  output %all {name="sum"}
+  report %all {name="sum"}
 )";
 
 TEST_CASE("a stretch ends at an input, at a wait and at what is waited for") {
@@ -131,7 +131,7 @@ TEST_CASE("state lasts from step to step") {
     %w = state {name="w"} : f32[1]
     %zero = fill : f32[1]
     %old = add %w, %zero
-    output %old {name="w"}
+    report %old {name="w"}
     %two = fill {value=2} : f32[1]
     %new = accumulate %w, %two
   )");

@@ -78,7 +78,7 @@ constexpr std::string_view kEveryRoute = R"(
   %a = state {name="a", tier="disk"} : f32[N]
   %b = state {name="b", tier="disk"} : f32[N]
   %old = move %b {from="disk", to="device"} @{stream=read}
-  output %old {name="old"}
+  report %old {name="old"}
   %x = input {name="x"} : f32[N]
   %a1 = store %a, %x {from="device", to="disk"} @{stream=write}
   %h1 = move %a1 {from="disk", to="host"} @{stream=read}
@@ -90,10 +90,10 @@ constexpr std::string_view kEveryRoute = R"(
   %d3 = move %b1 {from="disk", to="device"} @{stream=read}
   %h4 = move %d3 {from="device", to="host"}
   %d4 = move %h4 {from="host", to="device"}
-  output %d4 {name="y"}
+  report %d4 {name="y"}
   %v = view %a1 {offset=1001} : f32[3001]
   %part = move %v {from="disk", to="device"} @{stream=read}
-  output %part {name="part"}
+  report %part {name="part"}
 )";
 
 // Copies between two tiers, each of them a state of kCount elements.

@@ -30,7 +30,7 @@ compiler="$("${root}/tools/package/compiler.sh" g++)"
 if clean "$(type -P ldd)" shardwright/{bin/*,lib/*.so*} | grep -F -e "${build}" -e "not found"; then
   fail "the archive needs those libraries from outside"
 fi
-for internal in runtime/executor.h engine/planner.h planner/search.h; do
+for internal in runtime/executor.h engine/training_plan.h planner/search.h; do
   [[ ! -e "shardwright/include/shardwright/${internal}" ]] || fail "${internal} is installed"
 done
 for licence in {libabseil,libstdcxx,onednn}/'*' pcre2/LICENCE.md GPL-3.0; do

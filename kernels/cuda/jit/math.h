@@ -89,4 +89,34 @@ inline __device__ float GeluTanhGrad(float dy, float x) {
 
 }  // namespace shardwright::cuda::math
 
+// The ops whose own kernel only applies one of those functions.
+#define SW_ELEMENTWISE_OPS(X)               \
+  X("abs", Unary, Abs)                      \
+  X("exp", Unary, Exp)                      \
+  X("gelu", Unary, Gelu)                    \
+  X("gelu_tanh", Unary, GeluTanh)           \
+  X("is_finite", Unary, IsFinite)           \
+  X("log", Unary, Log)                      \
+  X("relu", Unary, Relu)                    \
+  X("rsqrt", Unary, Rsqrt)                  \
+  X("sigmoid", Unary, Sigmoid)              \
+  X("silu", Unary, Silu)                    \
+  X("sqrt", Unary, Sqrt)                    \
+  X("tanh", Unary, Tanh)                    \
+  X("abs_grad", Binary, AbsGrad)            \
+  X("add", Binary, Add)                     \
+  X("div", Binary, Div)                     \
+  X("equal", Binary, Equal)                 \
+  X("gelu_grad", Binary, GeluGrad)          \
+  X("gelu_tanh_grad", Binary, GeluTanhGrad) \
+  X("greater", Binary, Greater)             \
+  X("maximum", Binary, Maximum)             \
+  X("minimum", Binary, Minimum)             \
+  X("mul", Binary, Mul)                     \
+  X("relu_grad", Binary, ReluGrad)          \
+  X("sigmoid_grad", Binary, SigmoidGrad)    \
+  X("silu_grad", Binary, SiluGrad)          \
+  X("sub", Binary, Sub)                     \
+  X("tanh_grad", Binary, TanhGrad)
+
 #endif  // SHARDWRIGHT_KERNELS_CUDA_JIT_MATH_H_

@@ -125,10 +125,10 @@ TEST_CASE("the workspace rules suffice for the shapes of real models") {
                                 {{"transpose_b", true}}});
       CHECK(forward.bound() == absl::OkStatus());
       const SparseCall backward(
-          cpu.get(), "matmul_add",
+          cpu.get(), "matmul",
           {{{kF32, {n, k}}, {dtype, {m, n}}, {dtype, {m, k}}},
-           {},
-           {{"transpose_a", true}}});
+           {{kF32}},
+           {{"transpose_a", true}, {"addend", true}, {"in_place", true}}});
       CHECK(backward.bound() == absl::OkStatus());
     }
     // Mixtral's.

@@ -1,0 +1,336 @@
+#include "shardwright/engine/training_plan.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <ranges>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "shardwright/base/status.h"
+#include "shardwright/engine/kept_gradients.h"
+#include "shardwright/engine/refusal.h"
+#include "shardwright/engine/report.h"
+#include "shardwright/passes/compiler.h"
+#include "shardwright/planner/search.h"
+#include "shardwright/runtime/disk.h"
+
+namespace shardwright {
+namespace {
+
+// Gradients travel on every micro-step, so even with the optimizer's state away
+// they stay if they fit. But the CPU's budget is all of RAM unless it is set,
+// and whoever names the disk there means to free RAM.
+std::optional<Tier> GradientTier(const EngineOptions& options) {
+  const EngineOptions::Offload& offload = options.offload;
+  const bool follows =
+      offload.optimizer == Tier::kDevice ||
+      (offload.optimizer == Tier::kDisk && options.device == DeviceKind::kCpu);
+  return !offload.gradients && follows ? offload.optimizer : offload.gradients;
+}
+
+std::unique_ptr<Optimizer> OptimizerOf(const EngineOptions& options) {
+  std::unique_ptr<Optimizer> optimizer = nn::MakeOptimizer(options.optimizer);
+  if (options.keep_gradients) return KeepingGradients(std::move(optimizer));
+  return optimizer;
+}
+
+// One setup's search. It owns the optimizer that the passes refer to.
+class StepPlanner {
+ public:
+  StepPlanner(const Tracer& tracer, const RunSetup& setup,
+              const Pipeline& pipeline)
+      : tracer_(tracer),
+        setup_(setup),
+        pipeline_(pipeline),
+        optimizer_(OptimizerOf(setup.options)),
+        search_(MakeProblem(), pipeline) {}
+
+  absl::StatusOr<PlanSearch::Choice> Smallest() { return search_.Smallest(); }
+
+  // The largest arena that the budget allows.
+  int64_t room() const {
+    return setup_.budget() - setup_.machine.target.reserved_bytes;
+  }
+
+  bool Fits() { return Fits(room()); }
+
+  std::optional<Price> PriceAt(int64_t budget) {
+    const int64_t reserved = setup_.machine.target.reserved_bytes;
+    if (!Fits(budget - reserved)) return std::nullopt;
+    const absl::StatusOr<PlanSearch::Choice> choice =
+        search_.Fastest(budget - reserved);
+    if (!choice.ok()) return std::nullopt;
+    return Price{choice->plan.bytes.device + reserved, choice->plan.seconds};
+  }
+
+  absl::StatusOr<TrainingPlan> Plan() {
+    SW_ASSIGN_OR_RETURN(const PlanSearch::Choice smallest, Smallest());
+    SW_ASSIGN_OR_RETURN(const PlanSearch::Choice choice,
+                        search_.Fastest(room()));
+    TrainingPlan plan;
+    plan.target = setup_.machine.target;
+    plan.micro_batch = choice.micro_batch;
+    plan.decisions = choice.plan.decisions;
+    PassContext context = Context();
+    context.micro_steps = choice.micro_steps;
+    context.decisions = plan.decisions;
+    CompiledProgram& main = plan.programs[main_kind()];
+    SW_ASSIGN_OR_RETURN(main.trace,
+                        tracer_.trace(main_kind(), choice.micro_batch));
+    SW_ASSIGN_OR_RETURN(CompiledStep step,
+                        Compile(main.trace, context, main_kind()));
+    plan.state = step.state;
+    plan.arena_bytes = step.program.arena_bytes;
+    for (const ProgramKind kind : tracer_.programs | std::views::drop(1))
+      SW_RETURN_IF_ERROR(AddProgram(kind, context, plan));
+
+    plan.summary = Summarize(plan, step, context);
+    plan.summary.options = setup_.options;
+    plan.summary.options.earlier.reset();
+    plan.summary.options.batch.micro = choice.micro_batch;
+    ResolveBudgets(plan.summary);
+    plan.summary.machine = setup_.profile.name;
+    plan.summary.notes = setup_.notes;
+    NoteFullDisk(plan.summary);
+    if (!choice.plan.note.empty())
+      plan.summary.notes.push_back(choice.plan.note);
+    plan.summary.min_device_bytes =
+        smallest.plan.bytes.device + plan.target.reserved_bytes;
+    main.program = std::move(step.program);
+    plan.costs = context.costs;
+    plan.scratch = std::move(step.scratch);
+    return plan;
+  }
+
+ private:
+  ProgramKind main_kind() const { return tracer_.programs.front(); }
+
+  bool Fits(int64_t arena_bytes) {
+    const absl::StatusOr<PlanSearch::Choice> smallest = Smallest();
+    return smallest.ok() && smallest->plan.bytes.device <= arena_bytes &&
+           setup_.capacity().Holds(smallest->plan.bytes);
+  }
+
+  void NoteFullDisk(PlanSummary& summary) const {
+    const EngineOptions& options = setup_.options;
+    if (summary.disk_bytes > 0 && !setup_.is_described) {
+      const absl::Status room =
+          CheckDiskSpace(options.memory.disk.path, summary.disk_bytes,
+                         setup_.ranks_per_machine());
+      if (!room.ok()) summary.notes.emplace_back(room.message());
+    }
+  }
+
+  void ResolveBudgets(PlanSummary& summary) const {
+    const OffloadCapacity capacity = setup_.capacity();
+    const bool disk_is_known = capacity.disk_bytes != kNoLimit;
+    summary.budget = {setup_.budget(), capacity.host_bytes,
+                      disk_is_known ? capacity.disk_bytes : -1};
+    EngineOptions::Memory& memory = summary.options.memory;
+    memory.device = summary.budget.device;
+    memory.host = summary.budget.host;
+    if (summary.budget.disk > 0) memory.disk.size = summary.budget.disk;
+  }
+
+  PassContext Context() const {
+    const EngineOptions& options = setup_.options;
+    return {.target = setup_.machine.target,
+            .compute = options.precision.compute.value_or(DType::kF32),
+            .reduce = options.precision.reduce,
+            .costs = CostModel(setup_.profile, setup_.machine.target,
+                               {options.throttle.link, options.throttle.host,
+                                options.throttle.disk}),
+            .optimizer =
+                main_kind() == ProgramKind::kTrain ? optimizer_.get() : nullptr,
+            .clip_norm = options.optimizer.clip_norm};
+  }
+
+  PlanSearch::Problem MakeProblem() const {
+    const EngineOptions& options = setup_.options;
+    Constraints constraints{.stage = options.sharding.stage,
+                            .gather_bucket = options.sharding.gather_bucket,
+                            .reduce_bucket = options.sharding.reduce_bucket,
+                            .reduced_once = setup_.reduced_once,
+                            .optimizer = options.offload.optimizer,
+                            .parameters = options.offload.parameters,
+                            .activations = options.offload.activations,
+                            .update = options.offload.update,
+                            .gradients = GradientTier(options),
+                            .capacity = setup_.capacity()};
+    if (options.recompute) {
+      constraints.recompute =
+          options.recompute == EngineOptions::Recompute::kFull;
+    }
+    const auto forward = [this](int64_t samples) -> absl::StatusOr<Graph> {
+      SW_ASSIGN_OR_RETURN(Trace trace, tracer_.trace(main_kind(), samples));
+      return std::move(trace.graph);
+    };
+    return {forward,   options.batch.global, options.batch.micro, constraints,
+            Context(), options.batch.typical};
+  }
+
+  absl::StatusOr<CompiledStep> Compile(const Trace& trace,
+                                       const PassContext& context,
+                                       ProgramKind kind) const {
+    const EngineOptions::Compile& options = setup_.options.compile;
+    const std::filesystem::path folder = options.dump;
+    return CompileStep(
+        trace.graph, pipeline_, context,
+        {.dump = folder.empty() ? "" : (folder / Name(kind)).string(),
+         .poison = options.poison});
+  }
+
+  // Another program follows the main one's decisions, and gives up its overlap
+  // if
+  // that is what would make it the larger of the two.
+  absl::Status AddProgram(ProgramKind kind, PassContext context,
+                          TrainingPlan& plan) const {
+    context.optimizer = nullptr;
+    context.state = &plan.state;
+    SW_ASSIGN_OR_RETURN(Trace trace, tracer_.trace(kind, plan.micro_batch));
+    SW_ASSIGN_OR_RETURN(CompiledStep step, Compile(trace, context, kind));
+    if (step.program.arena_bytes.device > plan.arena_bytes.device) {
+      context.decisions.transfers() = {};
+      SW_ASSIGN_OR_RETURN(step, Compile(trace, context, kind));
+    }
+    if (step.program.arena_bytes.device > room()) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "it takes more memory to ", Name(kind), " than to ",
+          Name(main_kind()), "; set memory.device to ",
+          step.program.arena_bytes.device + plan.target.reserved_bytes));
+    }
+    for (const Tier tier : kTiers)
+      plan.arena_bytes[tier] =
+          std::max(plan.arena_bytes[tier], step.program.arena_bytes[tier]);
+    plan.programs[kind] = {std::move(trace), std::move(step.program)};
+    return absl::OkStatus();
+  }
+
+  const Tracer& tracer_;
+  const RunSetup& setup_;
+  const Pipeline& pipeline_;
+  std::unique_ptr<Optimizer> optimizer_;
+  PlanSearch search_;
+};
+
+absl::StatusOr<TrainingPlan> PlanOrRefuse(const Tracer& tracer,
+                                          const RunSetup& setup,
+                                          const Pipeline& pipeline) {
+  StepPlanner planner(tracer, setup, pipeline);
+  SW_ASSIGN_OR_RETURN(const PlanSearch::Choice smallest, planner.Smallest());
+  if (planner.Fits()) return planner.Plan();
+  const absl::Status refusal =
+      Refusal(setup, smallest.plan, [&](const RunSetup& changed) {
+        return StepPlanner(tracer, changed, pipeline).Fits();
+      });
+  return setup.shortage.empty() ? refusal
+                                : WithContext(refusal, setup.shortage);
+}
+
+// Takes from `earlier` the micro-batch, and then the deferred reductions, if
+// each is `auto` and fits.
+absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
+                                      const Tracer& tracer, RunSetup setup,
+                                      const Pipeline& pipeline) {
+  if (earlier.ranks != setup.machine.target.ranks) {
+    return PlanOrRefuse(tracer, setup, pipeline);
+  }
+  const std::optional<int64_t> micro = setup.options.batch.micro;
+  setup.options.batch.micro = micro.value_or(earlier.micro_batch);
+  StepPlanner planner(tracer, setup, pipeline);
+  if (!planner.Fits()) {
+    setup.options.batch.micro = micro;
+    return PlanOrRefuse(tracer, setup, pipeline);
+  }
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan, planner.Plan());
+  if (plan.summary.order.reduced_once == earlier.reduced_once ||
+      plan.micro_batch != earlier.micro_batch || setup.options.sharding.stage) {
+    return plan;
+  }
+  RunSetup pinned = setup;
+  pinned.reduced_once = earlier.reduced_once;
+  StepPlanner again(tracer, pinned, pipeline);
+  return again.Fits() ? again.Plan() : std::move(plan);
+}
+
+void CompareWithAuto(const Tracer& tracer, RunSetup setup,
+                     const Pipeline& pipeline, PlanSummary& pinned) {
+  constexpr double kClearly = 1.1;
+  const std::optional<int> stage =
+      std::exchange(setup.options.sharding.stage, std::nullopt);
+  if (!stage || setup.machine.target.ranks == 1 ||
+      tracer.programs.front() != ProgramKind::kTrain)
+    return;
+  const std::optional<Price> price =
+      StepPlanner(tracer, setup, pipeline).PriceAt(setup.budget());
+  if (!price) return;
+  const double gain = pinned.step_seconds / price->seconds;
+  if (gain < kClearly) return;
+  pinned.notes.push_back(
+      absl::StrFormat("sharding.stage=auto is predicted to be %.1fx as fast as "
+                      "stage %d, with the same gradients",
+                      gain, *stage));
+}
+
+std::string Departure(const SumOrder& now, const SumOrder& earlier) {
+  const auto from = [](const char* key, int64_t before, int64_t after) {
+    return absl::StrCat(key, " was ", before, " and is ", after);
+  };
+  if (now.ranks != earlier.ranks)
+    return from("ranks", earlier.ranks, now.ranks);
+  if (now.micro_batch != earlier.micro_batch) {
+    return from("batch.micro", earlier.micro_batch, now.micro_batch);
+  }
+  if (now.threads != earlier.threads) {
+    return from("threads", earlier.threads, now.threads);
+  }
+  return "the deferred reductions are not what they were";
+}
+
+}  // namespace
+
+absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options) {
+  absl::StatusOr<Pipeline> pipeline =
+      FindPipeline(options.compile.pipeline, kNoCallSite);
+  SW_RETURN_IF_ERROR(WithContext(pipeline.status(), "compile.pipeline"));
+  return pipeline;
+}
+
+absl::StatusOr<TrainingPlan> PlanModel(const nn::Model& model,
+                                       const RunSetup& setup) {
+  SW_RETURN_IF_ERROR(nn::CheckGroups(setup.options.optimizer.groups, model));
+  SW_ASSIGN_OR_RETURN(Pipeline pipeline, NamedPipeline(setup.options));
+  SW_ASSIGN_OR_RETURN(const Tracer tracer,
+                      TracerOf(model, setup.options.trains));
+  return PlanTraining(tracer, setup, std::move(pipeline));
+}
+
+BudgetProbe ProbeBudgets(const Tracer& tracer, const RunSetup& setup,
+                         const Pipeline& pipeline) {
+  return std::bind_front(&StepPlanner::PriceAt, std::make_shared<StepPlanner>(
+                                                    tracer, setup, pipeline));
+}
+
+absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
+                                          const RunSetup& setup,
+                                          Pipeline pipeline) {
+  SW_RETURN_IF_ERROR(WithContext(
+      pipeline.Disable(setup.options.compile.disable), "compile.disable"));
+  const std::optional<SumOrder>& earlier = setup.options.earlier;
+  SW_ASSIGN_OR_RETURN(TrainingPlan plan,
+                      earlier ? PlanLike(*earlier, tracer, setup, pipeline)
+                              : PlanOrRefuse(tracer, setup, pipeline));
+  if (setup.options.sharding.compare_with_auto)
+    CompareWithAuto(tracer, setup, pipeline, plan.summary);
+  if (earlier && plan.summary.order != *earlier) {
+    plan.summary.notes.push_back(
+        absl::StrCat(Departure(plan.summary.order, *earlier),
+                     ", so sums round differently than in an unbroken run"));
+  }
+  return plan;
+}
+
+}  // namespace shardwright

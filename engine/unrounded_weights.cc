@@ -1,0 +1,79 @@
+#include "shardwright/engine/unrounded_weights.h"
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "shardwright/base/status.h"
+
+namespace shardwright {
+namespace {
+
+bool SameBits(float a, float b) {
+  return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b);
+}
+
+float Rounded(DType dtype, float value) {
+  return Widen(dtype, Narrow(dtype, value));
+}
+
+}  // namespace
+
+absl::Status UnroundedWeights::Note(const std::string& name, int64_t offset,
+                                    std::span<const float> values, DType dtype,
+                                    bool are_from_source) {
+  Place place = Place::kSpool;
+  if (std::ranges::all_of(values, [=](float value) {
+        return SameBits(value, Rounded(dtype, value));
+      })) {
+    place = Place::kStoredCopy;
+  } else if (lasting_) {
+    std::vector<float> source(are_from_source ? 0 : values.size());
+    if (are_from_source || (lasting_(name, offset, source).ok() &&
+                            std::ranges::equal(source, values, SameBits)))
+      place = Place::kSource;
+  }
+  const std::scoped_lock lock(mutex_);
+  Piece& piece = pieces_[name][offset];
+  piece.elements = std::ssize(values);
+  piece.place = place;
+  if (place != Place::kSpool) return absl::OkStatus();
+  if (piece.spool_offset)
+    return spool_.Overwrite(*piece.spool_offset, std::as_bytes(values));
+  piece.spool_offset = spool_.size();
+  return spool_.Append(std::as_bytes(values));
+}
+
+absl::Status UnroundedWeights::Restore(const std::string& name, int64_t offset,
+                                       std::span<float> values,
+                                       DType dtype) const {
+  const std::scoped_lock lock(mutex_);
+  const auto pieces = pieces_.find(name);
+  if (pieces == pieces_.end()) return absl::OkStatus();
+  for (const auto& [first, piece] : pieces->second) {
+    const int64_t begin = std::max(first, offset);
+    const int64_t end =
+        std::min(first + piece.elements, offset + std::ssize(values));
+    if (begin >= end || piece.place == Place::kStoredCopy) continue;
+    const std::span<float> part = values.subspan(begin - offset, end - begin);
+    if (piece.place == Place::kSpool) {
+      SW_RETURN_IF_ERROR(
+          spool_.Read(piece.spool_offset.value_or(0) +
+                          ((begin - first) * SizeOf(DType::kF32)),
+                      std::as_writable_bytes(part)));
+      continue;
+    }
+    std::vector<float> source(part.size());
+    SW_RETURN_IF_ERROR(lasting_(name, begin, source));
+    if (!std::ranges::equal(part, source, [=](float stored, float original) {
+          return SameBits(stored, Rounded(dtype, original));
+        })) {
+      return Invalid("the source of the frozen weight '", name,
+                     "' has changed since it was loaded");
+    }
+    std::ranges::copy(source, part.begin());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace shardwright

@@ -1,0 +1,50 @@
+#ifndef SHARDWRIGHT_IR_OP_CODE_H_
+#define SHARDWRIGHT_IR_OP_CODE_H_
+
+#include <cstdint>
+
+namespace shardwright {
+
+// The built-in ops that passes and the executor recognise. Any other op is
+// kOther, and they know it only by the rules in its OpDef.
+enum class OpCode : uint8_t {
+  kOther,
+  kAccumulate,
+  kAdd,
+  kAllGather,
+  kAllReduce,
+  kAttention,
+  kAttentionGrad,
+  kAwait,
+  kBroadcast,
+  kCast,
+  kCastInto,
+  kConcat,
+  kCopy,
+  kCrossEntropy,
+  kCrossEntropyGrad,
+
+  kFill,
+  kGradient,
+  kGradientOf,
+  kInput,
+  kKeepFloat32,
+  kMatmul,
+  kMove,
+  kNorm,
+  kOutput,
+  kParameter,
+  kPoison,
+  kReduceScatter,
+  kReport,
+  kSlice,
+  kState,
+  kSum,
+  kSumSquares,
+  kTranspose,
+  kView,
+};
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_IR_OP_CODE_H_

@@ -1,0 +1,40 @@
+#include "shardwright/passes/stages.h"
+
+#include "shardwright/passes/fusion/fusion.h"
+#include "shardwright/passes/invariants.h"
+#include "shardwright/passes/offload/offload.h"
+#include "shardwright/passes/rewrite/rewrite.h"
+#include "shardwright/passes/schedule/schedule.h"
+#include "shardwright/passes/shard/shard.h"
+
+namespace shardwright {
+
+std::vector<Stage> DefaultStages() {
+  return {
+      {"differentiate",
+       {MixPrecision(), JoinAttentionHeads(), FlashAttention(),
+        CudnnAttention(), Autograd(), FoldCasts(), RemoveDeadCode()},
+       invariants::CheckGradients},
+      {"fuse",
+       {FuseBiases(), ChunkLoss(), MergeMatmuls(), FuseAdditions(),
+        RecomputeElementwise(), HoistElementwise(), FuseElementwise()},
+       invariants::CheckOneMicroStep},
+      {"recompute",
+       {Recompute(), FuseActivations(), FuseNorms(), OffloadActivations()},
+       invariants::CheckOneMicroStep},
+      {"shard",
+       {Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
+        CastBeforeGather(), KeepWorkingCopies(), FuseAccumulation()},
+       invariants::CheckShards},
+      {"schedule",
+       {BucketCollectives(), PrefetchGathers(), OverlapReductions()},
+       invariants::CheckGathersAreRead},
+      // It follows the schedule, so that a fetch stands where its gather does.
+      {"offload",
+       {FetchWeights(), OffloadGradients(), StreamUpdate(), FuseUpdate(),
+        OverlapCopies()},
+       invariants::CheckTiers},
+  };
+}
+
+}  // namespace shardwright
