@@ -57,9 +57,6 @@ absl::Status CheckProfile(const MachineProfile& profile);
 // How many ranks share a node's host memory and disk.
 int RanksPerNode(const MachineProfile& profile, const Target& target);
 
-// Nodes of eight H100 SXM cards.
-MachineProfile H100Profile();
-
 // A recent x86 core, for planning without calibrating.
 MachineProfile GenericCpuProfile(int cores, int64_t memory_bytes);
 

@@ -36,6 +36,7 @@ sw_library(
             "simulator.h",
         ],
     ),
+    linkopts = ["-pthread"],
     deps = [
         ":simulator",
         "//base:numeric",

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <compare>
 #include <cstdlib>
 #include <limits>
+#include <map>
 #include <ranges>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -15,8 +18,12 @@ namespace {
 
 // A search may evaluate plans of this many nodes in all, or kLeastEvaluations
 // plans if that is more.
-constexpr int64_t kNodeAllowance = 300'000;
-constexpr int64_t kLeastEvaluations = 10;
+constexpr int64_t kNodeAllowance = 200'000;
+constexpr int64_t kLeastEvaluations = 12;
+// For a step of more nodes than this, a plan is evaluated only if it is
+// expected to fit, and to be faster by kLeastExpectedGain.
+constexpr int64_t kExhaustiveNodes = 2'000;
+constexpr double kLeastExpectedGain = 0.001;
 
 class BranchAndBound {
  public:
@@ -63,6 +70,16 @@ class BranchAndBound {
     bool is_held;  // By the host and the disk.
   };
 
+  // What is expected of a candidate. The lesser is the more promising.
+  struct Outlook {
+    int64_t excess_bytes;  // 0 if it should fit.
+    double seconds;
+    int lack_of_overlap;
+    const CandidatePlan* candidate;  // Equals go in the order of their list.
+
+    auto operator<=>(const Outlook&) const = default;
+  };
+
   bool MayWin(const CandidatePlan& candidate) const {
     return candidate.least_bytes <= arena_bytes_ &&
            candidate.least_seconds < best_seconds_;
@@ -81,6 +98,15 @@ class BranchAndBound {
                         problem_.evaluator.EvaluateAll(tables));
     for (size_t i = 0; i < batch.size(); ++i) {
       EvaluatedPlan& plan = plans[i];
+      if (getenv("SWT"))
+        fprintf(stderr,
+                "ser %d/%d least %.2f bytes %.2f /%.2f host %.1f  least_s %.4f "
+                "est %.4f sim %.4f\n",
+                batch[i]->path, batch[i]->overlap,
+                batch[i]->least_bytes / 1048576.0,
+                plan.bytes.device / 1048576.0, arena_bytes_ / 1048576.0,
+                plan.bytes.host / 1048576.0, batch[i]->least_seconds,
+                batch[i]->estimated_seconds, plan.seconds);  // TRACE
       outcomes_.push_back({batch[i], plan.bytes.device, plan.seconds,
                            problem_.constraints.capacity.Holds(plan.bytes)});
       if (!problem_.constraints.Fits(plan.bytes, arena_bytes_) ||
@@ -112,48 +138,62 @@ class BranchAndBound {
   const Outcome* Nearest(const CandidatePlan& candidate) const {
     const auto nearest =
         std::ranges::min_element(outcomes_, {}, [&](const Outcome& outcome) {
-          return std::pair(
-              outcome.candidate->series != candidate.series,
-              std::abs(outcome.candidate->least_bytes - candidate.least_bytes));
+          const CandidatePlan& other = *outcome.candidate;
+          return std::tuple(
+              other.overlap != candidate.overlap, other.path != candidate.path,
+              std::abs(other.least_bytes - candidate.least_bytes));
         });
     return nearest == outcomes_.end() ? nullptr : &*nearest;
   }
 
-  // Lower is more promising: whether it is expected not to fit, and its
-  // expected time.
-  std::pair<bool, double> Outlook(const CandidatePlan& candidate) const {
+  Outlook OutlookOf(const CandidatePlan& candidate) const {
     const Outcome* like = Nearest(candidate);
-    if (like == nullptr) return {false, candidate.estimated_seconds};
-    const bool is_sibling = like->candidate->series == candidate.series;
+    if (like == nullptr)
+      return {0, candidate.estimated_seconds, -candidate.overlap, &candidate};
+    const CandidatePlan& known = *like->candidate;
+    const bool is_sibling =
+        known.overlap == candidate.overlap && known.path == candidate.path;
     const int64_t bytes =
-        candidate.least_bytes + like->bytes - like->candidate->least_bytes;
-    const double error = like->seconds / like->candidate->estimated_seconds;
-    // A series that has not been tried gets the benefit of the doubt.
-    const double seconds = candidate.estimated_seconds *
-                           (is_sibling ? error : std::min(error, 1.0));
-    const bool overflows_host =
-        is_sibling && !like->is_held &&
-        candidate.least_bytes <= like->candidate->least_bytes;
-    return {bytes > arena_bytes_ || overflows_host, seconds};
+        candidate.least_bytes + like->bytes - known.least_bytes;
+    const bool overflows_host = is_sibling && !like->is_held &&
+                                candidate.least_bytes <= known.least_bytes;
+    // Until a plan like it has been tried, it gets the benefit of the doubt.
+    const double seconds = is_sibling
+                               ? candidate.estimated_seconds * like->seconds /
+                                     known.estimated_seconds
+                               : candidate.least_seconds;
+    return {
+        overflows_host ? kNoLimit : std::max<int64_t>(bytes - arena_bytes_, 0),
+        seconds, -candidate.overlap, &candidate};
   }
 
   Batch TakeMostPromising() {
     std::erase_if(open_, [&](const CandidatePlan* candidate) {
       return !MayWin(*candidate);
     });
-    std::vector<std::pair<std::pair<bool, double>, size_t>> ranked;
-    for (size_t i = 0; i < open_.size(); ++i)
-      ranked.emplace_back(Outlook(*open_[i]), i);
-    std::ranges::sort(ranked);
-    Batch batch;
-    for (const auto& [outlook, i] : ranked) {
-      // Two of one series would tell much the same.
-      if (batch.size() < kParallelPlans &&
-          std::ranges::count(batch, open_[i]->series, &CandidatePlan::series) ==
-              0)
-        batch.push_back(std::exchange(open_[i], nullptr));
+    const bool is_picky = problem_.evaluator.step_nodes() > kExhaustiveNodes &&
+                          std::isfinite(best_seconds_);
+    // The best of each path and overlap, since two of those would tell much the
+    // same.
+    std::map<std::pair<int, int>, Outlook> leaders;
+    for (const CandidatePlan* candidate : open_) {
+      const Outlook outlook = OutlookOf(*candidate);
+      if (is_picky &&
+          (outlook.excess_bytes > 0 ||
+           outlook.seconds > (1 - kLeastExpectedGain) * best_seconds_))
+        continue;
+      Outlook& leader =
+          leaders.try_emplace({candidate->path, candidate->overlap}, outlook)
+              .first->second;
+      leader = std::min(leader, outlook);
     }
-    std::erase(open_, nullptr);
+    std::set<Outlook> ranked;
+    for (const auto& [key, outlook] : leaders) ranked.insert(outlook);
+    Batch batch;
+    for (const Outlook& outlook : ranked | std::views::take(kParallelPlans)) {
+      batch.push_back(outlook.candidate);
+      std::erase(open_, outlook.candidate);
+    }
     return batch;
   }
 

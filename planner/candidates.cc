@@ -1,6 +1,7 @@
 #include "shardwright/planner/candidates.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <iterator>
@@ -15,13 +16,11 @@ namespace shardwright {
 namespace {
 
 // How many points of a path become candidates.
-constexpr int kPointsPerPath = 128;
+constexpr int kPointsPerPath = 512;
 
 // How far transfers may run from the computation, as a share of an average
-// block.
-constexpr double kOneTensor = 0;
-constexpr double kPartOfBlock = 0.25;
-constexpr double kBlock = 1;
+// block. With 0 they overlap by one tensor.
+constexpr std::array kOverlaps = {0.0, 0.25, 1.0};
 
 // An update goes through an average block in this many pieces.
 constexpr int64_t kPiecesPerBlock = 8;
@@ -51,7 +50,7 @@ class CandidateLister {
     for (GreedyUpgrades all(evaluator_, constraints_, complete); all.Step();) {
     }
     complete_bytes_ = complete.estimate().bytes.device;
-    AddOverlapped(complete, {kOneTensor, kPartOfBlock, kBlock}, set_.complete);
+    AddOverlapped(complete, set_.complete);
 
     GreedyUpgrades upgrades(evaluator_, constraints_, plan);
     SamplePath(plan, upgrades, {});
@@ -85,7 +84,7 @@ class CandidateLister {
     if (!plan.table().OffloadsActivations() || !Holds(plan, 0)) return;
     ++path_;
     AddSmallest(plan);
-    AddOverlapped(plan, {kOneTensor, kPartOfBlock, kBlock}, set_.partial);
+    AddOverlapped(plan, set_.partial);
   }
 
   // Makes every upgrade, and adds the points on the way that the host and the
@@ -122,7 +121,7 @@ class CandidateLister {
                                 ? 2 * CopiedPerBlock(plan)
                                 : 0;
       if (!(is_first || is_due) || !holds(-stays)) continue;
-      AddOverlapped(plan, {kOneTensor, kPartOfBlock, kBlock}, set_.partial);
+      AddOverlapped(plan, set_.partial);
     } while (upgrades.Step());
     return holds_all;
   }
@@ -191,11 +190,12 @@ class CandidateLister {
 
   CandidatePlan Describe(const WorkingPlan& plan,
                          std::shared_ptr<const DecisionTable> table,
-                         const TransferPolicy& transfers, int series) const {
+                         const TransferPolicy& transfers, int overlap) const {
     const PlanEstimate& estimate = plan.estimate();
     return {.decisions = std::move(table),
             .transfers = transfers,
-            .series = series,
+            .path = path_,
+            .overlap = overlap,
             .estimated_seconds = estimate.Seconds(context_.micro_steps),
             .least_seconds = LeastSeconds(plan, transfers),
             .least_bytes = estimate.LeastDeviceBytes(),
@@ -205,16 +205,16 @@ class CandidateLister {
   void AddSmallest(const WorkingPlan& plan) {
     set_.smallest.push_back(
         Describe(plan, std::make_shared<DecisionTable>(plan.table()),
-                 WithoutOverlap(), /*series=*/0));
+                 WithoutOverlap(), /*overlap=*/0));
     set_.partial.push_back(set_.smallest.back());
   }
 
-  void AddOverlapped(const WorkingPlan& plan, const std::vector<double>& shares,
+  void AddOverlapped(const WorkingPlan& plan,
                      std::vector<CandidatePlan>& to) const {
     const auto table = std::make_shared<DecisionTable>(plan.table());
-    int series = 1 + (path_ * static_cast<int>(shares.size()));
-    for (const double share : shares) {
-      to.push_back(Describe(plan, table, Overlapped(plan, share), series++));
+    int overlap = 0;
+    for (const double share : kOverlaps) {
+      to.push_back(Describe(plan, table, Overlapped(plan, share), ++overlap));
       if (!Transfers(plan)) break;
     }
   }
@@ -257,7 +257,7 @@ class CandidateLister {
 
   TransferPolicy Overlapped(const WorkingPlan& plan, double share) const {
     TransferPolicy policy = WithoutOverlap();
-    if (share > kOneTensor) {
+    if (share > 0) {
       policy.gather_bucket =
           constraints_.gather_bucket.value_or(AutoBucket(gathered_bytes_));
       policy.reduce_bucket =

@@ -19,9 +19,10 @@ struct CandidatePlan {
   // Candidates that differ only in their transfers share it.
   std::shared_ptr<const DecisionTable> decisions;
   TransferPolicy transfers;
-  // Candidates of one series lie on one path of upgrades and have the same
-  // overlap, so the estimate is wrong about them in much the same way.
-  int series = 0;
+  // Which path of upgrades it lies on, and which amount of overlap it has. The
+  // estimate is wrong in much the same way about plans that share these.
+  int path = 0;
+  int overlap = 0;
   double estimated_seconds = 0;
   // The compiled plan needs at least this much time and device memory.
   double least_seconds = 0;

@@ -12,6 +12,9 @@
 
 namespace shardwright {
 
+// Nodes of eight H100 SXM cards.
+MachineProfile H100Profile();
+
 // Such as "h100".
 std::vector<std::string> GpuProfileNames();
 std::optional<MachineProfile> FindGpuProfile(std::string_view name);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numbers>
 #include <numeric>
@@ -96,6 +97,10 @@ GreedyUpgrades::GreedyUpgrades(const PlanEvaluator& evaluator,
                        d.placement.gradient =
                            constraints.gradients.value_or(Tier::kDevice);
                      }});
+  // With one micro-step, deferring only lets reductions lag further behind the
+  // computation. The estimate sees neither the gain nor the memory that it
+  // takes.
+  queues_.back().goes_last = micro_steps_ == 1;
 }
 
 GreedyUpgrades::BlockClass GreedyUpgrades::ClassOf(size_t block) const {
@@ -203,20 +208,45 @@ void GreedyUpgrades::FillHost() {
   }
 }
 
-void GreedyUpgrades::AddWeightChanges(std::vector<PlanChange>& changes) {
+double GreedyUpgrades::WorthOf(const PlanChange& change) const {
+  const PlanEstimate after = plan_.After(change);
+  const double now = SecondsOf(plan_.estimate());
+  const double gain = now - SecondsOf(after);
+  // A change that takes no memory counts as taking a byte, so it goes first if
+  // it saves any time.
+  const int64_t cost =
+      std::max<int64_t>(after.bytes.device - plan_.estimate().bytes.device, 1);
+  return std::abs(gain) < kRoundingError * now
+             ? 0
+             : gain / static_cast<double>(cost);
+}
+
+void GreedyUpgrades::AddWeightOffers(std::vector<Offer>& offers) {
   for (Queue& queue : queues_) {
-    for (; !queue.weights.empty(); queue.weights.pop_front()) {
-      const size_t weight = queue.weights.front();
+    const auto changed = [&](size_t weight) {
       Decision decision = plan_.decision(weight);
       queue.change(decision);
-      if (decision == plan_.decision(weight)) continue;  // It has been made.
-      changes.push_back({weight, decision});
-      break;
-    }
+      return decision;
+    };
+    std::deque<size_t>& weights = queue.weights;
+    while (!weights.empty() &&
+           changed(weights.front()) == plan_.decision(weights.front()))
+      weights.pop_front();
+    if (weights.empty()) continue;
+    // An odd weight at the front, such as a norm's, must not hold up the rest.
+    // So it is worth at least as much as a typical one behind it.
+    const PlanChange next{weights.front(), changed(weights.front())};
+    const size_t typical = weights[weights.size() / 2];
+    offers.push_back(
+        {next,
+         queue.goes_last
+             ? std::numeric_limits<double>::lowest()
+             : std::max(WorthOf(next), WorthOf({typical, changed(typical)}))});
   }
 }
 
-void GreedyUpgrades::AddBlockChanges(std::vector<PlanChange>& changes) const {
+std::vector<PlanChange> GreedyUpgrades::BlockChanges() const {
+  std::vector<PlanChange> changes;
   const bool may_keep = !constraints_.recompute;
   // On the device, whole blocks stop being recomputed before cheap ops do, and
   // the last goes first.
@@ -242,32 +272,16 @@ void GreedyUpgrades::AddBlockChanges(std::vector<PlanChange>& changes) const {
     if (SecondsOf(plan_.After(more)) <= now && HasRoomFor(more))
       changes.push_back(more);
   }
+  return changes;
 }
 
 bool GreedyUpgrades::Step() {
-  std::vector<PlanChange> changes;
-  AddBlockChanges(changes);
-  AddWeightChanges(changes);
-  const double now = SecondsOf(plan_.estimate());
-  const PlanChange* best = nullptr;
-  double best_worth = 0;
-  for (const PlanChange& change : changes) {
-    const PlanEstimate after = plan_.After(change);
-    // A change that takes no memory counts as taking a byte, so it goes first
-    // if it saves any time.
-    const int64_t cost = std::max<int64_t>(
-        after.bytes.device - plan_.estimate().bytes.device, 1);
-    const double gain = now - SecondsOf(after);
-    const double worth = std::abs(gain) < kRoundingError * now
-                             ? 0
-                             : gain / static_cast<double>(cost);
-    if (best == nullptr || worth > best_worth) {
-      best = &change;
-      best_worth = worth;
-    }
-  }
-  if (best == nullptr) return false;
-  Make(*best);
+  std::vector<Offer> offers;
+  for (const PlanChange& change : BlockChanges())
+    offers.push_back({change, WorthOf(change)});
+  AddWeightOffers(offers);
+  if (offers.empty()) return false;
+  Make(std::ranges::max_element(offers, {}, &Offer::worth)->change);
   FillHost();
   return true;
 }

@@ -41,6 +41,12 @@ class GreedyUpgrades {
   struct Queue {
     std::deque<size_t> weights;
     std::function<void(Decision&)> change;
+    bool goes_last = false;
+  };
+
+  struct Offer {
+    PlanChange change;
+    double worth = 0;
   };
 
   // Blocks with the same policy and the same profile, so that a change to any
@@ -62,8 +68,10 @@ class GreedyUpgrades {
   void OffloadKind(Field field);
   void FillHost();
 
-  void AddWeightChanges(std::vector<PlanChange>& changes);
-  void AddBlockChanges(std::vector<PlanChange>& changes) const;
+  // The seconds that a change saves for each byte of the device that it takes.
+  double WorthOf(const PlanChange& change) const;
+  void AddWeightOffers(std::vector<Offer>& offers);
+  std::vector<PlanChange> BlockChanges() const;
 
   const ModelProfile& profile_;
   const Constraints& constraints_;

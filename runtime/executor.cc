@@ -114,26 +114,26 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
   };
   const std::span<std::byte> from = place(instruction.inputs);
   const std::span<std::byte> to = place(instruction.outputs);
-  const std::string& op = instruction.op->name;
+  const OpCode op = instruction.op->code;
 
-  if (op == "input") {
+  if (op == OpCode::kInput) {
     const std::byte* host = Input(instruction.attributes.String("name")).data();
     return [=](int64_t micro_step) {
       return stream->Copy(to.data(), host + (micro_step * std::ssize(to)),
                           std::ssize(to));
     };
   }
-  if (op == "output" || op == "emit") {
+  if (op == OpCode::kReport || op == OpCode::kOutput) {
     std::byte* host =
         host_.get() +
         staging_.outputs[instruction.attributes.String("name")].offset;
-    const int64_t stride = op == "emit" ? std::ssize(from) : 0;
+    const int64_t stride = op == OpCode::kOutput ? std::ssize(from) : 0;
     return [=](int64_t micro_step) {
       return stream->Copy(host + (micro_step * stride), from.data(),
                           std::ssize(from));
     };
   }
-  if (op == "copy") {
+  if (op == OpCode::kCopy) {
     return [=](int64_t /*micro_step*/) {
       if (to.data() != from.data()) {
         SW_RETURN_IF_ERROR(
@@ -144,10 +144,10 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
       return stream->Memset(padding.data(), 0, std::ssize(padding));
     };
   }
-  if (op == "await") {
+  if (op == OpCode::kAwait) {
     return [](int64_t /*micro_step*/) { return absl::OkStatus(); };
   }
-  if (op == "poison") {
+  if (op == OpCode::kPoison) {
     return [=](int64_t /*micro_step*/) {
       return stream->Memset(to.data(), 0xff, std::ssize(to));
     };

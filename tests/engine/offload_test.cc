@@ -15,6 +15,7 @@
 #include "shardwright/ir/functions.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/planner/constraints.h"
+#include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/tests/engine/models.h"
 #include "shardwright/tests/io/testing.h"
 
@@ -405,12 +406,12 @@ TEST_CASE("a plan's own sizes, as budgets, give a plan that is no slower") {
 }
 
 TEST_CASE("a folder in RAM counts against RAM") {
-  const Backing backing{.host_bytes = 10,
-                        .disk_bytes = 100,
-                        .ram_bytes = 10,
-                        .disk_is_ram = true};
-  CHECK(backing.Holds({50, 4, 6}));
-  CHECK_FALSE(backing.Holds({50, 4, 7}));
+  const OffloadCapacity capacity{.host_bytes = 10,
+                                 .disk_bytes = 100,
+                                 .ram_bytes = 10,
+                                 .disk_is_ram = true};
+  CHECK(capacity.Holds({50, 4, 6}));
+  CHECK_FALSE(capacity.Holds({50, 4, 7}));
 }
 
 TEST_CASE("on the CPU, state that RAM cannot hold goes to disk") {

@@ -235,7 +235,7 @@ TEST_CASE("a user's pass runs, is timed, and is named if it breaks the graph") {
                         Rewriter rewriter(graph);
                         for (const Node& node : graph.nodes()) {
                           std::vector<Tensor> inputs = rewriter.InputsOf(node);
-                          if (node.Is("output")) inputs[0] = inputs[0] * 2.0;
+                          if (node.Is("report")) inputs[0] = inputs[0] * 2.0;
                           rewriter.Copy(node, inputs);
                         }
                         return rewriter.Finish();
@@ -247,10 +247,10 @@ TEST_CASE("a user's pass runs, is timed, and is named if it breaks the graph") {
   Engine engine = Must(Engine::Compile(model, options, pipeline));
   CHECK(Must(engine.Step(TinyBatch(4))).grad_norm ==
         2 * Train(model, options, {TinyBatch(4)}).steps[0].grad_norm);
-  const auto place =
-      std::ranges::find(pipeline.passes(), "double_loss", &Pass::name);
+  const std::vector<Pass> passes = pipeline.passes();
+  const auto place = std::ranges::find(passes, "double_loss", &Pass::name);
   const auto [name, seconds] =
-      engine.plan().pass_seconds.at(place - pipeline.passes().begin());
+      engine.plan().pass_seconds.at(place - passes.begin());
   CHECK(name == "double_loss");
   CHECK(seconds > 0);
 

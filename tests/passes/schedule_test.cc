@@ -13,6 +13,7 @@
 #include "shardwright/passes/schedule/transfers.h"
 #include "shardwright/passes/shard/shard.h"
 #include "shardwright/planner/baselines/passes.h"
+#include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/planner/simulator.h"
 #include "shardwright/tests/passes/check_rewrite.h"
 

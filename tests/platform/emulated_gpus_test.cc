@@ -3,6 +3,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/engine/run_setup.h"
+#include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/platform/calibrate/calibrate.h"
 #include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/rig/rig.h"

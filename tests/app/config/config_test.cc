@@ -12,6 +12,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/app/config/engine_options.h"
 #include "shardwright/app/config/schema.h"
+#include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/tests/io/testing.h"
 
 namespace shardwright {
