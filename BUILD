@@ -22,6 +22,7 @@ PUBLIC = [
     "//ir:type",
     "//nn",
     "//ir:experts",
+    "//nn:decoder",
     "//nn:experts",
     "//nn:language_models",
     "//passes:compiler",
@@ -34,7 +35,11 @@ PUBLIC = [
     "//engine:core",
     "//engine:custom_op",
     "//engine:options",
+    "//models:registry",
+    "//models/family",
+    "//models/gpt2",
     "//models/hf",
+    "//models/llama",
 ]
 
 # What a C++ program depends on.

@@ -11,11 +11,15 @@
 // Writing a model.
 #include "shardwright/ir/experts.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/models/gpt2/gpt2.h"
+#include "shardwright/models/llama/llama.h"
+#include "shardwright/nn/attention.h"
+#include "shardwright/nn/decoder.h"
+#include "shardwright/nn/decoder_layer.h"
 #include "shardwright/nn/experts.h"
-#include "shardwright/nn/gpt2.h"
+#include "shardwright/nn/gated_mlp.h"
 #include "shardwright/nn/language_model.h"
 #include "shardwright/nn/layers.h"
-#include "shardwright/nn/llama.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/nn/objectives.h"
 
@@ -35,7 +39,10 @@
 
 // The `shardwright` command, with a model family of one's own.
 #include "shardwright/app/cli/main.h"
-#include "shardwright/models/hf/model_family.h"
+#include "shardwright/models/family/family.h"
+#include "shardwright/models/family/rotary_fields.h"
+#include "shardwright/models/llama/fields.h"
+#include "shardwright/models/registry.h"
 // IWYU pragma: end_exports
 
 #endif  // SHARDWRIGHT_SHARDWRIGHT_H_

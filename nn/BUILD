@@ -40,21 +40,14 @@ sw_library(
 sw_library(
     name = "language_models",
     srcs = [
-        "gpt2.cc",
         "language_model.cc",
-        "llama.cc",
         "objectives.cc",
-        "rotary.cc",
     ],
     hdrs = [
-        "gpt2.h",
         "language_model.h",
-        "llama.h",
         "objectives.h",
-        "rotary.h",
     ],
     deps = [
-        ":experts",
         ":nn",
         "//ir:graph",
         "@abseil",
@@ -68,6 +61,31 @@ sw_library(
     deps = [
         ":nn",
         "//ir:experts",
+        "//ir:graph",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "decoder",
+    srcs = [
+        "attention.cc",
+        "decoder.cc",
+        "decoder_layer.cc",
+        "gated_mlp.cc",
+        "rotary.cc",
+    ],
+    hdrs = [
+        "attention.h",
+        "decoder.h",
+        "decoder_layer.h",
+        "gated_mlp.h",
+        "rotary.h",
+    ],
+    deps = [
+        ":experts",
+        ":language_models",
+        ":nn",
         "//ir:graph",
         "@abseil",
     ],

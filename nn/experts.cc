@@ -1,30 +1,41 @@
 #include "shardwright/nn/experts.h"
 
+#include <string>
+
 #include "absl/strings/str_cat.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/experts.h"
 #include "shardwright/ir/functions.h"
 
 namespace shardwright::nn {
-MixtureOfExperts::Expert::Expert(Module* parent, int64_t index, int64_t width,
-                                 int64_t hidden,
-                                 const std::optional<Init>& init)
-    : Module(parent, absl::StrCat("experts.", index)),
-      w1(this, "w1.weight", {hidden, width}, init.value_or(Init::FanIn(width))),
-      w2(this, "w2.weight", {width, hidden},
-         init.value_or(Init::FanIn(hidden))),
-      w3(this, "w3.weight", {hidden, width},
-         init.value_or(Init::FanIn(width))) {}
 
 MixtureOfExperts::MixtureOfExperts(Module* parent, std::string_view name,
                                    int64_t width, int64_t hidden,
                                    const ExpertsOptions& options)
     : Module(parent, name),
-      per_token_(options.per_token),
-      gate_(this, "gate", width, options.experts,
-            {.bias = false, .init = options.init}) {
-  for (int64_t i = 0; i < options.experts; ++i) {
-    experts_.emplace_back(this, i, width, hidden, options.init);
+      options_(options),
+      router_(this, "gate", width, options.experts,
+              {.bias = false, .init = options.init}) {
+  const Init inward = options.init.value_or(Init::FanIn(width));
+  const Init outward = options.init.value_or(Init::FanIn(hidden));
+  const int64_t count = options.experts;
+  if (options.stacked) {
+    gate_.emplace_back(this, "experts.gate_proj.weight",
+                       Shape{count, hidden, width}, inward);
+    up_.emplace_back(this, "experts.up_proj.weight",
+                     Shape{count, hidden, width}, inward);
+    down_.emplace_back(this, "experts.down_proj.weight",
+                       Shape{count, width, hidden}, outward);
+  } else {
+    for (int64_t i = 0; i < count; ++i) {
+      const std::string expert = absl::StrCat("experts.", i);
+      gate_.emplace_back(this, expert + ".w1.weight", Shape{hidden, width},
+                         inward);
+      down_.emplace_back(this, expert + ".w2.weight", Shape{width, hidden},
+                         outward);
+      up_.emplace_back(this, expert + ".w3.weight", Shape{hidden, width},
+                       inward);
+    }
   }
   MarkAsBlock();
 }
@@ -32,28 +43,29 @@ MixtureOfExperts::MixtureOfExperts(Module* parent, std::string_view name,
 Tensor MixtureOfExperts::operator()(Operand x,
                                     std::vector<Routing>* routings) const {
   const Scope scope = Enter(x);
-  const int64_t count = std::ssize(experts_);
-  const Tensor probabilities = Softmax(gate_(x));
-  const Chosen chosen = TopK(x.With(probabilities), per_token_);
+  const int64_t count = options_.experts;
+  const Tensor probabilities = Softmax(router_(x));
+  const Chosen chosen = TopK(x.With(probabilities), options_.per_token);
   if (routings != nullptr) {
     routings->push_back({probabilities, CountIds(chosen.ids, count)});
   }
   const Tensor shares =
-      chosen.values / Sum(chosen.values, -1, /*keep_axis=*/true);
+      options_.normalize
+          ? chosen.values / Sum(chosen.values, -1, /*keep_axis=*/true)
+          : chosen.values;
   const Assignment assignment = SortByExpert(x.With(chosen.ids), count);
 
-  const auto project = [&](Tensor rows, const Parameter Expert::* which) {
+  const auto project = [&](Tensor rows,
+                           const std::deque<Parameter>& projection) {
     std::vector<Tensor> weights;
-    weights.reserve(experts_.size());
-    for (const Expert& expert : experts_) {
-      weights.push_back((expert.*which).In(x));
-    }
+    weights.reserve(projection.size());
+    for (const Parameter& weight : projection) weights.push_back(weight.In(x));
     return GroupedLinear(rows, assignment, weights);
   };
   const Tensor rows = Dispatch(x, assignment);
-  const Tensor gate = Silu(project(rows, &Expert::w1));
-  const Tensor hidden = gate * project(rows, &Expert::w3);
-  return Combine(project(hidden, &Expert::w2), assignment, shares);
+  const Tensor gate = Silu(project(rows, gate_));
+  const Tensor hidden = gate * project(rows, up_);
+  return Combine(project(hidden, down_), assignment, shares);
 }
 
 Tensor BalancingLoss(std::span<const MixtureOfExperts::Routing> layers,

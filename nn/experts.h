@@ -1,4 +1,4 @@
-// A sparse mixture of experts, with the names that Mixtral's files use.
+// A sparse mixture of experts, and the loss that balances their load.
 
 #ifndef SHARDWRIGHT_NN_EXPERTS_H_
 #define SHARDWRIGHT_NN_EXPERTS_H_
@@ -22,6 +22,11 @@ struct ExpertsOptions {
   int64_t per_token = 2;
   // Without it, a weight is uniform within 1 / sqrt(its inputs).
   std::optional<Init> init;
+  // Whether the chosen experts' probabilities are scaled to sum to 1.
+  bool normalize = true;
+  // Keeps each projection of all experts in one parameter, so that the graph
+  // does not grow with their number.
+  bool stacked = false;
 };
 
 // Sends each token to the `per_token` experts that its router rates highest.
@@ -29,8 +34,11 @@ struct ExpertsOptions {
 //
 // The parameters are gate.weight [experts, width], and then for each N
 // experts.N.w1.weight [hidden, width], .w2.weight [width, hidden] and
-// .w3.weight [hidden, width]. An expert is w2(silu(w1 x) * w3 x). The module is
-// a block, since one op reads a weight of every expert.
+// .w3.weight [hidden, width]. An expert is w2(silu(w1 x) * w3 x). Stacked,
+// w1, w3 and w2 are experts.gate_proj.weight, experts.up_proj.weight and
+// experts.down_proj.weight, each with a first axis over the experts.
+//
+// The module is a block, since one op reads a weight of every expert.
 class MixtureOfExperts : public Module {
  public:
   MixtureOfExperts(Module* parent, std::string_view name, int64_t width,
@@ -42,22 +50,15 @@ class MixtureOfExperts : public Module {
     Tensor choices;        // 1 for each chosen expert, else 0. Constant.
   };
 
-  // [..., width] -> the same. As in transformers' MixtralSparseMoeBlock, the
-  // chosen experts' probabilities are scaled to sum to 1, and weigh their
+  // [..., width] -> the same. The chosen experts' probabilities weigh their
   // results. A tie goes to the lower expert. Appends to `routings` if given.
   Tensor operator()(Operand x, std::vector<Routing>* routings = nullptr) const;
 
  private:
-  struct Expert : Module {
-    Expert(Module* parent, int64_t index, int64_t width, int64_t hidden,
-           const std::optional<Init>& init);
-
-    Parameter w1, w2, w3;
-  };
-
-  int64_t per_token_;
-  Linear gate_;
-  std::deque<Expert> experts_;
+  ExpertsOptions options_;
+  Linear router_;
+  // Each has a weight for every expert, or else their one stack.
+  std::deque<Parameter> gate_, up_, down_;
 };
 
 // transformers' load_balancing_loss_func without its coefficient, for each

@@ -39,14 +39,18 @@ Tensor Embedding::Project(Operand x) const {
 }
 
 RmsNorm::RmsNorm(Module* parent, std::string_view name, int64_t width,
-                 double epsilon)
+                 const RmsNormOptions& options)
     : Module(parent, name),
-      weight_(this, "weight", {width}, Init::Constant(1)),
-      epsilon_(epsilon) {}
+      weight_(this, "weight", {width},
+              Init::Constant(options.zero_centered ? 0 : 1)),
+      options_(options) {}
 
 Tensor RmsNorm::operator()(Operand x) const {
   const Scope scope = Enter(x);
-  return shardwright::RmsNorm(x, weight_.In(x), epsilon_);
+  const Tensor weight = weight_.In(x);
+  return shardwright::RmsNorm(
+      x, options_.zero_centered ? x.With(weight) + 1.0 : weight,
+      options_.epsilon);
 }
 
 LayerNorm::LayerNorm(Module* parent, std::string_view name, int64_t width,

@@ -59,16 +59,25 @@ class Embedding : public Module {
   std::optional<int64_t> padding_id_;
 };
 
+struct RmsNormOptions {
+  double epsilon = 1e-6;
+  // Scales by 1 + weight, with a weight that starts at 0, as Gemma does.
+  bool zero_centered = false;
+};
+
 class RmsNorm : public Module {
  public:
   RmsNorm(Module* parent, std::string_view name, int64_t width,
-          double epsilon = 1e-6);
+          const RmsNormOptions& options);
+  RmsNorm(Module* parent, std::string_view name, int64_t width,
+          double epsilon = 1e-6)
+      : RmsNorm(parent, name, width, RmsNormOptions{epsilon}) {}
 
   Tensor operator()(Operand x) const;
 
  private:
   Parameter weight_;
-  double epsilon_;
+  RmsNormOptions options_;
 };
 
 class LayerNorm : public Module {

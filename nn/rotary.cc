@@ -45,6 +45,11 @@ double GrowTheta(const DynamicScaling& s, double size, double theta,
 
 }  // namespace
 
+double ScoreFactor(const RotaryScaling& scaling) {
+  const auto* yarn = std::get_if<YarnScaling>(&scaling);
+  return yarn == nullptr ? 1 : yarn->attention_factor * yarn->attention_factor;
+}
+
 // In fp32, as transformers has them: an angle is a position times one of these,
 // so a difference in the last bit grows along the sequence.
 std::vector<double> RotaryFrequencies(int64_t head_size, double theta,

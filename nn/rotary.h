@@ -44,6 +44,16 @@ struct Llama3Scaling {
 using RotaryScaling = std::variant<std::monostate, LinearScaling,
                                    DynamicScaling, YarnScaling, Llama3Scaling>;
 
+// The rotary positions of a layer.
+struct Rotary {
+  double theta = 10000;
+  RotaryScaling scaling;
+};
+
+// What the scaling multiplies attention scores by. YaRN has a factor on both
+// queries and keys, which is its square on their products.
+double ScoreFactor(const RotaryScaling& scaling);
+
 // The head_size / 2 frequencies for RotaryTable. Only DynamicScaling depends on
 // the `length` of the sequences.
 std::vector<double> RotaryFrequencies(int64_t head_size, double theta,

@@ -8,7 +8,6 @@
 #include "shardwright/app/config/config.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
-#include "shardwright/models/hf/family.h"
 #include "shardwright/models/hf/tokenizer_files.h"
 
 namespace shardwright::cli {

@@ -17,7 +17,8 @@ sw_library(
         "//io:safetensors",
         "//ir:dtype",
         "//ir:type",
-        "//nn:language_models",
+        "//models:registry",
+        "//models/family",
         "@abseil",
     ],
 )

@@ -1,33 +1,31 @@
 #include "shardwright/models/hf/config.h"
 
 #include <algorithm>
-#include <array>
-#include <cstddef>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "shardwright/base/status.h"
-#include "shardwright/models/hf/config_fields.h"
-#include "shardwright/models/hf/family.h"
-#include "shardwright/models/hf/rotary_fields.h"
+#include "shardwright/models/family/config_document.h"
+#include "shardwright/models/registry.h"
 
 namespace shardwright::hf {
 namespace {
 
 // A config that names none is a Llama's.
-const Family& FindFamily(ConfigFields& fields) {
+const ModelFamily& FindFamily(ConfigDocument& fields) {
   const io::Json& type = fields.Get("model_type");
-  const std::vector<const Family*> families = Families();
+  const std::vector<const ModelFamily*> families = ModelFamilies();
   const io::Json& classes = fields.Get("architectures");
   if (type.is_null() && classes.empty()) return *families.front();
   std::string known;
-  for (const Family* candidate : families) {
-    const Family& family = *candidate;
+  for (const ModelFamily* candidate : families) {
+    const ModelFamily& family = *candidate;
     const std::string quoted = absl::StrCat("\"", family.model_type, "\"");
-    if (type.is_null()
-            ? absl::StrContainsIgnoreCase(io::Show(classes), family.class_name)
-            : absl::EqualsIgnoreCase(io::Show(type), quoted)) {
+    if (type.is_null() ? !family.architecture.empty() &&
+                             absl::StrContainsIgnoreCase(io::Show(classes),
+                                                         family.architecture)
+                       : absl::EqualsIgnoreCase(io::Show(type), quoted)) {
       return family;
     }
     absl::StrAppend(&known, known.empty() ? "" : ", ", family.model_type);
@@ -38,14 +36,14 @@ const Family& FindFamily(ConfigFields& fields) {
 }
 
 // Fields of any family that change what transformers computes.
-void RefuseMissingFeatures(ConfigFields& fields) {
-  fields.RequireNeutral("is_causal", true);
-  fields.RequireNeutral("quantization_config", nullptr);
+void RefuseMissingFeatures(ConfigDocument& fields) {
+  fields.Require("is_causal", true);
+  fields.Require("quantization_config", nullptr);
 }
 
 // Unless it is told to trust a folder's code, transformers runs its own for a
 // family that it knows. The export does not have that code.
-void DropCustomCode(ConfigFields& fields) {
+void DropCustomCode(ConfigDocument& fields) {
   if (!fields.Get("auto_map").empty()) {
     fields.Warn("auto_map",
                 "names Python code, which is not run; this is the model that "
@@ -55,7 +53,7 @@ void DropCustomCode(ConfigFields& fields) {
 }
 
 // Fields that only go into the export, where transformers checks their types.
-void CheckCarriedFields(ConfigFields& fields) {
+void CheckCarriedFields(ConfigDocument& fields) {
   fields.OptionalInteger("bos_token_id", -1, kMaxInt);
   const io::Json& eos = fields.Get("eos_token_id");
   if (!eos.is_array() ||
@@ -73,24 +71,33 @@ void CheckCarriedFields(ConfigFields& fields) {
 
 absl::StatusOr<ModelConfig> ModelConfig::Read(
     const std::string& path, std::span<const ConfigField> overrides) {
-  SW_ASSIGN_OR_RETURN(ConfigFields fields, ConfigFields::Load(path, overrides));
+  SW_ASSIGN_OR_RETURN(ConfigDocument fields,
+                      ConfigDocument::Load(path, overrides));
   ModelConfig config;
-  const Family& family = FindFamily(fields);
+  const ModelFamily& family = FindFamily(fields);
   config.family_ = &family;
   RefuseMissingFeatures(fields);
   DropCustomCode(fields);
   CheckCarriedFields(fields);
-  config.architecture_ = family.custom != nullptr
-                             ? ReadCustom(*family.custom, fields)
-                             : family.read(fields);
-  config.positions_ =
-      fields.OptionalInteger(std::string(family.positions_field), 1, kMaxInt);
-  if (const auto* llama = std::get_if<nn::LlamaConfig>(&config.architecture_)) {
-    const nn::RotaryScaling& scaling = llama->rope_scaling;
-    if (const auto* dynamic = std::get_if<nn::DynamicScaling>(&scaling)) {
-      config.positions_ = dynamic->max_position_embeddings;
-    } else if (config.positions_) {
-      config.positions_ = ScaledPositions(scaling, *config.positions_);
+  config.given_ = std::make_shared<ConfigDocument>(fields);
+
+  ModelFields reader(fields);
+  const bool built =
+      family.build(reader, /*length=*/1, nn::Row::kSequence) != nullptr;
+  config.identity_ = reader.Identity();
+  config.identity_["model_type"] = JsonValue(family.model_type).text();
+  if (!built) {
+    fields.Fail("model_type", "and that family built no model");
+  } else if (!config.identity_.contains("vocab_size") ||
+             fields.Get("vocab_size").is_null()) {
+    fields.Fail("model_type", "and that family does not read vocab_size");
+  }
+  config.vocab_size_ = fields.Size("vocab_size", 1, kMaxVocabulary);
+  config.traits_ = reader.traits();
+  if (!config.traits_.length_limit) {
+    if (const auto positions =
+            fields.OptionalInteger("max_position_embeddings", 1, kMaxInt)) {
+      config.traits_.length_limit = LengthLimit{*positions};
     }
   }
   config.warnings_ = fields.warnings();
@@ -99,48 +106,39 @@ absl::StatusOr<ModelConfig> ModelConfig::Read(
   return config;
 }
 
-int64_t ModelConfig::vocab_size() const {
-  return std::visit([](const auto& c) { return c.vocab_size; }, architecture_);
-}
-
 bool ModelConfig::is_tied() const {
-  return std::visit([](const auto& c) { return c.tie_word_embeddings; },
-                    architecture_);
+  const auto tied = identity_.find("tie_word_embeddings");
+  return tied != identity_.end() && tied->second == "true" &&
+         !family_->tensors.embedding.empty();
 }
 
-bool ModelConfig::balances_experts() const {
-  const auto* llama = std::get_if<nn::LlamaConfig>(&architecture_);
-  return llama != nullptr && llama->router_aux_loss_coef != 0;
+std::optional<int64_t> ModelConfig::positions() const {
+  if (!traits_.length_limit) return std::nullopt;
+  return traits_.length_limit->positions;
 }
 
 absl::Status ModelConfig::CheckLength(int64_t length, nn::Row row) const {
-  if (!positions_ || length <= *positions_) return absl::OkStatus();
-  if (const auto* llama = std::get_if<nn::LlamaConfig>(&architecture_);
-      llama != nullptr &&
-      std::holds_alternative<nn::DynamicScaling>(llama->rope_scaling)) {
+  const std::optional<LengthLimit>& limit = traits_.length_limit;
+  if (!limit || length <= limit->positions) return absl::OkStatus();
+  if (limit->kind == LengthLimit::Kind::kDynamicRotary) {
     if (row == nn::Row::kSequence) return absl::OkStatus();
-    return Invalid("is ", length, ", and beyond ", *positions_,
+    return Invalid("is ", length, ", and beyond ", limit->positions,
                    " positions dynamic rotary scaling changes with each "
                    "sequence's length, so it takes only a stream of text or "
                    "tokens; shorten it, or use linear or yarn scaling");
   }
-  return Invalid("is ", length, ", and the model has only ", *positions_,
-                 " positions (", family_->positions_field,
-                 " in its config); shorten it",
-                 std::holds_alternative<nn::LlamaConfig>(architecture_)
+  return Invalid("is ", length, ", and the model has only ", limit->positions,
+                 " positions (", limit->field, " in its config); shorten it",
+                 limit->kind == LengthLimit::Kind::kRaisable
                      ? ", or raise that field in model.config"
                      : "");
 }
 
 std::unique_ptr<nn::LanguageModel> ModelConfig::Build(int64_t length,
                                                       nn::Row row) const {
-  if (const auto* custom = std::get_if<CustomConfig>(&architecture_)) {
-    return BuildCustom(*family_->custom, *custom, length, row);
-  }
-  if (const auto* gpt2 = std::get_if<nn::Gpt2Config>(&architecture_)) {
-    return std::make_unique<nn::Gpt2>(*gpt2, length, row);
-  }
-  return std::make_unique<nn::Llama>(llama(), length, row);
+  ConfigDocument document = *given_;
+  ModelFields fields(document);
+  return family_->build(fields, length, row);
 }
 
 std::vector<io::TensorSpec> ModelConfig::Tensors() const {
@@ -152,15 +150,6 @@ std::vector<io::TensorSpec> ModelConfig::Tensors() const {
   return tensors;
 }
 
-std::map<std::string, std::string> ModelConfig::Fields() const {
-  io::Json fields =
-      std::visit([](const auto& c) { return Describe(c); }, architecture_);
-  fields["model_type"] = family_->model_type;
-  std::map<std::string, std::string> texts;
-  for (const auto& [name, value] : fields.items()) texts[name] = value.dump();
-  return texts;
-}
-
 void ModelConfig::SetField(const ConfigField& field) {
   io::Json json = io::Json::parse(fields_);
   json[field.name] = io::Json::parse(field.json);
@@ -169,7 +158,13 @@ void ModelConfig::SetField(const ConfigField& field) {
 
 std::string ModelConfig::ToJson(DType type) const {
   io::Json json = io::Json::parse(fields_);
-  json["architectures"] = io::Json::array({family_->class_name});
+  if (!family_->architecture.empty()) {
+    json["architectures"] = io::Json::array({family_->architecture});
+  } else if (io::Member(json, "architectures") ==
+             io::Json::array({family_->model_type})) {
+    // Older exports and checkpoints have this, which names no class.
+    json.erase("architectures");
+  }
   json["model_type"] = family_->model_type;
   // transformers 5 reads the first spelling, and 4 the second.
   json["dtype"] = json["torch_dtype"] = TraitsOf(type).torch_name;

@@ -8,37 +8,19 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/io/safetensors.h"
 #include "shardwright/ir/dtype.h"
-#include "shardwright/nn/gpt2.h"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/family/config_field.h"
+#include "shardwright/models/family/family.h"
 
 namespace shardwright::hf {
 
 inline constexpr std::string_view kConfigFile = "config.json";
 
-// One field of a config.json, given outside the file.
-struct ConfigField {
-  std::string name;
-  std::string json;    // Its value, as JSON text.
-  std::string origin;  // Opens an error about it, such as "run.yaml:4".
-};
-
-// Of a family that the program has registered.
-struct CustomConfig {
-  int64_t vocab_size = 0;
-  bool tie_word_embeddings = false;  // It ties weights by using them twice.
-  std::string fields;                // A JSON object of those that it reads.
-};
-
-using Architecture =
-    std::variant<nn::LlamaConfig, nn::Gpt2Config, CustomConfig>;
-
-struct Family;
+class ConfigDocument;
 
 // A config.json that describes a model we compute exactly as transformers does.
 class ModelConfig {
@@ -48,18 +30,14 @@ class ModelConfig {
   static absl::StatusOr<ModelConfig> Read(
       const std::string& path, std::span<const ConfigField> overrides);
 
-  const Family& family() const { return *family_; }
-  // For any built-in family but GPT-2.
-  const nn::LlamaConfig& llama() const {
-    return std::get<nn::LlamaConfig>(architecture_);
-  }
+  const ModelFamily& family() const { return *family_; }
 
-  int64_t vocab_size() const;
+  int64_t vocab_size() const { return vocab_size_; }
   bool is_tied() const;
   // Whether the loss has a term for the load on experts.
-  bool balances_experts() const;
+  bool balances_experts() const { return traits_.balances_experts; }
   // The longest sequence, if the config sets one.
-  std::optional<int64_t> positions() const { return positions_; }
+  std::optional<int64_t> positions() const;
   // An error continues a sentence that begins with what the length is of.
   absl::Status CheckLength(int64_t length, nn::Row row) const;
 
@@ -70,9 +48,9 @@ class ModelConfig {
       int64_t length, nn::Row row = nn::Row::kSequence) const;
 
   // The fields that the model's function depends on, with their values.
-  std::map<std::string, std::string> Fields() const;
+  std::map<std::string, std::string> Fields() const { return identity_; }
 
-  // The tensors that a folder of this model holds, in the model's order.
+  // The model's parameters, in its order. StoredParts says how files hold them.
   std::vector<io::TensorSpec> Tensors() const;
 
   // For a field that only ToJson shows, such as eos_token_id.
@@ -85,9 +63,12 @@ class ModelConfig {
  private:
   ModelConfig() = default;
 
-  const Family* family_ = nullptr;
-  Architecture architecture_;
-  std::optional<int64_t> positions_;
+  const ModelFamily* family_ = nullptr;
+  // The fields before the family read them, for it to read again in Build.
+  std::shared_ptr<const ConfigDocument> given_;
+  int64_t vocab_size_ = 0;
+  ModelTraits traits_;
+  std::map<std::string, std::string> identity_;
   std::vector<std::string> warnings_;
   std::string fields_;  // A JSON object.
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <memory>
+#include <map>
 #include <set>
 #include <string_view>
 #include <system_error>
@@ -20,17 +20,18 @@ namespace fs = std::filesystem;
 
 absl::Status CheckTensors(const fs::path& folder,
                           const io::StoredTensors& tensors,
-                          std::span<const io::TensorSpec> wanted) {
+                          std::span<const StoredPart> wanted,
+                          std::string_view head) {
   std::set<std::string_view> names;
-  for (const io::TensorSpec& spec : wanted) {
+  for (const StoredPart& part : wanted) {
+    const io::TensorSpec& spec = part.tensor;
     const auto found = tensors.find(spec.name);
     if (found == tensors.end()) {
       return Invalid(folder.native(), ": the weights lack tensor ",
                      io::Show(spec.name), ", which the config calls for",
-                     spec.name == kHead
-                         ? "; if it is the embedding, set "
-                           "model.config.tie_word_embeddings=true"
-                         : "");
+                     spec.name == head ? "; if it is the embedding, set "
+                                         "model.config.tie_word_embeddings=true"
+                                       : "");
     }
     const io::StoredTensor& tensor = found->second;
     if (tensor.shape != spec.shape) {
@@ -61,19 +62,14 @@ DType CommonestType(const io::StoredTensors& tensors) {
 
 absl::Status AttachWeights(const fs::path& folder, ModelSource& source) {
   SW_ASSIGN_OR_RETURN(const io::StoredTensors found, OpenWeights(folder));
-  auto tensors = std::make_shared<io::StoredTensors>();
-  SW_ASSIGN_OR_RETURN(*tensors, AsParameters(source.config, found));
-  SW_RETURN_IF_ERROR(CheckTensors(folder, *tensors, source.config.Tensors()));
-
-  source.weight_type = CommonestType(*tensors);
-  source.weights = [tensors](std::string_view name, int64_t offset,
-                             std::span<float> values) {
-    const auto tensor = tensors->find(name);
-    if (tensor == tensors->end()) {
-      return Invalid("the loaded weights have no tensor ", io::Show(name));
-    }
-    return tensor->second.Read(offset, values);
-  };
+  const ModelConfig& config = source.config;
+  SW_ASSIGN_OR_RETURN(const io::StoredTensors tensors,
+                      AsExported(config, found));
+  const std::vector<StoredPart> parts = StoredParts(config);
+  SW_RETURN_IF_ERROR(
+      CheckTensors(folder, tensors, parts, config.family().tensors.head));
+  source.weight_type = CommonestType(tensors);
+  source.weights = ParameterReader(parts, tensors);
   return absl::OkStatus();
 }
 

@@ -1,48 +1,47 @@
 #include "shardwright/models/hf/stored_names.h"
 
 #include <algorithm>
-#include <string>
+#include <map>
+#include <memory>
+#include <span>
+#include <string_view>
 #include <utility>
-#include <vector>
 
-#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "shardwright/base/status.h"
-#include "shardwright/models/hf/family.h"
+#include "shardwright/io/json.h"
 
 namespace shardwright::hf {
 namespace {
 
 using Named = std::vector<std::pair<std::string, io::StoredTensor>>;
 
-bool FollowsFromConfig(std::string_view name) {
-  return name.ends_with(".rotary_emb.inv_freq") ||
-         name.ends_with(io::kCausalMask) || name.ends_with(".attn.masked_bias");
+// `name`, with its `ending` replaced by `pattern` at `index`.
+std::string Indexed(std::string_view name, std::string_view ending,
+                    std::string_view pattern, int64_t index) {
+  name.remove_suffix(ending.size());
+  return absl::StrCat(
+      name, absl::StrReplaceAll(pattern, {{"{}", absl::StrCat(index)}}));
 }
 
-// transformers 5 can store a layer's experts stacked: gate_up_proj as
-// [experts, 2 * hidden, width], and down_proj as [experts, width, hidden].
-Named Unstack(const std::string& name, const io::StoredTensor& tensor) {
-  std::string_view stem = name;
-  std::vector<std::string_view> parts;
-  if (absl::ConsumeSuffix(&stem, ".experts.gate_up_proj")) {
-    parts = {"w1", "w3"};
-  } else if (absl::ConsumeSuffix(&stem, ".experts.down_proj")) {
-    parts = {"w2"};
-  }
+// The tensors that a fused one consists of, or else the tensor itself.
+Named Unfuse(const TensorNames& names, const std::string& name,
+             const io::StoredTensor& tensor) {
+  const auto rule = std::ranges::find_if(
+      names.fused,
+      [&](const FusedTensor& f) { return name.ends_with(f.fused); });
   const Shape& shape = tensor.shape;
-  if (parts.empty() || shape.size() != 3 || shape[0] > kMaxExpertCount ||
-      shape[1] % std::ssize(parts) != 0) {
+  if (rule == names.fused.end() || rule->parts.empty() || shape.size() != 3 ||
+      shape[0] > kMaxExpertCount || shape[1] % std::ssize(rule->parts) != 0) {
     return {{name, tensor}};
   }
   Named pieces;
   io::StoredTensor piece = tensor;
-  piece.shape = {shape[1] / std::ssize(parts), shape[2]};
-  for (int64_t expert = 0; expert < shape[0]; ++expert) {
-    for (const std::string_view part : parts) {
-      pieces.emplace_back(
-          absl::StrCat(stem, ".experts.", expert, ".", part, ".weight"), piece);
+  piece.shape = {shape[1] / std::ssize(rule->parts), shape[2]};
+  for (int64_t index = 0; index < shape[0]; ++index) {
+    for (const std::string& part : rule->parts) {
+      pieces.emplace_back(Indexed(name, rule->fused, part, index), piece);
       piece.start += Elements(piece.shape) * SizeOf(piece.type);
     }
   }
@@ -67,8 +66,9 @@ absl::StatusOr<bool> SameValues(const io::StoredTensor& a,
 
 // A tied table may be stored under either of its names, or under both. Leaves
 // it under the embedding's.
-absl::Status Tie(std::string_view table, io::StoredTensors& tensors) {
-  auto head = tensors.extract(std::string(kHead));
+absl::Status Tie(const TensorNames& names, io::StoredTensors& tensors) {
+  const std::string& table = names.embedding;
+  auto head = tensors.extract(names.head);
   if (head.empty()) return absl::OkStatus();
   const auto [embedding, moved] = tensors.emplace(table, head.mapped());
   if (moved) return absl::OkStatus();
@@ -76,36 +76,95 @@ absl::Status Tie(std::string_view table, io::StoredTensors& tensors) {
                       SameValues(embedding->second, head.mapped()));
   if (same) return absl::OkStatus();
   return Invalid(head.mapped().file.path(),
-                 ": tie_word_embeddings is true, but ", kHead, " differs from ",
-                 table,
+                 ": tie_word_embeddings is true, but ", names.head,
+                 " differs from ", table,
                  "; set model.config.tie_word_embeddings=false to train both");
+}
+
+// Fills `values` from equally large tensors that lie end to end.
+absl::Status ReadJoined(std::span<const io::StoredTensor> tensors,
+                        int64_t offset, std::span<float> values) {
+  const int64_t size = Elements(tensors.front().shape);
+  while (offset >= size && tensors.size() > 1) {
+    tensors = tensors.subspan(1);
+    offset -= size;
+  }
+  while (offset + std::ssize(values) > size && tensors.size() > 1) {
+    SW_RETURN_IF_ERROR(
+        tensors.front().Read(offset, values.first(size - offset)));
+    values = values.subspan(size - offset);
+    tensors = tensors.subspan(1);
+    offset = 0;
+  }
+  return tensors.front().Read(offset, values);
 }
 
 }  // namespace
 
-absl::StatusOr<io::StoredTensors> AsParameters(
-    const ModelConfig& config, const io::StoredTensors& stored) {
-  const Family& family = config.family();
-  if (family.custom != nullptr) return stored;
+std::vector<StoredPart> StoredParts(const ModelConfig& config) {
+  const std::vector<StackedParameter>& rules = config.family().tensors.stacked;
+  std::vector<StoredPart> parts;
+  for (const io::TensorSpec& parameter : config.Tensors()) {
+    const std::string& name = parameter.name;
+    const auto rule = std::ranges::find_if(
+        rules,
+        [&](const StackedParameter& s) { return name.ends_with(s.parameter); });
+    if (rule == rules.end() || parameter.shape.empty()) {
+      parts.push_back({parameter, name});
+      continue;
+    }
+    const Shape shape(parameter.shape.begin() + 1, parameter.shape.end());
+    for (int64_t index = 0; index < parameter.shape[0]; ++index) {
+      parts.push_back(
+          {{Indexed(name, rule->parameter, rule->stored, index), shape},
+           name,
+           index * Elements(shape)});
+    }
+  }
+  return parts;
+}
+
+absl::StatusOr<io::StoredTensors> AsExported(const ModelConfig& config,
+                                             const io::StoredTensors& stored) {
+  const TensorNames& names = config.family().tensors;
   const bool is_bare =
-      stored.contains(family.embedding.substr(family.prefix.size()));
+      stored.contains(names.embedding.substr(names.base_prefix.size()));
   io::StoredTensors tensors;
   for (const auto& [stored_name, tensor] : stored) {
-    if (FollowsFromConfig(stored_name)) continue;
     std::string name = stored_name;
-    if (is_bare && name != kHead) name.insert(0, family.prefix);
-    if (family.model_type == "mixtral") {
-      absl::StrReplaceAll({{".mlp.", ".block_sparse_moe."}}, &name);
+    if (std::ranges::any_of(names.buffers, [&](const std::string& end) {
+          return name.ends_with(end);
+        })) {
+      continue;
     }
-    for (const auto& piece : Unstack(name, tensor)) {
+    if (is_bare && name != names.head) name.insert(0, names.base_prefix);
+    absl::StrReplaceAll(names.renames, &name);
+    for (const auto& piece : Unfuse(names, name, tensor)) {
       if (!tensors.insert(piece).second) {
         return Invalid(tensor.file.path(), ": tensor ", io::Show(piece.first),
                        " is stored under two names");
       }
     }
   }
-  if (config.is_tied()) SW_RETURN_IF_ERROR(Tie(family.embedding, tensors));
+  if (config.is_tied()) SW_RETURN_IF_ERROR(Tie(names, tensors));
   return tensors;
+}
+
+io::TensorSource ParameterReader(const std::vector<StoredPart>& parts,
+                                 const io::StoredTensors& tensors) {
+  const auto parameters = std::make_shared<
+      std::map<std::string, std::vector<io::StoredTensor>, std::less<>>>();
+  for (const StoredPart& part : parts) {
+    (*parameters)[part.parameter].push_back(tensors.at(part.tensor.name));
+  }
+  return [parameters](std::string_view name, int64_t offset,
+                      std::span<float> values) {
+    const auto found = parameters->find(name);
+    if (found == parameters->end()) {
+      return Invalid("the loaded weights have no tensor ", io::Show(name));
+    }
+    return ReadJoined(found->second, offset, values);
+  };
 }
 
 }  // namespace shardwright::hf

@@ -12,7 +12,7 @@ sw_binary(
         "//comm/mpi",
         "//engine",
         "//engine:core",
-        "//nn:language_models",
+        "//models/llama",
         "//passes:compiler",
     ],
 )

@@ -13,7 +13,7 @@
 #include "shardwright/comm/mpi/api.h"
 #include "shardwright/engine/engine.h"
 #include "shardwright/ir/functions.h"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/llama/llama.h"
 #include "shardwright/passes/pipeline.h"
 
 namespace shardwright {

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "catch2/generators/catch_generators.hpp"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/llama/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/cuda/warnings.h"
 #include "shardwright/tests/engine/models.h"

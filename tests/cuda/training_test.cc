@@ -7,7 +7,7 @@
 
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/engine/engine.h"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/llama/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/parity/parity.h"

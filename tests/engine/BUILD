@@ -10,7 +10,7 @@ sw_test_library(
         "//engine",
         "//engine:core",
         "//ir:graph",
-        "//nn:language_models",
+        "//models/llama",
         "//tests/io:testing",
     ],
 )
@@ -108,8 +108,8 @@ sw_test(
         ":models",
         "//engine",
         "//ir:graph",
+        "//models/gpt2",
         "//nn",
-        "//nn:language_models",
         "//passes:compiler",
         "//tests/io:testing",
     ],

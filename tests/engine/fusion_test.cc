@@ -6,7 +6,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/functions.h"
-#include "shardwright/nn/gpt2.h"
+#include "shardwright/models/gpt2/gpt2.h"
 #include "shardwright/nn/layers.h"
 #include "shardwright/passes/pipeline.h"
 #include "shardwright/tests/engine/models.h"

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "shardwright/engine/engine.h"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/llama/llama.h"
 
 namespace shardwright::testing {
 

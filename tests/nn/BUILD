@@ -4,8 +4,8 @@ sw_test(
     name = "nn_test",
     deps = [
         "//ir:graph",
+        "//models/llama",
         "//nn",
-        "//nn:language_models",
         "//tests/io:testing",
         "@abseil",
     ],

@@ -102,7 +102,8 @@ sw_test(
         ":platform",
         ":rig",
         "//engine",
-        "//nn:language_models",
+        "//models/gpt2",
+        "//models/llama",
         "//tests/cuda:gpus",
         "//tests/engine:models",
     ],
@@ -117,7 +118,7 @@ sw_test(
         "//comm:launched_job",
         "//engine",
         "//engine:core",
-        "//nn:language_models",
+        "//models/llama",
         "//tests/cuda:gpus",
     ],
 )

@@ -6,8 +6,8 @@
 
 #include "catch2/generators/catch_generators.hpp"
 #include "catch2/matchers/catch_matchers_string.hpp"
-#include "shardwright/nn/gpt2.h"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/gpt2/gpt2.h"
+#include "shardwright/models/llama/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/cuda/warnings.h"
 #include "shardwright/tests/engine/models.h"

@@ -10,7 +10,7 @@
 #include "shardwright/engine/engine.h"
 #include "shardwright/engine/local_ranks.h"
 #include "shardwright/engine/weights.h"
-#include "shardwright/nn/llama.h"
+#include "shardwright/models/llama/llama.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/rig/rig.h"
 

@@ -1,4 +1,4 @@
-#include "shardwright/models/hf/config_fields.h"
+#include "shardwright/models/family/config_document.h"
 
 #include <cmath>
 #include <utility>
@@ -27,9 +27,29 @@ std::string At(std::string_view place) {
 
 }  // namespace
 
-absl::StatusOr<ConfigFields> ConfigFields::Load(
+absl::StatusOr<int64_t> IntegerWithin(const io::Json& value, int64_t min,
+                                      int64_t max) {
+  std::optional<int64_t> integer = io::AsInteger(value);
+  // A double holds every integer up to this exactly.
+  constexpr double kExact = 0x1p53;
+  if (const double number = AsNumber(value);
+      !integer && number == std::floor(number) && std::abs(number) <= kExact) {
+    integer = static_cast<int64_t>(number);
+  }
+  if (integer && *integer >= min && *integer <= max) return *integer;
+  return Invalid("and must be an integer from ", min, " to ", max);
+}
+
+absl::StatusOr<double> NumberWithin(const io::Json& value, double min,
+                                    double max) {
+  const double number = AsNumber(value);
+  if (number >= min && number <= max) return number;
+  return Invalid("and must be a number from ", min, " to ", max);
+}
+
+absl::StatusOr<ConfigDocument> ConfigDocument::Load(
     const std::string& path, std::span<const ConfigField> overrides) {
-  ConfigFields config;
+  ConfigDocument config;
   config.path_ = path;
   if (!path.empty()) {
     SW_ASSIGN_OR_RETURN(config.fields_, io::ReadJsonObject(path));
@@ -40,12 +60,10 @@ absl::StatusOr<ConfigFields> ConfigFields::Load(
     for (const auto& field : config.fields_.items()) {
       config.known_.insert(field.key());
     }
-    // transformers then reads nothing of the newer spelling, not even its
-    // theta.
-    if (!io::Member(config.fields_, "rope_scaling").empty()) {
-      config.fields_.erase("rope_parameters");
-    }
-    config.HoistRopeTheta();
+    // Given the older spelling, transformers reads nothing of the newer one.
+    config.CopyRopeTheta(io::Member(config.fields_, "rope_scaling").empty()
+                             ? "rope_parameters"
+                             : "rope_scaling");
   }
   for (const ConfigField& field : overrides) {
     config.origins_[field.name] = field.origin;
@@ -54,23 +72,21 @@ absl::StatusOr<ConfigFields> ConfigFields::Load(
       return WithContext(value.status(), config.Describe(field.name));
     }
     config.fields_[field.name] = *std::move(value);
-    config.HoistRopeTheta();
+    if (field.name == "rope_parameters" || field.name == "rope_scaling") {
+      config.CopyRopeTheta(field.name);
+    }
   }
   return config;
 }
 
-void ConfigFields::HoistRopeTheta() {
-  for (const char* holder : {"rope_parameters", "rope_scaling"}) {
-    const io::Json& theta =
-        io::Member(io::Member(fields_, holder), "rope_theta");
-    if (theta.is_null()) continue;
-    fields_["rope_theta"] = theta;
-    fields_[holder].erase("rope_theta");
-    if (origins_.contains(holder)) origins_["rope_theta"] = origins_[holder];
-  }
+void ConfigDocument::CopyRopeTheta(const std::string& holder) {
+  const io::Json& theta = io::Member(io::Member(fields_, holder), "rope_theta");
+  if (theta.is_null()) return;
+  fields_["rope_theta"] = theta;
+  if (IsOverride(holder)) origins_["rope_theta"] = origins_[holder];
 }
 
-std::string ConfigFields::Describe(const std::string& name) const {
+std::string ConfigDocument::Describe(const std::string& name) const {
   const auto origin = origins_.find(name);
   if (origin != origins_.end()) {
     return absl::StrCat(At(origin->second), "model.config.", name);
@@ -78,12 +94,12 @@ std::string ConfigFields::Describe(const std::string& name) const {
   return absl::StrCat(path_.empty() ? "model.config." : At(path_), name);
 }
 
-const io::Json& ConfigFields::Get(const std::string& name) {
+const io::Json& ConfigDocument::Get(const std::string& name) {
   known_.insert(name);
   return io::Member(fields_, name);
 }
 
-void ConfigFields::Alias(const std::string& alias, const std::string& name) {
+void ConfigDocument::Alias(const std::string& alias, const std::string& name) {
   const io::Json value = Get(alias);
   const bool overrides = IsOverride(alias);
   if (!value.is_null() && (overrides || !IsOverride(name))) {
@@ -97,50 +113,44 @@ void ConfigFields::Alias(const std::string& alias, const std::string& name) {
   fields_.erase(alias);
 }
 
-std::optional<int64_t> ConfigFields::OptionalInteger(const std::string& name,
-                                                     int64_t min, int64_t max) {
+std::optional<int64_t> ConfigDocument::OptionalInteger(const std::string& name,
+                                                       int64_t min,
+                                                       int64_t max) {
   if (Get(name).is_null()) return std::nullopt;
-  const double number = AsNumber(Get(name));
-  if (number != std::floor(number) || number < static_cast<double>(min) ||
-      number > static_cast<double>(max)) {
-    Fail(name, absl::StrCat("and must be an integer from ", min, " to ", max));
+  const absl::StatusOr<int64_t> integer = IntegerWithin(Get(name), min, max);
+  if (!integer.ok()) {
+    Fail(name, integer.status().message());
     return std::nullopt;
   }
-  fields_[name] = static_cast<int64_t>(number);
-  return static_cast<int64_t>(number);
+  fields_[name] = *integer;
+  return *integer;
 }
 
-int64_t ConfigFields::Size(const std::string& name, int64_t absent,
-                           int64_t max) {
+int64_t ConfigDocument::Size(const std::string& name, int64_t absent,
+                             int64_t max) {
   if (Get(name).is_null()) fields_[name] = absent;
   return OptionalInteger(name, 1, max).value_or(absent);
 }
 
-double ConfigFields::Number(const std::string& name, double absent, double min,
-                            double max) {
-  const double number = Get(name).is_null() ? absent : AsNumber(Get(name));
-  if (std::isnan(number) || number < min || number > max) {
-    Fail(name, absl::StrCat("and must be a number from ", min, " to ", max));
+double ConfigDocument::Number(const std::string& name, double absent,
+                              double min, double max) {
+  const absl::StatusOr<double> number = NumberWithin(
+      Get(name).is_null() ? io::Json(absent) : Get(name), min, max);
+  if (!number.ok()) {
+    Fail(name, number.status().message());
     return absent;
   }
-  fields_[name] = number;
-  return number;
+  fields_[name] = *number;
+  return *number;
 }
 
-double ConfigFields::Rate(const std::string& name, double absent) {
-  const double rate = Number(name, absent, 0, 1);
-  if (rate == 1) Fail(name, "and must be below 1");
-  return rate;
-}
-
-bool ConfigFields::Flag(const std::string& name, bool absent) {
+bool ConfigDocument::Flag(const std::string& name, bool absent) {
   if (Get(name).is_null()) fields_[name] = absent;
   if (!Get(name).is_boolean()) Fail(name, "and must be true or false");
   return Get(name) == true;
 }
 
-void ConfigFields::RequireNeutral(const std::string& name,
-                                  const io::Json& neutral) {
+void ConfigDocument::Require(const std::string& name, const io::Json& neutral) {
   const io::Json& value = Get(name);
   if (value.is_null() || value == neutral ||
       (neutral.is_number() && AsNumber(value) == neutral)) {
@@ -151,12 +161,19 @@ void ConfigFields::RequireNeutral(const std::string& name,
                           " is available in this version"));
 }
 
-void ConfigFields::Fail(const std::string& name, std::string_view problem) {
-  status_.Update(
-      Invalid(Describe(name), " is ", io::Show(Get(name)), ", ", problem));
+void ConfigDocument::Fail(const std::string& name, std::string_view problem) {
+  FailInside(name, "", Get(name), problem);
 }
 
-void ConfigFields::NoteIdle(const std::string& name, std::string_view reason) {
+void ConfigDocument::FailInside(const std::string& name, std::string_view path,
+                                const io::Json& value,
+                                std::string_view problem) {
+  status_.Update(
+      Invalid(Describe(name), path, " is ", io::Show(value), ", ", problem));
+}
+
+void ConfigDocument::WarnIfSet(const std::string& name,
+                               std::string_view reason) {
   const std::string field = name.substr(0, name.find('.'));
   if (IsOverride(field) && !Get(field).is_null()) {
     warnings_.push_back(absl::StrCat(Describe(field), name.substr(field.size()),
@@ -164,11 +181,11 @@ void ConfigFields::NoteIdle(const std::string& name, std::string_view reason) {
   }
 }
 
-void ConfigFields::Warn(const std::string& name, std::string_view doubt) {
+void ConfigDocument::Warn(const std::string& name, std::string_view doubt) {
   warnings_.push_back(absl::StrCat(Describe(name), " ", doubt));
 }
 
-absl::StatusOr<io::Json> ConfigFields::Finish() && {
+absl::StatusOr<io::Json> ConfigDocument::Finish() && {
   // A mistyped name comes first, as the default it leaves may be the other
   // error's cause. Another family's fields are not mistyped, though.
   const std::vector<std::string> known(known_.begin(), known_.end());

@@ -1,13 +1,11 @@
-#ifndef SHARDWRIGHT_NN_LLAMA_H_
-#define SHARDWRIGHT_NN_LLAMA_H_
+#ifndef SHARDWRIGHT_MODELS_LLAMA_LLAMA_H_
+#define SHARDWRIGHT_MODELS_LLAMA_LLAMA_H_
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
-#include "shardwright/nn/language_model.h"
-#include "shardwright/nn/layers.h"
+#include "shardwright/nn/decoder.h"
 #include "shardwright/nn/rotary.h"
 
 namespace shardwright::nn {
@@ -44,25 +42,18 @@ struct LlamaConfig {
   double router_aux_loss_coef = 0;
 };
 
+// The layers that `config` describes, for a family that changes some of them.
+DecoderConfig DecoderConfigOf(const LlamaConfig& config);
+
 // The decoder of Llama, Mistral, Qwen2, Qwen3 and Mixtral, with the parameter
 // names and layouts of their Hugging Face files. A tied model has no
 // lm_head.weight.
-class Llama : public LanguageModel {
+class Llama : public Decoder {
  public:
-  Llama(const LlamaConfig& config, int64_t length, Row row = Row::kSequence);
-  ~Llama() override;
-
- protected:
-  Decoded Decode(Tensor tokens, Tensor positions) const override;
-  Tensor Head(Tensor states) const override;
-
- private:
-  class Decoder;
-
-  std::unique_ptr<Decoder> decoder_;
-  std::optional<Linear> head_;
+  Llama(const LlamaConfig& config, int64_t length, Row row = Row::kSequence)
+      : Decoder(DecoderConfigOf(config), length, row) {}
 };
 
 }  // namespace shardwright::nn
 
-#endif  // SHARDWRIGHT_NN_LLAMA_H_
+#endif  // SHARDWRIGHT_MODELS_LLAMA_LLAMA_H_

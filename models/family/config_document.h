@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_MODELS_HF_CONFIG_FIELDS_H_
-#define SHARDWRIGHT_MODELS_HF_CONFIG_FIELDS_H_
+#ifndef SHARDWRIGHT_MODELS_FAMILY_CONFIG_DOCUMENT_H_
+#define SHARDWRIGHT_MODELS_FAMILY_CONFIG_DOCUMENT_H_
 
 #include <cstdint>
 #include <map>
@@ -13,17 +13,25 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/io/json.h"
-#include "shardwright/models/hf/config.h"
+#include "shardwright/models/family/config_field.h"
 
 namespace shardwright::hf {
 
-// The fields of a config.json with its overrides applied, for a model family to
-// read. It keeps the first error, which names where the field was given. After
-// an error a reader still returns its default, so that reading can go on.
-class ConfigFields {
+// `value` as a number in that range. Both take a number in quotes too. An error
+// continues the sentence "<name> is <value>, ".
+absl::StatusOr<int64_t> IntegerWithin(const io::Json& value, int64_t min,
+                                      int64_t max);
+absl::StatusOr<double> NumberWithin(const io::Json& value, double min,
+                                    double max);
+
+// A config.json with its overrides applied, which families read through
+// ModelFields. It keeps the first error, which names where the field was given.
+// After an error a reader still returns its default, so that reading can go on.
+class ConfigDocument {
  public:
-  // `path` may be empty. Wherever rope_theta is nested, it is moved to the top.
-  static absl::StatusOr<ConfigFields> Load(
+  // `path` may be empty. A rope_theta in rope_parameters or rope_scaling is
+  // copied to the top, so that the one given last holds in any spelling.
+  static absl::StatusOr<ConfigDocument> Load(
       const std::string& path, std::span<const ConfigField> overrides);
 
   // Null if absent. Asking for a field makes its name a known one.
@@ -49,19 +57,20 @@ class ConfigFields {
                                          int64_t max);
   int64_t Size(const std::string& name, int64_t absent, int64_t max);
   double Number(const std::string& name, double absent, double min, double max);
-  // From 0 to just below 1.
-  double Rate(const std::string& name, double absent);
   bool Flag(const std::string& name, bool absent = false);
 
   // Refuses any value but null and `neutral`, for a feature that we lack.
-  void RequireNeutral(const std::string& name, const io::Json& neutral);
+  void Require(const std::string& name, const io::Json& neutral);
 
   // The message is "<place>: <name> is <value>, " and then `problem`.
   void Fail(const std::string& name, std::string_view problem);
+  // The same for the `value` at `path` in the field, such as ".sizes[2]".
+  void FailInside(const std::string& name, std::string_view path,
+                  const io::Json& value, std::string_view problem);
 
   // Warns if a field that has no effect was set by an override. "a.b" names a
   // member of a field.
-  void NoteIdle(const std::string& name, std::string_view reason);
+  void WarnIfSet(const std::string& name, std::string_view reason);
   // The message is "<place>: <name> " and then `doubt`.
   void Warn(const std::string& name, std::string_view doubt);
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -70,9 +79,9 @@ class ConfigFields {
   absl::StatusOr<io::Json> Finish() &&;
 
  private:
-  ConfigFields() = default;
+  ConfigDocument() = default;
 
-  void HoistRopeTheta();
+  void CopyRopeTheta(const std::string& holder);
   std::string Describe(const std::string& name) const;
 
   std::string path_;
@@ -85,4 +94,4 @@ class ConfigFields {
 
 }  // namespace shardwright::hf
 
-#endif  // SHARDWRIGHT_MODELS_HF_CONFIG_FIELDS_H_
+#endif  // SHARDWRIGHT_MODELS_FAMILY_CONFIG_DOCUMENT_H_

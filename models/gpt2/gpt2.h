@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_NN_GPT2_H_
-#define SHARDWRIGHT_NN_GPT2_H_
+#ifndef SHARDWRIGHT_MODELS_GPT2_GPT2_H_
+#define SHARDWRIGHT_MODELS_GPT2_GPT2_H_
 
 #include <cstdint>
 #include <memory>
@@ -51,4 +51,4 @@ class Gpt2 : public LanguageModel {
 
 }  // namespace shardwright::nn
 
-#endif  // SHARDWRIGHT_NN_GPT2_H_
+#endif  // SHARDWRIGHT_MODELS_GPT2_GPT2_H_

@@ -1,4 +1,4 @@
-#include "shardwright/nn/gpt2.h"
+#include "shardwright/models/gpt2/gpt2.h"
 
 #include <cmath>
 #include <deque>
