@@ -6,12 +6,14 @@
 
 #include "shardwright/base/registry.h"
 #include "shardwright/base/status.h"
+#include "shardwright/models/gemma3/family.h"
 #include "shardwright/models/gpt2/family.h"
 #include "shardwright/models/llama/family.h"
 #include "shardwright/models/mistral/family.h"
 #include "shardwright/models/mixtral/family.h"
 #include "shardwright/models/qwen2/family.h"
 #include "shardwright/models/qwen3/family.h"
+#include "shardwright/models/qwen3_moe/family.h"
 
 namespace shardwright {
 namespace {
@@ -19,7 +21,7 @@ namespace {
 const std::vector<ModelFamily>& BuiltInFamilies() {
   static const auto* const families = new std::vector<ModelFamily>{
       LlamaFamily(), MistralFamily(),  MixtralFamily(), Qwen2Family(),
-      Qwen3Family(),  Gpt2Family()};
+      Qwen3Family(), Qwen3MoeFamily(), Gemma3Family(),  Gpt2Family()};
   return *families;
 }
 
