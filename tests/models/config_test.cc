@@ -1,5 +1,6 @@
 #include "shardwright/models/hf/config.h"
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,20 +29,34 @@ std::string With(const std::string& members) {
   return R"({"model_type": "llama", )" + members + "}";
 }
 
+// The value that the model has for a setting.
+io::Json Resolved(const ModelConfig& config, const std::string& name) {
+  return io::Json::parse(config.Fields().at(name));
+}
+
 TEST_CASE("absent fields take the defaults of transformers") {
-  const nn::LlamaConfig c = Must(Read(With(R"("head_dim": null)"))).llama();
-  CHECK(c.vocab_size == 32000);
-  CHECK(c.hidden_size == 4096);
-  CHECK(c.intermediate_size == 11008);
-  CHECK(c.num_hidden_layers == 32);
-  CHECK(c.num_attention_heads == 32);
-  CHECK(c.num_key_value_heads == 32);
-  CHECK(c.head_dim == 128);
-  CHECK(c.rms_norm_eps == 1e-6);
-  CHECK(c.rope_theta == 10000);
-  CHECK(c.initializer_range == 0.02);
-  CHECK_FALSE((c.tie_word_embeddings || c.attention_bias || c.mlp_bias));
-  CHECK_FALSE(c.pad_token_id.has_value());
+  // Checkpoints hold these texts, and resume only while they stay the same.
+  const std::map<std::string, std::string> defaults = {
+      {"model_type", R"("llama")"},
+      {"vocab_size", "32000"},
+      {"hidden_size", "4096"},
+      {"intermediate_size", "11008"},
+      {"num_hidden_layers", "32"},
+      {"num_attention_heads", "32"},
+      {"num_key_value_heads", "32"},
+      {"head_dim", "128"},
+      {"rms_norm_eps", "1e-06"},
+      {"rope_theta", "10000.0"},
+      {"rope_scaling", R"({"rope_type":"default"})"},
+      {"tie_word_embeddings", "false"},
+      {"attention_bias", "false"},
+      {"attention_dropout", "0.0"},
+      {"mlp_bias", "false"},
+      {"pad_token_id", "-1"}};
+  const ModelConfig config = Must(Read(With(R"("head_dim": null)")));
+  CHECK(config.Fields() == defaults);
+  CHECK(io::Json::parse(config.ToJson(DType::kF32)).at("initializer_range") ==
+        0.02);
 }
 
 TEST_CASE("rope_theta is read in either spelling, and an override wins") {
@@ -51,7 +66,7 @@ TEST_CASE("rope_theta is read in either spelling, and an override wins") {
          "rope_parameters": {"rope_type": "default", "rope_theta": 5e5})");
   for (const std::string& file : {old, nested, "\xEF\xBB\xBF" + old + "\r\n"}) {
     const auto theta = [&](const Fields& overrides) {
-      return Must(Read(file, overrides)).llama().rope_theta;
+      return Resolved(Must(Read(file, overrides)), "rope_theta");
     };
     CHECK(theta({}) == 5e5);
     CHECK(theta({{"rope_theta", "70"}}) == 70);
@@ -67,11 +82,11 @@ TEST_CASE("fields may be given without a file, and numbers in quotes") {
       {"attention_dropout", "\"0\""}, {"hidden_act", "\"swish\""},
       {"mlp_bias", "true"},           {"pad_token_id", "-1"}};
   const ModelConfig config = Must(ModelConfig::Read("", fields));
-  CHECK(config.llama().head_dim == 6);
-  CHECK(config.llama().num_key_value_heads == 4);
-  CHECK(config.llama().rms_norm_eps == 1e-5);
-  CHECK(config.llama().mlp_bias);
-  CHECK(config.llama().pad_token_id == 31999);
+  CHECK(Resolved(config, "head_dim") == 6);
+  CHECK(Resolved(config, "num_key_value_heads") == 4);
+  CHECK(Resolved(config, "rms_norm_eps") == 1e-5);
+  CHECK(Resolved(config, "mlp_bias") == true);
+  CHECK(Resolved(config, "pad_token_id") == 31999);
   const io::Json out = Must(io::ParseJson(config.ToJson(DType::kF32)));
   CHECK(out.at("hidden_size").dump() == "24");
   CHECK(out.at("num_attention_heads").dump() == "4");
@@ -145,7 +160,7 @@ TEST_CASE("an override must name a Llama's field, or one of the file's") {
                {"run.yaml:7: unknown key 'model.config.num_atention_heads'; "
                 "did you mean 'num_attention_heads'?"});
   const Fields heads = {{"num_attention_heads", "2"}, {"notes", "\"new\""}};
-  CHECK(Must(Read(file, heads)).llama().head_dim == 12);
+  CHECK(Resolved(Must(Read(file, heads)), "head_dim") == 12);
   CheckRefused(Read(With(R"("a": 1)"), {{"colour", "1"}}).status(),
                {"unknown key 'model.config.colour'"});
 }
@@ -185,6 +200,11 @@ TEST_CASE("published models have their published sizes") {
       "hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 28,
       "num_attention_heads": 16, "num_key_value_heads": 8,
       "tie_word_embeddings": true})") == 596'049'920);
+  CHECK(Parameters(R"({"model_type": "qwen3_moe", "num_hidden_layers": 48,
+      "head_dim": 128})") == 30'532'122'624);
+  CHECK(Parameters(R"({"model_type": "gemma3_text", "vocab_size": 262144,
+      "hidden_size": 1152, "intermediate_size": 6912, "num_attention_heads": 4,
+      "num_key_value_heads": 1})") == 999'885'952);
 }
 
 TEST_CASE("llama3 scaling is the same in the spellings of both versions") {
@@ -195,7 +215,7 @@ TEST_CASE("llama3 scaling is the same in the spellings of both versions") {
       Read(With(R"("rope_theta": 5e5, "rope_scaling": {)" + scaling + "}")));
   const ModelConfig nested = Must(
       Read(With(R"("rope_parameters": {"rope_theta": 5e5, )" + scaling + "}")));
-  CHECK(std::get<nn::Llama3Scaling>(old.llama().rope_scaling).factor == 32);
+  CHECK(Resolved(old, "rope_scaling").at("factor") == 32);
   CHECK(old.Fields() == nested.Fields());
   CHECK(Must(Read(old.ToJson(DType::kF32))).Fields() == old.Fields());
 }
@@ -247,6 +267,41 @@ TEST_CASE("what a family has and we lack is refused by name") {
   refused("qwen3", "layer_types", R"(["linear_attention"])");
   refused("gpt2", "add_cross_attention", "true");
   refused("gpt2", "activation_function", R"("mish")");
+  refused("qwen3_moe", "num_experts_per_tok", "129");
+  refused("qwen3_moe", "mlp_only_layers", "3");
+  refused("gemma3_text", "final_logit_softcapping", "30.0");
+  refused("gemma3_text", "attn_logit_softcapping", "50.0");
+  refused("gemma3_text", "use_bidirectional_attention", "true");
+  refused("gemma3_text", "hidden_activation", R"("silu")");
+  refused("gemma3_text", "sliding_window", "null");
+  refused("gemma3_text", "rope_parameters", R"({"rope_theta": 5})");
+  CheckRefused(Read(R"({"model_type": "gemma3_text", "rope_parameters":
+      {"sliding_attention": {"rope_type": "linear", "factor": 2}}})")
+                   .status(),
+               {R"(rope_parameters.sliding_attention.rope_type is "linear")"});
+}
+
+TEST_CASE("Gemma 3 is the same in the spellings of both versions") {
+  const std::string start =
+      R"({"model_type": "gemma3_text", "num_hidden_layers": 3, )";
+  const std::string old = start + R"("sliding_window_pattern": 2,
+      "rope_theta": 500, "rope_local_base_freq": 20,
+      "rope_scaling": {"rope_type": "linear", "factor": 8}})";
+  const std::string nested = start + R"("layer_types":
+      ["sliding_attention", "full_attention", "sliding_attention"],
+      "rope_parameters": {"sliding_attention": {"rope_theta": 20},
+        "full_attention": {"rope_type": "linear", "factor": 8, "rope_theta": 500}}})";
+  const ModelConfig config = Must(Read(old));
+  CHECK(Resolved(config, "full_attention_layers").dump() == "[1]");
+  for (const std::string& file : {old, nested, config.ToJson(DType::kF32)}) {
+    CHECK(Must(Read(file)).Fields() == config.Fields());
+    const ModelConfig changed = Must(Read(file, {{"rope_theta", "70"},
+                                                 {"rope_local_base_freq", "7"},
+                                                 {"rope_scaling", "null"}}));
+    CHECK(Resolved(changed, "rope_theta") == 70);
+    CHECK(Resolved(changed, "rope_local_base_freq") == 7);
+    CHECK(Resolved(changed, "rope_scaling").at("rope_type") == "default");
+  }
 }
 
 }  // namespace

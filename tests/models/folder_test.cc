@@ -10,8 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/models/hf/export.h"
-#include "shardwright/models/hf/model_family.h"
 #include "shardwright/models/hf/source.h"
+#include "shardwright/models/registry.h"
 #include "shardwright/nn/layers.h"
 #include "shardwright/tests/io/testing.h"
 
@@ -40,7 +40,7 @@ absl::Status Values(std::string_view name, int64_t offset,
   return absl::OkStatus();
 }
 
-WeightSource Constant(float value) {
+io::TensorSource Constant(float value) {
   return [value](std::string_view, int64_t, std::span<float> values) {
     std::ranges::fill(values, value);
     return absl::OkStatus();
@@ -68,7 +68,7 @@ struct Folder {
   }
 
   void Save(std::string_view file = "model.safetensors",
-            const WeightSource& values = Values) const {
+            const io::TensorSource& values = Values) const {
     Must(io::WriteSafetensors(dir / file, tensors, DType::kF16, values));
   }
 
@@ -236,7 +236,7 @@ TEST_CASE_METHOD(Folder, "an export is a whole folder") {
                                  "model.safetensors", "tokenizer.json"});
   CHECK(dir.Read("out/tokenizer.json") == "vocabulary");
   CHECK(dir.Read("out/model.safetensors") == dir.Read("model.safetensors"));
-  CHECK(Must(OpenModel({dir / "out"})).config.llama().tie_word_embeddings);
+  CHECK(Must(OpenModel({dir / "out"})).config.is_tied());
 }
 
 TEST_CASE_METHOD(Folder, "a large export is split, with an index") {

@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/io/floats.h"
 #include "shardwright/tests/io/testing.h"
 
 namespace shardwright::hf {
@@ -41,10 +42,10 @@ Floats Read(const io::StoredTensor& tensor, int64_t offset, int64_t count) {
   return values;
 }
 
-absl::StatusOr<Halves> Narrow(DType type, const Floats& values) {
+absl::StatusOr<Halves> ToHalves(DType type, const Floats& values) {
   Halves halves(values.size());
   absl::Status status =
-      Encode(type, values, std::as_writable_bytes(std::span(halves)));
+      io::Encode(type, values, std::as_writable_bytes(std::span(halves)));
   if (!status.ok()) return status;
   return halves;
 }
@@ -55,13 +56,13 @@ TEST_CASE("fp16 converts as the compiler's _Float16 does") {
     const float value = std::bit_cast<_Float16>(bits);
     const float next = std::bit_cast<_Float16>(static_cast<uint16_t>(bits + 1));
     float decoded = 0;
-    Decode(DType::kF16, std::as_bytes(std::span(&bits, 1)), {&decoded, 1});
+    io::Decode(DType::kF16, std::as_bytes(std::span(&bits, 1)), {&decoded, 1});
     wrong += decoded != value;
     const float tie = (value + next) / 2;
     const Floats values = {value, -tie, std::nextafter(tie, value),
                            std::nextafter(tie, next)};
     wrong += !std::ranges::equal(
-        Narrow(DType::kF16, values).value(), values, {}, {}, [](float x) {
+        ToHalves(DType::kF16, values).value(), values, {}, {}, [](float x) {
           return std::bit_cast<uint16_t>(static_cast<_Float16>(x));
         });
   }
@@ -69,13 +70,13 @@ TEST_CASE("fp16 converts as the compiler's _Float16 does") {
 }
 
 TEST_CASE("narrowing keeps what is not finite, and refuses to overflow") {
-  CHECK(Must(Narrow(DType::kF16, {65519.0F, -INFINITY, NAN})) ==
+  CHECK(Must(ToHalves(DType::kF16, {65519.0F, -INFINITY, NAN})) ==
         Halves{0x7bff, 0xfc00, 0x7e00});
-  CHECK(absl::IsOutOfRange(Narrow(DType::kF16, {-65520.0F}).status()));
-  CHECK(Must(Narrow(DType::kBF16, {0x1.01p0F, 0x1.03p0F, 0x1.0101p0F})) ==
+  CHECK(absl::IsOutOfRange(ToHalves(DType::kF16, {-65520.0F}).status()));
+  CHECK(Must(ToHalves(DType::kBF16, {0x1.01p0F, 0x1.03p0F, 0x1.0101p0F})) ==
         Halves{0x3f80, 0x3f82, 0x3f81});
   CHECK(absl::IsOutOfRange(
-      Narrow(DType::kBF16, {std::numeric_limits<float>::max()}).status()));
+      ToHalves(DType::kBF16, {std::numeric_limits<float>::max()}).status()));
 }
 
 TEST_CASE("tensors of each type are read, whole or in part") {

@@ -35,6 +35,24 @@ FRESH = {
     "rope_theta": 70,
 }
 
+# Settings that the fixture lacks, as overrides in the spelling of transformers 4.
+VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "qwen3_moe-normalized": (
+        "qwen3_moe",
+        {"norm_topk_prob": True, "use_sliding_window": False, "output_router_logits": False},
+    ),
+    "gemma3-yarn": (
+        "gemma3",
+        {
+            "layer_types": None,
+            "sliding_window_pattern": 3,
+            "rope_theta": 70,
+            "rope_local_base_freq": 9,
+            "rope_scaling": {"rope_type": "yarn", "factor": 2.0},
+        },
+    ),
+}
+
 
 class Checker:
     """Runs both sides on one batch, which is the training and the validation data."""
@@ -104,8 +122,11 @@ def main() -> None:
         checker = Checker(Path(work), torch.randint(53, (TOKENS,)))
         for name in ("tied", "untied", *FAMILIES):
             # The reference here is cross-entropy alone.
-            config = {"output_router_logits": False} if name == "mixtral" else {}
+            config = {"output_router_logits": False} if name in ("mixtral", "qwen3_moe") else {}
             folder = HERE / "fixture" / name / "model"
+            checker.exports(name, {"from": str(folder), "config": config})
+        for name, (family, config) in VARIANTS.items():
+            folder = HERE / "fixture" / family / "model"
             checker.exports(name, {"from": str(folder), "config": config})
         checker.exports("fresh", {"config": FRESH})
 

@@ -75,6 +75,36 @@ FAMILIES: dict[str, dict[str, Any]] = {
         "output_router_logits": True,
         "router_aux_loss_coef": 0.5,
     },
+    "qwen3_moe": {
+        **_DECODER,
+        "model_type": "qwen3_moe",
+        "head_dim": 6,
+        # Layers 1 and 5 have experts.
+        "num_hidden_layers": 6,
+        "decoder_sparse_step": 2,
+        "mlp_only_layers": [3],
+        "moe_intermediate_size": 7,
+        "num_experts": 5,
+        "num_experts_per_tok": 3,
+        "norm_topk_prob": False,
+        "output_router_logits": True,
+        "router_aux_loss_coef": 0.5,
+        "use_sliding_window": True,
+        "sliding_window": 7,
+    },
+    "gemma3": {
+        **_DECODER,
+        "model_type": "gemma3_text",
+        "head_dim": 6,
+        "query_pre_attn_scalar": 40,
+        "num_hidden_layers": 3,
+        "layer_types": ["sliding_attention", "full_attention", "sliding_attention"],
+        "sliding_window": 5,
+        "rope_parameters": {
+            "full_attention": {"rope_type": "linear", "factor": 3.0, "rope_theta": 200.0},
+            "sliding_attention": {"rope_type": "default", "rope_theta": 20.0},
+        },
+    },
 }
 
 

@@ -108,7 +108,9 @@ def random_model(fields: dict[str, Any]) -> Any:
     model = transformers.AutoModelForCausalLM.from_config(config)
     for name, weight in model.named_parameters():
         scales = ("norm" in name or "ln_" in name) and name.endswith("weight")
-        torch.nn.init.normal_(weight, mean=float(scales), std=0.2)
+        # Gemma's norms add the 1 themselves.
+        mean = float(scales and config.model_type != "gemma3_text")
+        torch.nn.init.normal_(weight, mean=mean, std=0.2)
     return model
 
 

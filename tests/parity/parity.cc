@@ -14,6 +14,7 @@
 #include "shardwright/io/json.h"
 #include "shardwright/io/safetensors.h"
 #include "shardwright/models/hf/source.h"
+#include "shardwright/models/hf/stored_names.h"
 #include "shardwright/tests/engine/models.h"
 #include "shardwright/tests/io/testing.h"
 
@@ -29,7 +30,8 @@ constexpr int64_t kSteps = 5;
 Errors Limits(const Case& test, const Json& record, DType compute) {
   if (compute == DType::kF32) return {1e-4, 1e-4, 1e-3};
   // A token that rounding sends to another expert errs alike in any type.
-  const bool is_finer = compute == DType::kF16 && test.model != "mixtral";
+  const bool has_experts = test.model == "mixtral" || test.model == "qwen3_moe";
+  const bool is_finer = compute == DType::kF16 && !has_experts;
   const auto limit = [&](const char* measure) {
     return (is_finer ? 0.125 : 1) * 3 *
            record.at("bf16_errors").at(measure).get<double>();
@@ -127,15 +129,17 @@ Errors Check(const Case& test, const Layout& layout) {
 
   const io::StoredTensors last =
       Must(io::OpenSafetensors(stem + ".safetensors"));
-  REQUIRE(last.size() == model->parameters().size());
-  for (const auto& [name, tensor] : last) {
-    INFO("the update of " << name);
+  const std::vector<hf::StoredPart> parts = hf::StoredParts(source.config);
+  REQUIRE(last.size() == parts.size());
+  for (const auto& [tensor, parameter, offset] : parts) {
+    INFO("the update of " << tensor.name);
     std::vector<float> first(Elements(tensor.shape));
+    std::vector<float> ours(first.size());
     std::vector<float> theirs(first.size());
-    Must(source.weights(name, 0, first));
-    Must(tensor.Read(0, theirs));
-    Hold(UpdateError(first, Must(engine.ReadParameter(name)), theirs),
-         limits.update, worst.update);
+    Must(source.weights(parameter, offset, first));
+    Must(engine.ReadParameter(parameter, offset, ours));
+    Must(last.at(tensor.name).Read(0, theirs));
+    Hold(UpdateError(first, ours, theirs), limits.update, worst.update);
   }
   return worst;
 }

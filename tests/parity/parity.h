@@ -35,6 +35,8 @@ inline constexpr auto kFamilies = std::to_array<Case>({
     {"qwen3", "sgd"},
     {"gpt2", "sgd"},
     {"mixtral", "sgd"},
+    {"qwen3_moe", "sgd"},
+    {"gemma3", "sgd"},
 });
 
 // The samples in each of the first four steps. The fifth and last has 5.

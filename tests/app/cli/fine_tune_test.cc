@@ -88,7 +88,8 @@ class FineTuner : public User {
 TEST_CASE_METHOD(FineTuner,
                  "each family trains and samples as in transformers") {
   for (const std::string family :
-       {"llama3", "smollm2", "mistral", "qwen2", "qwen3", "gpt2", "mixtral"}) {
+       {"llama3", "smollm2", "mistral", "qwen2", "qwen3", "gpt2", "mixtral",
+        "qwen3_moe", "gemma3"}) {
     CAPTURE(family);
     WriteFamilyConfig(family);
     CheckEnded(Train({"ranks=3", "sharding.stage=3", "output.dir=" + family}),
