@@ -4,21 +4,20 @@ load("//tools:rules.bzl", "sw_library")
 package(default_visibility = users_of("app"))
 
 sw_library(
-    name = "values",
+    name = "document",
     srcs = [
         "document.cc",
         "hjson.cc",
-        "node.cc",
-        "values.cc",
+        "tree.cc",
     ],
     hdrs = [
         "document.h",
         "hjson.h",
-        "node.h",
-        "values.h",
+        "tree.h",
     ],
     deps = [
         "//base:status",
+        "//engine/schema",
         "//io:files",
         "//ir:type",
         "@abseil",
@@ -57,13 +56,14 @@ sw_library(
         "schema.h",
     ],
     deps = [
-        ":values",
+        ":document",
         "//base:numeric",
         "//base:status",
         "//base:text",
         "//engine",
         "//engine:core",
         "//engine:options",
+        "//engine/schema",
         "//models/hf",
         "//nn",
         "//passes:costs",

@@ -16,9 +16,10 @@
 #include "shardwright/app/config/idle.h"
 #include "shardwright/app/config/import.h"
 #include "shardwright/app/config/schema.h"
-#include "shardwright/app/config/values.h"
+#include "shardwright/app/config/tree.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/engine/schema/values.h"
 
 namespace shardwright {
 namespace {

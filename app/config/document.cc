@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "shardwright/app/config/tree.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/input.h"
 #include "yaml-cpp/depthguard.h"

@@ -12,8 +12,9 @@
 #include "absl/strings/strip.h"
 #include "nlohmann/json.hpp"
 #include "shardwright/app/config/document.h"
-#include "shardwright/app/config/values.h"
+#include "shardwright/app/config/tree.h"
 #include "shardwright/base/status.h"
+#include "shardwright/engine/schema/values.h"
 
 namespace shardwright::config {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "shardwright/app/config/node.h"
+#include "shardwright/engine/schema/node.h"
 
 namespace shardwright::config {
 

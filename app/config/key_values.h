@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "shardwright/app/config/config.h"
-#include "shardwright/app/config/values.h"
+#include "shardwright/engine/schema/values.h"
 
 namespace shardwright::config {
 

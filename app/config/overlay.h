@@ -13,8 +13,8 @@
 
 #include "absl/status/status.h"
 #include "shardwright/app/config/config.h"
-#include "shardwright/app/config/node.h"
-#include "shardwright/app/config/values.h"
+#include "shardwright/engine/schema/node.h"
+#include "shardwright/engine/schema/values.h"
 
 namespace shardwright::config {
 

@@ -8,9 +8,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "shardwright/app/config/document.h"
-#include "shardwright/app/config/values.h"
+#include "shardwright/app/config/tree.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/engine/schema/values.h"
 #include "shardwright/planner/gpu_profiles.h"
 
 namespace shardwright {

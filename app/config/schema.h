@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "shardwright/app/config/config.h"
-#include "shardwright/app/config/node.h"
+#include "shardwright/engine/schema/node.h"
 
 namespace shardwright::config {
 

@@ -11,8 +11,9 @@ sw_test(
     tags = ["asan"],
     deps = [
         "//app/config",
-        "//app/config:values",
+        "//app/config:document",
         "//data",
+        "//engine/schema",
         "//io:safetensors",
         "//ir:text",
         "//ir:verifier",

@@ -11,7 +11,8 @@ sw_test(
     ],
     deps = [
         "//app/config",
-        "//app/config:values",
+        "//app/config:document",
+        "//engine/schema",
         "//planner:machines",
         "//tests/io:testing",
         "@abseil",

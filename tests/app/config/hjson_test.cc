@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/app/config/values.h"
+#include "shardwright/engine/schema/values.h"
 #include "shardwright/tests/io/testing.h"
 
 namespace shardwright::config {

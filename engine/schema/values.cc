@@ -1,4 +1,4 @@
-#include "shardwright/app/config/values.h"
+#include "shardwright/engine/schema/values.h"
 
 #include <array>
 #include <charconv>

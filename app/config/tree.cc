@@ -1,4 +1,4 @@
-#include "shardwright/app/config/node.h"
+#include "shardwright/app/config/tree.h"
 
 #include <algorithm>
 #include <map>
@@ -78,10 +78,6 @@ absl::Status Inherit(Node base, Node& map) {
 }
 
 }  // namespace
-
-std::string Source::Origin(int line) const {
-  return has_lines ? absl::StrCat(name, ":", line) : name;
-}
 
 absl::Status TooDeep(std::string_view origin) {
   return Invalid(origin, ": values are nested more than ", kMaxDepth, " deep");

@@ -1,8 +1,8 @@
 // The kinds of value that a config holds, each read as people type it and
 // written so that it reads back the same.
 
-#ifndef SHARDWRIGHT_APP_CONFIG_VALUES_H_
-#define SHARDWRIGHT_APP_CONFIG_VALUES_H_
+#ifndef SHARDWRIGHT_ENGINE_SCHEMA_VALUES_H_
+#define SHARDWRIGHT_ENGINE_SCHEMA_VALUES_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -17,8 +17,8 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "shardwright/app/config/node.h"
 #include "shardwright/base/status.h"
+#include "shardwright/engine/schema/node.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/ir/type.h"
 
@@ -160,4 +160,4 @@ Codec<std::vector<T>> ListOf(const Codec<T>& codec) {
 
 }  // namespace shardwright::config
 
-#endif  // SHARDWRIGHT_APP_CONFIG_VALUES_H_
+#endif  // SHARDWRIGHT_ENGINE_SCHEMA_VALUES_H_

@@ -1,7 +1,7 @@
 // A config as a tree whose values know where they were written.
 
-#ifndef SHARDWRIGHT_APP_CONFIG_NODE_H_
-#define SHARDWRIGHT_APP_CONFIG_NODE_H_
+#ifndef SHARDWRIGHT_ENGINE_SCHEMA_NODE_H_
+#define SHARDWRIGHT_ENGINE_SCHEMA_NODE_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -10,18 +10,12 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 
 namespace shardwright::config {
 
 inline constexpr std::string_view kCommaAdvice =
     "; write decimals with a point, and no commas between thousands";
-
-inline constexpr int kMaxDepth = 16;
-inline constexpr int kMaxMembers = 1000;  // Of one map.
-
-// Top-level keys that begin so are only there to hold anchors.
-inline constexpr std::string_view kAnchorPrefix = "x-";
 
 // A file, or an argument on the command line.
 struct Source {
@@ -30,7 +24,9 @@ struct Source {
   bool has_lines = true;
 
   // "run.yaml:14".
-  std::string Origin(int line) const;
+  std::string Origin(int line) const {
+    return has_lines ? absl::StrCat(name, ":", line) : name;
+  }
 };
 
 struct Node {
@@ -49,17 +45,6 @@ struct Node {
   std::string Origin() const { return source->Origin(line); }
 };
 
-// The error for a tree deeper than kMaxDepth.
-absl::Status TooDeep(std::string_view origin);
-
-// Turns the children of `map` from alternating keys and values into members
-// with distinct keys. It expands merge keys, and `a.b: 1` into `a: {b: 1}`.
-absl::Status PairUp(Node& map);
-
-// Sets the dotted key of `member` in `map`. A map is merged key by key, and any
-// other value replaces what was there.
-absl::Status Override(Node member, Node& map);
-
 }  // namespace shardwright::config
 
-#endif  // SHARDWRIGHT_APP_CONFIG_NODE_H_
+#endif  // SHARDWRIGHT_ENGINE_SCHEMA_NODE_H_
