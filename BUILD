@@ -32,6 +32,7 @@ PUBLIC = [
     "//engine/checkpoint",
     "//app/cli:main",
     "//app/config",
+    "//app/config/load",
     "//engine:core",
     "//engine:custom_op",
     "//engine:options",

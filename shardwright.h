@@ -24,7 +24,7 @@
 #include "shardwright/nn/objectives.h"
 
 // Training it.
-#include "shardwright/app/config/engine_options.h"
+#include "shardwright/app/config/load/engine_options.h"
 #include "shardwright/engine/checkpoint/checkpoint.h"
 #include "shardwright/engine/checkpoint/saver.h"
 #include "shardwright/engine/checkpoint/series.h"

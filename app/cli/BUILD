@@ -15,6 +15,7 @@ sw_library(
     hdrs = glob(["*.h"]),
     deps = [
         "//app/config",
+        "//app/config/load",
         "//app/doctor",
         "//app/report",
         "//app/report:plan_page",

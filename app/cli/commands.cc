@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "nlohmann/json.hpp"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/profile.h"
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/report/plan_page.h"

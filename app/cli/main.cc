@@ -8,6 +8,7 @@
 #include "shardwright/app/cli/commands.h"
 #include "shardwright/app/cli/out_of_memory.h"
 #include "shardwright/app/config/config.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/reference.h"
 #include "shardwright/app/doctor/doctor.h"
 #include "shardwright/app/trainer/evaluation.h"

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/reading_progress.h"
 #include "shardwright/app/trainer/tokenizers.h"

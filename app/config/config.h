@@ -7,13 +7,11 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "shardwright/engine/options.h"
 #include "shardwright/models/hf/config.h"
 
@@ -104,16 +102,6 @@ struct Config {
   // Of each key that was given, unless as `auto` or null.
   std::map<std::string, Origin, std::less<>> origins;
 };
-
-absl::StatusOr<Config> LoadConfig(const std::string& path,
-                                  std::span<const std::string> overrides);
-
-// The same, but data.train may be missing.
-absl::StatusOr<Config> LoadConfigWithoutData(
-    const std::string& path, std::span<const std::string> overrides);
-
-// The absolute form of a path that was typed on the command line.
-absl::StatusOr<std::string> ResolveArgument(const std::string& path);
 
 // Puts before an error the place where the first key that it names was given.
 absl::Status Locate(const Config& config, const absl::Status& status);

@@ -32,6 +32,7 @@ sw_library(
     deps = [
         ":progress",
         "//app/config",
+        "//app/config/load",
         "//app/generate:choice",
         "//app/generate:predictor",
         "//app/report",

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/disk_room.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/resume.h"

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "shardwright/app/config/config.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
 #include "shardwright/models/hf/tokenizer_files.h"

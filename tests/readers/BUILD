@@ -12,6 +12,8 @@ sw_test(
     deps = [
         "//app/config",
         "//app/config:document",
+        "//app/config/import",
+        "//app/config/load",
         "//data",
         "//engine/schema",
         "//io:safetensors",

@@ -11,7 +11,8 @@ sw_test(
     ],
     deps = [
         "//app/config",
-        "//app/config:document",
+        "//app/config/import",
+        "//app/config/load",
         "//engine/schema",
         "//planner:machines",
         "//tests/io:testing",

@@ -10,7 +10,8 @@
 
 #include "absl/strings/match.h"
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/app/config/engine_options.h"
+#include "shardwright/app/config/load/engine_options.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/schema.h"
 #include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/tests/io/testing.h"

@@ -1,4 +1,4 @@
-#include "shardwright/app/config/hjson.h"
+#include "shardwright/app/config/import/hjson.h"
 
 #include <string>
 #include <string_view>

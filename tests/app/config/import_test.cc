@@ -9,7 +9,8 @@
 #include "absl/strings/str_join.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/app/config/config.h"
-#include "shardwright/app/config/engine_options.h"
+#include "shardwright/app/config/load/engine_options.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/tests/io/testing.h"
 
 namespace shardwright {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/app/config/config.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/tests/io/testing.h"
 

@@ -2,7 +2,7 @@
 #include <optional>
 #include <string>
 
-#include "shardwright/app/config/import_rules.h"
+#include "shardwright/app/config/import/rules.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"

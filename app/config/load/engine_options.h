@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_APP_CONFIG_ENGINE_OPTIONS_H_
-#define SHARDWRIGHT_APP_CONFIG_ENGINE_OPTIONS_H_
+#ifndef SHARDWRIGHT_APP_CONFIG_LOAD_ENGINE_OPTIONS_H_
+#define SHARDWRIGHT_APP_CONFIG_LOAD_ENGINE_OPTIONS_H_
 
 #include <iostream>
 #include <span>
@@ -20,4 +20,4 @@ absl::StatusOr<EngineOptions> LoadEngineOptions(
 
 }  // namespace shardwright
 
-#endif  // SHARDWRIGHT_APP_CONFIG_ENGINE_OPTIONS_H_
+#endif  // SHARDWRIGHT_APP_CONFIG_LOAD_ENGINE_OPTIONS_H_

@@ -2,7 +2,7 @@
 #include <string>
 
 #include "absl/strings/str_format.h"
-#include "shardwright/app/config/import_rules.h"
+#include "shardwright/app/config/import/rules.h"
 
 namespace shardwright::config {
 namespace {

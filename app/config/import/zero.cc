@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "shardwright/app/config/import_rules.h"
+#include "shardwright/app/config/import/rules.h"
 #include "shardwright/engine/run_setup.h"
 
 namespace shardwright::config {

@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_APP_CONFIG_OVERLAY_H_
-#define SHARDWRIGHT_APP_CONFIG_OVERLAY_H_
+#ifndef SHARDWRIGHT_APP_CONFIG_IMPORT_OVERLAY_H_
+#define SHARDWRIGHT_APP_CONFIG_IMPORT_OVERLAY_H_
 
 #include <initializer_list>
 #include <map>
@@ -140,4 +140,4 @@ class Overlay {
 
 }  // namespace shardwright::config
 
-#endif  // SHARDWRIGHT_APP_CONFIG_OVERLAY_H_
+#endif  // SHARDWRIGHT_APP_CONFIG_IMPORT_OVERLAY_H_

@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_APP_CONFIG_HJSON_H_
-#define SHARDWRIGHT_APP_CONFIG_HJSON_H_
+#ifndef SHARDWRIGHT_APP_CONFIG_IMPORT_HJSON_H_
+#define SHARDWRIGHT_APP_CONFIG_IMPORT_HJSON_H_
 
 #include <string_view>
 
@@ -15,4 +15,4 @@ absl::StatusOr<Node> ParseHjson(std::string_view text, const Source& source);
 
 }  // namespace shardwright::config
 
-#endif  // SHARDWRIGHT_APP_CONFIG_HJSON_H_
+#endif  // SHARDWRIGHT_APP_CONFIG_IMPORT_HJSON_H_

@@ -1,4 +1,4 @@
-#include "shardwright/app/config/import.h"
+#include "shardwright/app/config/import/import.h"
 
 #include <array>
 #include <initializer_list>
@@ -7,8 +7,8 @@
 #include <system_error>
 
 #include "shardwright/app/config/document.h"
-#include "shardwright/app/config/hjson.h"
-#include "shardwright/app/config/import_rules.h"
+#include "shardwright/app/config/import/hjson.h"
+#include "shardwright/app/config/import/rules.h"
 #include "shardwright/base/status.h"
 #include "shardwright/engine/run_setup.h"
 

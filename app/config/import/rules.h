@@ -3,7 +3,7 @@
 #ifndef SHARDWRIGHT_APP_CONFIG_IMPORT_RULES_H_
 #define SHARDWRIGHT_APP_CONFIG_IMPORT_RULES_H_
 
-#include "shardwright/app/config/overlay.h"
+#include "shardwright/app/config/import/overlay.h"
 
 namespace shardwright::config {
 

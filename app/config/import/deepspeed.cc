@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "shardwright/app/config/import_rules.h"
+#include "shardwright/app/config/import/rules.h"
 #include "shardwright/base/text.h"
 #include "shardwright/engine/run_setup.h"
 

@@ -1,4 +1,4 @@
-#include "shardwright/app/config/overlay.h"
+#include "shardwright/app/config/import/overlay.h"
 
 #include <algorithm>
 #include <cstdlib>

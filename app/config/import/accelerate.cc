@@ -2,7 +2,7 @@
 #include <string>
 #include <utility>
 
-#include "shardwright/app/config/import_rules.h"
+#include "shardwright/app/config/import/rules.h"
 
 namespace shardwright::config {
 namespace {

@@ -1,11 +1,11 @@
-#ifndef SHARDWRIGHT_APP_CONFIG_IMPORT_H_
-#define SHARDWRIGHT_APP_CONFIG_IMPORT_H_
+#ifndef SHARDWRIGHT_APP_CONFIG_IMPORT_IMPORT_H_
+#define SHARDWRIGHT_APP_CONFIG_IMPORT_IMPORT_H_
 
 #include <filesystem>
 
 #include "absl/status/status.h"
 #include "shardwright/app/config/config.h"
-#include "shardwright/app/config/overlay.h"
+#include "shardwright/app/config/import/overlay.h"
 
 namespace shardwright::config {
 
@@ -16,4 +16,4 @@ absl::Status Import(const Typed& typed, const std::filesystem::path& caller,
 
 }  // namespace shardwright::config
 
-#endif  // SHARDWRIGHT_APP_CONFIG_IMPORT_H_
+#endif  // SHARDWRIGHT_APP_CONFIG_IMPORT_IMPORT_H_

@@ -1,0 +1,27 @@
+// Reading a config from a YAML file, "dotted.key=value" overrides, and any
+// DeepSpeed or accelerate file that those name.
+
+#ifndef SHARDWRIGHT_APP_CONFIG_LOAD_LOAD_H_
+#define SHARDWRIGHT_APP_CONFIG_LOAD_LOAD_H_
+
+#include <span>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "shardwright/app/config/config.h"
+
+namespace shardwright {
+
+absl::StatusOr<Config> LoadConfig(const std::string& path,
+                                  std::span<const std::string> overrides);
+
+// The same, but data.train may be missing.
+absl::StatusOr<Config> LoadConfigWithoutData(
+    const std::string& path, std::span<const std::string> overrides);
+
+// The absolute form of a path that was typed on the command line.
+absl::StatusOr<std::string> ResolveArgument(const std::string& path);
+
+}  // namespace shardwright
+
+#endif  // SHARDWRIGHT_APP_CONFIG_LOAD_LOAD_H_
