@@ -1,7 +1,10 @@
-load("//tools:layers.bzl", "users_of")
 load("//tools:rules.bzl", "sw_library")
 
-package(default_visibility = users_of("app"))
+# Nothing else in app/ may depend on the command line.
+package(default_visibility = [
+    "//:__pkg__",
+    "//tests:__subpackages__",
+])
 
 exports_files(["shardwright.cc"])
 

@@ -198,7 +198,7 @@ void AddExport(CLI::App& app, Arguments& arguments) {
       ->add_option_function<std::string>(
           "--type",
           [&arguments](const std::string& name) {
-            arguments.type = TypeNamed(name);
+            arguments.type = trainer::TypeNamed(name);
           },
           "Of the weights, in place of the run's output.export")
       ->transform(CLI::IsMember({"fp32", "bf16", "fp16"}, CLI::ignore_case)

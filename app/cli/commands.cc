@@ -73,20 +73,20 @@ absl::StatusOr<std::string> ResolveOutput(std::string_view flag,
 }
 
 absl::StatusOr<PlanSummary> Plan(const nn::Model& model, const Config& config) {
-  const Heartbeat heartbeat("Planning");
+  const trainer::Heartbeat heartbeat("Planning");
   return Engine::Plan(model, config.engine, kNoCallSite);
 }
 
 absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
                                         const Config& config,
                                         const std::string& page) {
-  const Heartbeat heartbeat("Planning for a range of budgets");
+  const trainer::Heartbeat heartbeat("Planning for a range of budgets");
   SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
   SW_RETURN_IF_ERROR(io::WriteFile(
       page,
       report::PlanToHtml(forecast, fs::path(config.path).filename().string(),
                          config.data.length())));
-  Tell("Page: " + page);
+  trainer::Tell("Page: " + page);
   return std::move(forecast.plan);
 }
 
@@ -104,8 +104,8 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   const bool packs =
       std::ranges::any_of(config.data.train, data::NamesJsonLines) ||
       std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
-  const auto built =
-      BuildModel(config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
+  const auto built = trainer::BuildModel(
+      config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
   SW_RETURN_IF_ERROR(Locate(config, built.status()));
   const absl::StatusOr<PlanSummary> plan =
       html ? PlanAndDraw(**built, config, page) : Plan(**built, config);
@@ -113,20 +113,22 @@ absl::Status ShowPlan(const Config& config, bool as_json,
 
   Config resolved = config;
   for (const std::string& warning : Adopt(plan->options, resolved)) {
-    Warn(warning);
+    trainer::Warn(warning);
   }
-  for (const std::string& line : DescribeImports(resolved)) Tell(line);
-  for (const std::string& warning : Warnings(resolved)) Warn(warning);
-  for (const std::string& warning : model->warnings()) Warn(warning);
-  for (const std::string& warning : plan->warnings) Warn(warning);
-  for (const std::string& note : plan->notes) Note(note);
+  for (const std::string& line : DescribeImports(resolved)) trainer::Tell(line);
+  for (const std::string& warning : Warnings(resolved)) trainer::Warn(warning);
+  for (const std::string& warning : model->warnings()) trainer::Warn(warning);
+  for (const std::string& warning : plan->warnings) trainer::Warn(warning);
+  for (const std::string& note : plan->notes) trainer::Note(note);
   if (packs && !config.data.sequence_length) {
-    Note(absl::StrCat("`plan` reads no data, so this is for samples of up to ",
-                      config.data.length(),
-                      " tokens; for longer ones, set data.sequence_length"));
+    trainer::Note(
+        absl::StrCat("`plan` reads no data, so this is for samples of up to ",
+                     config.data.length(),
+                     " tokens; for longer ones, set data.sequence_length"));
   }
-  return Print(as_json ? report::JsonText(report::PlanToJson(*plan))
-                       : report::PlanToText(*plan, config.data.length()));
+  return trainer::Print(as_json
+                            ? report::JsonText(report::PlanToJson(*plan))
+                            : report::PlanToText(*plan, config.data.length()));
 }
 
 absl::Status WriteProfile(std::optional<DeviceKind> device,
@@ -149,9 +151,9 @@ absl::Status WriteProfile(std::optional<DeviceKind> device,
       "# Measured by `shardwright calibrate`. Use it with machine=<this "
       "file>.\n" +
       ToYaml(calibration.profile, calibration.notes);
-  if (!output) return Print(text);
+  if (!output) return trainer::Print(text);
   SW_RETURN_IF_ERROR(io::WriteFile(path, text));
-  return Print(absl::StrCat("Profile: ", path, "\n"));
+  return trainer::Print(absl::StrCat("Profile: ", path, "\n"));
 }
 
 }  // namespace shardwright::cli

@@ -23,7 +23,7 @@
 namespace shardwright::cli {
 namespace {
 
-absl::StatusOr<SampleRequest> RequestOf(const Arguments& arguments) {
+absl::StatusOr<trainer::SampleRequest> RequestOf(const Arguments& arguments) {
   const Arguments::Sample& given = arguments.sample;
   const bool draws = given.top_k || given.seed;
   const double temperature = given.temperature.value_or(draws ? 1 : 0);
@@ -32,8 +32,8 @@ absl::StatusOr<SampleRequest> RequestOf(const Arguments& arguments) {
                    ", and must be at least 0");
   }
   if (draws && temperature == 0)
-    Warn("--top-k and --seed have no effect, as --temperature is 0");
-  SampleRequest request{
+    trainer::Warn("--top-k and --seed have no effect, as --temperature is 0");
+  trainer::SampleRequest request{
       .prompt = given.prompt,
       .tokens = given.tokens,
       .choice = {temperature, given.top_k.value_or(0), given.seed.value_or(0)},
@@ -41,7 +41,8 @@ absl::StatusOr<SampleRequest> RequestOf(const Arguments& arguments) {
       .as_json = arguments.json};
   SW_ASSIGN_OR_RETURN(request.folder, ResolveArgument(arguments.folder));
   if (given.tokenizer) {
-    SW_ASSIGN_OR_RETURN(request.tokenizer, ResolveTokenizer(*given.tokenizer));
+    SW_ASSIGN_OR_RETURN(request.tokenizer,
+                        trainer::ResolveTokenizer(*given.tokenizer));
   }
   return request;
 }
@@ -51,7 +52,7 @@ absl::Status RunCommand(int argc, const char* const* argv) {
   const std::string& command = arguments.command;
   if (command.empty()) return absl::OkStatus();
   if (command != "train" && command != "eval" && command != "plan") {
-    SW_RETURN_IF_ERROR(RequireOneProcess(command));
+    SW_RETURN_IF_ERROR(trainer::RequireOneProcess(command));
   }
   if (command == "calibrate") {
     return WriteProfile(arguments.device, arguments.disk, arguments.output);
@@ -59,12 +60,12 @@ absl::Status RunCommand(int argc, const char* const* argv) {
   if (command == "doctor")
     return RunDoctor({arguments.device, arguments.quick}, std::cout);
   if (command == "keys") {
-    return Print(arguments.markdown ? config::ReferenceAsMarkdown()
-                                    : config::ReferenceAsText());
+    return trainer::Print(arguments.markdown ? config::ReferenceAsMarkdown()
+                                             : config::ReferenceAsText());
   }
   if (command == "export") {
-    return ExportCheckpoint(arguments.checkpoint, arguments.folder,
-                            arguments.type, arguments.overwrite);
+    return trainer::ExportCheckpoint(arguments.checkpoint, arguments.folder,
+                                     arguments.type, arguments.overwrite);
   }
   if (command == "plan") {
     SW_ASSIGN_OR_RETURN(
@@ -73,29 +74,30 @@ absl::Status RunCommand(int argc, const char* const* argv) {
     return ShowPlan(config, arguments.json, arguments.html);
   }
   if (command == "sample") {
-    SW_ASSIGN_OR_RETURN(const SampleRequest request, RequestOf(arguments));
-    return Sample(request);
+    SW_ASSIGN_OR_RETURN(const trainer::SampleRequest request,
+                        RequestOf(arguments));
+    return trainer::Sample(request);
   }
-  CatchStopSignals();
+  trainer::CatchStopSignals();
   if (command == "tokenize") {
-    DeferStopSignals();  // So that it removes its unfinished files.
+    trainer::DeferStopSignals();  // So that it removes its unfinished files.
     return Tokenize(arguments.tokenize);
   }
   const bool trains = command == "train";
   const absl::StatusOr<Config> config =
       (trains ? LoadConfig : LoadConfigWithoutData)(arguments.config,
                                                     arguments.overrides);
-  SW_ASSIGN_OR_RETURN(Job* const job, JoinJob(config));
-  CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
-  return trains ? Train(*config, *job)
-                : Evaluate(*config, arguments.json, *job);
+  SW_ASSIGN_OR_RETURN(Job* const job, trainer::JoinJob(config));
+  trainer::CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
+  return trains ? trainer::Train(*config, *job)
+                : trainer::Evaluate(*config, arguments.json, *job);
 }
 
 }  // namespace
 
 int Main(int argc, const char* const* argv) {
   ReportOutOfMemory();
-  return Finish(RunCommand(argc, argv));
+  return trainer::Finish(RunCommand(argc, argv));
 }
 
 }  // namespace shardwright::cli

@@ -14,8 +14,9 @@ namespace shardwright::cli {
 
 absl::Status Tokenize(const TokenizeArguments& arguments) {
   SW_ASSIGN_OR_RETURN(const std::string name,
-                      ResolveTokenizer(arguments.tokenizer));
-  SW_ASSIGN_OR_RETURN(const ChosenTokenizer chosen, OpenTokenizer(name));
+                      trainer::ResolveTokenizer(arguments.tokenizer));
+  SW_ASSIGN_OR_RETURN(const trainer::ChosenTokenizer chosen,
+                      trainer::OpenTokenizer(name));
   SW_RETURN_IF_ERROR(chosen.tokenizer.status());
 
   std::vector<std::string> patterns;
@@ -31,22 +32,23 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
 
   int64_t bytes = 0;
   for (const data::DataFile& input : inputs) bytes += input.file.size();
-  Tell(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
-                    Plural(std::ssize(inputs), "file")));
+  trainer::Tell(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
+                             Plural(std::ssize(inputs), "file")));
   if (inputs.size() > 1 || inputs.front().format == data::Format::kJsonLines) {
-    Note(chosen.end_token ? chosen.tokenizer->Decode(*chosen.end_token) +
-                                " separates the texts"
-                          : "nothing separates the texts, as the tokenizer has "
-                            "no end-of-text "
-                            "token");
+    trainer::Note(chosen.end_token
+                      ? chosen.tokenizer->Decode(*chosen.end_token) +
+                            " separates the texts"
+                      : "nothing separates the texts, as the tokenizer has "
+                        "no end-of-text "
+                        "token");
   }
   const data::Encoding encoding{chosen.tokenizer->size(), chosen.tokenizer,
-                                chosen.end_token, ReadingProgress()};
+                                chosen.end_token, trainer::ReadingProgress()};
   SW_ASSIGN_OR_RETURN(
       const data::Shards shards,
       data::WriteShards(inputs, encoding, output, arguments.shard_tokens));
   const bool several = shards.paths.size() > 1;
-  return Print(absl::StrCat(
+  return trainer::Print(absl::StrCat(
       "Wrote ", shards.tokens, " tokens to ", shards.paths.front().native(),
       several ? " ... " + shards.paths.back().filename().native() : "", "\n"));
 }

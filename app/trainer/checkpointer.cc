@@ -13,7 +13,7 @@
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/base/status.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 Checkpointer::Checkpointer(Run& run)
     : run_(run), begun_(step()), durable_(step()) {}
@@ -137,4 +137,4 @@ absl::Status Checkpointer::Tolerate(const absl::Status& status) const {
   return absl::OkStatus();
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -9,7 +9,7 @@
 #include "shardwright/app/trainer/run.h"
 #include "shardwright/engine/checkpoint/saver.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Decides when a run saves, and saves it. Every process makes the same calls.
 //
@@ -51,6 +51,6 @@ class Checkpointer {
   Clock::duration stall_{};  // For how long the latest save held up training.
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_CHECKPOINTER_H_

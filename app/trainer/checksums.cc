@@ -19,7 +19,7 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 // Checkpoints hold sums over pieces of this size, so it must not change.
@@ -137,4 +137,4 @@ absl::StatusOr<Job::Facts> ChecksumInputs(const hf::ModelSource& source,
   return facts;
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

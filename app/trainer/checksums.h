@@ -6,7 +6,7 @@
 #include "shardwright/data/dataset.h"
 #include "shardwright/models/hf/source.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Checksums of every first weight and of every token of a stream, under names
 // such as "data.train.checksum". They do not depend on how either is split into
@@ -16,6 +16,6 @@ absl::StatusOr<Job::Facts> ChecksumInputs(const hf::ModelSource& source,
                                           const data::Datasets& datasets,
                                           Job& job);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_CHECKSUMS_H_

@@ -17,7 +17,7 @@
 #include "shardwright/app/trainer/step_loop.h"
 #include "shardwright/base/status.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 std::string DescribeCounts(const StepCounts& counts, int64_t resumed,
@@ -165,4 +165,4 @@ std::string StopLine(const Config& config, int64_t step) {
       "\nRaise or remove stop_after to go on.\n");
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "shardwright/app/trainer/run.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Trains, saves, exports and reports. Whatever ends it early, it first saves
 // what it can.
@@ -19,6 +19,6 @@ absl::Status Complete(Run& run);
 std::string ModelLine(const Config& config);
 std::string StopLine(const Config& config, int64_t step);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_COMPLETION_H_

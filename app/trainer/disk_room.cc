@@ -15,7 +15,7 @@
 #include "shardwright/io/output.h"
 #include "shardwright/models/hf/export.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -164,4 +164,4 @@ absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
   return room;
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -13,7 +13,7 @@
 #include "shardwright/engine/engine.h"
 #include "shardwright/models/hf/source.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // `beside` is the bytes of other files that are yet to be written.
 absl::Status CheckRoomForModel(const hf::ModelSource& source, DType type,
@@ -38,6 +38,6 @@ absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
                                         std::optional<DType> type,
                                         const Engine& engine);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_

@@ -17,7 +17,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/data/loader.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 // The config of a finished run still names the weights that it started from.
@@ -103,4 +103,4 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
       perplexity, counts.targets, counts.samples));
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -10,7 +10,7 @@
 #include "shardwright/data/dataset.h"
 #include "shardwright/engine/engine.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Means over every target.
 struct Score {
@@ -26,6 +26,6 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
 // `shardwright eval`.
 absl::Status Evaluate(const Config& config, bool as_json, Job& job);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_EVALUATION_H_

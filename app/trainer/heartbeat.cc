@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "shardwright/app/trainer/process.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 Heartbeat::Heartbeat(std::string work)
     : thread_([work = std::move(work)](const std::stop_token& stop) {
@@ -27,4 +27,4 @@ Heartbeat::Heartbeat(std::string work)
         }
       }) {}
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -4,7 +4,7 @@
 #include <string>
 #include <thread>
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Says every few seconds, for as long as it lives, that some work goes on. Work
 // of under two seconds is silent.
@@ -17,6 +17,6 @@ class Heartbeat {
   std::jthread thread_;
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_HEARTBEAT_H_

@@ -15,7 +15,7 @@
 #include "shardwright/data/sampler.h"
 #include "shardwright/engine/checkpoint/manifest.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 // It reads only the start of each tensor, so every process can afford it.
@@ -226,4 +226,4 @@ absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
   return inputs;
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

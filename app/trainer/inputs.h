@@ -16,7 +16,7 @@
 #include "shardwright/models/hf/source.h"
 #include "shardwright/nn/language_model.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // For an evaluation, `datasets.train` is what it evaluates.
 enum class Use : uint8_t { kTraining, kEvaluation };
@@ -50,6 +50,6 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
 absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
                                      const Precedent& precedent = {});
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_INPUTS_H_

@@ -20,7 +20,7 @@
 #include "shardwright/models/hf/model_folder.h"
 #include "shardwright/models/hf/weights.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -192,4 +192,4 @@ absl::Status ExportCheckpoint(const std::string& checkpoint,
                             "\nModel: ", to.string(), "\n"));
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -13,7 +13,7 @@
 #include "shardwright/engine/engine.h"
 #include "shardwright/models/hf/source.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // What `auto` stands for. A run that computes in a wider type than the loaded
 // weights' learns in steps that their type would round away.
@@ -42,6 +42,6 @@ absl::Status ExportCheckpoint(const std::string& checkpoint,
                               const std::string& folder,
                               std::optional<DType> type, bool overwrite);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_MODEL_EXPORT_H_

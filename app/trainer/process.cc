@@ -12,7 +12,7 @@
 #include "shardwright/comm/launcher.h"
 #include "shardwright/engine/join.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 LaunchedJob* job = nullptr;
@@ -107,4 +107,4 @@ int Finish(const absl::Status& status) {
   return ending->exit_status;
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

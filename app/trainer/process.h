@@ -11,7 +11,7 @@
 #include "shardwright/app/config/config.h"
 #include "shardwright/comm/job.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Joins the other processes of mpiexec, srun or torchrun, if there are any. If
 // one of them could not load its config, all get that error.
@@ -39,6 +39,6 @@ void Note(std::string_view message);
 // reach, this one reports, ends them all and does not return.
 int Finish(const absl::Status& status);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_PROCESS_H_

@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_format.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 constexpr double kRedrawSeconds = 0.1;
@@ -103,4 +103,4 @@ void Progress::Redraw(const std::string& line) {
   line_is_open_ = true;
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

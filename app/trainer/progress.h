@@ -8,7 +8,7 @@
 
 #include "shardwright/app/trainer/step_record.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // "42s", "3m05s", "2h07m".
 std::string FormatDuration(double seconds);
@@ -58,6 +58,6 @@ class Progress {
   double seconds_ = 0;
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_PROGRESS_H_

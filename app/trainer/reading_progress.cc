@@ -5,7 +5,7 @@
 #include "shardwright/app/trainer/signals.h"
 #include "shardwright/base/text.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 absl::Status ReadingProgress::operator()(const io::InputFile& file,
                                          int64_t done) {
@@ -21,4 +21,4 @@ absl::Status ReadingProgress::operator()(const io::InputFile& file,
   return absl::OkStatus();
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -7,7 +7,7 @@
 #include "absl/status/status.h"
 #include "shardwright/io/input.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // For data::Encoding::progress. It says every few seconds how far tokenizing
 // has come, so short work is silent, and ends the work after a stop signal.
@@ -20,6 +20,6 @@ class ReadingProgress {
       std::chrono::steady_clock::now();
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_

@@ -14,7 +14,7 @@
 #include "shardwright/io/input.h"
 #include "shardwright/io/json.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 constexpr const char* kEpoch = "position.epoch";
@@ -281,4 +281,4 @@ std::string SavedExportType(const Checkpoint& checkpoint) {
   return saved.contains(kExportType) ? saved.at(kExportType) : "";
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

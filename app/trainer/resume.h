@@ -17,7 +17,7 @@
 #include "shardwright/engine/checkpoint/saver.h"
 #include "shardwright/engine/checkpoint/series.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Where a run starts.
 struct Origin {
@@ -57,6 +57,6 @@ absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint);
 // The name of the type that its run exports in, or "".
 std::string SavedExportType(const Checkpoint& checkpoint);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_RESUME_H_

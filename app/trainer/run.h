@@ -10,7 +10,7 @@
 #include "shardwright/data/sampler.h"
 #include "shardwright/engine/engine.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // A run whose inputs have all been checked.
 struct Run {
@@ -23,6 +23,6 @@ struct Run {
   std::optional<RunLog> log;  // The leader's.
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_RUN_H_

@@ -19,7 +19,7 @@
 #include "shardwright/io/output.h"
 #include "shardwright/models/hf/model_folder.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -235,4 +235,4 @@ absl::Status WouldDestroy(std::string_view what) {
                  "; choose another output.dir, or set output.overwrite=true");
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

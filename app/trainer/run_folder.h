@@ -13,7 +13,7 @@
 #include "shardwright/app/config/config.h"
 #include "shardwright/engine/checkpoint/series.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 inline constexpr std::string_view kConfigFile = "config.yaml";
 inline constexpr std::string_view kMetricsFile = "metrics.jsonl";
@@ -86,6 +86,6 @@ absl::Status WouldDestroy(std::string_view what);
 // Writes native.yaml for a run that imports configs: the same run in one file.
 absl::Status WriteNativeConfig(const Config& given);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_RUN_FOLDER_H_

@@ -16,7 +16,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/io/output.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -207,4 +207,4 @@ absl::Status RunLog::Finish(const PlanSummary& plan, const Job::Facts& inputs) {
   return io::WriteFile(folder_ / kSummaryFile, report::JsonText(summary));
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

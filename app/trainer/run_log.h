@@ -16,7 +16,7 @@
 #include "shardwright/comm/job.h"
 #include "shardwright/io/append_log.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Writes config.yaml, metrics.jsonl, tensorboard/, trace/ and summary.json. The
 // summary is removed first and written last, so it is there only if the run
@@ -58,6 +58,6 @@ class RunLog {
   std::optional<StepResult> last_;  // That this process took.
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_RUN_LOG_H_

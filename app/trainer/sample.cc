@@ -16,7 +16,7 @@
 #include "shardwright/data/encoding.h"
 #include "shardwright/data/tokenizer/utf8.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 // Removes from `bytes` and returns its characters, with U+FFFD for each byte
@@ -107,4 +107,4 @@ absl::Status Sample(const SampleRequest& request) {
         std::vector(ids.begin() + std::ssize(prompt), ids.end())}}));
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

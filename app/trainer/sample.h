@@ -9,7 +9,7 @@
 #include "shardwright/app/generate/choice.h"
 #include "shardwright/ir/target.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // Paths are absolute.
 struct SampleRequest {
@@ -26,6 +26,6 @@ struct SampleRequest {
 // comes, until a token that ends a text or `tokens` of them.
 absl::Status Sample(const SampleRequest& request);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_SAMPLE_H_

@@ -13,7 +13,7 @@
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/base/status.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 struct SignalMessage {
@@ -115,4 +115,4 @@ absl::Status CheckStop(Job& job) {
   return Stopped(static_cast<int>(signal));
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "shardwright/comm/job.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // An exit status is this plus the signal's number.
 inline constexpr int kSignalStatus = 128;
@@ -35,6 +35,6 @@ int EndingSignal();
 // kCancelled on every process, once any has had a stop signal.
 absl::Status CheckStop(Job& job);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_SIGNALS_H_

@@ -13,7 +13,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/data/loader.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -151,4 +151,4 @@ absl::StatusOr<Outcome> TakeSteps(Run& run, Checkpointer& checkpointer) {
   return StepLoop(run, checkpointer).Go();
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -7,7 +7,7 @@
 #include "shardwright/app/trainer/checkpointer.h"
 #include "shardwright/app/trainer/run.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 struct Outcome {
   // Only the leader knows of a step from before the checkpoint.
@@ -22,6 +22,6 @@ struct Outcome {
 // kCancelled at the same step. They agree on an error in the data too.
 absl::StatusOr<Outcome> TakeSteps(Run& run, Checkpointer& checkpointer);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_STEP_LOOP_H_

@@ -5,7 +5,7 @@
 
 #include "shardwright/engine/engine.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 // What is reported of one step.
 struct StepRecord {
@@ -14,6 +14,6 @@ struct StepRecord {
   std::optional<double> validation_loss;
 };
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_STEP_RECORD_H_

@@ -11,7 +11,7 @@
 #include "shardwright/io/json.h"
 #include "shardwright/models/hf/tokenizer_files.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 namespace fs = std::filesystem;
@@ -128,4 +128,4 @@ absl::StatusOr<std::string> ResolveTokenizer(const std::string& argument) {
   return ResolveArgument(argument);
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

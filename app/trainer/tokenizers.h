@@ -13,7 +13,7 @@
 #include "shardwright/data/tokenizer/tokenizer.h"
 #include "shardwright/models/hf/source.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 
 struct ChosenTokenizer {
   std::string name;  // Config::kBytes, or a path.
@@ -40,6 +40,6 @@ bool DepartsFromQwen(const hf::ModelSource& source);
 // The `name` for what was typed after --tokenizer.
 absl::StatusOr<std::string> ResolveTokenizer(const std::string& argument);
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_TOKENIZERS_H_

@@ -25,7 +25,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 constexpr std::string_view kFolderPurpose = "looking at output.dir";
@@ -263,4 +263,4 @@ absl::Status Train(const Config& given, Job& job) {
   return Launch(given, job).Go();
 }
 
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

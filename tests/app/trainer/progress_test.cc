@@ -6,7 +6,7 @@
 
 #include "catch2/catch_test_macros.hpp"
 
-namespace shardwright::cli {
+namespace shardwright::trainer {
 namespace {
 
 StepRecord Step(int64_t step) {
@@ -61,4 +61,4 @@ TEST_CASE("a duration has its two largest units") {
 }
 
 }  // namespace
-}  // namespace shardwright::cli
+}  // namespace shardwright::trainer

@@ -1,0 +1,7 @@
+load("//tools:rules.bzl", "sw_test")
+
+sw_test(
+    name = "trainer_test",
+    srcs = ["progress_test.cc"],
+    deps = ["//app/trainer:progress"],
+)
