@@ -5,8 +5,14 @@ package(default_visibility = users_of("engine"))
 
 sw_library(
     name = "options",
-    srcs = ["options.cc"],
+    srcs = [
+        "key_values.cc",
+        "keys.cc",
+        "options.cc",
+    ],
     hdrs = [
+        "key_values.h",
+        "keys.h",
         "options.h",
         "state.h",
         "summary.h",
@@ -14,6 +20,7 @@ sw_library(
     ],
     deps = [
         "//base:status",
+        "//engine/schema",
         "//ir:graph",
         "//ir:type",
         "//nn",
@@ -28,6 +35,8 @@ sw_library(
     srcs = glob(
         ["*.cc"],
         exclude = [
+            "key_values.cc",
+            "keys.cc",
             "options.cc",
             "custom_op.cc",
         ],
@@ -35,6 +44,8 @@ sw_library(
     hdrs = glob(
         ["*.h"],
         exclude = [
+            "key_values.h",
+            "keys.h",
             "options.h",
             "state.h",
             "summary.h",
@@ -52,6 +63,7 @@ sw_library(
         "//comm:launched_job",
         "//comm:throttled",
         "//comm/mpi",
+        "//engine/schema",
         "//io:files",
         "//ir:dtype",
         "//ir:graph",

@@ -1,4 +1,4 @@
-// What the processes of a job compare before step 1. Each is an exchange, and
+// The processes of a job make these comparisons before step 1. Each comparison
 // gives all of them the same refusal, which names the first difference.
 
 #ifndef SHARDWRIGHT_ENGINE_AGREEMENT_H_
@@ -11,11 +11,11 @@
 
 namespace shardwright {
 
-// Those that shape the step or its result. Paths, the profile, the timeout and
-// aids to debugging may differ.
+// Compares the options, except those whose rows in engine/keys.cc let ranks
+// differ.
 absl::Status CompareOptions(Job& job, const EngineOptions& options);
 
-// The parameters, and then the collectives in launch order.
+// Compares the parameters, and then the collectives in launch order.
 absl::Status ComparePlans(Job& job, const TrainingPlan& plan);
 
 }  // namespace shardwright

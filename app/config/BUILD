@@ -27,16 +27,16 @@ sw_library(
 sw_library(
     name = "config",
     srcs = [
+        "compare.cc",
         "config.cc",
-        "idle.cc",
         "key_values.cc",
         "profile.cc",
         "reference.cc",
         "schema.cc",
     ],
     hdrs = [
+        "compare.h",
         "config.h",
-        "idle.h",
         "key_values.h",
         "profile.h",
         "reference.h",
@@ -51,7 +51,6 @@ sw_library(
         "//engine:options",
         "//engine/schema",
         "//models/hf",
-        "//nn",
         "//passes:costs",
         "//planner:machines",
         "@abseil",

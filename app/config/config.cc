@@ -6,7 +6,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "shardwright/app/config/document.h"
-#include "shardwright/app/config/idle.h"
 #include "shardwright/app/config/schema.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
@@ -17,7 +16,6 @@ namespace {
 using config::Key;
 
 using config::Schema;
-using config::WhyIdle;
 
 // "sharding.stage=3", and any remark.
 std::string Outcome(const Config::Fate& fate, const Config& config) {
@@ -25,23 +23,6 @@ std::string Outcome(const Config::Fate& fate, const Config& config) {
   return absl::StrCat(fate.setting, "=",
                       config::FindKey(fate.setting)->write(config),
                       fate.reason.empty() ? "" : ", ", fate.reason);
-}
-
-// Whether it was set in our file or on the command line.
-bool IsOwn(const Key& key, const Config& config) {
-  const auto origin = config.origins.find(key.name);
-  return origin != config.origins.end() && !origin->second.imported;
-}
-
-bool PlacesOneRun(const Key& key) {
-  return key.name == "output.dir" || key.name == "output.overwrite" ||
-         key.name == "stop_after";
-}
-
-// Such a key is not written, as loading it would warn of a setting that the
-// user never made.
-bool IsMoot(const Key& key, const Config& config) {
-  return !IsOwn(key, config) && WhyIdle(key.name, config);
 }
 
 }  // namespace
@@ -66,8 +47,8 @@ std::vector<std::string> Warnings(const Config& config) {
   std::vector<std::string> warnings;
   for (const Key& key : Schema()) {
     const auto origin = config.origins.find(key.name);
-    if (!IsOwn(key, config)) continue;
-    if (const auto reason = WhyIdle(key.name, config)) {
+    if (!config::IsSetDirectly(key, config)) continue;
+    if (const auto reason = key.WhyUnused(config)) {
       warnings.push_back(absl::StrCat(origin->second.place, ": ", key.name,
                                       " has no effect, as ", *reason));
     }
@@ -83,7 +64,7 @@ std::vector<std::string> DescribeImports(const Config& config) {
       lines.push_back(fate.file + ":");
     const std::optional<std::string_view> reason =
         fate.setting.empty() ? std::string_view(fate.reason)
-                             : WhyIdle(fate.setting, config);
+                             : config::FindKey(fate.setting)->WhyUnused(config);
     lines.push_back(reason
                         ? absl::StrCat("  no effect  ", fate.key, ": ", *reason)
                         : absl::StrCat("  applied    ", fate.key, ": ",
@@ -121,7 +102,8 @@ std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
 std::string ToYaml(const Config& config) {
   config::DocumentWriter writer;
   for (const Key& key : Schema()) {
-    if (!IsMoot(key, config)) writer.Add(key.name, key.write(config));
+    if (!config::IsUnusedDefault(key, config))
+      writer.Add(key.name, key.write(config));
   }
   return writer.text();
 }
@@ -136,9 +118,10 @@ std::string ToNativeYaml(const Config& config) {
     const std::string value = key.write(anywhere);
     const auto origin = config.origins.find(key.name);
     const bool has_origin = origin != config.origins.end();
-    if (has_origin && origin->second.typed && PlacesOneRun(key)) continue;
+    if (has_origin && origin->second.typed && key.is_per_command) continue;
     const bool is_set = value != (has_origin ? "null" : key.write(defaults));
-    if (is_set && !IsMoot(key, anywhere)) writer.Add(key.name, value);
+    if (is_set && !config::IsUnusedDefault(key, anywhere))
+      writer.Add(key.name, value);
   }
   return writer.text();
 }
@@ -149,26 +132,6 @@ std::map<std::string, std::string> Settings(const Config& config) {
     settings.emplace(key.name, key.write(config));
   }
   return settings;
-}
-
-std::optional<std::string> FirstDifference(const Config& wanted,
-                                           const Config& resolved) {
-  // These decide which of its keys have no effect, and so were not written.
-  Config here = wanted;
-  here.engine.ranks = resolved.engine.ranks;
-  here.engine.precision.compute = resolved.engine.precision.compute;
-  for (const Key& key : Schema()) {
-    if (IsMoot(key, here) || PlacesOneRun(key) || key.name == "timeout" ||
-        key.name.starts_with("checkpoint.") ||
-        key.name.starts_with("sample.") || key.name.starts_with("trace.")) {
-      continue;
-    }
-    const std::string value = key.write(wanted);
-    if (value != "auto" && value != key.write(resolved)) {
-      return std::string(key.name);
-    }
-  }
-  return std::nullopt;
 }
 
 }  // namespace shardwright

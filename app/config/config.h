@@ -128,12 +128,6 @@ std::string ToNativeYaml(const Config& config);
 // Each key's value, as that file has it.
 std::map<std::string, std::string> Settings(const Config& config);
 
-// The first key that `wanted` sets otherwise than `resolved`, or nothing. An
-// `auto` matches any value, and it does not matter where the output goes, or
-// when the run saves or stops, or what it samples or traces.
-std::optional<std::string> FirstDifference(const Config& wanted,
-                                           const Config& resolved);
-
 }  // namespace shardwright
 
 #endif  // SHARDWRIGHT_APP_CONFIG_CONFIG_H_

@@ -87,22 +87,6 @@ Codec<double> RealThat(bool (*holds)(double), std::string_view expected) {
           Real().write};
 }
 
-Codec<std::array<double, 2>> Betas() {
-  using Pair = std::array<double, 2>;
-  return {[](const Node& node) -> absl::StatusOr<Pair> {
-            if (node.kind != Node::Kind::kList || node.children.size() != 2) {
-              return Mismatch(node,
-                              "two numbers with decimal points, such as "
-                              "[0.9, 0.95]");
-            }
-            SW_ASSIGN_OR_RETURN(const auto betas, ListOf(Real()).read(node));
-            return Pair{betas[0], betas[1]};
-          },
-          [](const Pair& betas) {
-            return ListOf(Real()).write({betas[0], betas[1]});
-          }};
-}
-
 Codec<MachineProfile> NamedProfile() {
   return {
       [](const Node& node) -> absl::StatusOr<MachineProfile> {
@@ -124,19 +108,8 @@ Codec<MachineProfile> NamedProfile() {
       [](const MachineProfile& profile) { return Quote(profile.name); }};
 }
 
-Codec<std::optional<Tier>> StateTier() {
-  return OrAuto(Choice<Tier>({{kNoOffload, Tier::kDevice},
-                              {kHost, Tier::kHost},
-                              {"disk|nvme|ssd", Tier::kDisk}}));
-}
-
-Codec<std::optional<double>> FixedScale() {
-  return {[](const Node& node) -> absl::StatusOr<std::optional<double>> {
-            if (MatchSpelling(node, {"auto|dynamic"})) return std::nullopt;
-            SW_ASSIGN_OR_RETURN(const auto scale, OrNull(Real()).read(node));
-            return scale == 0 ? std::nullopt : scale;
-          },
-          OrNull(Real()).write};
+Codec<std::string> ImportedFile() {
+  return {Path().read, [](const std::string& /*path*/) { return "null"; }};
 }
 
 }  // namespace shardwright::config

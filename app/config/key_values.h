@@ -3,8 +3,6 @@
 #ifndef SHARDWRIGHT_APP_CONFIG_KEY_VALUES_H_
 #define SHARDWRIGHT_APP_CONFIG_KEY_VALUES_H_
 
-#include <array>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,10 +12,6 @@
 
 namespace shardwright::config {
 
-// Spellings of two tiers.
-inline constexpr const char* kNoOffload = "none|false|no|off";
-inline constexpr const char* kHost = "host|cpu";
-
 // The fields of a config.json. models/hf checks their names and values.
 Codec<std::vector<hf::ConfigField>> ModelFields();
 Codec<Config::Validation> FilesOrFraction();
@@ -25,11 +19,11 @@ Codec<std::string> BytesOrPath();
 // As it was typed, in any case and with any spaces.
 Codec<std::string> Text();
 Codec<double> RealThat(bool (*holds)(double), std::string_view expected);
-Codec<std::array<double, 2>> Betas();
+
 Codec<MachineProfile> NamedProfile();
-Codec<std::optional<Tier>> StateTier();
-// As in DeepSpeed, 0 asks for a dynamic one.
-Codec<std::optional<double>> FixedScale();
+// The settings in such a file become those of the other keys, so its path is
+// never written.
+Codec<std::string> ImportedFile();
 
 }  // namespace shardwright::config
 

@@ -1,38 +1,38 @@
 #ifndef SHARDWRIGHT_APP_CONFIG_SCHEMA_H_
 #define SHARDWRIGHT_APP_CONFIG_SCHEMA_H_
 
-#include <functional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "shardwright/app/config/config.h"
-#include "shardwright/engine/schema/node.h"
+#include "shardwright/engine/schema/key.h"
 
 namespace shardwright::config {
 
-// One key of a config.
-struct Key {
-  std::string_view name;  // Dotted. What comes before a dot is a section.
-  std::string_view help;  // Sentences, with names and values in backquotes.
-  // An error continues a sentence that begins with the name.
-  std::function<absl::Status(const Node&, Config&)> read;
-  // The value as YAML.
-  std::function<std::string(const Config&)> write;
-  // Whether a plain value in place of its section is this key's.
-  bool stands_for_section = false;
+// A key of a config: one of the engine's, or one that app/ adds.
+struct Key : BasicKey<Config> {
+  // Whether a program with its own model and data may set the key.
+  bool is_for_engine = false;
 };
 
-// Every key, in the order that config.yaml has them. A section's are adjacent.
+// Returns every key, in the order of config.yaml. The keys of a section are
+// adjacent.
 const std::vector<Key>& Schema();
 
-// Null if there is none.
+// Returns null if there is no such key.
 const Key* FindKey(std::string_view name);
 
-// Whether a key or a section concerns the engine, as against the model, data
-// and output of `shardwright train`.
-bool IsForEngine(std::string_view name);
+// Returns whether `name` is a key that only `shardwright train` acts on, or a
+// section that has only such keys.
+bool IsTrainerOnly(std::string_view name);
+
+// Returns whether the key was set in the config file or on the command line,
+// and not by an import.
+bool IsSetDirectly(const Key& key, const Config& config);
+
+// Returns whether the key has no effect and was not set directly. Such a key is
+// not written, as loading it would warn of a setting that the user never made.
+bool IsUnusedDefault(const Key& key, const Config& config);
 
 }  // namespace shardwright::config
 

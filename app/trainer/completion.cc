@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/checkpointer.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/progress.h"
-#include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/sample.h"
 #include "shardwright/app/trainer/step_loop.h"
@@ -129,7 +129,8 @@ absl::Status Deliver(Run& run, const Outcome& outcome,
     SW_RETURN_IF_ERROR(
         CheckpointsOf(run.config.output.dir).Prune(run.room.keep));
   }
-  return run.log->Finish(run.engine.plan(), ContentFacts(run.inputs));
+  return run.log->Finish(run.engine.plan(),
+                         config::FactsOfInputs(run.inputs.facts));
 }
 
 }  // namespace

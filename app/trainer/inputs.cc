@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/checksums.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/reading_progress.h"
@@ -35,11 +36,9 @@ absl::StatusOr<std::string> Fingerprint(const hf::ModelSource& source) {
 absl::StatusOr<Job::Facts> Describe(const Config& config,
                                     const Inputs& inputs) {
   Job::Facts facts = Settings(config);
-  for (const char* key :
-       {"model.config", "data.validation", "data.tokenizer", "memory.disk.path",
-        "compile.dump", "machine", "output.dir"}) {
-    facts.erase(key);
-  }
+  // The content of the model and of the data stands in for their paths.
+  facts.erase("model.config");
+  facts.erase("data.validation");
   for (const auto& [name, value] : inputs.source.config.Fields()) {
     facts["model.config." + name] = value;
   }
@@ -217,7 +216,8 @@ absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
   const absl::Status status = Locate(config, inputs.status());
   SW_RETURN_IF_ERROR(job.Agree(kPurpose, status));
   SW_RETURN_IF_ERROR(status);
-  SW_RETURN_IF_ERROR(job.Compare(kPurpose, inputs->facts));
+  SW_RETURN_IF_ERROR(
+      job.Compare(kPurpose, config::FactsForRanks(inputs->facts)));
   if (use == Use::kEvaluation) return inputs;
   absl::StatusOr<Job::Facts> sums =
       ChecksumInputs(inputs->source, inputs->datasets, job);

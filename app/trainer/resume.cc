@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/base/status.h"
@@ -29,39 +30,6 @@ constexpr const char* kExportType = "export.type";
 constexpr const char* kNoModel = "export.absent";
 // A checkpoint has no subfolders, so this stands for a slash in a file's name.
 constexpr std::string_view kSlash = "%2F";
-
-// Under a change to these, the state or the place in the data means nothing.
-bool IsIdentity(std::string_view key) {
-  return key.starts_with("model.") || key == "optimizer.type" ||
-         key.starts_with("data.train") || key == "data.sequence_length";
-}
-
-bool DescribesContent(std::string_view key) {
-  return key.starts_with("model.") || key.starts_with("data.train") ||
-         key.starts_with("data.validation");
-}
-
-// These may change in the course of a run, and change what it learns.
-bool Steers(std::string_view key) {
-  return key.starts_with("optimizer.") || key.starts_with("schedule.") ||
-         key.starts_with("precision.loss_scale.") || key == "seed" ||
-         key == "batch.global" || key == "data.shuffle";
-}
-
-// A key that only one side has is from another version, and no difference.
-std::vector<std::string> Differences(const Job::Facts& saved,
-                                     const Job::Facts& now,
-                                     bool (*matters)(std::string_view)) {
-  std::vector<std::string> differences;
-  for (const auto& [key, value] : now) {
-    const auto before = saved.find(key);
-    if (matters(key) && before != saved.end() && before->second != value) {
-      differences.push_back(
-          absl::StrCat(key, " was ", before->second, " and is ", value));
-    }
-  }
-  return differences;
-}
 
 std::string ListSome(std::span<const std::string> differences) {
   constexpr size_t kMostShown = 4;
@@ -92,16 +60,14 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
   }
   const std::string name = latest.whole->folder();
   const checkpoint::Manifest& manifest = latest.whole->manifest();
-  const std::vector<std::string> others =
-      Differences(manifest.metadata, inputs.facts, IsIdentity);
+  const std::vector<std::string> others = config::Changes(
+      manifest.metadata, inputs.facts, config::OnChange::kRefuse);
   if (!others.empty()) {
     return Invalid(name, " is of another run: ", ListSome(others));
   }
-  const auto is_batch = [](std::string_view key) {
-    return key == "batch.global";
-  };
+  const Job::Facts batch = {{"batch.global", inputs.facts.at("batch.global")}};
   if (inputs.counts_epochs &&
-      !Differences(manifest.metadata, inputs.facts, is_batch).empty()) {
+      !config::Changes(manifest.metadata, batch).empty()) {
     return Invalid(
         name,
         " was trained with another batch.global, so epochs no longer gives its "
@@ -126,7 +92,8 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
         " holds a model that this run did not write and would replace");
   }
   Origin origin{.damaged = std::move(latest.later),
-                .notes = Differences(manifest.metadata, inputs.facts, Steers)};
+                .notes = config::Changes(manifest.metadata, inputs.facts,
+                                         config::OnChange::kNote)};
   for (std::string& note : origin.notes) {
     if (manifest.counts.loss_scale &&
         note.starts_with("precision.loss_scale.initial")) {
@@ -198,13 +165,6 @@ absl::Status ClearTheWay(const Config& config, const Origin& origin) {
   return series.Retire();
 }
 
-Job::Facts ContentFacts(const Inputs& inputs) {
-  Job::Facts facts = inputs.facts;
-  std::erase_if(facts,
-                [](const auto& fact) { return !DescribesContent(fact.first); });
-  return facts;
-}
-
 absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
   const std::filesystem::path folder = config.output.dir;
   SW_ASSIGN_OR_RETURN(const io::Json summary,
@@ -228,7 +188,7 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
         "of the data and weights that it had");
   }
   const std::vector<std::string> changes =
-      Differences(saved, inputs.facts, DescribesContent);
+      config::Changes(saved, config::FactsOfInputs(inputs.facts));
   if (changes.empty()) return absl::OkStatus();
   return WouldDestroy(absl::StrCat(
       folder.string(),
@@ -238,9 +198,7 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
 CheckpointExtras ExtrasOf(const Run& run) {
   const Inputs& inputs = run.inputs;
   CheckpointExtras extras;
-  for (const auto& [key, value] : inputs.facts) {
-    if (IsIdentity(key) || Steers(key)) extras.metadata[key] = value;
-  }
+  extras.metadata = config::FactsForCheckpoint(inputs.facts);
   extras.metadata[kEpoch] = absl::StrCat(run.position.epoch);
   extras.metadata[kSample] = absl::StrCat(run.position.sample);
   extras.metadata[kDataVersion] =

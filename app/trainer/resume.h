@@ -44,9 +44,6 @@ absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
 // checkpoints and those of a run that is being replaced.
 absl::Status ClearTheWay(const Config& config, const Origin& origin);
 
-// The facts that say which model and data a run had, for its summary.
-Job::Facts ContentFacts(const Inputs& inputs);
-
 // Refuses inputs that are not those of the finished run in output.dir.
 absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
 

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "absl/strings/match.h"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/base/status.h"
@@ -78,7 +79,7 @@ absl::Status CheckOwnFiles(const Config& config) {
 std::optional<std::string> Difference(const Config& wanted, const Config& old) {
   // `auto` stands for any type, and never for `none`.
   if (!wanted.output.export_type && !Exports(old)) return "output.export";
-  return FirstDifference(wanted, old);
+  return config::FirstDifference(wanted, old);
 }
 
 // Of a folder that holds a model or a summary.

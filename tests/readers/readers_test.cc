@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/config/config.h"
 #include "shardwright/app/config/document.h"
 #include "shardwright/app/config/import/hjson.h"
@@ -57,7 +58,7 @@ absl::Status LoadAndReload(const Scratch& folder, const std::string& yaml) {
                       LoadConfig(folder.Write("run.yaml", yaml), {}));
   const Config again =
       Must(LoadConfig(folder.Write("again.yaml", ToYaml(config)), {}));
-  REQUIRE(FirstDifference(config, again) == std::nullopt);
+  REQUIRE(config::FirstDifference(config, again) == std::nullopt);
   DescribeImports(config);
   return absl::OkStatus();
 }

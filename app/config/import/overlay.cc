@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_split.h"
 #include "shardwright/app/config/document.h"
-#include "shardwright/app/config/idle.h"
 #include "shardwright/app/config/schema.h"
 #include "shardwright/base/status.h"
 
@@ -201,7 +200,8 @@ absl::Status Overlay::Finish(std::span<const Entry> roots) {
     if (root.node == nullptr) continue;
     List(root, nullptr, refusals);
     for (const Config::Fate& fate : defaults_) {
-      if (fate.file == root.source->name && !WhyIdle(fate.setting, config_))
+      if (fate.file == root.source->name &&
+          !FindKey(fate.setting)->WhyUnused(config_))
         config_.fates.push_back(fate);
     }
   }

@@ -94,7 +94,7 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
   for (const Node& node : section.children) {
     const std::string name = prefix + node.key;
     if (name.starts_with(kAnchorPrefix) && node.source->has_lines) continue;
-    if (scope == Scope::kEngine && !config::IsForEngine(name)) {
+    if (scope == Scope::kEngine && config::IsTrainerOnly(name)) {
       return Invalid(node.Origin(), ": '", name,
                      "' is for `shardwright train`, and this program has a "
                      "model, data and output of its own; remove it");
@@ -164,6 +164,9 @@ absl::StatusOr<Config> Load(const std::string& path,
   if (scope == Scope::kEngine)
     config.output.export_type = Config::Export::kNone;
   SW_RETURN_IF_ERROR(config::Import(typed, caller, config));
+  for (const Key& key : Schema()) {
+    SW_RETURN_IF_ERROR(Locate(config, key.Check(config)));
+  }
   SW_RETURN_IF_ERROR(Locate(config, CheckOptions(config.engine)));
   if (config.output.dir.empty()) {
     config.output.dir = caller / "runs" / file.stem();

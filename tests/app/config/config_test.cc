@@ -10,6 +10,7 @@
 
 #include "absl/strings/match.h"
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/config/load/engine_options.h"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/schema.h"
@@ -466,9 +467,9 @@ TEST_CASE_METHOD(Caller, "an offload setting that cannot matter is reported") {
 
 TEST_CASE_METHOD(Caller, "a config is the run that resolves its autos") {
   const Config run = Must(Load("ranks: 2\noutput: {overwrite: true, dir: o}"));
-  CHECK(!FirstDifference(Must(Load("")), run));
-  CHECK(FirstDifference(Must(Load("ranks: 3")), run) == "ranks");
-  CHECK(FirstDifference(Must(Load("seed: 1")), run) == "seed");
+  CHECK(!config::FirstDifference(Must(Load("")), run));
+  CHECK(config::FirstDifference(Must(Load("ranks: 3")), run) == "ranks");
+  CHECK(config::FirstDifference(Must(Load("seed: 1")), run) == "seed");
 }
 
 TEST_CASE_METHOD(Caller, "a program with its own model loads the options") {

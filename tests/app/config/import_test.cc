@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "catch2/catch_test_macros.hpp"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/config/config.h"
 #include "shardwright/app/config/load/engine_options.h"
 #include "shardwright/app/config/load/load.h"
@@ -152,7 +153,7 @@ TEST_CASE_METHOD(Migrant,
       CHECK(native.fates.empty());
       CHECK(Warnings(native).empty());
       CHECK(ToYaml(native) == ToYaml(imported));
-      CHECK(!FirstDifference(imported, native));
+      CHECK(!config::FirstDifference(imported, native));
     }
   }
 }
@@ -217,7 +218,7 @@ TEST_CASE_METHOD(Migrant,
       Must(DeepSpeed("communication_data_type: 'bf16'\nfp16: {hysteresis: 5}"));
   Config resolved = wanted;
   resolved.engine.ranks = 1;
-  CHECK(!FirstDifference(
+  CHECK(!config::FirstDifference(
       wanted, Must(LoadConfig(scratch_.Write("config.yaml", ToYaml(resolved)),
                               Strings{"output.dir=out"}))));
 }
