@@ -13,6 +13,7 @@
 #include "nlohmann/json.hpp"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/profile.h"
+#include "shardwright/app/config/resolve.h"
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/report/plan_page.h"
 #include "shardwright/app/report/plan_report.h"
@@ -104,15 +105,17 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   const bool packs =
       std::ranges::any_of(config.data.train, data::NamesJsonLines) ||
       std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
-  const auto built = trainer::BuildModel(
-      config, *model, packs ? nn::Row::kPacked : nn::Row::kSequence);
+  const auto built =
+      trainer::BuildModel(config, *model, config.data.length(),
+                          packs ? nn::Row::kPacked : nn::Row::kSequence);
   SW_RETURN_IF_ERROR(Locate(config, built.status()));
   const absl::StatusOr<PlanSummary> plan =
       html ? PlanAndDraw(**built, config, page) : Plan(**built, config);
   SW_RETURN_IF_ERROR(Locate(config, plan.status()));
 
-  Config resolved = config;
-  for (const std::string& warning : Adopt(plan->options, resolved)) {
+  const Config resolved = config::ResolveAutos(config, plan->options);
+  for (const std::string& warning :
+       config::LoweredSettings(config, plan->options)) {
     trainer::Warn(warning);
   }
   for (const std::string& line : DescribeImports(resolved)) trainer::Tell(line);

@@ -32,6 +32,7 @@ sw_library(
         "key_values.cc",
         "profile.cc",
         "reference.cc",
+        "resolve.cc",
         "schema.cc",
     ],
     hdrs = [
@@ -40,6 +41,7 @@ sw_library(
         "key_values.h",
         "profile.h",
         "reference.h",
+        "resolve.h",
         "schema.h",
     ],
     deps = [

@@ -8,7 +8,6 @@
 #include "shardwright/app/config/document.h"
 #include "shardwright/app/config/schema.h"
 #include "shardwright/base/status.h"
-#include "shardwright/base/text.h"
 
 namespace shardwright {
 namespace {
@@ -71,32 +70,6 @@ std::vector<std::string> DescribeImports(const Config& config) {
                                        Outcome(fate, config)));
   }
   return lines;
-}
-
-std::vector<std::string> Adopt(EngineOptions resolved, Config& config) {
-  std::vector<std::string> warnings;
-  const auto keep = [&](const char* key, std::optional<int64_t> given,
-                        std::optional<int64_t>& used) {
-    if (!given || !used || *used >= *given) return;
-    warnings.push_back(absl::StrCat(
-        config.origins[key].place, ": ", key, " is ", FormatBytes(*given),
-        ", and the machine allows only ", FormatBytes(*used), " per rank"));
-    used = given;
-  };
-  const EngineOptions::Memory& given = config.engine.memory;
-  keep("memory.device", given.device, resolved.memory.device);
-  keep("memory.host", given.host, resolved.memory.host);
-  keep("memory.disk.size", given.disk.size, resolved.memory.disk.size);
-  if (const std::optional<int64_t> micro = config.engine.batch.micro;
-      micro > resolved.batch.micro) {
-    warnings.push_back(absl::StrCat(
-        config.origins["batch.micro"].place, ": batch.micro is ", *micro,
-        ", and a rank has only ", resolved.batch.micro.value_or(0),
-        " of batch.global, so it takes those at once"));
-    resolved.batch.micro = micro;
-  }
-  config.engine = std::move(resolved);
-  return warnings;
 }
 
 std::string ToYaml(const Config& config) {

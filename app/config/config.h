@@ -113,11 +113,6 @@ std::vector<std::string> Warnings(const Config& config);
 // Lines that give the fate of each imported key.
 std::vector<std::string> DescribeImports(const Config& config);
 
-// Takes the values that the engine resolved, and returns a message for each
-// budget or micro-batch that it lowered. Such a value stays as it was given, so
-// that the config is still the one that the user wrote.
-std::vector<std::string> Adopt(EngineOptions resolved, Config& config);
-
 // A file that loads as the same config, from any folder.
 std::string ToYaml(const Config& config);
 

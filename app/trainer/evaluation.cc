@@ -65,18 +65,20 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
 }
 
 absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
-  Config resolved = config;
   SW_ASSIGN_OR_RETURN(const Inputs inputs,
-                      AgreeOnInputs(resolved, Use::kEvaluation, job));
+                      AgreeOnInputs(config, Use::kEvaluation, job));
   const data::Dataset& dataset = inputs.datasets.train;
-  resolved.engine.trains = false;
+  EngineOptions options = OptionsFor(config, inputs);
+  options.trains = false;
   absl::StatusOr<Engine> engine = [&] {
     const Heartbeat heartbeat("Planning and loading weights");
-    return Engine::Compile(*inputs.model, resolved.engine,
+    return Engine::Compile(*inputs.model, options,
                            Lasting(inputs.source.weights), kNoCallSite);
   }();
   SW_RETURN_IF_ERROR(Locate(config, engine.status()));
   DeferStopSignals();
+  Config resolved = config;
+  resolved.data = inputs.resolved_data;
   for (const std::string& line : DescribeImports(resolved)) Tell(line);
   for (const std::string& warning : inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(resolved)) Warn(warning);

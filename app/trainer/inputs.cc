@@ -36,6 +36,11 @@ absl::StatusOr<std::string> Fingerprint(const hf::ModelSource& source) {
 absl::StatusOr<Job::Facts> Describe(const Config& config,
                                     const Inputs& inputs) {
   Job::Facts facts = Settings(config);
+  facts["steps"] = absl::StrCat(inputs.steps);
+  facts["data.sequence_length"] = absl::StrCat(inputs.resolved_data.length());
+  if (const std::optional<bool> appends = inputs.resolved_data.append_eos) {
+    facts["data.append_eos"] = *appends ? "true" : "false";
+  }
   // The content of the model and of the data stands in for their paths.
   facts.erase("model.config");
   facts.erase("data.validation");
@@ -52,10 +57,12 @@ absl::StatusOr<Job::Facts> Describe(const Config& config,
   return facts;
 }
 
-absl::StatusOr<data::Datasets> OpenData(Config& config, Use use,
+// Resolves the `auto` values in `data`, and gives `source` the tokenizer's
+// files.
+absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir, Use use,
                                         data::Version version,
+                                        Config::Data& data,
                                         hf::ModelSource& source) {
-  Config::Data& data = config.data;
   absl::StatusOr<ChosenTokenizer> chosen =
       ChooseTokenizer(data.tokenizer, source, version);
   SW_RETURN_IF_ERROR(WithContext(chosen.status(), "data.tokenizer"));
@@ -67,7 +74,7 @@ absl::StatusOr<data::Datasets> OpenData(Config& config, Use use,
                             data.validation.files,
                             data.validation.fraction,
                             {data.length(), source.config.balances_experts()}};
-  options.outputs = OutputsOf(config.output.dir);
+  options.outputs = OutputsOf(output_dir);
   if (!data.sequence_length) {
     // One stray sample must not make every row enormous.
     constexpr int64_t kLongest = 8192;
@@ -118,8 +125,9 @@ void NoteLostSamples(std::string_view what, const data::Dataset& dataset,
   }
 }
 
-absl::Status CountSteps(const data::Dataset& train, Config& config) {
-  if (!config.epochs) return absl::OkStatus();
+absl::StatusOr<int64_t> CountSteps(const Config& config,
+                                   const data::Dataset& train) {
+  if (!config.epochs) return config.engine.steps;
   const data::Sampler sampler = SamplerOf(config, train);
   const double steps =
       *config.epochs * static_cast<double>(sampler.StepsPerEpoch());
@@ -127,28 +135,31 @@ absl::Status CountSteps(const data::Dataset& train, Config& config) {
     return Invalid("epochs is ", *config.epochs,
                    ", which is too many steps to count");
   // 1.1 epochs of 10 steps are 11, though the product is a little more.
-  config.engine.steps = static_cast<int64_t>(std::ceil(steps * (1 - 1e-15)));
-  config.epochs.reset();
-  return absl::OkStatus();
+  return static_cast<int64_t>(std::ceil(steps * (1 - 1e-15)));
 }
 
-absl::StatusOr<Inputs> Open(Config& config, Use use, data::Version version) {
+absl::StatusOr<Inputs> Open(const Config& config, Use use,
+                            const Precedent& precedent) {
+  Config::Data data = config.data;
+  if (!data.sequence_length) data.sequence_length = precedent.sequence_length;
   SW_ASSIGN_OR_RETURN(hf::ModelSource source,
                       hf::OpenModel({config.model.from, config.model.config}));
-  // Before the data, which may take long.
+  // The model is checked first, since opening the data may take long.
   SW_RETURN_IF_ERROR(
-      BuildModel(config, source.config, nn::Row::kSequence).status());
-  SW_ASSIGN_OR_RETURN(data::Datasets datasets,
-                      OpenData(config, use, version, source));
+      BuildModel(config, source.config, data.length(), nn::Row::kSequence)
+          .status());
+  SW_ASSIGN_OR_RETURN(
+      data::Datasets datasets,
+      OpenData(config.output.dir, use, precedent.version, data, source));
   Inputs inputs{std::move(source), std::move(datasets)};
   const data::Dataset& train = inputs.datasets.train;
   SW_ASSIGN_OR_RETURN(
       inputs.model,
-      BuildModel(config, inputs.source.config,
+      BuildModel(config, inputs.source.config, data.length(),
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
 
   inputs.warnings = inputs.source.config.warnings();
-  const int64_t length = config.data.length();
+  const int64_t length = data.length();
   NoteLostSamples(use == Use::kTraining ? "training samples" : "samples", train,
                   length, inputs.warnings);
   if (inputs.datasets.validation) {
@@ -161,7 +172,7 @@ absl::StatusOr<Inputs> Open(Config& config, Use use, data::Version version) {
         ", which is in data.validation too, so that loss is of data that the "
         "model has seen"));
   }
-  if (config.data.has_text && use == Use::kTraining &&
+  if (data.has_text && use == Use::kTraining &&
       DepartsFromQwen(inputs.source)) {
     inputs.warnings.emplace_back(
         "AutoTokenizer in transformers 5 splits text in Qwen's way for any "
@@ -169,10 +180,13 @@ absl::StatusOr<Inputs> Open(Config& config, Use use, data::Version version) {
         "and this tokenizer does not; load the export's with "
         "PreTrainedTokenizerFast");
   }
-  inputs.version = version;
-  inputs.counts_epochs = config.epochs.has_value();
-  if (use == Use::kTraining) SW_RETURN_IF_ERROR(CountSteps(train, config));
-  SW_ASSIGN_OR_RETURN(config.engine.batch.typical,
+  inputs.version = precedent.version;
+  inputs.resolved_data = std::move(data);
+  inputs.steps = config.engine.steps;
+  if (use == Use::kTraining) {
+    SW_ASSIGN_OR_RETURN(inputs.steps, CountSteps(config, train));
+  }
+  SW_ASSIGN_OR_RETURN(inputs.typical_rows,
                       train.TypicalRows(SamplerOf(config, train)));
   SW_ASSIGN_OR_RETURN(inputs.facts, Describe(config, inputs));
   return inputs;
@@ -186,11 +200,11 @@ data::Sampler SamplerOf(const Config& config, const data::Dataset& train) {
 }
 
 absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
-    const Config& config, const hf::ModelConfig& model, nn::Row row) {
-  const absl::Status fits = model.CheckLength(config.data.length(), row);
+    const Config& config, const hf::ModelConfig& model, int64_t length,
+    nn::Row row) {
+  const absl::Status fits = model.CheckLength(length, row);
   if (!fits.ok()) return Invalid("data.sequence_length ", fits.message());
-  std::unique_ptr<nn::LanguageModel> built =
-      model.Build(config.data.length(), row);
+  std::unique_ptr<nn::LanguageModel> built = model.Build(length, row);
   for (const std::string& glob : config.model.freeze) {
     const absl::Status status = built->Freeze(glob, kNoCallSite);
     if (status.ok()) continue;
@@ -206,14 +220,11 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
   return built;
 }
 
-absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
+absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, Use use, Job& job,
                                      const Precedent& precedent) {
   constexpr std::string_view kPurpose = "opening the model and the data";
-  if (!config.data.sequence_length) {
-    config.data.sequence_length = precedent.sequence_length;
-  }
-  absl::StatusOr<Inputs> inputs = Open(config, use, precedent.version);
-  const absl::Status status = Locate(config, inputs.status());
+  absl::StatusOr<Inputs> inputs = Open(given, use, precedent);
+  const absl::Status status = Locate(given, inputs.status());
   SW_RETURN_IF_ERROR(job.Agree(kPurpose, status));
   SW_RETURN_IF_ERROR(status);
   SW_RETURN_IF_ERROR(
@@ -221,9 +232,16 @@ absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
   if (use == Use::kEvaluation) return inputs;
   absl::StatusOr<Job::Facts> sums =
       ChecksumInputs(inputs->source, inputs->datasets, job);
-  SW_RETURN_IF_ERROR(Locate(config, sums.status()));
+  SW_RETURN_IF_ERROR(Locate(given, sums.status()));
   inputs->facts.merge(*sums);
   return inputs;
+}
+
+EngineOptions OptionsFor(const Config& given, const Inputs& inputs) {
+  EngineOptions options = given.engine;
+  options.steps = inputs.steps;
+  options.batch.typical = inputs.typical_rows;
+  return options;
 }
 
 }  // namespace shardwright::trainer

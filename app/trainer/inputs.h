@@ -33,7 +33,10 @@ struct Inputs {
   std::unique_ptr<nn::LanguageModel> model;
   std::vector<std::string> warnings;
   data::Version version = data::Version::kLatest;
-  bool counts_epochs = false;  // Whether `steps` was worked out from `epochs`.
+  // These are the settings that only the model and the data can resolve.
+  Config::Data resolved_data;
+  int64_t steps = 0;  // It is `steps`, or what `epochs` comes to.
+  std::vector<int64_t> typical_rows;  // See EngineOptions::Batch::typical.
   // The config's settings, with the model and the data described by their
   // content, since a path may differ from one machine or day to the next.
   Job::Facts facts;
@@ -41,14 +44,18 @@ struct Inputs {
 
 data::Sampler SamplerOf(const Config& config, const data::Dataset& train);
 
-// The model at the config's length, with model.freeze applied.
+// Builds the model for rows of `length` tokens, with model.freeze applied.
 absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
-    const Config& config, const hf::ModelConfig& model, nn::Row row);
+    const Config& config, const hf::ModelConfig& model, int64_t length,
+    nn::Row row);
 
-// Every process checks them, and resolves the keys of `config` that depend on
-// them. Processes that see different ones are refused.
-absl::StatusOr<Inputs> AgreeOnInputs(Config& config, Use use, Job& job,
+// Opens and checks the model and the data. Every process calls it, and
+// processes that see different inputs are refused.
+absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, Use use, Job& job,
                                      const Precedent& precedent = {});
+
+// Returns the options with which to compile an engine for these inputs.
+EngineOptions OptionsFor(const Config& given, const Inputs& inputs);
 
 }  // namespace shardwright::trainer
 

@@ -66,15 +66,14 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
     return Invalid(name, " is of another run: ", ListSome(others));
   }
   const Job::Facts batch = {{"batch.global", inputs.facts.at("batch.global")}};
-  if (inputs.counts_epochs &&
-      !config::Changes(manifest.metadata, batch).empty()) {
+  if (config.epochs && !config::Changes(manifest.metadata, batch).empty()) {
     return Invalid(
         name,
         " was trained with another batch.global, so epochs no longer gives its "
         "length; keep that batch, or set steps");
   }
-  if (manifest.counts.steps > config.engine.steps) {
-    return Invalid(name, " is past the end, as steps is ", config.engine.steps);
+  if (manifest.counts.steps > inputs.steps) {
+    return Invalid(name, " is past the end, as steps is ", inputs.steps);
   }
   if (state.has_model && manifest.counts.steps < state.finished_steps &&
       !config.output.overwrite) {
@@ -85,7 +84,7 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
   }
   if (state.has_model && state.finished_steps == 0 &&
       manifest.metadata.contains(kNoModel) &&
-      !HasLogged(config.output.dir, config.engine.steps) && Exports(config) &&
+      !HasLogged(config.output.dir, inputs.steps) && Exports(config) &&
       !config.output.overwrite) {
     return Invalid(
         ModelFolder(config).string(),

@@ -14,7 +14,7 @@ namespace shardwright::trainer {
 
 // A run whose inputs have all been checked.
 struct Run {
-  Config config;  // As the engine resolved it.
+  const Config config;  // This is the resolved config.
   Inputs inputs;
   Engine engine;
   data::Position position;  // In the data, after the engine's last step.

@@ -75,20 +75,27 @@ absl::Status CheckOwnFiles(const Config& config) {
   return absl::OkStatus();
 }
 
-// The first key in which the run of `old` is not the one that is `wanted`.
-std::optional<std::string> Difference(const Config& wanted, const Config& old) {
+// Returns the first key in which the run of `old` is not the one that `given`
+// asks for.
+std::optional<std::string> Difference(Config given, int64_t steps,
+                                      const Config& old) {
   // `auto` stands for any type, and never for `none`.
-  if (!wanted.output.export_type && !Exports(old)) return "output.export";
-  return config::FirstDifference(wanted, old);
+  if (!given.output.export_type && !Exports(old)) return "output.export";
+  // A run's config.yaml has its length in steps, even if it was given in
+  // epochs.
+  given.epochs.reset();
+  given.engine.steps = steps;
+  return config::FirstDifference(given, old);
 }
 
 // Of a folder that holds a model or a summary.
 absl::StatusOr<FolderState::Verdict> JudgeResults(const Config& config,
-                                                  bool has_model, bool finished,
+                                                  int64_t steps, bool has_model,
+                                                  bool finished,
                                                   bool has_checkpoints) {
   const fs::path folder = config.output.dir;
   const absl::StatusOr<Config> old = LoadConfig(folder / kConfigFile, {});
-  const bool is_longer = old.ok() && config.engine.steps > old->engine.steps;
+  const bool is_longer = old.ok() && steps > old->engine.steps;
   if (has_checkpoints && is_longer) return FolderState::kResume;
   if (config.output.overwrite) return FolderState::kFresh;
   if (has_model && (!old.ok() || !finished)) {
@@ -98,7 +105,7 @@ absl::StatusOr<FolderState::Verdict> JudgeResults(const Config& config,
   if (!old.ok()) {
     return WouldDestroy(folder.string() + " holds another run's results");
   }
-  if (const std::optional<std::string> key = Difference(config, *old)) {
+  if (const std::optional<std::string> key = Difference(config, steps, *old)) {
     return WouldDestroy(absl::StrCat(
         folder.string(), " holds a finished run that differs in '", *key, "'",
         is_longer ? ", and has no checkpoint to go on from" : ""));
@@ -174,7 +181,7 @@ absl::Status FolderLock::Take(const fs::path& folder) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<FolderState> InspectFolder(const Config& config,
+absl::StatusOr<FolderState> InspectFolder(const Config& config, int64_t steps,
                                           FolderLock& lock) {
   const fs::path folder = config.output.dir;
   SW_RETURN_IF_ERROR(WithContext(io::CheckWritable(folder), "output.dir"));
@@ -196,17 +203,18 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config,
   if (has_checkpoints && !finished) {
     state.verdict = FolderState::kResume;
   } else if (state.has_model || finished) {
-    SW_ASSIGN_OR_RETURN(state.verdict, JudgeResults(config, state.has_model,
-                                                    finished, has_checkpoints));
+    SW_ASSIGN_OR_RETURN(state.verdict,
+                        JudgeResults(config, steps, state.has_model, finished,
+                                     has_checkpoints));
   }
   return state;
 }
 
-absl::StatusOr<FolderState> ClaimFolder(const Config& config,
+absl::StatusOr<FolderState> ClaimFolder(const Config& config, int64_t steps,
                                         FolderLock& lock) {
   SW_RETURN_IF_ERROR(
       WithContext(io::MakeWritable(config.output.dir), "output.dir"));
-  return InspectFolder(config, lock);
+  return InspectFolder(config, steps, lock);
 }
 
 absl::Status WriteNativeConfig(const Config& given) {

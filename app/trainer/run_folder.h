@@ -72,13 +72,14 @@ bool HasLogged(const std::filesystem::path& run_folder, int64_t step);
 // Whether a run has written its config there.
 bool IsRunFolder(const std::filesystem::path& folder);
 
-// Takes the lock, and refuses a folder where the run would destroy something.
-// It changes nothing.
-absl::StatusOr<FolderState> InspectFolder(const Config& config,
+// Takes the lock, and refuses a folder where a run of `steps` steps would
+// destroy something. It changes nothing.
+absl::StatusOr<FolderState> InspectFolder(const Config& config, int64_t steps,
                                           FolderLock& lock);
 
 // Makes the folder and inspects it, since another run may have come first.
-absl::StatusOr<FolderState> ClaimFolder(const Config& config, FolderLock& lock);
+absl::StatusOr<FolderState> ClaimFolder(const Config& config, int64_t steps,
+                                        FolderLock& lock);
 
 // The refusal of a folder, for the reason `what`.
 absl::Status WouldDestroy(std::string_view what);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "shardwright/app/config/resolve.h"
 #include "shardwright/app/report/format.h"
 #include "shardwright/app/report/layer_report.h"
 #include "shardwright/app/report/plan_report.h"
@@ -32,10 +33,10 @@ constexpr std::string_view kFolderPurpose = "looking at output.dir";
 
 // The leader looks, and all learn what it saw.
 absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
-                                 const Config& config, FolderLock& lock,
-                                 Job& job) {
+                                 const Config& config, int64_t steps,
+                                 FolderLock& lock, Job& job) {
   const absl::StatusOr<FolderState> state =
-      job.leads() ? look(config, lock) : FolderState();
+      job.leads() ? look(config, steps, lock) : FolderState();
   const absl::Status status = Locate(config, state.status());
   SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, status));
   SW_RETURN_IF_ERROR(status);
@@ -44,20 +45,22 @@ absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
   };
   SW_ASSIGN_OR_RETURN(const int64_t verdict, share(state->verdict));
   SW_ASSIGN_OR_RETURN(const int64_t has_model, share(state->has_model ? 1 : 0));
-  SW_ASSIGN_OR_RETURN(const int64_t steps, share(state->finished_steps));
+  SW_ASSIGN_OR_RETURN(const int64_t finished_steps,
+                      share(state->finished_steps));
   return FolderState{static_cast<FolderState::Verdict>(verdict), has_model != 0,
-                     steps};
+                     finished_steps};
 }
 
-absl::StatusOr<Engine> StartEngine(const Config& config, const Inputs& inputs,
+absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
                                    const Origin& origin) {
   const Heartbeat heartbeat("Planning and loading weights");
   const nn::Model& model = *inputs.model;
+  EngineOptions options = OptionsFor(given, inputs);
   if (!origin.checkpoint) {
-    return Engine::Compile(model, config.engine, Lasting(inputs.source.weights),
+    return Engine::Compile(model, options, Lasting(inputs.source.weights),
                            kNoCallSite);
   }
-  EngineOptions options = config.engine;
+
   options.earlier = origin.checkpoint->manifest().order;
   const WeightSource zeros = [](std::string_view /*name*/, int64_t /*offset*/,
                                 std::span<float> values) {
@@ -90,7 +93,7 @@ void Announce(const Run& run) {
     if (parameter->frozen()) frozen += Elements(parameter->shape());
   }
   if (frozen > 0) Tell(absl::StrCat(frozen, " of the parameters are frozen"));
-  const EngineOptions::Batch& batch = run.config.engine.batch;
+  const EngineOptions::Batch& batch = run.engine.options().batch;
   if (!batch.typical.empty()) {
     Tell(absl::StrFormat(
         "Packing %d samples: a step of %d takes up to about %d rows",
@@ -141,23 +144,27 @@ absl::Status CheckShared(const Config& config) {
                  " here; put it on a file system that all ranks share");
 }
 
-// Resolves what depends on the engine, and looks for room on the disk.
-absl::StatusOr<std::vector<std::string>> Settle(Run& run) {
-  Config& config = run.config;
-  std::vector<std::string> warnings = Adopt(run.engine.options(), config);
-  const DType compute = config.engine.precision.compute.value_or(DType::kF32);
-  const Config::Export type = config.output.export_type.value_or(
-      ChooseExport(run.inputs.source.weight_type, compute));
-  config.output.export_type = type;
-  if (RoundsAway(type, compute)) {
+// Makes the run's one resolved config, once the inputs and the engine have
+// decided what `given` left open.
+Config ResolveConfig(const Config& given, const Inputs& inputs,
+                     const EngineOptions& used) {
+  Config resolved = config::ResolveAutos(given, used);
+  resolved.data = inputs.resolved_data;
+  resolved.engine.steps = inputs.steps;
+  resolved.epochs.reset();
+  resolved.output.export_type = given.output.export_type.value_or(ChooseExport(
+      inputs.source.weight_type, used.precision.compute.value_or(DType::kF32)));
+  return resolved;
+}
+
+void NoteRoundedExport(const Config& resolved) {
+  const std::optional<Config::Export> type = resolved.output.export_type;
+  if (type && RoundsAway(*type, resolved.engine.precision.compute.value_or(
+                                    DType::kF32))) {
     Note(
         "output.export rounds the weights that the run measures, and may undo "
         "small updates; `auto` keeps them");
   }
-  SW_ASSIGN_OR_RETURN(run.room, FindRoom(config, run.inputs.source,
-                                         ExportTypeOf(config), run.engine));
-  if (!run.room.warning.empty()) warnings.push_back(run.room.warning);
-  return warnings;
 }
 
 // Takes a command from its config to its first step.
@@ -166,30 +173,32 @@ class Launch {
   Launch(const Config& given, Job& job) : given_(given), job_(job) {}
 
   absl::Status Go() {
+    // Whether `epochs` is set decides the order of the exchanges below.
     SW_RETURN_IF_ERROR(job_.Compare(
         "comparing configs", {{"epochs", Settings(given_).at("epochs")}}));
     SW_ASSIGN_OR_RETURN(const Precedent precedent, FindPrecedent(given_, job_));
     // Only the data tells how long the run is, and so whether it has finished.
     if (given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(precedent));
-    SW_ASSIGN_OR_RETURN(found_, Look(InspectFolder, config_, lock_, job_));
+    SW_ASSIGN_OR_RETURN(found_,
+                        Look(InspectFolder, given_, steps(), lock_, job_));
     if (!given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(precedent));
     if (found_.verdict == FolderState::kFinished) return SayFinished();
 
     const absl::StatusOr<Origin> origin =
         found_.verdict == FolderState::kResume
-            ? FindOrigin(resolved_, *inputs_, found_, job_)
+            ? FindOrigin(given_, *inputs_, found_, job_)
             : Origin();
     SW_RETURN_IF_ERROR(
-        job_.Agree(kFolderPurpose, Locate(config_, origin.status())));
+        job_.Agree(kFolderPurpose, Locate(given_, origin.status())));
     SW_RETURN_IF_ERROR(origin.status());
-    if (config_.stop_after && *config_.stop_after <= origin->step() &&
-        origin->step() < config_.engine.steps) {
+    if (given_.stop_after && *given_.stop_after <= origin->step() &&
+        origin->step() < steps()) {
       Say(absl::StrCat("This run has already stopped after step ",
                        origin->step(), ".\n",
-                       StopLine(config_, origin->step())));
+                       StopLine(given_, origin->step())));
       return absl::OkStatus();
     }
-    // A run that starts afresh owes nothing to the one that it replaces.
+    // A run that starts afresh does not read its data as the old one did.
     if (!origin->checkpoint &&
         (precedent.version != data::Version::kLatest ||
          (precedent.sequence_length && !given_.data.sequence_length))) {
@@ -199,47 +208,48 @@ class Launch {
   }
 
  private:
+  int64_t steps() const {
+    return inputs_ ? inputs_->steps : given_.engine.steps;
+  }
+
   absl::Status OpenInputs(const Precedent& precedent) {
-    resolved_ = given_;
-    SW_ASSIGN_OR_RETURN(Inputs inputs, AgreeOnInputs(resolved_, Use::kTraining,
-                                                     job_, precedent));
+    SW_ASSIGN_OR_RETURN(Inputs inputs,
+                        AgreeOnInputs(given_, Use::kTraining, job_, precedent));
     inputs_ = std::make_unique<Inputs>(std::move(inputs));
-    config_.engine.steps = resolved_.engine.steps;
-    config_.epochs.reset();
     return absl::OkStatus();
   }
 
   absl::Status SayFinished() {
     const absl::Status same =
-        job_.leads() ? CheckSameContent(config_, *inputs_) : absl::OkStatus();
-    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, Locate(config_, same)));
+        job_.leads() ? CheckSameContent(given_, *inputs_) : absl::OkStatus();
+    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, Locate(given_, same)));
     Say("This run has already finished; a larger steps or epochs extends it, "
-        "and "
-        "output.overwrite=true trains it again.\n" +
-        ModelLine(config_));
+        "and output.overwrite=true trains it again.\n" +
+        ModelLine(given_));
     return absl::OkStatus();
   }
 
   absl::Status Start(const Origin& origin) {
-    absl::StatusOr<Engine> engine = StartEngine(resolved_, *inputs_, origin);
-    SW_RETURN_IF_ERROR(Locate(config_, engine.status()));
-    Run run{std::move(resolved_), std::move(*inputs_), *std::move(engine),
-            origin.position};
-    const absl::StatusOr<std::vector<std::string>> warnings = Settle(run);
-    SW_RETURN_IF_ERROR(Locate(config_, warnings.status()));
+    absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, origin);
+    SW_RETURN_IF_ERROR(Locate(given_, engine.status()));
+    Run run{ResolveConfig(given_, *inputs_, engine->options()),
+            std::move(*inputs_), *std::move(engine), origin.position};
+    NoteRoundedExport(run.config);
+    const absl::StatusOr<CheckpointRoom> room = FindRoom(
+        run.config, run.inputs.source, ExportTypeOf(run.config), run.engine);
+    SW_RETURN_IF_ERROR(Locate(given_, room.status()));
+    run.room = *room;
 
     DeferStopSignals();
-    SW_ASSIGN_OR_RETURN(const FolderState state,
-                        Look(ClaimFolder, config_, lock_, job_));
+    SW_ASSIGN_OR_RETURN(
+        const FolderState state,
+        Look(ClaimFolder, given_, run.inputs.steps, lock_, job_));
     if (state.verdict != found_.verdict) {
       return Invalid("output.dir: another run has just used ",
-                     config_.output.dir, "; run this command again");
+                     given_.output.dir, "; run this command again");
     }
-    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, CheckShared(config_)));
-    for (const std::string& line : DescribeImports(run.config)) Tell(line);
-    for (const std::string& warning : *warnings) Warn(warning);
-    for (const std::string& warning : run.inputs.warnings) Warn(warning);
-    for (const std::string& warning : Warnings(run.config)) Warn(warning);
+    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, CheckShared(given_)));
+    ReportSettings(run);
     if (job_.leads()) {
       SW_RETURN_IF_ERROR(WriteNativeConfig(given_));
       SW_RETURN_IF_ERROR(OpenFolder(run, origin, state));
@@ -248,10 +258,19 @@ class Launch {
     return Complete(run);
   }
 
+  void ReportSettings(const Run& run) const {
+    for (const std::string& line : DescribeImports(run.config)) Tell(line);
+    for (const std::string& warning :
+         config::LoweredSettings(given_, run.engine.options())) {
+      Warn(warning);
+    }
+    if (!run.room.warning.empty()) Warn(run.room.warning);
+    for (const std::string& warning : run.inputs.warnings) Warn(warning);
+    for (const std::string& warning : Warnings(run.config)) Warn(warning);
+  }
+
   const Config& given_;
   Job& job_;
-  Config config_ = given_;  // With `epochs` turned into steps.
-  Config resolved_;         // With all that depends on the inputs.
   std::unique_ptr<Inputs> inputs_;
   FolderLock lock_;
   FolderState found_;

@@ -18,6 +18,7 @@
 #include "shardwright/app/config/load/engine_options.h"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/reference.h"
+#include "shardwright/app/config/resolve.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/engine/agreement.h"
 #include "shardwright/tests/io/testing.h"
@@ -159,6 +160,19 @@ TEST_CASE_METHOD(EveryKey,
         absl::StrCat(key.name, "=", key.write(Config()))};
     CHECK(LoadEngineOptions(own, overrides, warnings).ok() ==
           key.is_for_engine);
+  }
+}
+
+TEST_CASE_METHOD(EveryKey, "resolving fills in each auto, and nothing else") {
+  for (const Key& key : Schema()) {
+    CAPTURE(key.name);
+    const std::optional<Config> changed = Changed(key);
+    if (!changed || !key.is_for_engine || key.name == "machine") continue;
+    const bool is_auto = key.write(base_) == "auto";
+    CHECK(key.write(ResolveAutos(base_, changed->engine)) ==
+          key.write(is_auto ? *changed : base_));
+    CHECK(key.write(ResolveAutos(*changed, base_.engine)) ==
+          key.write(*changed));
   }
 }
 
