@@ -23,6 +23,7 @@ sw_library(
         "//app/report",
         "//app/report:plan_page",
         "//app/trainer",
+        "//app/trainer:progress",
         "//base:status",
         "//base:text",
         "//base:version",

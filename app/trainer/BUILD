@@ -5,12 +5,17 @@ package(default_visibility = users_of("app"))
 
 sw_library(
     name = "progress",
-    srcs = ["progress.cc"],
+    srcs = [
+        "heartbeat.cc",
+        "progress.cc",
+    ],
     hdrs = [
+        "heartbeat.h",
         "progress.h",
         "step_record.h",
     ],
     deps = [
+        "//comm:launched_job",
         "//engine:core",
         "@abseil",
     ],
@@ -20,11 +25,15 @@ sw_library(
     name = "trainer",
     srcs = glob(
         ["*.cc"],
-        exclude = ["progress.cc"],
+        exclude = [
+            "heartbeat.cc",
+            "progress.cc",
+        ],
     ),
     hdrs = glob(
         ["*.h"],
         exclude = [
+            "heartbeat.h",
             "progress.h",
             "step_record.h",
         ],

@@ -2,6 +2,9 @@ load("//tools:rules.bzl", "sw_test")
 
 sw_test(
     name = "trainer_test",
-    srcs = ["progress_test.cc"],
+    srcs = [
+        "heartbeat_test.cc",
+        "progress_test.cc",
+    ],
     deps = ["//app/trainer:progress"],
 )
