@@ -87,7 +87,7 @@ absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
       page,
       report::PlanToHtml(forecast, fs::path(config.path).filename().string(),
                          config.data.length())));
-  trainer::Tell("Page: " + page);
+  trainer::Log("Page: " + page);
   return std::move(forecast.plan);
 }
 
@@ -101,24 +101,24 @@ absl::Status ShowPlan(const Config& config, bool as_json,
         page, ResolveOutput("--html", *html, "plan's page", IsPlanPage));
   }
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
-  SW_RETURN_IF_ERROR(Locate(config, model.status()));
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
   const bool packs =
       std::ranges::any_of(config.data.train, data::NamesJsonLines) ||
       std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
   const auto built =
       trainer::BuildModel(config, *model, config.data.length(),
                           packs ? nn::Row::kPacked : nn::Row::kSequence);
-  SW_RETURN_IF_ERROR(Locate(config, built.status()));
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, built.status()));
   const absl::StatusOr<PlanSummary> plan =
       html ? PlanAndDraw(**built, config, page) : Plan(**built, config);
-  SW_RETURN_IF_ERROR(Locate(config, plan.status()));
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, plan.status()));
 
   const Config resolved = config::ResolveAutos(config, plan->options);
   for (const std::string& warning :
        config::LoweredSettings(config, plan->options)) {
     trainer::Warn(warning);
   }
-  for (const std::string& line : DescribeImports(resolved)) trainer::Tell(line);
+  for (const std::string& line : DescribeImports(resolved)) trainer::Log(line);
   for (const std::string& warning : Warnings(resolved)) trainer::Warn(warning);
   for (const std::string& warning : model->warnings()) trainer::Warn(warning);
   for (const std::string& warning : plan->warnings) trainer::Warn(warning);

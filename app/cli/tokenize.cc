@@ -4,8 +4,8 @@
 
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/process.h"
-#include "shardwright/app/trainer/reading_progress.h"
 #include "shardwright/app/trainer/tokenizers.h"
+#include "shardwright/app/trainer/tokenizing_progress.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/io/output.h"
@@ -32,8 +32,8 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
 
   int64_t bytes = 0;
   for (const data::DataFile& input : inputs) bytes += input.file.size();
-  trainer::Tell(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
-                             Plural(std::ssize(inputs), "file")));
+  trainer::Log(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
+                            Plural(std::ssize(inputs), "file")));
   if (inputs.size() > 1 || inputs.front().format == data::Format::kJsonLines) {
     trainer::Note(chosen.end_token
                       ? chosen.tokenizer->Decode(*chosen.end_token) +
@@ -43,7 +43,8 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
                         "token");
   }
   const data::Encoding encoding{chosen.tokenizer->size(), chosen.tokenizer,
-                                chosen.end_token, trainer::ReadingProgress()};
+                                chosen.end_token,
+                                trainer::TokenizingProgress()};
   SW_ASSIGN_OR_RETURN(
       const data::Shards shards,
       data::WriteShards(inputs, encoding, output, arguments.shard_tokens));

@@ -17,16 +17,17 @@ using config::Key;
 using config::Schema;
 
 // "sharding.stage=3", and any remark.
-std::string Outcome(const Config::Fate& fate, const Config& config) {
-  if (fate.setting == "deepspeed") return fate.reason;
-  return absl::StrCat(fate.setting, "=",
-                      config::FindKey(fate.setting)->write(config),
-                      fate.reason.empty() ? "" : ", ", fate.reason);
+std::string DescribeApplied(const Config::ImportedKey& imported,
+                            const Config& config) {
+  if (imported.setting == "deepspeed") return imported.reason;
+  return absl::StrCat(imported.setting, "=",
+                      config::FindKey(imported.setting)->write(config),
+                      imported.reason.empty() ? "" : ", ", imported.reason);
 }
 
 }  // namespace
 
-absl::Status Locate(const Config& config, const absl::Status& status) {
+absl::Status WithKeyOrigin(const Config& config, const absl::Status& status) {
   const std::string_view message = status.message();
   for (const std::string_view word :
        absl::StrSplit(message, absl::ByAnyChar(" :=,;'()"))) {
@@ -58,16 +59,17 @@ std::vector<std::string> Warnings(const Config& config) {
 std::vector<std::string> DescribeImports(const Config& config) {
   std::vector<std::string> lines;
   std::string_view file;
-  for (const Config::Fate& fate : config.fates) {
-    if (std::exchange(file, fate.file) != fate.file)
-      lines.push_back(fate.file + ":");
+  for (const Config::ImportedKey& imported : config.imported_keys) {
+    if (std::exchange(file, imported.file) != imported.file)
+      lines.push_back(imported.file + ":");
     const std::optional<std::string_view> reason =
-        fate.setting.empty() ? std::string_view(fate.reason)
-                             : config::FindKey(fate.setting)->WhyUnused(config);
-    lines.push_back(reason
-                        ? absl::StrCat("  no effect  ", fate.key, ": ", *reason)
-                        : absl::StrCat("  applied    ", fate.key, ": ",
-                                       Outcome(fate, config)));
+        imported.setting.empty()
+            ? std::string_view(imported.reason)
+            : config::FindKey(imported.setting)->WhyUnused(config);
+    lines.push_back(
+        reason ? absl::StrCat("  no effect  ", imported.key, ": ", *reason)
+               : absl::StrCat("  applied    ", imported.key, ": ",
+                              DescribeApplied(imported, config)));
   }
   return lines;
 }
@@ -91,7 +93,8 @@ std::string ToNativeYaml(const Config& config) {
     const std::string value = key.write(anywhere);
     const auto origin = config.origins.find(key.name);
     const bool has_origin = origin != config.origins.end();
-    if (has_origin && origin->second.typed && key.is_per_command) continue;
+    if (has_origin && origin->second.on_command_line && key.is_per_command)
+      continue;
     const bool is_set = value != (has_origin ? "null" : key.write(defaults));
     if (is_set && !config::IsUnusedDefault(key, anywhere))
       writer.Add(key.name, value);

@@ -70,11 +70,11 @@ struct Config {
   struct Origin {
     std::string place;  // "run.yaml:14"
     bool imported = false;
-    bool typed = false;  // On the command line.
+    bool on_command_line = false;  // On the command line.
   };
   // What became of a key of a DeepSpeed or accelerate config. One that is
   // refused fails the loading.
-  struct Fate {
+  struct ImportedKey {
     std::string file;
     std::string key;
     std::string
@@ -96,7 +96,7 @@ struct Config {
   // These files are applied to the members above in loading.
   std::string deepspeed;
   std::string accelerate;
-  std::vector<Fate> fates;
+  std::vector<ImportedKey> imported_keys;
 
   std::string path;  // Of the file itself.
   // Of each key that was given, unless as `auto` or null.
@@ -104,7 +104,7 @@ struct Config {
 };
 
 // Puts before an error the place where the first key that it names was given.
-absl::Status Locate(const Config& config, const absl::Status& status);
+absl::Status WithKeyOrigin(const Config& config, const absl::Status& status);
 
 // A message for each setting that was given and has no effect. Resolving `auto`
 // values can add some.

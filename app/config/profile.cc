@@ -105,13 +105,13 @@ absl::Status ReadFields(const config::Node& map, const std::string& prefix,
     });
     if (field == fields.end()) return UnknownKey(node, name, fields);
     if (field->name == name) {
-      SW_RETURN_IF_ERROR(About(node, name, field->read(node)));
+      SW_RETURN_IF_ERROR(WithKeyName(node, name, field->read(node)));
       origins[name] = node.Origin();
     } else if (node.kind == config::Node::Kind::kMap) {
       SW_RETURN_IF_ERROR(ReadFields(node, name + ".", fields, origins));
     } else {
-      return About(node, name,
-                   Mismatch(node, "a section with latency and rate"));
+      return WithKeyName(node, name,
+                         Mismatch(node, "a section with latency and rate"));
     }
   }
   return absl::OkStatus();
@@ -121,7 +121,7 @@ absl::StatusOr<MachineProfile> ReadBase(const config::Node& node) {
   for (const std::string& name : GpuProfileNames()) {
     if (config::Is(node, name)) return *FindGpuProfile(name);
   }
-  return About(
+  return WithKeyName(
       node, kBase,
       Mismatch(node, absl::StrCat("one of ",
                                   absl::StrJoin(GpuProfileNames(), ", "))));
@@ -155,8 +155,8 @@ absl::StatusOr<MachineProfile> LoadProfile(const std::string& path) {
   SW_ASSIGN_OR_RETURN(const config::Node root,
                       config::ReadDocument(path, path));
   if (root.kind != config::Node::Kind::kMap) {
-    return About(root, "the profile",
-                 Mismatch(root, "lines such as 'processors: 8'"));
+    return WithKeyName(root, "the profile",
+                       Mismatch(root, "lines such as 'processors: 8'"));
   }
   MachineProfile profile;
   const auto base = std::ranges::find(root.children, kBase, &config::Node::key);

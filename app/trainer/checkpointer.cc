@@ -22,27 +22,28 @@ absl::Status Checkpointer::AfterStep() {
   Job& job = run_.engine.job();
   SW_ASSIGN_OR_RETURN(
       const int64_t failed,
-      Largest(job, "ending a step", saver_.HasFailed() ? 1 : 0));
-  if (failed != 0) SW_RETURN_IF_ERROR(Tolerate(Finish()));
-  SW_ASSIGN_OR_RETURN(const int64_t is_time,
-                      Largest(job, "looking at the time", IsTime() ? 1 : 0));
+      MaxOverProcesses(job, "ending a step", saver_.HasFailed() ? 1 : 0));
+  if (failed != 0) SW_RETURN_IF_ERROR(WarnOnFailure(Finish()));
+  SW_ASSIGN_OR_RETURN(
+      const int64_t is_time,
+      MaxOverProcesses(job, "looking at the time", IsTime() ? 1 : 0));
   const int64_t every = run_.config.checkpoint.every.value_or(0);
   if (is_time == 0 && (every == 0 || step() % every != 0))
     return absl::OkStatus();
   const Clock::time_point start = Clock::now();
-  SW_RETURN_IF_ERROR(Tolerate(Finish()));
+  SW_RETURN_IF_ERROR(WarnOnFailure(Finish()));
   const absl::Status status = Begin();
   saved_at_ = Clock::now();
   stall_ = saved_at_ - start;
-  return Tolerate(status);
+  return WarnOnFailure(status);
 }
 
 absl::Status Checkpointer::AtEnd() {
   const Config& config = run_.config;
   const bool saves = config.stop_after == step() ||
-                     (run_.room.holds_one && (config.checkpoint.every != 0 ||
-                                              config.checkpoint.minutes));
-  return Tolerate(saves ? SaveNow() : Finish());
+                     (run_.space.holds_one && (config.checkpoint.every != 0 ||
+                                               config.checkpoint.minutes));
+  return WarnOnFailure(saves ? SaveNow() : Finish());
 }
 
 absl::Status Checkpointer::SaveNow() {
@@ -57,7 +58,7 @@ std::string Checkpointer::path() const {
   return CheckpointsOf(run_.config.output.dir).PathOf(step());
 }
 
-absl::Status Checkpointer::Rescue(const absl::Status& cause) {
+absl::Status Checkpointer::SaveAfterFailure(const absl::Status& cause) {
   const bool is_stop = absl::IsCancelled(cause);
   const bool diverged = absl::IsAborted(cause);
   const int64_t progress = diverged ? run_.engine.counts().updates : step();
@@ -68,7 +69,7 @@ absl::Status Checkpointer::Rescue(const absl::Status& cause) {
       diverged
           ? SaveCheckpoint(run_.engine, folder, ExtrasOf(run_), kNoCallSite)
           : SaveNow();
-  if (!saved.ok()) return RescueWeights(is_stop ? saved : cause);
+  if (!saved.ok()) return SaveWeightsAfterFailure(is_stop ? saved : cause);
   const std::string_view message = absl::StripSuffix(cause.message(), ".");
   return {cause.code(),
           is_stop
@@ -78,12 +79,12 @@ absl::Status Checkpointer::Rescue(const absl::Status& cause) {
                              folder, ".")};
 }
 
-absl::Status Checkpointer::RescueWeights(const absl::Status& cause) {
+absl::Status Checkpointer::SaveWeightsAfterFailure(const absl::Status& cause) {
   const std::optional<DType> type = ExportTypeOf(run_.config);
   const std::filesystem::path folder = ModelFolder(run_.config) +=
       absl::StrCat("-step-", step());
   // A run that saves as it goes has a recent checkpoint.
-  if (!type || (durable_ > 0 && run_.room.replaces) ||
+  if (!type || (durable_ > 0 && run_.space.replaces) ||
       !ExportEngine(run_.engine, run_.inputs.source, folder, *type).ok()) {
     return cause;
   }
@@ -100,7 +101,7 @@ bool Checkpointer::IsTime() const {
   const StepCounts& counts = run_.engine.counts();
   // Without a loss scale to lower, a skipped step may be the start of a
   // divergence, which must not displace the good checkpoints.
-  if ((asked.every && !asked.minutes) || !run_.room.replaces ||
+  if ((asked.every && !asked.minutes) || !run_.space.replaces ||
       (counts.skipped_in_a_row > 0 && !counts.loss_scale)) {
     return false;
   }
@@ -114,7 +115,7 @@ absl::Status Checkpointer::Begin() {
   if (run_.log) run_.log->Sync();
   CheckpointExtras extras = ExtrasOf(run_);
   extras.on_commit = [series = CheckpointsOf(run_.config.output.dir),
-                      keep = run_.room.keep] { return series.Prune(keep); };
+                      keep = run_.space.keep] { return series.Prune(keep); };
   SW_RETURN_IF_ERROR(saver_.Begin(run_.engine, path(), std::move(extras)));
   begun_ = step();
   return absl::OkStatus();
@@ -127,7 +128,7 @@ absl::Status Checkpointer::Finish() {
   return status;
 }
 
-absl::Status Checkpointer::Tolerate(const absl::Status& status) const {
+absl::Status Checkpointer::WarnOnFailure(const absl::Status& status) const {
   if (status.ok() || run_.config.checkpoint.every > 0 ||
       !(absl::IsInternal(status) || absl::IsInvalidArgument(status))) {
     return status;

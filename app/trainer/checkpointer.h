@@ -30,18 +30,18 @@ class Checkpointer {
   // Saves what it can of a run that `cause` ends, and adds to `cause` where
   // that is. A diverged state is kept out of the series, so that it displaces
   // no good checkpoint and is never resumed.
-  absl::Status Rescue(const absl::Status& cause);
+  absl::Status SaveAfterFailure(const absl::Status& cause);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   int64_t step() const { return run_.engine.counts().steps; }
   // For a disk that has no room for the whole state.
-  absl::Status RescueWeights(const absl::Status& cause);
+  absl::Status SaveWeightsAfterFailure(const absl::Status& cause);
   bool IsTime() const;
   absl::Status Begin();
   absl::Status Finish();
-  absl::Status Tolerate(const absl::Status& status) const;
+  absl::Status WarnOnFailure(const absl::Status& status) const;
 
   Run& run_;
   Saver saver_;

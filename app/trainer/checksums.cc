@@ -60,8 +60,8 @@ absl::StatusOr<uint64_t> SumOwnPieces(std::string_view key, int64_t pieces,
   for (auto& reader : readers) reader = std::async(std::launch::async, read);
   for (auto& reader : readers) {
     while (reader.wait_for(kInterval) == std::future_status::timeout) {
-      Tell(absl::StrCat("Checking ", key, ": ",
-                        100 * std::min(next.load(), pieces) / pieces, "%"));
+      Log(absl::StrCat("Checking ", key, ": ",
+                       100 * std::min(next.load(), pieces) / pieces, "%"));
     }
     SW_RETURN_IF_ERROR(WithContext(reader.get(), key));
   }

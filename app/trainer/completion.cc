@@ -65,10 +65,10 @@ absl::Status WriteModel(Run& run) {
   if (!type) return absl::OkStatus();
   const std::filesystem::path folder = ModelFolder(run.config);
   Job& job = run.engine.job();
-  SW_RETURN_IF_ERROR(
-      job.Agree("ending", job.leads() && !run.config.output.overwrite
-                              ? KeepEdits(run.inputs.source, *type, folder)
-                              : absl::OkStatus()));
+  SW_RETURN_IF_ERROR(job.Agree(
+      "ending", job.leads() && !run.config.output.overwrite
+                    ? BackUpEditedFiles(run.inputs.source, *type, folder)
+                    : absl::OkStatus()));
   return ExportEngine(run.engine, run.inputs.source, folder, *type);
 }
 
@@ -84,7 +84,7 @@ absl::Status ShowSample(Run& run) {
   {
     const Engine released = std::move(run.engine);
   }  // Its memory is needed.
-  Say("Sample:\n");
+  PrintBestEffort("Sample:\n");
   SampleRequest request{.folder = ModelFolder(config),
                         .prompt = *config.sample.prompt,
                         .tokens = config.sample.tokens,
@@ -101,13 +101,13 @@ absl::Status ShowSample(Run& run) {
 }
 
 // Once the last step is taken.
-absl::Status Deliver(Run& run, const Outcome& outcome,
-                     Checkpointer& checkpointer) {
+absl::Status SaveResults(Run& run, const Outcome& outcome,
+                         Checkpointer& checkpointer) {
   Job& job = run.engine.job();
   SW_ASSIGN_OR_RETURN(const std::string sign,
                       job.Broadcast("ending", SignOfDivergence(run, outcome)));
   if (!sign.empty()) {
-    return checkpointer.Rescue(
+    return checkpointer.SaveAfterFailure(
         absl::AbortedError(absl::StrCat("the run diverged: ", sign,
                                         "; try a lower optimizer.lr, and check "
                                         "the data and the initial weights. "
@@ -121,13 +121,13 @@ absl::Status Deliver(Run& run, const Outcome& outcome,
   // Either holds the work, so each is tried whatever becomes of the other.
   const absl::Status saved = checkpointer.AtEnd();
   if (const absl::Status written = WriteModel(run); !written.ok()) {
-    return checkpointer.Rescue(written);
+    return checkpointer.SaveAfterFailure(written);
   }
   SW_RETURN_IF_ERROR(saved);
   if (!run.log) return absl::OkStatus();
   if (Exports(run.config)) {
     SW_RETURN_IF_ERROR(
-        CheckpointsOf(run.config.output.dir).Prune(run.room.keep));
+        CheckpointsOf(run.config.output.dir).Prune(run.space.keep));
   }
   return run.log->Finish(run.engine.plan(),
                          config::FactsOfInputs(run.inputs.facts));
@@ -135,22 +135,22 @@ absl::Status Deliver(Run& run, const Outcome& outcome,
 
 }  // namespace
 
-absl::Status Complete(Run& run) {
+absl::Status TrainToEnd(Run& run) {
   Checkpointer checkpointer(run);
   const int64_t resumed = run.engine.counts().steps;
   const absl::StatusOr<Outcome> outcome = TakeSteps(run, checkpointer);
-  if (!outcome.ok()) return checkpointer.Rescue(outcome.status());
+  if (!outcome.ok()) return checkpointer.SaveAfterFailure(outcome.status());
   const StepCounts& counts = run.engine.counts();
   const std::string report = DescribeCounts(counts, resumed, *outcome);
   if (counts.steps < run.config.engine.steps) {
     if (const absl::Status saved = checkpointer.SaveNow(); !saved.ok()) {
-      return checkpointer.Rescue(saved);
+      return checkpointer.SaveAfterFailure(saved);
     }
-    Say(report + StopLine(run.config, counts.steps));
+    PrintBestEffort(report + StopLine(run.config, counts.steps));
     return absl::OkStatus();
   }
-  SW_RETURN_IF_ERROR(Deliver(run, *outcome, checkpointer));
-  Say(report + ModelLine(run.config));
+  SW_RETURN_IF_ERROR(SaveResults(run, *outcome, checkpointer));
+  PrintBestEffort(report + ModelLine(run.config));
   return ShowSample(run);
 }
 

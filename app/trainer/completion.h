@@ -13,7 +13,7 @@ namespace shardwright::trainer {
 
 // Trains, saves, exports and reports. Whatever ends it early, it first saves
 // what it can.
-absl::Status Complete(Run& run);
+absl::Status TrainToEnd(Run& run);
 
 // Lines of the result.
 std::string ModelLine(const Config& config);

@@ -49,8 +49,8 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
     if (Clock::now() - shown >= kInterval) {
       shown = Clock::now();
       if (progress != nullptr) progress->EndLine();
-      Tell(absl::StrCat("Evaluated ", loader.position().sample, " of ",
-                        dataset.samples(), " samples"));
+      Log(absl::StrCat("Evaluated ", loader.position().sample, " of ",
+                       dataset.samples(), " samples"));
     }
     const absl::StatusOr<Batch> batch = loader.Next();
     SW_RETURN_IF_ERROR(engine.job().Agree("reading a batch", batch.status()));
@@ -66,7 +66,7 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
 
 absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
   SW_ASSIGN_OR_RETURN(const Inputs inputs,
-                      AgreeOnInputs(config, Use::kEvaluation, job));
+                      AgreeOnInputs(config, InputUse::kEvaluation, job));
   const data::Dataset& dataset = inputs.datasets.train;
   EngineOptions options = OptionsFor(config, inputs);
   options.trains = false;
@@ -75,16 +75,16 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
     return Engine::Compile(*inputs.model, options,
                            Lasting(inputs.source.weights), kNoCallSite);
   }();
-  SW_RETURN_IF_ERROR(Locate(config, engine.status()));
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, engine.status()));
   DeferStopSignals();
   Config resolved = config;
   resolved.data = inputs.resolved_data;
-  for (const std::string& line : DescribeImports(resolved)) Tell(line);
+  for (const std::string& line : DescribeImports(resolved)) Log(line);
   for (const std::string& warning : inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
   NoteTrainedModel(config);
   const Config::Validation& validation = config.data.validation;
-  Tell(absl::StrFormat(
+  Log(absl::StrFormat(
       "Evaluating %d %s parameters on %s", engine->plan().parameters,
       inputs.source.weights ? "loaded" : "fresh",
       validation.fraction || !validation.files.empty() ? "data.validation"

@@ -9,9 +9,9 @@
 #include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/checksums.h"
 #include "shardwright/app/trainer/process.h"
-#include "shardwright/app/trainer/reading_progress.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/tokenizers.h"
+#include "shardwright/app/trainer/tokenizing_progress.h"
 #include "shardwright/base/status.h"
 #include "shardwright/data/sampler.h"
 #include "shardwright/engine/checkpoint/manifest.h"
@@ -59,8 +59,8 @@ absl::StatusOr<Job::Facts> Describe(const Config& config,
 
 // Resolves the `auto` values in `data`, and gives `source` the tokenizer's
 // files.
-absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir, Use use,
-                                        data::Version version,
+absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir,
+                                        InputUse use, data::Version version,
                                         Config::Data& data,
                                         hf::ModelSource& source) {
   absl::StatusOr<ChosenTokenizer> chosen =
@@ -69,7 +69,7 @@ absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir, Use use,
   const bool appends = data.append_eos.value_or(chosen->end_token.has_value());
   const data::Encoding encoding{source.config.vocab_size(), chosen->tokenizer,
                                 appends ? chosen->end_token : std::nullopt,
-                                ReadingProgress(), version};
+                                TokenizingProgress(), version};
   data::DataOptions options{data.train,
                             data.validation.files,
                             data.validation.fraction,
@@ -82,7 +82,8 @@ absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir, Use use,
         std::min(kLongest, source.config.positions().value_or(kLongest));
   }
   const auto open = [&]() -> absl::StatusOr<data::Datasets> {
-    if (use == Use::kTraining) return data::OpenDatasets(options, encoding);
+    if (use == InputUse::kTraining)
+      return data::OpenDatasets(options, encoding);
     SW_ASSIGN_OR_RETURN(data::Dataset only,
                         data::OpenForEvaluation(options, encoding));
     return data::Datasets{std::move(only)};
@@ -138,10 +139,11 @@ absl::StatusOr<int64_t> CountSteps(const Config& config,
   return static_cast<int64_t>(std::ceil(steps * (1 - 1e-15)));
 }
 
-absl::StatusOr<Inputs> Open(const Config& config, Use use,
-                            const Precedent& precedent) {
+absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
+                            const SavedDataFormat& saved_format) {
   Config::Data data = config.data;
-  if (!data.sequence_length) data.sequence_length = precedent.sequence_length;
+  if (!data.sequence_length)
+    data.sequence_length = saved_format.sequence_length;
   SW_ASSIGN_OR_RETURN(hf::ModelSource source,
                       hf::OpenModel({config.model.from, config.model.config}));
   // The model is checked first, since opening the data may take long.
@@ -150,7 +152,7 @@ absl::StatusOr<Inputs> Open(const Config& config, Use use,
           .status());
   SW_ASSIGN_OR_RETURN(
       data::Datasets datasets,
-      OpenData(config.output.dir, use, precedent.version, data, source));
+      OpenData(config.output.dir, use, saved_format.version, data, source));
   Inputs inputs{std::move(source), std::move(datasets)};
   const data::Dataset& train = inputs.datasets.train;
   SW_ASSIGN_OR_RETURN(
@@ -160,8 +162,8 @@ absl::StatusOr<Inputs> Open(const Config& config, Use use,
 
   inputs.warnings = inputs.source.config.warnings();
   const int64_t length = data.length();
-  NoteLostSamples(use == Use::kTraining ? "training samples" : "samples", train,
-                  length, inputs.warnings);
+  NoteLostSamples(use == InputUse::kTraining ? "training samples" : "samples",
+                  train, length, inputs.warnings);
   if (inputs.datasets.validation) {
     NoteLostSamples("validation samples", *inputs.datasets.validation, length,
                     inputs.warnings);
@@ -172,7 +174,7 @@ absl::StatusOr<Inputs> Open(const Config& config, Use use,
         ", which is in data.validation too, so that loss is of data that the "
         "model has seen"));
   }
-  if (data.has_text && use == Use::kTraining &&
+  if (data.has_text && use == InputUse::kTraining &&
       DepartsFromQwen(inputs.source)) {
     inputs.warnings.emplace_back(
         "AutoTokenizer in transformers 5 splits text in Qwen's way for any "
@@ -180,10 +182,10 @@ absl::StatusOr<Inputs> Open(const Config& config, Use use,
         "and this tokenizer does not; load the export's with "
         "PreTrainedTokenizerFast");
   }
-  inputs.version = precedent.version;
+  inputs.version = saved_format.version;
   inputs.resolved_data = std::move(data);
   inputs.steps = config.engine.steps;
-  if (use == Use::kTraining) {
+  if (use == InputUse::kTraining) {
     SW_ASSIGN_OR_RETURN(inputs.steps, CountSteps(config, train));
   }
   SW_ASSIGN_OR_RETURN(inputs.typical_rows,
@@ -220,19 +222,20 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
   return built;
 }
 
-absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, Use use, Job& job,
-                                     const Precedent& precedent) {
+absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, InputUse use,
+                                     Job& job,
+                                     const SavedDataFormat& saved_format) {
   constexpr std::string_view kPurpose = "opening the model and the data";
-  absl::StatusOr<Inputs> inputs = Open(given, use, precedent);
-  const absl::Status status = Locate(given, inputs.status());
+  absl::StatusOr<Inputs> inputs = Open(given, use, saved_format);
+  const absl::Status status = WithKeyOrigin(given, inputs.status());
   SW_RETURN_IF_ERROR(job.Agree(kPurpose, status));
   SW_RETURN_IF_ERROR(status);
   SW_RETURN_IF_ERROR(
       job.Compare(kPurpose, config::FactsForRanks(inputs->facts)));
-  if (use == Use::kEvaluation) return inputs;
+  if (use == InputUse::kEvaluation) return inputs;
   absl::StatusOr<Job::Facts> sums =
       ChecksumInputs(inputs->source, inputs->datasets, job);
-  SW_RETURN_IF_ERROR(Locate(given, sums.status()));
+  SW_RETURN_IF_ERROR(WithKeyOrigin(given, sums.status()));
   inputs->facts.merge(*sums);
   return inputs;
 }

@@ -19,10 +19,10 @@
 namespace shardwright::trainer {
 
 // For an evaluation, `datasets.train` is what it evaluates.
-enum class Use : uint8_t { kTraining, kEvaluation };
+enum class InputUse : uint8_t { kTraining, kEvaluation };
 
 // How a run that is being resumed has read its data so far.
-struct Precedent {
+struct SavedDataFormat {
   data::Version version = data::Version::kLatest;
   std::optional<int64_t> sequence_length;
 };
@@ -51,8 +51,9 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
 
 // Opens and checks the model and the data. Every process calls it, and
 // processes that see different inputs are refused.
-absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, Use use, Job& job,
-                                     const Precedent& precedent = {});
+absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, InputUse use,
+                                     Job& job,
+                                     const SavedDataFormat& saved_format = {});
 
 // Returns the options with which to compile an engine for these inputs.
 EngineOptions OptionsFor(const Config& given, const Inputs& inputs);

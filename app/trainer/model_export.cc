@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "shardwright/app/config/load/load.h"
-#include "shardwright/app/trainer/disk_room.h"
+#include "shardwright/app/trainer/disk_space.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
@@ -109,7 +109,7 @@ Export ChooseExport(DType loaded, DType compute) {
   return loaded == compute ? own.key : Export::kF32;
 }
 
-bool RoundsAway(Export type, DType compute) {
+bool LosesPrecision(Export type, DType compute) {
   return type != Export::kNone && type != Export::kF32 &&
          std::ranges::find(kExportTypes, type, &ExportType::key)->type !=
              compute;
@@ -128,8 +128,8 @@ std::optional<DType> TypeNamed(std::string_view name) {
   return std::nullopt;
 }
 
-absl::Status KeepEdits(const hf::ModelSource& source, DType type,
-                       const fs::path& folder) {
+absl::Status BackUpEditedFiles(const hf::ModelSource& source, DType type,
+                               const fs::path& folder) {
   hf::Companions ours = source.companions;
   ours[std::string(hf::kConfigFile)] = source.config.ToJson(type);
   for (const std::string& name : hf::ListModelFiles(folder)) {
@@ -186,7 +186,7 @@ absl::Status ExportCheckpoint(const std::string& checkpoint,
   SW_ASSIGN_OR_RETURN(const hf::ModelSource source, ModelOf(saved));
   const DType chosen =
       type.value_or(TypeNamed(SavedExportType(saved)).value_or(DType::kF32));
-  SW_RETURN_IF_ERROR(CheckRoomForModel(source, chosen, to));
+  SW_RETURN_IF_ERROR(CheckSpaceForModel(source, chosen, to));
   SW_RETURN_IF_ERROR(Write(source, saved.weights(), to, chosen));
   return Print(absl::StrCat("Exported step ", saved.manifest().counts.steps,
                             "\nModel: ", to.string(), "\n"));

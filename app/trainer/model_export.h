@@ -19,7 +19,7 @@ namespace shardwright::trainer {
 // weights' learns in steps that their type would round away.
 Config::Export ChooseExport(DType loaded, DType compute);
 // Whether weights of this type are less exact than those that the run used.
-bool RoundsAway(Config::Export type, DType compute);
+bool LosesPrecision(Config::Export type, DType compute);
 // Of a config whose `auto` is resolved. Empty for `none`.
 std::optional<DType> ExportTypeOf(const Config& resolved);
 // Empty unless it is "fp32", "bf16" or "fp16".
@@ -28,8 +28,8 @@ std::optional<DType> TypeNamed(std::string_view name);
 // An export into `folder` would replace or drop any config, tokenizer or
 // template there that is not as it has them. This copies each of those to
 // NAME.replaced.
-absl::Status KeepEdits(const hf::ModelSource& source, DType type,
-                       const std::filesystem::path& folder);
+absl::Status BackUpEditedFiles(const hf::ModelSource& source, DType type,
+                               const std::filesystem::path& folder);
 
 // Every process calls it, and the leader writes. Weights too large for the type
 // are written in fp32, with a warning.

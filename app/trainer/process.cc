@@ -57,8 +57,8 @@ absl::Status RequireOneProcess(std::string_view command) {
                  " started several; run it by itself");
 }
 
-absl::StatusOr<int64_t> Largest(Job& job, std::string_view purpose,
-                                int64_t mine) {
+absl::StatusOr<int64_t> MaxOverProcesses(Job& job, std::string_view purpose,
+                                         int64_t mine) {
   SW_ASSIGN_OR_RETURN(const std::vector<std::string> all,
                       job.Exchange(purpose, absl::StrCat(mine)));
   for (const std::string& text : all) {
@@ -74,18 +74,16 @@ absl::Status Print(std::string_view text) {
   return Internal("cannot write to standard output");
 }
 
-void Say(std::string_view text) { Print(text).IgnoreError(); }
+void PrintBestEffort(std::string_view text) { Print(text).IgnoreError(); }
 
-void Tell(std::string_view line) {
+void Log(std::string_view line) {
   std::cerr.clear();  // A disk that was full may have room again.
   if (Reports()) std::cerr << line << '\n';
 }
 
-void Warn(std::string_view message) {
-  Tell(absl::StrCat("warning: ", message));
-}
+void Warn(std::string_view message) { Log(absl::StrCat("warning: ", message)); }
 
-void Note(std::string_view message) { Tell(absl::StrCat("note: ", message)); }
+void Note(std::string_view message) { Log(absl::StrCat("note: ", message)); }
 
 int Finish(const absl::Status& status) {
   const LaunchedJob::Ending mine{ExitStatus(status),

@@ -21,16 +21,16 @@ absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
 absl::Status RequireOneProcess(std::string_view command);
 
 // The largest that any process passed.
-absl::StatusOr<int64_t> Largest(Job& job, std::string_view purpose,
-                                int64_t mine);
+absl::StatusOr<int64_t> MaxOverProcesses(Job& job, std::string_view purpose,
+                                         int64_t mine);
 
 // These are silent on all but a job's leader.
 // A result, to standard output.
 absl::Status Print(std::string_view text);
 // The same for a run, whose result is in its files whether or not anyone reads.
-void Say(std::string_view text);
+void PrintBestEffort(std::string_view text);
 // Lines to standard error.
-void Tell(std::string_view line);
+void Log(std::string_view line);
 void Warn(std::string_view message);
 void Note(std::string_view message);
 

@@ -51,9 +51,10 @@ absl::StatusOr<data::Position> PositionOf(const Checkpoint& checkpoint,
                  " has no place in this data, so `train` did not write it");
 }
 
-absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
-                                const FolderState& state,
-                                CheckpointSeries::Latest latest) {
+absl::StatusOr<StartPoint> ResumeFrom(const Config& config,
+                                      const Inputs& inputs,
+                                      const FolderState& state,
+                                      CheckpointSeries::Latest latest) {
   if (!latest.whole) {
     return Invalid("no checkpoint there is whole: ",
                    latest.later.empty() ? "" : latest.later.front().cause);
@@ -90,10 +91,10 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
         ModelFolder(config).string(),
         " holds a model that this run did not write and would replace");
   }
-  Origin origin{.damaged = std::move(latest.later),
-                .notes = config::Changes(manifest.metadata, inputs.facts,
-                                         config::OnChange::kNote)};
-  for (std::string& note : origin.notes) {
+  StartPoint start{.damaged = std::move(latest.later),
+                   .notes = config::Changes(manifest.metadata, inputs.facts,
+                                            config::OnChange::kNote)};
+  for (std::string& note : start.notes) {
     if (manifest.counts.loss_scale &&
         note.starts_with("precision.loss_scale.initial")) {
       absl::StrAppend(&note,
@@ -102,15 +103,16 @@ absl::StatusOr<Origin> Continue(const Config& config, const Inputs& inputs,
     }
   }
   SW_ASSIGN_OR_RETURN(
-      origin.position,
+      start.position,
       PositionOf(*latest.whole, inputs.datasets.train.samples()));
-  origin.checkpoint = std::move(latest.whole);
-  return origin;
+  start.checkpoint = std::move(latest.whole);
+  return start;
 }
 
 }  // namespace
 
-absl::StatusOr<Precedent> FindPrecedent(const Config& config, Job& job) {
+absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,
+                                                    Job& job) {
   constexpr std::string_view kPurpose = "finding a checkpoint";
   const CheckpointSeries series = CheckpointsOf(config.output.dir);
   Job::Facts saved = {{kDataVersion, "2"}};
@@ -124,38 +126,41 @@ absl::StatusOr<Precedent> FindPrecedent(const Config& config, Job& job) {
                       job.Broadcast(kPurpose, saved[kDataVersion]));
   SW_ASSIGN_OR_RETURN(const std::string length,
                       job.Broadcast(kPurpose, saved["data.sequence_length"]));
-  Precedent precedent;
-  if (version.empty() || version == "1") precedent.version = data::Version::k1;
+  SavedDataFormat saved_format;
+  if (version.empty() || version == "1")
+    saved_format.version = data::Version::k1;
   if (int64_t value = 0; absl::SimpleAtoi(length, &value) && value > 0) {
-    precedent.sequence_length = value;
+    saved_format.sequence_length = value;
   }
-  return precedent;
+  return saved_format;
 }
 
-absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
-                                  const FolderState& state, Job& job) {
+absl::StatusOr<StartPoint> FindStartPoint(const Config& config,
+                                          const Inputs& inputs,
+                                          const FolderState& state, Job& job) {
   SW_ASSIGN_OR_RETURN(CheckpointSeries::Latest latest,
                       CheckpointsOf(config.output.dir).OpenLatest(job));
-  absl::StatusOr<Origin> origin = Continue(config, inputs, state, latest);
-  if (config.output.overwrite && (!origin.ok() || !origin->notes.empty())) {
-    return Origin{
+  absl::StatusOr<StartPoint> start = ResumeFrom(config, inputs, state, latest);
+  if (config.output.overwrite && (!start.ok() || !start->notes.empty())) {
+    return StartPoint{
         .damaged = std::move(latest.later),
         .notes = {absl::StrCat(
             "output.overwrite starts afresh, as ",
-            origin.ok() ? origin->notes.front() : origin.status().message())}};
+            start.ok() ? start->notes.front() : start.status().message())}};
   }
-  if (!origin.ok()) return WouldDestroy(origin.status().message());
-  return origin;
+  if (!start.ok()) return OverwriteError(start.status().message());
+  return start;
 }
 
-absl::Status ClearTheWay(const Config& config, const Origin& origin) {
+absl::Status PrepareCheckpointFolder(const Config& config,
+                                     const StartPoint& start) {
   const CheckpointSeries series = CheckpointsOf(config.output.dir);
-  for (const auto& [step, cause] : origin.damaged) {
+  for (const auto& [step, cause] : start.damaged) {
     SW_ASSIGN_OR_RETURN(const std::string aside, series.SetAside(step));
     Warn(absl::StrCat("the checkpoint of step ", step, " is damaged (", cause,
                       "), and is now ", aside));
   }
-  if (origin.checkpoint) return series.Prune(config.checkpoint.keep);
+  if (start.checkpoint) return series.Prune(config.checkpoint.keep);
   if (!series.Steps().empty()) {
     Note(absl::StrCat("output.overwrite removes the checkpoints in ",
                       series.folder().string(),
@@ -181,7 +186,7 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
     if (manifest.ok()) saved = manifest->metadata;
   }
   if (saved.empty()) {
-    return WouldDestroy(
+    return OverwriteError(
         folder.string() +
         " holds a finished run of these settings, with no record "
         "of the data and weights that it had");
@@ -189,7 +194,7 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
   const std::vector<std::string> changes =
       config::Changes(saved, config::FactsOfInputs(inputs.facts));
   if (changes.empty()) return absl::OkStatus();
-  return WouldDestroy(absl::StrCat(
+  return OverwriteError(absl::StrCat(
       folder.string(),
       " holds a finished run of other inputs: ", ListSome(changes)));
 }

@@ -20,7 +20,7 @@
 namespace shardwright::trainer {
 
 // Where a run starts.
-struct Origin {
+struct StartPoint {
   std::optional<Checkpoint> checkpoint;  // Empty for step 0.
   data::Position position;
   std::vector<CheckpointSeries::Damaged> damaged;  // Later than the checkpoint.
@@ -32,17 +32,20 @@ struct Origin {
 };
 
 // That of the checkpoints in output.dir, if there are any.
-absl::StatusOr<Precedent> FindPrecedent(const Config& config, Job& job);
+absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,
+                                                    Job& job);
 
 // Finds the newest whole checkpoint, and changes nothing. One of another model,
 // optimizer or data is refused. With output.overwrite, that or any change to
 // what is learned starts afresh instead.
-absl::StatusOr<Origin> FindOrigin(const Config& config, const Inputs& inputs,
-                                  const FolderState& state, Job& job);
+absl::StatusOr<StartPoint> FindStartPoint(const Config& config,
+                                          const Inputs& inputs,
+                                          const FolderState& state, Job& job);
 
 // For the leader, once nothing can refuse the run. Sets aside damaged
 // checkpoints and those of a run that is being replaced.
-absl::Status ClearTheWay(const Config& config, const Origin& origin);
+absl::Status PrepareCheckpointFolder(const Config& config,
+                                     const StartPoint& start);
 
 // Refuses inputs that are not those of the finished run in output.dir.
 absl::Status CheckSameContent(const Config& config, const Inputs& inputs);

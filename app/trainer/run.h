@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "shardwright/app/config/config.h"
-#include "shardwright/app/trainer/disk_room.h"
+#include "shardwright/app/trainer/disk_space.h"
 #include "shardwright/app/trainer/inputs.h"
 #include "shardwright/app/trainer/run_log.h"
 #include "shardwright/data/sampler.h"
@@ -18,7 +18,7 @@ struct Run {
   Inputs inputs;
   Engine engine;
   data::Position position;  // In the data, after the engine's last step.
-  CheckpointRoom room;
+  CheckpointSpace space;
   bool found_model = false;   // In its folder, as it started.
   std::optional<RunLog> log;  // The leader's.
 };

@@ -89,24 +89,25 @@ std::optional<std::string> Difference(Config given, int64_t steps,
 }
 
 // Of a folder that holds a model or a summary.
-absl::StatusOr<FolderState::Verdict> JudgeResults(const Config& config,
-                                                  int64_t steps, bool has_model,
-                                                  bool finished,
-                                                  bool has_checkpoints) {
+absl::StatusOr<FolderState::Verdict> CompareWithResults(const Config& config,
+                                                        int64_t steps,
+                                                        bool has_model,
+                                                        bool finished,
+                                                        bool has_checkpoints) {
   const fs::path folder = config.output.dir;
   const absl::StatusOr<Config> old = LoadConfig(folder / kConfigFile, {});
   const bool is_longer = old.ok() && steps > old->engine.steps;
   if (has_checkpoints && is_longer) return FolderState::kResume;
   if (config.output.overwrite) return FolderState::kFresh;
   if (has_model && (!old.ok() || !finished)) {
-    return WouldDestroy(ModelFolder(config).string() +
-                        " holds another run's model");
+    return OverwriteError(ModelFolder(config).string() +
+                          " holds another run's model");
   }
   if (!old.ok()) {
-    return WouldDestroy(folder.string() + " holds another run's results");
+    return OverwriteError(folder.string() + " holds another run's results");
   }
   if (const std::optional<std::string> key = Difference(config, steps, *old)) {
-    return WouldDestroy(absl::StrCat(
+    return OverwriteError(absl::StrCat(
         folder.string(), " holds a finished run that differs in '", *key, "'",
         is_longer ? ", and has no checkpoint to go on from" : ""));
   }
@@ -204,8 +205,8 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config, int64_t steps,
     state.verdict = FolderState::kResume;
   } else if (state.has_model || finished) {
     SW_ASSIGN_OR_RETURN(state.verdict,
-                        JudgeResults(config, steps, state.has_model, finished,
-                                     has_checkpoints));
+                        CompareWithResults(config, steps, state.has_model,
+                                           finished, has_checkpoints));
   }
   return state;
 }
@@ -225,21 +226,21 @@ absl::Status WriteNativeConfig(const Config& given) {
   std::error_code error;
   if (fs::equivalent(path, given.path, error) ||
       (HasContent(path) && FirstLine(path) != kHeader)) {
-    if (!given.fates.empty())
+    if (!given.imported_keys.empty())
       Warn(path.string() + " is yours, and stays as it is");
     return absl::OkStatus();
   }
-  if (given.fates.empty()) {
+  if (given.imported_keys.empty()) {
     fs::remove(path, error);  // It is an earlier run's.
     return absl::OkStatus();
   }
   SW_RETURN_IF_ERROR(
       io::WriteFile(path, absl::StrCat(kHeader, "\n", ToNativeYaml(given))));
-  Tell("The same run as one file: " + path.string());
+  Log("The same run as one file: " + path.string());
   return absl::OkStatus();
 }
 
-absl::Status WouldDestroy(std::string_view what) {
+absl::Status OverwriteError(std::string_view what) {
   return Invalid("output.dir: ", what,
                  "; choose another output.dir, or set output.overwrite=true");
 }

@@ -82,7 +82,7 @@ absl::StatusOr<FolderState> ClaimFolder(const Config& config, int64_t steps,
                                         FolderLock& lock);
 
 // The refusal of a folder, for the reason `what`.
-absl::Status WouldDestroy(std::string_view what);
+absl::Status OverwriteError(std::string_view what);
 
 // Writes native.yaml for a run that imports configs: the same run in one file.
 absl::Status WriteNativeConfig(const Config& given);

@@ -115,10 +115,11 @@ absl::StatusOr<RunLog> RunLog::Start(const Config& resolved, int64_t steps) {
       io::WriteFile(log.folder_ / kConfigFile,
                     absl::StrCat(kConfigHeader, "\n", ToYaml(resolved))));
   log.Rewind(steps);
-  log.Tolerate(log.metrics_.Append(""));  // So that it can be followed at once.
+  log.WarnOnFailure(
+      log.metrics_.Append(""));  // So that it can be followed at once.
   absl::StatusOr<report::EventFile> events =
       report::EventFile::Create(log.folder_ / kTensorBoardFolder, steps);
-  log.Tolerate(events.status());
+  log.WarnOnFailure(events.status());
   if (events.ok()) log.events_ = *std::move(events);
   if (std::ssize(log.step_seconds_) < steps) {
     Warn(absl::StrCat((log.folder_ / kMetricsFile).string(), " has only ",
@@ -153,7 +154,7 @@ void RunLog::Rewind(int64_t steps) {
   fs::resize_file(metrics_.path(), kept, error);
 }
 
-void RunLog::Tolerate(const absl::Status& status) {
+void RunLog::WarnOnFailure(const absl::Status& status) {
   if (!status.ok() && failures_.emplace(status.message()).second) {
     Warn(absl::StrCat(status.message(), "; the run goes on"));
   }
@@ -165,9 +166,10 @@ void RunLog::AddValidation(double loss) {
   line["validation_loss"] = loss;
   std::error_code error;
   fs::resize_file(metrics_.path(), resumed_offset_, error);
-  Tolerate(metrics_.Append(line.dump() + "\n"));
+  WarnOnFailure(metrics_.Append(line.dump() + "\n"));
   if (events_)
-    Tolerate(events_->Append(resumed_->result.step, {{kValidationTag, loss}}));
+    WarnOnFailure(
+        events_->Append(resumed_->result.step, {{kValidationTag, loss}}));
 }
 
 void RunLog::Append(const StepRecord& record) {
@@ -175,20 +177,21 @@ void RunLog::Append(const StepRecord& record) {
   if (!last_) step_seconds_.clear();
   last_ = record.result;
   step_seconds_.push_back(record.seconds);
-  Tolerate(metrics_.Append(ToLine(record).dump() + "\n"));
-  if (events_) Tolerate(events_->Append(record.result.step, ToScalars(record)));
+  WarnOnFailure(metrics_.Append(ToLine(record).dump() + "\n"));
+  if (events_)
+    WarnOnFailure(events_->Append(record.result.step, ToScalars(record)));
 }
 
 void RunLog::WriteTrace(int64_t step, const Timeline& timeline) {
-  Tolerate(io::MakeWritable(folder_ / kTraceFolder));
+  WarnOnFailure(io::MakeWritable(folder_ / kTraceFolder));
   const std::string stem = folder_ / kTraceFolder / absl::StrCat("step-", step);
-  Tolerate(io::WriteFile(stem + ".json", report::ToTraceEvents(timeline)));
-  Tolerate(io::WriteFile(stem + ".txt", report::ToOpTable(timeline)));
+  WarnOnFailure(io::WriteFile(stem + ".json", report::ToTraceEvents(timeline)));
+  WarnOnFailure(io::WriteFile(stem + ".txt", report::ToOpTable(timeline)));
 }
 
 void RunLog::Sync() {
-  Tolerate(metrics_.Append(""));
-  Tolerate(io::Sync(metrics_.path()));
+  WarnOnFailure(metrics_.Append(""));
+  WarnOnFailure(io::Sync(metrics_.path()));
 }
 
 absl::Status RunLog::Finish(const PlanSummary& plan, const Job::Facts& inputs) {

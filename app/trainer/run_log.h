@@ -45,7 +45,7 @@ class RunLog {
 
   // Cuts the file back to `steps` steps.
   void Rewind(int64_t steps);
-  void Tolerate(const absl::Status& status);
+  void WarnOnFailure(const absl::Status& status);
 
   std::filesystem::path folder_;
   io::AppendLog metrics_;

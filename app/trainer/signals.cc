@@ -109,8 +109,9 @@ absl::Status Stopped(int signal) {
 int EndingSignal() { return ending_signal; }
 
 absl::Status CheckStop(Job& job) {
-  SW_ASSIGN_OR_RETURN(const int64_t signal,
-                      Largest(job, "checking for signals", StopSignal()));
+  SW_ASSIGN_OR_RETURN(
+      const int64_t signal,
+      MaxOverProcesses(job, "checking for signals", StopSignal()));
   if (signal == 0) return absl::OkStatus();
   return Stopped(static_cast<int>(signal));
 }

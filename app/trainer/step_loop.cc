@@ -34,7 +34,7 @@ class StepLoop {
         progress_(std::cerr, TerminalColumns(), config_.engine.steps, step(),
                   run.engine.PeakFlops()) {}
 
-  absl::StatusOr<Outcome> Go() {
+  absl::StatusOr<Outcome> Train() {
     SW_RETURN_IF_ERROR(Steps());
     Outcome outcome{last_, SecondsSince(start_)};
     // No step has used the weights of the last update.
@@ -81,7 +81,7 @@ class StepLoop {
     if (run_.log) last_ = run_.log->resumed();
     const bool lacks = last_ && Validates() && !last_->validation_loss;
     SW_ASSIGN_OR_RETURN(const int64_t due,
-                        Largest(job_, "resuming", lacks ? 1 : 0));
+                        MaxOverProcesses(job_, "resuming", lacks ? 1 : 0));
     if (due == 0) return absl::OkStatus();
     SW_ASSIGN_OR_RETURN(const double loss, Validate());
     if (!run_.log || !last_) return absl::OkStatus();
@@ -148,7 +148,7 @@ class StepLoop {
 }  // namespace
 
 absl::StatusOr<Outcome> TakeSteps(Run& run, Checkpointer& checkpointer) {
-  return StepLoop(run, checkpointer).Go();
+  return StepLoop(run, checkpointer).Train();
 }
 
 }  // namespace shardwright::trainer

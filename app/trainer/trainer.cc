@@ -32,16 +32,16 @@ namespace {
 constexpr std::string_view kFolderPurpose = "looking at output.dir";
 
 // The leader looks, and all learn what it saw.
-absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
-                                 const Config& config, int64_t steps,
-                                 FolderLock& lock, Job& job) {
+absl::StatusOr<FolderState> InspectOnLeader(decltype(InspectFolder) inspect,
+                                            const Config& config, int64_t steps,
+                                            FolderLock& lock, Job& job) {
   const absl::StatusOr<FolderState> state =
-      job.leads() ? look(config, steps, lock) : FolderState();
-  const absl::Status status = Locate(config, state.status());
+      job.leads() ? inspect(config, steps, lock) : FolderState();
+  const absl::Status status = WithKeyOrigin(config, state.status());
   SW_RETURN_IF_ERROR(job.Agree(kFolderPurpose, status));
   SW_RETURN_IF_ERROR(status);
   const auto share = [&](int64_t value) {
-    return Largest(job, kFolderPurpose, value);
+    return MaxOverProcesses(job, kFolderPurpose, value);
   };
   SW_ASSIGN_OR_RETURN(const int64_t verdict, share(state->verdict));
   SW_ASSIGN_OR_RETURN(const int64_t has_model, share(state->has_model ? 1 : 0));
@@ -52,16 +52,16 @@ absl::StatusOr<FolderState> Look(decltype(InspectFolder) look,
 }
 
 absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
-                                   const Origin& origin) {
+                                   const StartPoint& start) {
   const Heartbeat heartbeat("Planning and loading weights");
   const nn::Model& model = *inputs.model;
   EngineOptions options = OptionsFor(given, inputs);
-  if (!origin.checkpoint) {
+  if (!start.checkpoint) {
     return Engine::Compile(model, options, Lasting(inputs.source.weights),
                            kNoCallSite);
   }
 
-  options.earlier = origin.checkpoint->manifest().order;
+  options.earlier = start.checkpoint->manifest().order;
   const WeightSource zeros = [](std::string_view /*name*/, int64_t /*offset*/,
                                 std::span<float> values) {
     std::ranges::fill(values, 0);
@@ -75,11 +75,11 @@ absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
       Engine::Compile(model, options,
                       freezes ? Lasting(inputs.source.weights) : zeros,
                       kNoCallSite));
-  SW_RETURN_IF_ERROR(origin.checkpoint->LoadInto(engine));
+  SW_RETURN_IF_ERROR(start.checkpoint->LoadInto(engine));
   return engine;
 }
 
-void Announce(const Run& run) {
+void LogPlan(const Run& run) {
   const PlanSummary& plan = run.engine.plan();
   const data::Dataset& train = run.inputs.datasets.train;
   std::cerr << absl::StrFormat(
@@ -92,10 +92,10 @@ void Announce(const Run& run) {
   for (const nn::Parameter* parameter : run.inputs.model->parameters()) {
     if (parameter->frozen()) frozen += Elements(parameter->shape());
   }
-  if (frozen > 0) Tell(absl::StrCat(frozen, " of the parameters are frozen"));
+  if (frozen > 0) Log(absl::StrCat(frozen, " of the parameters are frozen"));
   const EngineOptions::Batch& batch = run.engine.options().batch;
   if (!batch.typical.empty()) {
-    Tell(absl::StrFormat(
+    Log(absl::StrFormat(
         "Packing %d samples: a step of %d takes up to about %d rows",
         train.samples(), batch.global, std::ranges::max(batch.typical)));
   }
@@ -117,20 +117,20 @@ void Announce(const Run& run) {
 }
 
 // From here on the leader changes the folder.
-absl::Status OpenFolder(Run& run, const Origin& origin, FolderState state) {
+absl::Status OpenFolder(Run& run, const StartPoint& start, FolderState state) {
   if (state.has_model && !Exports(run.config)) {
     Warn(ModelFolder(run.config).string() +
          " stays as an earlier run left it, as output.export is none");
   }
-  SW_RETURN_IF_ERROR(ClearTheWay(run.config, origin));
-  SW_ASSIGN_OR_RETURN(run.log, RunLog::Start(run.config, origin.step()));
-  Announce(run);
-  if (origin.checkpoint) {
+  SW_RETURN_IF_ERROR(PrepareCheckpointFolder(run.config, start));
+  SW_ASSIGN_OR_RETURN(run.log, RunLog::Start(run.config, start.step()));
+  LogPlan(run);
+  if (start.checkpoint) {
     std::cerr << absl::StrFormat("Resuming after step %d, from %s\n",
-                                 origin.step(),
-                                 origin.checkpoint->folder().string());
+                                 start.step(),
+                                 start.checkpoint->folder().string());
   }
-  for (const std::string& note : origin.notes) Note(note);
+  for (const std::string& note : start.notes) Note(note);
   return absl::OkStatus();
 }
 
@@ -159,8 +159,8 @@ Config ResolveConfig(const Config& given, const Inputs& inputs,
 
 void NoteRoundedExport(const Config& resolved) {
   const std::optional<Config::Export> type = resolved.output.export_type;
-  if (type && RoundsAway(*type, resolved.engine.precision.compute.value_or(
-                                    DType::kF32))) {
+  if (type && LosesPrecision(*type, resolved.engine.precision.compute.value_or(
+                                        DType::kF32))) {
     Note(
         "output.export rounds the weights that the run measures, and may undo "
         "small updates; `auto` keeps them");
@@ -168,43 +168,44 @@ void NoteRoundedExport(const Config& resolved) {
 }
 
 // Takes a command from its config to its first step.
-class Launch {
+class Startup {
  public:
-  Launch(const Config& given, Job& job) : given_(given), job_(job) {}
+  Startup(const Config& given, Job& job) : given_(given), job_(job) {}
 
-  absl::Status Go() {
+  absl::Status Train() {
     // Whether `epochs` is set decides the order of the exchanges below.
     SW_RETURN_IF_ERROR(job_.Compare(
         "comparing configs", {{"epochs", Settings(given_).at("epochs")}}));
-    SW_ASSIGN_OR_RETURN(const Precedent precedent, FindPrecedent(given_, job_));
+    SW_ASSIGN_OR_RETURN(const SavedDataFormat saved_format,
+                        FindSavedDataFormat(given_, job_));
     // Only the data tells how long the run is, and so whether it has finished.
-    if (given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(precedent));
-    SW_ASSIGN_OR_RETURN(found_,
-                        Look(InspectFolder, given_, steps(), lock_, job_));
-    if (!given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(precedent));
-    if (found_.verdict == FolderState::kFinished) return SayFinished();
+    if (given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(saved_format));
+    SW_ASSIGN_OR_RETURN(
+        found_, InspectOnLeader(InspectFolder, given_, steps(), lock_, job_));
+    if (!given_.epochs) SW_RETURN_IF_ERROR(OpenInputs(saved_format));
+    if (found_.verdict == FolderState::kFinished) return ReportFinished();
 
-    const absl::StatusOr<Origin> origin =
+    const absl::StatusOr<StartPoint> start =
         found_.verdict == FolderState::kResume
-            ? FindOrigin(given_, *inputs_, found_, job_)
-            : Origin();
+            ? FindStartPoint(given_, *inputs_, found_, job_)
+            : StartPoint();
     SW_RETURN_IF_ERROR(
-        job_.Agree(kFolderPurpose, Locate(given_, origin.status())));
-    SW_RETURN_IF_ERROR(origin.status());
-    if (given_.stop_after && *given_.stop_after <= origin->step() &&
-        origin->step() < steps()) {
-      Say(absl::StrCat("This run has already stopped after step ",
-                       origin->step(), ".\n",
-                       StopLine(given_, origin->step())));
+        job_.Agree(kFolderPurpose, WithKeyOrigin(given_, start.status())));
+    SW_RETURN_IF_ERROR(start.status());
+    if (given_.stop_after && *given_.stop_after <= start->step() &&
+        start->step() < steps()) {
+      PrintBestEffort(absl::StrCat("This run has already stopped after step ",
+                                   start->step(), ".\n",
+                                   StopLine(given_, start->step())));
       return absl::OkStatus();
     }
     // A run that starts afresh does not read its data as the old one did.
-    if (!origin->checkpoint &&
-        (precedent.version != data::Version::kLatest ||
-         (precedent.sequence_length && !given_.data.sequence_length))) {
+    if (!start->checkpoint &&
+        (saved_format.version != data::Version::kLatest ||
+         (saved_format.sequence_length && !given_.data.sequence_length))) {
       SW_RETURN_IF_ERROR(OpenInputs({}));
     }
-    return Start(*origin);
+    return Start(*start);
   }
 
  private:
@@ -212,38 +213,40 @@ class Launch {
     return inputs_ ? inputs_->steps : given_.engine.steps;
   }
 
-  absl::Status OpenInputs(const Precedent& precedent) {
-    SW_ASSIGN_OR_RETURN(Inputs inputs,
-                        AgreeOnInputs(given_, Use::kTraining, job_, precedent));
+  absl::Status OpenInputs(const SavedDataFormat& saved_format) {
+    SW_ASSIGN_OR_RETURN(
+        Inputs inputs,
+        AgreeOnInputs(given_, InputUse::kTraining, job_, saved_format));
     inputs_ = std::make_unique<Inputs>(std::move(inputs));
     return absl::OkStatus();
   }
 
-  absl::Status SayFinished() {
+  absl::Status ReportFinished() {
     const absl::Status same =
         job_.leads() ? CheckSameContent(given_, *inputs_) : absl::OkStatus();
-    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, Locate(given_, same)));
-    Say("This run has already finished; a larger steps or epochs extends it, "
+    SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, WithKeyOrigin(given_, same)));
+    PrintBestEffort(
+        "This run has already finished; a larger steps or epochs extends it, "
         "and output.overwrite=true trains it again.\n" +
         ModelLine(given_));
     return absl::OkStatus();
   }
 
-  absl::Status Start(const Origin& origin) {
-    absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, origin);
-    SW_RETURN_IF_ERROR(Locate(given_, engine.status()));
+  absl::Status Start(const StartPoint& start) {
+    absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, start);
+    SW_RETURN_IF_ERROR(WithKeyOrigin(given_, engine.status()));
     Run run{ResolveConfig(given_, *inputs_, engine->options()),
-            std::move(*inputs_), *std::move(engine), origin.position};
+            std::move(*inputs_), *std::move(engine), start.position};
     NoteRoundedExport(run.config);
-    const absl::StatusOr<CheckpointRoom> room = FindRoom(
+    const absl::StatusOr<CheckpointSpace> space = CheckDiskSpace(
         run.config, run.inputs.source, ExportTypeOf(run.config), run.engine);
-    SW_RETURN_IF_ERROR(Locate(given_, room.status()));
-    run.room = *room;
+    SW_RETURN_IF_ERROR(WithKeyOrigin(given_, space.status()));
+    run.space = *space;
 
     DeferStopSignals();
     SW_ASSIGN_OR_RETURN(
         const FolderState state,
-        Look(ClaimFolder, given_, run.inputs.steps, lock_, job_));
+        InspectOnLeader(ClaimFolder, given_, run.inputs.steps, lock_, job_));
     if (state.verdict != found_.verdict) {
       return Invalid("output.dir: another run has just used ",
                      given_.output.dir, "; run this command again");
@@ -252,19 +255,19 @@ class Launch {
     ReportSettings(run);
     if (job_.leads()) {
       SW_RETURN_IF_ERROR(WriteNativeConfig(given_));
-      SW_RETURN_IF_ERROR(OpenFolder(run, origin, state));
+      SW_RETURN_IF_ERROR(OpenFolder(run, start, state));
     }
     run.found_model = state.has_model;
-    return Complete(run);
+    return TrainToEnd(run);
   }
 
   void ReportSettings(const Run& run) const {
-    for (const std::string& line : DescribeImports(run.config)) Tell(line);
+    for (const std::string& line : DescribeImports(run.config)) Log(line);
     for (const std::string& warning :
          config::LoweredSettings(given_, run.engine.options())) {
       Warn(warning);
     }
-    if (!run.room.warning.empty()) Warn(run.room.warning);
+    if (!run.space.warning.empty()) Warn(run.space.warning);
     for (const std::string& warning : run.inputs.warnings) Warn(warning);
     for (const std::string& warning : Warnings(run.config)) Warn(warning);
   }
@@ -279,7 +282,7 @@ class Launch {
 }  // namespace
 
 absl::Status Train(const Config& given, Job& job) {
-  return Launch(given, job).Go();
+  return Startup(given, job).Train();
 }
 
 }  // namespace shardwright::trainer

@@ -134,8 +134,8 @@ std::string Describe(const Node& node) {
   return "a map";
 }
 
-absl::Status About(const Node& node, std::string_view name,
-                   const absl::Status& status) {
+absl::Status WithKeyName(const Node& node, std::string_view name,
+                         const absl::Status& status) {
   if (status.ok()) return status;
   return Invalid(node.Origin(), ": ", name, " ", status.message());
 }

@@ -34,8 +34,8 @@ struct Codec {
 // "'abc'", "empty", "a list of 3" or "a map".
 std::string Describe(const Node& node);
 // Completes a codec's error with the place and the name of the key.
-absl::Status About(const Node& node, std::string_view name,
-                   const absl::Status& status);
+absl::Status WithKeyName(const Node& node, std::string_view name,
+                         const absl::Status& status);
 // "is 'abc', and must be <expected>".
 absl::Status Mismatch(const Node& node, std::string_view expected);
 

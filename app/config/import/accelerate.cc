@@ -71,9 +71,9 @@ void ApplyDistribution(const Entry& file, Overlay& overlay) {
   const Entry type = file["distributed_type"];
   if (type.IsOneOf("FSDP")) {
     ApplyFsdp(file["fsdp_config"], overlay);
-    overlay.Credit(type, kStage);
+    overlay.MarkApplied(type, kStage);
   } else if (type.IsOneOf("DEEPSPEED")) {
-    overlay.Credit(type, kStage);
+    overlay.MarkApplied(type, kStage);
   } else if (type.IsOneOf("MULTI_GPU|MULTI_CPU")) {
     if (!overlay.IsGiven(kStage) && overlay.config().deepspeed.empty())
       overlay.Apply(type, kStage, "0");
@@ -144,7 +144,7 @@ void ApplyAccelerate(const Entry& file, Overlay& overlay) {
     overlay.Apply(precision, "precision.compute");
   }
   if (const Entry processes = file["num_processes"]; processes.IsOneOf("-1")) {
-    overlay.Credit(processes, "ranks");
+    overlay.MarkApplied(processes, "ranks");
   } else {
     overlay.Apply(processes, "ranks");
   }

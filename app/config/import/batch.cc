@@ -31,8 +31,8 @@ class Triple {
       ApplySteps(*steps_);
       return;
     }
-    overlay_.Credit(entries_.accumulation, kGlobal,
-                    "of which the micro-steps follow");
+    overlay_.MarkApplied(entries_.accumulation, kGlobal,
+                         "of which the micro-steps follow");
     // Either size alone means one micro-step.
     if (total_ && entries_.micro.is_missing() &&
         entries_.accumulation.is_missing()) {
@@ -54,9 +54,9 @@ class Triple {
     const std::optional<int64_t> count =
         overlay_.Read(entry, Integer<int64_t>(1));
     if (count <= kMaxBatch) return count;
-    overlay_.Fail(
-        About(*entry.node, entry.name,
-              Mismatch(*entry.node, absl::StrCat("at most ", kMaxBatch))));
+    overlay_.Fail(WithKeyName(
+        *entry.node, entry.name,
+        Mismatch(*entry.node, absl::StrCat("at most ", kMaxBatch))));
     return std::nullopt;
   }
 
@@ -80,17 +80,19 @@ class Triple {
     }
     const int64_t global = batch().global;
     const int64_t micro = batch().micro.value_or(CeilDiv(global, parts));
-    const bool has_all = total_ && micro_ && !overlay_.IsTyped(kGlobal) &&
-                         !overlay_.IsTyped(kMicro);
+    const bool has_all = total_ && micro_ &&
+                         !overlay_.IsOnCommandLine(kGlobal) &&
+                         !overlay_.IsOnCommandLine(kMicro);
     const bool fits = CeilDiv(global, micro * ranks) == steps ||
                       (total_ == global && !batch().micro);
     if (has_all ? global == micro * parts : fits) {
       overlay_.Apply(entry, kMicro, absl::StrCat(micro));
-    } else if (overlay_.IsTyped(kMicro) && !overlay_.IsTyped(kGlobal)) {
-      overlay_.Contradict(entry, kMicro);
+    } else if (overlay_.IsOnCommandLine(kMicro) &&
+               !overlay_.IsOnCommandLine(kGlobal)) {
+      overlay_.ReportConflict(entry, kMicro);
     } else {
       const bool has_ranks = global % (micro * steps) == 0;
-      overlay_.Contradict(
+      overlay_.ReportConflict(
           entry, kGlobal,
           absl::StrCat(", which with micro-batches of ", micro, " on ",
                        Plural(ranks, "rank"), " makes a batch of ",
@@ -112,9 +114,9 @@ class Triple {
 
 void ApplyBatch(const BatchTriple& batch, Overlay& overlay) {
   // The arithmetic needs our own keys in range.
-  overlay.Fail(Locate(overlay.config(),
-                      CheckOptions({.batch = overlay.options().batch,
-                                    .ranks = overlay.options().ranks})));
+  overlay.Fail(WithKeyOrigin(overlay.config(),
+                             CheckOptions({.batch = overlay.options().batch,
+                                           .ranks = overlay.options().ranks})));
   Triple triple(batch, overlay);
   if (overlay.ok()) triple.Apply();
 }

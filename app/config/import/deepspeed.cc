@@ -22,8 +22,8 @@ bool ApplySwitch(const Entry& section, DType dtype, Overlay& overlay) {
     return false;
   }
   if (enabled.has_value() && overlay.options().precision.compute == dtype)
-    overlay.Contradict(enabled, kCompute);
-  overlay.Credit(enabled, kCompute);
+    overlay.ReportConflict(enabled, kCompute);
+  overlay.MarkApplied(enabled, kCompute);
   return true;
 }
 
@@ -33,8 +33,8 @@ void ApplyLossScale(const Entry& fp16, Overlay& overlay) {
   const Entry entry = fp16["initial_scale_power"];
   const int power = overlay.Read(entry, Integer<int>(0)).value_or(0);
   if (power > std::ilogb(nn::LossScale::kMax)) {
-    overlay.Fail(
-        About(*entry.node, entry.name, Mismatch(*entry.node, "at most 64")));
+    overlay.Fail(WithKeyName(*entry.node, entry.name,
+                             Mismatch(*entry.node, "at most 64")));
   }
   overlay.Apply(entry, "precision.loss_scale.initial",
                 Real().write(std::ldexp(1.0, power)));
@@ -95,7 +95,7 @@ void ApplyPrecision(const Entry& file, Overlay& overlay) {
     const bool enabled = overlay.IsTrue(autocast["enabled"]);
     if (enabled) {
       overlay.ApplyOr(autocast["dtype"], kCompute, "fp16");
-      overlay.Credit(autocast["enabled"], kCompute);
+      overlay.MarkApplied(autocast["enabled"], kCompute);
     }
     overlay.Ignore(autocast,
                    enabled ? "each op has its own rule for mixed precision"

@@ -18,13 +18,14 @@ namespace {
 namespace fs = std::filesystem;
 
 // `blame` is where the file is named.
-absl::StatusOr<Node> ReadFile(const std::string& path, const std::string& blame,
+absl::StatusOr<Node> ReadFile(const std::string& path,
+                              const std::string& named_by,
                               decltype(ParseDocument) parse) {
   if (std::error_code error; !fs::is_regular_file(path, error))
-    return Invalid(blame, ": there is no file ", path);
+    return Invalid(named_by, ": there is no file ", path);
   SW_ASSIGN_OR_RETURN(Node root, ReadDocument(path, path, parse));
   if (root.kind == Node::Kind::kMap) return root;
-  return About(root, "the file", Mismatch(root, "a map of keys"));
+  return WithKeyName(root, "the file", Mismatch(root, "a map of keys"));
 }
 
 // Each tool's file may parse as the other's. `keys` are only in one of `kind`.
@@ -74,12 +75,12 @@ void ApplyExport(const Entry& sixteen_bits, Overlay& overlay) {
 
 }  // namespace
 
-absl::Status Import(const Typed& typed, const fs::path& caller,
-                    Config& config) {
+absl::Status Import(const CommandLineKeys& on_command_line,
+                    const fs::path& caller, Config& config) {
   if (config.deepspeed.empty() && config.accelerate.empty())
     return absl::OkStatus();
-  Overlay overlay(typed, config);
-  const auto blame = [&](const char* key) {
+  Overlay overlay(on_command_line, config);
+  const auto named_by = [&](const char* key) {
     return absl::StrCat(config.origins[key].place, ": ", key);
   };
   Node accelerate_tree;
@@ -88,12 +89,12 @@ absl::Status Import(const Typed& typed, const fs::path& caller,
   Entry deepspeed;
   Entry plugin;  // accelerate's own DeepSpeed keys, if it uses them.
   std::string path = config.deepspeed;
-  std::string named_at = path.empty() ? "" : blame("deepspeed");
+  std::string named_at = path.empty() ? "" : named_by("deepspeed");
 
   if (!config.accelerate.empty()) {
     SW_ASSIGN_OR_RETURN(
         accelerate_tree,
-        ReadFile(config.accelerate, blame("accelerate"), ParseDocument));
+        ReadFile(config.accelerate, named_by("accelerate"), ParseDocument));
     accelerate = Entry::Root(accelerate_tree);
     SW_RETURN_IF_ERROR(RefuseOtherKind(
         accelerate, {"zero_optimization", "train_batch_size"}, "deepspeed"));
@@ -104,7 +105,7 @@ absl::Status Import(const Typed& typed, const fs::path& caller,
       path = FindNamedFile(file, caller, overlay);
       named_at = absl::StrCat(file.node->Origin(), ": ", file.name,
                               ", which deepspeed=FILE overrides");
-      overlay.Credit(file, "deepspeed", path);
+      overlay.MarkApplied(file, "deepspeed", path);
     } else {
       overlay.Ignore(file,
                      path.empty() ? "it is null" : "deepspeed names the file");

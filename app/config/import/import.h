@@ -11,8 +11,8 @@ namespace shardwright::config {
 
 // Applies the files that `deepspeed` and `accelerate` name to the rest of
 // `config`. docs/deepspeed.md has the rules.
-absl::Status Import(const Typed& typed, const std::filesystem::path& caller,
-                    Config& config);
+absl::Status Import(const CommandLineKeys& on_command_line,
+                    const std::filesystem::path& caller, Config& config);
 
 }  // namespace shardwright::config
 

@@ -20,7 +20,7 @@ void ApplyType(const Entry& type, const Entry& params, Overlay& overlay) {
           .value_or(overlay.options().optimizer.type != OptimizerType::kAdam);
   if (type.IsOneOf("adam")) {
     overlay.Apply(type, kType, decoupled ? "adamw" : "adam");
-    overlay.Credit(mode, kType);
+    overlay.MarkApplied(mode, kType);
   } else {
     overlay.Apply(type, kType);
     overlay.Ignore(mode, "only Adam has two modes");
@@ -59,8 +59,8 @@ void ApplyOptimizer(const Entry& section, bool rate_is_replaced,
   overlay.ApplyOr(params["weight_decay"], "optimizer.weight_decay",
                   torch_adamw ? "0.01" : "0");
   if (torch_adamw && params["weight_decay"].is_missing()) {
-    overlay.Credit(params["torch_adam"], "optimizer.weight_decay",
-                   "as PyTorch's AdamW has another default");
+    overlay.MarkApplied(params["torch_adam"], "optimizer.weight_decay",
+                        "as PyTorch's AdamW has another default");
   }
   if (overlay.options().optimizer.weight_decay != 0) {
     overlay.Default(Entry{section.source, section.name},

@@ -52,8 +52,8 @@ bool Overlay::IsSection(const Entry& entry) {
     return false;
   }
   if (entry.node->kind == Node::Kind::kMap) return true;
-  Fail(About(*entry.node, entry.name,
-             Mismatch(*entry.node, "a section of keys")));
+  Fail(WithKeyName(*entry.node, entry.name,
+                   Mismatch(*entry.node, "a section of keys")));
   return false;
 }
 
@@ -74,27 +74,27 @@ void Overlay::ApplyOr(const Entry& entry, std::string_view key,
 
 void Overlay::Set(const Entry& entry, std::string_view key, const Node& value) {
   if (entry.is_missing()) return Ignore(entry, "it is null");
-  if (entry.is_auto()) return Credit(entry, key, "for \"auto\"");
+  if (entry.is_auto()) return MarkApplied(entry, key, "for \"auto\"");
   const Key& ours = *FindKey(key);
   Config changed = config_;
-  Fail(About(*entry.node, entry.name, ours.read(value, changed)));
+  Fail(WithKeyName(*entry.node, entry.name, ours.read(value, changed)));
   if (!ok()) return;
   if (!IsGiven(key)) {
     config_ = changed;
     config_.origins[std::string(key)] = {entry.node->Origin(),
                                          /*imported=*/true};
   } else if (!IsSame(ours.write(changed), ours.write(config_))) {
-    return Contradict(entry, key);
+    return ReportConflict(entry, key);
   }
   // One of their keys may stand for two of ours.
-  Verdict& verdict =
-      verdicts_.try_emplace(entry.node, Verdict{std::string(key)})
+  Outcome& outcome =
+      outcomes_.try_emplace(entry.node, Outcome{std::string(key)})
           .first->second;
-  if (verdict.setting.empty() && !verdict.refused) {
-    verdict.setting = key;
-    verdict.reason = "but " + verdict.reason;
-  } else if (verdict.setting != key && !verdict.refused) {
-    verdict.reason = absl::StrCat(key, "=", ours.write(config_));
+  if (outcome.setting.empty() && !outcome.refused) {
+    outcome.setting = key;
+    outcome.reason = "but " + outcome.reason;
+  } else if (outcome.setting != key && !outcome.refused) {
+    outcome.reason = absl::StrCat(key, "=", ours.write(config_));
   }
 }
 
@@ -110,8 +110,8 @@ void Overlay::Default(const Entry& entry, std::string_view key,
       {entry.source->name, entry.name, std::string(key), "their default"});
 }
 
-void Overlay::Credit(const Entry& entry, std::string_view key,
-                     std::string_view remark) {
+void Overlay::MarkApplied(const Entry& entry, std::string_view key,
+                          std::string_view remark) {
   Decide(entry, {std::string(key), std::string(remark)});
 }
 
@@ -136,8 +136,9 @@ void Overlay::RefuseUnless(const Entry& entry, const std::string& harmless,
   Refuse(entry, absl::StrCat("Shardwright has no ", feature));
 }
 
-void Overlay::Ignore(const Entry& section, std::initializer_list<Inert> inert) {
-  for (const auto& [keys, reason] : inert) {
+void Overlay::Ignore(const Entry& section,
+                     std::initializer_list<IgnoredKeys> ignored) {
+  for (const auto& [keys, reason] : ignored) {
     for (const std::string_view key : absl::StrSplit(keys, ' '))
       Ignore(section[key], reason);
   }
@@ -145,18 +146,19 @@ void Overlay::Ignore(const Entry& section, std::initializer_list<Inert> inert) {
 
 void Overlay::RefuseRest(const Entry& section, std::string_view reason) {
   for (const Entry& child : section.children()) {
-    const auto has_fate = [&](const Entry& entry) {
-      return verdicts_.contains(entry.node);
+    const auto has_outcome = [&](const Entry& entry) {
+      return outcomes_.contains(entry.node);
     };
     if (child.is_missing()) Ignore(child, "it is null");
-    if (std::ranges::none_of(child.children(), has_fate)) Refuse(child, reason);
+    if (std::ranges::none_of(child.children(), has_outcome))
+      Refuse(child, reason);
   }
 }
 
-void Overlay::Contradict(const Entry& entry, std::string_view key,
-                         std::string_view detail) {
+void Overlay::ReportConflict(const Entry& entry, std::string_view key,
+                             std::string_view detail) {
   const std::string value = FindKey(key)->write(config_);
-  if (IsTyped(key))
+  if (IsOnCommandLine(key))
     return Ignore(entry,
                   absl::StrCat("the command line sets ", key, "=", value));
   const auto origin = config_.origins.find(key);
@@ -167,26 +169,26 @@ void Overlay::Contradict(const Entry& entry, std::string_view key,
       "; remove one, or set ", key, " on the command line, which beats both"));
 }
 
-void Overlay::Decide(const Entry& entry, const Verdict& verdict) {
-  if (entry.node != nullptr) verdicts_.emplace(entry.node, verdict);
+void Overlay::Decide(const Entry& entry, const Outcome& outcome) {
+  if (entry.node != nullptr) outcomes_.emplace(entry.node, outcome);
 }
 
-void Overlay::List(const Entry& entry, const Verdict* inherited,
+void Overlay::List(const Entry& entry, const Outcome* inherited,
                    std::string& refusals) {
-  const auto own = verdicts_.find(entry.node);
-  const Verdict* verdict = own == verdicts_.end() ? inherited : &own->second;
+  const auto own = outcomes_.find(entry.node);
+  const Outcome* outcome = own == outcomes_.end() ? inherited : &own->second;
   const std::vector<Entry> children = entry.children();
-  if (verdict != nullptr && verdict->refused) {
+  if (outcome != nullptr && outcome->refused) {
     absl::StrAppend(&refusals, refusals.empty() ? "" : "\n",
                     entry.node->Origin(), ": ", entry.name,
-                    " is refused: ", verdict->reason);
+                    " is refused: ", outcome->reason);
   } else if (!children.empty() || entry.name.empty()) {
-    for (const Entry& child : children) List(child, verdict, refusals);
-  } else if (verdict != nullptr) {
-    config_.fates.push_back(
-        {entry.source->name, entry.name, verdict->setting, verdict->reason});
+    for (const Entry& child : children) List(child, outcome, refusals);
+  } else if (outcome != nullptr) {
+    config_.imported_keys.push_back(
+        {entry.source->name, entry.name, outcome->setting, outcome->reason});
   } else if (entry.node->kind == Node::Kind::kMap) {
-    config_.fates.push_back(
+    config_.imported_keys.push_back(
         {entry.source->name, entry.name, "", "it is empty"});
   } else {
     Fail(
@@ -199,10 +201,10 @@ absl::Status Overlay::Finish(std::span<const Entry> roots) {
   for (const Entry& root : roots) {
     if (root.node == nullptr) continue;
     List(root, nullptr, refusals);
-    for (const Config::Fate& fate : defaults_) {
-      if (fate.file == root.source->name &&
-          !FindKey(fate.setting)->WhyUnused(config_))
-        config_.fates.push_back(fate);
+    for (const Config::ImportedKey& imported : defaults_) {
+      if (imported.file == root.source->name &&
+          !FindKey(imported.setting)->WhyUnused(config_))
+        config_.imported_keys.push_back(imported);
     }
   }
   return refusals.empty() ? status_ : Invalid(refusals);

@@ -19,7 +19,7 @@
 namespace shardwright::config {
 
 // Our keys that the command line sets, even if to `auto`.
-using Typed = std::set<std::string_view>;
+using CommandLineKeys = std::set<std::string_view>;
 
 // A key of another tool's config, which the file may lack.
 struct Entry {
@@ -44,7 +44,7 @@ struct Entry {
 };
 
 // Keys that have no effect, for one reason.
-struct Inert {
+struct IgnoredKeys {
   std::string_view keys;  // "a b c"
   std::string_view reason;
 };
@@ -58,17 +58,19 @@ struct Inert {
 class Overlay {
  public:
   // Both must outlive it, as must the trees that entries point into.
-  Overlay(const Typed& typed, Config& config)
-      : typed_(typed), config_(config) {}
+  Overlay(const CommandLineKeys& on_command_line, Config& config)
+      : on_command_line_(on_command_line), config_(config) {}
 
   Config& config() { return config_; }
   const EngineOptions& options() const { return config_.engine; }
   bool ok() const { return status_.ok(); }
 
-  bool IsTyped(std::string_view key) const { return typed_.contains(key); }
+  bool IsOnCommandLine(std::string_view key) const {
+    return on_command_line_.contains(key);
+  }
   // On the command line, in our file, or by an earlier entry.
   bool IsGiven(std::string_view key) const {
-    return IsTyped(key) || config_.origins.contains(key);
+    return IsOnCommandLine(key) || config_.origins.contains(key);
   }
 
   // Empty if the entry is missing, `auto` or wrong.
@@ -76,7 +78,7 @@ class Overlay {
   std::optional<T> Read(const Entry& entry, const Codec<T>& codec) {
     if (!entry.has_value()) return std::nullopt;
     const absl::StatusOr<T> value = codec.read(*entry.node);
-    Fail(About(*entry.node, entry.name, value.status()));
+    Fail(WithKeyName(*entry.node, entry.name, value.status()));
     return value.ok() ? std::optional(*value) : std::nullopt;
   }
   bool IsTrue(const Entry& entry) {
@@ -97,8 +99,8 @@ class Overlay {
                std::string_view value);
 
   // Notes that the entry is reflected in `key` as that stands.
-  void Credit(const Entry& entry, std::string_view key,
-              std::string_view remark = "");
+  void MarkApplied(const Entry& entry, std::string_view key,
+                   std::string_view remark = "");
   // These two take in all that is under the entry.
   void Ignore(const Entry& entry, std::string_view reason);
   void Refuse(const Entry& entry, std::string_view reason);
@@ -106,13 +108,13 @@ class Overlay {
   // spellings, which ask for nothing.
   void RefuseUnless(const Entry& entry, const std::string& harmless,
                     std::string_view feature);
-  void Ignore(const Entry& section, std::initializer_list<Inert> inert);
+  void Ignore(const Entry& section, std::initializer_list<IgnoredKeys> ignored);
   // Refuses the section's keys that have no fate yet.
   void RefuseRest(const Entry& section, std::string_view reason);
 
   // The error for an entry that `key`, as it is given, rules out.
-  void Contradict(const Entry& entry, std::string_view key,
-                  std::string_view detail = "");
+  void ReportConflict(const Entry& entry, std::string_view key,
+                      std::string_view detail = "");
   void Fail(const absl::Status& status) { status_.Update(status); }
 
   // Lists in the config the fates of the keys under each root. The error names
@@ -120,21 +122,21 @@ class Overlay {
   absl::Status Finish(std::span<const Entry> roots);
 
  private:
-  struct Verdict {
+  struct Outcome {
     std::string setting;
     std::string reason;
     bool refused = false;
   };
 
   void Set(const Entry& entry, std::string_view key, const Node& value);
-  void Decide(const Entry& entry, const Verdict& verdict);
-  void List(const Entry& entry, const Verdict* inherited,
+  void Decide(const Entry& entry, const Outcome& outcome);
+  void List(const Entry& entry, const Outcome* inherited,
             std::string& refusals);
 
-  const Typed& typed_;
+  const CommandLineKeys& on_command_line_;
   Config& config_;
-  std::map<const Node*, Verdict> verdicts_;
-  std::vector<Config::Fate> defaults_;
+  std::map<const Node*, Outcome> outcomes_;
+  std::vector<Config::ImportedKey> defaults_;
   absl::Status status_;
 };
 

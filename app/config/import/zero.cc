@@ -78,7 +78,7 @@ void ApplyZero(const Entry& zero, bool deepcompile, Overlay& overlay) {
   const Entry entry = zero["stage"];
   if (deepcompile && overlay.Read(entry, Integer<int>()) == 3 &&
       !overlay.IsGiven(kStage)) {
-    overlay.Credit(entry, kStage, "as with compile.deepcompile");
+    overlay.MarkApplied(entry, kStage, "as with compile.deepcompile");
   } else {
     overlay.ApplyOr(entry, kStage, "0");
   }
@@ -119,8 +119,8 @@ void AllowOffload(const Entry& flag, std::string_view key,
                   const std::optional<Tier>& tier, Overlay& overlay) {
   if (!overlay.IsTrue(flag))
     return overlay.Ignore(flag, "it asks for no offload");
-  if (tier == Tier::kDevice) return overlay.Contradict(flag, key);
-  overlay.Credit(flag, key);
+  if (tier == Tier::kDevice) return overlay.ReportConflict(flag, key);
+  overlay.MarkApplied(flag, key);
 }
 
 void ApplyCompile(const Entry& compile, bool deepcompile, Overlay& overlay) {
@@ -143,7 +143,7 @@ void ApplyCompile(const Entry& compile, bool deepcompile, Overlay& overlay) {
     AllowOffload(compile["offload_activation"], "offload.activations",
                  offload.activations, overlay);
     if (!overlay.options().sharding.stage)
-      overlay.Credit(compile["deepcompile"], kStage);
+      overlay.MarkApplied(compile["deepcompile"], kStage);
   }
   overlay.Ignore(
       compile,

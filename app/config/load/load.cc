@@ -21,11 +21,11 @@ namespace shardwright {
 namespace {
 
 namespace fs = std::filesystem;
-using config::About;
 using config::kAnchorPrefix;
 using config::Key;
 using config::Node;
 using config::Schema;
+using config::WithKeyName;
 
 enum class Scope : uint8_t { kEngine, kAll };
 
@@ -90,7 +90,8 @@ const Key* KeyOf(const Node& node, const std::string& name) {
 }
 
 absl::Status ReadSection(const Node& section, const std::string& prefix,
-                         Scope scope, Config& config, config::Typed& typed) {
+                         Scope scope, Config& config,
+                         config::CommandLineKeys& on_command_line) {
   for (const Node& node : section.children) {
     const std::string name = prefix + node.key;
     if (name.starts_with(kAnchorPrefix) && node.source->has_lines) continue;
@@ -100,11 +101,11 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
                      "model, data and output of its own; remove it");
     }
     if (const Key* key = KeyOf(node, name)) {
-      SW_RETURN_IF_ERROR(About(node, name, key->read(node, config)));
-      if (!node.source->has_lines) typed.insert(key->name);
+      SW_RETURN_IF_ERROR(WithKeyName(node, name, key->read(node, config)));
+      if (!node.source->has_lines) on_command_line.insert(key->name);
       if (node.kind != Node::Kind::kNull && !config::Is(node, "auto")) {
         config.origins[std::string(key->name)] = {
-            .place = node.Origin(), .typed = !node.source->has_lines};
+            .place = node.Origin(), .on_command_line = !node.source->has_lines};
       }
       continue;
     }
@@ -116,9 +117,10 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
     if (node.kind != Node::Kind::kMap && node.kind != Node::Kind::kNull) {
       const std::string expected =
           absl::StrCat("a section with keys such as ", name, ".", members[0]);
-      return About(node, name, config::Mismatch(node, expected));
+      return WithKeyName(node, name, config::Mismatch(node, expected));
     }
-    SW_RETURN_IF_ERROR(ReadSection(node, name + ".", scope, config, typed));
+    SW_RETURN_IF_ERROR(
+        ReadSection(node, name + ".", scope, config, on_command_line));
   }
   return absl::OkStatus();
 }
@@ -150,8 +152,8 @@ absl::StatusOr<Config> Load(const std::string& path,
   const fs::path file = config::ResolvePath(caller, path);
   SW_ASSIGN_OR_RETURN(Node root, config::ReadDocument(file, path));
   if (root.kind != Node::Kind::kMap) {
-    return About(root, "the config",
-                 config::Mismatch(root, "lines such as 'steps: 100'"));
+    return WithKeyName(root, "the config",
+                       config::Mismatch(root, "lines such as 'steps: 100'"));
   }
   for (const std::string& assignment : overrides) {
     SW_RETURN_IF_ERROR(config::ApplyOverride(assignment, caller, root));
@@ -159,15 +161,15 @@ absl::StatusOr<Config> Load(const std::string& path,
   SW_RETURN_IF_ERROR(ChooseLength(root));
 
   Config config{.path = file};
-  config::Typed typed;
-  SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config, typed));
+  config::CommandLineKeys on_command_line;
+  SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config, on_command_line));
   if (scope == Scope::kEngine)
     config.output.export_type = Config::Export::kNone;
-  SW_RETURN_IF_ERROR(config::Import(typed, caller, config));
+  SW_RETURN_IF_ERROR(config::Import(on_command_line, caller, config));
   for (const Key& key : Schema()) {
-    SW_RETURN_IF_ERROR(Locate(config, key.Check(config)));
+    SW_RETURN_IF_ERROR(WithKeyOrigin(config, key.Check(config)));
   }
-  SW_RETURN_IF_ERROR(Locate(config, CheckOptions(config.engine)));
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, CheckOptions(config.engine)));
   if (config.output.dir.empty()) {
     config.output.dir = caller / "runs" / file.stem();
   }

@@ -136,7 +136,7 @@ TEST_CASE_METHOD(Migrant,
               "no effect  gradient_cliping: DeepSpeed does not know this key",
               "did you mean 'gradient_clipping'?"});
   // The file has 29 values, and three defaults matter.
-  CHECK(config->fates.size() == 32);
+  CHECK(config->imported_keys.size() == 32);
   CHECK(Warnings(*config).empty());
 }
 
@@ -150,7 +150,7 @@ TEST_CASE_METHOD(Migrant,
       INFO(yaml);
       const Config native =
           Must(LoadConfig(scratch_.Write("elsewhere/native.yaml", yaml), {}));
-      CHECK(native.fates.empty());
+      CHECK(native.imported_keys.empty());
       CHECK(Warnings(native).empty());
       CHECK(ToYaml(native) == ToYaml(imported));
       CHECK(!config::FirstDifference(imported, native));

@@ -1,4 +1,4 @@
-#include "shardwright/app/trainer/disk_room.h"
+#include "shardwright/app/trainer/disk_space.h"
 
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -80,8 +80,10 @@ int64_t LogBytes(const Config& config) {
 
 // How many checkpoints the disk holds beside the model. Those that are there
 // count, if a new one can be written at all, since new ones replace them.
-int64_t CountPlaces(const Config& config, const hf::ModelSource& source,
-                    std::optional<DType> type, const Engine& engine) {
+int64_t CountCheckpointsThatFit(const Config& config,
+                                const hf::ModelSource& source,
+                                std::optional<DType> type,
+                                const Engine& engine) {
   const CheckpointSeries series = CheckpointsOf(config.output.dir);
   int64_t free = FreeBytes(series.folder()) - LogBytes(config);
   if (type && ShareDisk(series.folder(), ModelFolder(config))) {
@@ -96,8 +98,8 @@ int64_t CountPlaces(const Config& config, const hf::ModelSource& source,
 
 }  // namespace
 
-absl::Status CheckRoomForModel(const hf::ModelSource& source, DType type,
-                               const fs::path& folder, int64_t beside) {
+absl::Status CheckSpaceForModel(const hf::ModelSource& source, DType type,
+                                const fs::path& folder, int64_t beside) {
   const int64_t weights = WeightBytes(source, type);
   const int64_t bytes = weights + CompanionBytes(source);
   const std::string needs = absl::StrCat("the model takes ", FormatBytes(bytes),
@@ -116,29 +118,31 @@ absl::Status CheckRoomForModel(const hf::ModelSource& source, DType type,
   return absl::OkStatus();
 }
 
-absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
-                                        const hf::ModelSource& source,
-                                        std::optional<DType> type,
-                                        const Engine& engine) {
+absl::StatusOr<CheckpointSpace> CheckDiskSpace(const Config& config,
+                                               const hf::ModelSource& source,
+                                               std::optional<DType> type,
+                                               const Engine& engine) {
   constexpr std::string_view kPurpose = "looking for room on the disk";
   Job& job = engine.job();
   const absl::Status fits =
       job.leads() && type
-          ? CheckRoomForModel(source, *type, ModelFolder(config),
-                              LogBytes(config))
+          ? CheckSpaceForModel(source, *type, ModelFolder(config),
+                               LogBytes(config))
           : absl::OkStatus();
   SW_RETURN_IF_ERROR(job.Agree(kPurpose, WithContext(fits, "output.dir")));
   SW_ASSIGN_OR_RETURN(
       const int64_t places,
-      Largest(job, kPurpose,
-              job.leads() ? CountPlaces(config, source, type, engine) : 0));
+      MaxOverProcesses(
+          job, kPurpose,
+          job.leads() ? CountCheckpointsThatFit(config, source, type, engine)
+                      : 0));
 
   const Config::Checkpoint& asked = config.checkpoint;
-  CheckpointRoom room{std::clamp<int64_t>(places - 1, 1, asked.keep),
-                      places > 1, places > 0};
+  CheckpointSpace space{std::clamp<int64_t>(places - 1, 1, asked.keep),
+                        places > 1, places > 0};
   if (places > asked.keep ||
       (asked.every == 0 && !asked.minutes && places > 0)) {
-    return room;
+    return space;
   }
   const std::string has = absl::StrCat(
       "the disk has room for ", Plural(places, "checkpoint"), " of ",
@@ -149,19 +153,19 @@ absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
         ", and an old one goes only once a new one is whole; make room, or set "
         "checkpoint.every=auto"));
   }
-  if (room.replaces) {
-    room.warning = absl::StrCat(has, ", so the run keeps only ", room.keep);
-  } else if (room.holds_one) {
-    room.warning =
+  if (space.replaces) {
+    space.warning = absl::StrCat(has, ", so the run keeps only ", space.keep);
+  } else if (space.holds_one) {
+    space.warning =
         has +
         ", so the run saves only when it is stopped or ends, and a kill "
         "loses it";
   } else {
-    room.warning = absl::StrCat(has, ", so the run keeps ",
-                                type ? "only its final model" : "no weights",
-                                ", and cannot be resumed or extended");
+    space.warning = absl::StrCat(has, ", so the run keeps ",
+                                 type ? "only its final model" : "no weights",
+                                 ", and cannot be resumed or extended");
   }
-  return room;
+  return space;
 }
 
 }  // namespace shardwright::trainer

@@ -1,4 +1,4 @@
-#include "shardwright/app/trainer/reading_progress.h"
+#include "shardwright/app/trainer/tokenizing_progress.h"
 
 #include "absl/strings/str_cat.h"
 #include "shardwright/app/trainer/process.h"
@@ -7,16 +7,15 @@
 
 namespace shardwright::trainer {
 
-absl::Status ReadingProgress::operator()(const io::InputFile& file,
-                                         int64_t done) {
+absl::Status TokenizingProgress::operator()(const io::InputFile& file,
+                                            int64_t done) {
   constexpr std::chrono::seconds kInterval(3);
   if (StopSignal() != 0) return Stopped(StopSignal());
   if (const auto now = std::chrono::steady_clock::now();
       now - shown_ >= kInterval) {
     shown_ = now;
-    Tell(absl::StrCat("Tokenizing ", file.path(), ": ",
-                      100 * done / file.size(), "% of ",
-                      FormatBytes(file.size())));
+    Log(absl::StrCat("Tokenizing ", file.path(), ": ", 100 * done / file.size(),
+                     "% of ", FormatBytes(file.size())));
   }
   return absl::OkStatus();
 }

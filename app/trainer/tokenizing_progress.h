@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_
-#define SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_
+#ifndef SHARDWRIGHT_APP_TRAINER_TOKENIZING_PROGRESS_H_
+#define SHARDWRIGHT_APP_TRAINER_TOKENIZING_PROGRESS_H_
 
 #include <chrono>
 #include <cstdint>
@@ -11,7 +11,7 @@ namespace shardwright::trainer {
 
 // For data::Encoding::progress. It says every few seconds how far tokenizing
 // has come, so short work is silent, and ends the work after a stop signal.
-class ReadingProgress {
+class TokenizingProgress {
  public:
   absl::Status operator()(const io::InputFile& file, int64_t done);
 
@@ -22,4 +22,4 @@ class ReadingProgress {
 
 }  // namespace shardwright::trainer
 
-#endif  // SHARDWRIGHT_APP_TRAINER_READING_PROGRESS_H_
+#endif  // SHARDWRIGHT_APP_TRAINER_TOKENIZING_PROGRESS_H_

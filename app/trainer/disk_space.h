@@ -1,7 +1,7 @@
 // What the disk can hold of a run, worked out before step 1.
 
-#ifndef SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_
-#define SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_
+#ifndef SHARDWRIGHT_APP_TRAINER_DISK_SPACE_H_
+#define SHARDWRIGHT_APP_TRAINER_DISK_SPACE_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -16,12 +16,12 @@
 namespace shardwright::trainer {
 
 // `beside` is the bytes of other files that are yet to be written.
-absl::Status CheckRoomForModel(const hf::ModelSource& source, DType type,
-                               const std::filesystem::path& folder,
-                               int64_t beside = 0);
+absl::Status CheckSpaceForModel(const hf::ModelSource& source, DType type,
+                                const std::filesystem::path& folder,
+                                int64_t beside = 0);
 
 // The checkpoints that a run can afford.
-struct CheckpointRoom {
+struct CheckpointSpace {
   int64_t keep = 0;
   // Whether a new one fits beside the last, so that the run can save as it
   // goes.
@@ -33,11 +33,11 @@ struct CheckpointRoom {
 // Every process calls it, with the model's `type` unless none is exported. It
 // refuses a run whose model does not fit, or whose checkpoint.every cannot be
 // met.
-absl::StatusOr<CheckpointRoom> FindRoom(const Config& config,
-                                        const hf::ModelSource& source,
-                                        std::optional<DType> type,
-                                        const Engine& engine);
+absl::StatusOr<CheckpointSpace> CheckDiskSpace(const Config& config,
+                                               const hf::ModelSource& source,
+                                               std::optional<DType> type,
+                                               const Engine& engine);
 
 }  // namespace shardwright::trainer
 
-#endif  // SHARDWRIGHT_APP_TRAINER_DISK_ROOM_H_
+#endif  // SHARDWRIGHT_APP_TRAINER_DISK_SPACE_H_
