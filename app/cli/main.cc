@@ -80,7 +80,8 @@ absl::Status RunCommand(int argc, const char* const* argv) {
   }
   trainer::CatchStopSignals();
   if (command == "tokenize") {
-    trainer::DeferStopSignals();  // So that it removes its unfinished files.
+    // A stopped command must first remove its unfinished files.
+    trainer::DeferStopSignals();
     return Tokenize(arguments.tokenize);
   }
   const bool trains = command == "train";

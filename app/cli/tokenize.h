@@ -10,7 +10,7 @@
 
 namespace shardwright::cli {
 
-// As typed.
+// Paths are as the user typed them.
 struct TokenizeArguments {
   std::string tokenizer;
   std::string output;

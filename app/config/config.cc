@@ -16,7 +16,7 @@ using config::Key;
 
 using config::Schema;
 
-// "sharding.stage=3", and any remark.
+// Returns the setting, such as "sharding.stage=3", and any remark.
 std::string DescribeApplied(const Config::ImportedKey& imported,
                             const Config& config) {
   if (imported.setting == "deepspeed") return imported.reason;

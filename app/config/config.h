@@ -41,8 +41,8 @@ struct Config {
     std::optional<bool> append_eos;
     std::optional<int64_t> sequence_length;
     bool shuffle = true;
-    // Not keys: whoever opens the files clears these if there is no text, or
-    // no place for an end-of-text token.
+    // These two are not keys. In a resolved config they are false if the data
+    // has no text, or no place for an end-of-text token.
     bool has_text = true;
     bool ends_texts = true;
 
@@ -70,22 +70,22 @@ struct Config {
   struct Origin {
     std::string place;  // "run.yaml:14"
     bool imported = false;
-    bool on_command_line = false;  // On the command line.
+    bool on_command_line = false;  // The command line set the key.
   };
-  // What became of a key of a DeepSpeed or accelerate config. One that is
-  // refused fails the loading.
+  // This records what became of a key of a DeepSpeed or accelerate config. A
+  // refused key has no record, as it fails the loading.
   struct ImportedKey {
     std::string file;
     std::string key;
-    std::string
-        setting;  // The key of ours that it stands for, if it is applied.
-    std::string reason;  // If it has no effect; otherwise a remark, or empty.
+    std::string setting;  // This is our key, if theirs was applied.
+    // This says why the key has no effect, or is a remark on an applied key.
+    std::string reason;
   };
 
   Model model;
   Data data;
   EngineOptions engine;
-  // Whoever opens the data turns it into engine.steps.
+  // A resolved config has engine.steps in place of `epochs`.
   std::optional<double> epochs;
   std::optional<int64_t> stop_after;
   int64_t evaluate_every = 0;
@@ -98,29 +98,31 @@ struct Config {
   std::string accelerate;
   std::vector<ImportedKey> imported_keys;
 
-  std::string path;  // Of the file itself.
-  // Of each key that was given, unless as `auto` or null.
+  std::string path;  // This is the path of the config file.
+  // Each key that was given has an origin, unless it was given as `auto` or
+  // null.
   std::map<std::string, Origin, std::less<>> origins;
 };
 
 // Puts before an error the place where the first key that it names was given.
 absl::Status WithKeyOrigin(const Config& config, const absl::Status& status);
 
-// A message for each setting that was given and has no effect. Resolving `auto`
-// values can add some.
+// Returns a message for each setting that was given and has no effect.
+// Resolving `auto` values can add some.
 std::vector<std::string> Warnings(const Config& config);
 
-// Lines that give the fate of each imported key.
+// Returns lines that say what became of each imported key.
 std::vector<std::string> DescribeImports(const Config& config);
 
-// A file that loads as the same config, from any folder.
+// Returns a file that loads as the same config, from any folder.
 std::string ToYaml(const Config& config);
 
-// The same with only the keys that were set, here or by an import. It leaves
-// out what the command line said of where this one run writes and stops.
+// Returns such a file with only the keys that were set, here or by an import.
+// It leaves out what the command line said of where this one run writes and
+// stops.
 std::string ToNativeYaml(const Config& config);
 
-// Each key's value, as that file has it.
+// Returns each key's value as YAML.
 std::map<std::string, std::string> Settings(const Config& config);
 
 }  // namespace shardwright

@@ -14,7 +14,7 @@
 namespace shardwright::config {
 
 inline constexpr int64_t kMaxFileBytes = 1 << 20;
-// With every alias written out.
+// These two limits apply once every alias is expanded.
 inline constexpr int64_t kMaxValues = 100'000;
 inline constexpr int64_t kMaxExpandedBytes = 4 * kMaxFileBytes;
 

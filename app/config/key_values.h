@@ -16,7 +16,7 @@ namespace shardwright::config {
 Codec<std::vector<hf::ConfigField>> ModelFields();
 Codec<Config::Validation> FilesOrFraction();
 Codec<std::string> BytesOrPath();
-// As it was typed, in any case and with any spaces.
+// Text is kept as it was typed, with its case and its spaces.
 Codec<std::string> Text();
 Codec<double> RealThat(bool (*holds)(double), std::string_view expected);
 

@@ -17,7 +17,7 @@
 namespace shardwright {
 namespace {
 
-// Where each key was given.
+// This maps each key to the place where it was given.
 using Origins = std::map<std::string, std::string, std::less<>>;
 
 constexpr const char* kBase = "base";
@@ -183,7 +183,8 @@ absl::StatusOr<MachineProfile> LoadProfile(const std::string& path) {
 
 std::string ToYaml(const MachineProfile& profile,
                    const std::map<std::string, std::string>& notes) {
-  constexpr int kColumn = 28;  // Of the comments, if the value leaves room.
+  // Comments start at this column, if the value leaves room.
+  constexpr int kColumn = 28;
   MachineProfile copy = profile;
   config::DocumentWriter writer;
   for (const Field& field : FieldsOf(copy)) {

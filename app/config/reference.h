@@ -5,9 +5,9 @@
 
 namespace shardwright::config {
 
-// Every key of the schema, with its default and its meaning.
+// Returns every key of the schema, with its default and its meaning.
 std::string ReferenceAsText();
-// The same as the page docs/keys.md.
+// Returns the same reference as the page docs/keys.md.
 std::string ReferenceAsMarkdown();
 
 }  // namespace shardwright::config

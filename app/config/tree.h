@@ -11,12 +11,12 @@
 namespace shardwright::config {
 
 inline constexpr int kMaxDepth = 16;
-inline constexpr int kMaxMembers = 1000;  // Of one map.
+inline constexpr int kMaxMembers = 1000;  // The limit is for one map.
 
 // Top-level keys that begin so are only there to hold anchors.
 inline constexpr std::string_view kAnchorPrefix = "x-";
 
-// The error for a tree deeper than kMaxDepth.
+// Returns the error for a tree deeper than kMaxDepth.
 absl::Status TooDeep(std::string_view origin);
 
 // Turns the children of `map` from alternating keys and values into members

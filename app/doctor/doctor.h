@@ -10,7 +10,8 @@
 namespace shardwright {
 
 struct DoctorOptions {
-  // Whose kernels to check. Empty takes a GPU if there is one.
+  // This is the device whose kernels are checked. If it is empty, a GPU is
+  // taken where there is one.
   std::optional<DeviceKind> device;
   bool quick = false;  // Leaves out the large cases.
 };

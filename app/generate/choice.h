@@ -10,8 +10,10 @@ namespace shardwright::generate {
 
 // How the next token is chosen.
 struct Choice {
-  double temperature = 0;  // 0 takes the likeliest, and of those the first.
-  int64_t top_k = 0;       // Only so many of the likeliest, unless it is 0.
+  // 0 takes the likeliest token, and the first of any that tie.
+  double temperature = 0;
+  // Only this many of the likeliest tokens can be drawn. 0 allows all.
+  int64_t top_k = 0;
   uint64_t seed = 0;
 
   // The token for the `draw`-th place of a text. It depends on nothing else.

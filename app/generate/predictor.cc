@@ -22,7 +22,7 @@ absl::StatusOr<std::vector<float>> Predictor::Logits(
   if (!engine_ || std::ssize(tokens) > length_) {
     length_ = static_cast<int64_t>(
         std::min(limit, std::bit_ceil(std::max(kShortest, tokens.size()))));
-    engine_.reset();  // Two might not fit.
+    engine_.reset();  // Two engines might not fit in memory at once.
     SW_ASSIGN_OR_RETURN(engine_, Compile());
   }
 

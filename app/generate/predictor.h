@@ -21,8 +21,8 @@ class Predictor {
   Predictor(const hf::ModelSource& source, std::optional<DeviceKind> device)
       : source_(source), device_(device) {}
 
-  // There is at least one token. Of more than the model has positions for, it
-  // sees the last.
+  // The text must have at least one token. If it has more than the model has
+  // positions, the model sees the last ones.
   absl::StatusOr<std::vector<float>> Logits(std::span<const int32_t> tokens);
 
  private:

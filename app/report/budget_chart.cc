@@ -25,7 +25,7 @@ Chart BudgetChart(const Forecast& forecast) {
   for (size_t i = 0; i < forecast.curves.size(); ++i) {
     chart.Legend(absl::StrCat("series", i), forecast.curves[i].pipeline);
   }
-  // The plan's own comes last, and so on top.
+  // The plan's own pipeline is drawn last, so that it lies on top.
   for (size_t i = forecast.curves.size(); i-- > 0;) {
     const Forecast::Curve& curve = forecast.curves[i];
     const std::string style = absl::StrCat("series", i);

@@ -11,7 +11,7 @@
 namespace shardwright::report {
 namespace {
 
-// Around the plotted area.
+// These margins surround the plotted area.
 constexpr double kLeft = 84;
 constexpr double kRight = 28;
 constexpr double kTop = 18;

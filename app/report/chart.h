@@ -8,7 +8,7 @@
 
 namespace shardwright::report {
 
-// For an element's content or a quoted attribute.
+// Escapes text for an element's content or a quoted attribute.
 std::string Escape(std::string_view text);
 
 struct Axis {
@@ -17,7 +17,7 @@ struct Axis {
     std::string label;
   };
 
-  // From 0 to `high`, with ticks at round values.
+  // These axes run from 0 to `high`, with ticks at round values.
   static Axis OfSeconds(double high);
   static Axis OfBytes(double high);
 
@@ -32,7 +32,7 @@ class Chart {
   using Point = std::pair<double, double>;
   using Points = std::vector<Point>;
 
-  // Of the plotted area, in pixels.
+  // This is the width of the plotted area, in pixels.
   static constexpr double kWidth = 880;
 
   Chart(std::string_view title, Axis x, Axis y, double height);
@@ -42,7 +42,7 @@ class Chart {
   void Line(const Points& points, std::string_view style);
   void Box(Point low, Point high, std::string_view style, std::string_view tip);
   void Dot(Point at, std::string_view style, std::string_view tip);
-  // Just above the point, on the side of it that has more room.
+  // Puts the text just above the point, on the side of it that has more room.
   void Label(Point at, std::string_view text);
   void Legend(std::string_view style, std::string_view text);
 

@@ -10,13 +10,14 @@ namespace shardwright::report {
 
 double Ratio(int64_t part, int64_t whole);
 
-// "640", "52.4K", "8.03B".
+// Returns text such as "640", "52.4K" or "8.03B".
 std::string FormatCount(double count);
 
-// "40%", "<1%", ">99%". Only an exact share is "all" or "none".
+// Returns text such as "40%", "<1%" or ">99%". Only an exact share is "all" or
+// "none".
 std::string FormatShare(int64_t part, int64_t whole);
 
-// "850 us", "12.3 ms", "4.56 s".
+// Returns text such as "850 us", "12.3 ms" or "4.56 s".
 std::string FormatSeconds(double seconds);
 
 }  // namespace shardwright::report

@@ -52,7 +52,7 @@ std::vector<Blocks> Runs(Blocks blocks, Key key) {
   return runs;
 }
 
-// "model.layers.3 to 17".
+// Returns a name such as "model.layers.3 to 17".
 std::string NameOfRun(Blocks run) {
   std::string first =
       run.front().name.empty() ? "(outside blocks)" : run.front().name;
@@ -98,7 +98,7 @@ std::string ToText(const Table& table, const std::array<int, 5>& widths) {
   return text;
 }
 
-// "weights", or "40% of weights".
+// Returns text such as "weights" or "40% of weights".
 std::string PartOf(std::string_view name, int64_t part, int64_t whole) {
   if (part == whole) return std::string(name);
   return absl::StrCat(FormatShare(part, whole), " of ", name);

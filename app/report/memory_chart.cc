@@ -18,8 +18,8 @@ int64_t Total(const Memory& memory) {
   return total;
 }
 
-// For each of `count` equal parts of the step, its fullest moment. So no peak
-// is lost, however many launches share a pixel.
+// Returns the fullest moment in each of `count` equal parts of the step, so
+// that no peak is lost, however many launches share a pixel.
 std::vector<Memory> Columns(const Forecast& forecast, double seconds,
                             int count) {
   std::vector<Memory> columns(count);
@@ -31,7 +31,7 @@ std::vector<Memory> Columns(const Forecast& forecast, double seconds,
       if (Total(memory) > Total(columns[i])) columns[i] = memory;
     }
   };
-  double now = 0;  // By the compute stream's clock.
+  double now = 0;  // The time is the compute stream's.
   for (size_t i = 0; i < forecast.memory.size(); ++i) {
     const Timeline::Span& span = forecast.timeline.spans[i];
     const bool computes =

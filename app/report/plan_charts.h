@@ -11,7 +11,7 @@
 
 namespace shardwright::report {
 
-// The first two share it.
+// The memory chart and the stream chart share this axis.
 Axis TimeAxis(const Forecast& forecast);
 
 // The device's memory over the step, by category.

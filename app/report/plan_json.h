@@ -19,8 +19,8 @@ nlohmann::ordered_json TrafficToJson(int64_t gathered_bytes,
                                      int64_t reduced_bytes,
                                      const TierTraffic& moved);
 
-// Indented, with a last line break. Bytes of a path that are not UTF-8 are
-// replaced.
+// Returns indented text with a last line break. Bytes of a path that are not
+// UTF-8 are replaced.
 std::string JsonText(const nlohmann::ordered_json& json);
 
 }  // namespace shardwright::report

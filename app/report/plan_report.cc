@@ -23,7 +23,7 @@ std::string Row(std::string_view label, std::string_view value,
 // A tier's total and its parts. A `budget` below 1 is not known.
 std::string TierRows(Tier tier, int64_t total, int64_t budget,
                      const PlanSummary::Memory& parts) {
-  constexpr double kBarWidth = 40;  // For the total.
+  constexpr double kBarWidth = 40;  // The total's bar has this width.
   std::string text =
       Row(Name(tier), FormatBytes(total),
           budget < 1 ? ""
@@ -77,7 +77,7 @@ std::string TrafficSection(const PlanSummary& plan) {
   return text;
 }
 
-// Empty for a step with no matmul and no attention.
+// The result is empty for a step with no matmul and no attention.
 std::string KernelSection(const PlanSummary& plan) {
   std::string text;
   for (const PlanSummary::KernelTime& time : plan.kernels) {

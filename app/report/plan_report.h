@@ -13,7 +13,7 @@ namespace shardwright::report {
 // What `plan` prints. The host and the disk get detail only if it offloads.
 std::string PlanToText(const PlanSummary& plan, int64_t sequence_length);
 
-// "2 CPU ranks, fp32, 4 micro-steps of 2 samples".
+// Returns text such as "2 CPU ranks, fp32, 4 micro-steps of 2 samples".
 std::string DescribeLayout(const PlanSummary& plan);
 
 }  // namespace shardwright::report

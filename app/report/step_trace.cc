@@ -18,7 +18,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Whole ones, so that a span ends exactly where the next may begin.
+// Times are whole units, so that a span ends exactly where the next may begin.
 int64_t Microseconds(double seconds) { return std::llround(seconds * 1e6); }
 
 struct Row {

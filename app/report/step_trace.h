@@ -9,8 +9,8 @@
 
 namespace shardwright::report {
 
-// In the JSON trace format that Perfetto and chrome://tracing open: a process
-// for each rank, and a thread for each stream.
+// Writes the JSON trace format that Perfetto and chrome://tracing open: a
+// process for each rank, and a thread for each stream.
 std::string ToTraceEvents(const Timeline& timeline);
 
 // Measured against predicted time, by stream and op, as the mean over the

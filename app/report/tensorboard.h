@@ -25,7 +25,8 @@ class EventFile {
   static absl::StatusOr<EventFile> Create(const std::filesystem::path& folder,
                                           int64_t steps);
 
-  // They are in the file when this returns OK, or else when a later call does.
+  // The scalars are in the file when this returns OK, or else when a later call
+  // does.
   absl::Status Append(int64_t step, const Scalars& scalars);
 
  private:

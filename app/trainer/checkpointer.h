@@ -36,7 +36,7 @@ class Checkpointer {
   using Clock = std::chrono::steady_clock;
 
   int64_t step() const { return run_.engine.counts().steps; }
-  // For a disk that has no room for the whole state.
+  // Saves the weights alone, when the disk has no room for the whole state.
   absl::Status SaveWeightsAfterFailure(const absl::Status& cause);
   bool IsTime() const;
   absl::Status Begin();
@@ -45,10 +45,11 @@ class Checkpointer {
 
   Run& run_;
   Saver saver_;
-  int64_t begun_;    // The step of the latest save.
-  int64_t durable_;  // Of the latest that is known to be whole.
+  int64_t begun_;  // This is the step of the latest save that was begun.
+  // This is the step of the latest save that is known to be whole.
+  int64_t durable_;
   Clock::time_point saved_at_ = Clock::now();
-  Clock::duration stall_{};  // For how long the latest save held up training.
+  Clock::duration stall_{};  // The latest save held up training for this long.
 };
 
 }  // namespace shardwright::trainer

@@ -39,7 +39,7 @@ std::string DescribeCounts(const StepCounts& counts, int64_t resumed,
   return text + "\n";
 }
 
-// What shows that the final weights cannot be trusted, or nothing.
+// Returns the reason to distrust the final weights, or "".
 std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
   const StepCounts& counts = run.engine.counts();
   // A dynamic scale overflows now and then by design, but leaves the loss
@@ -100,7 +100,7 @@ absl::Status ShowSample(Run& run) {
   return absl::OkStatus();
 }
 
-// Once the last step is taken.
+// Saves the final checkpoint, the model and the summary after the last step.
 absl::Status SaveResults(Run& run, const Outcome& outcome,
                          Checkpointer& checkpointer) {
   Job& job = run.engine.job();
@@ -118,7 +118,8 @@ absl::Status SaveResults(Run& run, const Outcome& outcome,
         "every step overflowed, so the weights are unchanged; lower "
         "precision.loss_scale.initial, or take more steps");
   }
-  // Either holds the work, so each is tried whatever becomes of the other.
+  // The checkpoint and the model each preserve the work, so each is tried even
+  // if the other fails.
   const absl::Status saved = checkpointer.AtEnd();
   if (const absl::Status written = WriteModel(run); !written.ok()) {
     return checkpointer.SaveAfterFailure(written);

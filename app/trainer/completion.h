@@ -15,7 +15,7 @@ namespace shardwright::trainer {
 // what it can.
 absl::Status TrainToEnd(Run& run);
 
-// Lines of the result.
+// These return the lines that end the command's output.
 std::string ModelLine(const Config& config);
 std::string StopLine(const Config& config, int64_t step);
 

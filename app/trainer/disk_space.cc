@@ -69,8 +69,9 @@ int64_t StateBytes(const Engine& engine) {
   return bytes;
 }
 
-// For the logs, the config and the summary. The logs of a long run have no
-// bound, but a real disk is never counted on to the last MiB.
+// Returns the bytes to leave for the logs, the config and the summary. The logs
+// of a long run have no bound, but a real disk is never counted on to the last
+// MiB.
 int64_t LogBytes(const Config& config) {
   constexpr int64_t kPerStep = 400;
   constexpr int64_t kMostSteps = 2500;
@@ -78,8 +79,9 @@ int64_t LogBytes(const Config& config) {
   return kFixed + (kPerStep * std::min(config.engine.steps, kMostSteps));
 }
 
-// How many checkpoints the disk holds beside the model. Those that are there
-// count, if a new one can be written at all, since new ones replace them.
+// Returns how many checkpoints the disk holds beside the model. Existing ones
+// count as free space, if a new one can be written at all, since new ones
+// replace them.
 int64_t CountCheckpointsThatFit(const Config& config,
                                 const hf::ModelSource& source,
                                 std::optional<DType> type,

@@ -27,7 +27,8 @@ struct CheckpointSpace {
   // goes.
   bool replaces = true;
   bool holds_one = true;
-  std::string warning;  // If that is less than the config asks for.
+  // It is set if fewer checkpoints fit than the config asks for.
+  std::string warning;
 };
 
 // Every process calls it, with the model's `type` unless none is exported. It

@@ -12,14 +12,15 @@
 
 namespace shardwright::trainer {
 
-// Means over every target.
+// Both numbers are means over every target.
 struct Score {
   double loss = 0;
   double cross_entropy = 0;  // The loss without what balances experts.
 };
 
-// Every process calls it. It is kCancelled after a stop signal.
-// A long one reports as it goes, below the line of `progress`.
+// Scores a dataset. Every process calls it, and it returns kCancelled after a
+// stop signal. A long evaluation reports as it goes, below the line of
+// `progress`.
 absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
                                    Progress* progress = nullptr);
 

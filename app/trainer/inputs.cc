@@ -19,7 +19,8 @@
 namespace shardwright::trainer {
 namespace {
 
-// It reads only the start of each tensor, so every process can afford it.
+// The fingerprint reads only the start of each tensor, so every process can
+// afford it.
 absl::StatusOr<std::string> Fingerprint(const hf::ModelSource& source) {
   constexpr int64_t kSampleSize = 1024;
   if (!source.weights) return "fresh weights";

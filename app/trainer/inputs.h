@@ -21,7 +21,7 @@ namespace shardwright::trainer {
 // For an evaluation, `datasets.train` is what it evaluates.
 enum class InputUse : uint8_t { kTraining, kEvaluation };
 
-// How a run that is being resumed has read its data so far.
+// A resumed run must go on reading its data in the way that this records.
 struct SavedDataFormat {
   data::Version version = data::Version::kLatest;
   std::optional<int64_t> sequence_length;

@@ -15,19 +15,19 @@
 
 namespace shardwright::trainer {
 
-// What `auto` stands for. A run that computes in a wider type than the loaded
-// weights' learns in steps that their type would round away.
+// Returns the export type that `auto` stands for. A run that computes in a
+// wider type than the loaded weights' learns in steps that their type would
+// round away.
 Config::Export ChooseExport(DType loaded, DType compute);
 // Whether weights of this type are less exact than those that the run used.
 bool LosesPrecision(Config::Export type, DType compute);
-// Of a config whose `auto` is resolved. Empty for `none`.
+// Returns the type that a resolved config exports in, or nothing for `none`.
 std::optional<DType> ExportTypeOf(const Config& resolved);
-// Empty unless it is "fp32", "bf16" or "fp16".
+// Returns nothing unless `name` is "fp32", "bf16" or "fp16".
 std::optional<DType> TypeNamed(std::string_view name);
 
-// An export into `folder` would replace or drop any config, tokenizer or
-// template there that is not as it has them. This copies each of those to
-// NAME.replaced.
+// Copies to NAME.replaced each config, tokenizer or template in `folder` that
+// an export would change or drop.
 absl::Status BackUpEditedFiles(const hf::ModelSource& source, DType type,
                                const std::filesystem::path& folder);
 

@@ -29,7 +29,7 @@ int ExitStatus(const absl::Status& status) {
              : 1;
 }
 
-// In one write, so that the lines of several processes do not mix.
+// The message is one write, so that the lines of several processes do not mix.
 void Report(const LaunchedJob::Ending& ending) {
   if (ending.exit_status == 0) return;
   std::cerr << absl::StrCat(ending.exit_status > kSignalStatus ? "" : "error: ",

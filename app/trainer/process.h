@@ -20,16 +20,16 @@ absl::StatusOr<Job*> JoinJob(const absl::StatusOr<Config>& config);
 // Refuses a launcher's processes, which would each do the same work.
 absl::Status RequireOneProcess(std::string_view command);
 
-// The largest that any process passed.
+// Returns the largest value that any process passed.
 absl::StatusOr<int64_t> MaxOverProcesses(Job& job, std::string_view purpose,
                                          int64_t mine);
 
-// These are silent on all but a job's leader.
-// A result, to standard output.
+// The five functions below are silent on all but a job's leader. Print writes a
+// result to standard output.
 absl::Status Print(std::string_view text);
-// The same for a run, whose result is in its files whether or not anyone reads.
+// Prints, and ignores a failure, since a run's result is also in its files.
 void PrintBestEffort(std::string_view text);
-// Lines to standard error.
+// These three write a line to standard error.
 void Log(std::string_view line);
 void Warn(std::string_view message);
 void Note(std::string_view message);

@@ -10,7 +10,7 @@
 
 namespace shardwright::trainer {
 
-// "42s", "3m05s", "2h07m".
+// Returns text such as "42s", "3m05s" or "2h07m".
 std::string FormatDuration(double seconds);
 
 // The width of standard error, if it is a terminal that can redraw a line.
@@ -34,10 +34,10 @@ class Progress {
   Progress& operator=(const Progress&) = delete;
   ~Progress() { EndLine(); }
 
-  // So that what follows starts on its own line.
+  // Ends the redrawn line, so that what follows starts on its own.
   void EndLine();
 
-  // `elapsed` is in seconds since the first of the rest began.
+  // `elapsed` is the seconds since this process began its first step.
   void Update(const StepRecord& record, double elapsed);
 
  private:

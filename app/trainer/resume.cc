@@ -20,7 +20,8 @@ namespace {
 
 constexpr const char* kEpoch = "position.epoch";
 constexpr const char* kSample = "position.sample";
-constexpr const char* kDataVersion = "data.version";  // Without it, 1.
+// A checkpoint without this key has version 1.
+constexpr const char* kDataVersion = "data.version";
 // Checkpoints without it have an `output.export` that may round away what they
 // learned.
 constexpr const char* kExportType = "export.type";
@@ -177,7 +178,7 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
   for (const auto& [key, value] : io::Member(summary, "inputs").items()) {
     if (value.is_string()) saved[key] = value;
   }
-  // An older summary has none, and a checkpoint may.
+  // An older summary records no inputs, but a checkpoint may.
   const CheckpointSeries series = CheckpointsOf(folder);
   if (const std::vector<int64_t> steps = series.Steps();
       saved.empty() && !steps.empty()) {

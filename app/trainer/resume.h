@@ -21,17 +21,19 @@ namespace shardwright::trainer {
 
 // Where a run starts.
 struct StartPoint {
-  std::optional<Checkpoint> checkpoint;  // Empty for step 0.
+  std::optional<Checkpoint> checkpoint;  // A fresh run has no checkpoint.
   data::Position position;
-  std::vector<CheckpointSeries::Damaged> damaged;  // Later than the checkpoint.
-  std::vector<std::string> notes;                  // Of changed settings.
+  // These damaged checkpoints are later than `checkpoint`.
+  std::vector<CheckpointSeries::Damaged> damaged;
+  // Each note names a changed setting.
+  std::vector<std::string> notes;
 
   int64_t step() const {
     return checkpoint ? checkpoint->manifest().counts.steps : 0;
   }
 };
 
-// That of the checkpoints in output.dir, if there are any.
+// Returns how the run in output.dir read its data, if it has checkpoints.
 absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,
                                                     Job& job);
 
@@ -42,8 +44,8 @@ absl::StatusOr<StartPoint> FindStartPoint(const Config& config,
                                           const Inputs& inputs,
                                           const FolderState& state, Job& job);
 
-// For the leader, once nothing can refuse the run. Sets aside damaged
-// checkpoints and those of a run that is being replaced.
+// Sets aside damaged checkpoints and those of a run that is being replaced. The
+// leader calls it once nothing can refuse the run.
 absl::Status PrepareCheckpointFolder(const Config& config,
                                      const StartPoint& start);
 
@@ -52,9 +54,9 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
 
 CheckpointExtras ExtrasOf(const Run& run);
 
-// The model that ExtrasOf described, without its weights.
+// Returns the model that ExtrasOf described, without its weights.
 absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint);
-// The name of the type that its run exports in, or "".
+// Returns the name of the type that the checkpoint's run exports in, or "".
 std::string SavedExportType(const Checkpoint& checkpoint);
 
 }  // namespace shardwright::trainer

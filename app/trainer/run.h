@@ -17,10 +17,12 @@ struct Run {
   const Config config;  // This is the resolved config.
   Inputs inputs;
   Engine engine;
-  data::Position position;  // In the data, after the engine's last step.
+  // This is the place in the data after the engine's last step.
+  data::Position position;
   CheckpointSpace space;
-  bool found_model = false;   // In its folder, as it started.
-  std::optional<RunLog> log;  // The leader's.
+  // It is true if the folder held a model when the run started.
+  bool found_model = false;
+  std::optional<RunLog> log;  // Only the leader has a log.
 };
 
 }  // namespace shardwright::trainer

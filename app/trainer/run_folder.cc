@@ -36,7 +36,7 @@ std::string FirstLine(const fs::path& path) {
   return line;
 }
 
-// A kill or a full disk may have cut it short.
+// A kill or a full disk may have cut the line short.
 bool IsLineOfMetrics(const std::string& line) {
   constexpr std::string_view kStart = R"({"step":)";
   return line.ends_with('}') ? line.starts_with(kStart) &&
@@ -45,8 +45,8 @@ bool IsLineOfMetrics(const std::string& line) {
                                    (!line.empty() && kStart.starts_with(line));
 }
 
-// A run writes over these three, so not even output.overwrite lets them be the
-// user's.
+// Refuses a config.yaml, metrics.jsonl or summary.json that a run did not
+// write. Not even output.overwrite replaces those.
 absl::Status CheckOwnFiles(const Config& config) {
   const fs::path folder = config.output.dir;
   const auto refuse = [&](std::string_view name) {
@@ -88,7 +88,7 @@ std::optional<std::string> Difference(Config given, int64_t steps,
   return config::FirstDifference(given, old);
 }
 
-// Of a folder that holds a model or a summary.
+// Decides what to do with a folder that holds a model or a summary.
 absl::StatusOr<FolderState::Verdict> CompareWithResults(const Config& config,
                                                         int64_t steps,
                                                         bool has_model,

@@ -56,7 +56,8 @@ struct FolderState {
 
   Verdict verdict = kFresh;
   bool has_model = false;
-  int64_t finished_steps = 0;  // Of the finished run there, if there is one.
+  // This is the length of the finished run in the folder, or 0.
+  int64_t finished_steps = 0;
 };
 
 // The files and folders that a run writes.
@@ -81,7 +82,7 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config, int64_t steps,
 absl::StatusOr<FolderState> ClaimFolder(const Config& config, int64_t steps,
                                         FolderLock& lock);
 
-// The refusal of a folder, for the reason `what`.
+// Returns the error that refuses a folder for the reason `what`.
 absl::Status OverwriteError(std::string_view what);
 
 // Writes native.yaml for a run that imports configs: the same run in one file.

@@ -53,7 +53,7 @@ report::EventFile::Scalars ToScalars(const StepRecord& record) {
   return scalars;
 }
 
-// Those after `steps` would pass for this run's.
+// Removes the traces of steps after `steps`, which would pass for this run's.
 void RemoveTraces(const fs::path& folder, int64_t steps) {
   std::error_code error;
   for (fs::directory_iterator it(folder, error), end; !error && it != end;
@@ -69,7 +69,7 @@ void RemoveTraces(const fs::path& folder, int64_t steps) {
   }
 }
 
-// Empty for a line that a kill cut short.
+// Returns nothing for a line that a kill cut short.
 std::optional<StepRecord> FromLine(const Json& line) {
   const auto real = [&](const char* key) {
     return line.at(key).is_null() ? NAN : line.at(key).get<double>();
@@ -129,8 +129,8 @@ absl::StatusOr<RunLog> RunLog::Start(const Config& resolved, int64_t steps) {
   return log;
 }
 
-// In place, which needs no room on the disk, and suits whoever follows the
-// file.
+// The file is cut in place, which needs no disk space and does not disturb a
+// reader who follows it.
 void RunLog::Rewind(int64_t steps) {
   std::error_code error;
   if (!fs::is_regular_file(metrics_.path(), error)) return;

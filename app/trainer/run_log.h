@@ -24,12 +24,14 @@ namespace shardwright::trainer {
 // and catches up when it can.
 class RunLog {
  public:
-  // In a folder that was claimed. The lines of the first `steps` steps stay.
+  // Starts the log in a folder that the run has claimed. The lines of the first
+  // `steps` steps stay.
   static absl::StatusOr<RunLog> Start(const Config& resolved, int64_t steps);
 
-  // Of the last of those lines: all that it says, if it is there.
+  // Returns the record of the step that the run resumed from, if the log has
+  // it.
   const std::optional<StepRecord>& resumed() const { return resumed_; }
-  // Adds to that line, before any other is appended.
+  // Adds a validation loss to that step's line. It must precede any Append.
   void AddValidation(double loss);
 
   void Append(const StepRecord& record);
@@ -50,12 +52,13 @@ class RunLog {
   std::filesystem::path folder_;
   io::AppendLog metrics_;
   std::optional<report::EventFile> events_;
-  std::set<std::string> failures_;  // That have had their warning.
+  std::set<std::string> failures_;  // These failures have been warned of.
   std::string resumed_line_;
   int64_t resumed_offset_ = 0;
   std::vector<double> step_seconds_;
   std::optional<StepRecord> resumed_;
-  std::optional<StepResult> last_;  // That this process took.
+  // This is the last step that this process took.
+  std::optional<StepResult> last_;
 };
 
 }  // namespace shardwright::trainer

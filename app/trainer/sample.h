@@ -15,7 +15,7 @@ namespace shardwright::trainer {
 struct SampleRequest {
   std::string folder;
   std::string prompt;
-  std::optional<std::string> tokenizer;  // As for ChooseTokenizer.
+  std::optional<std::string> tokenizer;  // ChooseTokenizer takes this name.
   int64_t tokens = 0;
   generate::Choice choice;
   std::optional<DeviceKind> device;

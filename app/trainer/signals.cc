@@ -33,7 +33,8 @@ constexpr auto kStopSignals =
 std::atomic<bool> defers_signals = false;
 std::atomic<int> stop_signal = 0;
 static_assert(std::atomic<int>::is_always_lock_free);
-// Not stop_signal, or a launcher's late signal would pass for a second one.
+// This is kept apart from stop_signal, or a launcher's late signal would pass
+// for a second one.
 int ending_signal = 0;
 
 // One request can arrive twice: directly, and through a launcher or `timeout`.

@@ -17,22 +17,22 @@ inline constexpr int kSignalStatus = 128;
 // A later call takes the signals back from a library.
 void CatchStopSignals();
 
-// For when there is work to lose. After this, a stop signal only shows in
-// StopSignal. A second SIGINT or SIGTERM still exits at once, unless it comes
-// within 0.1 s of the first.
+// A command calls this once it has work to lose. After this, a stop signal only
+// shows in StopSignal. A second SIGINT or SIGTERM still exits at once, unless
+// it comes within 0.1 s of the first.
 void DeferStopSignals();
 
 // The signal that has asked this process to stop, or 0.
 int StopSignal();
 
-// kCancelled, for ending with the exit status of a signal that this process or
-// another has had.
+// Returns kCancelled, which ends the command with the exit status of a signal
+// that this process or another has had.
 absl::Status Stopped(int signal);
 
-// What Stopped was last given, or 0.
+// Returns the signal that Stopped was last given, or 0.
 int EndingSignal();
 
-// kCancelled on every process, once any has had a stop signal.
+// Returns kCancelled on every process, once any has had a stop signal.
 absl::Status CheckStop(Job& job);
 
 }  // namespace shardwright::trainer

@@ -13,7 +13,8 @@ struct Outcome {
   // Only the leader knows of a step from before the checkpoint.
   std::optional<StepRecord> last;
   double seconds = 0;
-  // Of the final weights on one batch, if the run has ended with no validation.
+  // This is the loss of the final weights on one batch, if the run has ended
+  // with no validation.
   std::optional<double> final_loss;
 };
 

@@ -10,7 +10,8 @@ namespace shardwright::trainer {
 // What is reported of one step.
 struct StepRecord {
   StepResult result;
-  double seconds = 0;  // With reading the batch, and without validation.
+  // The time includes reading the batch, but not validation.
+  double seconds = 0;
   std::optional<double> validation_loss;
 };
 

@@ -17,11 +17,12 @@ namespace shardwright::trainer {
 
 struct ChosenTokenizer {
   std::string name;  // Config::kBytes, or a path.
-  // One that we cannot run is no fault until there is text.
+  // An unsupported tokenizer is an error only if there is text to tokenize.
   absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Bytes();
   std::optional<int32_t> end_token;
-  bool replaces = false;  // Whether it is in place of the model's.
-  // The model's companions, as an export needs them to tokenize in this way.
+  // It is true if this tokenizer replaces the model's own.
+  bool replaces = false;
+  // An export needs these files to tokenize in the same way.
   hf::Companions files;
 };
 
@@ -34,10 +35,11 @@ absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
     const std::optional<std::string>& name, const hf::ModelSource& source,
     data::Version version = data::Version::kLatest);
 
-// Whether it is a qwen2 model with a tokenizer.json that lacks Qwen's pattern.
+// Returns whether the source is a qwen2 model with a tokenizer.json that lacks
+// Qwen's pattern.
 bool DepartsFromQwen(const hf::ModelSource& source);
 
-// The `name` for what was typed after --tokenizer.
+// Turns the argument of --tokenizer into a name for OpenTokenizer.
 absl::StatusOr<std::string> ResolveTokenizer(const std::string& argument);
 
 }  // namespace shardwright::trainer

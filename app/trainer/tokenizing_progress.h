@@ -9,8 +9,9 @@
 
 namespace shardwright::trainer {
 
-// For data::Encoding::progress. It says every few seconds how far tokenizing
-// has come, so short work is silent, and ends the work after a stop signal.
+// This is a callback for data::Encoding::progress. It says every few seconds
+// how far tokenizing has come, so short work is silent, and ends the work after
+// a stop signal.
 class TokenizingProgress {
  public:
   absl::Status operator()(const io::InputFile& file, int64_t done);

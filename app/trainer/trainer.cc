@@ -31,7 +31,7 @@ namespace {
 
 constexpr std::string_view kFolderPurpose = "looking at output.dir";
 
-// The leader looks, and all learn what it saw.
+// The leader inspects the folder, and shares what it finds with all processes.
 absl::StatusOr<FolderState> InspectOnLeader(decltype(InspectFolder) inspect,
                                             const Config& config, int64_t steps,
                                             FolderLock& lock, Job& job) {
@@ -134,7 +134,8 @@ absl::Status OpenFolder(Run& run, const StartPoint& start, FolderState state) {
   return absl::OkStatus();
 }
 
-// Otherwise it would show only at the first checkpoint.
+// Refuses a folder that this process cannot see, which would otherwise fail
+// only at the first checkpoint.
 absl::Status CheckShared(const Config& config) {
   const std::filesystem::path folder = config.output.dir;
   if (std::error_code error; std::filesystem::is_directory(folder, error)) {

@@ -20,10 +20,10 @@ inline constexpr std::string_view kCommaAdvice =
 // A file, or an argument on the command line.
 struct Source {
   std::string name;
-  std::filesystem::path folder;  // What its relative paths start from.
+  std::filesystem::path folder;  // Its relative paths start here.
   bool has_lines = true;
 
-  // "run.yaml:14".
+  // Returns a place such as "run.yaml:14".
   std::string Origin(int line) const {
     return has_lines ? absl::StrCat(name, ":", line) : name;
   }
@@ -33,14 +33,14 @@ struct Node {
   enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
 
   Kind kind = Kind::kNull;
-  std::string key;   // If it is a member of a map.
-  std::string text;  // If it is a scalar.
+  std::string key;   // Only a member of a map has a key.
+  std::string text;  // Only a scalar has text.
   bool quoted = false;
   bool anchored = false;
-  bool implied = false;  // A map that a dotted key stands for.
+  bool implied = false;  // A dotted key implied this map.
   std::vector<Node> children;
   std::shared_ptr<const Source> source;
-  int line = 0;  // From 1. Of its key, if it has one.
+  int line = 0;  // Lines count from 1. A member's line is that of its key.
 
   std::string Origin() const { return source->Origin(line); }
 };

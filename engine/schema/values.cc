@@ -206,7 +206,7 @@ std::string Quote(std::string_view text) {
     if (c == '"' || c == '\\') quoted += '\\';
     quoted += c;
   }
-  // A file may not have one after a colon.
+  // The reader refuses a bare no-break space after a colon.
   return absl::StrReplaceAll(quoted, {{"\u00a0", "\\u00a0"}}) + '"';
 }
 

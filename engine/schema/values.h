@@ -31,19 +31,19 @@ struct Codec {
   std::function<std::string(const T&)> write;
 };
 
-// "'abc'", "empty", "a list of 3" or "a map".
+// Returns "'abc'", "empty", "a list of 3" or "a map".
 std::string Describe(const Node& node);
 // Completes a codec's error with the place and the name of the key.
 absl::Status WithKeyName(const Node& node, std::string_view name,
                          const absl::Status& status);
-// "is 'abc', and must be <expected>".
+// Returns the error "is 'abc', and must be <expected>".
 absl::Status Mismatch(const Node& node, std::string_view expected);
 
 // Whether `node` is `word`, in any case.
 bool Is(const Node& node, std::string_view word);
-// Null, `none` or [].
+// Returns whether the node is null, `none` or [].
 bool IsNothing(const Node& node);
-// Whether it is meant as a number, even if a comma spoils it.
+// Returns whether the node is meant as a number, even if a comma spoils it.
 bool LooksNumeric(const Node& node);
 
 absl::StatusOr<absl::int128> ReadInteger(const Node& node, absl::int128 low,
@@ -52,7 +52,7 @@ absl::StatusOr<absl::int128> ReadInteger(const Node& node, absl::int128 low,
 // name and its other forms.
 std::optional<size_t> MatchSpelling(const Node& node,
                                     const std::vector<std::string>& spellings);
-// "fp32 or bf16".
+// Returns a list such as "fp32 or bf16".
 std::string ListSpellings(const std::vector<std::string>& spellings);
 
 // A double-quoted string of YAML and of JSON.
@@ -73,7 +73,7 @@ Codec<double> Rate();
 Codec<DeviceKind> DeviceName();
 Codec<DType> FloatType();
 Codec<std::string> Word();
-// Absolute. Null gives "".
+// A path is made absolute, and null gives "".
 Codec<std::string> Path();
 
 template <typename T>

@@ -79,8 +79,8 @@ void ApplyTypeSections(const Entry& file, Overlay& overlay) {
 }
 
 void ApplyPrecision(const Entry& file, Overlay& overlay) {
-  // The last switch, if it is off. bf16's has the last word, as it is our
-  // default on CUDA.
+  // This is the last `enabled` switch, if it is off. The switch of bf16
+  // decides, as bf16 is our default on CUDA.
   std::optional<Entry> off;
   for (const auto& [key, dtype] : {std::pair("fp16", DType::kF16),
                                    {"bf16", DType::kBF16},

@@ -63,7 +63,7 @@ class Parser {
     return absl::ConsumePrefix(&rest_, token);
   }
 
-  // Passes `end` too.
+  // Skips the text up to and including `end`.
   absl::StatusOr<std::string_view> Until(std::string_view end,
                                          std::string_view what) {
     const size_t size = rest_.find(end);
@@ -84,7 +84,8 @@ class Parser {
     }
   }
 
-  // Passes what may follow an item, and says whether that ends its list or map.
+  // Skips the separators after an item, and returns whether its list or map
+  // ends there.
   absl::StatusOr<bool> Ends(const Node& parent, std::string_view closer) {
     SW_RETURN_IF_ERROR(SkipBlank());
     if (!parent.children.empty() && Take(",")) SW_RETURN_IF_ERROR(SkipBlank());
@@ -125,7 +126,7 @@ class Parser {
     }
   }
 
-  // Passes the colon too.
+  // Reads a key, and skips the colon after it.
   absl::StatusOr<std::string> Key(const Node& map) {
     if (rest_.starts_with("\u201c"))
       return Error("a key is in curly quotes; use plain ones");

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// `blame` is where the file is named.
+// `named_by` is the place that names the file, for errors.
 absl::StatusOr<Node> ReadFile(const std::string& path,
                               const std::string& named_by,
                               decltype(ParseDocument) parse) {
@@ -54,8 +54,8 @@ std::string FindNamedFile(const Entry& entry, const fs::path& caller,
   return path;
 }
 
-// It asks for a whole model, which is always exported, so it gives way to any
-// output.export.
+// Their switch asks for a whole model, which is always exported, so it gives
+// way to any output.export.
 void ApplyExport(const Entry& sixteen_bits, Overlay& overlay) {
   constexpr std::string_view kKey = "output.export";
   if (!overlay.IsTrue(sixteen_bits))

@@ -14,7 +14,8 @@ constexpr std::string_view kRate = "optimizer.lr";
 void ApplyType(const Entry& type, const Entry& params, Overlay& overlay) {
   constexpr std::string_view kType = "optimizer.type";
   const Entry mode = params["adam_w_mode"];
-  // With no word on the mode, the `adam` of our own file gives it.
+  // If their file has no adam_w_mode, an `adam` in our own file chooses the
+  // mode.
   const bool decoupled =
       overlay.Read(mode, Boolean())
           .value_or(overlay.options().optimizer.type != OptimizerType::kAdam);

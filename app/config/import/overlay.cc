@@ -120,7 +120,7 @@ void Overlay::Ignore(const Entry& entry, std::string_view reason) {
 }
 
 void Overlay::Refuse(const Entry& entry, std::string_view reason) {
-  // After an error, a key may lack its fate for that reason alone.
+  // After an error, a key may lack its outcome for that reason alone.
   if (ok()) Decide(entry, {.reason = std::string(reason), .refused = true});
 }
 
@@ -191,8 +191,8 @@ void Overlay::List(const Entry& entry, const Outcome* inherited,
     config_.imported_keys.push_back(
         {entry.source->name, entry.name, "", "it is empty"});
   } else {
-    Fail(
-        Internal(entry.node->Origin(), ": ", entry.name, " was given no fate"));
+    Fail(Internal(entry.node->Origin(), ": ", entry.name,
+                  " was given no outcome"));
   }
 }
 

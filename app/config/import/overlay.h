@@ -18,7 +18,8 @@
 
 namespace shardwright::config {
 
-// Our keys that the command line sets, even if to `auto`.
+// These are the keys that the command line sets, even if it sets them to
+// `auto`.
 using CommandLineKeys = std::set<std::string_view>;
 
 // A key of another tool's config, which the file may lack.
@@ -33,13 +34,13 @@ struct Entry {
   }
   bool is_auto() const { return node != nullptr && Is(*node, "auto"); }
   bool has_value() const { return !is_missing() && !is_auto(); }
-  // Whether it is one of "a|b|c".
+  // Returns whether the value is one of `words`, such as "a|b|c".
   bool IsOneOf(const std::string& words) const {
     return node != nullptr && MatchSpelling(*node, {words});
   }
 
   std::shared_ptr<const Source> source;
-  std::string name;  // Dotted.
+  std::string name;  // The name is dotted.
   const Node* node = nullptr;
 };
 
@@ -49,15 +50,16 @@ struct IgnoredKeys {
   std::string_view reason;
 };
 
-// Lays other tools' configs over ours, and gives each of their keys one fate.
-// The first fate that a key gets stays. The first error is kept for Finish, so
-// rules read as plain statements.
+// Lays other tools' configs over ours, and gives each of their keys one
+// outcome. The first outcome that a key gets stays. The first error is kept for
+// Finish, so rules read as plain statements.
 //
 // A value in their file beats our default, and must equal one in our file. The
 // command line beats both.
 class Overlay {
  public:
-  // Both must outlive it, as must the trees that entries point into.
+  // Both arguments must outlive the overlay, as must the trees that entries
+  // point into.
   Overlay(const CommandLineKeys& on_command_line, Config& config)
       : on_command_line_(on_command_line), config_(config) {}
 
@@ -68,12 +70,13 @@ class Overlay {
   bool IsOnCommandLine(std::string_view key) const {
     return on_command_line_.contains(key);
   }
-  // On the command line, in our file, or by an earlier entry.
+  // Returns whether the key was set on the command line, in our file, or by an
+  // earlier entry.
   bool IsGiven(std::string_view key) const {
     return IsOnCommandLine(key) || config_.origins.contains(key);
   }
 
-  // Empty if the entry is missing, `auto` or wrong.
+  // Returns nothing if the entry is missing, `auto` or invalid.
   template <typename T>
   std::optional<T> Read(const Entry& entry, const Codec<T>& codec) {
     if (!entry.has_value()) return std::nullopt;
@@ -84,24 +87,24 @@ class Overlay {
   bool IsTrue(const Entry& entry) {
     return Read(entry, Boolean()).value_or(false);
   }
-  // Whether it is a map. Any other value is an error.
+  // Returns whether the entry is a map. Any other value is an error.
   bool IsSection(const Entry& entry);
 
   // Sets our `key` to the entry's value, or to `value`, which it stands for. An
   // entry that is `auto` leaves the key alone, and a missing one does nothing.
   void Apply(const Entry& entry, std::string_view key);
   void Apply(const Entry& entry, std::string_view key, std::string_view value);
-  // The same, and a missing entry sets the other tool's default, unless the key
-  // is given.
+  // These two act as Apply does, but a missing entry sets the other tool's
+  // default, unless the key is given.
   void ApplyOr(const Entry& entry, std::string_view key,
                std::string_view fallback);
   void Default(const Entry& entry, std::string_view key,
                std::string_view value);
 
-  // Notes that the entry is reflected in `key` as that stands.
+  // Records that the present value of `key` already reflects the entry.
   void MarkApplied(const Entry& entry, std::string_view key,
                    std::string_view remark = "");
-  // These two take in all that is under the entry.
+  // These two also apply to every key under the entry.
   void Ignore(const Entry& entry, std::string_view reason);
   void Refuse(const Entry& entry, std::string_view reason);
   // Refuses an entry unless it is missing, `auto` or one of the `harmless`
@@ -109,16 +112,17 @@ class Overlay {
   void RefuseUnless(const Entry& entry, const std::string& harmless,
                     std::string_view feature);
   void Ignore(const Entry& section, std::initializer_list<IgnoredKeys> ignored);
-  // Refuses the section's keys that have no fate yet.
+  // Refuses the section's keys that have no outcome yet.
   void RefuseRest(const Entry& section, std::string_view reason);
 
-  // The error for an entry that `key`, as it is given, rules out.
+  // Fails because the given value of `key` rules the entry out, unless the
+  // command line set it.
   void ReportConflict(const Entry& entry, std::string_view key,
                       std::string_view detail = "");
   void Fail(const absl::Status& status) { status_.Update(status); }
 
-  // Lists in the config the fates of the keys under each root. The error names
-  // every key that is refused.
+  // Lists in the config the outcomes of the keys under each root. The error
+  // names every key that is refused.
   absl::Status Finish(std::span<const Entry> roots);
 
  private:

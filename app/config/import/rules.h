@@ -7,15 +7,16 @@
 
 namespace shardwright::config {
 
-// Each takes the root of a file. None settles the batch or the export's type,
-// which depend on both files.
+// Each function takes the root of a file. Neither sets the batch or the
+// export's type, which depend on both files.
 void ApplyAccelerate(const Entry& file, Overlay& overlay);
 void ApplyDeepSpeed(const Entry& file, Overlay& overlay);
 
-// accelerate's `deepspeed_config`, once any file that it names is applied.
+// Applies accelerate's `deepspeed_config`. Any file that it names must have
+// been applied already.
 void ApplyPlugin(const Entry& plugin, bool has_file, Overlay& overlay);
 
-// Parts of ApplyDeepSpeed.
+// ApplyDeepSpeed calls these two.
 void ApplyOptimizerAndScheduler(const Entry& file, Overlay& overlay);
 void ApplyZeroAndCompile(const Entry& file, Overlay& overlay);
 

@@ -13,7 +13,7 @@ namespace {
 constexpr std::string_view kOptimizer = "offload.optimizer";
 constexpr std::string_view kParameters = "offload.parameters";
 
-// Theirs count elements, and ours bytes.
+// DeepSpeed's bucket sizes count elements, and ours count bytes.
 void ApplyBucket(const Entry& entry, std::string_view key, DType dtype,
                  Overlay& overlay) {
   constexpr int64_t kEndless = int64_t{1} << 48;

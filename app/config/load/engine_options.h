@@ -12,8 +12,8 @@ namespace shardwright {
 
 // Reads a YAML config and "dotted.key=value" overrides, for a program that
 // brings its own model and data. The keys that only `shardwright train` could
-// act on are refused. A setting that has no effect, and the fates of imported
-// keys, are reported to `warnings`.
+// act on are refused. A setting that has no effect, and the outcomes of
+// imported keys, are reported to `warnings`.
 absl::StatusOr<EngineOptions> LoadEngineOptions(
     const std::string& path, std::span<const std::string> overrides = {},
     std::ostream& warnings = std::cerr);

@@ -54,7 +54,7 @@ std::vector<std::string> Members(std::string_view prefix) {
 std::string Suggestion(const Node& node, const std::string& prefix) {
   std::string near = DidYouMean(node.key, Members(prefix));
   if (!near.empty()) return near;
-  // The right name in the wrong place, as a slip in indentation gives.
+  // A slip in indentation puts the right name in the wrong place.
   const bool names_section = !Members(node.key + ".").empty();
   for (const Key& key : Schema()) {
     if (names_section && node.kind == Node::Kind::kMap) continue;
@@ -77,7 +77,8 @@ std::string Suggestion(const Node& node, const std::string& prefix) {
   return absl::StrCat("; the keys here are ", absl::StrJoin(known, ", "));
 }
 
-// The key that `node`, which is called `name`, sets. Null for a section.
+// Returns the key that the node called `name` sets, or null if the node is a
+// section.
 const Key* KeyOf(const Node& node, const std::string& name) {
   if (node.kind == Node::Kind::kScalar) {
     for (const Key& key : Schema()) {
@@ -125,8 +126,8 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
   return absl::OkStatus();
 }
 
-// Either says how long a run is. One on the command line replaces the other in
-// the file.
+// Both `steps` and `epochs` say how long a run is. One on the command line
+// replaces the other in the file.
 absl::Status ChooseLength(Node& root) {
   const auto find = [&root](std::string_view key) {
     return std::ranges::find_if(root.children, [key](const Node& node) {

@@ -15,7 +15,7 @@ namespace shardwright {
 absl::StatusOr<Config> LoadConfig(const std::string& path,
                                   std::span<const std::string> overrides);
 
-// The same, but data.train may be missing.
+// Loads as LoadConfig does, but data.train may be missing.
 absl::StatusOr<Config> LoadConfigWithoutData(
     const std::string& path, std::span<const std::string> overrides);
 
