@@ -1,6 +1,7 @@
 #include "shardwright/tests/app/cli/user.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
@@ -17,6 +18,15 @@ json ParseLines(std::string_view text) {
     lines.push_back(json::parse(line));
   }
   return lines;
+}
+
+// Whether planning reports its progress depends on the machine's speed.
+std::string WithoutHeartbeats(std::string_view text) {
+  std::vector<std::string_view> lines = absl::StrSplit(text, '\n');
+  std::erase_if(lines, [](std::string_view line) {
+    return line.starts_with("Planning") && line.ends_with(" s so far");
+  });
+  return absl::StrJoin(lines, "\n");
 }
 
 }  // namespace
@@ -56,7 +66,9 @@ output: {dir: out}
 
 Outcome User::Shardwright(const Strings& arguments, Launch launch) const {
   if (launch.folder == ".") launch.folder = folder_.path();
-  return RunProgram("shardwright", arguments, launch);
+  Outcome outcome = RunProgram("shardwright", arguments, launch);
+  outcome.err = WithoutHeartbeats(outcome.err);
+  return outcome;
 }
 
 Outcome User::Train(const Strings& overrides, const Launch& launch) const {
