@@ -80,10 +80,13 @@ struct Member {
   const T& (*get)(const Settings&);
 };
 
+// Makes the Member for `path`, such as batch.global, in the struct `Settings`.
+// NOLINTBEGIN(bugprone-macro-parentheses): a type takes no parentheses.
 #define SW_MEMBER(Settings, path)                                 \
   ::shardwright::config::Member(                                  \
       +[](Settings& settings) -> auto& { return settings.path; }, \
       +[](const Settings& settings) -> auto& { return settings.path; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Builds a key:
 //
