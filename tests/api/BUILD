@@ -9,6 +9,8 @@ sw_test(
         "custom_optimizer_test.cc",
         "engine_test.cc",
         "layouts.h",
+        "misuse_test.cc",
+        "programs_test.cc",
     ],
     deps = [
         "//:library",

@@ -69,6 +69,7 @@ sw_test(
         "//ir:graph",
         "//passes:compiler",
         "//planner",
+        "//planner:machines",
         "//tests/io:testing",
         "@abseil",
     ],

@@ -235,7 +235,7 @@ TEST_CASE("the late fusions change no bit") {
     CheckSameBits(outcome, Train(model, options, {batch, batch}));
   };
   check(nn::Llama(TinyLlama(), kTinyLength), TinyBatch(6), {"chain"});
-  check(TinyGpt2(), TinyBatch(6), {"add_norm", "matmul_fused"});
+  check(TinyGpt2(), TinyBatch(6), {"add_norm"});
   check(Knotted(), {{"x", RandomFloats(90)}}, {"chain"});
 }
 

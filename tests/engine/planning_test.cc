@@ -215,6 +215,28 @@ TEST_CASE("no baseline simulates faster in the same budget") {
   CHECK(compared >= 10);
 }
 
+TEST_CASE("a stage that breaks its invariant is named") {
+  Pipeline pipeline = Pipeline::Default();
+  Must(pipeline.Remove("fetch_weights"));
+  Must(pipeline.InsertAfter(
+      "overlap_copies",
+      {"strand_weights", [](Graph& graph, const PassContext&) {
+         Rewriter rewriter(graph);
+         for (Node node : graph.nodes()) {
+           if (node.Is("state"))
+             node.attributes.Set("tier", std::string("host"));
+           rewriter.Copy(node);
+         }
+         return rewriter.Finish();
+       }}));
+  const absl::Status status =
+      Engine::Compile(nn::Llama(TinyLlama(), kTinyLength), Sgd(0.1, 2),
+                      pipeline)
+          .status();
+  CHECK(absl::StrContains(status.message(), "after the stage 'offload'"));
+  CHECK(absl::StrContains(status.message(), "no pass has fetched"));
+}
+
 TEST_CASE("the parts of a plan's memory add up") {
   EngineOptions options = With(Automatic(), "default", 1);
   options.precision.compute = DType::kBF16;

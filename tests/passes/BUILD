@@ -36,6 +36,7 @@ sw_test(
         "//passes/rewrite",
         "//passes/schedule",
         "//passes/shard",
+        "//planner:machines",
         "//planner:simulator",
         "//planner/baselines",
         "//tests/io:testing",

@@ -7,6 +7,7 @@ sw_test(
     target_compatible_with = NEEDS_NCCL,
     deps = [
         "//engine:core",
+        "//planner:machines",
         "//platform/calibrate",
         "//tests/io:testing",
         "//tests/rig",
