@@ -29,6 +29,9 @@ struct SumOrder {
   int64_t micro_batch = 1;
   // The parameters whose gradients accumulate whole, and are reduced once.
   std::set<std::string> reduced_once;
+  // Whether `auto` chose stage 0, which sums the gradient norm in another
+  // order.
+  bool chose_replicas = false;
 
   bool operator==(const SumOrder&) const = default;
 };

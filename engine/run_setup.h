@@ -32,8 +32,9 @@ struct RunSetup {
   std::vector<std::string> notes;
   // Why the budget is less than was asked for or is installed, if it is.
   std::string shortage;
-  // Pins the deferred reductions.
+  // These pin an earlier run's deferred reductions, and its choice of stage 0.
   std::optional<std::set<std::string>> reduced_once;
+  bool keeps_replicas = false;
   // Empty if this process has all the ranks.
   std::optional<ProcessPlacement> placement;
 

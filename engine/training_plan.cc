@@ -91,6 +91,11 @@ class StepPlanner {
     plan.summary.options = setup_.options;
     plan.summary.options.earlier.reset();
     plan.summary.options.batch.micro = choice.micro_batch;
+    plan.summary.order.chose_replicas =
+        !setup_.options.sharding.stage && plan.target.ranks > 1 &&
+        std::ranges::count(plan.summary.blocks, 0,
+                           &PlanSummary::Block::sharded) ==
+            std::ssize(plan.summary.blocks);
     ResolveBudgets(plan.summary);
     plan.summary.machine = setup_.profile.name;
     plan.summary.notes = setup_.notes;
@@ -150,16 +155,17 @@ class StepPlanner {
 
   PlanSearch::Problem MakeProblem() const {
     const EngineOptions& options = setup_.options;
-    Constraints constraints{.stage = options.sharding.stage,
-                            .gather_bucket = options.sharding.gather_bucket,
-                            .reduce_bucket = options.sharding.reduce_bucket,
-                            .reduced_once = setup_.reduced_once,
-                            .optimizer = options.offload.optimizer,
-                            .parameters = options.offload.parameters,
-                            .activations = options.offload.activations,
-                            .update = options.offload.update,
-                            .gradients = GradientTier(options),
-                            .capacity = setup_.capacity()};
+    Constraints constraints{
+        .stage = setup_.keeps_replicas ? 0 : options.sharding.stage,
+        .gather_bucket = options.sharding.gather_bucket,
+        .reduce_bucket = options.sharding.reduce_bucket,
+        .reduced_once = setup_.reduced_once,
+        .optimizer = options.offload.optimizer,
+        .parameters = options.offload.parameters,
+        .activations = options.offload.activations,
+        .update = options.offload.update,
+        .gradients = GradientTier(options),
+        .capacity = setup_.capacity()};
     if (options.recompute) {
       constraints.recompute =
           options.recompute == EngineOptions::Recompute::kFull;
@@ -246,12 +252,15 @@ absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
     return PlanOrRefuse(tracer, setup, pipeline);
   }
   SW_ASSIGN_OR_RETURN(TrainingPlan plan, planner.Plan());
-  if (plan.summary.order.reduced_once == earlier.reduced_once ||
+  const SumOrder& order = plan.summary.order;
+  if ((order.reduced_once == earlier.reduced_once &&
+       order.chose_replicas == earlier.chose_replicas) ||
       plan.micro_batch != earlier.micro_batch || setup.options.sharding.stage) {
     return plan;
   }
   RunSetup pinned = setup;
   pinned.reduced_once = earlier.reduced_once;
+  pinned.keeps_replicas = earlier.chose_replicas;
   StepPlanner again(tracer, pinned, pipeline);
   return again.Fits() ? again.Plan() : std::move(plan);
 }
@@ -287,6 +296,8 @@ std::string Departure(const SumOrder& now, const SumOrder& earlier) {
   if (now.threads != earlier.threads) {
     return from("threads", earlier.threads, now.threads);
   }
+  if (now.chose_replicas != earlier.chose_replicas)
+    return "the sharding stage is not what it was";
   return "the deferred reductions are not what they were";
 }
 

@@ -123,8 +123,8 @@ class Module {
   // Makes a whole network a submodule, and puts `name` before its parameters'
   // names. That is how a model holds a second one, such as a teacher:
   //
-  //   nn::Llama& teacher_ = Adopt("teacher",
-  //   std::make_unique<nn::Llama>(config, length));
+  //   nn::Llama& teacher_ =
+  //       Adopt("teacher", std::make_unique<nn::Llama>(config, length));
   //
   // With an empty name the parameters keep theirs.
   template <typename Network>

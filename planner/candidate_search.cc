@@ -98,15 +98,6 @@ class BranchAndBound {
                         problem_.evaluator.EvaluateAll(tables));
     for (size_t i = 0; i < batch.size(); ++i) {
       EvaluatedPlan& plan = plans[i];
-      if (getenv("SWT"))
-        fprintf(stderr,
-                "ser %d/%d least %.2f bytes %.2f /%.2f host %.1f  least_s %.4f "
-                "est %.4f sim %.4f\n",
-                batch[i]->path, batch[i]->overlap,
-                batch[i]->least_bytes / 1048576.0,
-                plan.bytes.device / 1048576.0, arena_bytes_ / 1048576.0,
-                plan.bytes.host / 1048576.0, batch[i]->least_seconds,
-                batch[i]->estimated_seconds, plan.seconds);  // TRACE
       outcomes_.push_back({batch[i], plan.bytes.device, plan.seconds,
                            problem_.constraints.capacity.Holds(plan.bytes)});
       if (!problem_.constraints.Fits(plan.bytes, arena_bytes_) ||

@@ -58,6 +58,12 @@ class CandidateLister {
     if (!SampleOffloadPath(kNoLimit))
       SampleOffloadPath(HostRoom(complete.estimate()));
     if (!constraints_.recompute) AddOffloadWithoutRecompute();
+    // Replicas gather nothing, which can pay where they offload and the ranks'
+    // link is slower than the host's.
+    if (stage_ != 0 && !constraints_.stage && !constraints_.reduced_once) {
+      stage_ = 0;
+      SampleOffloadPath(kNoLimit, /*may_be_smallest=*/false);
+    }
     return std::move(set_);
   }
 
@@ -67,10 +73,12 @@ class CandidateLister {
   }
 
   // Says whether the host and the disk hold every point of the path.
-  bool SampleOffloadPath(int64_t host_bytes) {
+  bool SampleOffloadPath(int64_t host_bytes, bool may_be_smallest = true) {
     WorkingPlan plan = Start(constraints_.recompute.value_or(true));
     GreedyUpgrades upgrades(evaluator_, constraints_, plan);
     if (!upgrades.OffloadAll(host_bytes)) return true;
+    if (!may_be_smallest)
+      return Holds(plan, 0) && SamplePath(plan, upgrades, {});
     // The estimate leaves out the host's staging buffers, so the first point
     // that it allows may not fit.
     return SamplePath(plan, upgrades, {0, BlockBytes()});

@@ -45,7 +45,7 @@ struct CandidateSet {
 // Samples the paths that GreedyUpgrades takes from three starts: stage 3 with
 // full recomputation, or whatever `constraints` pin; the same with all that may
 // be offloaded on the host; and, if the host cannot hold that, with the rest on
-// disk.
+// disk. One more path starts from stage 0 with everything offloaded.
 //
 // The device's budget does not enter into it, so a larger budget chooses among
 // the same plans and more.

@@ -86,7 +86,9 @@ GreedyUpgrades::GreedyUpgrades(const PlanEvaluator& evaluator,
   for (const size_t block : spread_blocks_)
     block_classes_[ClassOf(block)].insert(OrderOf(block));
 
-  if (constraints.stage || evaluator.context().target.ranks == 1) return;
+  if (constraints.stage || profile_.weights.empty() ||
+      !plan.decision(0).sharded)
+    return;
   queues_.push_back({Ranked(profile_, Reads),
                      [](Decision& d) { d.residency = Residency::kStep; }});
   if (constraints.reduced_once) return;
@@ -277,8 +279,14 @@ std::vector<PlanChange> GreedyUpgrades::BlockChanges() const {
 
 bool GreedyUpgrades::Step() {
   std::vector<Offer> offers;
-  for (const PlanChange& change : BlockChanges())
-    offers.push_back({change, WorthOf(change)});
+  for (const PlanChange& change : BlockChanges()) {
+    // A block that saves nothing should not be reported as recomputed or
+    // offloaded.
+    const bool is_free =
+        plan_.After(change).bytes.device <= plan_.estimate().bytes.device;
+    offers.push_back({change, is_free ? std::numeric_limits<double>::max()
+                                      : WorthOf(change)});
+  }
   AddWeightOffers(offers);
   if (offers.empty()) return false;
   Make(std::ranges::max_element(offers, {}, &Offer::worth)->change);

@@ -63,6 +63,9 @@ void AddSeconds(const Graph& graph, const CostModel& costs,
         node.Is(OpCode::kAwait))
       continue;
     const Signature signature = SignatureOf(graph, node);
+    // All updates on the host share one copy of the rate and the other scalars.
+    if (node.op->kind == OpKind::kMove && signature.inputs.back().rank() == 0)
+      continue;
     const auto& [module, location, phase, section, own_stream] = node.metadata;
     const bool on_link = node.op->kind == OpKind::kCollective;
     // Buckets can spare a collective its latency.

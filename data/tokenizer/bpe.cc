@@ -83,7 +83,7 @@ absl::Status Bpe::CheckKind(const Json& model) {
                       ReadFlag(model, "model", "byte_fallback", false));
   if (byte_fallback) {
     return Unsupported(
-        "SentencePiece-style BPE with byte_fallback (Llama 2, Mistral)");
+        "SentencePiece-style BPE with byte_fallback (Llama 2, Mistral, Gemma)");
   }
   const Json& dropout = Member(model, "dropout");
   if (!dropout.is_null() && dropout != 0) {

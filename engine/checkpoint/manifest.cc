@@ -40,6 +40,7 @@ Manifest FromJson(const Json& json) {
                                   json.at(kScaler).at("hysteresis"),
                                   json.at(kScaler).at("clean_steps")};
   }
+  manifest.order.chose_replicas = json.value("chose_replicas", false);
   for (const Json& parameter : json.at("parameters")) {
     manifest.parameters.push_back(
         {parameter.at("name"), parameter.at("shape"), parameter.at("slots")});
@@ -104,6 +105,7 @@ std::string ToJson(const Manifest& manifest) {
     json[kScaler] = {{"hysteresis", scaler->hysteresis},
                      {"clean_steps", scaler->clean_steps}};
   }
+  if (order.chose_replicas) json["chose_replicas"] = true;
   for (const auto& [name, shape, slots] : manifest.parameters) {
     json["parameters"].push_back(
         {{"name", name},

@@ -223,7 +223,7 @@ TEST_CASE("a bad model or option is refused") {
         nn::Module stray(nullptr, "stray");
         return x * nn::Parameter(&stray, "w", {3}, Init::Constant(1)).In(x);
       }),
-      {"'stray.w'", "belongs to none of its modules"});
+      {"'stray.w'", "is no part of the model"});
 
   const nn::Llama model(TinyLlama(), kTinyLength);
   CheckRefused(Engine::Plan(model, Sgd(-1, 1)).status(),

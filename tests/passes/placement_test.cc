@@ -194,7 +194,7 @@ TEST_CASE("the last section is safe when the middle one never runs") {
   )");
   CHECK(program.instructions.back().waits == Waits{1, 3});
   program.instructions.back().waits = {3};
-  CheckObjects(program, "in a step of 2 micro-batches, #4 (output): reads");
+  CheckObjects(program, "in a step of 2 micro-batches, #4 (report): reads");
 }
 
 TEST_CASE("the verifier objects to a bad assignment") {

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "catch2/catch_approx.hpp"
+#include "shardwright/ir/matmul_form.h"
 #include "shardwright/passes/compiler.h"
 #include "shardwright/passes/rewrite/rewrite.h"
 #include "shardwright/passes/schedule/transfers.h"
@@ -331,9 +332,11 @@ TEST_CASE("costs follow the profile") {
                        {.device = DeviceKind::kCuda, .ranks = 8});
   CHECK(node.LinkSeconds(400'000'000) == Catch::Approx(1.023e-3));
   const TensorType square{DType::kBF16, {8192, 8192}};
-  CHECK(node.Seconds(*FindOp("matmul"), {{square, square}, {square}}) ==
-        Catch::Approx(3e-6 + (1099.51e9 / 790e12) + (402.65e6 / 3e12))
-            .epsilon(1e-4));
+  CHECK(
+      node.Seconds(*FindOp("matmul"),
+                   {{square, square}, {square}, MatmulForm().ToAttributes()}) ==
+      Catch::Approx(3e-6 + (1099.51e9 / 790e12) + (402.65e6 / 3e12))
+          .epsilon(1e-4));
   const TensorType big{DType::kF32, {100'000'000}};
   const Signature in_place{{big}, {big}};
   CHECK(node.Seconds(*FindOp("all_reduce"), in_place) ==
