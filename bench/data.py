@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times tokenizing against Hugging Face's, and packing against padding. See docs/data.md.
+"""Times tokenizing against Hugging Face's, and packing against padding. See docs/performance.md.
 
 Run it with the Python of bench/environment.yml.
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times MPI ranks against in-process ranks on the CPU workload. See docs/clusters.md."""
+"""Times MPI ranks against in-process ranks on the CPU workload. See docs/performance.md."""
 
 import argparse
 import json

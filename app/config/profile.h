@@ -1,4 +1,4 @@
-// Machine profiles as YAML files. docs/config.md describes the keys.
+// Machine profiles as YAML files. docs/planning.md describes the keys.
 
 #ifndef SHARDWRIGHT_APP_CONFIG_PROFILE_H_
 #define SHARDWRIGHT_APP_CONFIG_PROFILE_H_

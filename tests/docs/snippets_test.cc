@@ -1,6 +1,7 @@
 // The manual's C++ that no example has. check_manual.py finds it here.
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -56,15 +57,64 @@ TEST_CASE("a module is kept in fp32") {
   CHECK(Routed().float32_modules() == std::vector<std::string>{"router"});
 }
 
+class Scorer : public sw::nn::InferenceModel {
+ public:
+  void Predict(sw::nn::Inputs& inputs) const override {
+    inputs.Output("score", head_(inputs.Floats("point", {2})));
+  }
+
+ private:
+  sw::nn::Linear head_{this, "head", 2, 1};
+};
+
+absl::Status ScoreTwoPoints() {
+  const std::vector<float> points = {0, 1, 1, 0};
+  SW_ASSIGN_OR_RETURN(
+      sw::Engine engine,
+      sw::Engine::Compile(Scorer(), {.device = DeviceKind::kCpu}));
+  SW_ASSIGN_OR_RETURN(const sw::Outputs outputs,
+                      engine.Predict({{"point", points}}));
+  CHECK(outputs.at("score").size() == 2);
+  return absl::OkStatus();
+}
+
+TEST_CASE("the manual's scorer predicts") { Must(ScoreTwoPoints()); }
+
+nn::LlamaConfig OneLayer() {
+  return {.vocab_size = 8,
+          .hidden_size = 4,
+          .intermediate_size = 4,
+          .num_hidden_layers = 1,
+          .num_attention_heads = 1,
+          .num_key_value_heads = 1,
+          .head_dim = 4};
+}
+
+class Distillation : public sw::nn::Model {
+ public:
+  Distillation(const sw::nn::LlamaConfig& config, int64_t length)
+      : student_(Adopt("", std::make_unique<sw::nn::Llama>(config, length))),
+        teacher_(Adopt("teacher",
+                       std::make_unique<sw::nn::Llama>(config, length))) {}
+
+  sw::Tensor Loss(sw::nn::Inputs& inputs) const override {
+    const sw::Tensor tokens = inputs.Integers("tokens", {student_.length()});
+    return SquaredError(student_.Logits(tokens), teacher_.Logits(tokens));
+  }
+
+ private:
+  const sw::nn::Llama& student_;
+  const sw::nn::Llama& teacher_;
+};
+
+TEST_CASE("the manual's objective holds a frozen teacher") {
+  Distillation model(OneLayer(), 2);
+  Must(model.Freeze("teacher.*"));
+  CHECK(Engine::Plan(model, {.device = DeviceKind::kCpu}).ok());
+}
+
 TEST_CASE("the manual's groups match a Llama's parameters") {
-  const nn::Llama model({.vocab_size = 8,
-                         .hidden_size = 4,
-                         .intermediate_size = 4,
-                         .num_hidden_layers = 1,
-                         .num_attention_heads = 1,
-                         .num_key_value_heads = 1,
-                         .head_dim = 4},
-                        2);
+  const nn::Llama model(OneLayer(), 2);
   EngineOptions options{.device = DeviceKind::kCpu};
   options.optimizer.groups = {
       {.parameters = {"*.embed_tokens.*"}, .weight_decay = 0},

@@ -1,6 +1,6 @@
 """Trains with real DeepSpeed and with the shardwright binary from one config. CI does not run this.
 
-Both use 2 CPU ranks in fp32, at stages 1 to 3, each with another scheduler. docs/deepspeed.md
+Both use 2 CPU ranks in fp32, at stages 1 to 3, each with another scheduler. docs/performance.md
 gives the commands.
 """
 

@@ -15,7 +15,7 @@ namespace shardwright::parity {
 namespace {
 
 // With fusion and without. Also prints each case's worst errors, which
-// docs/models.md quotes.
+// docs/performance.md quotes.
 void CheckEveryCase(const std::vector<Layout>& layouts,
                     std::span<const Case> cases = kCases) {
   for (const Case& test : cases) {
