@@ -11,8 +11,8 @@
 
 namespace shardwright {
 
-// A reusable barrier among threads that, unlike std::barrier, cannot hold one
-// for ever.
+// A reusable barrier among threads. Unlike std::barrier, it cannot hold a
+// thread for ever.
 class AbortableBarrier {
  public:
   explicit AbortableBarrier(int threads) : threads_(threads) {}

@@ -37,7 +37,8 @@ inline void* Advance(void* pointer, int64_t bytes) {
   return static_cast<std::byte*>(pointer) + bytes;
 }
 
-// "collective 17 (all_gather of 4.0 MiB)", to open an error with.
+// Names a collective for an error, as in "collective 17 (all_gather of 4.0
+// MiB)".
 inline std::string NameCollective(int64_t number, CollectiveKind kind,
                                   std::span<const Transfer> transfers) {
   const char* reduction =

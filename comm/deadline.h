@@ -23,10 +23,12 @@ class Deadline {
 
   bool passed() const { return elapsed() > limit_; }
 
-  // Leaves the core to others, for a small part of the time waited so far.
+  // Sleeps for a small part of the time waited so far, to leave the core to
+  // others.
   void Pause() const;
 
-  // Says that `ranks`, or if there are none some rank, did not take part.
+  // Returns an error which says that `ranks` did not take part, or some rank if
+  // that list is empty.
   absl::Status Missed(std::string_view what,
                       std::span<const int> ranks = {}) const;
 
@@ -43,9 +45,9 @@ class Deadline {
 // in time, it reports `what` and ends the process with status 1.
 class Watchdog {
  public:
-  // For a wait for other ranks, of `timeout`.
+  // Guards a wait for other ranks, whose limit is the config's `timeout`.
   Watchdog(Seconds limit, std::string_view what);
-  // For any other wait.
+  // Guards any other wait.
   Watchdog(Seconds limit, absl::Status error);
 
  private:

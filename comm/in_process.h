@@ -11,7 +11,7 @@
 
 namespace shardwright {
 
-// Both must outlive the rank's communicator.
+// What a rank's communicator works with. Both members must outlive it.
 struct InProcessRank {
   Device* device = nullptr;
   KernelLibrary* kernels = nullptr;

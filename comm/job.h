@@ -20,26 +20,27 @@ class Job {
  public:
   using Facts = std::map<std::string, std::string>;
 
-  // A process on its own.
+  // The job of a process that runs on its own.
   static Job& Alone();
 
   virtual ~Job() = default;
 
   virtual int process() const = 0;
   virtual int processes() const = 0;
-  // The one that reports, and writes what the ranks have in common.
+  // Whether this process is the leader, which reports and writes what the ranks
+  // have in common.
   bool leads() const { return process() == 0; }
 
   // Gives every process what each one passed, in order. Sizes may differ.
   virtual absl::StatusOr<std::vector<std::string>> Exchange(
       std::string_view purpose, std::string_view mine) = 0;
 
-  // What the leader passed.
+  // Gives every process what the leader passed.
   absl::StatusOr<std::string> Broadcast(std::string_view purpose,
                                         std::string_view mine);
 
-  // Gives every process the first error that any passed. It names the rank,
-  // unless all passed the same.
+  // Gives every process the first error that any passed. The error names the
+  // rank, unless all passed the same one.
   virtual absl::Status Agree(std::string_view purpose,
                              const absl::Status& mine);
 

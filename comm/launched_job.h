@@ -35,7 +35,7 @@ class LaunchedJob : public Job {
   int processes() const final { return launcher_.size; }
   const Launcher& launcher() const { return launcher_; }
 
-  // For each exchange and each collective.
+  // The time limit of each exchange and each collective.
   Seconds timeout() const { return timeout_; }
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
@@ -57,7 +57,8 @@ class LaunchedJob : public Job {
   // Ends this process at once, and the others as far as the transport can.
   [[noreturn]] virtual void Kill(int exit_status);
 
-  // This process's end of a group of CPU ranks. `kernels` must outlive it.
+  // Makes this process's communicator for a group of CPU ranks. `kernels` must
+  // outlive it.
   virtual absl::StatusOr<std::unique_ptr<Communicator>> ConnectCpu(
       KernelLibrary& kernels);
 
@@ -65,14 +66,15 @@ class LaunchedJob : public Job {
   LaunchedJob(Launcher launcher, Seconds timeout);
 
  private:
-  // Exchange, without the rules.
+  // The transport's own exchange, to which Exchange adds the rules above.
   virtual absl::StatusOr<std::vector<std::string>> Gather(
       std::string_view purpose, std::string_view mine, Seconds limit) = 0;
 
   Launcher launcher_;
   std::atomic<Seconds> timeout_;
-  bool error_is_shared_ = false;  // By the latest exchange.
-  std::optional<Ending> ending_;  // Once all processes know it.
+  // Whether the latest exchange gave every process the error.
+  bool error_is_shared_ = false;
+  std::optional<Ending> ending_;  // Set once all processes know the ending.
   mutable std::mutex mutex_;
   absl::Status failure_;
 };

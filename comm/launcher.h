@@ -20,8 +20,8 @@ struct Launcher {
   std::optional<int> local_rank;  // Among the processes of this machine.
   // Whether there is a process manager for an MPI library to talk to.
   bool has_pmi = false;
-  // The same in all processes, and fit for a file's name. Another launch
-  // usually has another, but need not.
+  // Identifies the launch. It is the same in all processes, and can be part of
+  // a file's name. Another launch usually has another id, but need not.
   std::string id;
 };
 

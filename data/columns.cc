@@ -126,7 +126,7 @@ class TokenTable {
       SW_RETURN_IF_ERROR(MarkLengths());
     }
     Record record;
-    bool starts = false;  // It carries over padding.
+    bool starts = false;  // A sequence's start carries over padding.
     for (size_t i = 0; i < ids_.size(); ++i) {
       starts = (starts || starts_[i]) && !record.ids.empty();
       if (IsPadding(i)) continue;
@@ -181,7 +181,7 @@ class TokenTable {
     return absl::OkStatus();
   }
 
-  // Such as 1, 1, 2, 2, 2, 0.
+  // Reads columns that number each token's sequence, as in 1, 1, 2, 2, 2, 0.
   absl::Status MarkSequenceIds() {
     for (const char* name : kSequenceIds) {
       SW_ASSIGN_OR_RETURN(const auto owners,
@@ -195,7 +195,7 @@ class TokenTable {
     return absl::OkStatus();
   }
 
-  // Such as 0, 1, 0, 1, 2.
+  // Reads positions that restart at 0, as in 0, 1, 0, 1, 2.
   absl::Status MarkPositions() {
     SW_ASSIGN_OR_RETURN(const auto positions,
                         ReadCounts(line_, kPositions, ids_.size()));
@@ -213,7 +213,7 @@ class TokenTable {
     return absl::OkStatus();
   }
 
-  // Such as 2, 3 for the lengths, or 0, 2, 5 for the offsets.
+  // Reads the sequences' lengths, as in 2, 3, or their offsets, as in 0, 2, 5.
   absl::Status MarkLengths() {
     for (const char* name : kLengths) {
       SW_ASSIGN_OR_RETURN(auto ends, ReadCounts(line_, name, std::nullopt));
@@ -251,8 +251,8 @@ class TokenTable {
   bool reads_all_;
   std::vector<int32_t> ids_;
   std::vector<int32_t> labels_;
-  std::vector<int64_t> attended_;  // Empty if all are.
-  std::vector<bool> starts_;       // Of a sequence.
+  std::vector<int64_t> attended_;  // Empty if every token is attended to.
+  std::vector<bool> starts_;       // Whether each token starts a sequence.
 };
 
 absl::Status RefuseAny(const Json& line, std::span<const char* const> names,

@@ -14,7 +14,7 @@
 
 namespace shardwright::data {
 
-// For a line with input_ids: applies its labels, masks and boundaries.
+// Applies the labels, masks and boundaries of a line that has input_ids.
 absl::StatusOr<Record> ReadTokenColumns(const io::Json& line,
                                         int64_t vocab_size, Version version);
 

@@ -30,35 +30,36 @@ class Dataset {
   // Refuses a set with no target.
   static absl::StatusOr<Dataset> Create(SampleSet set, int64_t sequence_length);
 
-  // For a stream, `tokens` are all that it has.
+  // For a stream, Counts::tokens is the length of the whole stream.
   Counts counts() const;
   int64_t samples() const { return counts().samples; }
   int64_t sequence_length() const { return sequence_length_; }
-  // The same tokens or samples in rows of a length that is no shorter.
+  // Returns the same tokens or samples in rows of `length`, which must be no
+  // shorter than the present rows.
   absl::StatusOr<Dataset> WithLength(int64_t length) const;
   bool has_text() const;
-  // Whether it has a place for the end token: after text in JSONL, or between a
-  // text file and the next.
+  // Whether the data has a place for the end token: after a text in JSONL, or
+  // between a text file and the next.
   bool ends_texts() const;
   // Null for JSONL.
   const TokenStream* stream() const {
     return std::get_if<TokenStream>(&source_);
   }
 
-  // Whether batches are for nn::Row::kPacked, or else for kSequence. Those of a
-  // SampleSet always are.
+  // Whether batches are for nn::Row::kPacked, and not for kSequence. The
+  // batches of a SampleSet are always packed.
   bool packs() const { return packs_; }
   void set_packs() { packs_ = true; }
-  // The rows that some steps take, spread over an epoch. Empty if none of them
-  // is any shorter for packing.
+  // Returns how many rows each of some steps takes, sampled across an epoch.
+  // Empty if packing shortens none of them.
   absl::StatusOr<std::vector<int64_t>> TypicalRows(
       const Sampler& sampler) const;
 
-  // The samples `indices`, in at most as many rows.
+  // Reads the samples `indices` into a batch of at most as many rows.
   absl::StatusOr<Batch> Read(std::span<const int64_t> indices) const;
 
-  // A few words that differ for other data. Of a stream it reads only a sample
-  // of fixed size, so every process can afford it.
+  // Returns a few words that differ for other data. It reads only a fixed
+  // amount of a stream, so every process can afford it.
   absl::StatusOr<std::string> Fingerprint() const;
 
   // All but the last `fraction` of a stream's tokens or of a set's samples, and
@@ -85,23 +86,27 @@ class Dataset {
 struct DataOptions {
   std::vector<std::string> train;
   std::vector<std::string> validation;
-  // In place of validation files: the part of `train` held out from its end.
+  // The fraction of `train` that is held out from its end, in place of
+  // validation files.
   std::optional<double> validation_fraction;
   Cut cut = {.length = 256};
-  // If it is larger, the length grows this far to keep JSONL samples whole.
+  // If this is larger than the sequence length, that length may grow this far
+  // to keep JSONL samples whole.
   int64_t max_length = 0;
-  std::vector<std::filesystem::path>
-      outputs;  // Of the run. No glob matches them.
+  // The run's own outputs, which no glob matches.
+  std::vector<std::filesystem::path> outputs;
 };
 
-// Either both pack or neither does, as one model reads them.
+// The training and validation data. Either both pack or neither does, as one
+// model reads them.
 struct Datasets {
   Dataset train;
   std::optional<Dataset> validation;
-  // Validation files that a glob of the training data matches, and so leaves
-  // out.
+  // The validation files that a glob of the training data matches. Training
+  // leaves them out.
   std::vector<std::string> held_out;
-  // Those that the training data names outright, and so has.
+  // The validation files that the training data names outright. Training uses
+  // them too.
   std::vector<std::string> shared;
 
   bool has_text() const;
@@ -113,7 +118,7 @@ struct Datasets {
 absl::StatusOr<Datasets> OpenDatasets(const DataOptions& options,
                                       const Encoding& encoding);
 
-// The validation data alone, or the training data if there is none.
+// Opens the validation data alone, or the training data if there is none.
 absl::StatusOr<Dataset> OpenForEvaluation(const DataOptions& options,
                                           const Encoding& encoding);
 

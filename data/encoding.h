@@ -17,14 +17,15 @@ namespace shardwright::data {
 
 // How files become tokens.
 struct Encoding {
-  int64_t vocab_size = 0;  // The model's. It must fit an int32_t.
+  // The model's vocabulary size, which must fit an int32_t.
+  int64_t vocab_size = 0;
   // An error here is reported only for text, as tokens need no tokenizer.
   absl::StatusOr<text::Tokenizer> tokenizer = text::Tokenizer::Bytes();
-  // Closes each JSONL sample that is given as text, and each text file that
-  // another file follows.
+  // This token closes each JSONL sample that is given as text, and each text
+  // file that another file follows.
   std::optional<int32_t> end_token;
-  // If set, it hears how many bytes of a file are done. Its error ends the
-  // work.
+  // If set, this is called with how many bytes of a file are done. An error
+  // that it returns ends the work.
   std::function<absl::Status(const io::InputFile&, int64_t done)> progress;
   Version version = Version::kLatest;
 

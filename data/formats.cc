@@ -62,7 +62,7 @@ absl::Status RefuseForeignFormat(std::string_view path,
   return absl::OkStatus();
 }
 
-// Of a file that has no JSONL name and holds no tokens.
+// Finds the format of a file that has no JSONL name and holds no tokens.
 absl::StatusOr<Format> TellFromProse(const io::InputFile& file,
                                      int64_t offset) {
   constexpr int64_t kHeadBytes = 256 << 10;

@@ -28,7 +28,7 @@ struct DataFile {
   bool is_named = true;  // False if a glob matched it.
 };
 
-// By the name alone, which may be a glob.
+// Whether a path or a glob names JSONL, judging by the name alone.
 bool NamesJsonLines(const std::string& path);
 
 // Each of `patterns` is a file or a glob, which passes over empty files and all

@@ -9,15 +9,15 @@
 
 namespace shardwright::data {
 
-// The batches of step after step. It reads each on another thread while the one
-// before is in use.
+// Gives the batch of each step in turn. It reads a batch on another thread
+// while the one before is in use.
 class Loader {
  public:
   // `dataset` must outlive it.
   Loader(const Dataset& dataset, const Sampler& sampler, Position start = {});
 
   absl::StatusOr<Batch> Next();
-  // Past the batches that Next has returned.
+  // The position after the batches that Next has returned.
   Position position() const { return position_; }
 
  private:
@@ -26,7 +26,7 @@ class Loader {
   const Dataset& dataset_;
   Sampler sampler_;
   Position position_;
-  Position ahead_;  // Past the batch being read.
+  Position ahead_;  // The position after the batch that is being read.
   std::future<absl::StatusOr<Batch>> next_;
 };
 

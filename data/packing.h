@@ -9,7 +9,8 @@
 
 namespace shardwright::data {
 
-// Both have one length, which may be 0. A negative target is masked.
+// A sample's inputs and targets have the same length, which may be 0. A
+// negative target is masked.
 struct Sample {
   std::vector<int32_t> tokens;
   std::vector<int32_t> targets;

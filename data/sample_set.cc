@@ -65,7 +65,7 @@ struct SampleSet::Store {
     return values.Append(bytes);
   }
 
-  // Of the first `samples`.
+  // Returns the counts of the first `samples` samples.
   absl::StatusOr<Counts> CountsOf(int64_t samples) const {
     Counts counts;
     if (samples == 0) return counts;

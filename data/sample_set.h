@@ -14,7 +14,7 @@ namespace shardwright::data {
 
 struct Counts {
   int64_t samples = 0;
-  int64_t tokens = 0;  // That the model is fed.
+  int64_t tokens = 0;  // The tokens that the model is fed.
   int64_t targets = 0;
   int64_t truncated = 0;  // Samples that lost their end.
   int64_t idle = 0;       // Samples with no target.
@@ -38,7 +38,7 @@ class SampleSet {
 
   const Counts& counts() const { return counts_; }
   bool has_text() const;
-  // These two are of all the files' samples, whatever the slice.
+  // These two describe all the samples of the files, even in a slice.
   uint32_t checksum() const;
   int64_t longest() const;
 

@@ -6,10 +6,10 @@
 
 namespace shardwright::data {
 
-// A place in the order of samples. It outlives a change of batch size.
+// A place in the order of samples. It stays valid if the batch size changes.
 struct Position {
   int64_t epoch = 0;
-  int64_t sample = 0;  // How many of the epoch's have been taken.
+  int64_t sample = 0;  // How many of the epoch's samples have been taken.
 };
 
 // Which samples each step takes. It has no state and no table, so any step of
@@ -26,7 +26,8 @@ struct Sampler {
   // an order that depends on seed and epoch alone, and its last step takes what
   // is left.
   std::vector<int64_t> Step(int64_t step) const;
-  // The samples of the step at `position`, which it then moves past them.
+  // Returns the samples of the step at `position`, and moves `position` past
+  // them.
   std::vector<int64_t> Take(Position& position) const;
 };
 

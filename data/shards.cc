@@ -34,7 +34,7 @@ absl::Status CheckReplaceable(const fs::path& path) {
                  "output, or remove it");
 }
 
-// What an earlier call left.
+// Finds the token files that an earlier call left.
 absl::StatusOr<std::vector<fs::path>> FindEarlier(const fs::path& output) {
   std::vector<fs::path> paths = {output};
   for (std::error_code error;

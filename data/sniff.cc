@@ -40,7 +40,7 @@ std::vector<Row> SplitRows(std::string_view text, char separator) {
   return rows;
 }
 
-// Such as `id,text`: short names, and no sentence.
+// A header, such as `id,text`, has short names and no sentence.
 bool IsHeader(std::string_view line, char separator) {
   constexpr size_t kLongestName = 24;
   for (const std::string_view name : absl::StrSplit(line, separator)) {

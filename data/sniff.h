@@ -7,12 +7,12 @@
 
 namespace shardwright::data {
 
-// Whether it opens a JSON object or a list of them, or its first line is a JSON
-// list.
+// Whether a file's start opens a JSON object or a list of objects, or its first
+// line is a JSON list.
 bool LooksLikeJson(std::string_view start);
 
-// Whether its first lines are rows of fields, as in CSV and TSV. The last line
-// of `start` may be cut short.
+// Whether a file's first lines are rows of fields, as in CSV and TSV. The last
+// line of `start` may be cut short.
 bool LooksLikeTable(std::string_view start);
 
 }  // namespace shardwright::data

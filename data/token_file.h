@@ -13,9 +13,9 @@
 
 namespace shardwright::data {
 
-// Whether a file that begins so is an llm.c token file.
+// Whether a file that begins with `start` is an llm.c token file.
 bool HasLlmcMagic(std::string_view start);
-// The header of one, for tokens of 2 or 4 bytes.
+// Returns the header of an llm.c token file, for tokens of 2 or 4 bytes.
 std::string LlmcHeaderFor(int64_t tokens, int64_t token_bytes);
 
 // One file of a token stream: text, whose tokens are its bytes, or llm.c's
@@ -28,7 +28,7 @@ class TokenFile {
   static absl::StatusOr<TokenFile> OfBytes(const io::InputFile& file,
                                            int64_t vocab_size);
 
-  // In tokens; at least 1.
+  // The number of tokens, which is at least 1.
   int64_t size() const { return (file_.size() - start_) / token_bytes_; }
 
   // Fills `tokens` from `offset` on. Refuses one outside the vocabulary.

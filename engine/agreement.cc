@@ -37,7 +37,7 @@ void AddCollectives(std::string_view step, const Program& program,
     if (!instruction.metadata.module.empty()) {
       absl::StrAppend(&text, " in ", instruction.metadata.module);
     }
-    // The zeros keep the facts in launch order.
+    // Leading zeros keep the facts sorted in launch order.
     facts[absl::StrFormat("collective %05d of %s", ++number, step)] = text;
   }
 }

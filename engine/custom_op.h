@@ -13,7 +13,7 @@
 
 namespace shardwright {
 
-// An op of a program's own. A model uses it through Apply, by name.
+// An op that a user's program defines. A model calls it by name through Apply.
 struct CustomOp {
   std::string name;
   int arity = 1;
@@ -29,13 +29,15 @@ struct CustomOp {
   // The type that its float operands are cast to. With kCompute or kFollow, the
   // kernels must take bf16 and fp16 too.
   Precision precision = Precision::kFloat32;
-  // For the planner. The default is one operation for each element.
+  // Counts the op's operations for the planner. The default is one for each
+  // element.
   std::function<int64_t(const Signature&)> flops;
   // The bytes of KernelCall::workspace, which the plan counts.
   std::function<int64_t(const Signature&, const Target&)> workspace;
 };
 
-// For the life of the process. A name that is taken is refused. Thread-safe.
+// Registers the op for the life of the process, and refuses a name that is
+// taken. Thread-safe.
 absl::Status RegisterOp(CustomOp op, CallSite site = CallSite::current());
 
 }  // namespace shardwright

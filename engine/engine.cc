@@ -63,7 +63,8 @@ class Engine::Impl {
     SW_RETURN_IF_ERROR(failure_);
     RunSetup setup = setup_;
     setup.options = plan_.summary.options;
-    setup.options.compile.disable.clear();  // It named the old one's passes.
+    // The disabled passes were named for the old pipeline.
+    setup.options.compile.disable.clear();
     Tracer recall{.trace = [&](ProgramKind kind,
                                int64_t samples) -> absl::StatusOr<Trace> {
       if (samples != plan_.micro_batch)
@@ -345,7 +346,7 @@ class Engine::Impl {
     return failure_;
   }
 
-  // For samples `begin` to `end`.
+  // Divides samples `begin` to `end` among the ranks and the micro-steps.
   BatchAssignment Assign(ProgramKind kind, int64_t begin, int64_t end,
                          float sample_weight) const {
     const Program& program = plan_.programs.at(kind).program;

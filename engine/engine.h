@@ -28,7 +28,7 @@ class Job;
 class Pipeline;
 
 struct StepResult {
-  int64_t step = 0;  // From 1. Skipped steps count.
+  int64_t step = 0;  // Counts from 1, and includes skipped steps.
   float loss = 0;
   float grad_norm = 0;  // Before clipping.
   double lr = 0;
@@ -36,11 +36,13 @@ struct StepResult {
   double flops = 0;  // PlanSummary::sample_flops, for the step's samples.
   // The gradient was not finite, so weights, moments and schedule stood still.
   bool skipped = false;
-  std::optional<double> loss_scale;  // This step's, under fp16.
-  // As the communicator counted them.
+  // The loss scale that this step used, under fp16.
+  std::optional<double> loss_scale;
+  // The step's traffic between ranks, as the communicator counted it.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
-  TierTraffic moved;  // As the first rank's runtime counted them.
+  // The copies between tiers, as the first rank's runtime counted them.
+  TierTraffic moved;
 };
 
 // What the model gave to Inputs::Output, by name, sample after sample.
@@ -88,7 +90,7 @@ class Engine {
                                         const WeightSource& weights = nullptr,
                                         CallSite site = CallSite::current());
 
-  // The same with a pipeline of the caller's, in place of the one that
+  // Compiles with the caller's pipeline, in place of the one that
   // compile.pipeline names.
   static absl::StatusOr<Engine> Compile(const nn::Model& model,
                                         const EngineOptions& options,
@@ -103,8 +105,8 @@ class Engine {
   // One optimizer step on 1 to batch.global samples.
   absl::StatusOr<StepResult> Step(const Batch& batch,
                                   CallSite site = CallSite::current());
-  // The same, with the same result, timing each instruction on this process's
-  // ranks. On CUDA it replays no graphs.
+  // Takes the same step with the same result, and times each instruction on
+  // this process's ranks. On CUDA it replays no graphs.
   absl::StatusOr<StepResult> Step(const Batch& batch, Timeline& timeline,
                                   CallSite site = CallSite::current());
 
@@ -144,17 +146,18 @@ class Engine {
   absl::Status ReadParameter(std::string_view name, int64_t offset,
                              std::span<float> values,
                              CallSite site = CallSite::current());
-  // Replaces all of them. The optimizer's state stays as it is.
+  // Replaces all of a parameter's values. The optimizer's state stays as it is.
   absl::Status WriteParameter(std::string_view name,
                               std::span<const float> values,
                               CallSite site = CallSite::current());
-  // That of the latest step's loss, in the same layout: summed over the ranks,
-  // not clipped, and without the loss scale. It needs
-  // EngineOptions::keep_gradients.
+  // Returns the parameter's gradient of the latest step's loss, row-major. It
+  // is summed over the ranks, not clipped, and without the loss scale. The call
+  // needs EngineOptions::keep_gradients.
   absl::StatusOr<std::vector<float>> ReadGradient(
       std::string_view name, CallSite site = CallSite::current());
 
-  // The rest of the state, for engine/checkpoint/ or a format of one's own.
+  // The next four expose the rest of the state, for engine/checkpoint/ or a
+  // format of one's own.
   const StepCounts& counts() const;
   std::vector<ParameterState> DescribeState() const;
   // Reads from a rank of this process, which has at least the rank-th of as
@@ -162,7 +165,7 @@ class Engine {
   // once.
   absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
                          int64_t offset, std::span<float> values) const;
-  // Replaces all of it. A failure is final, as it leaves the state half
+  // Replaces all the state. A failure is final, as it leaves the state half
   // written.
   absl::Status WriteState(const StateSource& source, const StepCounts& counts);
 

@@ -17,11 +17,12 @@ struct BatchSize {
   int64_t targets = 0;
 };
 
-// Checks names, types, sizes and indices.
+// Checks the names, types, sizes and indices of a batch's columns.
 absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec, const Batch& batch);
 
-// The samples of a checked batch that one run takes, and how it deals them.
-// Micro-step m of rank r gets `micro_batch` neighbours, beginning with sample
+// The samples of a checked batch that one run takes, and how it divides them
+// among ranks and micro-steps. Micro-step m of rank r gets `micro_batch`
+// consecutive samples, beginning with sample
 // begin + (m * ranks + r) * micro_batch.
 struct BatchAssignment {
   int64_t begin = 0;
@@ -30,7 +31,7 @@ struct BatchAssignment {
   int64_t micro_steps = 1;
   int ranks = 1;
   float sample_weight = 1;
-  // These key random ops.
+  // The seed and the step key the random ops, such as dropout.
   uint64_t seed = 0;
   int64_t step = 0;
 };

@@ -56,7 +56,7 @@ absl::Status AddCurves(const Tracer& tracer, const RunSetup& setup,
   }
   for (const std::string& name : names) {
     SW_ASSIGN_OR_RETURN(Pipeline pipeline, FindPipeline(name));
-    // A pass that only one of them has is left out of that one.
+    // A disabled pass that this pipeline lacks is no error.
     for (const std::string& pass : setup.options.compile.disable) {
       pipeline.Disable({pass}).IgnoreError();
     }

@@ -26,19 +26,20 @@ struct Forecast {
   // The timeline has at most a first, a middle and a last micro-step.
   int64_t micro_steps = 0;
   Timeline timeline;
-  // By span: how long it waited for other streams, and the device's memory
-  // that is in use or reserved as it is launched.
+  // For each span: how long it waited for other streams, and the device memory
+  // that is in use or reserved at its launch.
   std::vector<double> waits;
   std::vector<PlanSummary::Memory> memory;
 
   // Values of memory.device, in rising order.
   std::vector<int64_t> budgets;
-  // The plan's own pipeline, then the baselines.
+  // The first curve is for the plan's own pipeline, and the rest are for the
+  // baselines.
   std::vector<Curve> curves;
 };
 
-// Like Engine::Plan, it needs no device. It plans once for each point of each
-// curve.
+// Makes a forecast without a device, as Engine::Plan does. It plans once for
+// each point of each curve.
 absl::StatusOr<Forecast> MakeForecast(const nn::Model& model,
                                       EngineOptions options);
 

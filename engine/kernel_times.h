@@ -13,11 +13,11 @@
 
 namespace shardwright {
 
-// PlanSummary::kernels, for a step of context.micro_steps micro-steps.
+// Computes PlanSummary::kernels for a step of context.micro_steps micro-steps.
 std::vector<PlanSummary::KernelTime> TimeKernels(const Program& program,
                                                  const PassContext& context);
 
-// Says so if over a tenth of the step is on slow paths.
+// Returns a warning if over a tenth of the step is on slow paths.
 std::optional<std::string> SlowPathWarning(const PlanSummary& plan);
 
 }  // namespace shardwright

@@ -57,7 +57,8 @@ absl::Status LocalRanks::Load(const TrainingPlan& plan) {
   if (arenas.bytes.disk > 0) {
     const int sharers =
         setup_.placement ? setup_.placement->local_ranks : plan.target.ranks;
-    // No process takes its share until all have looked.
+    // No process reserves its share of the disk until all have checked the free
+    // space.
     SW_RETURN_IF_ERROR(setup_.job().Agree(
         "checking its disk",
         CheckDiskSpace(arenas.disk_folder, arenas.bytes.disk, sharers)));
@@ -190,7 +191,7 @@ absl::StatusOr<std::string> LocalRanks::FindOverflow(
       std::ranges::min_element(finders, {}, [](const OverflowFinder& finder) {
         return finder.found().order;
       })->found();
-  // The zeros make the earliest the least.
+  // Leading zeros make the earliest overflow sort first.
   constexpr int kDigits = 19;
   SW_ASSIGN_OR_RETURN(
       const std::vector<std::string> all,

@@ -29,7 +29,7 @@ class LocalRanks {
   LocalRanks& operator=(const LocalRanks&) = delete;
   ~LocalRanks();
 
-  // These three give every process the same result.
+  // Open, Load and Write give every process of the job the same result.
 
   // Opens the devices, and connects them to the other ranks.
   absl::Status Open();
@@ -57,22 +57,22 @@ class LocalRanks {
   absl::StatusOr<std::string> FindOverflow(const BatchSpec& spec,
                                            const Batch& batch,
                                            const BatchAssignment& assignment);
-  // Every rank has the same outputs.
+  // Returns an output that all ranks have in common, such as the loss.
   std::vector<float> Get(ProgramKind kind, std::string_view name) const;
   float GetScalar(ProgramKind kind, std::string_view name) const {
     return Get(kind, name).front();
   }
 
-  // One of the outputs of all the ranks, for the samples of `assignment` in
-  // order.
+  // Gathers a per-sample output from all the ranks, in the order of the samples
+  // of `assignment`.
   absl::StatusOr<std::vector<float>> Collect(
       ProgramKind kind, std::string_view name,
       const BatchAssignment& assignment) const;
 
   std::span<const RankResources> resources() const { return resources_; }
-  // Null for another process's rank.
+  // Returns null for a rank of another process.
   const RankResources* Find(int rank) const;
-  // As the first of these ranks counted them.
+  // The traffic that the first of this process's ranks counted.
   const Traffic& traffic() const {
     return backends_.front().communicator->traffic();
   }
@@ -87,13 +87,14 @@ class LocalRanks {
     return executors_.at(kind);
   }
   absl::Status OpenBackends();
-  // Each of the last two has one for each of these ranks, or none.
+  // Each of the last two arguments is empty, or has an entry for each of this
+  // process's ranks.
   absl::Status Run(ProgramKind kind, const BatchSpec& spec, const Batch& batch,
                    const BatchAssignment& assignment,
                    std::span<const Executor::Inspector> inspectors,
                    std::span<Recorder> recorders);
-  // Calls `work` with each index into the vectors below, all at once, and
-  // returns the lowest one's error.
+  // Calls `work` for all of this process's ranks at once, with each one's index
+  // into the vectors below. Returns the error of the lowest index that failed.
   absl::Status OnEach(const std::function<absl::Status(int)>& work) const;
 
   const RunSetup& setup_;

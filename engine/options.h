@@ -22,7 +22,8 @@ inline constexpr int kMaxRanks = 1024;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int64_t kMaxBatch = 1 << 24;
 
-// What fixes the order of a step's sums, and so the bits of its result.
+// The choices that fix the order of a step's sums, and so the bits of its
+// result.
 struct SumOrder {
   int ranks = 1;
   int threads = 1;
@@ -42,8 +43,9 @@ struct EngineOptions {
   struct Batch {
     int64_t global = 8;            // Samples per optimizer step.
     std::optional<int64_t> micro;  // Samples per rank and micro-step.
-    // Not a key: the sizes of some typical steps, if many have fewer than
-    // `global`, as when samples are packed. An `auto` micro-batch suits those.
+    // The sizes of some typical steps, if many have fewer samples than
+    // `global`, as when samples are packed. An `auto` micro-batch is chosen for
+    // these sizes. This is not a config key.
     std::vector<int64_t> typical;
   };
   struct Precision {
@@ -67,20 +69,21 @@ struct EngineOptions {
   };
   struct Sharding {
     std::optional<int> stage;
-    // Bytes. 0 gives each tensor a collective of its own.
+    // The bucket caps are in bytes. 0 gives each tensor a collective of its
+    // own.
     std::optional<int64_t> gather_bucket;
     std::optional<int64_t> reduce_bucket;
-    // Not a key: also plans for `auto`, and has a note if that is clearly
-    // faster than the pinned stage.
+    // Whether to plan for the stage `auto` too, and add a note if that is
+    // clearly faster than the pinned stage. This is not a config key.
     bool compare_with_auto = false;
   };
   enum class Recompute : uint8_t { kNone, kFull };
-  // Tier::kDevice is `none`.
+  // Tier::kDevice stands for the config's `none`.
   struct Offload {
     std::optional<Tier> optimizer;
     std::optional<Tier> parameters;
-    std::optional<Tier> activations;  // Not the disk.
-    // Where offloaded optimizer state is updated. Not the disk.
+    std::optional<Tier> activations;  // Cannot be the disk.
+    // Where offloaded optimizer state is updated: on the device or the host.
     std::optional<Tier> update;
     std::optional<Tier> gradients;
 
@@ -88,10 +91,11 @@ struct EngineOptions {
       return {Tier::kDevice, Tier::kDevice, Tier::kDevice};
     }
   };
-  // Bytes a second, for each rank. Empty leaves the rate alone.
+  // Limits on each rank's links, in bytes a second. An empty one is no limit.
   struct Throttle {
     std::optional<double> link;
-    std::optional<double> host;  // Each way, as is the disk's.
+    // The host's and the disk's limits apply to each direction.
+    std::optional<double> host;
     std::optional<double> disk;
   };
   struct Compile {
@@ -122,14 +126,16 @@ struct EngineOptions {
   // Seconds that a rank waits for the others in any one collective.
   double timeout = 600;
 
-  // Not a key: that of an earlier run which this one continues. Options that
-  // are `auto` follow it where it fits, and the plan has a note where not.
+  // The order of sums in an earlier run that this one continues. Options that
+  // are `auto` follow it where it fits, and the plan has a note where it does
+  // not. This is not a config key.
   std::optional<SumOrder> earlier;
-  // Not a key: false plans for Evaluate alone, with no gradients and no
-  // optimizer state.
+  // If false, the engine cannot take steps, and has no gradients and no
+  // optimizer state. This is not a config key.
   bool trains = true;
-  // Not a key: keeps each step's gradients for Engine::ReadGradient. They take
-  // 4 bytes a parameter, and lie with the optimizer's state.
+  // Whether to keep each step's gradients for Engine::ReadGradient. They take 4
+  // bytes a parameter, and lie with the optimizer's state. This is not a config
+  // key.
   bool keep_gradients = false;
 };
 

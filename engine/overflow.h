@@ -15,13 +15,15 @@ namespace shardwright {
 
 // The first result of a step that is not finite.
 struct Overflow {
-  // How many instructions ran before. All ranks count alike.
+  // How many instructions ran before the one that overflowed. All ranks count
+  // alike.
   int64_t order = std::numeric_limits<int64_t>::max();
-  std::string description;  // Empty if there is none.
+  std::string description;  // Empty if nothing overflowed.
 };
 
-// Finds it on one rank, as an Executor::Inspector. An infinity that the model
-// asks for, as in a mask, does not count, and nor does what inherits it.
+// Finds the first overflow on one rank, as an Executor::Inspector. It ignores
+// an infinity that the model asks for, as in a mask, and the results that
+// inherit such an infinity.
 class OverflowFinder {
  public:
   explicit OverflowFinder(const RankResources& rank) : rank_(rank) {}
@@ -37,7 +39,7 @@ class OverflowFinder {
 
   const RankResources& rank_;
   int64_t seen_ = 0;
-  std::set<int> masks_;  // The contents whose infinities are meant.
+  std::set<int> masks_;  // The tensors whose infinities are intended.
   Overflow found_;
 };
 

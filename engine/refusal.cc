@@ -59,7 +59,7 @@ std::vector<Change> Relaxations(const EngineOptions& options) {
   return changes;
 }
 
-// The same setup with a disk, and state that may go there.
+// Returns the same RunSetup with a disk, and with state that may go there.
 RunSetup WithDisk(RunSetup setup) {
   setup.disk_capacity = kNoLimit;
   for (const auto tier : {&Offload::optimizer, &Offload::parameters}) {
@@ -159,7 +159,7 @@ std::string Shortfall(std::string_view source, int64_t has, int64_t needs,
                       FormatBytes(needs), " (", needs, " bytes", detail, ")");
 }
 
-// The first tier that is too small.
+// Describes the first tier that is too small.
 std::string Cause(const RunSetup& setup, const EvaluatedPlan& least,
                   const TierBytes& needed) {
   const OffloadCapacity capacity = setup.capacity();

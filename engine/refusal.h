@@ -1,4 +1,5 @@
-// Says why a setup has no plan, and what would give it one.
+// Explains why no plan fits a run's budgets, and which changes would make one
+// fit.
 
 #ifndef SHARDWRIGHT_ENGINE_REFUSAL_H_
 #define SHARDWRIGHT_ENGINE_REFUSAL_H_

@@ -42,7 +42,8 @@ double MicroStepFlops(const Program& program) {
         instruction.metadata.phase == Phase::kRecompute) {
       continue;
     }
-    // One of its five products makes the scores again.
+    // One of the five products of attention's gradient computes the scores
+    // again, so it does not count.
     const double own = instruction.op->code == OpCode::kAttentionGrad ? 0.8 : 1;
     flops += own * static_cast<double>(
                        instruction.op->flops(SignatureOf(instruction)));
@@ -128,7 +129,8 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
     if (decision.reduction == Reduction::kOnce || summary.micro_steps == 1) {
       block.reduced_once += count;
     }
-    // Otherwise there is only one order to sum in.
+    // With one micro-step or one rank, deferring a reduction does not change
+    // the order of sums.
     if (decision.reduction == Reduction::kOnce && summary.micro_steps > 1 &&
         plan.target.ranks > 1) {
       summary.order.reduced_once.insert(parameter);

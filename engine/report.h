@@ -14,12 +14,13 @@ namespace shardwright {
 PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
                       const PassContext& context);
 
-// What the device holds all through a step, and that with some scratch added.
+// These give the memory that the device holds all through a step, and that
+// memory with some scratch added.
 PlanSummary::Memory StateOnDevice(const TrainingPlan& plan);
 PlanSummary::Memory WithScratch(PlanSummary::Memory memory,
                                 const BytesByPurpose& scratch);
 
-// One for each instruction of the training step.
+// Describes each instruction of the training step.
 std::vector<Timeline::Op> TimelineOps(const TrainingPlan& plan);
 
 }  // namespace shardwright

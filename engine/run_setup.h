@@ -19,16 +19,18 @@ namespace shardwright {
 
 class Job;
 
-// What a plan is made for.
+// The options and the machine that a plan is made for.
 struct RunSetup {
   EngineOptions options;  // With device, ranks, threads and precision resolved.
   Machine machine;
   MachineProfile profile;
-  // What the ranks of one machine have between them.
+  // The bytes that the ranks of one machine share.
   int64_t host_capacity = 0;
   int64_t disk_capacity = 0;  // 0 with no disk.
   bool disk_is_ram = false;
-  bool is_described = false;  // By the profile, and not this one.
+  // Whether the machine is the one that the profile describes, and not the one
+  // that we run on.
+  bool is_described = false;
   std::vector<std::string> notes;
   // Why the budget is less than was asked for or is installed, if it is.
   std::string shortage;
@@ -58,8 +60,9 @@ struct RunSetup {
 // is `to_run`, a profile stands in for a device that is named or is not here.
 absl::StatusOr<RunSetup> Resolve(const EngineOptions& options, bool to_run);
 
-// The same to run as one of a job's processes, which all call it together. It
-// refuses options that differ, and gives each process the least of their means.
+// Does the same for one process of a job. All the processes call it together.
+// It refuses options that differ between them, and gives each the smallest of
+// their capacities.
 absl::StatusOr<RunSetup> Resolve(const EngineOptions& options,
                                  LaunchedJob& job);
 

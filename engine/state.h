@@ -17,7 +17,7 @@
 
 namespace shardwright {
 
-// The schedule and the random streams follow from these.
+// The counts from which the schedule and the random streams follow.
 struct StepCounts {
   int64_t steps = 0;
   int64_t updates = 0;  // The steps that were not skipped.
@@ -31,8 +31,8 @@ struct StepCounts {
 struct ParameterState {
   std::string name;
   Shape shape;
-  // Its fp32 tensors of that shape, in the order of their names: "master", and
-  // the optimizer's slots if it trains.
+  // The names of the parameter's fp32 state tensors, sorted: "master", and the
+  // optimizer's slots if it trains. Each has the parameter's shape.
   std::vector<std::string> slots;
 };
 

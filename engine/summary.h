@@ -12,7 +12,8 @@ namespace shardwright {
 
 // What was decided before anything was allocated, per rank and per step.
 struct PlanSummary {
-  // The parts of one tier's bytes. Those of scratch are as at its fullest.
+  // One tier's bytes by category. Scratch is counted at the moment when the
+  // step uses the most.
   struct Memory {
     int64_t masters = 0;
     int64_t optimizer = 0;
@@ -32,7 +33,9 @@ struct PlanSummary {
     std::string name;
     int64_t parameters = 0;
     int64_t sharded = 0;
-    int64_t gathered_once = 0;  // Or never, if they are not sharded.
+    // Counts the parameters that are gathered once a step, or never because
+    // they are not sharded.
+    int64_t gathered_once = 0;
     int64_t reduced_once = 0;
     std::string recompute;  // "none", "cheap" or "full".
     // Where the weights that the model reads, the optimizer's state and the
@@ -62,9 +65,9 @@ struct PlanSummary {
   EngineOptions options;
   std::string machine;  // The profile's name.
 
-  // What the user may not expect, such as why `auto` passed over a GPU.
+  // Facts that the user may not expect, such as why `auto` passed over a GPU.
   std::vector<std::string> notes;
-  // What will make the run far slower than the hardware could be.
+  // Conditions that will make the run far slower than the hardware could be.
   std::vector<std::string> warnings;
 
   int64_t parameters = 0;  // Of the whole model.
@@ -79,25 +82,25 @@ struct PlanSummary {
   Memory memory;  // Of the device.
   Memory host_memory;
   Memory disk_memory;
-  // What each tier was allowed. The disk's is 0 with no path, and -1 for a disk
-  // of unknown size.
+  // The budget of each tier. The disk's is 0 with no path, and -1 for a disk of
+  // unknown size.
   TierBytes budget;
 
   // The model's own arithmetic for one sample, forward and backward: that of
   // matmuls and attention, with nothing that is computed a second time.
   double sample_flops = 0;
 
-  // Sizes of whole tensors.
+  // The traffic between ranks, counted as the sizes of whole tensors.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
   TierTraffic moved;
 
-  // Simulated. What step_seconds has over compute_seconds is communication and
-  // copying that nothing hides.
+  // These times are simulated. step_seconds exceeds compute_seconds by the
+  // communication and copying that nothing hides.
   double step_seconds = 0;
   double compute_seconds = 0;
   double link_seconds = 0;
-  // The time that the busier direction is in use.
+  // The time for which each link's busier direction is in use.
   double host_link_seconds = 0;
   double disk_seconds = 0;
 

@@ -23,10 +23,11 @@ inline constexpr std::string_view kSampleWeightInput = "$sample_weight";
 struct ColumnSpec {
   // How the model reads one position of each sample.
   struct Position {
-    // Where it is an index, its exclusive upper limit.
+    // If the model uses the value as an index, the index's exclusive upper
+    // limit.
     std::optional<int64_t> limit;
     bool allows_negative = true;
-    // The losses that it is the target of.
+    // How many losses have the value as their target.
     int64_t targets = 0;
   };
 
@@ -43,9 +44,9 @@ struct BatchSpec {
   int64_t losses_per_sample = 0;
 };
 
-// Followed by its name, the output that holds one of the model's reports.
+// A report is the program's output whose name is this prefix and its own.
 inline constexpr std::string_view kReportPrefix = "report.";
-// The same for one of its outputs.
+// The prefix for what the model gave to Inputs::Output.
 inline constexpr std::string_view kOutputPrefix = "output.";
 
 // The programs that an engine compiles over one shared state.
@@ -56,21 +57,21 @@ std::string_view Name(ProgramKind kind);
 struct Trace {
   Graph graph;
   BatchSpec batch;
-  // None in training.
+  // The names of the model's reports. A training program has none.
   std::vector<std::string> reports;
   std::vector<std::string> outputs;
 };
 
-// Makes a model's traces for any micro-batch. Each has every parameter, used or
-// not.
+// Makes a model's traces for any micro-batch. Each trace declares every
+// parameter, used or not.
 struct Tracer {
   // The first is the main program, which the plan is chosen for.
   std::vector<ProgramKind> programs;
   std::function<absl::StatusOr<Trace>(ProgramKind, int64_t samples)> trace;
 };
 
-// It refers to `model`. It refuses one that mixes samples, even if the plan
-// will have a micro-batch of one.
+// The result refers to `model`. A model that mixes samples is refused, even if
+// the plan will have a micro-batch of one.
 absl::StatusOr<Tracer> TracerOf(const nn::Model& model, bool trains);
 
 }  // namespace shardwright

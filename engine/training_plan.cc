@@ -37,7 +37,8 @@ std::unique_ptr<Optimizer> OptimizerOf(const EngineOptions& options) {
   return optimizer;
 }
 
-// One setup's search. It owns the optimizer that the passes refer to.
+// Runs the search for one RunSetup. It owns the optimizer that the passes refer
+// to.
 class StepPlanner {
  public:
   StepPlanner(const Tracer& tracer, const RunSetup& setup,
@@ -189,9 +190,8 @@ class StepPlanner {
          .poison = options.poison});
   }
 
-  // Another program follows the main one's decisions, and gives up its overlap
-  // if
-  // that is what would make it the larger of the two.
+  // A program other than the main one follows the main one's decisions. It
+  // gives up its overlap if that would make it the larger of the two.
   absl::Status AddProgram(ProgramKind kind, PassContext context,
                           TrainingPlan& plan) const {
     context.optimizer = nullptr;

@@ -19,7 +19,7 @@
 
 namespace shardwright {
 
-// The one that compile.pipeline names.
+// Returns the pipeline that compile.pipeline names.
 absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options);
 
 struct CompiledProgram {
@@ -38,7 +38,8 @@ struct TrainingPlan {
   PlanSummary summary;
 
   CostModel costs;
-  std::vector<BytesByPurpose> scratch;  // As in CompiledStep, of main().
+  // CompiledStep::scratch of the main program.
+  std::vector<BytesByPurpose> scratch;
 
   // The program that the plan was chosen for: training, if there is any.
   const CompiledProgram& main() const { return programs.begin()->second; }
@@ -50,7 +51,7 @@ absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
                                           const RunSetup& setup,
                                           Pipeline pipeline);
 
-// The same with the named pipeline, in one process.
+// Plans with the pipeline that the options name, in one process.
 absl::StatusOr<TrainingPlan> PlanModel(const nn::Model& model,
                                        const RunSetup& setup);
 

@@ -42,7 +42,7 @@ class UnroundedWeights {
   struct Piece {
     int64_t elements = 0;
     Place place = Place::kStoredCopy;
-    // Its room in the spool, once it has had any.
+    // The piece's offset in the spool, once it has been written there.
     std::optional<int64_t> spool_offset;
   };
 

@@ -95,7 +95,7 @@ absl::Status Weights::Fill(const RankResources& rank, const Place& place,
   const StateLayout::Entry& tensor = place.slots.at(slot);
   const int64_t begin = place.layout.begin(IndexOf(rank));
   const int64_t end = place.layout.end(IndexOf(rank));
-  // Replicas are alike, so one rank of a process speaks for all.
+  // Replicas are alike, so only one rank of a process notes their values.
   const bool notes = IsNarrow(tensor.type.dtype) &&
                      (place.layout.sharded() || IndexOf(rank) == first_rank_);
   std::vector<float> piece;

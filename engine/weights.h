@@ -32,9 +32,8 @@ class Weights {
   using Snapshot =
       std::map<std::pair<std::string, std::string>, std::vector<float>>;
 
-  // `first_rank` is this process's. `lasting` is a source that Initialize may
-  // be
-  // given and that outlives this, or null.
+  // `first_rank` is the first of this process's ranks. `lasting` is null, or a
+  // source that outlives this object and that Initialize may be given.
   static absl::StatusOr<Weights> Locate(const TrainingPlan& plan,
                                         int first_rank,
                                         const WeightSource& lasting);
@@ -66,7 +65,7 @@ class Weights {
   // Replaces a rank's part of one master and its working copy.
   absl::Status Write(const RankResources& rank, std::string_view name,
                      std::span<const float> values) const;
-  // As KeepingGradients left it.
+  // Reads the copy of a gradient that KeepingGradients had the update make.
   absl::StatusOr<std::vector<float>> ReadGradient(
       Job& job, std::span<const RankResources> ranks,
       std::string_view name) const;
@@ -76,8 +75,8 @@ class Weights {
     std::string name;
     Shape shape;
     ShardLayout layout;
-    // What lasts from step to step. A frozen weight that has only a working
-    // copy has that here, as its master.
+    // The tensors that last from step to step. A frozen weight that has only a
+    // working copy lists that copy here as its master.
     std::map<std::string, StateLayout::Entry> slots;
     std::optional<StateLayout::Entry> working;
     std::optional<StateLayout::Entry> kept_gradient;

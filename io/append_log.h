@@ -10,15 +10,16 @@
 
 namespace shardwright::io {
 
-// A file that only grows. What a full disk refuses waits in memory and goes in
-// with a later call, so the file has no gap.
+// A file that only grows. Bytes that a full disk refuses wait in memory and are
+// written by a later call, so the file has no gap.
 class AppendLog {
  public:
   explicit AppendLog(std::filesystem::path path) : path_(std::move(path)) {}
 
   const std::filesystem::path& path() const { return path_; }
 
-  // OK if all that it was ever given is in the file.
+  // Returns OK if all the bytes of this call and of earlier ones are in the
+  // file.
   absl::Status Append(std::string_view bytes);
 
  private:

@@ -39,15 +39,16 @@ class InputFile {
 
   // Fills `bytes`. A file that was changed or replaced since Open is kDataLoss.
   absl::Status Read(int64_t offset, std::span<std::byte> bytes) const;
-  // `count` bytes, or those up to the end if they are fewer.
+  // Reads `count` bytes, or those up to the end of the file if they are fewer.
   absl::StatusOr<std::string> ReadUpTo(int64_t offset, int64_t count) const;
 
  private:
   struct Stamp {
     uint64_t device = 0;
     uint64_t inode = 0;
-    int64_t modified = 0;  // In nanoseconds, as is the next.
-    int64_t renamed = 0;   // Or changed in any other way.
+    int64_t modified = 0;  // Both times are in nanoseconds.
+    // When the file was last renamed, or changed in any other way.
+    int64_t renamed = 0;
 
     static Stamp Of(const struct stat& info);
   };
@@ -65,7 +66,7 @@ class InputFile {
 absl::StatusOr<int64_t> ByteOrderMarkSize(std::string_view path,
                                           std::string_view start);
 
-// A whole UTF-8 file of at most `max_bytes`, without its byte-order mark.
+// Reads a whole UTF-8 file of at most `max_bytes`, without its byte-order mark.
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& path,
                                      int64_t max_bytes);
 

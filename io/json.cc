@@ -72,7 +72,7 @@ class Checker : public Json::json_sax_t {
 
 absl::StatusOr<Json> ParseJson(std::string_view text, int max_depth,
                                int unique_depth) {
-  // The parser would take it for the end.
+  // The parser would take a zero byte for the end of the text.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     return Invalid("not valid JSON: byte ", zero + 1, " is zero");
   }

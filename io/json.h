@@ -15,7 +15,7 @@ namespace shardwright::io {
 
 using Json = nlohmann::json;
 
-// Room for the names and places of 100,000 tensors.
+// This is enough for the names and offsets of 100,000 tensors.
 inline constexpr int64_t kMaxJsonBytes = int64_t{16} << 20;
 inline constexpr int kMaxJsonDepth = 32;
 
@@ -25,7 +25,7 @@ absl::StatusOr<Json> ParseJson(std::string_view text,
                                int max_depth = kMaxJsonDepth,
                                int unique_depth = kMaxJsonDepth);
 
-// A file of at most kMaxJsonBytes that holds one object.
+// Reads a file of at most kMaxJsonBytes that holds one object.
 absl::StatusOr<Json> ReadJsonObject(const std::string& path);
 
 // Null if `object` has no such member, or is no object.
@@ -34,7 +34,7 @@ const Json& Member(const Json& object, std::string_view key);
 // Empty unless `value` is an integer that fits.
 std::optional<int64_t> AsInteger(const Json& value);
 
-// `value` for a message: one short line with no control characters.
+// Formats `value` for a message, as one short line with no control characters.
 std::string Show(const Json& value);
 
 }  // namespace shardwright::io

@@ -25,7 +25,7 @@ class StagedFile {
   ~StagedFile();
 
   absl::Status Append(std::string_view bytes);
-  // Gives up its descriptor, for a file that waits among many to be committed.
+  // Closes the descriptor, for a file that waits among many to be committed.
   absl::Status Close();
   absl::Status Commit();
 
@@ -37,7 +37,8 @@ class StagedFile {
   int descriptor_;
 };
 
-// The same for a folder, which is filled at PathFor(path).
+// A folder that appears at its path only once it is whole. Until then its files
+// are written at PathFor(path).
 class StagedFolder {
  public:
   // Creates missing parents.
@@ -69,21 +70,23 @@ absl::Status WriteFile(const std::filesystem::path& path,
 absl::Status WriteFile(const std::filesystem::path& path,
                        std::string_view content);
 
-// Whether `folder` is, or could be made, one that we may write in. If not, that
-// is the user's mistake. The second makes it.
+// Checks that `folder` is, or could be made, a folder that we may write in. A
+// failure is reported as the user's mistake. The second function also makes the
+// folder.
 absl::Status CheckWritable(const std::filesystem::path& folder);
 absl::Status MakeWritable(const std::filesystem::path& folder);
 
-// Where a link leads, even if nothing is there yet.
+// Returns where a link leads, even if nothing is there yet.
 std::filesystem::path FollowLinks(std::filesystem::path path);
 
 // `path`, or the nearest folder above it that exists.
 std::filesystem::path NearestExisting(std::filesystem::path path);
 
-// Such a folder cannot be renamed, and nothing can be renamed into it.
+// A mount point cannot be renamed, and nothing can be renamed into it.
 bool IsMountPoint(const std::filesystem::path& folder);
 
-// Hides the folder first, so that a kill leaves all of it or none.
+// Hides the folder before deleting its files, so that a kill leaves all of it
+// or none.
 absl::Status RemoveFolder(const std::filesystem::path& path);
 
 // Makes a file's content, or the names in a folder, durable where the file

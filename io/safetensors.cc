@@ -128,7 +128,8 @@ absl::StatusOr<StoredTensors> ParseHeader(std::string_view text,
   return tensors;
 }
 
-// With its length, and padded so that the tensors are aligned.
+// The header begins with its length, and is padded so that the tensors are
+// aligned.
 std::string MakeHeader(std::span<const TensorSpec> tensors, DType type) {
   // transformers 4 refuses a file without this.
   Json header = {{kMetadata, {{"format", "pt"}}}};

@@ -37,7 +37,7 @@ struct StoredTensor {
 
 using StoredTensors = std::map<std::string, StoredTensor, std::less<>>;
 
-// How the names end of the masks that older GPT-2 files hold, in any type.
+// Older GPT-2 files hold masks, of any type, under names that end like this.
 inline constexpr std::string_view kCausalMask = ".attn.bias";
 
 // Reads a file's header, and trusts none of it. It leaves out causal masks that
@@ -59,7 +59,8 @@ absl::Status WriteSafetensors(const std::string& path,
                               std::span<const TensorSpec> tensors, DType type,
                               const TensorSource& values);
 
-// The same bytes, for a file of the caller's.
+// Gives the bytes of such a file to the caller's function, in place of writing
+// them.
 absl::Status AppendSafetensors(std::span<const TensorSpec> tensors, DType type,
                                const TensorSource& values,
                                const Append& append);

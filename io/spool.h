@@ -26,7 +26,7 @@ class Spool {
   int64_t size() const { return stored_ + std::ssize(tail_); }
 
   absl::Status Append(std::span<const std::byte> bytes);
-  // In both, the range must lie within size().
+  // The range of an overwrite or a read must lie within size().
   absl::Status Overwrite(int64_t offset, std::span<const std::byte> bytes);
   absl::Status Read(int64_t offset, std::span<std::byte> bytes) const;
 

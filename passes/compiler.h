@@ -18,8 +18,7 @@ struct CompileOptions {
   // A folder to write the graph to after each pass, and then the program.
   std::string dump;
   bool poison = false;
-  // For a plan that is only being priced, and will not run: skips the
-  // verifiers.
+  // A trial plan is only priced and will not run, so the verifiers are skipped.
   bool trial = false;
 };
 
@@ -28,9 +27,11 @@ struct CompiledStep {
   StateLayout state;
   // Each tier's scratch in use at its fullest.
   PerTier<BytesByPurpose> peak;
-  // The device's, at each instruction that is not a poison. Empty in a trial.
+  // The device's scratch in use at each instruction that is not a poison. It is
+  // empty in a trial.
   std::vector<BytesByPurpose> scratch;
-  // The passes, then the stages after them.
+  // The time of each pass, and then of buffer assignment, event derivation and
+  // verification.
   std::vector<PassTime> times;
 };
 

@@ -12,7 +12,7 @@
 
 namespace shardwright {
 
-// Bytes a second that a rank's transfers are held to.
+// Limits on a rank's transfers, in bytes a second.
 struct Throttles {
   std::optional<double> link;
   std::optional<double> host;
@@ -31,22 +31,25 @@ class CostModel {
   CostModel(const MachineProfile& machine, const Target& target,
             const Throttles& throttles = {});
 
-  // The time that an op occupies its stream, and a collective the link too.
+  // The time for which an op occupies its stream. A collective occupies the
+  // link for that time too.
   double Seconds(const OpDef& op, const Signature& signature,
                  StreamId stream = StreamId::kCompute) const;
   double Seconds(const Graph& graph, const Node& node) const;
 
-  // A gather or reduce-scatter of whole tensors of this size.
+  // The time of a gather or a reduce-scatter of whole tensors of this size.
   double LinkSeconds(int64_t bytes) const;
-  // Without the launch.
+  // The time of a copy between tiers, without its launch.
   double CopySeconds(Route route, int64_t bytes) const;
-  // Of the device or of the host.
+  // The time to read or write so many bytes in the device's or the host's
+  // memory.
   double MemorySeconds(int64_t bytes, Tier tier = Tier::kDevice) const;
-  // What the compute stream loses to a transfer, which reads and writes the
-  // same memory.
+  // The time that the compute stream loses to a transfer, which reads and
+  // writes the same memory.
   double Interference(int64_t bytes) const { return MemorySeconds(2 * bytes); }
 
-  // The same for any op. It is 0 for one on the compute stream.
+  // The time that the compute stream loses to any op. It is 0 for an op on the
+  // compute stream.
   double Interference(const OpDef& op, const Signature& signature,
                       StreamId stream) const;
 
@@ -55,10 +58,10 @@ class CostModel {
  private:
   MachineProfile machine_;
   Target target_;
-  double processors_;  // How many of the profile's one rank has.
+  double processors_;  // How many of the profile's processors one rank has.
   Link link_;
   double throttle_;
-  // This rank's share of each.
+  // This rank's share of each of these rates.
   double host_rate_;
   double disk_rate_;
   double host_memory_rate_;

@@ -31,17 +31,19 @@ enum class Residency : uint8_t {
 
 // When a gradient is summed over the ranks.
 enum class Reduction : uint8_t {
-  kEveryMicroStep,  // So only a shard of it is kept.
-  kOnce,            // It accumulates whole until the last micro-step.
+  kEveryMicroStep,  // The rank keeps only a shard of the gradient.
+  kOnce,            // The gradient accumulates whole until the last micro-step.
 };
 
 // Where a rank keeps its part of a parameter's tensors.
 struct Placement {
-  // What the model reads: the working copy, or the master if there is none.
+  // The copy that the model reads: the working copy, or the master if there is
+  // none.
   Tier weight = Tier::kDevice;
   // The optimizer's slots, and a master that only the update reads.
   Tier optimizer = Tier::kDevice;
-  // The gradient that the update reads, from its first part on.
+  // The gradient that the update reads, from the time that its first part is
+  // made.
   Tier gradient = Tier::kDevice;
   // Where the update is computed: on the device or on the host.
   Tier update = Tier::kDevice;
@@ -82,14 +84,15 @@ struct TransferPolicy {
   // it. 0 turns the overlap off.
   int64_t gather_window = 0;
   int64_t reduce_window = 0;
-  // For a schedule that fills memory: the most that it may bring the arena to.
+  // The size up to which a schedule that fills memory may grow the arena.
   int64_t arena_limit = 0;
-  // The same as those windows, for each stream that copies between tiers.
+  // How far each stream that copies between tiers may run ahead or behind, in
+  // bytes.
   int64_t copy_window = 0;
   // An update of offloaded state takes this many elements at a time. 0 leaves
   // the tensors whole.
   int64_t update_piece = 0;
-  // For a schedule that swaps optimizer state: the arena that it must keep to.
+  // The arena size that a schedule which swaps optimizer state must keep to.
   std::optional<int64_t> swap_limit;
 
   bool operator==(const TransferPolicy&) const = default;
@@ -109,7 +112,7 @@ class DecisionTable {
   }
   Recomputation recomputation(const std::string& block) const;
 
-  // Whether what a block saves for backward waits on the host.
+  // Sets whether a block's saved activations wait for backward on the host.
   void SetOffloaded(const std::string& block, bool offloaded) {
     if (offloaded) {
       offloaded_.insert(block);

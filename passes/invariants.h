@@ -12,8 +12,8 @@ namespace shardwright::invariants {
 // Each parameter has at most one gradient, which is fp32 and of its size.
 absl::Status CheckGradients(const Graph& graph, const PassContext& context);
 
-// That still holds, and the graph is one micro-step with no state, which is
-// what `unroll` can repeat.
+// CheckGradients still holds, and the graph is one micro-step with no state,
+// which `unroll` can repeat.
 absl::Status CheckOneMicroStep(const Graph& graph, const PassContext& context);
 
 // No whole parameter or gradient is left, and each state tensor has the size

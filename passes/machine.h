@@ -26,13 +26,13 @@ struct MachineProfile {
 
   // GPUs, or CPU cores, in one node.
   int processors = 1;
-  // Of one GPU, or of the node for the CPU.
+  // The memory of one GPU, or of the whole node for the CPU.
   int64_t device_bytes = 0;
-  int64_t host_bytes = 0;  // Of the node.
-  // Of each GPU, for the driver and the libraries.
+  int64_t host_bytes = 0;  // The node's memory.
+  // The memory that the driver and the libraries take on each GPU.
   int64_t reserved_bytes = 0;
 
-  // Of one GPU, or of one CPU core.
+  // These rates are those of one GPU, or of one CPU core.
   double fp32_flops = 1;
   double bf16_flops = 1;  // Also stands for fp16.
   double memory_rate = 1;
@@ -40,13 +40,16 @@ struct MachineProfile {
 
   Link inside_node;
   Link between_nodes;
-  // Each way, between one device and its host, and a node and its disk.
+  // The rate in each direction between one device and its host, and between a
+  // node and its disk.
   double host_rate = 1;
   double disk_rate = 1;
-  // What all the cores of a GPU node's host read and write together.
+  // The rate at which all the cores of a GPU node's host read and write memory
+  // together.
   double host_memory_rate = 1;
 
-  int architecture = 0;  // As in Target. It decides which kernels a plan has.
+  // The compute capability, as in Target. It decides which kernels a plan has.
+  int architecture = 0;
 
   bool operator==(const MachineProfile&) const = default;
 };
@@ -57,7 +60,7 @@ absl::Status CheckProfile(const MachineProfile& profile);
 // How many ranks share a node's host memory and disk.
 int RanksPerNode(const MachineProfile& profile, const Target& target);
 
-// A recent x86 core, for planning without calibrating.
+// The profile of a recent x86 machine, for planning without calibrating.
 MachineProfile GenericCpuProfile(int cores, int64_t memory_bytes);
 
 }  // namespace shardwright

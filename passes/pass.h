@@ -22,26 +22,27 @@ inline constexpr std::string_view kLossOutput = "loss";
 inline constexpr std::string_view kGradNormOutput = "grad_norm";
 inline constexpr std::string_view kRateInput = "$rate";
 inline constexpr std::string_view kUpdateCountInput = "$update_count";
-// Under f16 alone: 1 over the scale that the loss and its gradients carry.
+// Under f16 only, the reciprocal of the scale that the loss and its gradients
+// carry.
 inline constexpr std::string_view kUnscaleInput = "$unscale";
 
 // All that a pass may know besides the graph.
 struct PassContext {
   Target target;
   DType compute = DType::kF32;
-  DType reduce = DType::kF32;  // What gradients travel in.
+  DType reduce = DType::kF32;  // The type that gradients travel in.
   int64_t micro_steps = 1;
   CostModel costs;
-  // Not for the passes before the first that `follows_plan`, which the search
-  // runs without it.
+  // The passes before the first that `follows_plan` must not read this table,
+  // because the search runs them before there is one.
   DecisionTable decisions;
 
-  // Null for a program that only evaluates.
+  // Null for a program that does not train.
   const Optimizer* optimizer = nullptr;
   double clip_norm = 0;
 
-  // The state that another program laid out, and this one must make do with.
-  // Null when this one lays it out.
+  // The state that another program laid out, which this program must use as it
+  // is. Null if this program lays the state out.
   const StateLayout* state = nullptr;
 };
 
@@ -51,7 +52,7 @@ struct Pass {
   std::function<absl::StatusOr<bool>(Graph&, const PassContext&)> run;
   // An optional pass only saves time or memory, so it can be disabled.
   bool optional = false;
-  // Whether it reads the decision table. From the first such pass on, a
+  // Whether the pass reads the decision table. From the first such pass on, a
   // pipeline runs once for each plan that the search tries.
   bool follows_plan = false;
 };

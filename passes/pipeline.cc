@@ -132,7 +132,7 @@ std::pair<Pipeline, Pipeline> Pipeline::SplitAtPlan() const {
     follows_plan = follows_plan || split != passes.end();
     before.stages_[i].passes.assign(passes.begin(), split);
     after.stages_[i].passes.assign(split, passes.end());
-    // The half in which a stage ends checks it.
+    // Only the half in which a stage ends checks the stage's invariant.
     (follows_plan ? before : after).stages_[i].check = nullptr;
   }
   return halves;

@@ -50,16 +50,18 @@ class Pipeline {
     bool trust_built_in = false;
   };
 
-  // One stage, with no invariant of its own.
+  // Makes a pipeline of one stage, with no invariant of its own.
   explicit Pipeline(std::vector<Pass> passes)
       : stages_{{"", std::move(passes)}} {}
 
   static Pipeline Default();
-  // One that ships with Shardwright. Its passes are trusted, and are run on
-  // several threads at once. planner/planner.h finds `planner` by name.
+  // Makes a pipeline that ships with Shardwright. Its passes are trusted, and
+  // are run on several threads at once. planner/planner.h finds `planner` by
+  // name.
   static Pipeline BuiltIn(std::vector<Stage> stages, std::string planner);
 
-  // Each refuses a name that it cannot find, or that would be there twice.
+  // Each edit refuses a name that the pipeline lacks, or that it would then
+  // have twice.
   absl::Status InsertBefore(std::string_view name, Pass pass,
                             CallSite site = CallSite::current());
   absl::Status InsertAfter(std::string_view name, Pass pass,
@@ -71,7 +73,7 @@ class Pipeline {
   // Removes optional passes. Any other name is an error.
   absl::Status Disable(const std::vector<std::string>& names);
 
-  // The passes before the first that follows the plan, and the rest.
+  // Returns the passes before the first that follows the plan, and the rest.
   std::pair<Pipeline, Pipeline> SplitAtPlan() const;
 
   // A pass that leaves an invalid graph is named in the error.
@@ -98,8 +100,8 @@ class Pipeline {
   bool built_in_ = false;
 };
 
-// The registry. It starts with every built-in pass, and with the pipelines
-// "default", and the baselines add "eager" and "deepcompile".
+// The registry of passes and pipelines. It starts with every built-in pass and
+// the pipeline "default", and the baselines add "eager" and "deepcompile".
 // `compile.pipeline` takes any registered pipeline's name. Registering a name
 // twice is an error. Thread-safe.
 absl::Status RegisterPass(const Pass& pass,

@@ -21,12 +21,13 @@ class Rewriter {
 
   GraphBuilder& builder() { return builder_; }
 
-  // What an old value has become. Invalid if nothing has taken its place.
+  // Returns the new tensor for an old value. It is invalid if nothing has taken
+  // the value's place.
   Tensor operator[](ValueId old_value) const { return map_[old_value]; }
   void Map(ValueId old_value, Tensor value) { map_[old_value] = value; }
   std::vector<Tensor> InputsOf(const Node& node) const;
 
-  // Gives the next nodes the metadata of `node`, or that on another stream.
+  // Gives the next nodes the metadata of `node`, perhaps with another stream.
   void At(const Node& node) { builder_.metadata() = node.metadata; }
   void At(const Node& node, StreamId stream);
   // Puts the next nodes in the update section.

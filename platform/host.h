@@ -13,11 +13,11 @@ struct HostLimits {
   int64_t memory_bytes = 0;
 };
 
-// What is installed, less what the affinity mask and cgroups forbid. `root`
-// holds proc/ and sys/.
+// Returns the installed cores and memory, less what the affinity mask and
+// cgroups forbid. `root` holds proc/ and sys/.
 HostLimits ReadHostLimits(const std::filesystem::path& root = "/");
 
-// A tenth stays with the system, the libraries and the data.
+// Leaves a tenth of the memory for the system, the libraries and the data.
 inline int64_t UsableBytes(const HostLimits& limits) {
   return limits.memory_bytes / 10 * 9;
 }

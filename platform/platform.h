@@ -35,7 +35,7 @@ struct Finding {
   absl::StatusOr<std::string> found;  // What it is, or why it is not there.
 };
 
-// A kind of device.
+// Describes and opens one kind of device.
 class Platform {
  public:
   virtual ~Platform() = default;
@@ -45,13 +45,14 @@ class Platform {
   virtual absl::StatusOr<Machine> Describe(
       std::optional<int> ranks, std::optional<int> threads) const = 0;
 
-  // One backend per rank, for a target that Describe gave. `timeout` is for
-  // collectives that leave this process's threads.
+  // Opens one backend per rank, for a target that Describe gave. `timeout`
+  // applies to collectives that leave this process's threads.
   virtual absl::StatusOr<std::vector<Backend>> Open(const Target& target,
                                                     Seconds timeout) const = 0;
 
-  // The same two for a process that has one rank of a job. All the job's
-  // processes call OpenOne together. By default they refuse, as Join does.
+  // The next two do the work of Describe and Open for a process that has one
+  // rank of a job. All the job's processes call OpenOne together. By default
+  // both refuse, as Join does.
   virtual absl::StatusOr<Machine> DescribeOne(const ProcessPlacement& placement,
                                               std::optional<int> threads) const;
   virtual absl::StatusOr<Backend> OpenOne(
@@ -65,17 +66,18 @@ class Platform {
     return std::nullopt;
   }
 
-  // Engine::PeakFlops. `placement` is null if this process has all the ranks.
+  // Implements Engine::PeakFlops. `placement` is null if this process has all
+  // the ranks.
   virtual std::optional<double> PeakFlops(
       const Target& /*target*/, DType /*dtype*/,
       const ProcessPlacement* /*placement*/) const {
     return std::nullopt;
   }
 
-  // For one rank's streams. Null if they are threads of the host.
+  // Makes a clock for one rank's streams. Null if they are threads of the host.
   virtual std::unique_ptr<StreamClock> MakeClock() const { return nullptr; }
 
-  // Its devices and libraries.
+  // Lists the platform's devices and libraries.
   virtual std::vector<Finding> Survey() const { return {}; }
 
   // Joins the launcher's other processes without MPI, through files in
@@ -90,9 +92,9 @@ class Platform {
 // platforms that it links. Not thread-safe.
 const Platform* RegisterPlatform(DeviceKind kind, const Platform* platform);
 
-// Null if none is linked.
+// Returns null if the program links no platform of that kind.
 const Platform* FindPlatform(DeviceKind kind);
-// A refusal if none is linked.
+// Returns an error if the program links no platform of that kind.
 absl::StatusOr<const Platform*> RequirePlatform(DeviceKind kind);
 
 }  // namespace shardwright

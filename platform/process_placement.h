@@ -14,14 +14,15 @@ class LaunchedJob;
 // Where one process of several is, and what it shares with the others.
 struct ProcessPlacement {
   LaunchedJob* job = nullptr;
-  // Among the processes of this machine.
+  // This process's index among those of its machine.
   int local_rank = 0;
   int local_ranks = 1;
 
-  // The rest is the same in all processes, so that they plan alike.
-  int ranks_per_machine = 1;  // The most.
-  HostLimits host;            // The least, of a machine's processes together.
-  int cores_per_rank = 1;     // The least.
+  // The remaining members are the same in all processes, so that they plan
+  // alike.
+  int ranks_per_machine = 1;  // The most on any machine.
+  HostLimits host;  // The least that any machine's processes have together.
+  int cores_per_rank = 1;  // The least that any process has.
 };
 
 // What a process sees of its machine.
@@ -35,7 +36,8 @@ struct ProcessView {
 // those that a launcher has bound to cores of their own keep them all.
 ProcessPlacement PlaceProcess(const std::vector<ProcessView>& views, int rank);
 
-// The same for real processes. It is an exchange.
+// Computes this process's placement from what each process of the job sees. All
+// of them call it together.
 absl::StatusOr<ProcessPlacement> PlaceProcess(LaunchedJob& job);
 
 }  // namespace shardwright

@@ -39,7 +39,7 @@ class Arenas {
 
   const TierBytes& bytes() const { return options_.bytes; }
 
-  // For a range on the device or the host.
+  // Returns the memory of a range on the device or the host.
   std::span<std::byte> At(Range range) const;
 
   // Queues a copy between two tiers. One from or to the disk must be on the

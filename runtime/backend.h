@@ -14,7 +14,8 @@ struct Backend {
   std::unique_ptr<Device> device;
   std::unique_ptr<KernelLibrary> kernels;
   std::unique_ptr<Communicator> communicator;
-  // For the device's host streams, and how many threads they may compute on.
+  // The kernels of the device's host streams, and how many threads they may
+  // compute on.
   std::unique_ptr<KernelLibrary> host_kernels;
   int host_threads = 1;
 };

@@ -31,7 +31,7 @@ inline int64_t BytesOf(std::span<const Transfer> transfers) {
   return bytes;
 }
 
-// Bytes of whole tensors.
+// The traffic of collectives, counted as the bytes of whole tensors.
 struct Traffic {
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
@@ -70,7 +70,7 @@ class Communicator {
   // rank's current and later calls fail with the first reason given.
   virtual void Abort(const absl::Status& reason) = 0;
 
-  // Everything launched so far.
+  // The traffic of all the collectives launched so far.
   const Traffic& traffic() const { return traffic_; }
 
  private:

@@ -27,9 +27,10 @@ struct CustomKernels {
   std::function<absl::Status(const KernelCall&, CUstream_st*)> cuda;
 };
 
-// What the kernel libraries fall back on. RegisterOp adds to it.
+// Adds to the kernels that the kernel libraries fall back on. RegisterOp calls
+// it.
 absl::Status AddCustomKernels(const std::string& op, CustomKernels kernels);
-// Null if there are none.
+// Returns null if the op has no custom kernels.
 const CustomKernels* FindCustomKernels(std::string_view op);
 
 }  // namespace shardwright

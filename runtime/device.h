@@ -42,8 +42,8 @@ class Stream {
   // Waits for the queued work.
   virtual ~Stream() = default;
 
-  // Between any two places that do not overlap: the host, this device, or
-  // another device of its kind.
+  // Queues a copy between any two places that do not overlap, on the host, this
+  // device, or another device of its kind.
   virtual absl::Status Copy(void* to, const void* from, int64_t bytes) = 0;
   // Sets device memory.
   virtual absl::Status Memset(void* to, uint8_t value, int64_t bytes) = 0;
@@ -66,7 +66,8 @@ class Stream {
     return Launch();
   }
 
-  // Names the work that this thread queues between the two, for a profiler.
+  // These two name the work that this thread queues between their calls, for a
+  // profiler.
   virtual void BeginRange(const char* /*name*/) {}
   virtual void EndRange() {}
 };
@@ -76,7 +77,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  // The contents are undefined. Lack of memory is kResourceExhausted.
+  // The new memory's contents are undefined. Lack of memory is
+  // kResourceExhausted.
   virtual absl::StatusOr<Memory> Allocate(int64_t bytes, MemoryKind kind) = 0;
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream(
       StreamKind kind) = 0;

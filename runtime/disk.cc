@@ -128,7 +128,7 @@ absl::Status CheckDiskSpace(const std::string& folder, int64_t bytes,
   if (each > disk.free_bytes / ranks) {
     return NoRoom(folder, each * ranks, ranks, disk.free_bytes);
   }
-  // Asked first, because going over the limit raises SIGXFSZ.
+  // The limit is read first, because going over it raises SIGXFSZ.
   if (rlimit limit = {}; getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
                          std::cmp_greater(each, limit.rlim_cur)) {
     return absl::ResourceExhaustedError(
@@ -153,7 +153,7 @@ absl::StatusOr<std::unique_ptr<ScratchFile>> ScratchFile::Create(
   if (error != ENOSPC && error != EDQUOT && error != EFBIG) {
     return Refusal(folder, error);
   }
-  file.reset();  // What it did reserve counts as free.
+  file.reset();  // The space that the file did reserve counts as free.
   SW_ASSIGN_OR_RETURN(const DiskInfo disk, InspectDisk(folder));
   return NoRoom(folder, FileBytes(bytes), 1, disk.free_bytes,
                 absl::StrCat(", which was refused (", Reason(error), ")"));

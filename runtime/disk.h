@@ -19,15 +19,15 @@ namespace shardwright {
 struct DiskInfo {
   int64_t capacity_bytes = 0;
   int64_t free_bytes = 0;
-  bool in_memory = false;  // Its files take RAM, as those of tmpfs do.
+  bool in_memory = false;  // Whether its files take RAM, as on tmpfs.
 };
 
 // Describes the folder's file system. A folder that cannot take a scratch file
 // is kInvalidArgument.
 absl::StatusOr<DiskInfo> InspectDisk(const std::string& folder);
 
-// The same refusals, and kResourceExhausted unless there is room now for a
-// scratch file of `bytes` for each of `ranks`.
+// Refuses what InspectDisk does. It also returns kResourceExhausted unless
+// there is room now for a scratch file of `bytes` for each of `ranks`.
 absl::Status CheckDiskSpace(const std::string& folder, int64_t bytes,
                             int ranks);
 
@@ -68,7 +68,8 @@ class ScratchFile {
 
   std::string folder_;
   int descriptor_;
-  // Of the last block, which is written once: any truncation destroys it.
+  // The offset of the last block. That block is written once, and any
+  // truncation destroys it.
   int64_t seal_offset_;
   bool direct_ = false;
 };

@@ -29,7 +29,7 @@ class DiskArena {
   static absl::StatusOr<std::unique_ptr<DiskArena>> Create(
       Device& device, const std::string& folder, int64_t bytes);
 
-  // To and from host memory, on the calling thread.
+  // These copy to and from host memory, on the calling thread.
   absl::Status Read(int64_t offset, std::span<std::byte> to) const;
   absl::Status Write(int64_t offset, std::span<const std::byte> from) const;
 
@@ -50,7 +50,7 @@ class DiskArena {
     std::unique_ptr<Event> emptied;
   };
 
-  // What one direction has to itself.
+  // The resources that reading, or writing, has to itself.
   struct Lane {
     std::array<Stage, kDiskBuffers / 2> stages;
     std::unique_ptr<Stream> copies;
@@ -59,7 +59,7 @@ class DiskArena {
   // The part of a transfer that a buffer holds at one time.
   struct Piece {
     const Stage* stage;
-    int64_t block_offset;  // In the file, of the buffer's first byte.
+    int64_t block_offset;  // The file offset of the buffer's first byte.
     int64_t skip;          // The buffer's bytes before the transfer's.
     int64_t done;          // The transfer's bytes in earlier pieces.
     int64_t bytes;

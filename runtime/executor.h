@@ -24,7 +24,7 @@ namespace shardwright {
 class Executor {
  public:
   struct Options {
-    // The most that Run will be asked for.
+    // The most micro-steps that Run will be asked for.
     int64_t micro_steps = 1;
     // Waits for each instruction before launching the next.
     bool serial = false;
@@ -56,14 +56,14 @@ class Executor {
   const TierTraffic& moved() const { return moved_; }
 
  private:
-  // Takes the micro-step.
+  // Launches an instruction for the given micro-step.
   using Launch = std::function<absl::Status(int64_t)>;
 
   struct Bound {
     Launch launch;
     std::string name;  // For a profiler.
-    // Whether it is in a captured stretch, whose first instruction has
-    // `replay`.
+    // Whether the instruction is in a captured stretch. Only the stretch's
+    // first instruction has `replay`.
     bool captured = false;
     Stream::Launch replay;
     std::unique_ptr<Event> end;  // Null unless something waits for it.

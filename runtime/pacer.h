@@ -19,8 +19,8 @@ class Pacer {
  public:
   static absl::StatusOr<std::unique_ptr<Pacer>> Create(Device& device);
 
-  // Calls `queue`, which queues a transfer on `stream`, and has that take at
-  // least `bytes` over `rate` seconds.
+  // Calls `queue`, which queues a transfer on `stream`, and makes that transfer
+  // take at least `bytes` / `rate` seconds.
   absl::Status Pace(Stream& stream, int64_t bytes, double rate,
                     absl::FunctionRef<absl::Status()> queue);
 
@@ -34,7 +34,8 @@ class Pacer {
 
   Device& device_;
   std::unique_ptr<Event> link_;  // The end of the latest transfer.
-  Clock::time_point end_;  // Of the transfer that has the link, or last had it.
+  // The end of the transfer that has the link, or that last had it.
+  Clock::time_point end_;
   // A sleeper wakes late. The next transfer makes up for that, or a schedule of
   // many small ones would see a slower link than a schedule of few.
   Clock::duration overslept_{};

@@ -31,7 +31,8 @@ struct RankResources {
 
   const Backend* backend = nullptr;
   std::unique_ptr<Arenas> arenas;
-  // Last, so that they drain before the arenas go.
+  // The streams are declared last, so that they drain before the arenas are
+  // freed.
   std::array<std::unique_ptr<Stream>, kStreamCount> streams;
 };
 

@@ -9,10 +9,10 @@
 
 namespace shardwright {
 
-// One rank's stamps, on its device's streams and on the host's.
+// Records one rank's timestamps, on its device's streams and on the host's.
 class Recorder {
  public:
-  // Null stands for a device whose streams are threads of the host.
+  // `device` is null for a device whose streams are threads of the host.
   explicit Recorder(std::unique_ptr<StreamClock> device);
 
   absl::Status Stamp(StreamId id, Stream& stream);

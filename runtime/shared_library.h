@@ -43,7 +43,7 @@ class SharedLibrary {
   // looks, and then in `folder`.
   SharedLibrary(std::string file, const std::string& folder, const char* probe);
 
-  // Null, and Get fails, if the library lacks it.
+  // Returns null, and makes Get fail, if the library lacks the function.
   void* Find(const char* function);
 
   // Loads `file` from this library's folder, if it is there. This is for a

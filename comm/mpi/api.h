@@ -19,7 +19,8 @@ namespace shardwright::mpi {
 // The functions of MPI that we call. It is opened at first use, which keeps its
 // signal handlers and memory hooks out of a process that runs alone.
 struct Mpi : SharedLibrary {
-  // The build's own, or on another machine any with the same ABI.
+  // Opens the build's own MPI library, or on another machine any with the same
+  // ABI.
   Mpi()
       : SharedLibrary(
             access(SW_MPI_LIBRARY, F_OK) == 0 ? SW_MPI_LIBRARY : SW_MPI_SONAME,
@@ -49,7 +50,7 @@ struct Mpi : SharedLibrary {
   SW_IMPORT(MPI_Test);
 
 #ifdef OPEN_MPI
-  // Its handles are the addresses of the library's variables.
+  // Open MPI's handles are the addresses of the library's variables.
   static constexpr bool kIsOpenMpi = true;
   MPI_Comm world = static_cast<MPI_Comm>(Find("ompi_mpi_comm_world"));
   MPI_Datatype byte = static_cast<MPI_Datatype>(Find("ompi_mpi_byte"));

@@ -26,15 +26,15 @@ struct Channel {
 // buffers of unfinished messages may go.
 class Messages {
  public:
-  // `what` opens errors.
+  // Each error begins with `what`.
   Messages(const Channel& channel, int tag, std::string what)
       : channel_(channel), tag_(tag), what_(std::move(what)) {}
 
-  // Wait reports their errors.
+  // These only start a message. Wait reports their errors.
   void Send(int peer, const void* from, int64_t bytes);
   void Receive(int peer, void* to, int64_t bytes);
 
-  // Waits for all so far, without spinning as MPI_Wait would.
+  // Waits for all the messages so far, without spinning as MPI_Wait would.
   absl::Status Wait(Seconds limit);
 
  private:

@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kScratchBytes = 1 << 20;
 constexpr int64_t kLeastPieceBytes = 32 << 10;
 
-// Every MPI has this many.
+// Every MPI has at least this many tags.
 constexpr int kTags = 32768;
 
 // One launch, which its tasks on the stream share.

@@ -17,7 +17,7 @@ namespace shardwright::mpi {
 // needs MPI_THREAD_SERIALIZED. Otherwise the job ends with the process.
 absl::StatusOr<LaunchedJob*> Join(const Launcher& launcher, Seconds timeout);
 
-// The file that MPI is loaded from. It initialises nothing.
+// Returns the file that MPI is loaded from, without initialising MPI.
 absl::StatusOr<std::string> LocateLibrary();
 
 }  // namespace shardwright::mpi

@@ -27,7 +27,7 @@ struct Nccl : SharedLibrary {
 };
 
 #ifdef NCCL_WIN_COLL_SYMMETRIC
-// Those that NCCL has from 2.27 on, and that we can do without.
+// The optional functions, which NCCL has from 2.27 on.
 struct NcclWindows : Nccl {
   SW_IMPORT(ncclCommWindowDeregister);
   SW_IMPORT(ncclCommWindowRegister);

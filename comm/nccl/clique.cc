@@ -153,7 +153,7 @@ absl::Status Clique::Synchronize(int index, const CudaStream& stream) {
   while (true) {
     const absl::StatusOr<bool> idle = stream.Idle();
     SW_RETURN_IF_ERROR(AbortOnError(idle.status()));
-    // Second, because an abort also empties the stream.
+    // The poll comes second, because an abort also empties the stream.
     SW_RETURN_IF_ERROR(AbortOnError(Poll(index).status()));
     if (*idle) return absl::OkStatus();
     std::this_thread::sleep_for(kPollInterval);

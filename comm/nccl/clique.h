@@ -62,7 +62,8 @@ class Clique {
                       std::span<const Transfer> transfers,
                       const CudaStream& stream, const std::string& what);
 
-  // cudaStreamSynchronize would wait for ever after a network error.
+  // Waits for the stream, or for an abort. cudaStreamSynchronize would wait for
+  // ever after a network error.
   absl::Status Synchronize(int index, const CudaStream& stream);
 
   // Makes `calls` on each of the rank's communicators in turn, and
@@ -71,7 +72,8 @@ class Clique {
       int index, std::string_view what,
       const std::function<ncclResult_t(int lane, ncclComm_t)>& calls);
 
-  // Returns the first reason given. If NCCL hangs in it, the process ends.
+  // Aborts the communicators, and returns the first reason given. If NCCL hangs
+  // while aborting, the process ends.
   absl::Status Abort(const absl::Status& reason);
 
  private:
@@ -83,8 +85,8 @@ class Clique {
     int rank = 0;
     int gpu = 0;
     std::mutex mutex;  // One thread at a time may use a communicator.
-    std::vector<ncclComm_t>
-        lanes;  // Gathers take the first, the rest the last.
+    // Gathers take the first lane, and other collectives the last.
+    std::vector<ncclComm_t> lanes;
     std::deque<InFlight> in_flight;
     std::vector<cudaEvent_t> spare_events;
     Deadline oldest{Seconds(0)};  // Runs from when it became the oldest.
@@ -98,7 +100,8 @@ class Clique {
   absl::Status AbortOnError(const absl::Status& status);
   // Ends the group even if one of `calls` fails.
   absl::Status Group(const std::function<absl::Status()>& calls) const;
-  // Holds the member's lock, with its GPU selected, unless aborted.
+  // Calls `body` with the member's lock held and its GPU selected, unless the
+  // clique was aborted.
   absl::Status Use(int index, const std::function<absl::Status(Member&)>& body);
   // Whether NCCL has finished the host's part of the last call, or any error
   // that it has met since.

@@ -13,7 +13,7 @@
 namespace shardwright::cuda {
 namespace {
 
-// What all ranks together send in one round, at most.
+// The most bytes that all ranks together send in one round.
 constexpr int64_t kBufferBytes = 8 << 20;
 // What each sends in the first, which is the only one for most exchanges.
 constexpr int64_t kFirstBytes = 256;

@@ -21,11 +21,11 @@ class Windows {
   // leaves them on.
   static bool Available();
 
-  // For a clique with one rank here.
+  // `clique` must have one rank in this process.
   explicit Windows(std::shared_ptr<Clique> clique);
 
-  // It waits for no other rank, so it may fail on some. The GPU must be
-  // selected.
+  // Allocates without waiting for other ranks, so the call may fail on only
+  // some of them. The GPU must be selected.
   absl::StatusOr<Memory> Allocate(int64_t bytes);
 
   // Registers what has been allocated since the last call, together with the

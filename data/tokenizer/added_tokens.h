@@ -27,7 +27,8 @@ struct AddedToken {
   bool single_word = false;  // Is plain text if it touches a word.
 };
 
-// Finds the leftmost token, and the longest there. All text is valid UTF-8.
+// Finds the leftmost added token in a text, and the longest of those that start
+// there. All text is valid UTF-8.
 class TokenMatcher {
  public:
   // False if there is already a token with this content.

@@ -48,7 +48,7 @@ struct Candidate {
 
 using Pair = std::pair<std::string_view, std::string_view>;
 
-// From "a b" or ["a", "b"].
+// Reads a merge that is written as "a b" or as ["a", "b"].
 std::optional<Pair> AsPair(const Json& merge) {
   if (merge.is_string()) {
     const std::string_view text = merge.get_ref<const std::string&>();
@@ -64,7 +64,7 @@ std::optional<Pair> AsPair(const Json& merge) {
               merge[1].get_ref<const std::string&>());
 }
 
-// Old files do not say, and are told apart by their members.
+// Old files do not name their model's type, so their members must show it.
 Json ModelType(const Json& model) {
   if (model.contains("type")) return Member(model, "type");
   if (model.contains("merges")) return "BPE";

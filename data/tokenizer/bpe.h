@@ -42,10 +42,12 @@ class Bpe {
   void EncodeUncached(std::string_view word, std::vector<int32_t>& ids) const;
   const Merge* FindMerge(int32_t left, int32_t right) const;
 
-  // Tells cached words from those of other models. An address could be reused.
+  // Distinguishes this model's cached words from other models'. The model's
+  // address would not do, as it could be reused.
   uint64_t serial_ = 0;
-  std::array<int32_t, 256> byte_ids_{};  // kNone for one with no token.
-  int32_t unknown_ = kNone;  // Stands for such a byte, or else it is dropped.
+  std::array<int32_t, 256> byte_ids_{};  // kNone for a byte that has no token.
+  // The token for a byte that has none. With kNone, such a byte is dropped.
+  int32_t unknown_ = kNone;
   bool fuse_unknown_ = false;
   HashMap<std::pair<int32_t, int32_t>, Merge> merges_;
   Vocabulary::Ids whole_words_;  // By their bytes, under ignore_merges.

@@ -20,7 +20,7 @@ using io::Json;
 using io::Member;
 using io::Show;
 
-// `text` for a message.
+// Quotes `text` for a message.
 std::string Quote(std::string_view text);
 
 // Refuses what `parts` name, and says what to do instead.
@@ -32,15 +32,15 @@ absl::Status Unsupported(const Parts&... parts) {
                  "tokens as `input_ids` in JSONL or as an llm.c .bin file");
 }
 
-// `name` must be `expected`, and is `value`.
+// Returns an error which says that `name` must be `expected`, and is `value`.
 absl::Status Malformed(std::string_view name, std::string_view expected,
                        const Json& value);
 
 // Empty unless `value` is a token id.
 std::optional<int32_t> AsId(const Json& value);
 
-// The member `key` of `object`, which messages call `name`. Without a
-// `fallback` it must be there.
+// Reads the member `key` of `object`, which messages call `name`. Without a
+// `fallback`, the member must be there.
 absl::StatusOr<bool> ReadFlag(const Json& object, std::string_view name,
                               std::string_view key,
                               std::optional<bool> fallback = std::nullopt);

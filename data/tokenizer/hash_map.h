@@ -19,7 +19,7 @@ struct StringHash : absl::Hash<std::string_view> {
   using is_transparent = void;
 };
 
-// Can be searched for a view, without a copy.
+// A map from strings that can be searched by a string_view, without a copy.
 template <typename Value>
 using StringMap =
     std::unordered_map<std::string, Value, StringHash, std::equal_to<>>;

@@ -29,14 +29,16 @@ class PreTokenizer {
     return SplitFrom(0, text, on_word);
   }
 
-  // Whether each text, cut between these two characters, has the same words.
+  // Whether cutting any text between these two characters leaves its words the
+  // same.
   bool Separates(std::string_view before, std::string_view after) const;
 
  private:
   struct Stage {
-    bool prefix_space = false;  // Is given to each piece that lacks one.
+    // Whether a space is put before each piece that lacks one.
+    bool prefix_space = false;
     std::optional<Pattern> pattern;
-    bool keep_gaps = true;  // What lies between the matches.
+    bool keep_gaps = true;  // Whether the text between the matches is kept.
   };
 
   static absl::StatusOr<Stage> ReadStage(const Step& step);

@@ -13,7 +13,7 @@ struct pcre2_real_code_8;
 
 namespace shardwright::text {
 
-// Cheap to copy, and safe from many threads.
+// A compiled pattern. It is cheap to copy, and safe to use from many threads.
 class Regex {
  public:
   static absl::StatusOr<Regex> Compile(std::string_view pattern);
@@ -23,14 +23,14 @@ class Regex {
   absl::StatusOr<std::string_view> Find(std::string_view text,
                                         size_t from) const;
 
-  // Whether a character or two have a match.
+  // Whether `text`, which is one or two characters, has a match.
   bool Matches(std::string_view text) const;
 
  private:
   Regex() = default;
 
   std::shared_ptr<pcre2_real_code_8> code_;
-  bool jit_ = false;  // Some systems forbid making code.
+  bool jit_ = false;  // False where the system forbids generating code.
 };
 
 }  // namespace shardwright::text

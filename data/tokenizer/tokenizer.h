@@ -25,7 +25,8 @@ inline constexpr int64_t kMaxTokenizerBytes = int64_t{256} << 20;
 // safe from many threads.
 class Tokenizer {
  public:
-  // Each byte is its value. Accepts any bytes, and has no special tokens.
+  // A tokenizer whose id for each byte is the byte's value. It accepts any
+  // bytes, and has no special tokens.
   static Tokenizer Bytes();
 
   // `json` is the content of a tokenizer.json, of at most kMaxTokenizerBytes,
@@ -58,7 +59,7 @@ class Tokenizer {
   // an id with no token.
   std::string Decode(int32_t id) const;
 
-  // An added token, by its content.
+  // Returns the id of the added token with this content, if there is one.
   std::optional<int32_t> Find(std::string_view token) const;
 
  private:

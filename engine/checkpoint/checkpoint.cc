@@ -84,7 +84,7 @@ class Checkpoint::Files {
     return found == parameters_.end() ? nullptr : found->second;
   }
 
-  // This process's share of the files.
+  // Checks this process's share of the files.
   absl::Status Check(const Job& job) {
     for (size_t i = job.process(); i < manifest_.files.size();
          i += job.processes()) {

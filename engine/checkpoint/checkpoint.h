@@ -30,22 +30,24 @@ class Checkpoint {
   static absl::StatusOr<Checkpoint> Open(const std::filesystem::path& folder,
                                          Job& job = Job::Alone());
 
-  // The manifest alone, with the same errors. The files may yet be damaged.
+  // Reads only the manifest, with the same errors as Open. The other files may
+  // still be damaged.
   static absl::StatusOr<checkpoint::Manifest> ReadManifest(
       const std::filesystem::path& folder);
 
   const std::filesystem::path& folder() const;
   const checkpoint::Manifest& manifest() const;
 
-  // A StateSource. Any number of threads may call it.
+  // Reads saved state, as a StateSource does. Any number of threads may call
+  // it.
   absl::Status Read(std::string_view name, std::string_view slot,
                     int64_t offset, std::span<float> values) const;
 
-  // The masters alone. It keeps the checkpoint open.
+  // Returns a source of the master weights, which keeps the checkpoint open.
   WeightSource weights() const;
 
-  // Refuses another model or optimizer with the first difference, and then has
-  // changed nothing.
+  // Replaces the engine's state. A checkpoint of another model or optimizer is
+  // refused with the first difference, before anything changes.
   absl::Status LoadInto(Engine& engine) const;
 
  private:
@@ -59,7 +61,7 @@ class Checkpoint {
   std::shared_ptr<Files> files_;
 };
 
-// Both steps, in the engine's job.
+// Opens the checkpoint in the engine's job, and loads it into the engine.
 absl::Status LoadCheckpoint(Engine& engine, const std::filesystem::path& folder,
                             CallSite site = CallSite::current());
 

@@ -55,7 +55,7 @@ Manifest FromJson(const Json& json) {
   return manifest;
 }
 
-// A checksum shows damage, and not that the writer was sound.
+// A matching checksum rules out damage, but not a faulty writer.
 absl::Status CheckRanges(const Manifest& manifest) {
   const auto& [steps, updates, skipped, dynamic] = manifest.counts;
   const nn::LossScale::State scaler = dynamic.value_or(nn::LossScale::State());
@@ -129,7 +129,7 @@ absl::StatusOr<Manifest> ParseManifest(std::string_view text) {
   if (io::Member(*json, "format") != kFormat || version < 1) {
     return absl::DataLossError("it is not a checkpoint's manifest");
   }
-  // First, as a later version may have another checksum.
+  // The version is checked first, as a later one may have another checksum.
   if (version > kFormatVersion) {
     return Invalid("it has format version ", version.value_or(0),
                    ", and this program reads up to version ", kFormatVersion,

@@ -28,10 +28,11 @@ struct FileRecord {
 
 struct Manifest {
   StepCounts counts;
-  SumOrder order;  // Its ranks are also how the tensors are split.
+  // order.ranks is also the number of files over which each tensor is split.
+  SumOrder order;
   std::vector<ParameterState> parameters;
   std::vector<FileRecord> files;
-  // The saver's own, such as its place in the data.
+  // Strings that the saving program chose, such as its place in the data.
   std::map<std::string, std::string> metadata;
 };
 
@@ -40,7 +41,8 @@ std::string ToJson(const Manifest& manifest);
 // A later format version is kInvalidArgument, and any damage is kDataLoss.
 absl::StatusOr<Manifest> ParseManifest(std::string_view text);
 
-// "rank-00003.safetensors", and "model.norm.weight/exp_avg" in it.
+// The name of a rank's file, such as "rank-00003.safetensors", and of a tensor
+// in it, such as "model.norm.weight/exp_avg".
 std::string ShardFile(int rank);
 std::string TensorName(std::string_view parameter, std::string_view slot);
 

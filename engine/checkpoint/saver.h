@@ -12,7 +12,8 @@
 
 namespace shardwright {
 
-// What a checkpoint holds besides the engine's state. The leader's is used.
+// What a checkpoint holds besides the engine's state. Only the extras of the
+// job's leader are saved.
 struct CheckpointExtras {
   std::map<std::string, std::string> metadata;
   std::map<std::string, std::string> files;  // Contents, by name.
@@ -50,7 +51,7 @@ class Saver {
   std::unique_ptr<Save> save_;
 };
 
-// Both steps.
+// Saves a checkpoint, and waits until it is durable.
 absl::Status SaveCheckpoint(const Engine& engine,
                             const std::filesystem::path& folder,
                             CheckpointExtras extras = {},

@@ -114,7 +114,7 @@ absl::StatusOr<fs::path> CheckpointSeries::SetAside(int64_t step) const {
 }
 
 absl::Status CheckpointSeries::Retire() const {
-  // The oldest first, so that a kill leaves the newest.
+  // The oldest goes first, so that a kill leaves the newest.
   for (std::vector<int64_t> steps = Steps(); !steps.empty(); steps.pop_back()) {
     SW_RETURN_IF_ERROR(Rename(steps.back(), kReplaced).status());
   }
@@ -135,7 +135,7 @@ absl::StatusOr<fs::path> CheckpointSeries::Rename(
 }
 
 absl::Status CheckpointSeries::Prune(int64_t keep) const {
-  // The oldest first, so that a kill leaves the newest.
+  // The oldest goes first, so that a kill leaves the newest.
   for (std::vector<int64_t> steps = Steps(); std::ssize(steps) > keep;
        steps.pop_back()) {
     SW_RETURN_IF_ERROR(RemoveCheckpoint(PathOf(steps.back())));

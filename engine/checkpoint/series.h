@@ -17,8 +17,8 @@ namespace shardwright {
 // Whether the folder is one of our checkpoints, whole or not.
 bool IsCheckpoint(const std::filesystem::path& folder);
 
-// A folder of checkpoints, named step-N. All else in it is left alone. It need
-// not exist.
+// A folder of checkpoints named step-N. Its other files are left alone, and the
+// folder need not exist.
 class CheckpointSeries {
  public:
   struct Damaged {
@@ -36,11 +36,11 @@ class CheckpointSeries {
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path PathOf(int64_t step) const;
 
-  // The newest first.
+  // Returns the checkpoints' steps, the newest first.
   std::vector<int64_t> Steps() const;
 
-  // Passes over damaged checkpoints, and not over one of a later format. It
-  // changes nothing.
+  // Opens the newest checkpoint that is not damaged, and changes nothing. A
+  // checkpoint of a later format is an error, and is not passed over.
   absl::StatusOr<Latest> OpenLatest(Job& job = Job::Alone()) const;
 
   // Renames a checkpoint, so that it is kept and no longer counts. Returns its

@@ -19,7 +19,8 @@ struct AddingForm {
 // Whether the node's first operand is an addend that it leaves intact.
 bool TakesAddend(const Node& node);
 
-// The form that gives the sum as a new value.
+// Returns the form of the node that gives the sum as a new value, if it has
+// one.
 std::optional<AddingForm> PlusFormOf(const Node& node);
 
 // The form that adds into an fp32 accumulator. If the node takes an addend

@@ -20,7 +20,7 @@ namespace {
 int64_t ChunkRows(DeviceKind device) {
   return device == DeviceKind::kCuda ? 4096 : 256;
 }
-// Bounds the size of the program.
+// This limit bounds the size of the program.
 constexpr int64_t kMaxChunks = 32;
 
 // cuBLASLt's fast kernels need rows of whole 16-byte words. The padding goes on

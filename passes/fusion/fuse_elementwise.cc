@@ -31,7 +31,8 @@ std::optional<int64_t> RepeatOf(const TensorType& operand,
 // An operand of a chain: a value that is no reshape, and its repeat.
 using Source = std::pair<ValueId, int64_t>;
 
-// Positions, in order. The chain stands where the last did.
+// The positions of a chain's nodes, in order. The chain will stand where the
+// last of them did.
 using Group = std::vector<int>;
 
 // Grows groups in one sweep. A group stays open until another node reads one of

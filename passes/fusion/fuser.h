@@ -18,13 +18,14 @@ class Fuser {
  public:
   explicit Fuser(Graph& graph);
 
-  // Questions about the old graph. A value stands for all its reshapes.
+  // These query the old graph, in which a value stands for all its reshapes.
   ValueId Root(ValueId value) const { return roots_[value]; }
   int Position(ValueId value) const { return graph_.position(Root(value)); }
   const Node& Producer(ValueId value) const {
     return graph_.producer(Root(value));
   }
-  // The position of a node for each operand that reads it, in order.
+  // The positions of the nodes that read a value, in order. A node appears once
+  // for each operand that does.
   const std::vector<int>& Readers(ValueId value) const {
     return readers_[Root(value)];
   }
@@ -33,7 +34,7 @@ class Fuser {
     return node.Is(OpCode::kView) && Root(node.outputs[0]) != node.outputs[0];
   }
 
-  // What an old value has become, in its old shape or in another.
+  // Returns the new tensor for an old value, in its old shape or in another.
   Tensor operator[](ValueId value) {
     return As(value, graph_.type(value).shape);
   }
@@ -57,7 +58,7 @@ class Fuser {
  private:
   const Graph& graph_;
   Rewriter rewriter_;
-  // By value.
+  // These are indexed by old value.
   std::vector<ValueId> roots_;
   std::vector<std::vector<int>> readers_;
 };

@@ -10,7 +10,7 @@
 
 namespace shardwright {
 
-// Before autograd.
+// The next three passes run before autograd.
 
 // Lets attention read q, k and v where one projection left them, if they are
 // slices of it, and write their gradients as one tensor.
@@ -21,10 +21,10 @@ Pass JoinAttentionHeads();
 Pass FlashAttention();
 Pass CudnnAttention();
 
-// After autograd. These change the order of sums, or where they are rounded,
-// and so come before the plan.
+// The next four run after autograd. They change the order of sums, or where
+// sums are rounded, and so come before the plan.
 
-// Moves the addition of a row into the matmul that precedes it.
+// Moves the addition of a bias into the matmul that precedes it.
 Pass FuseBiases();
 
 // Runs an output head, its cross-entropy and their gradients on a few rows at a

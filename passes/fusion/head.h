@@ -13,24 +13,26 @@ namespace shardwright {
 // An output head with its cross-entropy, and all else that reads the logits or
 // their gradient.
 struct Head {
-  // The head of the `cross_entropy` at a position, if nothing else reads those.
+  // Finds the head of the `cross_entropy` at a position. There is none if any
+  // other node reads the logits or their gradient.
   static std::optional<Head> Find(const Graph& graph, const Fuser& fuser,
                                   int position);
 
-  // What it reads, and what other nodes may read of it.
+  // The values that the head reads, and those of its values that other nodes
+  // may read.
   ValueList Operands() const;
   ValueList Results() const;
 
   const Node* logits = nullptr;  // states [rows, width] x weight, plus a bias.
   const Node* loss = nullptr;
-  // Null where that gradient is not taken.
+  // Each of these is null if its gradient is not taken.
   const Node* dlogits = nullptr;
   const Node* dstates = nullptr;
   const Node* dweight = nullptr;
   const Node* dbias = nullptr;
 
-  std::vector<int> positions;  // Of those nodes.
-  int anchor = 0;              // That of dlogits, or else of the loss.
+  std::vector<int> positions;  // The positions of the nodes above.
+  int anchor = 0;              // The position of dlogits, or else of the loss.
 };
 
 // Emits nodes that give the head's results from `chunk` rows at a time. Each

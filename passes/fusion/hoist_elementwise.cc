@@ -25,7 +25,8 @@ absl::StatusOr<bool> RunHoistElementwise(Graph& graph,
   std::vector<int> place(graph.node_count());
   std::vector<std::vector<int>> placed(graph.node_count());
   int last_overwrite = -1;
-  int last_other = -1;  // Of the nodes that no chain takes.
+  // The position of the latest node that no chain can take.
+  int last_other = -1;
   bool moved = false;
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];

@@ -41,7 +41,7 @@ class Merger {
   }
 
  private:
-  // Whether it multiplies by a weight, and at most adds another.
+  // Whether the node multiplies by a weight, and at most adds another weight.
   bool IsProjection(int position) const {
     const Node& node = graph_.nodes()[position];
     return IsLinear(graph_, node) && activations_.block(position) != nullptr &&

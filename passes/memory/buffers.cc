@@ -142,7 +142,8 @@ StateLayout LayOutState(const Graph& graph) {
     layout.entries[{state->parameter, state->slot}] = {type, end, tier};
     const int64_t alignment =
         tier == Tier::kDisk ? kDiskAlignment : kBufferAlignment;
-    // Saturates, so that AssignBuffers refuses it.
+    // The sum saturates, so that AssignBuffers refuses an arena that is too
+    // large.
     end = std::min(end + RoundUp(type.bytes(), alignment), kMaxArenaBytes);
   }
   return layout;

@@ -58,7 +58,7 @@ class History {
 void CoverStep(Program& program, int64_t micro_steps) {
   struct Launch {
     int index = 0;
-    Clock done{};  // What has certainly ended once this has.
+    Clock done{};  // What has certainly ended once this launch has ended.
   };
   std::vector<Launch> launches(1);  // By time.
   std::vector<int> latest(program.instructions.size());
@@ -84,7 +84,7 @@ void CoverStep(Program& program, int64_t micro_steps) {
     for (const int wait : instruction.waits) {
       Merge(done, launches[latest[wait]].done);
     }
-    // The latest first, since it may imply the others.
+    // The latest wait comes first, since it may imply the others.
     std::ranges::sort(needed, std::greater());
     for (const int earlier : needed) {
       if (earlier == 0 || earlier == time) continue;

@@ -13,7 +13,7 @@
 
 namespace shardwright {
 
-// Keeps every sum of offsets and sizes far from overflowing.
+// This limit keeps every sum of offsets and sizes far from overflowing.
 inline constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
 
 // What a scratch buffer is for.
@@ -34,17 +34,18 @@ struct Liveness {
 
   // Where a value lies.
   struct Place {
-    // Names what one op made, with all its views, in-place updates and carries.
+    // Identifies the data that one op made. Its views, in-place updates and
+    // carries share the number.
     int contents = kNone;
-    int buffer = kNone;           // kNone for state,
-    const Node* state = nullptr;  // which this node declares.
-    int64_t offset = 0;           // In bytes, within either.
+    int buffer = kNone;           // The scratch buffer, or kNone for state.
+    const Node* state = nullptr;  // For state, the node that declares it.
+    int64_t offset = 0;  // In bytes, within the buffer or the state tensor.
   };
 
   std::vector<Place> places;    // By value.
   std::vector<int> workspaces;  // By position: a buffer, or kNone.
   std::vector<Lifetime> buffers;
-  // By buffer.
+  // These are indexed by buffer.
   std::vector<Purpose> purposes;
   std::vector<Tier> tiers;
 

@@ -13,10 +13,10 @@ struct Lifetime {
   int64_t bytes = 0;
   int first = 0;
   int last = 0;
-  // If set, it is not needed strictly between these two positions.
+  // If set, the memory is not needed strictly between these two positions.
   std::optional<std::pair<int, int>> gap;
 
-  // The one or two runs of positions, inclusive.
+  // Returns the one or two inclusive runs of positions at which it is needed.
   std::vector<std::pair<int, int>> Spans() const;
 };
 

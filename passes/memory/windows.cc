@@ -25,7 +25,8 @@ using Batches = std::vector<Batch>;
 
 std::map<StreamId, Batches> FindBatches(const Graph& graph) {
   std::map<StreamId, Batches> found;
-  int work = -1;  // The position of the latest.
+  // The position of the latest node that does work and is no copy.
+  int work = -1;
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
     if (node.op->kind == OpKind::kFree) continue;
@@ -98,7 +99,7 @@ class Widener {
       const bool fetches = node.Is(OpCode::kMove) &&
                            Route::Of(node.attributes).to == Tier::kDevice;
       if (node.op->kind == OpKind::kFree) {
-        // It takes no time on any stream.
+        // A free op takes no time on any stream.
       } else if (fetches) {
         end = now_.back();
       } else if (node.metadata.stream == StreamId::kCompute) {
@@ -122,7 +123,7 @@ class Widener {
     }
   }
 
-  // Books the stream backwards from each copy's reader.
+  // Reserves time on the stream, backwards from each copy's reader.
   void Lead(const Batches& batches) {
     double start = clock_.back();
     for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {

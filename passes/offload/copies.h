@@ -10,20 +10,22 @@
 
 namespace shardwright {
 
-// A copy of `x`, which is in route.from.
+// Emits a copy of `x` from the tier route.from to route.to.
 Tensor Move(Tensor x, Route route);
 
 // Writes `x` over `target`, and returns the target's new value.
 Tensor Store(Tensor target, Tensor x, Route route);
 
-// Applies to `root` the views that lead to `value` from what it is a view of.
+// `value` is a view of some tensor, perhaps through other views. Applies those
+// same views to `root`.
 Tensor ViewAs(const Graph& graph, ValueId value, Tensor root);
 
 // The operand whose memory a value shares as a view or an update in place, or
 // kNoValue.
 ValueId Underlying(const Graph& graph, ValueId value);
 
-// The tier of the state that a value is a part of, and otherwise the device.
+// Returns the tier of the state that a value is a part of, or the device if it
+// is no part of any.
 Tier HomeOf(const Graph& graph, ValueId value);
 
 }  // namespace shardwright

@@ -104,9 +104,10 @@ class Fetcher {
   Rewriter rewriter_;
   // By value.
   std::vector<ValueId> viewed_;
-  std::vector<bool> read_;  // By a micro-step.
+  std::vector<bool> read_;  // Whether a micro-step reads the value.
   std::vector<Tier> tiers_;
-  std::map<ValueId, Tensor> copies_;  // Of state, on the device.
+  // The device's copy of each fetched state tensor.
+  std::map<ValueId, Tensor> copies_;
   Section section_ = Section::kFirst;
 };
 

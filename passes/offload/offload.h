@@ -1,5 +1,5 @@
-// The passes that act on the table's placements. Each does nothing to a plan
-// that keeps everything on the device.
+// The passes that move tensors to the tiers that the decision table gives them.
+// Each does nothing to a plan that keeps everything on the device.
 //
 // They put a copy just ahead of its reader or just after its writer, on the
 // compute stream unless it involves the disk. OverlapCopies and then
@@ -12,9 +12,10 @@
 
 namespace shardwright {
 
-// Sends what an offloaded block saves for backward to the host, and brings it
-// back for its first reader. What is saved last, up to the copy window, stays:
-// it would have to turn round before it had left.
+// Sends a block's saved activations to the host if the plan offloads them, and
+// brings each back for its first reader. Those saved last, up to the copy
+// window, stay on the device, because backward would need them before they had
+// left.
 Pass OffloadActivations();
 
 // Gives each state tensor its tier, and fetches an offloaded weight for each
@@ -30,8 +31,8 @@ Pass OffloadGradients();
 // device or the host: fetch, compute, store.
 Pass StreamUpdate();
 
-// Moves the copies between host and device to streams of their own. Without it
-// each blocks the computation.
+// Moves the copies between host and device to streams of their own. Without
+// this pass each copy blocks the computation.
 Pass OverlapCopies();
 
 }  // namespace shardwright

@@ -17,7 +17,7 @@ struct Sum {
   std::string parameter;
   Tier tier = Tier::kHost;
   Section complete = Section::kFirst;  // Where it is last written.
-  Tensor home;                         // In its tier, as it stands.
+  Tensor home;                         // The sum so far, in its own tier.
   Tensor squares;
 };
 

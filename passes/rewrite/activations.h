@@ -37,10 +37,12 @@ class Activations {
   bool InLastSegment(int position) const {
     return segments_[position] + 1 == std::ssize(blocks_);
   }
-  // Whether a backward node reads a value that is no view, or a view of it.
+  // Whether a backward node reads the value or a view of it. The value must not
+  // be a view itself.
   bool saved(ValueId value) const { return saved_[value]; }
-  // The same for a later segment. A node with such a result is never dropped,
-  // so a fusion must not give it another that could have been.
+  // Whether a later segment reads the value or a view of it. A node with such a
+  // result is never dropped, so a fusion must not give that node another result
+  // which could have been dropped.
   bool escapes(ValueId value) const { return escapes_[value]; }
 
   // The parameter of which a value is only a cast or a view, or null.
@@ -56,7 +58,7 @@ class Activations {
   std::vector<std::string> blocks_;  // By segment.
   std::vector<int> segments_;        // By position; -1 outside any.
   std::deque<ParameterView> parameters_;
-  // By value.
+  // These are indexed by value.
   std::vector<ValueId> viewed_;
   std::vector<const ParameterView*> weights_;
   std::vector<bool> saved_;

@@ -16,7 +16,7 @@ using Values = std::vector<ValueId>;
 
 // When the buffers of reductions can be let go.
 struct Holds {
-  // Ahead of the node at a position.
+  // The buffers to release just ahead of the node at each position.
   std::map<int, Values> released;
   // For the first and the middle section: what is still under way at its end,
   // and for how long.
@@ -65,7 +65,7 @@ class HoldFinder {
   struct Flight {
     Values buffers;
     double end;
-    int64_t launched;  // The bytes reduced up to and with it.
+    int64_t launched;  // The bytes of this reduction and of all before it.
   };
 
   double Now(int position) const { return clock_[position] + stalled_; }
@@ -121,9 +121,9 @@ class HoldFinder {
   const std::vector<double>& clock_;
   Holds holds_;
   std::deque<Flight> flights_;
-  double link_ = 0;  // When it is next free.
-  double stalled_ =
-      0;  // How far full windows have put the compute stream back.
+  double link_ = 0;  // The time at which the link is next free.
+  // The time by which full windows have delayed the compute stream.
+  double stalled_ = 0;
   int64_t launched_ = 0;
 };
 

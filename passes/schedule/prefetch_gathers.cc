@@ -74,7 +74,8 @@ class Prefetcher {
   void RespectWindow() {
     const int64_t window = context_.decisions.transfers().gather_window;
     std::vector<int64_t> bytes;
-    int64_t unused = 0;  // Of the gathers after `oldest` and before this one.
+    // The bytes of the gathers after `oldest` and before this one.
+    int64_t unused = 0;
     int oldest = -1;
     int earliest = 0;
     for (int i = 0; i < std::ssize(gathers_); ++i) {
@@ -170,7 +171,8 @@ class Prefetcher {
   // Where those sections begin. They are equal if there is no middle.
   int middle_;
   int last_;
-  std::vector<std::pair<int, int>> twins_;  // Of the middle, and of the last.
+  // Each pair is a gather of the middle section and its twin in the last.
+  std::vector<std::pair<int, int>> twins_;
 };
 
 absl::StatusOr<bool> RunPrefetchGathers(Graph& graph,

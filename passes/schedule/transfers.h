@@ -23,14 +23,15 @@ struct Collective {
   int position = 0;
   Section section = Section::kFirst;
   bool forward = true;
-  int64_t bytes = 0;  // Of its whole tensors.
+  int64_t bytes = 0;  // The size of its whole tensors.
 
   bool InSamePassAs(const Collective& other) const {
     return section == other.section && forward == other.forward;
   }
 };
 
-// In order. The update's scalars are not among them.
+// These list the collectives in launch order, without those of the update's
+// scalars.
 std::vector<Collective> FindGathers(const Graph& graph);
 std::vector<Collective> FindReductions(const Graph& graph);
 
@@ -51,8 +52,8 @@ std::vector<Bucket> MakeBuckets(
     const std::function<bool(int64_t, const Collective&, const Collective&)>&
         starts);
 
-// Launches a bucket of gathers where its first stood, and a bucket of
-// reductions where its last stood.
+// Launches a bucket of gathers where its first gather stood, and a bucket of
+// reductions where its last reduction stood.
 absl::StatusOr<bool> MergeBuckets(Graph& graph,
                                   const std::vector<Bucket>& buckets);
 
@@ -65,7 +66,8 @@ class Mover {
   Rewriter& rewriter() { return rewriter_; }
   bool emitted(int position) const { return emitted_[position]; }
 
-  // Each emits nodes that are not emitted yet, after those that they read.
+  // Each of these emits the nodes that are not emitted yet, after the nodes
+  // that they read.
   void Emit(int position) { Emit(position, SectionAt(position)); }
   void Emit(int position, Section section);
   void EmitAsOne(const Bucket& bucket);
@@ -80,7 +82,7 @@ class Mover {
   std::vector<bool> emitted_;
 };
 
-// From a position to the nodes to launch just ahead of it, in order.
+// Maps a position to the nodes to launch just ahead of it, in order.
 using Launches = std::multimap<int, int>;
 
 // Moves nodes earlier within their sections.

@@ -121,7 +121,8 @@ absl::Status MeasureProcessors(const Platform& platform, const Target& target,
   SW_ASSIGN_OR_RETURN(const Sample bf16,
                       Measure(*stopwatch, Products(size, DType::kBF16)));
   profile.launch_seconds = launch.seconds;
-  // Each of the two has a small share in the other's sample.
+  // Each rate has a small effect on the other's sample, so they are fitted in
+  // turns.
   for (int round = 0; round < 3; ++round) {
     Fit(&MachineProfile::memory_rate, sweeps, target, profile);
     Fit(&MachineProfile::fp32_flops, fp32, target, profile);
@@ -220,7 +221,7 @@ absl::StatusOr<Calibration> Calibrate(const Machine& machine,
   profile.device_bytes = machine.capacity_bytes;
   profile.host_bytes = ReadHostLimits().memory_bytes;
   profile.reserved_bytes = target.reserved_bytes;
-  // First, so that a wrong folder is refused at once.
+  // The disk comes first, so that a wrong folder is refused at once.
   SW_RETURN_IF_ERROR(CalibrateDisk(disk_folder, calibration));
   SW_RETURN_IF_ERROR(MeasureProcessors(platform, target, size, profile));
   if (on_cpu) {

@@ -15,8 +15,8 @@ namespace shardwright {
 
 struct Calibration {
   MachineProfile profile;
-  // By field, such as "between_nodes.rate": why it has its built-in value, or
-  // what to know of the measured one.
+  // A note for a field such as "between_nodes.rate". It says why the field has
+  // its built-in value, or qualifies the measured one.
   std::map<std::string, std::string> notes;
 };
 

@@ -35,12 +35,12 @@ class Stopwatch {
   Stopwatch& operator=(const Stopwatch&) = delete;
   ~Stopwatch();
 
-  // Seconds for all of `probes`, in order.
+  // Returns the seconds that all of `probes` take, run in order.
   absl::StatusOr<double> TimeKernels(std::span<const Probe> probes);
-  // The mean of a gather and a reduce-scatter of this many f32, which must
-  // divide by the ranks.
+  // Returns the mean time of a gather and a reduce-scatter of this many f32
+  // elements. The count must divide by the ranks.
   absl::StatusOr<double> TimeCollective(int64_t elements);
-  // The mean of a copy to the host and a copy back.
+  // Returns the mean time of a copy to the host and a copy back.
   absl::StatusOr<double> TimeHostCopy(int64_t bytes);
 
  private:
@@ -50,13 +50,13 @@ class Stopwatch {
     std::unique_ptr<Stream> stream;
   };
 
-  // Queues one repetition on a rank's stream. `turn` counts them.
+  // Queues one repetition on a rank's stream. `turn` counts the repetitions.
   using Work = std::function<absl::Status(int rank, int64_t turn)>;
 
   Stopwatch(const Target& target, int64_t arena_bytes)
       : target_(target), arena_bytes_(arena_bytes) {}
 
-  // Seconds a repetition.
+  // Returns the seconds that one repetition takes.
   absl::StatusOr<double> Time(const Work& work);
   absl::StatusOr<double> TimeRound(const Work& work, int64_t repetitions);
 

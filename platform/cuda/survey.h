@@ -12,10 +12,10 @@
 
 namespace shardwright::cuda {
 
-// For the result of a cudaGetDeviceCount that failed, or counted none.
+// Explains the result of a cudaGetDeviceCount that failed, or counted no GPU.
 std::string WhyNoGpu(cudaError_t error);
 
-// The driver, each GPU, and each of NVIDIA's libraries that we open.
+// Describes the driver, each GPU, and each of NVIDIA's libraries that we open.
 std::vector<Finding> Survey();
 
 }  // namespace shardwright::cuda

@@ -20,7 +20,8 @@ namespace shardwright::cpu {
 
 class CpuStream : public Stream {
  public:
-  // Runs on the stream's thread, and may spread itself over the stream's pool.
+  // A task runs on the stream's thread, and may spread its work over the
+  // stream's pool.
   using Task = std::function<absl::Status(ThreadPool&)>;
 
   // Enqueue waits while `max_queued` tasks are unfinished, which bounds the
@@ -28,7 +29,7 @@ class CpuStream : public Stream {
   explicit CpuStream(int threads, int64_t max_queued = 8192);
   ~CpuStream() override;
 
-  // For a CpuDevice's stream, or any device's host stream.
+  // `stream` must be a CpuDevice's stream, or any device's host stream.
   static CpuStream& From(Stream& stream) {
     return static_cast<CpuStream&>(stream);
   }

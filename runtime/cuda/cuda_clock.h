@@ -7,7 +7,7 @@
 
 namespace shardwright::cuda {
 
-// For the CudaStreams of one GPU. Each stamp is an event.
+// Makes a clock for the CudaStreams of one GPU. Each stamp is an event.
 std::unique_ptr<StreamClock> MakeClock();
 
 }  // namespace shardwright::cuda

@@ -114,7 +114,8 @@ absl::StatusOr<Stream::Launch> CudaStream::Capture(const Launch& launch) {
   if (graph != nullptr) cudaGraphDestroy(graph);
   SW_RETURN_IF_ERROR(status);
   const std::shared_ptr<CUgraphExec_st> owner(executable, cudaGraphExecDestroy);
-  // Or else the first launch would, with collectives under way.
+  // Upload the graph now, or the first launch would do so with collectives
+  // under way.
   SW_RETURN_IF_ERROR(
       Check(cudaGraphUpload(executable, handle_), "cudaGraphUpload"));
   return Launch([this, owner] {

@@ -14,14 +14,14 @@
 
 namespace shardwright::cuda {
 
-// The result of the runtime's function `call`. Lack of memory is
+// Converts the result of the CUDA runtime's function `call`. Lack of memory is
 // kResourceExhausted.
 absl::Status Check(cudaError_t error, std::string_view call);
 
 // Makes `gpu` the calling thread's current GPU.
 absl::Status SelectGpu(int gpu);
 
-// As in Target::architecture. It creates no context.
+// Returns the GPU's Target::architecture, without creating a context.
 absl::StatusOr<int> ArchitectureOf(int gpu);
 
 class CudaStream : public Stream {
@@ -32,13 +32,14 @@ class CudaStream : public Stream {
   CudaStream& operator=(const CudaStream&) = delete;
   ~CudaStream() override;
 
-  // For a stream that a CudaDevice made.
+  // `stream` must be one that a CudaDevice made.
   static CudaStream& From(Stream& stream) {
     return static_cast<CudaStream&>(stream);
   }
 
   cudaStream_t handle() const { return handle_; }
-  // Call it before handing handle() to CUDA or one of its libraries.
+  // Selects the stream's GPU. Call it before handing handle() to CUDA or one of
+  // its libraries.
   absl::Status Select() const { return SelectGpu(gpu_); }
   // Whether the queued work has finished. It does not wait.
   absl::StatusOr<bool> Idle() const;
@@ -48,7 +49,7 @@ class CudaStream : public Stream {
   absl::Status Record(Event& event) override;
   absl::Status Wait(Event& event) override;
   absl::Status Synchronize() override;
-  // As a CUDA graph.
+  // Captures the launches as a CUDA graph.
   absl::StatusOr<Launch> Capture(const Launch& launch) override;
   // Makes a library load the kernels of `launch` now, without running them. A
   // load in the middle of a step holds a lock of the driver's while it waits
@@ -56,7 +57,7 @@ class CudaStream : public Stream {
   // launch.
   void LoadCode(const Launch& launch);
 
-  // As NVTX ranges.
+  // The ranges are NVTX ranges.
   void BeginRange(const char* name) override;
   void EndRange() override;
 

@@ -57,9 +57,9 @@ class ValueCall {
 
 // They may wrap around. Each has one writer, and a cache line to itself.
 struct Counters {
-  alignas(128) std::atomic<uint32_t> records =
-      0;                                         // That the thread has passed.
-  alignas(128) std::atomic<uint32_t> waits = 0;  // That the shadow has passed.
+  // How many records the thread has passed, and how many waits the shadow has.
+  alignas(128) std::atomic<uint32_t> records = 0;
+  alignas(128) std::atomic<uint32_t> waits = 0;
 };
 
 class HostStream : public cpu::CpuStream {
