@@ -24,7 +24,9 @@ class Throttled : public Communicator {
  private:
   absl::Status Enqueue(CollectiveKind kind, std::span<const Transfer> transfers,
                        Stream& stream) override {
-    return link_->Pace(stream, BytesOf(transfers), rate_,
+    // On a real link an all-reduce is a reduce-scatter and a gather.
+    const int passes = kind == CollectiveKind::kAllReduce ? 2 : 1;
+    return link_->Pace(stream, passes * BytesOf(transfers), rate_,
                        [&] { return inner_->Launch(kind, transfers, stream); });
   }
 

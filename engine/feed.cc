@@ -106,7 +106,7 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
                      names.front(), "' and ", *samples, " in '", name, "'");
     }
     size.samples = *samples;
-    if (column.input.labels) {
+    if (column.input.labels && !spec.averages_losses) {
       labels =
           CountTargets(column, std::get<std::vector<int32_t>>(found->second));
     }

@@ -192,6 +192,7 @@ class ModelCall {
   // Sums the losses, and in evaluation the reports, with the samples' weights.
   void AddLoss(Trace& trace) {
     trace.batch.losses_per_sample = losses_.elements() / samples_;
+    trace.batch.averages_losses = inputs_.averages_losses();
     const Tensor per_sample = Sum(Reshape(losses_, {samples_, -1}), 1);
     const Tensor weights =
         builder_.Input(kSampleWeightInput, per_sample.type());
@@ -228,12 +229,16 @@ absl::StatusOr<Tracer> TracerOf(const nn::Model& model, bool trains) {
   if (model.has_loss()) tracer.programs.push_back(ProgramKind::kEvaluate);
   tracer.programs.push_back(ProgramKind::kPredict);
   bool has_outputs = false;
+  bool traced_loss = true;
   for (const ProgramKind kind : tracer.programs) {
     // Other mistakes are reported by the trace at the plan's own micro-batch.
     ModelCall call(model, kind, kSeveral);
     const bool traced = call.Run().ok();
     if (traced) SW_RETURN_IF_ERROR(call.CheckSamples());
-    has_outputs = call.has_outputs() || (!traced && !model.has_loss());
+    // A Predict that fails where Loss did not has a mistake of its own to
+    // report.
+    has_outputs = call.has_outputs() || (!traced && traced_loss);
+    traced_loss = traced;
   }
   if (!has_outputs && !model.has_loss())
     return Invalid("the model's Predict declares no Inputs::Output");

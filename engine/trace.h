@@ -42,6 +42,7 @@ struct BatchSpec {
   // have them or not.
   std::vector<std::string> unread;
   int64_t losses_per_sample = 0;
+  bool averages_losses = false;  // See Inputs::AverageLosses.
 };
 
 // A report is the program's output whose name is this prefix and its own.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/base/warning.h"
 
 namespace shardwright {
 namespace {
@@ -64,12 +65,16 @@ absl::Status UnroundedWeights::Restore(const std::string& name, int64_t offset,
       continue;
     }
     std::vector<float> source(part.size());
-    SW_RETURN_IF_ERROR(lasting_(name, begin, source));
-    if (!std::ranges::equal(part, source, [=](float stored, float original) {
+    if (!lasting_(name, begin, source).ok() ||
+        !std::ranges::equal(part, source, [=](float stored, float original) {
           return SameBits(stored, Rounded(dtype, original));
         })) {
-      return Invalid("the source of the frozen weight '", name,
-                     "' has changed since it was loaded");
+      // Failing here would lose the trained weights too.
+      WarnOnce(absl::StrCat(
+          "the source of the frozen weights has changed or gone since they "
+          "were loaded, so they are saved as the run computed with them, in ",
+          TraitsOf(dtype).config_name));
+      continue;
     }
     std::ranges::copy(source, part.begin());
   }

@@ -32,7 +32,8 @@ class UnroundedWeights {
                     std::span<const float> values, DType dtype,
                     bool are_from_source);
 
-  // Replaces stored elements, which `values` holds widened, by their originals.
+  // Replaces stored elements, which `values` holds widened, by their
+  // originals. If the source no longer has those, it warns and leaves them.
   absl::Status Restore(const std::string& name, int64_t offset,
                        std::span<float> values, DType dtype) const;
 

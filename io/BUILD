@@ -19,6 +19,7 @@ sw_library(
         "output.h",
         "spool.h",
     ],
+    linkopts = ["-pthread"],
     deps = [
         "//base:status",
         "//base:text",

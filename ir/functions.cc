@@ -215,7 +215,7 @@ Tensor Attention(Operand q, Tensor k, Tensor v, AttentionOptions options) {
     }
     attributes.Set("window", *options.window);
   }
-  if (options.positions.valid()) {
+  if (options.positions.valid() || options.positions.expired()) {
     operands.push_back(options.positions);
     attributes.Set("packed", true);
   }

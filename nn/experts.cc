@@ -90,8 +90,9 @@ Tensor BalancingLoss(std::span<const MixtureOfExperts::Routing> layers,
     choices = choices.valid() ? choices + layer.choices : layer.choices;
   }
   const auto mean = [&](Tensor x) {
-    return positions.valid() ? SequenceMean(x, positions)
-                             : Mean(x, 1, /*keep_axis=*/true);
+    return positions.valid() || positions.expired()
+               ? SequenceMean(x, positions)
+               : Mean(x, 1, /*keep_axis=*/true);
   };
   const Tensor load = mean(choices);
   const auto count = static_cast<double>(layers.size());

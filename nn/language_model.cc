@@ -21,7 +21,9 @@ Tensor LanguageModel::Loss(Inputs& inputs) const {
 }
 
 Tensor PositionsOf(Tensor tokens, Tensor positions) {
-  return positions.valid() ? positions : Iota(tokens, tokens.shape(), 1);
+  return positions.valid() || positions.expired()
+             ? positions
+             : Iota(tokens, tokens.shape(), 1);
 }
 
 }  // namespace shardwright::nn

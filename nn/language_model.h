@@ -12,7 +12,6 @@ namespace shardwright::nn {
 enum class Row : uint8_t {
   kSequence,  // kTokens and kTargets.
   kPacked,    // Those and kPositions, for several sequences end to end.
-
 };
 
 // A network that scores each token from those before it. A family writes Decode

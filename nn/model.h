@@ -38,6 +38,11 @@ class Inputs {
   Tensor Labels(std::string_view name, const Shape& shape,
                 Location location = Location::current());
 
+  // Divides the step's loss by the number of losses, even with Labels. That
+  // suits
+  // an objective with one loss for each sample, such as a preference loss.
+  void AverageLosses() { averages_losses_ = true; }
+
   // Has Engine::Evaluate return the sum over the samples of `values`, floats of
   // shape [samples(), ...]. It costs a training step nothing.
   void Report(std::string_view name, Operand values);
@@ -49,6 +54,7 @@ class Inputs {
   // The engine picks it, so a model must work for any number.
   int64_t samples() const;
 
+  bool averages_losses() const { return averages_losses_; }
   const std::vector<InputSpec>& specs() const { return specs_; }
   const std::map<std::string, Tensor>& reports() const { return reports_; }
   const std::map<std::string, Tensor>& outputs() const { return outputs_; }
@@ -58,6 +64,7 @@ class Inputs {
   Tensor Declare(const InputSpec& spec, const Location& location);
 
   GraphBuilder* builder_;
+  bool averages_losses_ = false;
   std::vector<InputSpec> specs_;
   std::map<std::string, Tensor> reports_;
   std::map<std::string, Tensor> outputs_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
 
@@ -73,6 +74,12 @@ Module::Module(Module* parent, std::string_view name)
 void Module::AdoptRoot(std::string_view name, std::unique_ptr<Module> root) {
   root->Prefix(Join(this, name));
   root->parent_ = this;
+  // Under an empty name the network has this module's path, which takes in
+  // more.
+  if (name.empty() && std::erase(root->float32_modules_, path_) > 0) {
+    for (const Module* child : root->children_)
+      root->float32_modules_.push_back(child->path_);
+  }
   for (Module* module = this; module != nullptr; module = module->parent_) {
     std::ranges::copy(root->parameters_,
                       std::back_inserter(module->parameters_));
@@ -87,7 +94,9 @@ void Module::Prefix(const std::string& prefix) {
   path_ = Join(prefix, path_);
   for (Parameter* parameter : own_parameters_)
     parameter->name_ = Join(prefix, parameter->name_);
-  for (std::string& glob : frozen_) glob = Join(prefix, glob);
+  const std::string literal = absl::StrReplaceAll(
+      prefix, {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}});
+  for (std::string& glob : frozen_) glob = Join(literal, glob);
   for (std::string& path : float32_modules_) path = Join(prefix, path);
   for (Module* child : children_) child->Prefix(prefix);
 }

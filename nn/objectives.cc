@@ -15,7 +15,7 @@ Tensor NextTokenLoss(const LanguageModel& network, Inputs& inputs) {
                                : Tensor();
   const LanguageModel::Decoded decoded = network.States(tokens, positions);
   const Tensor losses = CrossEntropy(network.Project(decoded.states), targets);
-  if (!decoded.penalty.valid()) return losses;
+  if (!decoded.penalty.valid() && !decoded.penalty.expired()) return losses;
 
   const Tensor counts =
       Greater(Cast(targets, DType::kF32), Full(targets, {DType::kF32}, -1));

@@ -11,6 +11,11 @@ namespace {
 
 constexpr double kUnlimited = std::numeric_limits<double>::infinity();
 
+// An all-reduce is a reduce-scatter and a gather.
+int64_t LinkBytes(const OpDef& op, const Signature& signature) {
+  return (op.code == OpCode::kAllReduce ? 2 : 1) * WholeBytes(signature);
+}
+
 }  // namespace
 
 CostModel::CostModel(const MachineProfile& machine, const Target& target,
@@ -19,7 +24,7 @@ CostModel::CostModel(const MachineProfile& machine, const Target& target,
       target_(target),
       processors_(1),
       link_(machine.inside_node),
-      throttle_(throttles.link.value_or(kUnlimited)),
+
       host_rate_(
           std::min(machine.host_rate, throttles.host.value_or(kUnlimited))) {
   const int neighbours = RanksPerNode(machine, target);
@@ -35,7 +40,7 @@ CostModel::CostModel(const MachineProfile& machine, const Target& target,
     link_ = {std::max(link_.latency, machine.between_nodes.latency),
              std::min(link_.rate, machine.between_nodes.rate)};
   }
-  link_.rate = std::min(link_.rate, throttle_);
+  link_.rate = std::min(link_.rate, throttles.link.value_or(kUnlimited));
 }
 
 double CostModel::LinkSeconds(int64_t bytes) const {
@@ -61,11 +66,7 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature,
                           StreamId stream) const {
   if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return 0;
   if (op.kind == OpKind::kCollective) {
-    // An all-reduce is a reduce-scatter and a gather, but is throttled as one.
-    const int64_t bytes = WholeBytes(signature);
-    const bool both_ways =
-        op.aliasing == Aliasing::kOverwrites && link_.rate < throttle_;
-    return LinkSeconds(both_ways ? 2 * bytes : bytes);
+    return LinkSeconds(LinkBytes(op, signature));
   }
   const Cost cost = CostOf(op, signature);
   if (op.kind == OpKind::kMove) {
@@ -94,7 +95,7 @@ double CostModel::Seconds(const Graph& graph, const Node& node) const {
 double CostModel::Interference(const OpDef& op, const Signature& signature,
                                StreamId stream) const {
   if (op.kind == OpKind::kCollective)
-    return Interference(WholeBytes(signature));
+    return Interference(LinkBytes(op, signature));
   if (stream == StreamId::kCompute) return 0;
   if (op.kind == OpKind::kMove)
     return Interference(signature.inputs[0].bytes());

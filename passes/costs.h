@@ -60,7 +60,7 @@ class CostModel {
   Target target_;
   double processors_;  // How many of the profile's processors one rank has.
   Link link_;
-  double throttle_;
+
   // This rank's share of each of these rates.
   double host_rate_;
   double disk_rate_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <compare>
 #include <cstdlib>
+#include <iterator>
 #include <limits>
 #include <map>
 #include <ranges>
@@ -25,35 +26,39 @@ constexpr int64_t kLeastEvaluations = 12;
 constexpr int64_t kExhaustiveNodes = 2'000;
 constexpr double kLeastExpectedGain = 0.001;
 
+// Searches one family of candidates.
 class BranchAndBound {
  public:
-  BranchAndBound(const PlanningProblem& problem, int64_t arena_bytes,
-                 double seconds_to_beat)
+  BranchAndBound(const PlanningProblem& problem, const CandidateFamily& family,
+                 int64_t arena_bytes, double seconds_to_beat)
       : problem_(problem),
+        family_(family),
         arena_bytes_(arena_bytes),
         best_seconds_(seconds_to_beat) {}
 
   absl::StatusOr<std::optional<EvaluatedPlan>> Run() {
-    Batch complete;
-    for (const CandidatePlan& candidate : problem_.candidates.complete) {
-      if (MayWin(candidate)) complete.push_back(&candidate);
-    }
+    Batch upgraded;
     // Between equals, the one with more overlap is safer against errors in the
-    // cost model.
-    std::ranges::reverse(complete);
-    SW_RETURN_IF_ERROR(Evaluate(complete));
-    if (complete.size() == problem_.candidates.complete.size()) {
-      NoteCompleteSeconds();
+    // cost model, so it goes first.
+    for (const CandidatePlan& candidate :
+         family_.fully_upgraded | std::views::reverse) {
+      if (MayWin(candidate)) upgraded.push_back(&candidate);
     }
+    SW_RETURN_IF_ERROR(Evaluate(upgraded));
 
-    for (const CandidatePlan& candidate : problem_.candidates.partial)
+    for (const CandidatePlan& candidate : family_.partly_upgraded)
       open_.push_back(&candidate);
     int64_t allowance = std::max(
         kLeastEvaluations, kNodeAllowance / problem_.evaluator.step_nodes());
-    while (best_seconds_ > complete_seconds_ &&
-           (allowance > 0 || std::isinf(best_seconds_))) {
+    while (allowance > 0 || std::isinf(best_seconds_)) {
       const Batch next = TakeMostPromising();
       if (next.empty()) break;
+      if (std::isfinite(best_seconds_)) {
+        SW_ASSIGN_OR_RETURN(
+            const bool can_improve,
+            SomeUpgradedPlanTakes(std::nextafter(best_seconds_, 0)));
+        if (!can_improve) break;
+      }
       SW_RETURN_IF_ERROR(Evaluate(next));
       allowance -= std::ssize(next);
     }
@@ -67,27 +72,22 @@ class BranchAndBound {
     const CandidatePlan* candidate;
     int64_t bytes;
     double seconds;
-    bool is_held;  // By the host and the disk.
+    bool fits_host_and_disk;
   };
 
   // What is expected of a candidate. The lesser is the more promising.
-  struct Outlook {
+  struct Prediction {
     int64_t excess_bytes;  // 0 if it should fit.
     double seconds;
     int lack_of_overlap;
     const CandidatePlan* candidate;  // Equals go in the order of their list.
 
-    auto operator<=>(const Outlook&) const = default;
+    auto operator<=>(const Prediction&) const = default;
   };
 
   bool MayWin(const CandidatePlan& candidate) const {
     return candidate.least_bytes <= arena_bytes_ &&
            candidate.least_seconds < best_seconds_;
-  }
-
-  void NoteCompleteSeconds() {
-    complete_seconds_ =
-        std::ranges::min(outcomes_, {}, &Outcome::seconds).seconds;
   }
 
   absl::Status Evaluate(const Batch& batch) {
@@ -103,26 +103,27 @@ class BranchAndBound {
       if (!problem_.constraints.Fits(plan.bytes, arena_bytes_) ||
           plan.seconds >= best_seconds_)
         continue;
-      SW_ASSIGN_OR_RETURN(const bool lucky,
-                          BeatsEveryCompletePlan(plan.seconds));
-      if (lucky) continue;
+      SW_ASSIGN_OR_RETURN(const bool counts,
+                          SomeUpgradedPlanTakes(plan.seconds));
+      if (!counts) continue;
       best_seconds_ = plan.seconds;
       best_ = std::move(plan);
     }
     return absl::OkStatus();
   }
 
-  // A complete plan does the least work, so it is the choice wherever it fits.
-  // A partial one can still simulate a little faster, by luck in how its
-  // launches fall. It is passed over, or a larger budget would be slower.
-  absl::StatusOr<bool> BeatsEveryCompletePlan(double seconds) const {
-    for (const CandidatePlan& complete :
-         problem_.candidates.complete | std::views::reverse) {
+  // Whether a fully upgraded plan takes at most `seconds`. Such a plan does the
+  // least work, so its time is the family's limit. Another can still simulate a
+  // little faster, by chance in how its launches fall. That one is passed over,
+  // or a larger budget would be slower.
+  absl::StatusOr<bool> SomeUpgradedPlanTakes(double seconds) const {
+    for (const CandidatePlan& candidate :
+         family_.fully_upgraded | std::views::reverse) {
       SW_ASSIGN_OR_RETURN(const EvaluatedPlan plan,
-                          problem_.evaluator.Evaluate(complete.Table()));
-      if (plan.seconds <= seconds) return false;
+                          problem_.evaluator.Evaluate(candidate.Table()));
+      if (plan.seconds <= seconds) return true;
     }
-    return true;
+    return false;
   }
 
   // The evaluated candidate that is most like this one, or null.
@@ -137,7 +138,7 @@ class BranchAndBound {
     return nearest == outcomes_.end() ? nullptr : &*nearest;
   }
 
-  Outlook OutlookOf(const CandidatePlan& candidate) const {
+  Prediction Predict(const CandidatePlan& candidate) const {
     const Outcome* like = Nearest(candidate);
     if (like == nullptr)
       return {0, candidate.estimated_seconds, -candidate.overlap, &candidate};
@@ -146,7 +147,7 @@ class BranchAndBound {
         known.overlap == candidate.overlap && known.path == candidate.path;
     const int64_t bytes =
         candidate.least_bytes + like->bytes - known.least_bytes;
-    const bool overflows_host = is_sibling && !like->is_held &&
+    const bool overflows_host = is_sibling && !like->fits_host_and_disk &&
                                 candidate.least_bytes <= known.least_bytes;
     // Until a plan like it has been tried, it gets the benefit of the doubt.
     const double seconds = is_sibling
@@ -162,38 +163,39 @@ class BranchAndBound {
     std::erase_if(open_, [&](const CandidatePlan* candidate) {
       return !MayWin(*candidate);
     });
-    const bool is_picky = problem_.evaluator.step_nodes() > kExhaustiveNodes &&
-                          std::isfinite(best_seconds_);
+    const bool needs_gain =
+        problem_.evaluator.step_nodes() > kExhaustiveNodes &&
+        std::isfinite(best_seconds_);
     // The best of each path and overlap, since two of those would tell much the
     // same.
-    std::map<std::pair<int, int>, Outlook> leaders;
+    std::map<std::pair<int, int>, Prediction> leaders;
     for (const CandidatePlan* candidate : open_) {
-      const Outlook outlook = OutlookOf(*candidate);
-      if (is_picky &&
-          (outlook.excess_bytes > 0 ||
-           outlook.seconds > (1 - kLeastExpectedGain) * best_seconds_))
+      const Prediction prediction = Predict(*candidate);
+      if (needs_gain &&
+          (prediction.excess_bytes > 0 ||
+           prediction.seconds > (1 - kLeastExpectedGain) * best_seconds_))
         continue;
-      Outlook& leader =
-          leaders.try_emplace({candidate->path, candidate->overlap}, outlook)
+      Prediction& leader =
+          leaders.try_emplace({candidate->path, candidate->overlap}, prediction)
               .first->second;
-      leader = std::min(leader, outlook);
+      leader = std::min(leader, prediction);
     }
-    std::set<Outlook> ranked;
-    for (const auto& [key, outlook] : leaders) ranked.insert(outlook);
+    std::set<Prediction> ranked;
+    for (const auto& [key, prediction] : leaders) ranked.insert(prediction);
     Batch batch;
-    for (const Outlook& outlook : ranked | std::views::take(kParallelPlans)) {
-      batch.push_back(outlook.candidate);
-      std::erase(open_, outlook.candidate);
+    for (const Prediction& prediction :
+         ranked | std::views::take(kParallelPlans)) {
+      batch.push_back(prediction.candidate);
+      std::erase(open_, prediction.candidate);
     }
     return batch;
   }
 
   const PlanningProblem& problem_;
+  const CandidateFamily& family_;
   int64_t arena_bytes_;
   double best_seconds_;
   std::optional<EvaluatedPlan> best_;
-  // Of the fastest complete plan, which nothing can beat. 0 until it is known.
-  double complete_seconds_ = 0;
   Batch open_;
   std::vector<Outcome> outcomes_;
 };
@@ -203,16 +205,24 @@ class CandidateSearch : public Planner {
   absl::StatusOr<std::vector<CandidatePlan>> Smallest(
       const PlanningProblem& problem) const override {
     std::vector<CandidatePlan> plans = problem.candidates.smallest;
-    // In a tiny model a complete plan can pack into less than those.
-    plans.insert(plans.end(), problem.candidates.complete.begin(),
-                 problem.candidates.complete.end());
+    // In a tiny model a fully upgraded plan can pack into less than those.
+    std::ranges::copy(problem.candidates.families.front().fully_upgraded,
+                      std::back_inserter(plans));
     return plans;
   }
 
   absl::StatusOr<std::optional<EvaluatedPlan>> Fastest(
       const PlanningProblem& problem, int64_t arena_bytes,
       double seconds_to_beat) const override {
-    return BranchAndBound(problem, arena_bytes, seconds_to_beat).Run();
+    std::optional<EvaluatedPlan> best;
+    for (const CandidateFamily& family : problem.candidates.families) {
+      SW_ASSIGN_OR_RETURN(std::optional<EvaluatedPlan> faster,
+                          BranchAndBound(problem, family, arena_bytes,
+                                         best ? best->seconds : seconds_to_beat)
+                              .Run());
+      if (faster) best = std::move(faster);
+    }
+    return best;
   }
 };
 

@@ -41,28 +41,12 @@ class CandidateLister {
   }
 
   CandidateSet Run() {
-    WorkingPlan plan = Start(constraints_.recompute.value_or(true));
-    AddSmallest(plan);
-    // A small model's recomputed copies can take more room than they free.
-    if (!constraints_.recompute) AddSmallest(Start(false));
-
-    WorkingPlan complete = plan;
-    for (GreedyUpgrades all(evaluator_, constraints_, complete); all.Step();) {
-    }
-    complete_bytes_ = complete.estimate().bytes.device;
-    AddOverlapped(complete, set_.complete);
-
-    GreedyUpgrades upgrades(evaluator_, constraints_, plan);
-    SamplePath(plan, upgrades, {});
-    // A limit on the host removes candidates from a path, and changes none.
-    if (!SampleOffloadPath(kNoLimit))
-      SampleOffloadPath(HostRoom(complete.estimate()));
-    if (!constraints_.recompute) AddOffloadWithoutRecompute();
-    // Replicas gather nothing, which can pay where they offload and the ranks'
-    // link is slower than the host's.
+    AddFamily();
+    // Replicas gather nothing and launch fewer collectives. That can pay for a
+    // small model, or where state is offloaded and the ranks' link is slow.
     if (stage_ != 0 && !constraints_.stage && !constraints_.reduced_once) {
       stage_ = 0;
-      SampleOffloadPath(kNoLimit, /*may_be_smallest=*/false);
+      AddFamily();
     }
     return std::move(set_);
   }
@@ -71,14 +55,36 @@ class CandidateLister {
   WorkingPlan Start(bool recompute) const {
     return {evaluator_, prices_, constraints_, stage_, recompute};
   }
+  CandidateFamily& family() { return set_.families.back(); }
+
+  void AddFamily() {
+    set_.families.emplace_back();
+    WorkingPlan plan = Start(constraints_.recompute.value_or(true));
+    AddSmallest(plan);
+    // A small model's recomputed copies can take more room than they free.
+    if (!constraints_.recompute) AddSmallest(Start(false));
+
+    WorkingPlan upgraded = plan;
+    for (GreedyUpgrades all(evaluator_, constraints_, upgraded); all.Step();) {
+    }
+    upgraded_bytes_ = upgraded.estimate().bytes.device;
+    AddOverlapped(upgraded, family().fully_upgraded);
+
+    GreedyUpgrades upgrades(evaluator_, constraints_, plan);
+    SamplePath(plan, upgrades, {});
+    // A limit on the host removes candidates from a path, and changes none.
+    if (!SampleOffloadPath(kNoLimit))
+      SampleOffloadPath(HostRoom(upgraded.estimate()));
+    if (!constraints_.recompute) AddOffloadWithoutRecompute();
+  }
 
   // Says whether the host and the disk hold every point of the path.
-  bool SampleOffloadPath(int64_t host_bytes, bool may_be_smallest = true) {
+  bool SampleOffloadPath(int64_t host_bytes) {
     WorkingPlan plan = Start(constraints_.recompute.value_or(true));
     GreedyUpgrades upgrades(evaluator_, constraints_, plan);
     if (!upgrades.OffloadAll(host_bytes)) return true;
-    if (!may_be_smallest)
-      return Holds(plan, 0) && SamplePath(plan, upgrades, {});
+    // Replicas that the host cannot hold are not worth following.
+    if (set_.families.size() > 1 && !Holds(plan, 0)) return true;
     // The estimate leaves out the host's staging buffers, so the first point
     // that it allows may not fit.
     return SamplePath(plan, upgrades, {0, BlockBytes()});
@@ -92,7 +98,7 @@ class CandidateLister {
     if (!plan.table().OffloadsActivations() || !Holds(plan, 0)) return;
     ++path_;
     AddSmallest(plan);
-    AddOverlapped(plan, set_.partial);
+    AddOverlapped(plan, family().partly_upgraded);
   }
 
   // Makes every upgrade, and adds the points on the way that the host and the
@@ -106,9 +112,9 @@ class CandidateLister {
     };
     // Points are a constant ratio of memory apart, but at most `widest`.
     const double ratio =
-        std::pow(static_cast<double>(complete_bytes_) / std::max(bytes(), 1.0),
+        std::pow(static_cast<double>(upgraded_bytes_) / std::max(bytes(), 1.0),
                  1.0 / kPointsPerPath);
-    const double widest = static_cast<double>(complete_bytes_) / kPointsPerPath;
+    const double widest = static_cast<double>(upgraded_bytes_) / kPointsPerPath;
     bool holds_all = true;
     double threshold = -1;
     do {
@@ -120,8 +126,8 @@ class CandidateLister {
       const bool is_due = bytes() > threshold;
       if (is_due)
         threshold = std::min({bytes() * ratio, bytes() + widest,
-                              static_cast<double>(complete_bytes_ - 1)});
-      if (is_due && plan.estimate().bytes.device >= complete_bytes_)
+                              static_cast<double>(upgraded_bytes_ - 1)});
+      if (is_due && plan.estimate().bytes.device >= upgraded_bytes_)
         threshold = std::numeric_limits<double>::infinity();
       // The estimate has some activations on the host that will stay: those in
       // the copy window, and those that the end of the forward pass reads.
@@ -129,7 +135,7 @@ class CandidateLister {
                                 ? 2 * CopiedPerBlock(plan)
                                 : 0;
       if (!(is_first || is_due) || !holds(-stays)) continue;
-      AddOverlapped(plan, set_.partial);
+      AddOverlapped(plan, family().partly_upgraded);
     } while (upgrades.Step());
     return holds_all;
   }
@@ -146,7 +152,7 @@ class CandidateLister {
 
   // What `auto` may fill of a host that cannot hold everything. The rest is for
   // staging, which takes more where the disk keeps the host full.
-  int64_t HostRoom(const PlanEstimate& complete) const {
+  int64_t HostRoom(const PlanEstimate& upgraded) const {
     const OffloadCapacity& capacity = constraints_.capacity;
     if (capacity.disk_bytes == 0) {
       return capacity.host_bytes -
@@ -154,22 +160,22 @@ class CandidateLister {
     }
     // Where RAM is short and the host is the same RAM, only the disk helps.
     if (capacity.device_is_ram && capacity.host_bytes >= capacity.ram_bytes &&
-        capacity.InRam(complete.bytes) > capacity.ram_bytes) {
+        capacity.InRam(upgraded.bytes) > capacity.ram_bytes) {
       return 0;
     }
     const int64_t windows =
         (6 * BlockBytes()) +
         (kDiskBuffers *
-         DiskBufferBytes(std::min(capacity.disk_bytes, complete_bytes_)));
+         DiskBufferBytes(std::min(capacity.disk_bytes, upgraded_bytes_)));
     return capacity.host_bytes - std::min(windows, capacity.host_bytes / 2);
   }
 
-  static bool Copies(const WorkingPlan& plan) {
+  static bool Offloads(const WorkingPlan& plan) {
     const TierBytes& bytes = plan.estimate().bytes;
     return bytes.host > 0 || bytes.disk > 0;
   }
-  bool Transfers(const WorkingPlan& plan) const {
-    return context_.target.ranks > 1 || Copies(plan);
+  bool HasTransfers(const WorkingPlan& plan) const {
+    return context_.target.ranks > 1 || Offloads(plan);
   }
 
   // A lower bound on the step's time. Copies within the windows can be left out
@@ -177,8 +183,8 @@ class CandidateLister {
   double LeastSeconds(const WorkingPlan& plan,
                       const TransferPolicy& transfers) const {
     const int64_t overlap =
-        Copies(plan) ? transfers.copy_window + (16 * transfers.update_piece)
-                     : 0;
+        Offloads(plan) ? transfers.copy_window + (16 * transfers.update_piece)
+                       : 0;
     const auto steps = static_cast<double>(context_.micro_steps);
     StreamSeconds micro_steps =
         plan.estimate().MicroStepTotals(context_.micro_steps);
@@ -211,10 +217,10 @@ class CandidateLister {
   }
 
   void AddSmallest(const WorkingPlan& plan) {
-    set_.smallest.push_back(
+    const CandidatePlan& added = family().partly_upgraded.emplace_back(
         Describe(plan, std::make_shared<DecisionTable>(plan.table()),
                  WithoutOverlap(), /*overlap=*/0));
-    set_.partial.push_back(set_.smallest.back());
+    if (set_.families.size() == 1) set_.smallest.push_back(added);
   }
 
   void AddOverlapped(const WorkingPlan& plan,
@@ -223,7 +229,7 @@ class CandidateLister {
     int overlap = 0;
     for (const double share : kOverlaps) {
       to.push_back(Describe(plan, table, Overlapped(plan, share), ++overlap));
-      if (!Transfers(plan)) break;
+      if (!HasTransfers(plan)) break;
     }
   }
 
@@ -290,7 +296,7 @@ class CandidateLister {
   // Of the whole model.
   int64_t gathered_bytes_;
   int64_t gradient_bytes_;
-  int64_t complete_bytes_ = 0;
+  int64_t upgraded_bytes_ = 0;
   int path_ = 0;
   CandidateSet set_;
 };

@@ -19,8 +19,9 @@ struct CandidatePlan {
   // Candidates that differ only in their transfers share it.
   std::shared_ptr<const DecisionTable> decisions;
   TransferPolicy transfers;
-  // Which path of upgrades it lies on, and which amount of overlap it has. The
-  // estimate is wrong in much the same way about plans that share these.
+  // Which path of upgrades it lies on, and which amount of overlap it has.
+  // Plans
+  // that share both differ from their estimates by about the same amount.
   int path = 0;
   int overlap = 0;
   double estimated_seconds = 0;
@@ -32,20 +33,28 @@ struct CandidatePlan {
   int64_t accumulator_bytes = 0;
 };
 
+// The candidates that start from one ZeRO stage.
+struct CandidateFamily {
+  // Plans that have some of the upgrades.
+  std::vector<CandidatePlan> partly_upgraded;
+  // Plans that have every upgrade, from the least overlap to the most. They do
+  // the least work, and take the most memory.
+  std::vector<CandidatePlan> fully_upgraded;
+};
+
 struct CandidateSet {
   // Plans that overlap nothing, so as to be as small as possible. The first
   // offloads only what is pinned, and the last offloads the most.
   std::vector<CandidatePlan> smallest;
-  // Plans that have some of the upgrades, those above among them.
-  std::vector<CandidatePlan> partial;
-  // Plans that have every upgrade, from the least overlap to the most.
-  std::vector<CandidatePlan> complete;
+  // The first family starts from stage 3 or the pinned stage, and has the plans
+  // above too. If the stage is free, a second starts from stage 0.
+  std::vector<CandidateFamily> families;
 };
 
-// Samples the paths that GreedyUpgrades takes from three starts: stage 3 with
-// full recomputation, or whatever `constraints` pin; the same with all that may
-// be offloaded on the host; and, if the host cannot hold that, with the rest on
-// disk. One more path starts from stage 0 with everything offloaded.
+// Samples the paths that GreedyUpgrades takes from three starts: the family's
+// stage with full recomputation, or whatever `constraints` pin; the same with
+// all that may be offloaded on the host; and, if the host cannot hold that,
+// with the rest on disk.
 //
 // The device's budget does not enter into it, so a larger budget chooses among
 // the same plans and more.

@@ -55,8 +55,9 @@ struct PlanEstimate {
 
   // State, kept weights, gradients and saved activations, in each tier.
   TierBytes bytes;
-  // The parts of bytes.device that are free at the two moments when the device
-  // is fullest: as a backward pass begins, and as the update does.
+  // Not all of bytes.device is in use at once. This much is unused as a
+  // backward
+  // pass begins, and this much as the update does: the two fullest moments.
   int64_t free_at_backward = 0;
   int64_t free_at_update = 0;
   // The part that is gradient accumulators, which a step of one micro-batch

@@ -159,7 +159,7 @@ ModelProfile ProfileModel(const Graph& graph, const PassContext& context) {
        {Recomputation::kNone, Recomputation::kCheap, Recomputation::kFull}) {
     MeasureMode(graph, activations, seconds, mode, blocks);
   }
-  profile.last_segment_bytes = last_segment.kept_bytes[0];
+  profile.last_block_bytes = last_segment.kept_bytes[0];
   return profile;
 }
 

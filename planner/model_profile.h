@@ -21,15 +21,16 @@ struct ModelProfile {
     Shape shape;
     int64_t gathered_bytes = 0;  // Whole, in the type that it is read in.
     int64_t gradient_bytes = 0;  // Whole; 0 if it does not train.
-    // How often it is gathered if it lasts only for its block.
+    // How often a micro-step gathers it, if it is released whenever another
+    // block runs.
     int forward_gathers = 0;
     int backward_gathers = 0;
     bool read_in_backward = false;
-    // The types that it is read in.
+    // Whether any op reads it in 16 bits, and whether any does in fp32.
     bool read_narrow = false;
     bool read_wide = false;
 
-    // A chunked head is read in the backward pass alone.
+    // Both passes count, since chunk_loss moves the output head into backward.
     int reads() const { return forward_gathers + backward_gathers; }
   };
 
@@ -43,9 +44,9 @@ struct ModelProfile {
   // In the order of their first uses, with the unused last.
   std::vector<Weight> weights;
   std::vector<Block> blocks;  // In forward order.
-  // What the end of the forward pass saves. It is in no block's kept_bytes, as
-  // nothing is gained by dropping it.
-  int64_t last_segment_bytes = 0;
+  // The activations of the block that runs last. They are in no block's
+  // kept_bytes, as the backward pass needs them at once.
+  int64_t last_block_bytes = 0;
   double forward_seconds = 0;
   double backward_seconds = 0;
 

@@ -27,7 +27,8 @@ class Planner {
  public:
   virtual ~Planner() = default;
 
-  // Plans among which is the one that needs the least memory.
+  // A few small plans. The search compiles them to find the least memory that
+  // the model can train in.
   virtual absl::StatusOr<std::vector<CandidatePlan>> Smallest(
       const PlanningProblem& problem) const = 0;
 

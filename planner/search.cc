@@ -15,12 +15,17 @@ namespace {
 // A larger micro-batch that gains less than this is not worth its memory.
 constexpr double kLeastGain = 0.005;
 
-// A user's passes are not run on the graphs that price a weight, which are no
-// model of theirs.
+// The passes that price a weight. A user's own are not among them, since the
+// graphs that they run on are no model of the user's.
 Pipeline LoweringOf(const Pipeline& pipeline) {
-  return (pipeline.built_in() ? pipeline : Pipeline::Default())
-      .SplitAtPlan()
-      .second;
+  if (pipeline.built_in()) return pipeline.SplitAtPlan().second;
+  Pipeline lowering = Pipeline::Default();
+  const std::vector<Pass> own = pipeline.passes();
+  for (const Pass& pass : lowering.passes()) {
+    if (pass.optional && std::ranges::count(own, pass.name, &Pass::name) == 0)
+      lowering.Disable({pass.name}).IgnoreError();
+  }
+  return lowering.SplitAtPlan().second;
 }
 
 }  // namespace
@@ -139,12 +144,14 @@ PlanSearch::SizesWorthTrying(int64_t arena_bytes) {
       };
       // Offloaded weights make fewer micro-steps worth much more, but only a
       // plan that is short of memory has them.
-      const bool is_short = last.complete.back().least_bytes > arena_bytes;
+      const bool is_short =
+          last.families.front().fully_upgraded.back().least_bytes > arena_bytes;
       // Where one of the two needs filler rows, their times do not compare.
       const bool is_faster =
           rows(*size) != rows(*sizes.back()) ||
           gains(now.smallest.front(), last.smallest.front()) ||
-          gains(now.complete.back(), last.complete.back()) ||
+          gains(now.families.front().fully_upgraded.back(),
+                last.families.front().fully_upgraded.back()) ||
           (is_short && gains(now.smallest.back(), last.smallest.back()));
       if (!is_faster ||
           std::ranges::min(now.smallest, {}, &CandidatePlan::least_bytes)

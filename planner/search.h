@@ -17,8 +17,8 @@
 namespace shardwright {
 
 // Chooses the micro-batch, and has the pipeline's planner fill in the decision
-// table. The choice is a pure
-// function of the graphs, the constraints, the budget and the cost model.
+// table. The choice is a pure function of the graphs, the constraints, the
+// budget and the cost model.
 class PlanSearch {
  public:
   struct Problem {
@@ -27,7 +27,7 @@ class PlanSearch {
     int64_t global_batch = 1;
     std::optional<int64_t> micro_batch;
     Constraints constraints;
-    // All but `micro_steps` and `decisions`.
+    // The search fills in its `micro_steps` and `decisions`.
     PassContext context;
     // If there are any, the micro-batch is chosen for steps of these sizes.
     std::vector<int64_t> typical_batches;

@@ -15,17 +15,17 @@
 namespace shardwright {
 namespace {
 
-// The weights that `worth` is positive for, the worthiest first. Equals go
+// The weights that `priority` is positive for, the highest first. Equals go
 // smallest first and take turns among the blocks, so that what still travels is
 // spread evenly over the step.
 std::deque<size_t> Ranked(const ModelProfile& profile,
-                          int (*worth)(const ModelProfile::Weight&)) {
+                          int (*priority)(const ModelProfile::Weight&)) {
   std::vector<std::tuple<int, int64_t, int, size_t>> keys;
   std::map<std::string, int> turns;
   for (size_t i = 0; i < profile.weights.size(); ++i) {
     const ModelProfile::Weight& weight = profile.weights[i];
-    if (worth(weight) == 0) continue;
-    keys.emplace_back(-worth(weight), weight.gathered_bytes,
+    if (priority(weight) == 0) continue;
+    keys.emplace_back(-priority(weight), weight.gathered_bytes,
                       turns[weight.block]++, i);
   }
   std::ranges::sort(keys);
@@ -135,8 +135,8 @@ bool GreedyUpgrades::HasRoomFor(const PlanChange& change) const {
          after.disk <= std::max(before.disk, disk_bytes);
 }
 
-PlanChange GreedyUpgrades::Placing(size_t weight, Field field,
-                                   Tier tier) const {
+PlanChange GreedyUpgrades::MoveToTier(size_t weight, TierField field,
+                                      Tier tier) const {
   Decision decision = plan_.decision(weight);
   decision.placement.*field = tier;
   return {weight, decision};
@@ -149,7 +149,7 @@ bool GreedyUpgrades::OffloadAll(int64_t host_bytes) {
   // for what travels least, as the rest then stays on the device.
   const bool is_short =
       host_bytes != kNoLimit && constraints_.capacity.disk_bytes == 0;
-  if (is_short && !constraints_.optimizer) OffloadKind(&Placement::optimizer);
+  if (is_short && !constraints_.optimizer) OffloadEach(&Placement::optimizer);
   for (const size_t block : spread_blocks_) {
     const PlanChange change{block,
                             ActivationPolicy{plan_.policy(block).mode, true}};
@@ -157,14 +157,14 @@ bool GreedyUpgrades::OffloadAll(int64_t host_bytes) {
       Make(change);
     }
   }
-  if (!constraints_.gradients) OffloadKind(&Placement::gradient);
-  if (!constraints_.parameters) OffloadKind(&Placement::weight);
-  if (!is_short && !constraints_.optimizer) OffloadKind(&Placement::optimizer);
+  if (!constraints_.gradients) OffloadEach(&Placement::gradient);
+  if (!constraints_.parameters) OffloadEach(&Placement::weight);
+  if (!is_short && !constraints_.optimizer) OffloadEach(&Placement::optimizer);
   return plan_.estimate().bytes.device < before;
 }
 
 // They return in the reverse order, so those on disk come back first.
-void GreedyUpgrades::OffloadKind(Field field) {
+void GreedyUpgrades::OffloadEach(TierField field) {
   const std::deque<size_t> ranked =
       Ranked(profile_, field == &Placement::weight ? Reads : Any);
   Queue back{
@@ -176,7 +176,7 @@ void GreedyUpgrades::OffloadKind(Field field) {
           tier > constraints_.optimizer.value_or(tier)) {
         break;
       }
-      const PlanChange change = Placing(weight, field, tier);
+      const PlanChange change = MoveToTier(weight, field, tier);
       if (plan_.After(change).bytes[tier] == plan_.estimate().bytes[tier] ||
           !HasRoomFor(change)) {
         continue;
@@ -204,13 +204,13 @@ void GreedyUpgrades::FillHost() {
   for (; !on_disk_.empty(); on_disk_.pop_front()) {
     const auto [weight, field] = on_disk_.front();
     if (plan_.decision(weight).placement.*field != Tier::kDisk) continue;
-    const PlanChange change = Placing(weight, field, Tier::kHost);
+    const PlanChange change = MoveToTier(weight, field, Tier::kHost);
     if (!HasRoomFor(change)) return;
     Make(change);
   }
 }
 
-double GreedyUpgrades::WorthOf(const PlanChange& change) const {
+double GreedyUpgrades::GainPerByte(const PlanChange& change) const {
   const PlanEstimate after = plan_.After(change);
   const double now = SecondsOf(plan_.estimate());
   const double gain = now - SecondsOf(after);
@@ -223,7 +223,7 @@ double GreedyUpgrades::WorthOf(const PlanChange& change) const {
              : gain / static_cast<double>(cost);
 }
 
-void GreedyUpgrades::AddWeightOffers(std::vector<Offer>& offers) {
+void GreedyUpgrades::AddWeightChanges(std::vector<RatedChange>& rated) {
   for (Queue& queue : queues_) {
     const auto changed = [&](size_t weight) {
       Decision decision = plan_.decision(weight);
@@ -239,11 +239,11 @@ void GreedyUpgrades::AddWeightOffers(std::vector<Offer>& offers) {
     // So it is worth at least as much as a typical one behind it.
     const PlanChange next{weights.front(), changed(weights.front())};
     const size_t typical = weights[weights.size() / 2];
-    offers.push_back(
-        {next,
-         queue.goes_last
-             ? std::numeric_limits<double>::lowest()
-             : std::max(WorthOf(next), WorthOf({typical, changed(typical)}))});
+    rated.push_back(
+        {next, queue.goes_last
+                   ? std::numeric_limits<double>::lowest()
+                   : std::max(GainPerByte(next),
+                              GainPerByte({typical, changed(typical)}))});
   }
 }
 
@@ -278,18 +278,19 @@ std::vector<PlanChange> GreedyUpgrades::BlockChanges() const {
 }
 
 bool GreedyUpgrades::Step() {
-  std::vector<Offer> offers;
+  std::vector<RatedChange> rated;
   for (const PlanChange& change : BlockChanges()) {
     // A block that saves nothing should not be reported as recomputed or
     // offloaded.
     const bool is_free =
         plan_.After(change).bytes.device <= plan_.estimate().bytes.device;
-    offers.push_back({change, is_free ? std::numeric_limits<double>::max()
-                                      : WorthOf(change)});
+    rated.push_back({change, is_free ? std::numeric_limits<double>::max()
+                                     : GainPerByte(change)});
   }
-  AddWeightOffers(offers);
-  if (offers.empty()) return false;
-  Make(std::ranges::max_element(offers, {}, &Offer::worth)->change);
+  AddWeightChanges(rated);
+  if (rated.empty()) return false;
+  Make(
+      std::ranges::max_element(rated, {}, &RatedChange::gain_per_byte)->change);
   FillHost();
   return true;
 }

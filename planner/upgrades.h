@@ -35,24 +35,25 @@ class GreedyUpgrades {
   bool Step();
 
  private:
-  using Field = Tier Placement::*;
+  // Which of a weight's tensors: the weight, its gradient or its optimizer
+  // state.
+  using TierField = Tier Placement::*;
 
   // Weights in the order in which they get one kind of change.
   struct Queue {
     std::deque<size_t> weights;
     std::function<void(Decision&)> change;
-    bool goes_last = false;
+    bool goes_last = false;  // After every other change, whatever it gains.
   };
 
-  struct Offer {
+  struct RatedChange {
     PlanChange change;
-    double worth = 0;
+    double gain_per_byte = 0;
   };
 
-  // Blocks with the same policy and the same profile, so that a change to any
-  // of
-  // them has the same effect. The key is whether they are offloaded, their
-  // recomputation, and their kind.
+  // A change to any block of one class has the same effect. The class is
+  // whether
+  // a block is offloaded, its recomputation, and its index in block_kinds_.
   using BlockClass = std::tuple<bool, Recomputation, size_t>;
 
   double SecondsOf(const PlanEstimate& estimate) const {
@@ -64,13 +65,13 @@ class GreedyUpgrades {
   size_t OrderOf(size_t block) const;
   void Make(const PlanChange& change);
   bool HasRoomFor(const PlanChange& change) const;
-  PlanChange Placing(size_t weight, Field field, Tier tier) const;
-  void OffloadKind(Field field);
+  PlanChange MoveToTier(size_t weight, TierField field, Tier tier) const;
+  void OffloadEach(TierField field);
   void FillHost();
 
   // The seconds that a change saves for each byte of the device that it takes.
-  double WorthOf(const PlanChange& change) const;
-  void AddWeightOffers(std::vector<Offer>& offers);
+  double GainPerByte(const PlanChange& change) const;
+  void AddWeightChanges(std::vector<RatedChange>& rated);
   std::vector<PlanChange> BlockChanges() const;
 
   const ModelProfile& profile_;
@@ -79,11 +80,14 @@ class GreedyUpgrades {
   int64_t micro_steps_;
   int64_t host_bytes_;
   std::vector<Queue> queues_;
-  // What is on disk for lack of host memory, the worst off first.
-  std::deque<std::pair<size_t, Field>> on_disk_;
+  // What is on disk for lack of host memory, in the order in which it
+  // moves to the host as room appears.
+  std::deque<std::pair<size_t, TierField>> on_disk_;
   // So ordered that the first few are spread evenly over the model.
   std::vector<size_t> spread_blocks_;
-  // By block.
+  // For each block, its place in that order, and a number that blocks with
+  // equal
+  // profiles share.
   std::vector<size_t> spread_places_;
   std::vector<size_t> block_kinds_;
   // The OrderOf each class's blocks.

@@ -1,9 +1,9 @@
 #ifndef SHARDWRIGHT_PLANNER_WEIGHT_PRICES_H_
 #define SHARDWRIGHT_PLANNER_WEIGHT_PRICES_H_
 
+#include <compare>
 #include <cstdint>
 #include <map>
-#include <tuple>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -33,8 +33,19 @@ class WeightPrices {
   const absl::Status& status() const { return status_; }
 
  private:
-  // The size and the uses of a weight, and the sections of the step.
-  using Kind = std::tuple<int64_t, bool, int, int, bool, bool, bool, int64_t>;
+  // All that a weight's price depends on, besides the decision.
+  struct Kind {
+    int64_t elements;
+    bool trains;
+    int forward_gathers;
+    int backward_gathers;
+    bool read_in_backward;
+    bool read_narrow;
+    bool read_wide;
+    int64_t micro_steps;
+
+    auto operator<=>(const Kind&) const = default;
+  };
 
   // A null weight gives what any step has, such as the gradient norm.
   PlanEstimate Lower(const ModelProfile::Weight* weight,

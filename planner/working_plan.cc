@@ -12,8 +12,7 @@ WorkingPlan::WorkingPlan(const PlanEvaluator& evaluator, WeightPrices& prices,
       prices_(prices),
       constraints_(constraints),
       table_(evaluator.StageTable(stage, recompute)) {
-  estimate_.bytes.device = estimate_.free_at_update =
-      profile_.last_segment_bytes;
+  estimate_.bytes.device = estimate_.free_at_update = profile_.last_block_bytes;
   for (PlanEstimate::MicroStep& step : estimate_.sections) {
     step.forward[StreamId::kCompute] = profile_.forward_seconds;
     step.backward[StreamId::kCompute] = profile_.backward_seconds;
@@ -27,7 +26,8 @@ WorkingPlan::WorkingPlan(const PlanEvaluator& evaluator, WeightPrices& prices,
     decision.placement = {constraints.parameters.value_or(Tier::kDevice),
                           constraints.optimizer.value_or(Tier::kDevice),
                           constraints.gradients.value_or(Tier::kDevice)};
-    decision = decisions_.emplace_back(Completed(decisions_.size(), decision));
+    decision = decisions_.emplace_back(
+        WithDerivedChoices(decisions_.size(), decision));
     table_.Set(weight.name, decision);
     estimate_.Add(PriceOf(decisions_.size() - 1, decision));
   }
@@ -66,7 +66,8 @@ PlanEstimate WorkingPlan::PriceOf(size_t block, ActivationPolicy policy) const {
   return price;
 }
 
-Decision WorkingPlan::Completed(size_t weight, Decision decision) const {
+Decision WorkingPlan::WithDerivedChoices(size_t weight,
+                                         Decision decision) const {
   Placement& place = decision.placement;
   // Keeping an unsharded weight for the step would undo its offload.
   if (!decision.sharded) {
@@ -95,7 +96,8 @@ PlanEstimate WorkingPlan::After(const PlanChange& change) const {
     after.Add(PriceOf(i, *policy));
   } else {
     after.Add(PriceOf(i, decisions_[i]), -1);
-    after.Add(PriceOf(i, Completed(i, std::get<Decision>(change.choice))));
+    after.Add(
+        PriceOf(i, WithDerivedChoices(i, std::get<Decision>(change.choice))));
   }
   return after;
 }
@@ -108,7 +110,7 @@ void WorkingPlan::Make(const PlanChange& change) {
     table_.SetRecomputation(profile_.blocks[i].name, policy->mode);
     table_.SetOffloaded(profile_.blocks[i].name, policy->offloaded);
   } else {
-    decisions_[i] = Completed(i, std::get<Decision>(change.choice));
+    decisions_[i] = WithDerivedChoices(i, std::get<Decision>(change.choice));
     table_.Set(profile_.weights[i].name, decisions_[i]);
   }
 }

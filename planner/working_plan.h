@@ -47,7 +47,7 @@ class WorkingPlan {
   PlanEstimate PriceOf(size_t block, ActivationPolicy policy) const;
   // Fills in the residency and the place of the update, which follow from a
   // decision's tiers.
-  Decision Completed(size_t weight, Decision decision) const;
+  Decision WithDerivedChoices(size_t weight, Decision decision) const;
 
   const ModelProfile& profile_;
   const PassContext& context_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iostream>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -51,13 +52,38 @@ absl::StatusOr<FolderState> InspectOnLeader(decltype(InspectFolder) inspect,
                      finished_steps};
 }
 
+// The engine reads frozen weights again when it saves. By then the files may
+// have been touched or copied over, so after a failure they are opened anew.
+WeightSource LastingWeights(const Config& config, const Inputs& inputs) {
+  if (!inputs.source.weights) return nullptr;
+  struct Files {
+    std::mutex mutex;
+    WeightSource reopened;
+  };
+  return Lasting([first = inputs.source.weights, model = config.model,
+                  files = std::make_shared<Files>()](std::string_view name,
+                                                     int64_t offset,
+                                                     std::span<float> values) {
+    const absl::Status status = first(name, offset, values);
+    if (status.ok()) return status;
+    const std::scoped_lock lock(files->mutex);
+    if (files->reopened && files->reopened(name, offset, values).ok())
+      return absl::OkStatus();
+    const absl::StatusOr<hf::ModelSource> source =
+        hf::OpenModel({model.from, model.config});
+    if (!source.ok() || !source->weights) return status;
+    files->reopened = source->weights;
+    return files->reopened(name, offset, values);
+  });
+}
+
 absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
                                    const StartPoint& start) {
   const Heartbeat heartbeat("Planning and loading weights");
   const nn::Model& model = *inputs.model;
   EngineOptions options = OptionsFor(given, inputs);
   if (!start.checkpoint) {
-    return Engine::Compile(model, options, Lasting(inputs.source.weights),
+    return Engine::Compile(model, options, LastingWeights(given, inputs),
                            kNoCallSite);
   }
 
@@ -73,7 +99,7 @@ absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
   SW_ASSIGN_OR_RETURN(
       Engine engine,
       Engine::Compile(model, options,
-                      freezes ? Lasting(inputs.source.weights) : zeros,
+                      freezes ? LastingWeights(given, inputs) : zeros,
                       kNoCallSite));
   SW_RETURN_IF_ERROR(start.checkpoint->LoadInto(engine));
   return engine;

@@ -86,6 +86,17 @@ TEST_CASE("a Tensor that is kept from an earlier trace is an error") {
   CHECK(kept.shape().empty());
 }
 
+TEST_CASE("a mistake in Predict is reported, though Loss has none") {
+  class Broken : public nn::Llama {
+   public:
+    Broken() : Llama(TinyLlama(), kTinyLength) {}
+    void Predict(nn::Inputs& inputs) const override {
+      inputs.Output("y", inputs.Floats("a", {2}) + inputs.Floats("b", {3}));
+    }
+  };
+  CheckRefused(Engine::Plan(Broken(), {}).status(), {"cannot broadcast"});
+}
+
 // Scales by the float attribute "gain".
 CustomOp GainOp(const std::string& name) {
   return {.name = name,
@@ -135,7 +146,7 @@ class Distilled : public nn::Model {
     Must(teacher->Freeze("model.*"));
     teacher_ = teacher.get();
     if (adopts) {
-      Adopt("teacher", std::move(teacher));
+      Adopt("teacher[0]", std::move(teacher));
     } else {
       stray_ = std::move(teacher);
     }
@@ -166,7 +177,7 @@ TEST_CASE("a second network must be adopted, and then has weights of its own") {
                                 {{{"tokens", TinyBatch(2).at("tokens")}}});
   CHECK(outcome.steps[0].loss > 0);
   const Floats zeros(TinyLlama().hidden_size);
-  CHECK(outcome.updates.at("teacher.model.norm.weight") == zeros);
+  CHECK(outcome.updates.at("teacher[0].model.norm.weight") == zeros);
   CHECK(outcome.updates.at("model.norm.weight") != zeros);
 }
 

@@ -67,6 +67,21 @@ TEST_CASE(
                {"Inputs::Output"});
 }
 
+TEST_CASE("an objective with labels may average over its losses") {
+  // With zero weights each of three classes is as likely, so an unmasked label
+  // costs ln 3. The two samples have three of those.
+  const Sketch model(
+      {2, 4}, {{4, 3}}, nn::Init::Constant(0),
+      [](Tensor x, const Sketch::Weights& w, nn::Inputs& inputs) {
+        inputs.AverageLosses();
+        return Sum(CrossEntropy(Matmul(x, w[0]), inputs.Labels("y", {2})), 1);
+      });
+  const Outcome outcome =
+      Train(model, Sgd(0.1, 2),
+            {{{"x", RandomFloats(16)}, {"y", Integers{0, -1, 1, 2}}}});
+  CHECK(std::abs(outcome.steps[0].loss - (3 * std::log(3.0) / 2)) < 1e-6);
+}
+
 TEST_CASE("a frozen weight takes 2 bytes under bf16") {
   nn::Llama model(TinyLlama(), kTinyLength);
   Must(model.Freeze("model.layers.*"));
@@ -115,10 +130,11 @@ TEST_CASE("a frozen weight is read and saved as it was loaded") {
 
     shift = 1;
     if (lasts) {
-      CheckRefused(engine.ReadParameter(name).status(), {"has changed"});
-    } else {
-      CHECK(Must(engine.ReadParameter(name)) == expected);
+      // What the run computed with takes the place of what is gone.
+      for (float& value : expected)
+        value = Widen(DType::kBF16, Narrow(DType::kBF16, value));
     }
+    CHECK(Must(engine.ReadParameter(name)) == expected);
     const Floats other = RandomFloats(std::ssize(expected));
     Must(engine.WriteParameter(name, other));
     CHECK(Must(engine.ReadParameter(name)) == other);

@@ -156,6 +156,12 @@ TEST_CASE(
   for (const int64_t micro_steps : {1, 2, 3, 7}) {
     EngineOptions options = Sgd(1, 2 * micro_steps, {2});
     options.sharding.stage.reset();
+    // As for a large model, bytes count and launches do not. Otherwise one so
+    // small would be replicated.
+    options.optimizer.type = nn::OptimizerType::kAdamW;
+    options.machine = GenericCpuProfile(2, int64_t{1} << 30);
+    options.machine->launch_seconds = options.machine->inside_node.latency =
+        1e-12;
     Engine engine = Must(Engine::Compile(model, options));
     int64_t padded = 0;
     for (const nn::Parameter* parameter : model.parameters()) {
@@ -213,6 +219,23 @@ TEST_CASE("no baseline simulates faster in the same budget") {
     }
   }
   CHECK(compared >= 10);
+}
+
+TEST_CASE("auto is no slower than any stage, replicas included") {
+  const nn::Llama model(TinyLlama(), kTinyLength);
+  for (const double rate : {5e6, 5e9}) {
+    EngineOptions options = Automatic(rate, 4);
+    options.offload = {};
+    for (const int64_t budget : Budgets(model, options, 2)) {
+      options.memory.device = budget;
+      const double ours = Must(Engine::Plan(model, options)).step_seconds;
+      for (const int stage : {0, 1, 3}) {
+        CAPTURE(rate, budget, stage);
+        const auto theirs = Engine::Plan(model, With(options, "eager", stage));
+        if (theirs.ok()) CHECK(ours <= theirs->step_seconds);
+      }
+    }
+  }
 }
 
 TEST_CASE("a stage that breaks its invariant is named") {

@@ -344,7 +344,7 @@ TEST_CASE("costs follow the profile") {
   CHECK(CostModel(H100Profile(), {.device = DeviceKind::kCuda, .ranks = 32},
                   {.link = 200e6})
             .Seconds(*FindOp("all_reduce"), in_place) ==
-        Catch::Approx(2.00006));
+        Catch::Approx(4.00006));
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ TEST_CASE_METHOD(
 }
 
 TEST_CASE_METHOD(User, "chosen steps are traced, and train the same") {
-  CheckEnded(Train({"ranks=2", "trace.steps=[2, 4, 9]"}), 0,
+  CheckEnded(Train({"ranks=2", "sharding.stage=1", "trace.steps=[2, 4, 9]"}), 0,
              {"trace.steps has 9, and this command takes only steps 1 to 4"});
   CHECK(folder_.List("out/trace") ==
         Strings{"step-2.json", "step-2.txt", "step-4.json", "step-4.txt"});
@@ -53,7 +53,8 @@ TEST_CASE_METHOD(User, "chosen steps are traced, and train the same") {
   CHECK(StrContains(folder_.Read("out/trace/step-2.txt"), "  reduce_scatter "));
   const nlohmann::json norms = Metric("grad_norm");
 
-  CheckEnded(Train({"ranks=2", "output.overwrite=true"}), 0);
+  CheckEnded(Train({"ranks=2", "sharding.stage=1", "output.overwrite=true"}),
+             0);
   CHECK(Metric("grad_norm") == norms);
   CHECK(folder_.List("out/trace").empty());
   REQUIRE(folder_.List("out/tensorboard").size() == 1);
