@@ -64,7 +64,7 @@ WeightSource LastingWeights(const Config& config, const Inputs& inputs) {
                   files = std::make_shared<Files>()](std::string_view name,
                                                      int64_t offset,
                                                      std::span<float> values) {
-    const absl::Status status = first(name, offset, values);
+    absl::Status status = first(name, offset, values);
     if (status.ok()) return status;
     const std::scoped_lock lock(files->mutex);
     if (files->reopened && files->reopened(name, offset, values).ok())

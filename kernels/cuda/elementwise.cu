@@ -133,6 +133,7 @@ Bound BindDropout(const KernelCall& call) {
 }  // namespace
 
 void AddElementwiseKernels(Binders& binders) {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `arity` names a template.
 #define SW_BIND(op, arity, function) binders[op] = arity<math::function>;
   SW_ELEMENTWISE_OPS(SW_BIND)
 #undef SW_BIND

@@ -62,6 +62,7 @@ TEST_CASE("samples may move between axes, and be stacked and cut apart") {
   }));
   Must(PlanLoss([](Tensor y) {
     std::vector<Operand> rows;
+    rows.reserve(y.dim(0));
     for (int64_t i = 0; i < y.dim(0); ++i)
       rows.emplace_back(Sum(Slice(y, 0, i, 1), 0, true));
     return Concat(rows, 0);

@@ -6,6 +6,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/node_views.h"
 #include "shardwright/models/gpt2/gpt2.h"
 #include "shardwright/nn/layers.h"
 #include "shardwright/passes/pipeline.h"
@@ -41,6 +42,9 @@ std::multiset<std::string> OpsOf(const nn::Model& model,
                            ops.clear();
                            for (const Node& node : graph.nodes()) {
                              ops.insert(node.op->name);
+                             const auto matmul = AsMatmul(node);
+                             if (matmul && !matmul->activation.empty())
+                               ops.insert("activated matmul");
                            }
                            return false;
                          }}));
@@ -235,7 +239,7 @@ TEST_CASE("the late fusions change no bit") {
     CheckSameBits(outcome, Train(model, options, {batch, batch}));
   };
   check(nn::Llama(TinyLlama(), kTinyLength), TinyBatch(6), {"chain"});
-  check(TinyGpt2(), TinyBatch(6), {"add_norm"});
+  check(TinyGpt2(), TinyBatch(6), {"add_norm", "activated matmul"});
   check(Knotted(), {{"x", RandomFloats(90)}}, {"chain"});
 }
 

@@ -76,7 +76,10 @@ sw_library(
 sw_binary(
     name = "shardwright",
     srcs = ["//app/cli:shardwright.cc"],
-    deps = [":platform"],
+    deps = [
+        ":platform",
+        "//app/cli:main",
+    ],
 )
 
 sw_test(

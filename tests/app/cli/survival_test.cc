@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
@@ -95,6 +96,27 @@ TEST_CASE_METHOD(Survivor, "a hang-up or a scheduler's warning saves") {
   CheckEnded(Train({kEndless}, {.signal = signal, .signal_after = "step 1/"}),
              128 + signal, {"resumes from"});
   CheckNothingLost();
+}
+
+TEST_CASE_METHOD(Survivor,
+                 "a run saves though its frozen weights' file has changed") {
+  CheckEnded(Train({"output.dir=base"}), 0);
+  const fs::path weights = folder_ / "base/model/model.safetensors";
+  const bool removes = GENERATE(false, true);
+  const auto disturb = [&](int /*process*/) {
+    if (removes) {
+      fs::remove(weights);
+    } else {
+      fs::last_write_time(weights, fs::file_time_type::clock::now());
+    }
+  };
+  const Outcome outcome = Train(
+      {kEndless, "model.from=base/model", "precision.compute=bf16",
+       "model.freeze=[model.layers.*]"},
+      {.signal = SIGTERM, .signal_after = "step 1/", .before_signal = disturb});
+  CheckEnded(outcome, 128 + SIGTERM, {"resumes from"});
+  // Only if the fp32 values are gone must the rounded ones do.
+  CHECK(absl::StrContains(outcome.err, "changed or gone") == removes);
 }
 
 TEST_CASE_METHOD(Survivor, "a hang-up that nohup ignores stays ignored") {
