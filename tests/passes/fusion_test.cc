@@ -126,7 +126,8 @@ TEST_CASE(
     for (const char* line : each) text += line + back;
     return text;
   };
-  const std::string adding = "{transpose_a=true, addend=true}";
+  const char* const adding =
+      "%dw = matmul %dw0, %d1, %x1 {transpose_a=true, addend=true} : f32[5,2]";
   CheckRewrite(
       ChunkLoss(8), {},
       operands + R"(
@@ -148,8 +149,7 @@ TEST_CASE(
                  "%t1 = view %t {offset=8} : i32[4]",
                  "%dloss1 = view %dloss {offset=8} : f32[4]",
                  "%d1, %loss1 = cross_entropy_both %logits1, %t1, %dloss1",
-                 "%dw = matmul %dw0, %d1, %x1 " + adding + " : f32[5,2]",
-                 "%loss = concat %loss0, %loss1 {axis=0}",
+                 adding, "%loss = concat %loss0, %loss1 {axis=0}",
                  R"(report %loss {name="loss"})",
                  R"(gradient %dw {name="w"})"}));
 }
