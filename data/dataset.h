@@ -97,6 +97,11 @@ struct DataOptions {
   std::vector<std::filesystem::path> outputs;
 };
 
+struct NamedDataset {
+  std::string name;
+  Dataset data;
+};
+
 // The training and validation data. Either both pack or neither does, as one
 // model reads them.
 struct Datasets {
@@ -108,6 +113,8 @@ struct Datasets {
   // The validation files that the training data names outright. Training uses
   // them too.
   std::vector<std::string> shared;
+  // The parts of `validation`, if it has several sources.
+  std::vector<NamedDataset> validation_sources;
 
   bool has_text() const;
   bool ends_texts() const;

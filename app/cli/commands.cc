@@ -103,7 +103,8 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
   const bool packs =
-      std::ranges::any_of(config.data.train, data::NamesJsonLines) ||
+      std::ranges::any_of(config.data.train, data::NamesJsonLines,
+                          &Config::DataSource::files) ||
       std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
   const auto built =
       trainer::BuildModel(config, *model, config.data.length(),

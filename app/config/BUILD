@@ -29,6 +29,7 @@ sw_library(
     srcs = [
         "compare.cc",
         "config.cc",
+        "data_values.cc",
         "key_values.cc",
         "profile.cc",
         "reference.cc",
@@ -38,6 +39,7 @@ sw_library(
     hdrs = [
         "compare.h",
         "config.h",
+        "data_values.h",
         "key_values.h",
         "profile.h",
         "reference.h",

@@ -28,23 +28,37 @@ struct Config {
     std::string from;
     std::vector<hf::ConfigField> config;
     std::vector<std::string> freeze;
+    std::vector<std::string> add_tokens;
   };
+  // An entry of data.train: a file, a folder or a glob.
+  struct DataSource {
+    std::string files;
+    std::optional<double> weight;
+
+    bool operator==(const DataSource&) const = default;
+  };
+  enum class TrainOn : uint8_t { kAssistant, kLast, kAll };
   // At most one of the two is set.
   struct Validation {
     std::vector<std::string> files;
     std::optional<double> fraction;
   };
   struct Data {
-    std::vector<std::string> train;
+    std::vector<DataSource> train;
     Validation validation;
+    std::map<std::string, std::string> columns;  // Our name, and the files'.
+    std::optional<std::string> chat_template;
+    TrainOn train_on = TrainOn::kAssistant;
     std::optional<std::string> tokenizer;  // kBytes, or a path.
     std::optional<bool> append_eos;
     std::optional<int64_t> sequence_length;
     bool shuffle = true;
-    // These two are not keys. In a resolved config they are false if the data
-    // has no text, or no place for an end-of-text token.
+    // These are not keys. In a resolved config they are false if the data has
+    // no text, no place for an end-of-text token, no rows, or no chats.
     bool has_text = true;
     bool ends_texts = true;
+    bool has_rows = true;
+    bool has_chats = true;
 
     // `auto` starts from this, and grows to fit the samples of JSONL.
     int64_t length() const { return sequence_length.value_or(256); }
@@ -53,6 +67,7 @@ struct Config {
     std::optional<int64_t> every;
     std::optional<double> minutes;
     int64_t keep = 2;
+    bool best = false;
   };
   struct Output {
     std::string dir;
@@ -89,6 +104,7 @@ struct Config {
   std::optional<double> epochs;
   std::optional<int64_t> stop_after;
   int64_t evaluate_every = 0;
+  std::optional<int64_t> evaluate_patience;
   Checkpoint checkpoint;
   Output output;
   Sample sample;

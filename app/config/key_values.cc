@@ -70,6 +70,8 @@ Codec<std::string> BytesOrPath() {
           }};
 }
 
+Codec<std::string> PathOrHubName() { return Path(); }
+
 Codec<std::string> Text() {
   return {[](const Node& node) -> absl::StatusOr<std::string> {
             if (node.kind == Node::Kind::kScalar) return node.text;

@@ -16,6 +16,7 @@ namespace shardwright::config {
 Codec<std::vector<hf::ConfigField>> ModelFields();
 Codec<Config::Validation> FilesOrFraction();
 Codec<std::string> BytesOrPath();
+Codec<std::string> PathOrHubName();
 // Text is kept as it was typed, with its case and its spaces.
 Codec<std::string> Text();
 Codec<double> RealThat(bool (*holds)(double), std::string_view expected);

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "shardwright/app/config/data_values.h"
 #include "shardwright/app/config/key_values.h"
 #include "shardwright/engine/keys.h"
 
@@ -14,6 +15,7 @@ namespace shardwright::config {
 namespace {
 
 using Export = Config::Export;
+using TrainOn = Config::TrainOn;
 
 #define SW_CONFIG(path) SW_MEMBER(Config, path)
 
@@ -25,10 +27,14 @@ struct AnyRow {
   BasicKey<Config> key;
 };
 
+constexpr std::string_view kNoChats = "the data has no chats";
+bool HasNoChats(const Config& c) { return !c.data.has_chats; }
+
 std::vector<AnyRow> InputKeys() {
   return {
-      Row("model.from", SW_CONFIG(model.from), Path(),
-          "A Hugging Face folder. A `config.json` alone gives fresh weights.")
+      Row("model.from", SW_CONFIG(model.from), PathOrHubName(),
+          "A Hugging Face folder, a name on the hub, or a checkpoint. A "
+          "`config.json` alone gives fresh weights.")
           .DescribesInput()
           .IfChanged(OnChange::kRefuse),
       Row("model.config", SW_CONFIG(model.config), ModelFields(),
@@ -40,16 +46,41 @@ std::vector<AnyRow> InputKeys() {
           "Globs of the parameters that stay as they are.")
           .DescribesInput()
           .IfChanged(OnChange::kRefuse),
-      Row("data.train", SW_CONFIG(data.train), ListOf(Path()),
-          "A file, a glob or a list of them: text and llm.c `.bin` tokens, "
-          "or JSONL.")
+      Row("model.add_tokens", SW_CONFIG(model.add_tokens), ListOf(Text()),
+          "New special tokens. The embedding and the head grow, with new rows "
+          "at the mean of the old.")
+          .DescribesInput()
+          .IfChanged(OnChange::kRefuse),
+      Row("data.train", SW_CONFIG(data.train), DataSources(),
+          "A file, a folder, a glob or a list of them. In a mixture each entry "
+          "is `{files: GLOB, weight: 0.3}`.")
           .DescribesInput()
           .IfChanged(OnChange::kRefuse),
       Row("data.validation", SW_CONFIG(data.validation), FilesOrFraction(),
           "Files as for `data.train`, or a fraction such as `0.05`, held "
-          "out from its end.")
+          "out from the end of each of its entries.")
           .DescribesInput()
           .IfChanged(OnChange::kAllow),
+      Row("data.columns", SW_CONFIG(data.columns), ColumnNames(),
+          "The files' names for our columns, as in `{prompt: question, "
+          "completion: answer}`.")
+          .IfChanged(OnChange::kAllow)
+          .UnusedIf([](const Config& c) { return !c.data.has_rows; },
+                    "the data has no rows"),
+      Row("data.chat_template", SW_CONFIG(data.chat_template), OrAuto(Path()),
+          "The tokenizer's template, or the path of a Jinja file or of a "
+          "model's folder. The export gets it too.")
+          .RanksMayDiffer()
+          .IfChanged(OnChange::kAllow)
+          .UnusedIf(HasNoChats, kNoChats),
+      Row("data.train_on", SW_CONFIG(data.train_on),
+          Choice<TrainOn>({{"assistant", TrainOn::kAssistant},
+                           {"last", TrainOn::kLast},
+                           {"all", TrainOn::kAll}}),
+          "The targets in a chat: each turn of the `assistant`, only the "
+          "`last` of those, or `all` tokens.")
+          .IfChanged(OnChange::kAllow)
+          .UnusedIf(HasNoChats, kNoChats),
       Row("data.tokenizer", SW_CONFIG(data.tokenizer), OrAuto(BytesOrPath()),
           "The model's `tokenizer.json`, else bytes. Or `bytes`, or a path.")
           .RanksMayDiffer()
@@ -127,6 +158,11 @@ std::vector<AnyRow> OutputKeys() {
                        !c.data.validation.fraction;
               },
               "there is no data.validation"),
+      Row("evaluate.patience", SW_CONFIG(evaluate_patience),
+          OrNull(Integer<int64_t>(1)),
+          "End the run after this many validations in a row with no lower "
+          "loss.")
+          .IfChanged(OnChange::kAllow),
       Row("checkpoint.every", SW_CONFIG(checkpoint.every),
           OrAuto(Integer<int64_t>(0)),
           "`auto` saves by time, and at the end. N saves every N steps and "
@@ -141,6 +177,10 @@ std::vector<AnyRow> OutputKeys() {
       Row("checkpoint.keep", SW_CONFIG(checkpoint.keep), Integer<int64_t>(1),
           "How many of the newest checkpoints stay.")
           .IfChanged(OnChange::kIgnore),
+      Row("checkpoint.best", SW_CONFIG(checkpoint.best), Boolean(),
+          "Whether to keep and export the step with the lowest validation "
+          "loss.")
+          .IfChanged(OnChange::kAllow),
       Row("output.dir", SW_CONFIG(output.dir), Path(),
           "Where the results go. Without it, `runs/<config name>` under "
           "the folder that you run the command in.")

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/checksums.h"
+#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/tokenizers.h"
@@ -71,7 +72,10 @@ absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir,
   const data::Encoding encoding{source.config.vocab_size(), chosen->tokenizer,
                                 appends ? chosen->end_token : std::nullopt,
                                 TokenizingProgress(), version};
-  data::DataOptions options{data.train,
+  std::vector<std::string> train;
+  for (const Config::DataSource& entry : data.train)
+    train.push_back(entry.files);
+  data::DataOptions options{train,
                             data.validation.files,
                             data.validation.fraction,
                             {data.length(), source.config.balances_experts()}};
@@ -145,8 +149,7 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
   Config::Data data = config.data;
   if (!data.sequence_length)
     data.sequence_length = saved_format.sequence_length;
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source,
-                      hf::OpenModel({config.model.from, config.model.config}));
+  SW_ASSIGN_OR_RETURN(hf::ModelSource source, OpenModelSource(config.model));
   // The model is checked first, since opening the data may take long.
   SW_RETURN_IF_ERROR(
       BuildModel(config, source.config, data.length(), nn::Row::kSequence)

@@ -20,6 +20,7 @@
 #include "shardwright/app/trainer/completion.h"
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/model_export.h"
+#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
@@ -69,8 +70,7 @@ WeightSource LastingWeights(const Config& config, const Inputs& inputs) {
     const std::scoped_lock lock(files->mutex);
     if (files->reopened && files->reopened(name, offset, values).ok())
       return absl::OkStatus();
-    const absl::StatusOr<hf::ModelSource> source =
-        hf::OpenModel({model.from, model.config});
+    const absl::StatusOr<hf::ModelSource> source = OpenModelSource(model);
     if (!source.ok() || !source->weights) return status;
     files->reopened = source->weights;
     return files->reopened(name, offset, values);

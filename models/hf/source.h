@@ -17,6 +17,7 @@ struct ModelOptions {
   // A Hugging Face folder, or a config.json for fresh weights.
   std::string from;
   std::vector<ConfigField> config;
+  std::vector<std::string> add_tokens;
 };
 
 // What a run starts from.
