@@ -420,6 +420,7 @@ absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
                                        const WeightSource& weights,
                                        CallSite site) {
   SW_ASSIGN_OR_RETURN(RunSetup setup, At(site, JoinAndResolve(options)));
+  SW_RETURN_IF_ERROR(At(site, CheckScheduleFits(options)));
   SW_RETURN_IF_ERROR(
       At(site, nn::CheckGroups(options.optimizer.groups, model)));
   SW_ASSIGN_OR_RETURN(const Tracer tracer,

@@ -3,6 +3,8 @@
 
 #include "shardwright/engine/keys.h"
 
+#include <cmath>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -118,7 +120,23 @@ std::vector<EngineKey> OptimizerKeys() {
 
 bool WarmsUpToTheEnd(const Options& o) {
   return o.schedule.decays() && !o.schedule.is_deepspeeds() &&
-         o.schedule.warmup_steps >= o.schedule.total_steps.value_or(o.steps);
+         o.schedule.WarmupSteps(o.steps) >=
+             o.schedule.total_steps.value_or(o.steps);
+}
+
+absl::Status ValidWarmupRatio(std::string_view name,
+                              const std::optional<double>& ratio,
+                              const Options& o) {
+  if (!ratio) return absl::OkStatus();
+  if (std::isnan(*ratio) || *ratio < 0 || *ratio > 1) {
+    return Invalid(name, " is ", *ratio,
+                   ", and must be from 0 to 1; for a number of steps, set "
+                   "schedule.warmup_steps");
+  }
+  if (o.schedule.warmup_steps == 0) return absl::OkStatus();
+  return Invalid(name,
+                 " and schedule.warmup_steps are both set; remove one, or set "
+                 "schedule.warmup_steps=0");
 }
 
 template <ScheduleType kType>
@@ -139,19 +157,35 @@ std::vector<EngineKey> ScheduleKeys() {
               {{"constant", ScheduleType::kConstant},
                {"linear", ScheduleType::kLinear},
                {"cosine", ScheduleType::kCosine},
+               {"wsd|warmup_stable_decay", ScheduleType::kWsd},
                {"warmup_lr|WarmupLR", ScheduleType::kWarmupLr},
                {"warmup_decay_lr|WarmupDecayLR", ScheduleType::kWarmupDecayLr},
                {"warmup_cosine_lr|WarmupCosineLR",
                 ScheduleType::kWarmupCosineLr}}),
           "`constant`; `linear` or `cosine`, which reach `min_lr` at the last "
-          "step; or DeepSpeed's `warmup_lr`, `warmup_decay_lr` and "
+          "step; `wsd`, which holds the peak until a cosine decay at the end; "
+          "or DeepSpeed's `warmup_lr`, `warmup_decay_lr` and "
           "`warmup_cosine_lr`.")
-          .UnusedIf(WarmsUpToTheEnd,
-                    "schedule.warmup_steps leaves no steps to decay in"),
+          .UnusedIf(WarmsUpToTheEnd, "the warm-up leaves no steps to decay in"),
       Row("schedule.warmup_steps", SW_OPTION(schedule.warmup_steps),
           Integer<int64_t>(),
           "Update n of the warm-up has the rate `lr * n / warmup_steps`.")
           .Range(AtLeast(0)),
+      Row("schedule.warmup_ratio", SW_OPTION(schedule.warmup_ratio),
+          OrNull(Real()),
+          "In place of `warmup_steps`: the warm-up as a share of the "
+          "schedule, rounded up to whole steps.")
+          .Requires(ValidWarmupRatio),
+      Row("schedule.decay_steps", SW_OPTION(schedule.decay_steps),
+          OrAuto(Integer<int64_t>()),
+          "For `wsd`: how many of the last steps decay. `auto` is a fifth of "
+          "the schedule.")
+          .Range(AtLeast(1))
+          .UnusedIf(
+              [](const Options& o) {
+                return o.schedule.type != ScheduleType::kWsd;
+              },
+              "schedule.type is not wsd"),
       Row("schedule.min_lr", SW_OPTION(schedule.min_lr), Real(),
           "The rate that a decay reaches just after its last step.")
           .Range(NonNegative)

@@ -1,5 +1,7 @@
 #include "shardwright/engine/options.h"
 
+#include <algorithm>
+
 #include "shardwright/base/status.h"
 #include "shardwright/engine/keys.h"
 #include "shardwright/engine/schema/ranges.h"
@@ -37,6 +39,20 @@ absl::Status CheckOptions(const EngineOptions& options) {
         "keep_gradients is set, and there are none, as trains is false");
   }
   return CheckGroupRanges(options.optimizer);
+}
+
+absl::Status CheckScheduleFits(const EngineOptions& options) {
+  const nn::Schedule& schedule = options.schedule;
+  if (!options.trains || schedule.type != nn::ScheduleType::kWsd ||
+      !schedule.decay_steps) {
+    return absl::OkStatus();
+  }
+  const int64_t length = schedule.total_steps.value_or(options.steps);
+  const int64_t left = length - std::min(length, schedule.WarmupSteps(length));
+  if (*schedule.decay_steps <= left) return absl::OkStatus();
+  return Invalid("schedule.decay_steps is ", *schedule.decay_steps,
+                 ", and only ", left, " of the ", length,
+                 " steps come after the warm-up; lower it, or set it to auto");
 }
 
 }  // namespace shardwright

@@ -142,6 +142,10 @@ struct EngineOptions {
 // Refuses a value outside its range, naming the key.
 absl::Status CheckOptions(const EngineOptions& options);
 
+// Refuses a schedule that is longer than `steps`. It is apart from CheckOptions
+// because a config with `epochs` has its `steps` only once the data is open.
+absl::Status CheckScheduleFits(const EngineOptions& options);
+
 }  // namespace shardwright
 
 #endif  // SHARDWRIGHT_ENGINE_OPTIONS_H_

@@ -257,12 +257,16 @@ Key FromEngineKey(const EngineKey& inner) {
 }
 
 // The engine knows nothing of `epochs`, which leaves `steps` unknown until the
-// data is open. So two of its rows need correcting.
+// data is open. So three of its rows need correcting.
 void AccountForEpochs(std::vector<Key>& keys) {
   std::ranges::find(keys, "steps", &Key::name)
       ->unused_cases.push_back(
           {[](const Config& c) { return c.epochs.has_value(); },
            "epochs is set"});
+  std::ranges::find(keys, "schedule.decay_steps", &Key::name)
+      ->checks.emplace_back([](const Config& c) {
+        return c.epochs ? absl::OkStatus() : CheckScheduleFits(c.engine);
+      });
   for (auto& unused :
        std::ranges::find(keys, "schedule.type", &Key::name)->unused_cases) {
     unused.holds = [holds = unused.holds](const Config& c) {

@@ -99,6 +99,18 @@ void ApplyRatio(const Entry& entry, std::string_view key, double fallback,
   overlay.Apply(entry, key, rate);
 }
 
+// Our schedule.warmup_ratio takes the place of their default or `auto`.
+void ApplyWarmup(const Entry& steps, Overlay& overlay) {
+  constexpr std::string_view kRatio = "schedule.warmup_ratio";
+  if (!overlay.options().schedule.warmup_ratio) {
+    overlay.ApplyOr(steps, "schedule.warmup_steps", "1000");
+  } else if (steps.has_value()) {
+    overlay.ReportConflict(steps, kRatio);
+  } else {
+    overlay.Apply(steps, kRatio);
+  }
+}
+
 void ApplyScheduler(const Entry& section, Overlay& overlay) {
   if (!overlay.IsSection(section)) return;
   const Entry type = section["type"];
@@ -111,7 +123,7 @@ void ApplyScheduler(const Entry& section, Overlay& overlay) {
   }
   overlay.IsSection(params);
   overlay.Apply(type, "schedule.type");
-  overlay.ApplyOr(params["warmup_num_steps"], "schedule.warmup_steps", "1000");
+  ApplyWarmup(params["warmup_num_steps"], overlay);
   overlay.Apply(params["warmup_type"], "schedule.warmup_type");
   overlay.Apply(params["total_num_steps"], "schedule.total_steps");
   if (type.IsOneOf("WarmupCosineLR")) {
