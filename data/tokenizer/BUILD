@@ -10,6 +10,7 @@ sw_library(
         "bpe.cc",
         "fields.cc",
         "nfc.cc",
+        "offsets.cc",
         "pattern.cc",
         "post_processor.cc",
         "pre_tokenizer.cc",
@@ -21,9 +22,11 @@ sw_library(
     hdrs = [
         "added_tokens.h",
         "bpe.h",
+        "byte_span.h",
         "fields.h",
         "hash_map.h",
         "nfc.h",
+        "offsets.h",
         "pattern.h",
         "post_processor.h",
         "pre_tokenizer.h",
@@ -39,5 +42,6 @@ sw_library(
         "@abseil",
         "@pcre2",
         "@utf8proc",
+        "@xxhash",
     ],
 )

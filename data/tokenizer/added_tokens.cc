@@ -71,8 +71,9 @@ TokenMatcher::Match TokenMatcher::LongestAt(std::string_view text,
 }
 
 absl::Status TokenMatcher::Split(
-    std::string_view text, std::vector<int32_t>& ids,
-    absl::FunctionRef<absl::Status(std::string_view)> on_text) const {
+    const Piece& piece, TokenSink& sink,
+    absl::FunctionRef<absl::Status(const Piece&)> on_text) const {
+  const std::string_view text = piece.text;
   size_t done = 0;
   size_t spaces_end = 0;  // So that no run is scanned twice.
   for (size_t at = 0; longest_ > 0 && at < text.size();) {
@@ -103,12 +104,15 @@ absl::Status TokenMatcher::Split(
       spaces_end = end;
     }
     if (done < begin) {
-      SW_RETURN_IF_ERROR(on_text(text.substr(done, begin - done)));
+      SW_RETURN_IF_ERROR(on_text(piece.Sub(done, begin)));
     }
-    if (begin < end) ids.push_back(match.token->id);
+    if (begin < end) {
+      sink.Add(match.token->id, piece.offset + begin, piece.offset + end);
+    }
     done = end;
   }
-  return done < text.size() ? on_text(text.substr(done)) : absl::OkStatus();
+  return done < text.size() ? on_text(piece.Sub(done, text.size()))
+                            : absl::OkStatus();
 }
 
 bool TokenMatcher::Binds(std::string_view text, size_t at) const {
@@ -140,6 +144,9 @@ absl::StatusOr<AddedTokens> AddedTokens::Read(const Json& section, bool nfc,
     const auto& content =
         Member(entry, "content").get_ref<const std::string&>();
     if (content.empty()) continue;
+    SW_ASSIGN_OR_RETURN(const bool special,
+                        ReadFlag(entry, "added_tokens", "special", false));
+    if (special) result.special.push_back(token.id);
     TokenMatcher& matcher = normalized ? result.normalized : result.raw;
     if (!result.ids.emplace(content, token.id).second ||
         !matcher.Add(normalized && nfc ? ToNfc(content, buffer)
@@ -161,6 +168,7 @@ absl::StatusOr<AddedTokens> AddedTokens::Read(const Json& section, bool nfc,
                      ", which 'model.vocab' gives to another token");
     }
   }
+  std::ranges::sort(result.special);
   return result;
 }
 

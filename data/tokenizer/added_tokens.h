@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/data/tokenizer/fields.h"
 #include "shardwright/data/tokenizer/hash_map.h"
+#include "shardwright/data/tokenizer/offsets.h"
 #include "shardwright/data/tokenizer/vocabulary.h"
 
 namespace shardwright::text {
@@ -36,11 +37,11 @@ class TokenMatcher {
 
   size_t longest() const { return longest_; }
 
-  // Goes through `text` in order. Appends each token to `ids`, and calls
+  // Goes through `piece` in order. Appends each token to `sink`, and calls
   // `on_text` with each stretch that lies between.
   absl::Status Split(
-      std::string_view text, std::vector<int32_t>& ids,
-      absl::FunctionRef<absl::Status(std::string_view)> on_text) const;
+      const Piece& piece, TokenSink& sink,
+      absl::FunctionRef<absl::Status(const Piece&)> on_text) const;
 
   // Whether a cut at `at` might change the tokens, in a text that begins with
   // `text`.
@@ -69,9 +70,10 @@ struct AddedTokens {
   static absl::StatusOr<AddedTokens> Read(const Json& section, bool nfc,
                                           Vocabulary& vocabulary);
 
-  TokenMatcher raw;         // Looks at the text as it comes.
-  TokenMatcher normalized;  // Looks at what is left, after the normalizer.
-  Vocabulary::Ids ids;      // By content.
+  TokenMatcher raw;              // Looks at the text as it comes.
+  TokenMatcher normalized;       // Looks at what is left, after the normalizer.
+  Vocabulary::Ids ids;           // By content.
+  std::vector<int32_t> special;  // Sorted.
 };
 
 }  // namespace shardwright::text

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <compare>
 #include <cstddef>
 #include <functional>
@@ -20,10 +21,10 @@ namespace {
 
 // One cache line. A word evicts any other with the same slot.
 struct alignas(64) CachedWord {
-  uint64_t serial = 0;
+  uint32_t serial = 0;
+  uint32_t ends = 0;  // Has the bit of each offset at which a token ends.
   uint8_t size = 0;
-  uint8_t count = 0;
-  std::array<char, 22> bytes{};
+  std::array<char, 23> bytes{};
   std::array<int32_t, 8> ids{};
 };
 
@@ -35,6 +36,7 @@ struct Symbol {
   int32_t id;
   int64_t previous;
   int64_t next;
+  size_t end;  // Its offset in the word.
 };
 
 // A merge of the symbol at `left` with the next. Either may have changed since.
@@ -100,7 +102,7 @@ absl::Status Bpe::CheckKind(const Json& model) {
 }
 
 absl::StatusOr<Bpe> Bpe::Read(const Json& model, const Vocabulary& vocabulary) {
-  static std::atomic<uint64_t> models = 0;
+  static std::atomic<uint32_t> models = 0;
   Bpe bpe;
   bpe.serial_ = ++models;
   SW_RETURN_IF_ERROR(bpe.ReadBytes(model, vocabulary));
@@ -167,46 +169,62 @@ absl::Status Bpe::ReadMerges(const Json& merges, const Vocabulary& vocabulary) {
   return absl::OkStatus();
 }
 
-void Bpe::Encode(std::string_view word, std::vector<int32_t>& ids) const {
-  if (word.size() > sizeof(CachedWord::bytes)) {
-    EncodeUncached(word, ids);
+void Bpe::Encode(const Piece& word, TokenSink& sink) const {
+  const std::string_view text = word.text;
+  size_t begin = word.offset;
+  const auto add = [&](int32_t id, size_t end) {
+    end += word.offset;
+    sink.Add(id, std::exchange(begin, end), end);
+  };
+  if (text.size() > sizeof(CachedWord::bytes)) {
+    EncodeUncached(text, add);
     return;
   }
   thread_local std::vector<CachedWord> cache(kCachedWords);
-  CachedWord& slot = cache[absl::HashOf(word) % kCachedWords];
+  CachedWord& slot = cache[absl::HashOf(text) % kCachedWords];
   if (slot.serial == serial_ &&
-      word == std::string_view(slot.bytes.data(), slot.size)) {
-    for (int i = 0; i < slot.count; ++i) ids.push_back(slot.ids[i]);
+      text == std::string_view(slot.bytes.data(), slot.size)) {
+    const int32_t* id = slot.ids.data();
+    for (uint32_t ends = slot.ends; ends != 0; ends &= ends - 1) {
+      add(*id++, std::countr_zero(ends));
+    }
     return;
   }
-  const size_t before = ids.size();
-  EncodeUncached(word, ids);
-  const std::span<const int32_t> made = std::span(ids).subspan(before);
-  if (made.size() > slot.ids.size()) return;
-  slot.serial = serial_;
-  slot.size = static_cast<uint8_t>(word.size());
-  slot.count = static_cast<uint8_t>(made.size());
-  std::ranges::copy(word, slot.bytes.begin());
-  std::ranges::copy(made, slot.ids.begin());
+  CachedWord made{.serial = serial_, .size = static_cast<uint8_t>(text.size())};
+  size_t count = 0;
+  EncodeUncached(text, [&](int32_t id, size_t end) {
+    add(id, end);
+    if (count < made.ids.size()) made.ids[count] = id;
+    made.ends |= uint32_t{1} << end;
+    ++count;
+  });
+  if (count > made.ids.size()) return;
+  std::ranges::copy(text, made.bytes.begin());
+  slot = made;
 }
 
-void Bpe::EncodeUncached(std::string_view word,
-                         std::vector<int32_t>& ids) const {
+void Bpe::EncodeUncached(
+    std::string_view word,
+    absl::FunctionRef<void(int32_t, size_t)> on_token) const {
   if (const auto whole = whole_words_.find(word); whole != whole_words_.end()) {
-    ids.push_back(whole->second);
+    on_token(whole->second, word.size());
     return;
   }
 
   absl::InlinedVector<Symbol, kShortWord> symbols;
   symbols.reserve(word.size());
   bool after_unknown = false;
-  for (const char byte : word) {
-    const int32_t id = byte_ids_[static_cast<uint8_t>(byte)];
+  for (size_t i = 0; i < word.size(); ++i) {
+    const int32_t id = byte_ids_[static_cast<uint8_t>(word[i])];
     const bool fused =
         std::exchange(after_unknown, id == kNone) && fuse_unknown_;
-    if (id == kNone && (unknown_ == kNone || fused)) continue;
+    if (id == kNone && unknown_ == kNone) continue;
+    if (id == kNone && fused) {
+      symbols.back().end = i + 1;
+      continue;
+    }
     const int64_t at = std::ssize(symbols);
-    symbols.push_back({id == kNone ? unknown_ : id, at - 1, at + 1});
+    symbols.push_back({id == kNone ? unknown_ : id, at - 1, at + 1, i + 1});
   }
   const int64_t end = std::ssize(symbols);
 
@@ -231,6 +249,7 @@ void Bpe::EncodeUncached(std::string_view word,
     Symbol& left = symbols[best.left];
     Symbol& right = symbols[left.next];
     left.id = best.id;
+    left.end = right.end;
     // With no successor, `right` voids the candidates that begin at it.
     left.next = std::exchange(right.next, end);
     if (left.next != end) symbols[left.next].previous = best.left;
@@ -238,7 +257,7 @@ void Bpe::EncodeUncached(std::string_view word,
     offer(best.left);
   }
   for (int64_t at = 0; at != end; at = symbols[at].next) {
-    ids.push_back(symbols[at].id);
+    on_token(symbols[at].id, symbols[at].end);
   }
 }
 

@@ -9,10 +9,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/data/tokenizer/fields.h"
 #include "shardwright/data/tokenizer/hash_map.h"
+#include "shardwright/data/tokenizer/offsets.h"
 #include "shardwright/data/tokenizer/vocabulary.h"
 
 namespace shardwright::text {
@@ -26,7 +28,7 @@ class Bpe {
 
   // Appends the ids of `word`, which is not empty, in O(n log n). Each thread
   // keeps 2 MiB of recent words.
-  void Encode(std::string_view word, std::vector<int32_t>& ids) const;
+  void Encode(const Piece& word, TokenSink& sink) const;
 
  private:
   static constexpr int32_t kNone = -1;
@@ -39,12 +41,14 @@ class Bpe {
   absl::Status ReadBytes(const Json& model, const Vocabulary& vocabulary);
   absl::Status ReadMerges(const Json& merges, const Vocabulary& vocabulary);
 
-  void EncodeUncached(std::string_view word, std::vector<int32_t>& ids) const;
+  // Calls `on_token` with each id, and the offset in `word` at which it ends.
+  void EncodeUncached(std::string_view word,
+                      absl::FunctionRef<void(int32_t, size_t)> on_token) const;
   const Merge* FindMerge(int32_t left, int32_t right) const;
 
   // Distinguishes this model's cached words from other models'. The model's
   // address would not do, as it could be reused.
-  uint64_t serial_ = 0;
+  uint32_t serial_ = 0;
   std::array<int32_t, 256> byte_ids_{};  // kNone for a byte that has no token.
   // The token for a byte that has none. With kNone, such a byte is dropped.
   int32_t unknown_ = kNone;

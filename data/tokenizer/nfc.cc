@@ -112,7 +112,8 @@ bool IsNfcStable(std::string_view text) {
   return FindChar(text, 0, /*stable=*/false) == text.size();
 }
 
-std::string_view ToNfc(std::string_view text, std::string& buffer) {
+std::string_view ToNfc(std::string_view text, std::string& buffer,
+                       std::vector<Edit>* edits) {
   size_t begin = FindChar(text, 0, /*stable=*/false);
   if (begin == text.size()) return text;
   buffer.clear();
@@ -130,7 +131,12 @@ std::string_view ToNfc(std::string_view text, std::string& buffer) {
       AppendDecomposed(CodePoint(CharAt(text, at)), points);
     }
     Compose(points);
+    const size_t start = buffer.size();
     for (const int32_t point : points) AppendUtf8(point, buffer);
+    if (edits != nullptr && std::string_view(buffer).substr(start) !=
+                                text.substr(begin, end - begin)) {
+      edits->push_back({{begin, end}, {start, buffer.size()}});
+    }
     done = end;
     begin = FindChar(text, end, /*stable=*/false);
   }

@@ -6,6 +6,9 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "shardwright/data/tokenizer/offsets.h"
 
 namespace shardwright::text {
 
@@ -14,8 +17,10 @@ namespace shardwright::text {
 // characters.
 bool IsNfcStable(std::string_view text);
 
-// Returns `text` itself, or a view of `buffer`.
-std::string_view ToNfc(std::string_view text, std::string& buffer);
+// Returns `text` itself, or a view of `buffer`. Appends what it changes to
+// `edits`, unless that is null.
+std::string_view ToNfc(std::string_view text, std::string& buffer,
+                       std::vector<Edit>* edits = nullptr);
 
 }  // namespace shardwright::text
 

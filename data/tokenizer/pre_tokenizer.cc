@@ -85,30 +85,42 @@ absl::StatusOr<PreTokenizer::Stage> PreTokenizer::ReadSplit(const Json& split) {
   return Stage{.pattern = *std::move(compiled), .keep_gaps = keep_gaps};
 }
 
-absl::Status PreTokenizer::SplitFrom(size_t index, std::string_view text,
-                                     OnWord on_word) const {
+absl::Status PreTokenizer::SplitFrom(size_t index, const Piece& piece,
+                                     TokenSink& sink, OnWord on_word) const {
   if (index == stages_.size()) {
-    on_word(text);
+    on_word(piece);
     return absl::OkStatus();
   }
-  const Stage& stage = stages_[index];
-  std::string spaced;
-  if (stage.prefix_space && !text.starts_with(' ')) {
-    spaced = absl::StrCat(" ", text);
-    text = spaced;
+  if (!stages_[index].prefix_space || piece.text.starts_with(' ')) {
+    return SplitByPattern(index, piece, sink, on_word);
   }
-  if (!stage.pattern.has_value()) return SplitFrom(index + 1, text, on_word);
+  const std::string spaced = absl::StrCat(" ", piece.text);
+  const size_t first = sink.span_count();
+  SW_RETURN_IF_ERROR(SplitByPattern(index, {spaced}, sink, on_word));
+  const Edit space = {.from = {0, 0}, .to = {0, 1}};
+  sink.MapBack(first, piece, {&space, 1});
+  return absl::OkStatus();
+}
+
+absl::Status PreTokenizer::SplitByPattern(size_t index, const Piece& piece,
+                                          TokenSink& sink,
+                                          OnWord on_word) const {
+  const Stage& stage = stages_[index];
+  if (!stage.pattern.has_value())
+    return SplitFrom(index + 1, piece, sink, on_word);
+  const std::string_view text = piece.text;
   for (size_t at = 0; at < text.size();) {
     SW_ASSIGN_OR_RETURN(const std::string_view match,
                         stage.pattern->regex.Find(text, at));
     const size_t begin = match.data() - text.data();
     if (begin > at && stage.keep_gaps) {
       SW_RETURN_IF_ERROR(
-          SplitFrom(index + 1, text.substr(at, begin - at), on_word));
+          SplitFrom(index + 1, piece.Sub(at, begin), sink, on_word));
     }
     if (match.empty()) break;
-    SW_RETURN_IF_ERROR(SplitFrom(index + 1, match, on_word));
     at = begin + match.size();
+    SW_RETURN_IF_ERROR(
+        SplitFrom(index + 1, piece.Sub(begin, at), sink, on_word));
   }
   return absl::OkStatus();
 }

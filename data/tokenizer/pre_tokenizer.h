@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/data/tokenizer/fields.h"
+#include "shardwright/data/tokenizer/offsets.h"
 #include "shardwright/data/tokenizer/pattern.h"
 
 namespace shardwright::text {
@@ -20,13 +21,14 @@ namespace shardwright::text {
 // pieces that the one before has made.
 class PreTokenizer {
  public:
-  using OnWord = absl::FunctionRef<void(std::string_view)>;
+  using OnWord = absl::FunctionRef<void(const Piece&)>;
 
   static absl::StatusOr<PreTokenizer> Read(const Json& section);
 
-  // `text` is valid UTF-8, and not empty.
-  absl::Status Split(std::string_view text, OnWord on_word) const {
-    return SplitFrom(0, text, on_word);
+  // `piece` is valid UTF-8, and not empty. `on_word` adds to `sink`.
+  absl::Status Split(const Piece& piece, TokenSink& sink,
+                     OnWord on_word) const {
+    return SplitFrom(0, piece, sink, on_word);
   }
 
   // Whether cutting any text between these two characters leaves its words the
@@ -44,8 +46,11 @@ class PreTokenizer {
   static absl::StatusOr<Stage> ReadStage(const Step& step);
   static absl::StatusOr<Stage> ReadSplit(const Json& split);
 
-  absl::Status SplitFrom(size_t index, std::string_view text,
+  absl::Status SplitFrom(size_t index, const Piece& piece, TokenSink& sink,
                          OnWord on_word) const;
+  // As SplitFrom, once the stage's prefix space is there.
+  absl::Status SplitByPattern(size_t index, const Piece& piece, TokenSink& sink,
+                              OnWord on_word) const;
 
   std::vector<Stage> stages_;
 };

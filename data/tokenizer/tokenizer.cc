@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/base/no_destructor.h"
+#include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/data/tokenizer/added_tokens.h"
@@ -14,11 +16,17 @@
 #include "shardwright/data/tokenizer/utf8.h"
 #include "shardwright/data/tokenizer/vocabulary.h"
 #include "shardwright/io/json.h"
+#include "xxhash.h"
 
 namespace shardwright::text {
 namespace {
 
 constexpr int kByteValues = 256;
+
+std::string Digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return absl::StrFormat("%016x%016x", hash.high64, hash.low64);
+}
 
 // These sections may be absent, so a damaged name would quietly change the ids.
 absl::Status CheckSectionNames(const Json& file) {
@@ -49,7 +57,7 @@ absl::StatusOr<bool> ReadNormalizer(const Json& normalizer) {
 // The stages, in the order in which a text meets them.
 struct Tokenizer::State {
   absl::Status Read(std::string_view text);
-  absl::Status Encode(std::string_view text, std::vector<int32_t>& ids) const;
+  absl::Status Encode(std::string_view text, TokenSink& sink) const;
   // Whether every stage treats the two sides of `at` as texts of their own.
   bool CanCut(std::string_view text, size_t at) const;
 
@@ -59,6 +67,7 @@ struct Tokenizer::State {
   Vocabulary vocabulary;
   Bpe bpe;
   Affixes affixes;
+  std::string identity;
 };
 
 absl::Status Tokenizer::State::Read(std::string_view text) {
@@ -86,17 +95,22 @@ absl::Status Tokenizer::State::Read(std::string_view text) {
 }
 
 absl::Status Tokenizer::State::Encode(std::string_view text,
-                                      std::vector<int32_t>& ids) const {
-  const auto encode_word = [&](std::string_view word) {
-    bpe.Encode(word, ids);
-  };
-  const auto encode_words = [&](std::string_view piece) {
-    return pre_tokenizer.Split(piece, encode_word);
+                                      TokenSink& sink) const {
+  if (ValidUtf8Size(text) < text.size()) return Invalid("not valid UTF-8");
+  const auto encode_word = [&](const Piece& word) { bpe.Encode(word, sink); };
+  const auto encode_words = [&](const Piece& piece) {
+    return pre_tokenizer.Split(piece, sink, encode_word);
   };
   std::string buffer;
-  return added.raw.Split(text, ids, [&](std::string_view piece) {
-    return added.normalized.Split(nfc ? ToNfc(piece, buffer) : piece, ids,
-                                  encode_words);
+  std::vector<Edit> edits;
+  return added.raw.Split({text}, sink, [&](const Piece& piece) {
+    if (!nfc) return added.normalized.Split(piece, sink, encode_words);
+    edits.clear();
+    const size_t first = sink.span_count();
+    SW_RETURN_IF_ERROR(added.normalized.Split(
+        {ToNfc(piece.text, buffer, &edits)}, sink, encode_words));
+    sink.MapBack(first, piece, edits);
+    return absl::OkStatus();
   });
 }
 
@@ -127,6 +141,7 @@ absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view json,
                                            std::string_view path) {
   auto state = std::make_shared<State>();
   SW_RETURN_IF_ERROR(WithContext(state->Read(json), path));
+  state->identity = Digest(json);
   return Tokenizer(std::move(state));
 }
 
@@ -141,10 +156,28 @@ absl::Status Tokenizer::Encode(std::string_view text,
     ids.insert(ids.end(), bytes, bytes + text.size());
     return absl::OkStatus();
   }
-  if (ValidUtf8Size(text) < text.size()) return Invalid("not valid UTF-8");
   const size_t before = ids.size();
-  absl::Status status = state_->Encode(text, ids);
+  TokenSink sink(ids, nullptr);
+  absl::Status status = state_->Encode(text, sink);
   if (!status.ok()) ids.resize(before);
+  return status;
+}
+
+absl::Status Tokenizer::EncodeWithOffsets(std::string_view text,
+                                          std::vector<int32_t>& ids,
+                                          std::vector<ByteSpan>& spans) const {
+  if (is_bytes()) {
+    for (size_t at = 0; at < text.size(); ++at) spans.push_back({at, at + 1});
+    return Encode(text, ids);
+  }
+  const size_t ids_before = ids.size();
+  const size_t spans_before = spans.size();
+  TokenSink sink(ids, &spans);
+  absl::Status status = state_->Encode(text, sink);
+  if (!status.ok()) {
+    ids.resize(ids_before);
+    spans.resize(spans_before);
+  }
   return status;
 }
 
@@ -181,6 +214,15 @@ std::optional<int32_t> Tokenizer::Find(std::string_view token) const {
   const auto found = state_->added.ids.find(token);
   if (found == state_->added.ids.end()) return std::nullopt;
   return found->second;
+}
+
+bool Tokenizer::IsSpecial(int32_t id) const {
+  return !is_bytes() && std::ranges::binary_search(state_->added.special, id);
+}
+
+const std::string& Tokenizer::identity() const {
+  static const absl::NoDestructor<std::string> bytes(Digest("bytes"));
+  return is_bytes() ? *bytes : state_->identity;
 }
 
 size_t FindInvalidUtf8(std::string_view text) {

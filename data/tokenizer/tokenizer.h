@@ -15,6 +15,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "shardwright/data/tokenizer/byte_span.h"
 
 namespace shardwright::text {
 
@@ -44,6 +45,15 @@ class Tokenizer {
   // leaves `ids` as it was.
   absl::Status Encode(std::string_view text, std::vector<int32_t>& ids) const;
 
+  // As Encode, and appends for each id the bytes of `text` that it came from.
+  // Spans are in order and never empty, and may hold part of a character. They
+  // overlap where the text was rewritten: each token of a letter that NFC
+  // composed has all of it, and a prefix space that is a token by itself has
+  // the character after it. An added token has the white space that it strips.
+  absl::Status EncodeWithOffsets(std::string_view text,
+                                 std::vector<int32_t>& ids,
+                                 std::vector<ByteSpan>& spans) const;
+
   // What the post-processor puts round one text, such as <|begin_of_text|>.
   std::span<const int32_t> prefix() const;
   std::span<const int32_t> suffix() const;
@@ -61,6 +71,12 @@ class Tokenizer {
 
   // Returns the id of the added token with this content, if there is one.
   std::optional<int32_t> Find(std::string_view token) const;
+
+  // Whether `id` is an added token that is marked special.
+  bool IsSpecial(int32_t id) const;
+
+  // A digest of all that decides the ids, as 32 hex digits, for a cache key.
+  const std::string& identity() const;
 
  private:
   struct State;

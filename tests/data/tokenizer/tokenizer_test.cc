@@ -122,6 +122,39 @@ TEST_CASE("only added tokens are found by their content") {
   CHECK_FALSE(tokenizer.Find("a").has_value());
 }
 
+TEST_CASE("spans lead back through NFC, stripping and a prefix space") {
+  const auto sources = [](const Tokenizer& tokenizer, std::string_view text) {
+    Ids ids;
+    std::vector<ByteSpan> spans;
+    Must(tokenizer.EncodeWithOffsets(text, ids, spans));
+    CHECK(ids == Encode(tokenizer, text));
+    std::string joined;
+    for (const auto [begin, end] : spans) {
+      absl::StrAppend(&joined, text.substr(begin, end - begin), "/");
+    }
+    return joined;
+  };
+  CHECK(sources(Tokenizer::Bytes(), "ab") == "a/b/");
+  const Tokenizer qwen = Must(Parse("qwen", R"({"added_tokens": [
+      {"id": 480, "content": "<B>", "lstrip": true, "rstrip": true,
+       "single_word": false, "normalized": false}]})"));
+  CHECK(sources(qwen, "1  <B>\nn\u0303 the") ==
+        "1/  <B>\n/n\u0303/n\u0303/ the/");
+  const Tokenizer spaced =
+      Must(Parse("gpt2", R"({"pre_tokenizer": {"add_prefix_space": true}})"));
+  CHECK(sources(spaced, "the<|endoftext|>~") == "the/<|endoftext|>/~/~/");
+}
+
+TEST_CASE("special tokens are known, and other files have other identities") {
+  const Tokenizer tokenizer = Must(Parse("smollm2"));
+  CHECK(tokenizer.IsSpecial(2));
+  CHECK_FALSE(tokenizer.IsSpecial(3));
+  CHECK(tokenizer.identity().size() == 32);
+  CHECK(tokenizer.identity() == Must(Parse("smollm2")).identity());
+  CHECK(tokenizer.identity() != Must(Parse("gpt2")).identity());
+  CHECK(tokenizer.identity() != Tokenizer::Bytes().identity());
+}
+
 TEST_CASE("ids may have gaps") {
   const Tokenizer tokenizer =
       Must(Parse("gpt2", R"({"model": {"vocab": {"~": 2147483647}}})"));
