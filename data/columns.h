@@ -8,7 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "shardwright/data/formats.h"
+#include "shardwright/data/files/formats.h"
 #include "shardwright/data/record.h"
 #include "shardwright/io/json.h"
 

@@ -32,7 +32,7 @@ absl::StatusOr<Dataset> Open(std::string_view key,
   const std::string whole =
       absl::StrCat(key, ": ", absl::StrJoin(patterns, ", "));
   const auto has_lines = [](const DataFile& data) {
-    return data.format == Format::kJsonLines;
+    return data.format == Format::kRows;
   };
   const auto lines = std::ranges::find_if(files, has_lines);
   if (lines == files.end()) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "shardwright/data/formats.h"
+#include "shardwright/data/files/formats.h"
 #include "shardwright/data/tokenizer/tokenizer.h"
 #include "shardwright/io/input.h"
 

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/data/encoding.h"
-#include "shardwright/data/formats.h"
+#include "shardwright/data/files/formats.h"
 #include "shardwright/data/packing.h"
 
 namespace shardwright::data {

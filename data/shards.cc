@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
+#include "shardwright/data/files/token_file.h"
 #include "shardwright/data/json_lines.h"
-#include "shardwright/data/token_file.h"
 #include "shardwright/io/output.h"
 
 namespace shardwright::data {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
-#include "shardwright/data/token_file.h"
+#include "shardwright/data/files/token_file.h"
 #include "shardwright/io/spool.h"
 
 namespace shardwright::data {

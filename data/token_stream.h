@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/data/encoding.h"
-#include "shardwright/data/formats.h"
+#include "shardwright/data/files/formats.h"
 
 namespace shardwright::data {
 

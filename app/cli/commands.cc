@@ -103,9 +103,9 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
   const bool packs =
-      std::ranges::any_of(config.data.train, data::NamesJsonLines,
+      std::ranges::any_of(config.data.train, data::NamesRows,
                           &Config::DataSource::files) ||
-      std::ranges::any_of(config.data.validation.files, data::NamesJsonLines);
+      std::ranges::any_of(config.data.validation.files, data::NamesRows);
   const auto built =
       trainer::BuildModel(config, *model, config.data.length(),
                           packs ? nn::Row::kPacked : nn::Row::kSequence);

@@ -34,7 +34,7 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
   for (const data::DataFile& input : inputs) bytes += input.file.size();
   trainer::Log(absl::StrCat("Tokenizing ", FormatBytes(bytes), " in ",
                             Plural(std::ssize(inputs), "file")));
-  if (inputs.size() > 1 || inputs.front().format == data::Format::kJsonLines) {
+  if (inputs.size() > 1 || inputs.front().format == data::Format::kRows) {
     trainer::Note(chosen.end_token
                       ? chosen.tokenizer->Decode(*chosen.end_token) +
                             " separates the texts"

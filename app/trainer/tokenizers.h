@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "shardwright/data/formats.h"
+#include "shardwright/data/files/formats.h"
 #include "shardwright/data/tokenizer/tokenizer.h"
 #include "shardwright/models/hf/source.h"
 

@@ -164,7 +164,7 @@ TEST_CASE("prose and code are not taken for records") {
   }
   CHECK(Must(FindFiles(Paths{dir.Write("a.txt", R"({"text": "a"})")}))
             .front()
-            .format == Format::kJsonLines);
+            .format == Format::kRows);
 }
 
 TEST_CASE("a file of over 4 GiB is read at its end without being loaded") {

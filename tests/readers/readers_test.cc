@@ -19,7 +19,7 @@
 #include "shardwright/app/config/import/hjson.h"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/base/status.h"
-#include "shardwright/data/token_file.h"
+#include "shardwright/data/files/token_file.h"
 #include "shardwright/engine/schema/values.h"
 #include "shardwright/io/safetensors.h"
 #include "shardwright/ir/text.h"

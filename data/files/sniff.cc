@@ -1,4 +1,4 @@
-#include "shardwright/data/sniff.h"
+#include "shardwright/data/files/sniff.h"
 
 #include <algorithm>
 #include <span>
@@ -15,16 +15,16 @@
 namespace shardwright::data {
 namespace {
 
-struct Row {
+struct TableRow {
   std::string_view text;
   int separators = 0;
 };
 
 // The first whole rows that are not blank. A field in quotes may hold
 // separators and line ends, but those of TSV are not quoted.
-std::vector<Row> SplitRows(std::string_view text, char separator) {
+std::vector<TableRow> SplitRows(std::string_view text, char separator) {
   constexpr size_t kRows = 32;
-  std::vector<Row> rows;
+  std::vector<TableRow> rows;
   size_t begin = 0;
   int separators = 0;
   bool quoted = false;
@@ -33,7 +33,8 @@ std::vector<Row> SplitRows(std::string_view text, char separator) {
     if (quoted) continue;
     if (text[i] == separator) ++separators;
     if (text[i] != '\n' && text[i] != '\r') continue;
-    const Row row{text.substr(begin, i - begin), std::exchange(separators, 0)};
+    const TableRow row{text.substr(begin, i - begin),
+                       std::exchange(separators, 0)};
     if (!absl::StripAsciiWhitespace(row.text).empty()) rows.push_back(row);
     begin = i + 1;
   }
@@ -53,16 +54,16 @@ bool IsHeader(std::string_view line, char separator) {
 }
 
 // The fewer signs that the first row gives, the more rows must agree with it.
-bool IsTable(std::span<const Row> rows, char separator, bool has_title) {
+bool IsTable(std::span<const TableRow> rows, char separator, bool has_title) {
   if (rows.empty()) return false;
   const auto [first, separators] = rows.front();
   if (separators == 0 ||
-      std::ranges::count(rows, separators, &Row::separators) !=
+      std::ranges::count(rows, separators, &TableRow::separators) !=
           std::ssize(rows)) {
     return false;
   }
   const auto all = [&](auto holds) {
-    return std::ranges::all_of(rows, holds, &Row::text);
+    return std::ranges::all_of(rows, holds, &TableRow::text);
   };
   const bool has_header = IsHeader(first, separator);
   if (separator == '\t') {
@@ -97,10 +98,24 @@ bool LooksLikeJson(std::string_view start) {
   return take("{") && take("\"");
 }
 
+bool LooksLikeJsonDocument(std::string_view start) {
+  start = absl::StripAsciiWhitespace(start);
+  const size_t end = std::min(start.find_first_of("\r\n"), start.size());
+  const std::string_view line =
+      absl::StripAsciiWhitespace(start.substr(0, end));
+  const std::string_view rest = absl::StripAsciiWhitespace(start.substr(end));
+  // Several lines that are each a list are JSONL, though with bad rows.
+  if (line.starts_with('['))
+    return !line.ends_with(']') || rest.empty() || rest.front() == ',' ||
+           rest.front() == ']';
+  return line.starts_with('{') &&
+         (line.ends_with('{') || line.ends_with('[') || rest.starts_with('"'));
+}
+
 bool LooksLikeTable(std::string_view start) {
   constexpr size_t kTitleRows = 4;
   for (const char separator : std::string_view("\t,;|")) {
-    const std::vector<Row> rows = SplitRows(start, separator);
+    const std::vector<TableRow> rows = SplitRows(start, separator);
     for (size_t title = 0; title <= std::min(kTitleRows, rows.size());
          ++title) {
       if (IsTable(std::span(rows).subspan(title), separator, title > 0))

@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_DATA_TOKEN_FILE_H_
-#define SHARDWRIGHT_DATA_TOKEN_FILE_H_
+#ifndef SHARDWRIGHT_DATA_FILES_TOKEN_FILE_H_
+#define SHARDWRIGHT_DATA_FILES_TOKEN_FILE_H_
 
 #include <cstdint>
 #include <span>
@@ -53,4 +53,4 @@ class TokenFile {
 
 }  // namespace shardwright::data
 
-#endif  // SHARDWRIGHT_DATA_TOKEN_FILE_H_
+#endif  // SHARDWRIGHT_DATA_FILES_TOKEN_FILE_H_

@@ -1,4 +1,4 @@
-#include "shardwright/data/token_file.h"
+#include "shardwright/data/files/token_file.h"
 
 #include <algorithm>
 #include <array>
