@@ -1,15 +1,18 @@
-load("//tools:rules.bzl", "sw_test")
+load("//tools:rules.bzl", "sw_test", "sw_test_library")
+
+sw_test_library(
+    name = "mutator",
+    srcs = ["mutator.cc"],
+    hdrs = ["mutator.h"],
+    visibility = ["//tests:__subpackages__"],
+)
 
 sw_test(
     name = "readers_test",
     size = "medium",
-    srcs = [
-        "mutator.cc",
-        "mutator.h",
-        "readers_test.cc",
-    ],
     tags = ["asan"],
     deps = [
+        ":mutator",
         "//app/config",
         "//app/config:document",
         "//app/config/import",
