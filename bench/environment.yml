@@ -17,3 +17,9 @@ dependencies:
   - pip
   - pip:
       - deepspeed==0.19.6
+      - trl==1.20.0
+      - datasets==5.2.0
+      - peft==0.22.0
+      - sentencepiece==0.2.3
+      - protobuf
+      - zstandard

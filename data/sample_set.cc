@@ -1,12 +1,14 @@
 #include "shardwright/data/sample_set.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
 #include "shardwright/base/status.h"
-#include "shardwright/data/json_lines.h"
-#include "shardwright/io/spool.h"
+#include "shardwright/data/cache/digest.h"
+#include "shardwright/data/stored_records.h"
+#include "shardwright/io/json.h"
 
 namespace shardwright::data {
 namespace {
@@ -26,11 +28,8 @@ Sample ToSample(const Record& record, Cut cut) {
   }
   sample.tokens.assign(record.ids.begin(),
                        record.ids.begin() + std::ssize(sample.targets));
-  // In the spool, a token that starts a later sequence has its bits flipped.
   for (const int64_t place : record.breaks) {
-    if (place < std::ssize(sample.tokens)) {
-      sample.tokens[place] = ~sample.tokens[place];
-    }
+    if (place < std::ssize(sample.tokens)) sample.breaks.push_back(place);
   }
   return sample;
 }
@@ -42,72 +41,129 @@ bool LosesTargets(const Record& record, Cut cut) {
                      record.labels.end(), IsTarget);
 }
 
-}  // namespace
+// The index has one of these before the first sample, and one after each.
+struct IndexItem {
+  int64_t offset = 0;  // In the stored records.
+  Counts counts;       // Of the samples so far.
+  int64_t crc32c = 0;  // Of the members above.
 
-struct SampleSet::Store {
-  absl::Status Add(const Record& record, Cut cut) {
-    const Sample sample = ToSample(record, cut);
-    ++total.samples;
-    total.tokens += std::ssize(sample.tokens);
-    total.targets += std::ranges::count_if(sample.targets, IsTarget);
-    total.truncated += LosesTargets(record, cut) ? 1 : 0;
-    total.idle += sample.tokens.empty() ? 1 : 0;
-    longest = std::max(longest, std::ssize(sample.tokens));
-    has_text |= record.is_text;
-    SW_RETURN_IF_ERROR(Append(std::as_bytes(std::span(sample.tokens))));
-    SW_RETURN_IF_ERROR(Append(std::as_bytes(std::span(sample.targets))));
-    return index.Append(std::as_bytes(std::span(&total, 1)));
+  int64_t Crc() const {
+    return static_cast<uint32_t>(absl::ComputeCrc32c(
+        {reinterpret_cast<const char*>(this), offsetof(IndexItem, crc32c)}));
   }
+};
 
-  absl::Status Append(std::span<const std::byte> bytes) {
+// Checkpoints hold this checksum, so it must not change. A token that starts a
+// later sequence counts with its bits flipped.
+absl::crc32c_t ExtendChecksum(absl::crc32c_t checksum, Sample sample) {
+  for (const int64_t place : sample.breaks)
+    sample.tokens[place] = ~sample.tokens[place];
+  for (const std::span values :
+       {std::span(sample.tokens), std::span(sample.targets)}) {
     checksum = absl::ExtendCrc32c(
-        checksum, {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
-    return values.Append(bytes);
+        checksum,
+        {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
   }
+  return checksum;
+}
 
-  // Returns the counts of the first `samples` samples.
-  absl::StatusOr<Counts> CountsOf(int64_t samples) const {
-    Counts counts;
-    if (samples == 0) return counts;
-    SW_RETURN_IF_ERROR(
-        index.Read((samples - 1) * int64_t{sizeof counts},
-                   std::as_writable_bytes(std::span(&counts, 1))));
-    return counts;
-  }
-
-  io::Spool values;  // Each sample's tokens, and then its targets.
-  io::Spool index;   // The Counts up to the end of each sample.
-  Counts total;
+absl::StatusOr<std::string> StoreIndex(const StoredRecords& records, Cut cut,
+                                       const Cache& cache, Entry& index) {
+  IndexItem item;
   absl::crc32c_t checksum{0};
   int64_t longest = 0;
-  bool has_text = false;
+  const auto append = [&] {
+    item.crc32c = item.Crc();
+    return index.Append(std::as_bytes(std::span(&item, 1)));
+  };
+  SW_RETURN_IF_ERROR(append());
+  SW_RETURN_IF_ERROR(records.ForEach([&](const Record& record, int64_t end) {
+    constexpr int64_t kSamplesPerBeat = 4096;
+    if (cache.heartbeat && item.counts.samples % kSamplesPerBeat == 0) {
+      SW_RETURN_IF_ERROR(cache.heartbeat("Counting the samples"));
+    }
+    Sample sample = ToSample(record, cut);
+    item.offset = end;
+    item.counts += {.samples = 1,
+                    .tokens = std::ssize(sample.tokens),
+                    .targets = std::ranges::count_if(sample.targets, IsTarget),
+                    .truncated = LosesTargets(record, cut) ? 1 : 0,
+                    .idle = sample.tokens.empty() ? 1 : 0};
+    longest = std::max(longest, std::ssize(sample.tokens));
+    checksum = ExtendChecksum(checksum, std::move(sample));
+    return append();
+  }));
+  return io::Json{{"samples", item.counts.samples},
+                  {"longest", longest},
+                  {"checksum", static_cast<uint32_t>(checksum)}}
+      .dump();
+}
+
+}  // namespace
+
+Counts& Counts::operator+=(const Counts& other) {
+  samples += other.samples;
+  tokens += other.tokens;
+  targets += other.targets;
+  truncated += other.truncated;
+  idle += other.idle;
+  return *this;
+}
+
+struct SampleSet::Store {
+  // Returns the item after the first `samples` samples.
+  absl::StatusOr<IndexItem> ItemAt(int64_t samples) const {
+    IndexItem item;
+    SW_RETURN_IF_ERROR(
+        index->Read(samples * int64_t{sizeof item},
+                    std::as_writable_bytes(std::span(&item, 1))));
+    if (item.crc32c != item.Crc()) return index->Damaged();
+    return item;
+  }
+
+  StoredRecords records;
+  Cut cut;
+  std::shared_ptr<const Entry> index;
+  uint32_t checksum = 0;
+  int64_t longest = 0;
 };
 
 absl::StatusOr<SampleSet> SampleSet::Open(std::span<const DataFile> files,
-                                          const Encoding& encoding, Cut cut) {
-  auto store = std::make_shared<Store>();
-  for (const DataFile& data : files) {
-    SW_RETURN_IF_ERROR(ForEachRecord(
-        data.file, encoding,
-        [&](const Record& record) { return store->Add(record, cut); }));
-  }
+                                          const Encoding& encoding, Cut cut,
+                                          const Cache& cache) {
+  SW_ASSIGN_OR_RETURN(const CacheKey key, KeyOf(files, encoding, cache));
+  const auto store = std::make_shared<Store>();
+  SW_ASSIGN_OR_RETURN(store->records,
+                      StoredRecords::Open(files, encoding, key));
+  // Every length that cuts nothing shares one index.
+  store->cut = {std::min(cut.length, store->records.longest()), cut.keeps_tail};
+  Digest index_key;
+  index_key.Add(absl::StrCat(key.name, " ", store->cut.length,
+                             cut.keeps_tail ? " with tails" : ""));
+  SW_ASSIGN_OR_RETURN(
+      store->index, key.cache.Get(index_key.Hex(), [&](Entry& index) {
+        return StoreIndex(store->records, store->cut, cache, index);
+      }));
+  SW_ASSIGN_OR_RETURN(const io::Json summary,
+                      io::ParseJson(store->index->summary()));
+  store->checksum = summary["checksum"];
+  store->longest = summary["longest"];
   SampleSet set;
-  set.counts_ = store->total;
-  set.store_ = std::move(store);
-  return set;
+  set.store_ = store;
+  return set.Slice(0, summary["samples"]);
 }
 
-bool SampleSet::has_text() const { return store_->has_text; }
+const ColumnUsage& SampleSet::usage() const { return store_->records.usage(); }
 
 int64_t SampleSet::longest() const { return store_->longest; }
 
-uint32_t SampleSet::checksum() const {
-  return static_cast<uint32_t>(store_->checksum);
-}
+uint32_t SampleSet::checksum() const { return store_->checksum; }
 
 absl::StatusOr<SampleSet> SampleSet::Slice(int64_t begin, int64_t end) const {
-  SW_ASSIGN_OR_RETURN(const Counts before, store_->CountsOf(begin_ + begin));
-  SW_ASSIGN_OR_RETURN(const Counts after, store_->CountsOf(begin_ + end));
+  SW_ASSIGN_OR_RETURN(const IndexItem first, store_->ItemAt(begin_ + begin));
+  SW_ASSIGN_OR_RETURN(const IndexItem last, store_->ItemAt(begin_ + end));
+  const Counts& before = first.counts;
+  const Counts& after = last.counts;
   SampleSet slice = *this;
   slice.begin_ += begin;
   slice.counts_ = {
@@ -120,21 +176,12 @@ absl::StatusOr<Sample> SampleSet::Read(int64_t index) const {
   if (index < 0 || index >= counts_.samples) {
     return Internal("cannot read sample ", index, " of ", counts_.samples);
   }
-  SW_ASSIGN_OR_RETURN(const Counts before, store_->CountsOf(begin_ + index));
-  SW_ASSIGN_OR_RETURN(const Counts after, store_->CountsOf(begin_ + index + 1));
-  const int64_t size = after.tokens - before.tokens;
-  std::vector<int32_t> values(2 * size);
-  SW_RETURN_IF_ERROR(
-      store_->values.Read(2 * before.tokens * int64_t{sizeof(int32_t)},
-                          std::as_writable_bytes(std::span(values))));
-  Sample sample{{values.begin(), values.begin() + size},
-                {values.begin() + size, values.end()}};
-  for (int64_t i = 0; i < size; ++i) {
-    if (sample.tokens[i] >= 0) continue;
-    sample.tokens[i] = ~sample.tokens[i];
-    sample.breaks.push_back(i);
-  }
-  return sample;
+  SW_ASSIGN_OR_RETURN(const IndexItem before, store_->ItemAt(begin_ + index));
+  SW_ASSIGN_OR_RETURN(const IndexItem after,
+                      store_->ItemAt(begin_ + index + 1));
+  SW_ASSIGN_OR_RETURN(const Record record,
+                      store_->records.Read(before.offset, after.offset));
+  return ToSample(record, store_->cut);
 }
 
 }  // namespace shardwright::data

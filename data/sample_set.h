@@ -6,7 +6,9 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "shardwright/data/encoding.h"
+#include "shardwright/data/cache/cache.h"
+#include "shardwright/data/encoding/encoding.h"
+#include "shardwright/data/encoding/usage.h"
 #include "shardwright/data/files/formats.h"
 #include "shardwright/data/packing.h"
 
@@ -18,9 +20,11 @@ struct Counts {
   int64_t targets = 0;
   int64_t truncated = 0;  // Samples that lost their end.
   int64_t idle = 0;       // Samples with no target.
+
+  Counts& operator+=(const Counts& other);
 };
 
-// How a line becomes a sample.
+// How a row becomes a sample.
 struct Cut {
   // A sample keeps this many inputs, and the token after each as its target.
   int64_t length = 0;
@@ -29,16 +33,17 @@ struct Cut {
   bool keeps_tail = false;
 };
 
-// The lines of JSONL files, checked and tokenized once, into a spool. A copy is
+// The rows of files, checked and tokenized once, into the cache. A copy is
 // cheap, and any number of threads may read.
 class SampleSet {
  public:
   static absl::StatusOr<SampleSet> Open(std::span<const DataFile> files,
-                                        const Encoding& encoding, Cut cut);
+                                        const Encoding& encoding, Cut cut,
+                                        const Cache& cache = {});
 
   const Counts& counts() const { return counts_; }
-  bool has_text() const;
-  // These two describe all the samples of the files, even in a slice.
+  // These three describe all the samples of the files, even in a slice.
+  const ColumnUsage& usage() const;
   uint32_t checksum() const;
   int64_t longest() const;
 

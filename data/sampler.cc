@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
+#include "absl/numeric/int128.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/philox.h"
 
@@ -37,7 +39,59 @@ uint64_t Permute(uint64_t index, uint64_t size, uint64_t seed, uint32_t epoch) {
   return index;
 }
 
+// Returns the sample at a place of an epoch. The first source takes its places
+// as evenly as a line is drawn on pixels, and the others share the rest alike.
+int64_t DrawFromMixture(const Sampler& sampler, int64_t epoch, int64_t place) {
+  int64_t places = sampler.samples;
+  int64_t first_sample = 0;
+  uint64_t seed = sampler.seed;
+  for (const Share& share : sampler.mixture) {
+    const auto draws_before = [&](int64_t end) {
+      return static_cast<int64_t>(
+          ((absl::int128(end) * share.draws) + (places / 2)) / places);
+    };
+    const int64_t before = draws_before(place);
+    if (draws_before(place + 1) > before) {
+      const int64_t draw = (epoch * share.draws) + before;
+      const int64_t index = draw % share.samples;
+      const auto pass = static_cast<uint32_t>(draw / share.samples);
+      return first_sample + (sampler.shuffle
+                                 ? static_cast<int64_t>(Permute(
+                                       index, share.samples, seed, pass))
+                                 : index);
+    }
+    place -= before;
+    places -= share.draws;
+    first_sample += share.samples;
+    // Sources of one size must not be shuffled alike.
+    seed += 0x9E3779B97F4A7C15;
+  }
+  return -1;  // The last source takes every place that is left.
+}
+
 }  // namespace
+
+std::vector<Share> ShareEpoch(std::span<const int64_t> samples,
+                              std::span<const double> weights) {
+  const int64_t epoch = std::reduce(samples.begin(), samples.end());
+  const double largest = std::ranges::max(weights);
+  double total = 0;
+  for (const double weight : weights) total += weight / largest;
+  // Rounding the running sum keeps each share within one draw of its weight.
+  std::vector<Share> shares;
+  double sum = 0;
+  int64_t taken = 0;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    sum += weights[i] / largest;
+    const auto later = static_cast<int64_t>(samples.size() - 1 - i);
+    const int64_t end = std::clamp<int64_t>(
+        std::llround(sum / total * static_cast<double>(epoch)), taken + 1,
+        epoch - later);
+    shares.push_back({samples[i], end - taken});
+    taken = end;
+  }
+  return shares;
+}
 
 int64_t Sampler::StepsPerEpoch() const { return CeilDiv(samples, batch); }
 
@@ -49,13 +103,16 @@ std::vector<int64_t> Sampler::Step(int64_t step) const {
 std::vector<int64_t> Sampler::Take(Position& position) const {
   std::vector<int64_t> indices(std::min(batch, samples - position.sample));
   std::iota(indices.begin(), indices.end(), position.sample);
-  const auto epoch = static_cast<uint32_t>(position.epoch);
+  for (int64_t& index : indices) {
+    if (!mixture.empty()) {
+      index = DrawFromMixture(*this, position.epoch, index);
+    } else if (shuffle) {
+      index = static_cast<int64_t>(
+          Permute(index, samples, seed, static_cast<uint32_t>(position.epoch)));
+    }
+  }
   position.sample += std::ssize(indices);
   if (position.sample == samples) position = {position.epoch + 1, 0};
-  if (!shuffle) return indices;
-  for (int64_t& index : indices) {
-    index = static_cast<int64_t>(Permute(index, samples, seed, epoch));
-  }
   return indices;
 }
 

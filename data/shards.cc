@@ -7,8 +7,9 @@
 
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
+#include "shardwright/data/encoding/row_file.h"
+#include "shardwright/data/encoding/text_file.h"
 #include "shardwright/data/files/token_file.h"
-#include "shardwright/data/json_lines.h"
 #include "shardwright/io/output.h"
 
 namespace shardwright::data {
@@ -93,19 +94,26 @@ class Writer {
   Shards shards_;
 };
 
-absl::Status AddFile(const DataFile& input, const Encoding& encoding,
-                     bool is_last, Writer& writer) {
-  if (input.format == Format::kText) {
-    return EncodeFile(
-        input.file, encoding, is_last,
-        [&](std::span<const int32_t> ids) { return writer.Add(ids); });
-  }
-  return ForEachRecord(input.file, encoding, [&](const Record& record) {
+absl::Status AddFiles(std::span<const DataFile> inputs,
+                      const Encoding& encoding, Writer& writer) {
+  const TokenSink tokens = [&](std::span<const int32_t> ids,
+                               bool /*ends_file*/) { return writer.Add(ids); };
+  RecordSink rows{[&](const Record& record) {
     if (record.labels == record.ids) return writer.Add(record.ids);
     return Invalid(
         "a token file cannot hold this sample's prompt mask or labels; give "
-        "the JSONL file itself as data.train");
-  });
+        "the file itself as data.train");
+  }};
+  Pipeline pipeline(encoding.threads);
+  absl::Status reading;
+  for (const DataFile& input : inputs) {
+    if (!reading.ok()) break;
+    reading = input.format == Format::kText
+                  ? EncodeText(input, encoding, &input == &inputs.back(),
+                               tokens, pipeline)
+                  : EncodeRows(input, encoding, rows, pipeline);
+  }
+  return pipeline.Finish(reading);
 }
 
 }  // namespace
@@ -120,10 +128,7 @@ absl::StatusOr<Shards> WriteShards(std::span<const DataFile> inputs,
   }
   SW_ASSIGN_OR_RETURN(const std::vector<fs::path> earlier, FindEarlier(output));
   Writer writer(output, encoding.vocab_size <= (1 << 16) ? 2 : 4, shard_tokens);
-  for (const DataFile& input : inputs) {
-    SW_RETURN_IF_ERROR(
-        AddFile(input, encoding, &input == &inputs.back(), writer));
-  }
+  SW_RETURN_IF_ERROR(AddFiles(inputs, encoding, writer));
   SW_ASSIGN_OR_RETURN(Shards shards, writer.Commit());
   for (const fs::path& path : earlier) {
     std::error_code error;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "shardwright/data/encoding.h"
+#include "shardwright/data/encoding/encoding.h"
 #include "shardwright/data/files/formats.h"
 
 namespace shardwright::data {
@@ -19,7 +19,7 @@ struct Shards {
   int64_t tokens = 0;
 };
 
-// Writes the tokens of text and JSONL files, in order, as llm.c files of at
+// Writes the tokens of files of text and rows, in order, as llm.c files of at
 // most `shard_tokens` each: OUT.bin if one is enough, and otherwise
 // OUT-00000.bin and so on. It holds one in memory. Earlier token files of those
 // names go, but only once all the new ones are written. Any other file in the

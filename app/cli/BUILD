@@ -33,6 +33,7 @@ sw_library(
         "//ir:dtype",
         "//ir:type",
         "//models/hf",
+        "//platform",
         "//platform/calibrate",
         "@abseil",
         "@cli11",

@@ -9,6 +9,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/io/output.h"
+#include "shardwright/platform/host.h"
 
 namespace shardwright::cli {
 
@@ -42,9 +43,14 @@ absl::Status Tokenize(const TokenizeArguments& arguments) {
                         "no end-of-text "
                         "token");
   }
-  const data::Encoding encoding{chosen.tokenizer->size(), chosen.tokenizer,
-                                chosen.end_token,
-                                trainer::TokenizingProgress()};
+  const data::Encoding encoding{
+      .vocab_size = chosen.tokenizer->size(),
+      .tokenizer = chosen.tokenizer,
+      .end_token = chosen.end_token,
+      .progress = trainer::TokenizingProgress(),
+      .chat = Invalid("a token file cannot hold the targets of a chat; give "
+                      "the file itself as data.train"),
+      .threads = ReadHostLimits().cores};
   SW_ASSIGN_OR_RETURN(
       const data::Shards shards,
       data::WriteShards(inputs, encoding, output, arguments.shard_tokens));

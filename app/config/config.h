@@ -60,7 +60,7 @@ struct Config {
     bool has_rows = true;
     bool has_chats = true;
 
-    // `auto` starts from this, and grows to fit the samples of JSONL.
+    // `auto` starts from this, and grows to fit the longest row.
     int64_t length() const { return sequence_length.value_or(256); }
   };
   struct Checkpoint {

@@ -92,16 +92,17 @@ std::vector<AnyRow> InputKeys() {
               },
               "the data holds tokens, not text"),
       Row("data.append_eos", SW_CONFIG(data.append_eos), OrAuto(Boolean()),
-          "Whether the end-of-text token ends JSONL text and parts text "
+          "Whether the end-of-text token ends a row of text and parts text "
           "files. `auto` is true if the tokenizer has one.")
           .IfChanged(OnChange::kAllow)
-          .UnusedIf([](const Config& c) { return !c.data.ends_texts; },
-                    "the data has no JSONL text, and no text file before "
-                    "another file"),
+          .UnusedIf(
+              [](const Config& c) { return !c.data.ends_texts; },
+              "the data has no row of plain text, and no text file before "
+              "another file"),
       Row("data.sequence_length", SW_CONFIG(data.sequence_length),
           OrAuto(Integer<int64_t>(1)),
-          "Tokens per sample. A JSONL sample may have fewer. `auto` is 256, "
-          "or what the longest JSONL sample needs, up to 8192 and the "
+          "Tokens per sample. A row may have fewer. `auto` is 256, "
+          "or what the longest row needs, up to 8192 and the "
           "model's positions.")
           .IfChanged(OnChange::kRefuse),
       Row("data.shuffle", SW_CONFIG(data.shuffle), Boolean(),

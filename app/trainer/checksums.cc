@@ -68,9 +68,8 @@ absl::StatusOr<uint64_t> SumOwnPieces(std::string_view key, int64_t pieces,
   return sum.load();
 }
 
-absl::Status AddChecksum(std::string_view key, int64_t pieces,
-                         const PieceChecksum& checksum, Job& job,
-                         Job::Facts& facts) {
+absl::StatusOr<std::string> SumPieces(std::string_view key, int64_t pieces,
+                                      const PieceChecksum& checksum, Job& job) {
   const std::string purpose = absl::StrCat("checking ", key);
   const absl::StatusOr<uint64_t> mine =
       SumOwnPieces(key, pieces, checksum, job);
@@ -81,8 +80,7 @@ absl::Status AddChecksum(std::string_view key, int64_t pieces,
   for (const std::string& text : all) {
     if (uint64_t part = 0; absl::SimpleAtoi(text, &part)) sum += part;
   }
-  facts[absl::StrCat(key, ".checksum")] = absl::StrFormat("%016x", sum);
-  return absl::OkStatus();
+  return absl::StrFormat("%016x", sum);
 }
 
 absl::Status AddWeights(const hf::ModelSource& source, Job& job,
@@ -103,23 +101,48 @@ absl::Status AddWeights(const hf::ModelSource& source, Job& job,
     SW_RETURN_IF_ERROR(source.weights(tensor->name, offset, values));
     return ChecksumOf(values);
   };
-  return AddChecksum("model.from", std::ssize(pieces), checksum, job, facts);
+  SW_ASSIGN_OR_RETURN(
+      facts["model.from.checksum"],
+      SumPieces("model.from", std::ssize(pieces), checksum, job));
+  return absl::OkStatus();
 }
 
-// The fingerprint of JSONL covers all of it already.
-absl::Status AddTokens(std::string_view key, const data::Dataset& dataset,
-                       Job& job, Job::Facts& facts) {
-  const data::TokenStream* stream = dataset.stream();
-  if (stream == nullptr) return absl::OkStatus();
+// The leader remembers the checksum of a long stream, so a later start reads
+// none of it.
+absl::Status AddStream(std::string_view key, const std::string& fact,
+                       const data::TokenStream& stream, Job& job,
+                       Job::Facts& facts) {
+  const data::Cache cache{data::Cache::DefaultFolder()};
+  const std::optional<std::string> memo =
+      job.leads() ? stream.MemoKey() : std::nullopt;
+  SW_ASSIGN_OR_RETURN(
+      facts[fact], job.Broadcast(absl::StrCat("checking ", key),
+                                 memo ? cache.Recall(*memo).value_or("") : ""));
+  if (!facts[fact].empty()) return absl::OkStatus();
   const auto checksum = [&](int64_t piece) -> absl::StatusOr<uint32_t> {
     const int64_t offset = piece * kPieceValues;
-    std::vector<int32_t> tokens(
-        std::min(kPieceValues, stream->size() - offset));
-    SW_RETURN_IF_ERROR(stream->Read(offset, tokens));
+    std::vector<int32_t> tokens(std::min(kPieceValues, stream.size() - offset));
+    SW_RETURN_IF_ERROR(stream.Read(offset, tokens));
     return ChecksumOf(tokens);
   };
-  return AddChecksum(key, CeilDiv(stream->size(), kPieceValues), checksum, job,
-                     facts);
+  SW_ASSIGN_OR_RETURN(
+      facts[fact],
+      SumPieces(key, CeilDiv(stream.size(), kPieceValues), checksum, job));
+  if (memo) cache.Remember(*memo, facts[fact]);
+  return absl::OkStatus();
+}
+
+// The fingerprint of rows covers all of them already.
+absl::Status AddTokens(std::string_view key, const data::Dataset& dataset,
+                       Job& job, Job::Facts& facts) {
+  const std::vector<data::Source>& sources = dataset.sources();
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (sources[i].stream() == nullptr) continue;
+    const std::string fact =
+        absl::StrCat(key, ".checksum", i == 0 ? "" : absl::StrCat(".", i + 1));
+    SW_RETURN_IF_ERROR(AddStream(key, fact, *sources[i].stream(), job, facts));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

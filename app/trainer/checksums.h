@@ -3,7 +3,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/comm/job.h"
-#include "shardwright/data/dataset.h"
+#include "shardwright/data/datasets.h"
 #include "shardwright/models/hf/source.h"
 
 namespace shardwright::trainer {

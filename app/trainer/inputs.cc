@@ -2,17 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/checksums.h"
+#include "shardwright/app/trainer/data_report.h"
 #include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
-#include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/tokenizers.h"
-#include "shardwright/app/trainer/tokenizing_progress.h"
 #include "shardwright/base/status.h"
 #include "shardwright/data/sampler.h"
 #include "shardwright/engine/checkpoint/manifest.h"
@@ -59,78 +59,6 @@ absl::StatusOr<Job::Facts> Describe(const Config& config,
   return facts;
 }
 
-// Resolves the `auto` values in `data`, and gives `source` the tokenizer's
-// files.
-absl::StatusOr<data::Datasets> OpenData(const std::string& output_dir,
-                                        InputUse use, data::Version version,
-                                        Config::Data& data,
-                                        hf::ModelSource& source) {
-  absl::StatusOr<ChosenTokenizer> chosen =
-      ChooseTokenizer(data.tokenizer, source, version);
-  SW_RETURN_IF_ERROR(WithContext(chosen.status(), "data.tokenizer"));
-  const bool appends = data.append_eos.value_or(chosen->end_token.has_value());
-  const data::Encoding encoding{source.config.vocab_size(), chosen->tokenizer,
-                                appends ? chosen->end_token : std::nullopt,
-                                TokenizingProgress(), version};
-  std::vector<std::string> train;
-  for (const Config::DataSource& entry : data.train)
-    train.push_back(entry.files);
-  data::DataOptions options{train,
-                            data.validation.files,
-                            data.validation.fraction,
-                            {data.length(), source.config.balances_experts()}};
-  options.outputs = OutputsOf(output_dir);
-  if (!data.sequence_length) {
-    // One stray sample must not make every row enormous.
-    constexpr int64_t kLongest = 8192;
-    options.max_length =
-        std::min(kLongest, source.config.positions().value_or(kLongest));
-  }
-  const auto open = [&]() -> absl::StatusOr<data::Datasets> {
-    if (use == InputUse::kTraining)
-      return data::OpenDatasets(options, encoding);
-    SW_ASSIGN_OR_RETURN(data::Dataset only,
-                        data::OpenForEvaluation(options, encoding));
-    return data::Datasets{std::move(only)};
-  };
-  SW_ASSIGN_OR_RETURN(data::Datasets datasets, open());
-
-  data.sequence_length = datasets.train.sequence_length();
-  data.has_text = datasets.has_text();
-  data.ends_texts = datasets.ends_texts();
-  if (data.has_text) data.tokenizer = chosen->name;
-  // Ready tokens came from the model's tokenizer as the user's tools read it,
-  // so then its files stay as they are.
-  if (data.has_text || chosen->replaces)
-    source.companions = std::move(chosen->files);
-  if (const std::optional<int32_t> id = chosen->end_token;
-      id && *id < source.config.vocab_size()) {
-    hf::AdoptEndToken(*id, chosen->replaces, source);
-  }
-  if (data.ends_texts) {
-    if (appends && !chosen->end_token) {
-      return Invalid("data.append_eos: the tokenizer (", chosen->name,
-                     ") has no token that ends a text");
-    }
-    data.append_eos = appends;
-  }
-  return datasets;
-}
-
-void NoteLostSamples(std::string_view what, const data::Dataset& dataset,
-                     int64_t length, std::vector<std::string>& warnings) {
-  const data::Counts counts = dataset.counts();
-  if (counts.truncated > 0) {
-    warnings.push_back(
-        absl::StrCat(counts.truncated, " of ", counts.samples, " ", what,
-                     " are truncated to data.sequence_length (", length, ")"));
-  }
-  if (counts.idle > 0) {
-    warnings.push_back(absl::StrCat(counts.idle, " of ", counts.samples, " ",
-                                    what, " have no unmasked target"));
-  }
-}
-
 absl::StatusOr<int64_t> CountSteps(const Config& config,
                                    const data::Dataset& train) {
   if (!config.epochs) return config.engine.steps;
@@ -154,9 +82,15 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
   SW_RETURN_IF_ERROR(
       BuildModel(config, source.config, data.length(), nn::Row::kSequence)
           .status());
-  SW_ASSIGN_OR_RETURN(
-      data::Datasets datasets,
-      OpenData(config.output.dir, use, saved_format.version, data, source));
+  SW_ASSIGN_OR_RETURN(DataSetup setup, SetUpData(config, source, saved_format));
+  const bool trains = use == InputUse::kTraining;
+  SW_ASSIGN_OR_RETURN(data::Datasets datasets,
+                      (trains ? data::OpenDatasets : data::OpenForEvaluation)(
+                          setup.options, setup.encoding));
+  // An evaluation may not have opened the files that have the column.
+  if (trains || data.validation.files.empty())
+    SW_RETURN_IF_ERROR(CheckColumnsUsed(data, datasets.usage));
+  SW_RETURN_IF_ERROR(AdoptData(std::move(setup), datasets, data, source));
   Inputs inputs{std::move(source), std::move(datasets)};
   const data::Dataset& train = inputs.datasets.train;
   SW_ASSIGN_OR_RETURN(
@@ -165,31 +99,20 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
 
   inputs.warnings = inputs.source.config.warnings();
-  const int64_t length = data.length();
-  NoteLostSamples(use == InputUse::kTraining ? "training samples" : "samples",
-                  train, length, inputs.warnings);
-  if (inputs.datasets.validation) {
-    NoteLostSamples("validation samples", *inputs.datasets.validation, length,
-                    inputs.warnings);
-  }
-  if (const auto& shared = inputs.datasets.shared; !shared.empty()) {
-    inputs.warnings.push_back(absl::StrCat(
-        "data.train names ", shared.front(),
-        ", which is in data.validation too, so that loss is of data that the "
-        "model has seen"));
-  }
-  if (data.has_text && use == InputUse::kTraining &&
-      DepartsFromQwen(inputs.source)) {
+  std::ranges::move(
+      DataWarnings(inputs.datasets, trains ? "training samples" : "samples"),
+      std::back_inserter(inputs.warnings));
+  if (data.has_text && trains && DepartsFromQwen(inputs.source)) {
     inputs.warnings.emplace_back(
         "AutoTokenizer in transformers 5 splits text in Qwen's way for any "
         "qwen2 model, "
         "and this tokenizer does not; load the export's with "
         "PreTrainedTokenizerFast");
   }
-  inputs.version = saved_format.version;
+  inputs.format = saved_format;
   inputs.resolved_data = std::move(data);
   inputs.steps = config.engine.steps;
-  if (use == InputUse::kTraining) {
+  if (trains) {
     SW_ASSIGN_OR_RETURN(inputs.steps, CountSteps(config, train));
   }
   SW_ASSIGN_OR_RETURN(inputs.typical_rows,
@@ -202,7 +125,7 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
 
 data::Sampler SamplerOf(const Config& config, const data::Dataset& train) {
   return {train.samples(), config.engine.batch.global, config.data.shuffle,
-          config.engine.seed};
+          config.engine.seed, train.Mixture()};
 }
 
 absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(

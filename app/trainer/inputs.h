@@ -11,8 +11,9 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/app/config/config.h"
+#include "shardwright/app/trainer/data_setup.h"
 #include "shardwright/comm/job.h"
-#include "shardwright/data/dataset.h"
+#include "shardwright/data/datasets.h"
 #include "shardwright/models/hf/source.h"
 #include "shardwright/nn/language_model.h"
 
@@ -21,18 +22,12 @@ namespace shardwright::trainer {
 // For an evaluation, `datasets.train` is what it evaluates.
 enum class InputUse : uint8_t { kTraining, kEvaluation };
 
-// A resumed run must go on reading its data in the way that this records.
-struct SavedDataFormat {
-  data::Version version = data::Version::kLatest;
-  std::optional<int64_t> sequence_length;
-};
-
 struct Inputs {
   hf::ModelSource source;
   data::Datasets datasets;
   std::unique_ptr<nn::LanguageModel> model;
   std::vector<std::string> warnings;
-  data::Version version = data::Version::kLatest;
+  SavedDataFormat format;
   // These are the settings that only the model and the data can resolve.
   Config::Data resolved_data;
   int64_t steps = 0;  // It is `steps`, or what `epochs` comes to.

@@ -22,6 +22,7 @@ constexpr const char* kEpoch = "position.epoch";
 constexpr const char* kSample = "position.sample";
 // A checkpoint without this key has version 1.
 constexpr const char* kDataVersion = "data.version";
+constexpr const char* kDataDate = "data.date";
 // Checkpoints without it have an `output.export` that may round away what they
 // learned.
 constexpr const char* kExportType = "export.type";
@@ -116,7 +117,10 @@ absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,
                                                     Job& job) {
   constexpr std::string_view kPurpose = "finding a checkpoint";
   const CheckpointSeries series = CheckpointsOf(config.output.dir);
-  Job::Facts saved = {{kDataVersion, "2"}};
+  SavedDataFormat saved_format;
+  Job::Facts saved = {
+      {kDataVersion, absl::StrCat(static_cast<int>(saved_format.version))},
+      {kDataDate, absl::FormatCivilTime(saved_format.date)}};
   for (const int64_t step : series.Steps()) {
     const auto manifest = Checkpoint::ReadManifest(series.PathOf(step));
     if (!manifest.ok()) continue;
@@ -127,9 +131,13 @@ absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,
                       job.Broadcast(kPurpose, saved[kDataVersion]));
   SW_ASSIGN_OR_RETURN(const std::string length,
                       job.Broadcast(kPurpose, saved["data.sequence_length"]));
-  SavedDataFormat saved_format;
+  SW_ASSIGN_OR_RETURN(const std::string date,
+                      job.Broadcast(kPurpose, saved[kDataDate]));
   if (version.empty() || version == "1")
     saved_format.version = data::Version::k1;
+  if (version == "2") saved_format.version = data::Version::k2;
+  if (absl::CivilDay day; absl::ParseCivilTime(date, &day))
+    saved_format.date = day;
   if (int64_t value = 0; absl::SimpleAtoi(length, &value) && value > 0) {
     saved_format.sequence_length = value;
   }
@@ -207,7 +215,8 @@ CheckpointExtras ExtrasOf(const Run& run) {
   extras.metadata[kEpoch] = absl::StrCat(run.position.epoch);
   extras.metadata[kSample] = absl::StrCat(run.position.sample);
   extras.metadata[kDataVersion] =
-      absl::StrCat(static_cast<int>(inputs.version));
+      absl::StrCat(static_cast<int>(inputs.format.version));
+  extras.metadata[kDataDate] = absl::FormatCivilTime(inputs.format.date);
   if (!run.found_model && run.engine.counts().steps < run.config.engine.steps) {
     extras.metadata[kNoModel] = "true";
   }

@@ -13,7 +13,7 @@
 #include "shardwright/app/trainer/signals.h"
 #include "shardwright/app/trainer/tokenizers.h"
 #include "shardwright/base/status.h"
-#include "shardwright/data/encoding.h"
+#include "shardwright/data/encoding/encoding.h"
 #include "shardwright/data/tokenizer/utf8.h"
 
 namespace shardwright::trainer {

@@ -9,13 +9,18 @@ namespace shardwright::trainer {
 
 absl::Status TokenizingProgress::operator()(const io::InputFile& file,
                                             int64_t done) {
+  return (*this)(absl::StrCat("Tokenizing ", file.path(), ": ",
+                              100 * done / file.size(), "% of ",
+                              FormatBytes(file.size())));
+}
+
+absl::Status TokenizingProgress::operator()(std::string_view activity) {
   constexpr std::chrono::seconds kInterval(3);
   if (StopSignal() != 0) return Stopped(StopSignal());
   if (const auto now = std::chrono::steady_clock::now();
       now - shown_ >= kInterval) {
     shown_ = now;
-    Log(absl::StrCat("Tokenizing ", file.path(), ": ", 100 * done / file.size(),
-                     "% of ", FormatBytes(file.size())));
+    Log(activity);
   }
   return absl::OkStatus();
 }

@@ -18,6 +18,7 @@
 #include "shardwright/app/report/layer_report.h"
 #include "shardwright/app/report/plan_report.h"
 #include "shardwright/app/trainer/completion.h"
+#include "shardwright/app/trainer/data_report.h"
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/model_source.h"
@@ -119,6 +120,7 @@ void LogPlan(const Run& run) {
     if (parameter->frozen()) frozen += Elements(parameter->shape());
   }
   if (frozen > 0) Log(absl::StrCat(frozen, " of the parameters are frozen"));
+  for (const std::string& line : DescribeData(run.inputs.datasets)) Log(line);
   const EngineOptions::Batch& batch = run.engine.options().batch;
   if (!batch.typical.empty()) {
     Log(absl::StrFormat(

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/data/dataset.h"
+#include "shardwright/data/datasets.h"
 #include "shardwright/data/sampler.h"
 #include "shardwright/data/token_stream.h"
 #include "shardwright/tests/io/testing.h"
@@ -201,7 +201,7 @@ TEST_CASE("validation has files of its own, or the end of the stream") {
       Must(OpenDatasets({train, {dir.Write("b.txt", "abcd")}, {}, {3}}, {256}));
   CHECK(own.train.counts().tokens == 100);
   CHECK(Column(*own.validation, {0}, "targets") == Tokens{'b', 'c', 'd'});
-  CHECK(own.has_text());
+  CHECK(own.has_text);
 
   const auto hold_out = [&](double fraction) {
     return OpenDatasets({train, {}, fraction, {3}}, {256});

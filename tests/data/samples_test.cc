@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/data/dataset.h"
-#include "shardwright/data/json_lines.h"
+#include "shardwright/data/datasets.h"
+#include "shardwright/data/files/limits.h"
 #include "shardwright/data/loader.h"
 #include "shardwright/tests/io/testing.h"
 
@@ -150,7 +150,7 @@ TEST_CASE("a bad line is named by its file and number") {
   refused("{", "cannot span lines");
   refused(R"([{"text": "a"}])", "JSON array");
   refused("7", "one object");
-  refused("{\"text\": \"\xE9\"}", "byte 11 of the line is not valid UTF-8");
+  refused("{\"text\": \"\xE9\"}", "byte 11 of the row is not valid UTF-8");
   refused(R"({"text": "a"})" + std::string(1, '\0') + "b", "is zero");
   refused(R"({"text": "\ud83d"})", "surrogate");
   refused(R"({"text": "a", "id": oops})", "not valid JSON");
@@ -159,11 +159,12 @@ TEST_CASE("a bad line is named by its file and number") {
   refused(R"({"text": 7})", "text is 7, and must be a string");
   refused(R"({"text": "é"})", "token 195 is outside the vocabulary");
   refused(R"({"prompt": "a", "response": "b"})", R"(["prompt","response"])");
-  refused(R"({"messages": []})", "chat templates");
+  refused(R"({"messages": []})", "no chat template");
   refused(R"({"input_ids": [1, 128]})",
           "input_ids[1] is 128, which is outside");
   refused(R"({"input_ids": [1, -100]})", "input_ids[1] is -100");
-  refused(R"({"input_ids": [1, NaN]})", "not an integer");
+  refused(R"({"input_ids": [1, NaN]})", "input_ids has NaN");
+  refused(R"({"input_ids": [1, 2.5]})", "not an integer");
   refused(R"({"input_ids": [4294967297]})", "outside the vocabulary");
   refused(R"({"input_ids": [1, 2], "labels": [1, -1]})", "-100 masks");
   refused(R"({"input_ids": [1, 2], "labels": [2]})",
@@ -179,10 +180,10 @@ TEST_CASE("a bad line is named by its file and number") {
           "token_type_ids");
   refused(R"({"prompt": "a", "completion": "b", "label": false})", "to avoid");
   refused(R"({"text": "a", "chosen": "b", "rejected": "c"})", "preferences");
-  refused(R"({"text": "a", "images": ["a.png"]})", "the line has images");
+  refused(R"({"text": "a", "images": ["a.png"]})", "the row has images");
   refused(R"({"text": "ab", "loss_mask": [0, 1]})", "applies to input_ids");
   refused(R"({"a": )" + std::string(1'000'000, '['), "more than 256 deep");
-  refused(std::string(kMaxLineBytes + 1, 'x'), "longer than 64.0 MiB");
+  refused(std::string(kMaxRowBytes + 1, 'x'), "longer than 64.0 MiB");
 }
 
 TEST_CASE("data with nothing to learn from is refused") {
@@ -193,11 +194,10 @@ TEST_CASE("data with nothing to learn from is refused") {
       Open(R"({"prompt": "a long prompt", "completion": "b"})").status(),
       {"within data.sequence_length (8)"});
   const Scratch dir;
-  CheckRefused(
-      OpenDatasets({{dir.Write("a.jsonl", "{}"), dir.Write("b.txt", "b")}},
-                   {128})
-          .status(),
-      {"a.jsonl", "b.txt", "one kind"});
+  dir.Write("a.jsonl", "{}");
+  dir.Write("b.txt", "b");
+  CheckRefused(OpenDatasets({{dir / "*"}}, {128}).status(),
+               {"a.jsonl", "b.txt", "one kind"});
 }
 
 TEST_CASE("samples are counted, and a fraction holds out the last") {

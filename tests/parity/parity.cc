@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
-#include "shardwright/data/dataset.h"
+#include "shardwright/data/datasets.h"
 #include "shardwright/data/sampler.h"
 #include "shardwright/engine/engine.h"
 #include "shardwright/io/json.h"

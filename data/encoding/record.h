@@ -1,5 +1,5 @@
-#ifndef SHARDWRIGHT_DATA_RECORD_H_
-#define SHARDWRIGHT_DATA_RECORD_H_
+#ifndef SHARDWRIGHT_DATA_ENCODING_RECORD_H_
+#define SHARDWRIGHT_DATA_ENCODING_RECORD_H_
 
 #include <cstdint>
 #include <vector>
@@ -8,16 +8,15 @@ namespace shardwright::data {
 
 inline constexpr int32_t kMasked = -100;
 
-// One line of JSONL, as Hugging Face has it.
+// The tokens of one row, as Hugging Face has them.
 struct Record {
   std::vector<int32_t> ids;
   std::vector<int32_t> labels;  // Aligned with the ids, or kMasked.
   // For a row that came packed: where each of its later sequences starts. The
   // labels there are masked.
   std::vector<int64_t> breaks;
-  bool is_text = false;
 };
 
 }  // namespace shardwright::data
 
-#endif  // SHARDWRIGHT_DATA_RECORD_H_
+#endif  // SHARDWRIGHT_DATA_ENCODING_RECORD_H_

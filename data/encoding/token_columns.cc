@@ -1,4 +1,4 @@
-#include "shardwright/data/columns.h"
+#include "shardwright/data/encoding/token_columns.h"
 
 #include <algorithm>
 #include <array>
@@ -15,11 +15,14 @@
 namespace shardwright::data {
 namespace {
 
-using io::Json;
-using io::Member;
-using io::Show;
+// Empty unless `value` is an integer that fits.
+std::optional<int64_t> AsInteger(const RowJson& value) {
+  const bool fits = value.is_number_integer() &&
+                    (!value.is_number_unsigned() || value.get<int64_t>() >= 0);
+  return fits ? std::optional(value.get<int64_t>()) : std::nullopt;
+}
 
-// Names of one thing. The first of the labels that a line has counts, and all
+// Names of one thing. The first of the labels that a row has counts, and all
 // of the masks and boundaries do. Version 1 reads only the first labels and the
 // first two masks.
 constexpr std::array kLabels = {"labels", "label_ids", "label"};
@@ -33,25 +36,25 @@ constexpr const char* kPositions = "position_ids";
 constexpr const char* kShiftedLabels = "shift_labels";
 
 // An empty list says nothing either.
-bool Gives(const Json& line, std::string_view name) {
-  return !Member(line, name).empty();
+bool Gives(const Columns& row, std::string_view name) {
+  return !row[name].empty();
 }
 
 // Each is from 0 to below `limit`, or else kMasked if `masks`.
-absl::StatusOr<std::vector<int32_t>> ReadIds(const Json& line,
+absl::StatusOr<std::vector<int32_t>> ReadIds(Columns& row,
                                              std::string_view name,
                                              int64_t limit, bool masks) {
-  const Json& list = Member(line, name);
+  const RowJson& list = row.Read(name);
   if (!list.is_array())
-    return Invalid(name, " is ", Show(list),
+    return Invalid(name, " is ", ShowValue(list),
                    ", and must be a list of integers");
   std::vector<int32_t> ids;
   ids.reserve(list.size());
-  for (const Json& item : list) {
-    const int64_t id = io::AsInteger(item).value_or(-1);
+  for (const RowJson& item : list) {
+    const int64_t id = AsInteger(item).value_or(-1);
     if ((id < 0 || id >= limit) && (!masks || id != kMasked)) {
       return Invalid(
-          name, "[", ids.size(), "] is ", Show(item), ", which is ",
+          name, "[", ids.size(), "] is ", ShowValue(item), ", which is ",
           item.is_number_integer()
               ? absl::StrCat("outside the vocabulary (vocab_size is ", limit,
                              ")")
@@ -63,13 +66,13 @@ absl::StatusOr<std::vector<int32_t>> ReadIds(const Json& line,
   return ids;
 }
 
-// All true if the line has no such field.
-absl::StatusOr<std::vector<bool>> ReadMask(const Json& line,
-                                           std::string_view name, size_t size) {
-  const Json& mask = Member(line, name);
+// All true if the row has no such column.
+absl::StatusOr<std::vector<bool>> ReadMask(Columns& row, std::string_view name,
+                                           size_t size) {
+  const RowJson& mask = row.Read(name);
   std::vector<bool> bits(size, true);
   if (mask.is_null()) return bits;
-  const auto is_bit = [](const Json& item) {
+  const auto is_bit = [](const RowJson& item) {
     return item.is_boolean() || item == 0 || item == 1;
   };
   if (!mask.is_array() || mask.size() != size ||
@@ -81,16 +84,16 @@ absl::StatusOr<std::vector<bool>> ReadMask(const Json& line,
   return bits;
 }
 
-// Empty if the line has no such field. With `each`, it has that many.
-absl::StatusOr<std::vector<int64_t>> ReadCounts(const Json& line,
+// Empty if the row has no such column. With `each`, it has that many.
+absl::StatusOr<std::vector<int64_t>> ReadCounts(Columns& row,
                                                 std::string_view name,
                                                 std::optional<size_t> each) {
   std::vector<int64_t> counts;
-  const Json& list = Member(line, name);
+  const RowJson& list = row.Read(name);
   if (list.is_null()) return counts;
-  for (const Json& item : list) {
+  for (const RowJson& item : list) {
     counts.push_back(item.is_boolean() ? int64_t{item == true}
-                                       : io::AsInteger(item).value_or(-1));
+                                       : AsInteger(item).value_or(-1));
     if (item == 0.0 || item == 1.0) counts.back() = item == 1.0 ? 1 : 0;
   }
   const auto is_count = [](int64_t count) {
@@ -108,18 +111,18 @@ absl::StatusOr<std::vector<int64_t>> ReadCounts(const Json& line,
 // What the columns say of each token.
 class TokenTable {
  public:
-  TokenTable(const Json& line, int64_t vocab_size, Version version)
-      : line_(line),
+  TokenTable(Columns& row, int64_t vocab_size, Version version)
+      : row_(row),
         vocab_size_(vocab_size),
         reads_all_(version != Version::k1) {}
 
   absl::StatusOr<Record> Read() {
     SW_ASSIGN_OR_RETURN(
-        ids_, ReadIds(line_, "input_ids", vocab_size_, /*masks=*/false));
+        ids_, ReadIds(row_, "input_ids", vocab_size_, /*masks=*/false));
     starts_.assign(ids_.size(), false);
     SW_RETURN_IF_ERROR(ReadLabels());
     SW_ASSIGN_OR_RETURN(attended_,
-                        ReadCounts(line_, "attention_mask", ids_.size()));
+                        ReadCounts(row_, "attention_mask", ids_.size()));
     if (reads_all_) {
       SW_RETURN_IF_ERROR(MarkSequenceIds());
       SW_RETURN_IF_ERROR(MarkPositions());
@@ -145,17 +148,17 @@ class TokenTable {
 
   absl::Status ReadLabels() {
     labels_ = ids_;
-    const bool shifted = reads_all_ && Gives(line_, kShiftedLabels);
+    const bool shifted = reads_all_ && Gives(row_, kShiftedLabels);
     const auto names =
         std::span(kLabels).first(reads_all_ ? kLabels.size() : 1);
     const auto name = std::ranges::find_if(names, [&](std::string_view name) {
-      const Json& value = Member(line_, name);
+      const RowJson& value = row_[name];
       // A `label` that is no list is a class, or a verdict on the sample.
       return name == "label" ? value.is_array() : !value.is_null();
     });
     if (shifted || name != names.end()) {
       SW_ASSIGN_OR_RETURN(
-          labels_, ReadIds(line_, shifted ? kShiftedLabels : *name, vocab_size_,
+          labels_, ReadIds(row_, shifted ? kShiftedLabels : *name, vocab_size_,
                            /*masks=*/true));
     }
     if (labels_.size() != ids_.size()) {
@@ -172,8 +175,7 @@ class TokenTable {
     }
     for (const char* mask :
          std::span(kTargetMasks).first(reads_all_ ? kTargetMasks.size() : 2)) {
-      SW_ASSIGN_OR_RETURN(const auto counts,
-                          ReadMask(line_, mask, ids_.size()));
+      SW_ASSIGN_OR_RETURN(const auto counts, ReadMask(row_, mask, ids_.size()));
       for (size_t i = 0; i < ids_.size(); ++i) {
         if (!counts[i]) labels_[i] = kMasked;
       }
@@ -185,7 +187,7 @@ class TokenTable {
   absl::Status MarkSequenceIds() {
     for (const char* name : kSequenceIds) {
       SW_ASSIGN_OR_RETURN(const auto owners,
-                          ReadCounts(line_, name, ids_.size()));
+                          ReadCounts(row_, name, ids_.size()));
       std::optional<int64_t> previous;
       for (size_t i = 0; i < owners.size(); ++i) {
         if (IsPadding(i)) continue;
@@ -198,7 +200,7 @@ class TokenTable {
   // Reads positions that restart at 0, as in 0, 1, 0, 1, 2.
   absl::Status MarkPositions() {
     SW_ASSIGN_OR_RETURN(const auto positions,
-                        ReadCounts(line_, kPositions, ids_.size()));
+                        ReadCounts(row_, kPositions, ids_.size()));
     int64_t next = 0;
     for (size_t i = 0; i < positions.size(); ++i) {
       if (IsPadding(i)) continue;
@@ -216,13 +218,13 @@ class TokenTable {
   // Reads the sequences' lengths, as in 2, 3, or their offsets, as in 0, 2, 5.
   absl::Status MarkLengths() {
     for (const char* name : kLengths) {
-      SW_ASSIGN_OR_RETURN(auto ends, ReadCounts(line_, name, std::nullopt));
+      SW_ASSIGN_OR_RETURN(auto ends, ReadCounts(row_, name, std::nullopt));
       std::partial_sum(ends.begin(), ends.end(), ends.begin());
       SW_RETURN_IF_ERROR(MarkEnds(name, ends));
     }
     for (const char* name : kOffsets) {
       SW_ASSIGN_OR_RETURN(const auto ends,
-                          ReadCounts(line_, name, std::nullopt));
+                          ReadCounts(row_, name, std::nullopt));
       SW_RETURN_IF_ERROR(MarkEnds(name, ends));
     }
     return absl::OkStatus();
@@ -246,7 +248,7 @@ class TokenTable {
     return absl::OkStatus();
   }
 
-  const Json& line_;
+  Columns& row_;
   int64_t vocab_size_;
   bool reads_all_;
   std::vector<int32_t> ids_;
@@ -255,60 +257,74 @@ class TokenTable {
   std::vector<bool> starts_;       // Whether each token starts a sequence.
 };
 
-absl::Status RefuseAny(const Json& line, std::span<const char* const> names,
+absl::Status RefuseAny(const Columns& row, std::span<const char* const> names,
                        std::string_view reason) {
   for (const char* name : names) {
-    if (Gives(line, name)) return Invalid("the line has ", name, ", ", reason);
+    if (Gives(row, name)) return Invalid("the row has ", name, ", ", reason);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Record> ReadTokenColumns(const Json& line, int64_t vocab_size,
-                                        Version version) {
-  return TokenTable(line, vocab_size, version).Read();
+std::vector<std::string> TokenColumnNames() {
+  std::vector<std::string> names = {"input_ids", kPositions, kShiftedLabels};
+  for (const auto group : std::to_array<std::span<const char* const>>(
+           {kLabels, kTargetMasks, kSequenceIds, kLengths, kOffsets})) {
+    names.insert(names.end(), group.begin(), group.end());
+  }
+  return names;
 }
 
-absl::Status RefuseUnreadColumns(const Json& line) {
+absl::StatusOr<Record> ReadTokenColumns(Columns& row, int64_t vocab_size,
+                                        Version version) {
+  return TokenTable(row, vocab_size, version).Read();
+}
+
+absl::Status RefuseUnreadColumns(const Columns& row) {
+  // With data.columns the user has said which side to learn.
+  if (!row.HasRenamed()) {
+    SW_RETURN_IF_ERROR(RefuseAny(
+        row, std::array{"chosen", "rejected", "chosen_ids", "completions"},
+        "and training on preferences is not available in this version; to "
+        "learn the chosen answers, set "
+        "data.columns={completion: chosen}, or {messages: chosen} if that "
+        "holds the whole chat"));
+  }
   SW_RETURN_IF_ERROR(RefuseAny(
-      line, std::array{"chosen", "rejected", "chosen_ids", "completions"},
-      "and training on preferences is not available in this version; give the "
-      "answer to learn as \"completion\", and remove that field"));
-  SW_RETURN_IF_ERROR(RefuseAny(
-      line,
+      row,
       std::array{"image", "images", "pixel_values", "videos", "input_features",
                  "inputs_embeds", "decoder_input_ids"},
-      "which a model of text cannot take; remove that field"));
-  SW_RETURN_IF_ERROR(RefuseAny(
-      line, std::array{"loss_weight", "loss_weights", "sample_weight"},
-      "and a weighted loss is not available in this version; remove that "
-      "field"));
-  const bool has_ids = !Member(line, "input_ids").is_null();
+      "which a model of text cannot take; remove that column"));
+  SW_RETURN_IF_ERROR(
+      RefuseAny(row, std::array{"loss_weight", "loss_weights", "sample_weight"},
+                "and a weighted loss is not available in this version; remove "
+                "that column"));
+  const bool has_ids = !row["input_ids"].is_null();
   // Beside plain text it is a class, which no trainer of language models reads.
-  if (const Json& label = Member(line, "label");
-      (has_ids || Gives(line, "completion")) &&
-      (label == false || (label == 0 && Gives(line, "completion")))) {
-    return Invalid("label is ", Show(label),
+  if (const RowJson& label = row["label"];
+      (has_ids || Gives(row, "completion")) &&
+      (label == false || (label == 0 && Gives(row, "completion")))) {
+    return Invalid("label is ", ShowValue(label),
                    ", which marks an answer to avoid, and training would learn "
-                   "it; keep only the lines to learn");
+                   "it; keep only the rows to learn");
   }
-  if (const Json& types = Member(line, "token_type_ids");
-      std::ranges::any_of(types, [](const Json& type) { return type != 0; })) {
+  if (const RowJson& types = row["token_type_ids"]; std::ranges::any_of(
+          types, [](const RowJson& type) { return type != 0; })) {
     return Invalid(
-        "token_type_ids are not available in this version; remove that field");
+        "token_type_ids are not available in this version; remove that column");
   }
   if (has_ids) return absl::OkStatus();
   constexpr std::string_view kNeedsIds =
       "which applies to input_ids, and it has only text; give the ids too, or "
-      "remove that field";
+      "remove that column";
   SW_RETURN_IF_ERROR(RefuseAny(
-      line, std::array{kLabels[0], kLabels[1], kShiftedLabels, kPositions},
+      row, std::array{kLabels[0], kLabels[1], kShiftedLabels, kPositions},
       kNeedsIds));
-  SW_RETURN_IF_ERROR(RefuseAny(line, kTargetMasks, kNeedsIds));
-  SW_RETURN_IF_ERROR(RefuseAny(line, kSequenceIds, kNeedsIds));
-  SW_RETURN_IF_ERROR(RefuseAny(line, kLengths, kNeedsIds));
-  return RefuseAny(line, kOffsets, kNeedsIds);
+  SW_RETURN_IF_ERROR(RefuseAny(row, kTargetMasks, kNeedsIds));
+  SW_RETURN_IF_ERROR(RefuseAny(row, kSequenceIds, kNeedsIds));
+  SW_RETURN_IF_ERROR(RefuseAny(row, kLengths, kNeedsIds));
+  return RefuseAny(row, kOffsets, kNeedsIds);
 }
 
 }  // namespace shardwright::data

@@ -1,0 +1,26 @@
+#ifndef SHARDWRIGHT_DATA_FIRST_SAMPLES_H_
+#define SHARDWRIGHT_DATA_FIRST_SAMPLES_H_
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "shardwright/data/corpus.h"
+#include "shardwright/data/encoding/encoding.h"
+#include "shardwright/data/encoding/record.h"
+#include "shardwright/data/encoding/usage.h"
+
+namespace shardwright::data {
+
+// Calls `visit` with the first `count` samples of a group, or with all of them,
+// and reads no further. A stream's samples are `length` inputs and one more
+// token, and rows are whole. Returns how the rows were read.
+absl::StatusOr<ColumnUsage> ForFirstSamples(
+    const FileGroup& group, const Encoding& encoding, int64_t length,
+    std::optional<int64_t> count,
+    const std::function<absl::Status(const Record&)>& visit);
+
+}  // namespace shardwright::data
+
+#endif  // SHARDWRIGHT_DATA_FIRST_SAMPLES_H_
