@@ -5,7 +5,6 @@
 
 #include "absl/base/no_destructor.h"
 #include "shardwright/base/status.h"
-#include "shardwright/data/tokenizer/nfc.h"
 #include "shardwright/data/tokenizer/regex.h"
 #include "shardwright/data/tokenizer/utf8.h"
 
@@ -47,12 +46,12 @@ bool TokenMatcher::Add(std::string_view content, const AddedToken& token) {
     if (is_new) nodes_.emplace_back();
     node = edge->second;
   }
+  strips_ |= token.lstrip || token.rstrip;
+  single_words_ |= token.single_word;
   if (nodes_[node].has_value()) return false;
   nodes_[node] = token;
   first_bytes_[static_cast<uint8_t>(content[0])] = true;
   longest_ = std::max(longest_, content.size());
-  strips_ |= token.lstrip || token.rstrip;
-  single_words_ |= token.single_word;
   return true;
 }
 
@@ -70,9 +69,8 @@ TokenMatcher::Match TokenMatcher::LongestAt(std::string_view text,
   return match;
 }
 
-absl::Status TokenMatcher::Split(
-    const Piece& piece, TokenSink& sink,
-    absl::FunctionRef<absl::Status(const Piece&)> on_text) const {
+absl::Status TokenMatcher::Split(const Piece& piece, TokenSink& sink,
+                                 OnPiece on_text) const {
   const std::string_view text = piece.text;
   size_t done = 0;
   size_t spaces_end = 0;  // So that no run is scanned twice.
@@ -115,10 +113,11 @@ absl::Status TokenMatcher::Split(
                             : absl::OkStatus();
 }
 
-bool TokenMatcher::Binds(std::string_view text, size_t at) const {
+bool TokenMatcher::Binds(std::string_view text, size_t at,
+                         bool touching) const {
   if (strips_ && IsSpace(CharBefore(text, at))) return true;
   // With flags, a token also depends on the characters next to it.
-  const size_t margin = strips_ || single_words_ ? 1 : 0;
+  const size_t margin = touching || strips_ || single_words_ ? 1 : 0;
   for (size_t begin = at - std::min(at, longest_); begin < at + margin;
        ++begin) {
     const Match match = LongestAt(text, begin);
@@ -129,14 +128,14 @@ bool TokenMatcher::Binds(std::string_view text, size_t at) const {
   return false;
 }
 
-absl::StatusOr<AddedTokens> AddedTokens::Read(const Json& section, bool nfc,
+absl::StatusOr<AddedTokens> AddedTokens::Read(const Json& section,
+                                              const Normalizer& normalizer,
                                               Vocabulary& vocabulary) {
   if (!section.is_null() && !section.is_array()) {
     return Malformed("added_tokens", "a list", section);
   }
   AddedTokens result;
   auto next_id = static_cast<int32_t>(vocabulary.ids().size());
-  std::string buffer;
   for (const Json& entry : section) {
     SW_ASSIGN_OR_RETURN(const AddedToken token, ReadToken(entry));
     SW_ASSIGN_OR_RETURN(const bool normalized,
@@ -149,10 +148,17 @@ absl::StatusOr<AddedTokens> AddedTokens::Read(const Json& section, bool nfc,
     if (special) result.special.push_back(token.id);
     TokenMatcher& matcher = normalized ? result.normalized : result.raw;
     if (!result.ids.emplace(content, token.id).second ||
-        !matcher.Add(normalized && nfc ? ToNfc(content, buffer)
-                                       : std::string_view(content),
+        !matcher.Add(normalized
+                         ? normalizer.Normalize(content, /*continues=*/false)
+                         : content,
                      token)) {
       return Invalid("the added token ", Quote(content), " appears twice");
+    }
+    if (normalized) {
+      for (const bool continues : {false, true}) {
+        result.normalized_anywhere.Add(normalizer.Normalize(content, continues),
+                                       token);
+      }
     }
     // `tokenizers` works the id out for itself. If the file has another, there
     // is no telling which one the model knows.

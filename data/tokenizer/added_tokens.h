@@ -11,11 +11,11 @@
 #include <utility>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/data/tokenizer/fields.h"
 #include "shardwright/data/tokenizer/hash_map.h"
+#include "shardwright/data/tokenizer/normalizer.h"
 #include "shardwright/data/tokenizer/offsets.h"
 #include "shardwright/data/tokenizer/vocabulary.h"
 
@@ -39,13 +39,12 @@ class TokenMatcher {
 
   // Goes through `piece` in order. Appends each token to `sink`, and calls
   // `on_text` with each stretch that lies between.
-  absl::Status Split(
-      const Piece& piece, TokenSink& sink,
-      absl::FunctionRef<absl::Status(const Piece&)> on_text) const;
+  absl::Status Split(const Piece& piece, TokenSink& sink,
+                     OnPiece on_text) const;
 
   // Whether a cut at `at` might change the tokens, in a text that begins with
-  // `text`.
-  bool Binds(std::string_view text, size_t at) const;
+  // `text`. With `touching`, a cut at either end of a token counts too.
+  bool Binds(std::string_view text, size_t at, bool touching) const;
 
  private:
   struct Match {
@@ -67,11 +66,15 @@ class TokenMatcher {
 
 struct AddedTokens {
   // Adds to `vocabulary` the tokens that it lacks.
-  static absl::StatusOr<AddedTokens> Read(const Json& section, bool nfc,
+  static absl::StatusOr<AddedTokens> Read(const Json& section,
+                                          const Normalizer& normalizer,
                                           Vocabulary& vocabulary);
 
-  TokenMatcher raw;              // Looks at the text as it comes.
-  TokenMatcher normalized;       // Looks at what is left, after the normalizer.
+  TokenMatcher raw;         // Looks at the text as it comes.
+  TokenMatcher normalized;  // Looks at what is left, after the normalizer.
+  // Has the tokens of `normalized` both with the normalizer's prefix and
+  // without, for a part of a text in which any place might get that prefix.
+  TokenMatcher normalized_anywhere;
   Vocabulary::Ids ids;           // By content.
   std::vector<int32_t> special;  // Sorted.
 };

@@ -1,6 +1,7 @@
 #include "shardwright/data/tokenizer/bpe.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <compare>
@@ -8,13 +9,13 @@
 #include <functional>
 #include <initializer_list>
 #include <optional>
-#include <span>
 #include <string>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "shardwright/base/status.h"
+#include "shardwright/data/tokenizer/utf8.h"
 
 namespace shardwright::text {
 namespace {
@@ -30,6 +31,15 @@ struct alignas(64) CachedWord {
 
 constexpr size_t kCachedWords = size_t{1} << 15;
 constexpr size_t kShortWord = 64;  // Is merged without allocating.
+
+constexpr int kFilterBits = 21;
+
+size_t FilterSlot(std::string_view before, std::string_view after) {
+  constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
+  const uint64_t pair = static_cast<uint64_t>(CodePoint(before)) << 32 |
+                        static_cast<uint64_t>(CodePoint(after));
+  return pair * kGoldenRatio >> (64 - kFilterBits);
+}
 
 // A token in the linked list of a word.
 struct Symbol {
@@ -81,12 +91,6 @@ absl::Status Bpe::CheckKind(const Json& model) {
   if (const Json type = ModelType(model); type != "BPE") {
     return Unsupported("the model ", Show(type));
   }
-  SW_ASSIGN_OR_RETURN(const bool byte_fallback,
-                      ReadFlag(model, "model", "byte_fallback", false));
-  if (byte_fallback) {
-    return Unsupported(
-        "SentencePiece-style BPE with byte_fallback (Llama 2, Mistral, Gemma)");
-  }
   const Json& dropout = Member(model, "dropout");
   if (!dropout.is_null() && dropout != 0) {
     return Unsupported("BPE with dropout ", Show(dropout));
@@ -105,11 +109,16 @@ absl::StatusOr<Bpe> Bpe::Read(const Json& model, const Vocabulary& vocabulary) {
   static std::atomic<uint32_t> models = 0;
   Bpe bpe;
   bpe.serial_ = ++models;
-  SW_RETURN_IF_ERROR(bpe.ReadBytes(model, vocabulary));
+  SW_ASSIGN_OR_RETURN(bpe.alphabet_, Alphabet::Read(model, vocabulary));
+  bpe.isolates_unknown_ = bpe.alphabet_.falls_back();
+  if (!vocabulary.is_byte_level()) bpe.joined_.resize(size_t{1} << kFilterBits);
   SW_RETURN_IF_ERROR(bpe.ReadMerges(Member(model, "merges"), vocabulary));
   SW_ASSIGN_OR_RETURN(const bool ignore_merges,
                       ReadFlag(model, "model", "ignore_merges", false));
   if (ignore_merges) {
+    if (!vocabulary.is_byte_level()) {
+      return Unsupported("ignore_merges without a ByteLevel pre-tokenizer");
+    }
     for (const auto& [spelling, id] : vocabulary.ids()) {
       if (std::optional<std::string> bytes = Unspell(spelling)) {
         bpe.whole_words_.emplace(*std::move(bytes), id);
@@ -117,26 +126,6 @@ absl::StatusOr<Bpe> Bpe::Read(const Json& model, const Vocabulary& vocabulary) {
     }
   }
   return bpe;
-}
-
-absl::Status Bpe::ReadBytes(const Json& model, const Vocabulary& vocabulary) {
-  for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
-    const std::string bytes(1, static_cast<char>(byte));
-    byte_ids_[byte] = vocabulary.Find(Spell(bytes)).value_or(kNone);
-  }
-  SW_ASSIGN_OR_RETURN(fuse_unknown_,
-                      ReadFlag(model, "model", "fuse_unk", false));
-  const Json& unknown = Member(model, "unk_token");
-  if (unknown.is_null()) return absl::OkStatus();
-  if (!unknown.is_string()) {
-    return Malformed("model.unk_token", "a string or null", unknown);
-  }
-  unknown_ =
-      vocabulary.Find(unknown.get_ref<const std::string&>()).value_or(kNone);
-  if (unknown_ == kNone && std::ranges::count(byte_ids_, kNone) > 0) {
-    return Malformed("model.unk_token", "in the vocabulary", unknown);
-  }
-  return absl::OkStatus();
 }
 
 absl::Status Bpe::ReadMerges(const Json& merges, const Vocabulary& vocabulary) {
@@ -158,18 +147,42 @@ absl::Status Bpe::ReadMerges(const Json& merges, const Vocabulary& vocabulary) {
                                                     joined};
     std::array<int32_t, 3> ids{};
     for (size_t i = 0; i < tokens.size(); ++i) {
-      ids[i] = vocabulary.Find(tokens[i]).value_or(kNone);
-      if (ids[i] == kNone) {
+      ids[i] = vocabulary.Find(tokens[i]).value_or(-1);
+      if (ids[i] < 0) {
         return Invalid("the merge ", Show(merge), " needs ", Quote(tokens[i]),
                        ", which is not in 'model.vocab'");
       }
     }
     merges_.insert_or_assign({ids[0], ids[1]}, Merge{rank++, ids[2]});
+    if (joined_.empty()) continue;
+    const auto [left, right] = *pair;
+    joined_[FilterSlot(CharBefore(left, left.size()), CharAt(right, 0))] = true;
+    if (FallbackByte(left) || FallbackByte(right)) isolates_unknown_ = false;
   }
   return absl::OkStatus();
 }
 
+bool Bpe::Separates(std::string_view before, std::string_view after) const {
+  return !joined_.empty() && !joined_[FilterSlot(before, after)] &&
+         (isolates_unknown_ || (alphabet_.Has(before) && alphabet_.Has(after)));
+}
+
 void Bpe::Encode(const Piece& word, TokenSink& sink) const {
+  size_t begin = 0;
+  if (!joined_.empty()) {
+    std::string_view before = CharAt(word.text, 0);
+    for (size_t at = before.size(); at < word.text.size();
+         at += before.size()) {
+      const std::string_view after = CharAt(word.text, at);
+      if (Separates(std::exchange(before, after), after)) {
+        EncodeCached(word.Sub(std::exchange(begin, at), at), sink);
+      }
+    }
+  }
+  EncodeCached(word.Sub(begin, word.text.size()), sink);
+}
+
+void Bpe::EncodeCached(const Piece& word, TokenSink& sink) const {
   const std::string_view text = word.text;
   size_t begin = word.offset;
   const auto add = [&](int32_t id, size_t end) {
@@ -203,9 +216,7 @@ void Bpe::Encode(const Piece& word, TokenSink& sink) const {
   slot = made;
 }
 
-void Bpe::EncodeUncached(
-    std::string_view word,
-    absl::FunctionRef<void(int32_t, size_t)> on_token) const {
+void Bpe::EncodeUncached(std::string_view word, OnToken on_token) const {
   if (const auto whole = whole_words_.find(word); whole != whole_words_.end()) {
     on_token(whole->second, word.size());
     return;
@@ -213,19 +224,10 @@ void Bpe::EncodeUncached(
 
   absl::InlinedVector<Symbol, kShortWord> symbols;
   symbols.reserve(word.size());
-  bool after_unknown = false;
-  for (size_t i = 0; i < word.size(); ++i) {
-    const int32_t id = byte_ids_[static_cast<uint8_t>(word[i])];
-    const bool fused =
-        std::exchange(after_unknown, id == kNone) && fuse_unknown_;
-    if (id == kNone && unknown_ == kNone) continue;
-    if (id == kNone && fused) {
-      symbols.back().end = i + 1;
-      continue;
-    }
+  alphabet_.Split(word, [&](int32_t id, size_t token_end) {
     const int64_t at = std::ssize(symbols);
-    symbols.push_back({id == kNone ? unknown_ : id, at - 1, at + 1, i + 1});
-  }
+    symbols.push_back({id, at - 1, at + 1, token_end});
+  });
   const int64_t end = std::ssize(symbols);
 
   absl::InlinedVector<Candidate, kShortWord> heap;

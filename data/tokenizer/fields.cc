@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "absl/strings/str_cat.h"
+#include "shardwright/data/tokenizer/utf8.h"
 
 namespace shardwright::text {
 namespace {
@@ -57,6 +58,16 @@ absl::StatusOr<bool> ReadFlag(const Json& object, std::string_view name,
   if (value.is_boolean()) return value.get<bool>();
   if (value.is_null() && fallback.has_value()) return *fallback;
   return Malformed(absl::StrCat(name, ".", key), "true or false", value);
+}
+
+absl::StatusOr<std::string> ReadCharacter(const Step& step,
+                                          std::string_view key) {
+  const Json& value = Member(*step.json, key);
+  if (value.is_string()) {
+    const auto& text = value.get_ref<const std::string&>();
+    if (!text.empty() && CharAt(text, 0) == text) return text;
+  }
+  return Malformed(absl::StrCat(step.type, ".", key), "one character", value);
 }
 
 absl::StatusOr<std::vector<Step>> ReadSteps(const Json& section,

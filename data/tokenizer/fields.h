@@ -27,8 +27,8 @@ std::string Quote(std::string_view text);
 template <typename... Parts>
 absl::Status Unsupported(const Parts&... parts) {
   return Invalid(parts...,
-                 " is not supported; only byte-level BPE is, as in GPT-2, "
-                 "Llama 3 and Qwen. Tokenize the text yourself, and give the "
+                 " is not supported; only BPE is, as in GPT-2, Llama, Qwen, "
+                 "Mistral and Gemma. Tokenize the text yourself, and give the "
                  "tokens as `input_ids` in JSONL or as an llm.c .bin file");
 }
 
@@ -51,6 +51,10 @@ struct Step {
   std::string_view type;
   const Json* json;
 };
+
+// Reads the member `key` of `step`, which must be one character.
+absl::StatusOr<std::string> ReadCharacter(const Step& step,
+                                          std::string_view key);
 
 // The steps of the section `name`: none for null, and for a Sequence those of
 // its member `list`.

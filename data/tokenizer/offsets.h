@@ -35,11 +35,20 @@ class TokenSink {
  public:
   // `spans` is null if nobody wants them.
   TokenSink(std::vector<int32_t>& ids, std::vector<ByteSpan>* spans)
-      : ids_(ids), spans_(spans) {}
+      : ids_(ids),
+        spans_(spans),
+        old_ids_(ids.size()),
+        old_spans_(span_count()) {}
 
   void Add(int32_t id, size_t begin, size_t end) {
     ids_.push_back(id);
     if (spans_ != nullptr) spans_->push_back({begin, end});
+  }
+
+  // Removes all that was added.
+  void Undo() {
+    ids_.resize(old_ids_);
+    if (spans_ != nullptr) spans_->resize(old_spans_);
   }
 
   bool wants_spans() const { return spans_ != nullptr; }
@@ -54,6 +63,8 @@ class TokenSink {
  private:
   std::vector<int32_t>& ids_;
   std::vector<ByteSpan>* spans_;
+  size_t old_ids_;
+  size_t old_spans_;
 };
 
 }  // namespace shardwright::text

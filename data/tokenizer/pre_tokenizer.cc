@@ -1,10 +1,12 @@
 #include "shardwright/data/tokenizer/pre_tokenizer.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "shardwright/base/status.h"
+#include "shardwright/data/tokenizer/normalizer.h"
 
 namespace shardwright::text {
 namespace {
@@ -24,20 +26,42 @@ absl::StatusOr<PreTokenizer> PreTokenizer::Read(const Json& section) {
   SW_ASSIGN_OR_RETURN(const std::vector<Step> steps,
                       ReadSteps(section, "pre_tokenizer", "pretokenizers"));
   PreTokenizer result;
-  bool byte_level = false;
   for (const Step& step : steps) {
-    if (byte_level) {
+    if (result.byte_level_) {
       return Unsupported("the pre-tokenizer ", Quote(step.type),
                          " after ByteLevel");
     }
-    byte_level = step.type == "ByteLevel";
+    if (step.type == "Metaspace") {
+      if (&step != &steps.front())
+        return Unsupported("Metaspace after another pre-tokenizer");
+      SW_RETURN_IF_ERROR(result.ReadMetaspace(step));
+      continue;
+    }
+    result.byte_level_ = step.type == "ByteLevel";
     SW_ASSIGN_OR_RETURN(Stage stage, ReadStage(step));
     if (stage.prefix_space || stage.pattern.has_value()) {
       result.stages_.push_back(std::move(stage));
     }
   }
-  if (!byte_level) return Unsupported("BPE without a ByteLevel pre-tokenizer");
   return result;
+}
+
+absl::Status PreTokenizer::ReadMetaspace(const Step& step) {
+  SW_ASSIGN_OR_RETURN(mark_, ReadCharacter(step, "replacement"));
+  SW_ASSIGN_OR_RETURN(splits_at_marks_,
+                      ReadFlag(*step.json, step.type, "split", true));
+  // Old files have this flag in place of a scheme.
+  SW_ASSIGN_OR_RETURN(const bool adds, ReadFlag(*step.json, step.type,
+                                                "add_prefix_space", true));
+  const Json& scheme = Member(*step.json, "prepend_scheme");
+  if (!scheme.is_null() && scheme != "always" && scheme != "first" &&
+      scheme != "never") {
+    return Malformed("Metaspace.prepend_scheme", "always, first or never",
+                     scheme);
+  }
+  marks_first_ = adds && scheme != "never";
+  marks_later_ = marks_first_ && scheme != "first";
+  return absl::OkStatus();
 }
 
 absl::StatusOr<PreTokenizer::Stage> PreTokenizer::ReadStage(const Step& step) {
@@ -71,8 +95,12 @@ absl::StatusOr<PreTokenizer::Stage> PreTokenizer::ReadSplit(const Json& split) {
   }
   SW_ASSIGN_OR_RETURN(const bool invert, ReadFlag(split, "Split", "invert"));
   const Json& behavior = Member(split, "behavior");
-  const bool keep_gaps = behavior == "Isolated";
-  if (!keep_gaps && !(behavior == "Removed" && invert)) {
+  Gaps gaps = Gaps::kKept;
+  if (behavior == "Removed" && invert) {
+    gaps = Gaps::kRemoved;
+  } else if (behavior == "MergedWithPrevious" && !invert) {
+    gaps = Gaps::kJoinNextMatch;
+  } else if (behavior != "Isolated") {
     return Unsupported("a Split pre-tokenizer with the behavior ",
                        Show(behavior));
   }
@@ -82,7 +110,29 @@ absl::StatusOr<PreTokenizer::Stage> PreTokenizer::ReadSplit(const Json& split) {
   if (!compiled.ok()) {
     return Unsupported("a Split pattern with ", compiled.status().message());
   }
-  return Stage{.pattern = *std::move(compiled), .keep_gaps = keep_gaps};
+  return Stage{.pattern = *std::move(compiled), .gaps = gaps};
+}
+
+absl::Status PreTokenizer::Split(const Piece& piece, Place place,
+                                 TokenSink& sink, OnWord on_word) const {
+  if (mark_.empty()) return SplitFrom(0, piece, sink, on_word);
+  const bool prefixed = ((place == Place::kFirst && marks_first_) ||
+                         (place == Place::kLater && marks_later_)) &&
+                        !piece.text.starts_with(' ') &&
+                        !piece.text.starts_with(mark_);
+  const auto split = [&](const Piece& marked) {
+    const std::string_view text = marked.text;
+    for (size_t at = 0; at < text.size();) {
+      const size_t end = splits_at_marks_
+                             ? std::min(text.find(mark_, at + 1), text.size())
+                             : text.size();
+      SW_RETURN_IF_ERROR(SplitFrom(0, marked.Sub(at, end), sink, on_word));
+      at = end;
+    }
+    return absl::OkStatus();
+  };
+  return WithSpacesMarked(piece, prefixed ? mark_ : std::string_view(), mark_,
+                          sink, split);
 }
 
 absl::Status PreTokenizer::SplitFrom(size_t index, const Piece& piece,
@@ -112,30 +162,36 @@ absl::Status PreTokenizer::SplitByPattern(size_t index, const Piece& piece,
   for (size_t at = 0; at < text.size();) {
     SW_ASSIGN_OR_RETURN(const std::string_view match,
                         stage.pattern->regex.Find(text, at));
-    const size_t begin = match.data() - text.data();
-    if (begin > at && stage.keep_gaps) {
+    size_t begin = match.data() - text.data();
+    const size_t end = begin + match.size();
+    if (stage.gaps == Gaps::kJoinNextMatch) begin = at;
+    if (begin > at && stage.gaps == Gaps::kKept) {
       SW_RETURN_IF_ERROR(
           SplitFrom(index + 1, piece.Sub(at, begin), sink, on_word));
     }
-    if (match.empty()) break;
-    at = begin + match.size();
+    if (begin == end) break;
+    at = end;
     SW_RETURN_IF_ERROR(
         SplitFrom(index + 1, piece.Sub(begin, at), sink, on_word));
   }
   return absl::OkStatus();
 }
 
-bool PreTokenizer::Separates(std::string_view before,
-                             std::string_view after) const {
-  // Some stage must split here, and none until then may notice the cut.
+PreTokenizer::Cut PreTokenizer::Judge(std::string_view before,
+                                      std::string_view after) const {
+  if (splits_at_marks_ && after == mark_) return Cut::kBetweenWords;
+  // Until some stage splits here, none may notice the cut.
   const std::string pair = absl::StrCat(before, after);
   for (const Stage& stage : stages_) {
-    if (stage.prefix_space && after != " ") return false;
+    if (stage.prefix_space && after != " ") return Cut::kUnsafe;
     if (!stage.pattern.has_value()) continue;
-    if (stage.pattern->joins.Matches(pair)) return false;
-    if (stage.pattern->starts.Matches(after)) return true;
+    if (stage.pattern->joins.Matches(pair)) return Cut::kUnsafe;
+    if (stage.gaps != Gaps::kJoinNextMatch &&
+        stage.pattern->starts.Matches(after)) {
+      return Cut::kBetweenWords;
+    }
   }
-  return false;
+  return Cut::kAtMostSplitsWord;
 }
 
 }  // namespace shardwright::text

@@ -11,6 +11,7 @@
 #include "shardwright/data/tokenizer/bpe.h"
 #include "shardwright/data/tokenizer/fields.h"
 #include "shardwright/data/tokenizer/nfc.h"
+#include "shardwright/data/tokenizer/normalizer.h"
 #include "shardwright/data/tokenizer/post_processor.h"
 #include "shardwright/data/tokenizer/pre_tokenizer.h"
 #include "shardwright/data/tokenizer/utf8.h"
@@ -40,29 +41,44 @@ absl::Status CheckSectionNames(const Json& file) {
   return absl::OkStatus();
 }
 
-// Whether `normalizer` is NFC. The only other choice is none.
-absl::StatusOr<bool> ReadNormalizer(const Json& normalizer) {
-  SW_ASSIGN_OR_RETURN(const std::vector<Step> steps,
-                      ReadSteps(normalizer, "normalizer", "normalizers"));
-  for (const Step& step : steps) {
-    if (step.type != "NFC") {
-      return Unsupported("the normalizer ", Quote(step.type));
-    }
+absl::StatusOr<Spelling> SpellingOf(const Json& model,
+                                    const Normalizer& normalizer,
+                                    const PreTokenizer& pre_tokenizer) {
+  Spelling spelling{.byte_level = pre_tokenizer.is_byte_level(),
+                    .mark = pre_tokenizer.mark().empty()
+                                ? normalizer.mark()
+                                : pre_tokenizer.mark()};
+  SW_ASSIGN_OR_RETURN(spelling.byte_fallback,
+                      ReadFlag(model, "model", "byte_fallback", false));
+  if (spelling.byte_level && !spelling.mark.empty()) {
+    return Unsupported("ByteLevel after Metaspace or Replace");
   }
-  return !steps.empty();
+  if (!spelling.byte_level && !spelling.byte_fallback &&
+      spelling.mark.empty()) {
+    return Unsupported(
+        "BPE without a ByteLevel pre-tokenizer, byte_fallback or a mark for "
+        "spaces");
+  }
+  return spelling;
 }
 
 }  // namespace
 
 // The stages, in the order in which a text meets them.
 struct Tokenizer::State {
-  absl::Status Read(std::string_view text);
-  absl::Status Encode(std::string_view text, TokenSink& sink) const;
+  absl::Status Read(const Json& json);
+  // `start` is the place of the text's first piece.
+  absl::Status Encode(std::string_view text, Place start,
+                      TokenSink& sink) const;
   // Whether every stage treats the two sides of `at` as texts of their own.
   bool CanCut(std::string_view text, size_t at) const;
 
+  bool has_prefix() const {
+    return normalizer.has_prefix() || pre_tokenizer.has_prefix();
+  }
+
   AddedTokens added;
-  bool nfc = false;
+  Normalizer normalizer;
   PreTokenizer pre_tokenizer;
   Vocabulary vocabulary;
   Bpe bpe;
@@ -70,11 +86,7 @@ struct Tokenizer::State {
   std::string identity;
 };
 
-absl::Status Tokenizer::State::Read(std::string_view text) {
-  if (std::cmp_greater(text.size(), kMaxTokenizerBytes)) {
-    return Invalid("is larger than ", FormatBytes(kMaxTokenizerBytes));
-  }
-  SW_ASSIGN_OR_RETURN(const Json json, io::ParseJson(text));
+absl::Status Tokenizer::State::Read(const Json& json) {
   const Json& model = Member(json, "model");
   if (!model.is_object()) {
     return Invalid("is not a tokenizer.json: it has no 'model' object");
@@ -82,65 +94,99 @@ absl::Status Tokenizer::State::Read(std::string_view text) {
   // The model goes first, as it says most about what kind of tokenizer this is.
   SW_RETURN_IF_ERROR(Bpe::CheckKind(model));
   SW_RETURN_IF_ERROR(CheckSectionNames(json));
-  SW_ASSIGN_OR_RETURN(nfc, ReadNormalizer(Member(json, "normalizer")));
+  SW_ASSIGN_OR_RETURN(normalizer, Normalizer::Read(Member(json, "normalizer")));
   SW_ASSIGN_OR_RETURN(pre_tokenizer,
                       PreTokenizer::Read(Member(json, "pre_tokenizer")));
-  SW_ASSIGN_OR_RETURN(vocabulary, Vocabulary::Read(Member(model, "vocab")));
+  SW_ASSIGN_OR_RETURN(const Spelling spelling,
+                      SpellingOf(model, normalizer, pre_tokenizer));
+  SW_ASSIGN_OR_RETURN(vocabulary,
+                      Vocabulary::Read(Member(model, "vocab"), spelling));
   SW_ASSIGN_OR_RETURN(bpe, Bpe::Read(model, vocabulary));
-  SW_ASSIGN_OR_RETURN(
-      added, AddedTokens::Read(Member(json, "added_tokens"), nfc, vocabulary));
+  SW_ASSIGN_OR_RETURN(added, AddedTokens::Read(Member(json, "added_tokens"),
+                                               normalizer, vocabulary));
   SW_ASSIGN_OR_RETURN(affixes, ReadPostProcessor(Member(json, "post_processor"),
                                                  vocabulary.size()));
   return absl::OkStatus();
 }
 
-absl::Status Tokenizer::State::Encode(std::string_view text,
+absl::Status Tokenizer::State::Encode(std::string_view text, Place start,
                                       TokenSink& sink) const {
   if (ValidUtf8Size(text) < text.size()) return Invalid("not valid UTF-8");
   const auto encode_word = [&](const Piece& word) { bpe.Encode(word, sink); };
-  const auto encode_words = [&](const Piece& piece) {
-    return pre_tokenizer.Split(piece, sink, encode_word);
+  const auto encode_raw = [&](const Piece& raw) {
+    const Place place = raw.offset == 0 ? start : Place::kLater;
+    const auto encode_normal = [&](const Piece& normal) {
+      return added.normalized.Split(normal, sink, [&](const Piece& piece) {
+        return pre_tokenizer.Split(
+            piece, piece.offset == normal.offset ? place : Place::kLater, sink,
+            encode_word);
+      });
+    };
+    return normalizer.Apply(raw, place == Place::kContinued, sink,
+                            encode_normal);
   };
-  std::string buffer;
-  std::vector<Edit> edits;
-  return added.raw.Split({text}, sink, [&](const Piece& piece) {
-    if (!nfc) return added.normalized.Split(piece, sink, encode_words);
-    edits.clear();
-    const size_t first = sink.span_count();
-    SW_RETURN_IF_ERROR(added.normalized.Split(
-        {ToNfc(piece.text, buffer, &edits)}, sink, encode_words));
-    sink.MapBack(first, piece, edits);
-    return absl::OkStatus();
-  });
+  absl::Status status = added.raw.Split({text}, sink, encode_raw);
+  if (!status.ok()) sink.Undo();
+  return status;
 }
 
 bool Tokenizer::State::CanCut(std::string_view text, size_t at) const {
-  if (!pre_tokenizer.Separates(CharBefore(text, at), CharAt(text, at)) ||
-      added.raw.Binds(text, at)) {
+  const auto marked = [&](std::string_view character) {
+    for (const std::string* mark :
+         {&normalizer.mark(), &pre_tokenizer.mark()}) {
+      if (character == " " && !mark->empty()) character = *mark;
+    }
+    return character;
+  };
+  const std::string_view before = marked(CharBefore(text, at));
+  const std::string_view after = marked(CharAt(text, at));
+  const PreTokenizer::Cut cut = pre_tokenizer.Judge(before, after);
+  if (cut == PreTokenizer::Cut::kUnsafe ||
+      (cut == PreTokenizer::Cut::kAtMostSplitsWord &&
+       !bpe.Separates(before, after))) {
     return false;
   }
-  if (nfc) {
-    // The later stages see normalized text, so all that they are asked about
-    // must be the same in both forms. One more stable character after it rules
-    // out a mark that would change its end.
-    const size_t reach = std::max<size_t>(added.normalized.longest(), 1);
-    size_t begin = at - std::min(at, reach);
-    while (IsContinuation(text[begin])) --begin;
-    size_t end = at + reach;
-    while (end < text.size() && IsContinuation(text[end])) ++end;
-    if (end >= text.size()) return false;
-    end += CharAt(text, end).size();
-    if (!IsNfcStable(text.substr(begin, end - begin))) return false;
-  }
-  return !added.normalized.Binds(text, at);
+  // What follows an added token may get a prefix, which a continuation does
+  // not.
+  if (added.raw.Binds(text, at, /*touching=*/has_prefix())) return false;
+
+  const size_t reach = std::max<size_t>(added.normalized_anywhere.longest(), 1);
+  size_t begin = at - std::min(at, reach);
+  while (IsContinuation(text[begin])) --begin;
+  size_t end = std::min(at + reach, text.size());
+  while (end < text.size() && IsContinuation(text[end])) ++end;
+  // The later stages see normalized text, so NFC must leave alone all that they
+  // are asked about. One more stable character after it rules out a mark that
+  // would change its end.
+  if (normalizer.nfc() && end == text.size()) return false;
+  end += CharAt(text, end).size();
+  if (normalizer.nfc() && !IsNfcStable(text.substr(begin, end - begin)))
+    return false;
+  const std::string left =
+      normalizer.Normalize(text.substr(begin, at - begin), /*continues=*/true);
+  const std::string right =
+      normalizer.Normalize(text.substr(at, end - at), /*continues=*/true);
+  return !added.normalized_anywhere.Binds(left + right, left.size(),
+                                          /*touching=*/has_prefix());
 }
 
 Tokenizer Tokenizer::Bytes() { return Tokenizer(nullptr); }
 
 absl::StatusOr<Tokenizer> Tokenizer::Parse(std::string_view json,
                                            std::string_view path) {
+  if (std::cmp_greater(json.size(), kMaxTokenizerBytes)) {
+    return Invalid(path, ": is larger than ", FormatBytes(kMaxTokenizerBytes));
+  }
+  const absl::StatusOr<Json> tree = io::ParseJson(json);
+  SW_RETURN_IF_ERROR(WithContext(tree.status(), path));
+  return FromTree(*tree, json, path);
+}
+
+absl::StatusOr<Tokenizer> Tokenizer::FromTree(const Json& tree,
+                                              std::string_view json,
+                                              std::string_view path) {
   auto state = std::make_shared<State>();
-  SW_RETURN_IF_ERROR(WithContext(state->Read(json), path));
+  SW_RETURN_IF_ERROR(WithContext(state->Read(tree), path));
   state->identity = Digest(json);
   return Tokenizer(std::move(state));
 }
@@ -156,11 +202,15 @@ absl::Status Tokenizer::Encode(std::string_view text,
     ids.insert(ids.end(), bytes, bytes + text.size());
     return absl::OkStatus();
   }
-  const size_t before = ids.size();
   TokenSink sink(ids, nullptr);
-  absl::Status status = state_->Encode(text, sink);
-  if (!status.ok()) ids.resize(before);
-  return status;
+  return state_->Encode(text, Place::kFirst, sink);
+}
+
+absl::Status Tokenizer::EncodeContinuation(std::string_view text,
+                                           std::vector<int32_t>& ids) const {
+  if (is_bytes()) return Encode(text, ids);
+  TokenSink sink(ids, nullptr);
+  return state_->Encode(text, Place::kContinued, sink);
 }
 
 absl::Status Tokenizer::EncodeWithOffsets(std::string_view text,
@@ -170,15 +220,12 @@ absl::Status Tokenizer::EncodeWithOffsets(std::string_view text,
     for (size_t at = 0; at < text.size(); ++at) spans.push_back({at, at + 1});
     return Encode(text, ids);
   }
-  const size_t ids_before = ids.size();
-  const size_t spans_before = spans.size();
   TokenSink sink(ids, &spans);
-  absl::Status status = state_->Encode(text, sink);
-  if (!status.ok()) {
-    ids.resize(ids_before);
-    spans.resize(spans_before);
-  }
-  return status;
+  return state_->Encode(text, Place::kFirst, sink);
+}
+
+bool Tokenizer::marks_start() const {
+  return !is_bytes() && state_->has_prefix();
 }
 
 std::span<const int32_t> Tokenizer::prefix() const {

@@ -15,15 +15,16 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "nlohmann/json_fwd.hpp"
 #include "shardwright/data/tokenizer/byte_span.h"
 
 namespace shardwright::text {
 
 inline constexpr int64_t kMaxTokenizerBytes = int64_t{256} << 20;
 
-// Plain bytes, or a byte-level BPE that gives the ids that Hugging Face's
-// `tokenizers` gives. Copies share one immutable state, and every method is
-// safe from many threads.
+// Plain bytes, or a BPE (byte-level, or over characters with byte fallback)
+// that gives the ids that Hugging Face's `tokenizers` gives. Copies share one
+// immutable state, and every method is safe from many threads.
 class Tokenizer {
  public:
   // A tokenizer whose id for each byte is the byte's value. It accepts any
@@ -35,6 +36,11 @@ class Tokenizer {
   // The file's truncation and padding do not apply.
   static absl::StatusOr<Tokenizer> Parse(std::string_view json,
                                          std::string_view path);
+
+  // As Parse, for a caller that has already parsed `json` into `tree`.
+  static absl::StatusOr<Tokenizer> FromTree(const nlohmann::json& tree,
+                                            std::string_view json,
+                                            std::string_view path);
 
   bool is_bytes() const { return state_ == nullptr; }
   // One more than the largest id.
@@ -58,12 +64,21 @@ class Tokenizer {
   std::span<const int32_t> prefix() const;
   std::span<const int32_t> suffix() const;
 
-  // For streaming. `text` is the start of a longer text, and may end inside a
-  // character. Returns n such that encoding text[0, n), and then all the rest,
-  // gives the ids of the whole, whatever follows `text`. It is the last place
-  // between two words that is known to be safe, or 0 if there is none. If
-  // `text` is invalid UTF-8 before its last three bytes, so is text[0, n).
+  // For streaming. `text` is the start of a longer text, or of its rest after
+  // a cut, and may end inside a character. Returns n such that encoding
+  // text[0, n), and then all the rest with EncodeContinuation, gives the ids of
+  // the whole, whatever follows `text`. It is the last place that is known to
+  // be safe, or 0 if there is none. If `text` is invalid UTF-8 before its last
+  // three bytes, so is text[0, n).
   size_t SafeCut(std::string_view text) const;
+
+  // As Encode, for text that follows a SafeCut. It gets no prefix space.
+  absl::Status EncodeContinuation(std::string_view text,
+                                  std::vector<int32_t>& ids) const;
+
+  // Whether Encode puts SentencePiece's mark for a space before a text. Whoever
+  // decodes a text from its start should then drop the first space.
+  bool marks_start() const;
 
   // The bytes that `id` stands for, which may be part of a character. Empty for
   // an id with no token.

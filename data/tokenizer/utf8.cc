@@ -29,16 +29,6 @@ size_t ValidUtf8Size(std::string_view text) {
   return at;
 }
 
-int32_t CodePoint(std::string_view character) {
-  const int32_t lead = static_cast<uint8_t>(character[0]);
-  if (character.size() == 1) return lead;
-  int32_t code_point = lead & (0x7F >> character.size());
-  for (const char byte : character.substr(1)) {
-    code_point = (code_point << 6) | (byte & 0x3F);
-  }
-  return code_point;
-}
-
 void AppendUtf8(int32_t code_point, std::string& text) {
   std::array<uint8_t, kMaxCharBytes> bytes{};
   const utf8proc_ssize_t size = utf8proc_encode_char(code_point, bytes.data());

@@ -37,7 +37,15 @@ inline std::string_view CharBefore(std::string_view text, size_t at) {
 }
 
 // `character` is one valid character.
-int32_t CodePoint(std::string_view character);
+inline int32_t CodePoint(std::string_view character) {
+  const int32_t lead = static_cast<uint8_t>(character[0]);
+  if (character.size() == 1) return lead;
+  int32_t code_point = lead & (0x7F >> character.size());
+  for (const char byte : character.substr(1)) {
+    code_point = (code_point << 6) | (byte & 0x3F);
+  }
+  return code_point;
+}
 
 void AppendUtf8(int32_t code_point, std::string& text);
 

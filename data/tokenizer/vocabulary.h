@@ -14,18 +14,32 @@
 
 namespace shardwright::text {
 
-// A file spells each byte of a token as a printable character, such as "Ġ" for
-// a blank.
+// A byte-level file spells each byte of a token as a printable character, such
+// as "Ġ" for a blank.
 std::string Spell(std::string_view bytes);
 
 // Empty if a character of `spelling` stands for no byte.
 std::optional<std::string> Unspell(std::string_view spelling);
 
+// The byte that a token such as "<0x0A>" stands for under byte_fallback.
+std::optional<char> FallbackByte(std::string_view token);
+
+// How a file writes its tokens.
+struct Spelling {
+  bool byte_level = true;
+  // The rest apply if it is not byte-level.
+  bool byte_fallback = false;
+  std::string mark;  // Stands for a space, unless it is empty.
+};
+
 class Vocabulary {
  public:
   using Ids = StringMap<int32_t>;
 
-  static absl::StatusOr<Vocabulary> Read(const Json& vocab);
+  static absl::StatusOr<Vocabulary> Read(const Json& vocab,
+                                         const Spelling& spelling);
+
+  bool is_byte_level() const { return byte_level_; }
 
   // Gives `id` to a token that is not the model's. False if it is taken.
   bool Add(int32_t id, std::string bytes);
@@ -41,6 +55,7 @@ class Vocabulary {
   std::string_view Bytes(int32_t id) const;
 
  private:
+  bool byte_level_ = true;
   Ids ids_;
   HashMap<int32_t, std::string> bytes_;  // Ids may have gaps.
   int64_t size_ = 0;

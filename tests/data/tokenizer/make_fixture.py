@@ -1,4 +1,4 @@
-"""Writes fixture/, four small tokenizers, and expected.json, the ids that they should give.
+"""Writes fixture/, a few small tokenizers, and expected.json, the ids that they should give.
 
 With the Python of bench/environment.yml, in the root: python tests/data/tokenizer/make_fixture.py
 """
@@ -13,6 +13,8 @@ Json = dict[str, Any]
 
 HERE = Path(__file__).parent
 VOCABULARY = 480
+MARK = "\u2581"
+REPLACE_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": MARK}
 
 CORPUS = """\
 The ferry leaves the harbour at seven, and the baker's van is always the last one on.
@@ -46,6 +48,8 @@ TEXTS = [
     "a <L> b <R>  c \u3000<B>\n<B> d<R> \t\te<R>\u180e<L>",
     "ship ships _ship ship\u0301 (ship) <L><L>> n\u0303u \u00f1u o\u0303o \u00f5o",
     "zebra zebra zebras",
+    "<s>the</s> the<s>\n</s></s>  \u2581the\u2581 <unk><0x0A>>  </",
+    "\u2581the \u00fe\u00fe e\u00fe the ferry",
 ]
 
 LLAMA3_PATTERN = (
@@ -159,6 +163,61 @@ def qwen() -> Json:
     return file
 
 
+def metaspace(scheme: str, splits: bool) -> Json:
+    return {"type": "Metaspace", "replacement": MARK, "prepend_scheme": scheme, "split": splits}
+
+
+def normalizers(*steps: Json) -> Json:
+    return {"type": "Sequence", "normalizers": list(steps)}
+
+
+def llama2() -> Json:
+    """Its merges cross spaces, since nothing splits the lines that it learns from."""
+    marks = normalizers({"type": "Prepend", "prepend": MARK}, REPLACE_SPACES)
+    model = {"type": "BPE", "vocab": {}, "merges": [], "unk_token": "<unk>"}
+    fallback = {"fuse_unk": True, "byte_fallback": True}
+    tokenizer = load({"normalizer": marks, "model": model | fallback})
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=VOCABULARY,
+        special_tokens=["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))],
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(CORPUS.splitlines(), trainer)
+    file: Json = json.loads(tokenizer.to_str())
+    del file["added_tokens"][3:]
+    file["post_processor"] = template({"<s>": 1}, "<s>", "A")
+    return file
+
+
+def fallback_variants(merges: list[list[str]]) -> dict[str, Json]:
+    """Each is a JSON merge patch for llama2."""
+    plain = {"normalizer": normalizers()}
+    always = plain | {"pre_tokenizer": metaspace("always", splits=False)}
+    after_spaces = split(" ", kind="String") | {"behavior": "MergedWithPrevious"}
+    old = {"type": "Metaspace", "replacement": MARK, "add_prefix_space": True}
+    ends = [added(i, n, "special", "normalized") for i, n in enumerate(["<unk>", "<s>", "</s>"])]
+    return {
+        f"metaspace {scheme} {splits}": plain | {"pre_tokenizer": metaspace(scheme, splits)}
+        for scheme in ("always", "first", "never")
+        for splits in (False, True)
+    } | {
+        "old metaspace": plain | {"pre_tokenizer": old},
+        "metaspace digits": plain | {"pre_tokenizer": sequence(old, digits(True))},
+        "gemma": {"normalizer": normalizers(REPLACE_SPACES), "pre_tokenizer": after_spaces},
+        "split after e": {"pre_tokenizer": after_spaces | {"pattern": {"String": "e"}}},
+        "marks after nfc": {"normalizer": normalizers({"type": "NFC"}, REPLACE_SPACES)},
+        "marked ends": {"added_tokens": ends},
+        "marked flags": {"added_tokens": flagged_tokens()},
+        "marked normalized flags": {"added_tokens": flagged_tokens("normalized")},
+        "metaspace normalized flags": always | {"added_tokens": flagged_tokens("normalized")},
+        "no fallback": {"model": {"byte_fallback": False}},
+        "no fallback, not fused": {"model": {"byte_fallback": False, "fuse_unk": False}},
+        "merged bytes": {
+            "model": {"vocab": {"<0x0A>e": VOCABULARY}, "merges": [["<0x0A>", "e"], *merges]}
+        },
+    }
+
+
 def flagged_tokens(*common: str) -> list[Json]:
     tokens = [
         ("<L>", "lstrip"),
@@ -226,13 +285,15 @@ def expect(name: str, base: str, patch: Json, file: Json) -> Json:
 
 
 def main() -> None:
-    files = {make.__name__: make() for make in (gpt2, smollm2, llama3, qwen)}
+    files = {make.__name__: make() for make in (gpt2, smollm2, llama3, qwen, llama2)}
     (HERE / "fixture").mkdir(exist_ok=True)
     for name, file in files.items():
         text = json.dumps(file, ensure_ascii=False, separators=(",", ":"))
         (HERE / "fixture" / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     cases = [expect(name, name, {}, file) for name, file in files.items()]
     cases += [expect(name, base, patch, files[base]) for name, base, patch in variants()]
+    for name, patch in fallback_variants(files["llama2"]["model"]["merges"][:40]).items():
+        cases.append(expect(name, "llama2", patch, files["llama2"]))
     rows = ",\n".join(json.dumps(case, separators=(",", ":")) for case in cases)
     (HERE / "expected.json").write_text(f'{{"texts":{json.dumps(TEXTS)},\n"cases":[\n{rows}\n]}}\n')
 

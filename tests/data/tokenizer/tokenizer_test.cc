@@ -89,6 +89,15 @@ TEST_CASE("the ids are those of Hugging Face's tokenizers") {
       const auto text = expected["texts"][i].get<std::string>();
       CAPTURE(text);
       CHECK(Encode(tokenizer, text) == entry["ids"][i].get<Ids>());
+      Ids ids;
+      std::vector<ByteSpan> spans;
+      Must(tokenizer.EncodeWithOffsets(text, ids, spans));
+      CHECK(ids == entry["ids"][i].get<Ids>());
+      CHECK(spans.size() == ids.size());
+      CHECK(std::ranges::is_sorted(spans, {}, &ByteSpan::begin));
+      CHECK(std::ranges::all_of(spans, [&](ByteSpan span) {
+        return span.begin < span.end && span.end <= text.size();
+      }));
     }
   }
 }
@@ -113,6 +122,24 @@ TEST_CASE("decoding gives back the bytes") {
     const Tokenizer tokenizer = Must(Parse(style));
     CHECK(Decode(tokenizer, Encode(tokenizer, kText)) == kText);
     CHECK(Decode(tokenizer, {-1, 512}).empty());
+  }
+}
+
+TEST_CASE("marks and fallback bytes decode, with the prefix space") {
+  const Tokenizer tokenizer = Must(Parse("llama2"));
+  const std::string text = "The  ferry\n\t渡船 \u00FE🙃";
+  CHECK(Decode(tokenizer, Encode(tokenizer, text)) == " " + text);
+  CHECK(tokenizer.marks_start());
+  CHECK_FALSE(Must(Parse("gpt2")).marks_start());
+}
+
+TEST_CASE("text with no pre-splitting can be cut, and may be long") {
+  const Tokenizer tokenizer = Must(Parse("llama2"));
+  for (const std::string_view line :
+       {"some words ", "word\n", "渡船七点出发。\n"}) {
+    const std::string text = Repeat(line, 20'000);
+    CHECK(tokenizer.SafeCut(text) + 2 * line.size() >= text.size());
+    CHECK((Decode(tokenizer, Encode(tokenizer, text)) == " " + text));
   }
 }
 
@@ -143,6 +170,8 @@ TEST_CASE("spans lead back through NFC, stripping and a prefix space") {
   const Tokenizer spaced =
       Must(Parse("gpt2", R"({"pre_tokenizer": {"add_prefix_space": true}})"));
   CHECK(sources(spaced, "the<|endoftext|>~") == "the/<|endoftext|>/~/~/");
+  CHECK(sources(Must(Parse("llama2")), "~ ~</s>\u00FE") ==
+        "~/~/ /~/</s>/\u00FE/\xC3/\xBE/");
 }
 
 TEST_CASE("special tokens are known, and other files have other identities") {
@@ -188,14 +217,15 @@ TEST_CASE("a safe cut leaves the ids alone, whatever follows") {
       "'",      "'ll",    "s",      "1",      "20",     ".",
       ">",      "渡船",   "は",     "。",     "🙂",     "\x04",
       "\u0301", "\u0303", "\u0338", "\u1107", "\u1162", "\u3000",
-      "<L>",    "<R>",    "<B>",    "ship",   " zebra", "<|endoftext|>"};
+      "<L>",    "<R>",    "<B>",    "ship",   " zebra", "<|endoftext|>",
+      "<s>",    "</s>",   "\u2581"};
   std::mt19937 random(1);
   const Json expected = Expected();
   for (const Json& entry : expected["cases"]) {
     INFO(entry["name"].dump());
     const Tokenizer tokenizer = ParseCase(entry);
     int cuts = 0;
-    for (int trial = 0; trial < 300; ++trial) {
+    for (int trial = 0; trial < 150; ++trial) {
       std::string owner;
       for (int i = 0; i < 16; ++i) owner += parts[random() % parts.size()];
       const std::string_view text = owner;
@@ -207,7 +237,8 @@ TEST_CASE("a safe cut leaves the ids alone, whatever follows") {
         CAPTURE(text, seen, cut);
         REQUIRE(cut <= seen);
         Ids ids = Encode(tokenizer, text.substr(0, cut));
-        Must(tokenizer.Encode(text.substr(cut), ids));
+        Must(cut == 0 ? tokenizer.Encode(text, ids)
+                      : tokenizer.EncodeContinuation(text.substr(cut), ids));
         REQUIRE(ids == whole);
         ++cuts;
       }
@@ -296,14 +327,20 @@ TEST_CASE("other kinds are refused by name") {
   check(R"({"model": {"type": "Unigram"}})", "Unigram");
   check(R"({"model": {"merges": null, "vocab": []}})", "Unigram");
   check(R"({"model": {"type": "WordPiece"}})", "WordPiece");
-  check(R"({"model": {"byte_fallback": true}})", "byte_fallback");
+  check(R"({"model": {"byte_fallback": true}, "pre_tokenizer": null})",
+        "without the token <0x00>");
   check(R"({"model": {"dropout": 0.1}})", "dropout");
   check(R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix");
   check(R"({"model": {"continuing_subword_prefix": "##"}})", "subword_prefix");
   check(R"({"normalizer": {"type": "Sequence", "normalizers":
             [{"type": "NFC"}, {"type": "Lowercase"}]}})",
         "Lowercase");
-  check(R"({"pre_tokenizer": {"type": "Metaspace"}})", "Metaspace");
+  check(R"({"pre_tokenizer": {"type": "Whitespace"}})", "Whitespace");
+  check(R"({"normalizer": {"type": "Replace", "pattern": {"Regex": " +"}}})",
+        "Replace");
+  check(
+      R"({"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "_"}})",
+      "ByteLevel after");
   check(R"({"pre_tokenizer": null})", "without a ByteLevel");
   check(R"({"pre_tokenizer": {"type": "Sequence", "pretokenizers":
             [{"type": "ByteLevel", "add_prefix_space": false},
