@@ -42,7 +42,11 @@ absl::StatusOr<std::vector<int32_t>> EncodePiece(const Piece& piece,
                    " is not valid UTF-8; save the file as UTF-8");
   }
   std::vector<int32_t> ids;
-  SW_RETURN_IF_ERROR(WithContext(encoding.Encode(text, ids), path));
+  const text::Tokenizer& tokenizer = *encoding.tokenizer;
+  SW_RETURN_IF_ERROR(WithContext(piece.starts_file
+                                     ? tokenizer.Encode(text, ids)
+                                     : tokenizer.EncodeContinuation(text, ids),
+                                 path));
   return ids;
 }
 
