@@ -84,6 +84,8 @@ absl::Status Sample(const SampleRequest& request) {
   std::vector<int32_t> ids = prompt;
   std::string pending;
   std::string completion;
+  // The space that such a tokenizer puts before a text is no part of it.
+  bool drops_space = tokenizer.marks_start() && request.prompt.empty();
   for (int64_t draw = 0; draw < request.tokens; ++draw) {
     if (StopSignal() != 0) return Stopped(StopSignal());
     SW_ASSIGN_OR_RETURN(std::vector<float> logits, predictor.Logits(ids));
@@ -92,6 +94,10 @@ absl::Status Sample(const SampleRequest& request) {
     SW_ASSIGN_OR_RETURN(ids.emplace_back(), request.choice.Pick(logits, draw));
     const bool stop = std::ranges::count(stops, ids.back()) > 0;
     if (!stop) pending += tokenizer.Decode(ids.back());
+    if (drops_space && !pending.empty()) {
+      if (pending[0] == ' ') pending.erase(0, 1);
+      drops_space = false;
+    }
     const std::string piece =
         TakeCharacters(pending, stop || draw + 1 == request.tokens);
     completion += piece;

@@ -1,6 +1,7 @@
 #include "shardwright/app/trainer/tokenizers.h"
 
 #include <filesystem>
+#include <span>
 #include <system_error>
 #include <utility>
 
@@ -33,43 +34,39 @@ std::optional<int32_t> EndTokenOfVersion1(const text::Tokenizer& tokenizer,
   return std::nullopt;
 }
 
-// Reads `chosen.files`, whose tokenizer.json is from `path`.
-absl::StatusOr<text::Tokenizer> ReadTokenizer(const fs::path& path,
-                                              data::Version version,
-                                              ChosenTokenizer& chosen) {
-  if (!chosen.files.contains(hf::kTokenizerFile)) {
-    return Invalid(
-        path.parent_path().native(), " has a tokenizer, but no ",
-        hf::kTokenizerFile,
-        "; save one there with transformers, or give the data as input_ids in "
-        "JSONL or as llm.c .bin files");
-  }
-  const std::string& own = chosen.files.at(hf::kTokenizerFile);
-  SW_ASSIGN_OR_RETURN(text::Tokenizer tokenizer,
-                      text::Tokenizer::Parse(own, path.native()));
+// Reads `chosen.files`, whose tokenizer is from `path`, and adds `new_tokens`.
+absl::StatusOr<text::Tokenizer> ReadTokenizer(
+    const fs::path& path, std::span<const std::string> new_tokens,
+    data::Version version, ChosenTokenizer& chosen) {
   absl::StatusOr<hf::MergedTokenizer> read =
-      hf::MergeTokenizerFiles(chosen.files, path.parent_path());
-  if (version == data::Version::k1) {
-    chosen.end_token = EndTokenOfVersion1(tokenizer, chosen.files);
+      hf::MergeTokenizerFiles(chosen.files, path, new_tokens);
+  if (version == data::Version::k1 &&
+      chosen.files.contains(hf::kTokenizerFile)) {
+    SW_ASSIGN_OR_RETURN(
+        text::Tokenizer own,
+        text::Tokenizer::Parse(chosen.files.at(hf::kTokenizerFile),
+                               path.native()));
+    chosen.end_token = EndTokenOfVersion1(own, chosen.files);
     if (read.ok()) chosen.files = std::move(read->files);
-    return tokenizer;
+    return own;
   }
   SW_ASSIGN_OR_RETURN(hf::MergedTokenizer merged, std::move(read));
-  if (const std::string& all = merged.files.at(hf::kTokenizerFile);
-      all != own) {
-    SW_ASSIGN_OR_RETURN(tokenizer, text::Tokenizer::Parse(all, path.native()));
-  }
+  SW_ASSIGN_OR_RETURN(
+      text::Tokenizer tokenizer,
+      text::Tokenizer::FromTree(
+          merged.tree, merged.files.at(hf::kTokenizerFile), path.native()));
   if (merged.eos_token) chosen.end_token = tokenizer.Find(*merged.eos_token);
   chosen.files = std::move(merged.files);
   return tokenizer;
 }
 
-// `folder` is the model's, and `files` its companions.
+// `folder` is the model's, and `files` its companions, which have `new_tokens`.
 absl::StatusOr<ChosenTokenizer> OpenFor(const std::optional<std::string>& name,
                                         const fs::path& folder,
                                         hf::Companions files,
+                                        std::span<const std::string> new_tokens,
                                         data::Version version) {
-  const fs::path own = folder / hf::kTokenizerFile;
+  const fs::path own = hf::TokenizerPath(folder);
   ChosenTokenizer chosen{.name = name.value_or(own), .files = std::move(files)};
   if (name == Config::kBytes) {
     hf::DropTokenizer(chosen.files);
@@ -77,19 +74,46 @@ absl::StatusOr<ChosenTokenizer> OpenFor(const std::optional<std::string>& name,
   }
   fs::path path = chosen.name;
   std::error_code error;
-  if (fs::is_directory(path, error)) path /= hf::kTokenizerFile;
+  if (fs::is_directory(path, error)) path = hf::TokenizerPath(path);
   chosen.replaces =
       name && (folder.empty() || !fs::equivalent(path, own, error));
   if (chosen.replaces)
     SW_RETURN_IF_ERROR(hf::ReplaceTokenizer(path, chosen.files));
-  chosen.tokenizer = ReadTokenizer(path, version, chosen);
+  chosen.tokenizer = ReadTokenizer(path, new_tokens, version, chosen);
   return chosen;
+}
+
+// Only the model's own tokenizer makes its tables grow.
+absl::Status CheckNewTokens(const ChosenTokenizer& chosen,
+                            const hf::ModelSource& source) {
+  if (source.add_tokens.empty()) return absl::OkStatus();
+  if (chosen.name == Config::kBytes) {
+    return Invalid(
+        "model.add_tokens needs a tokenizer to add them to, and text is read "
+        "as bytes; "
+        "name a tokenizer.json in data.tokenizer, or remove model.add_tokens");
+  }
+  if (!chosen.replaces) return absl::OkStatus();
+  if (source.weights) {
+    return Invalid(
+        "model.add_tokens gives loaded weights rows for the tokenizer in their "
+        "own folder, and ",
+        chosen.name, " is another; put its files in ", source.folder.native(),
+        ", and leave data.tokenizer out");
+  }
+  SW_RETURN_IF_ERROR(chosen.tokenizer.status());
+  if (chosen.tokenizer->size() <= source.config.vocab_size())
+    return absl::OkStatus();
+  return Invalid(chosen.name, " has ", chosen.tokenizer->size(),
+                 " tokens with model.add_tokens, and vocab_size is ",
+                 source.config.vocab_size(),
+                 "; set model.config.vocab_size=", chosen.tokenizer->size());
 }
 
 }  // namespace
 
 absl::StatusOr<ChosenTokenizer> OpenTokenizer(const std::string& name) {
-  return OpenFor(name, {}, {}, data::Version::kLatest);
+  return OpenFor(name, {}, {}, {}, data::Version::kLatest);
 }
 
 absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
@@ -99,10 +123,15 @@ absl::StatusOr<ChosenTokenizer> ChooseTokenizer(
   const bool is_lenient = version == data::Version::k1;
   if (name || (is_lenient ? source.companions.contains(hf::kTokenizerFile)
                           : hf::HasTokenizer(source.companions))) {
-    return OpenFor(name, source.folder, source.companions, version);
+    SW_ASSIGN_OR_RETURN(ChosenTokenizer chosen,
+                        OpenFor(name, source.folder, source.companions,
+                                source.add_tokens, version));
+    SW_RETURN_IF_ERROR(CheckNewTokens(chosen, source));
+    return chosen;
   }
   ChosenTokenizer bytes{.name = std::string(Config::kBytes),
                         .files = source.companions};
+  SW_RETURN_IF_ERROR(CheckNewTokens(bytes, source));
   if (source.weights && source.config.vocab_size() > kBytesAndSpecials &&
       !is_lenient) {
     bytes.tokenizer = Invalid(

@@ -26,7 +26,8 @@ struct ChosenTokenizer {
   hf::Companions files;
 };
 
-// `name` is Config::kBytes, a tokenizer.json or its folder.
+// `name` is Config::kBytes, a tokenizer.json, a tokenizer.model or their
+// folder.
 absl::StatusOr<ChosenTokenizer> OpenTokenizer(const std::string& name);
 
 // Without a `name`, the tokenizer is the model's own. Bytes stand in for that

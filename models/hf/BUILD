@@ -3,11 +3,31 @@ load("//tools:rules.bzl", "sw_library")
 
 package(default_visibility = users_of("models"))
 
+# Protobuf's headers are slow to compile, so they stay out of the main unit.
+sw_library(
+    name = "sentencepiece",
+    srcs = ["sentencepiece.cc"],
+    hdrs = ["sentencepiece.h"],
+    deps = [
+        "//base:status",
+        "//io:json",
+        "@abseil",
+        "@sentencepiece",
+    ],
+)
+
 sw_library(
     name = "hf",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["sentencepiece.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["sentencepiece.h"],
+    ),
     deps = [
+        ":sentencepiece",
         "//base:call_site",
         "//base:registry",
         "//base:status",

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <system_error>
 
+#include "absl/strings/match.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/input.h"
 
@@ -13,12 +14,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// We run only the first. The others are carried along for transformers.
+// We run only the first two. The others are carried along for transformers.
 constexpr std::array kTokenizers = {kTokenizerFile,
+                                    kSentencePieceFile,
                                     kTokenizerConfig,
-                                    "tokenizer.model",
                                     "spiece.model",
-                                    "tekken.json",
+                                    kTekkenFile,
                                     "tiktoken.model",
                                     "merges.txt",
                                     "vocab.json",
@@ -67,6 +68,14 @@ bool HasTokenizer(const Companions& companions) {
       kTokenizers, [&](const char* name) { return companions.contains(name); });
 }
 
+fs::path TokenizerPath(const fs::path& folder) {
+  std::error_code error;
+  const bool is_bare =
+      !fs::exists(fs::symlink_status(folder / kTokenizerFile, error)) &&
+      fs::exists(folder / kSentencePieceFile, error);
+  return folder / (is_bare ? kSentencePieceFile : kTokenizerFile);
+}
+
 void DropTokenizer(Companions& companions) {
   std::erase_if(companions,
                 [](const auto& file) { return file.first != kGenerationFile; });
@@ -74,10 +83,14 @@ void DropTokenizer(Companions& companions) {
 
 absl::Status ReplaceTokenizer(const fs::path& file, Companions& companions) {
   Companions others;
-  if (file.filename() == kTokenizerFile) {
+  const bool is_json = file.extension() == ".json" ||
+                       !absl::StrContains(file.filename().native(), ".model");
+  const char* name = is_json ? kTokenizerFile : kSentencePieceFile;
+  if (file.filename() == name) {
     SW_ASSIGN_OR_RETURN(others, ReadCompanions(file.parent_path()));
   }
-  SW_ASSIGN_OR_RETURN(others[kTokenizerFile], io::ReadText(file, kMaxBytes));
+  others.erase(kTokenizerFile);
+  SW_ASSIGN_OR_RETURN(others[name], io::ReadText(file, kMaxBytes));
   others.erase(kGenerationFile);
   DropTokenizer(companions);
   companions.merge(others);

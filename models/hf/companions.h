@@ -14,6 +14,8 @@
 namespace shardwright::hf {
 
 inline constexpr const char* kTokenizerFile = "tokenizer.json";
+inline constexpr const char* kSentencePieceFile = "tokenizer.model";
+inline constexpr const char* kTekkenFile = "tekken.json";
 inline constexpr const char* kTokenizerConfig = "tokenizer_config.json";
 inline constexpr const char* kSpecialTokensFile = "special_tokens_map.json";
 inline constexpr const char* kAddedTokensFile = "added_tokens.json";
@@ -33,11 +35,15 @@ absl::StatusOr<Companions> ReadCompanions(const std::filesystem::path& folder);
 // Whether they hold a tokenizer in any form, so that tokens are not bytes.
 bool HasTokenizer(const Companions& companions);
 
+// The tokenizer.json of `folder`, unless it has only a tokenizer.model.
+std::filesystem::path TokenizerPath(const std::filesystem::path& folder);
+
 // Leaves only what is no part of a tokenizer.
 void DropTokenizer(Companions& companions);
 
 // Puts the tokenizer of `file` in place of their own. If it is a folder's
-// tokenizer.json, the files that go with it come too.
+// tokenizer.json or tokenizer.model, the files that go with it come too. A
+// name with ".model" in it, other than a .json, is of a SentencePiece model.
 absl::Status ReplaceTokenizer(const std::filesystem::path& file,
                               Companions& companions);
 

@@ -10,7 +10,9 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
+#include "shardwright/models/hf/new_rows.h"
 #include "shardwright/models/hf/stored_names.h"
+#include "shardwright/models/hf/tokenizer_files.h"
 #include "shardwright/models/hf/weights.h"
 
 namespace shardwright::hf {
@@ -95,9 +97,8 @@ io::Json FieldsOf(const ModelSource& source) {
   return io::Json::parse(source.config.ToJson(source.weight_type));
 }
 
-}  // namespace
-
-absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
+// The config.json that `options` name, or an empty path for none.
+absl::StatusOr<fs::path> FindConfig(const ModelOptions& options) {
   if (options.from.empty() && options.config.empty()) {
     return Invalid(
         "no model is given; set model.from to a Hugging Face folder, or "
@@ -123,16 +124,108 @@ absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
                    "it with PEFT's merge_and_unload, or move it away to take "
                    "the base model");
   }
-  const fs::path config_path = is_folder ? from / kConfigFile : from;
+  return is_folder ? from / kConfigFile : from;
+}
+
+absl::StatusOr<ModelConfig> WithVocabulary(const fs::path& path,
+                                           const ModelOptions& options,
+                                           int64_t size) {
+  std::vector<ConfigField> fields = options.config;
+  fields.push_back({"vocab_size", absl::StrCat(size), "model.add_tokens"});
+  return ModelConfig::Read(path, fields);
+}
+
+// The parameters of `config` that have a row for each token. They are those
+// that differ in `larger`, which has a larger vocabulary.
+absl::StatusOr<std::vector<io::TensorSpec>> TokenTables(
+    const ModelConfig& config, const ModelConfig& larger) {
+  std::map<std::string, Shape> shapes;
+  for (const io::TensorSpec& tensor : larger.Tensors())
+    shapes[tensor.name] = tensor.shape;
+  std::vector<io::TensorSpec> tables;
+  for (const io::TensorSpec& tensor : config.Tensors()) {
+    Shape shape = tensor.shape;
+    if (shape == shapes[tensor.name]) continue;
+    if (!shape.empty()) shape[0] = larger.vocab_size();
+    if (shape != shapes[tensor.name]) {
+      return Invalid("model.add_tokens: ", tensor.name,
+                     " depends on vocab_size, but does not have a row for each "
+                     "token, so it cannot grow");
+    }
+    tables.push_back(tensor);
+  }
+  return tables;
+}
+
+// Gives the new tokens to the tokenizer of `source`, and rows to its tables.
+absl::Status AddTokens(const fs::path& config_path, const ModelOptions& options,
+                       ModelSource& source) {
+  SW_ASSIGN_OR_RETURN(
+      MergedTokenizer merged,
+      MergeTokenizerFiles(std::move(source.companions),
+                          TokenizerPath(source.folder), options.add_tokens));
+  source.companions = std::move(merged.files);
+  if (merged.size == merged.old_size) return absl::OkStatus();
+  const int64_t rows = source.config.vocab_size();
+  if (source.weights) {
+    if (merged.old_size == 0) {
+      return Invalid("model.add_tokens: the tokenizer in ",
+                     source.folder.native(), " has no vocabulary");
+    }
+    SW_ASSIGN_OR_RETURN(const ModelConfig larger,
+                        WithVocabulary(config_path, options, rows + 1));
+    SW_ASSIGN_OR_RETURN(const std::vector<io::TensorSpec> tables,
+                        TokenTables(source.config, larger));
+    source.weights = WithMeanRows(std::move(source.weights), tables,
+                                  std::min(rows, merged.old_size), merged.size);
+  }
+  if (merged.size > rows) {
+    SW_ASSIGN_OR_RETURN(source.config,
+                        WithVocabulary(config_path, options, merged.size));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ModelSource> OpenSource(const fs::path& config_path,
+                                       const ModelOptions& options,
+                                       bool with_weights) {
   SW_ASSIGN_OR_RETURN(ModelConfig config,
                       ModelConfig::Read(config_path, options.config));
-  ModelSource source = {std::move(config)};
-  if (is_folder) SW_RETURN_IF_ERROR(AttachWeights(from, source));
+  ModelSource source = {.config = std::move(config),
+                        .add_tokens = options.add_tokens};
+  if (with_weights) SW_RETURN_IF_ERROR(AttachWeights(options.from, source));
   if (config_path.filename() == kConfigFile) {
     source.folder = config_path.parent_path();
     SW_ASSIGN_OR_RETURN(source.companions, ReadCompanions(source.folder));
   }
+  if (!options.add_tokens.empty() && HasTokenizer(source.companions)) {
+    SW_RETURN_IF_ERROR(AddTokens(config_path, options, source));
+  }
   return source;
+}
+
+}  // namespace
+
+absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
+  SW_ASSIGN_OR_RETURN(const fs::path path, FindConfig(options));
+  return OpenSource(path, options, /*with_weights=*/path != options.from);
+}
+
+absl::StatusOr<ModelConfig> ReadModelConfig(const ModelOptions& options) {
+  SW_ASSIGN_OR_RETURN(const fs::path path, FindConfig(options));
+  SW_ASSIGN_OR_RETURN(ModelConfig config,
+                      ModelConfig::Read(path, options.config));
+  if (options.add_tokens.empty()) return config;
+  if (std::error_code error;
+      fs::exists(TokenizerPath(path.parent_path()), error)) {
+    SW_ASSIGN_OR_RETURN(ModelSource source,
+                        OpenSource(path, options, /*with_weights=*/false));
+    return std::move(source.config);
+  }
+  // Fresh weights with no tokenizer of their own keep their vocab_size.
+  if (path == options.from) return config;
+  return WithVocabulary(path, options,
+                        config.vocab_size() + std::ssize(options.add_tokens));
 }
 
 std::vector<int64_t> StopTokens(const ModelSource& source) {

@@ -17,6 +17,7 @@ struct ModelOptions {
   // A Hugging Face folder, or a config.json for fresh weights.
   std::string from;
   std::vector<ConfigField> config;
+  // Special tokens for the tokenizer, which the tables get rows for.
   std::vector<std::string> add_tokens;
 };
 
@@ -30,11 +31,18 @@ struct ModelSource {
   // Where config.json lies, if it has that name, and the files beside it.
   std::filesystem::path folder;
   Companions companions;
+  // Those of the options. The tokenizer among `companions`, if any, has them.
+  std::vector<std::string> add_tokens;
 };
 
 // Reads the config and the headers of the weight files, and checks that those
 // hold exactly the model's parameters. The values are read later, in pieces.
 absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options);
+
+// The config that OpenModel gives, without opening weights. It reads a
+// tokenizer only for add_tokens, and if a folder lacks it counts a new row for
+// each token.
+absl::StatusOr<ModelConfig> ReadModelConfig(const ModelOptions& options);
 
 // The ids that end generation: eos_token_id of generation_config.json, or else
 // of the config.
