@@ -28,6 +28,7 @@ sw_library(
         "byte_span.h",
         "fields.h",
         "hash_map.h",
+        "merge_table.h",
         "nfc.h",
         "normalizer.h",
         "offsets.h",

@@ -10,6 +10,7 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/hash/hash.h"
@@ -130,7 +131,7 @@ absl::StatusOr<Bpe> Bpe::Read(const Json& model, const Vocabulary& vocabulary) {
 
 absl::Status Bpe::ReadMerges(const Json& merges, const Vocabulary& vocabulary) {
   if (!merges.is_array()) return Malformed("model.merges", "a list", merges);
-  merges_.reserve(merges.size());
+  merges_ = MergeTable(merges.size());
   int32_t rank = 0;
   for (const Json& merge : merges) {
     // The first line of a merges.txt.
@@ -153,7 +154,7 @@ absl::Status Bpe::ReadMerges(const Json& merges, const Vocabulary& vocabulary) {
                        ", which is not in 'model.vocab'");
       }
     }
-    merges_.insert_or_assign({ids[0], ids[1]}, Merge{rank++, ids[2]});
+    merges_.Set(ids[0], ids[1], {rank++, ids[2]});
     if (joined_.empty()) continue;
     const auto [left, right] = *pair;
     joined_[FilterSlot(CharBefore(left, left.size()), CharAt(right, 0))] = true;
@@ -233,7 +234,7 @@ void Bpe::EncodeUncached(std::string_view word, OnToken on_token) const {
   absl::InlinedVector<Candidate, kShortWord> heap;
   const auto merge_at = [&](int64_t left) -> const Merge* {
     if (left < 0 || symbols[left].next == end) return nullptr;
-    return FindMerge(symbols[left].id, symbols[symbols[left].next].id);
+    return merges_.Find(symbols[left].id, symbols[symbols[left].next].id);
   };
   const auto offer = [&](int64_t left) {
     if (const Merge* merge = merge_at(left)) {
@@ -261,11 +262,6 @@ void Bpe::EncodeUncached(std::string_view word, OnToken on_token) const {
   for (int64_t at = 0; at != end; at = symbols[at].next) {
     on_token(symbols[at].id, symbols[at].end);
   }
-}
-
-const Bpe::Merge* Bpe::FindMerge(int32_t left, int32_t right) const {
-  const auto found = merges_.find(std::pair(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
 }
 
 }  // namespace shardwright::text

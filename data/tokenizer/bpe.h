@@ -5,14 +5,13 @@
 
 #include <cstdint>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/data/tokenizer/alphabet.h"
 #include "shardwright/data/tokenizer/fields.h"
-#include "shardwright/data/tokenizer/hash_map.h"
+#include "shardwright/data/tokenizer/merge_table.h"
 #include "shardwright/data/tokenizer/offsets.h"
 #include "shardwright/data/tokenizer/vocabulary.h"
 
@@ -35,22 +34,16 @@ class Bpe {
   bool Separates(std::string_view before, std::string_view after) const;
 
  private:
-  struct Merge {
-    int32_t rank;  // The lowest goes first.
-    int32_t id;
-  };
-
   absl::Status ReadMerges(const Json& merges, const Vocabulary& vocabulary);
 
   void EncodeCached(const Piece& word, TokenSink& sink) const;
   void EncodeUncached(std::string_view word, OnToken on_token) const;
-  const Merge* FindMerge(int32_t left, int32_t right) const;
 
   // Distinguishes this model's cached words from other models'. The model's
   // address would not do, as it could be reused.
   uint32_t serial_ = 0;
   Alphabet alphabet_;
-  HashMap<std::pair<int32_t, int32_t>, Merge> merges_;
+  MergeTable merges_;
   Vocabulary::Ids whole_words_;  // By their bytes, under ignore_merges.
   // A Bloom filter of the pairs of characters that some merge joins. It is
   // empty for a byte-level model.
