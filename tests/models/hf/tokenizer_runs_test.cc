@@ -94,5 +94,15 @@ TEST_CASE_METHOD(Owner, "new tokens need a tokenizer that the tables follow") {
   CHECK(Sample("new/model", "<b>").at("prompt_ids") == json{1, 481});
 }
 
+TEST_CASE_METHOD(User, "a file that is read in pieces gets one prefix space") {
+  fs::copy("tests/data/tokenizer/fixture/llama2.json", folder_ / "t.json");
+  // Each of these falls back to its byte, after <s> and the prefix space.
+  folder_.Write("long.txt", std::string(1'500'000, '~'));
+  CheckEnded(Shardwright({"tokenize", "--tokenizer=t.json", "--output=a.bin",
+                          "long.txt"}),
+             0);
+  CHECK(folder_.Read("a.bin").size() == 1024 + 2 * 1'500'002);
+}
+
 }  // namespace
 }  // namespace shardwright::testing
