@@ -15,7 +15,7 @@ _DEPENDS_ON = {
     "planner": _CORE + ["passes"],
     "models": _CORE + ["io", "nn"],
     "data": _CORE + ["io", "nn"],
-    "hub": _CORE + ["io"],
+    "hub": _CORE + ["io", "runtime"],
     "platform": _CORE + ["runtime", "kernels", "comm", "passes", "planner"],
     "engine": _CORE + ["io", "nn", "runtime", "comm", "passes", "planner", "platform"],
     "app": _CORE + ["io", "nn", "comm", "conformance", "passes", "planner", "models", "data", "hub", "platform", "engine"],
