@@ -33,9 +33,14 @@ constexpr int64_t kMaxBytes = int64_t{256} << 20;
 
 }  // namespace
 
-std::vector<std::string> ListCompanions(const fs::path& folder) {
+std::vector<std::string> CompanionNames() {
   std::vector<std::string> names(kTokenizers.begin(), kTokenizers.end());
   names.insert(names.end(), kOthers.begin(), kOthers.end());
+  return names;
+}
+
+std::vector<std::string> ListCompanions(const fs::path& folder) {
+  std::vector<std::string> names = CompanionNames();
   std::error_code error;
   for (const fs::path& path :
        fs::directory_iterator(folder / kTemplateFolder, error)) {

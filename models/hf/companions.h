@@ -27,6 +27,9 @@ inline constexpr const char* kTemplateFolder = "additional_chat_templates";
 // folder may go away during a long run.
 using Companions = std::map<std::string, std::string>;
 
+// The names of all that a model may have, outside kTemplateFolder.
+std::vector<std::string> CompanionNames();
+
 // The paths in `folder` of those that it has.
 std::vector<std::string> ListCompanions(const std::filesystem::path& folder);
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <map>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -23,8 +24,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kSingleFile = "model.safetensors";
-constexpr std::string_view kIndexFile = "model.safetensors.index.json";
+using NamesByFile = std::map<std::string, std::vector<std::string>>;
 
 // A link whose target is gone counts, so that opening it gives the error.
 bool IsPresent(const fs::path& path) {
@@ -42,7 +42,7 @@ bool StaysInFolder(const io::Json& file) {
                               [](unsigned char c) { return c < ' '; });
 }
 
-absl::StatusOr<io::StoredTensors> OpenIndexed(const fs::path& folder) {
+absl::StatusOr<NamesByFile> ReadIndex(const fs::path& folder) {
   const std::string index_path = folder / kIndexFile;
   SW_ASSIGN_OR_RETURN(const io::Json index, io::ReadJsonObject(index_path));
   const io::Json& weight_map = io::Member(index, "weight_map");
@@ -51,7 +51,7 @@ absl::StatusOr<io::StoredTensors> OpenIndexed(const fs::path& folder) {
                    ": weight_map must give the file of each tensor, and is ",
                    io::Show(weight_map));
   }
-  std::map<std::string, std::vector<std::string>> names_by_file;
+  NamesByFile names_by_file;
   for (const auto& [name, file] : weight_map.items()) {
     if (!StaysInFolder(file)) {
       return Invalid(index_path, ": tensor ", io::Show(name), " is in ",
@@ -59,6 +59,11 @@ absl::StatusOr<io::StoredTensors> OpenIndexed(const fs::path& folder) {
     }
     names_by_file[file.get<std::string>()].push_back(name);
   }
+  return names_by_file;
+}
+
+absl::StatusOr<io::StoredTensors> OpenIndexed(const fs::path& folder) {
+  SW_ASSIGN_OR_RETURN(const NamesByFile names_by_file, ReadIndex(folder));
   io::StoredTensors all;
   for (const auto& [file, names] : names_by_file) {
     const std::string path = folder / file;
@@ -116,6 +121,13 @@ absl::StatusOr<io::StoredTensors> OpenWeights(const fs::path& folder) {
   }
   if (IsPresent(folder / kIndexFile)) return OpenIndexed(folder);
   return ExplainMissingWeights(folder);
+}
+
+absl::StatusOr<std::vector<std::string>> ListIndexedFiles(
+    const fs::path& folder) {
+  SW_ASSIGN_OR_RETURN(const NamesByFile names_by_file, ReadIndex(folder));
+  const auto files = std::views::keys(names_by_file);
+  return std::vector<std::string>(files.begin(), files.end());
 }
 
 bool IsWeightFile(const std::string& name) {

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -15,11 +17,17 @@
 
 namespace shardwright::hf {
 
+inline constexpr std::string_view kSingleFile = "model.safetensors";
+inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 // transformers applies the adapter of a folder that has this file.
 inline constexpr const char* kAdapterConfig = "adapter_config.json";
 
 // The tensors of all of a folder's files. It must have some.
 absl::StatusOr<io::StoredTensors> OpenWeights(
+    const std::filesystem::path& folder);
+
+// The files that the folder's kIndexFile names, which need not be there.
+absl::StatusOr<std::vector<std::string>> ListIndexedFiles(
     const std::filesystem::path& folder);
 
 // Whether WriteWeights could give a file this name.
