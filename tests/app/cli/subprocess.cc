@@ -40,6 +40,13 @@ bool ReadMore(int descriptor, std::string& text) {
 
 [[noreturn]] void Become(std::vector<std::string>& command,
                          const Launch& launch) {
+  // A missing model.from is a name on the hub, which no test may reach.
+  setenv("HF_HUB_OFFLINE", "1", 1);
+  setenv("HF_HOME", "/nonexistent", 1);
+  for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN",
+                           "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH"}) {
+    unsetenv(name);
+  }
   for (const auto& [name, value] : launch.environment) {
     setenv(name.c_str(), value.c_str(), 1);
   }
