@@ -183,7 +183,8 @@ absl::Status ExportCheckpoint(const std::string& checkpoint,
   SW_ASSIGN_OR_RETURN(const fs::path to, ResolveArgument(folder));
   SW_RETURN_IF_ERROR(CheckTarget(to, overwrite));
   SW_ASSIGN_OR_RETURN(const Checkpoint saved, OpenNamed(from));
-  SW_ASSIGN_OR_RETURN(const hf::ModelSource source, ModelOf(saved));
+  SW_ASSIGN_OR_RETURN(const hf::ModelSource source,
+                      ModelOf({saved.folder()}, saved.manifest()));
   const DType chosen =
       type.value_or(TypeNamed(SavedExportType(saved)).value_or(DType::kF32));
   SW_RETURN_IF_ERROR(CheckSpaceForModel(source, chosen, to));

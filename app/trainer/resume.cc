@@ -230,20 +230,22 @@ CheckpointExtras ExtrasOf(const Run& run) {
   return extras;
 }
 
-absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint) {
-  const std::filesystem::path config = checkpoint.folder() / hf::kConfigFile;
-  if (std::error_code error; !std::filesystem::exists(config, error)) {
-    return Invalid(checkpoint.folder().string(), " has no ", hf::kConfigFile,
+absl::StatusOr<hf::ModelSource> ModelOf(hf::ModelOptions options,
+                                        const checkpoint::Manifest& manifest) {
+  const std::filesystem::path folder = options.from;
+  options.from = folder / hf::kConfigFile;
+  if (std::error_code error; !std::filesystem::exists(options.from, error)) {
+    return Invalid(folder.string(), " has no ", hf::kConfigFile,
                    ", so it is not of a Hugging Face model");
   }
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source, hf::OpenModel({config}));
+  SW_ASSIGN_OR_RETURN(hf::ModelSource source, hf::OpenModel(options));
   const std::string prefix = absl::StrCat(hf::kTemplateFolder, kSlash);
-  for (const auto& [name, bytes, crc32c] : checkpoint.manifest().files) {
+  for (const auto& [name, bytes, crc32c] : manifest.files) {
     if (!name.starts_with(prefix)) continue;
     const std::string path =
         absl::StrCat(hf::kTemplateFolder, "/", name.substr(prefix.size()));
     SW_ASSIGN_OR_RETURN(source.companions[path],
-                        io::ReadText(checkpoint.folder() / name, bytes));
+                        io::ReadText(folder / name, bytes));
   }
   return source;
 }

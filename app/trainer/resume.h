@@ -54,8 +54,10 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
 
 CheckpointExtras ExtrasOf(const Run& run);
 
-// Returns the model that ExtrasOf described, without its weights.
-absl::StatusOr<hf::ModelSource> ModelOf(const Checkpoint& checkpoint);
+// Returns the model that ExtrasOf described, without its weights. The
+// checkpoint is in `options.from`.
+absl::StatusOr<hf::ModelSource> ModelOf(hf::ModelOptions options,
+                                        const checkpoint::Manifest& manifest);
 // Returns the name of the type that the checkpoint's run exports in, or "".
 std::string SavedExportType(const Checkpoint& checkpoint);
 
