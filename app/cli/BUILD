@@ -29,6 +29,7 @@ sw_library(
         "//base:version",
         "//data",
         "//engine:core",
+        "//hub:name",
         "//io:files",
         "//ir:dtype",
         "//ir:type",

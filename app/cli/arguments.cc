@@ -8,6 +8,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/str_join.h"
+#include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
@@ -19,9 +20,9 @@ namespace {
 // Each command, and what follows its name.
 constexpr auto kUsages =
     std::to_array<std::pair<std::string_view, std::string_view>>({
-        {"train", "CONFIG [key=value ...]"},
-        {"plan", "CONFIG [key=value ...] [--json] [--html FILE]"},
-        {"eval", "CONFIG [key=value ...] [--json]"},
+        {"train", "[CONFIG] [key=value ...]"},
+        {"plan", "[CONFIG] [key=value ...] [--json] [--html FILE]"},
+        {"eval", "[CONFIG] [key=value ...] [--json]"},
         {"export",
          "CHECKPOINT_DIR OUT_DIR [--type fp32|bf16|fp16] [--overwrite]"},
         {"sample",
@@ -36,6 +37,10 @@ constexpr auto kUsages =
 
 constexpr const char* kTrainFooter = R"(Example:
   shardwright train run.yaml ranks=2 sharding.stage=3 optimizer.lr=1e-4
+  shardwright train model.from=HuggingFaceTB/SmolLM2-135M-Instruct data.train=chats.parquet
+
+With no config file, a run takes one epoch, and loaded weights get a fine-tuning
+rate with a warm-up and a decay. The log says which, and where the results go.
 
 Writes metrics.jsonl, tensorboard/, summary.json, config.yaml, checkpoints/ and
 model/ under output.dir. Running the same command again resumes from the newest
@@ -97,8 +102,8 @@ constexpr const char* kKeysFooter = R"(Example:
 A key goes in the config file, or after its name as key=value.)";
 
 void AddConfig(CLI::App& command, Arguments& arguments) {
-  command.add_option("CONFIG", arguments.config, "A YAML file")
-      ->required()
+  command
+      .add_option("CONFIG", arguments.config, "A YAML file, which is optional")
       ->type_name("");
   command
       .add_option("SETTING", arguments.overrides,
@@ -131,7 +136,9 @@ void AddSample(CLI::App& app, Arguments& arguments) {
   Arguments::Sample& sample = arguments.sample;
   CLI::App* command =
       app.add_subcommand("sample", "Continue a text with a model");
-  command->add_option("MODEL_DIR", arguments.folder, "A Hugging Face folder")
+  command
+      ->add_option("MODEL_DIR", arguments.folder,
+                   "A Hugging Face folder, a name on the hub, or a checkpoint")
       ->required()
       ->type_name("");
   command->add_option("--prompt", sample.prompt, "The text to continue")
@@ -155,7 +162,8 @@ void AddSample(CLI::App& app, Arguments& arguments) {
       ->type_name("S");
   command
       ->add_option("--tokenizer", sample.tokenizer,
-                   "A tokenizer.json or `bytes`, in place of the model's")
+                   "A tokenizer.json, a name on the hub or `bytes`, in place "
+                   "of the model's")
       ->type_name("FILE");
   AddDevice(*command, "Where to run", arguments);
   command->add_flag("--json", arguments.json,
@@ -167,8 +175,9 @@ void AddTokenize(CLI::App& app, TokenizeArguments& arguments) {
   CLI::App* command = app.add_subcommand(
       "tokenize", "Turn text and JSONL into llm.c token files");
   command
-      ->add_option("--tokenizer", arguments.tokenizer,
-                   "A tokenizer.json, its folder, or `bytes`")
+      ->add_option(
+          "--tokenizer", arguments.tokenizer,
+          "A tokenizer.json, its folder, a name on the hub, or `bytes`")
       ->required()
       ->type_name("FILE");
   command->add_option("--output", arguments.output, "The file to write")
@@ -282,6 +291,22 @@ absl::Status CheckCommand(std::string_view word) {
   return Invalid("unknown command '", word, "'", near.empty() ? known : near);
 }
 
+// The parser puts the first argument in CONFIG, though it may be a setting.
+absl::Status FindConfig(const CLI::App& command, Arguments& arguments) {
+  if (command.get_option_no_throw("CONFIG") == nullptr) return absl::OkStatus();
+  if (arguments.config.empty()) {
+    return Invalid(
+        "CONFIG is required, or settings such as model.from=NAME "
+        "data.train=FILE; usage: ",
+        Usage(arguments.command));
+  }
+  if (!NamesConfigFile(arguments.config)) {
+    arguments.overrides.insert(arguments.overrides.begin(),
+                               std::exchange(arguments.config, ""));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
@@ -304,7 +329,9 @@ absl::StatusOr<Arguments> ParseArguments(int argc, const char* const* argv) {
   } catch (const CLI::ParseError& error) {
     return Invalid(error.what(), "; usage: ", Usage(argc > 1 ? argv[1] : ""));
   }
-  arguments.command = app.get_subcommands().front()->get_name();
+  const CLI::App& command = *app.get_subcommands().front();
+  arguments.command = command.get_name();
+  SW_RETURN_IF_ERROR(FindConfig(command, arguments));
   return arguments;
 }
 

@@ -28,7 +28,7 @@ struct Arguments {
 
   std::string command;  // Empty if help or the version was asked for, and has
                         // been printed.
-  std::string config;
+  std::string config;   // It is empty if there is no config file.
   std::vector<std::string> overrides;
   bool json = false;
   std::optional<std::string> html;

@@ -18,11 +18,15 @@
 #include "shardwright/app/report/plan_page.h"
 #include "shardwright/app/report/plan_report.h"
 #include "shardwright/app/trainer/heartbeat.h"
+#include "shardwright/app/trainer/hub_model.h"
 #include "shardwright/app/trainer/inputs.h"
+#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/tokenizers.h"
 #include "shardwright/base/status.h"
 #include "shardwright/engine/engine.h"
 #include "shardwright/engine/run_setup.h"
+#include "shardwright/hub/name.h"
 #include "shardwright/io/output.h"
 #include "shardwright/models/hf/source.h"
 #include "shardwright/platform/calibrate/calibrate.h"
@@ -33,15 +37,9 @@ namespace {
 namespace fs = std::filesystem;
 
 absl::StatusOr<hf::ModelConfig> ReadModelConfig(const Config::Model& model) {
-  fs::path path = model.from;
-  if (std::error_code error; fs::is_directory(path, error))
-    path /= hf::kConfigFile;
-  // OpenModel would read the weights and the tokenizer that lie beside it.
-  if (path.filename() == hf::kConfigFile) {
-    return hf::ModelConfig::Read(path, model.config);
-  }
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source,
-                      hf::OpenModel({model.from, model.config}));
+  SW_ASSIGN_OR_RETURN(
+      hf::ModelSource source,
+      trainer::OpenModelSource(model, trainer::ModelParts::kConfig));
   return std::move(source.config);
 }
 
@@ -83,15 +81,27 @@ absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
                                         const std::string& page) {
   const trainer::Heartbeat heartbeat("Planning for a range of budgets");
   SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
+  const fs::path title = config.path.empty() ? config.output.dir : config.path;
   SW_RETURN_IF_ERROR(io::WriteFile(
-      page,
-      report::PlanToHtml(forecast, fs::path(config.path).filename().string(),
-                         config.data.length())));
+      page, report::PlanToHtml(forecast, title.filename().string(),
+                               config.data.length())));
   trainer::Log("Page: " + page);
   return std::move(forecast.plan);
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> LocateTokenizer(const std::string& argument) {
+  SW_ASSIGN_OR_RETURN(std::string name, trainer::ResolveTokenizer(argument));
+  SW_ASSIGN_OR_RETURN(const Config::Model model,
+                      ResolveModelArgument(argument));
+  if (name == Config::kBytes || !model.from.starts_with(hub::kScheme)) {
+    return name;
+  }
+  const absl::StatusOr<std::string> folder = trainer::DownloadTokenizer(model);
+  SW_RETURN_IF_ERROR(WithContext(folder.status(), "--tokenizer"));
+  return *folder;
+}
 
 absl::Status ShowPlan(const Config& config, bool as_json,
                       const std::optional<std::string>& html) {

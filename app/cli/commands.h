@@ -7,10 +7,15 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "shardwright/app/config/config.h"
 #include "shardwright/ir/target.h"
 
 namespace shardwright::cli {
+
+// Turns the argument of --tokenizer into a name for OpenTokenizer. A name on
+// the hub is downloaded.
+absl::StatusOr<std::string> LocateTokenizer(const std::string& argument);
 
 // `shardwright plan`. Of the model it reads config.json alone. The only kind of
 // file that `html` replaces is such a page.

@@ -8,15 +8,17 @@
 #include "shardwright/app/cli/commands.h"
 #include "shardwright/app/cli/out_of_memory.h"
 #include "shardwright/app/config/config.h"
+#include "shardwright/app/config/load/command_defaults.h"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/reference.h"
 #include "shardwright/app/doctor/doctor.h"
 #include "shardwright/app/trainer/evaluation.h"
+#include "shardwright/app/trainer/model_agreement.h"
 #include "shardwright/app/trainer/model_export.h"
+#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/sample.h"
 #include "shardwright/app/trainer/signals.h"
-#include "shardwright/app/trainer/tokenizers.h"
 #include "shardwright/app/trainer/trainer.h"
 #include "shardwright/base/status.h"
 
@@ -39,12 +41,29 @@ absl::StatusOr<trainer::SampleRequest> RequestOf(const Arguments& arguments) {
       .choice = {temperature, given.top_k.value_or(0), given.seed.value_or(0)},
       .device = arguments.device,
       .as_json = arguments.json};
-  SW_ASSIGN_OR_RETURN(request.folder, ResolveArgument(arguments.folder));
+  SW_ASSIGN_OR_RETURN(const Config::Model named,
+                      ResolveModelArgument(arguments.folder));
+  SW_ASSIGN_OR_RETURN(const Config::Model model,
+                      trainer::LocateModel(named, trainer::ModelParts::kAll));
+  request.folder = model.snapshot.empty() ? model.from : model.snapshot;
   if (given.tokenizer) {
-    SW_ASSIGN_OR_RETURN(request.tokenizer,
-                        trainer::ResolveTokenizer(*given.tokenizer));
+    SW_ASSIGN_OR_RETURN(request.tokenizer, LocateTokenizer(*given.tokenizer));
   }
   return request;
+}
+
+// Runs `train` or `eval`, in each of a launcher's processes.
+absl::Status RunInJob(const Arguments& arguments, bool trains) {
+  absl::StatusOr<Config> config = (trains ? LoadConfig : LoadConfigWithoutData)(
+      arguments.config, arguments.overrides);
+  SW_ASSIGN_OR_RETURN(Job* const job, trainer::JoinJob(config));
+  trainer::CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
+  if (trains) config->model = trainer::ModelOfEarlierRun(*config);
+  SW_ASSIGN_OR_RETURN(config->model, trainer::AgreeOnModel(*config, *job));
+  if (!trains) return trainer::Evaluate(*config, arguments.json, *job);
+  const std::string defaults = config::DescribeCommandDefaults(*config);
+  if (!defaults.empty()) trainer::Log(defaults);
+  return trainer::Train(*config, *job);
 }
 
 absl::Status RunCommand(int argc, const char* const* argv) {
@@ -84,14 +103,7 @@ absl::Status RunCommand(int argc, const char* const* argv) {
     trainer::DeferStopSignals();
     return Tokenize(arguments.tokenize);
   }
-  const bool trains = command == "train";
-  const absl::StatusOr<Config> config =
-      (trains ? LoadConfig : LoadConfigWithoutData)(arguments.config,
-                                                    arguments.overrides);
-  SW_ASSIGN_OR_RETURN(Job* const job, trainer::JoinJob(config));
-  trainer::CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
-  return trains ? trainer::Train(*config, *job)
-                : trainer::Evaluate(*config, arguments.json, *job);
+  return RunInJob(arguments, command == "train");
 }
 
 }  // namespace

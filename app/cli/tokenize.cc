@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "shardwright/app/cli/commands.h"
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/tokenizers.h"
@@ -15,7 +16,7 @@ namespace shardwright::cli {
 
 absl::Status Tokenize(const TokenizeArguments& arguments) {
   SW_ASSIGN_OR_RETURN(const std::string name,
-                      trainer::ResolveTokenizer(arguments.tokenizer));
+                      LocateTokenizer(arguments.tokenizer));
   SW_ASSIGN_OR_RETURN(const trainer::ChosenTokenizer chosen,
                       trainer::OpenTokenizer(name));
   SW_RETURN_IF_ERROR(chosen.tokenizer.status());

@@ -54,6 +54,7 @@ sw_library(
         "//engine",
         "//engine:options",
         "//engine/schema",
+        "//hub:name",
         "//models/hf",
         "//passes:costs",
         "//planner:machines",

@@ -25,10 +25,14 @@ struct Config {
   enum class Export : uint8_t { kF32, kBF16, kF16, kNone };
 
   struct Model {
-    std::string from;
+    std::string from;  // A path, or a name that begins with hub::kScheme.
     std::vector<hf::ConfigField> config;
     std::vector<std::string> freeze;
     std::vector<std::string> add_tokens;
+    // These are not keys. For a name on the hub, they are the missing path that
+    // its text could also mean, and the folder that it has been downloaded to.
+    std::string as_path;
+    std::string snapshot;
   };
   // An entry of data.train: a file, a folder or a glob.
   struct DataSource {
@@ -114,7 +118,7 @@ struct Config {
   std::string accelerate;
   std::vector<ImportedKey> imported_keys;
 
-  std::string path;  // This is the path of the config file.
+  std::string path;  // This is the path of the config file, if there is one.
   // Each key that was given has an origin, unless it was given as `auto` or
   // null.
   std::map<std::string, Origin, std::less<>> origins;

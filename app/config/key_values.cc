@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "shardwright/app/config/profile.h"
 #include "shardwright/base/status.h"
+#include "shardwright/hub/name.h"
 #include "shardwright/planner/gpu_profiles.h"
 
 namespace shardwright::config {
@@ -70,7 +71,18 @@ Codec<std::string> BytesOrPath() {
           }};
 }
 
-Codec<std::string> PathOrHubName() { return Path(); }
+Codec<std::string> PathOrHubName() {
+  return {[](const Node& node) -> absl::StatusOr<std::string> {
+            if (IsNothing(node)) return "";
+            if (const auto name =
+                    hub::NameUnlessPath(node.text, node.source->folder)) {
+              return name->ToString();
+            }
+            if (!node.text.starts_with(hub::kScheme)) return Path().read(node);
+            return Mismatch(node, "hf://ORG/NAME or hf://ORG/NAME@REVISION");
+          },
+          Path().write};
+}
 
 Codec<std::string> Text() {
   return {[](const Node& node) -> absl::StatusOr<std::string> {

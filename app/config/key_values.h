@@ -16,6 +16,7 @@ namespace shardwright::config {
 Codec<std::vector<hf::ConfigField>> ModelFields();
 Codec<Config::Validation> FilesOrFraction();
 Codec<std::string> BytesOrPath();
+// An absolute path, or a name on the hub that begins with hub::kScheme.
 Codec<std::string> PathOrHubName();
 // Text is kept as it was typed, with its case and its spaces.
 Codec<std::string> Text();

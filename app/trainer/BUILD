@@ -59,6 +59,8 @@ sw_library(
         "//engine",
         "//engine:core",
         "//engine/checkpoint",
+        "//hub",
+        "//hub:name",
         "//io:files",
         "//io:json",
         "//ir:type",

@@ -2,15 +2,52 @@
 
 #include <filesystem>
 #include <system_error>
+#include <utility>
+
+#include "shardwright/app/trainer/hub_model.h"
+#include "shardwright/app/trainer/saved_model.h"
+#include "shardwright/base/status.h"
+#include "shardwright/engine/checkpoint/series.h"
+#include "shardwright/hub/name.h"
 
 namespace shardwright::trainer {
 
+absl::StatusOr<Config::Model> LocateModel(Config::Model model, ModelParts parts,
+                                          const std::stop_token& stop) {
+  if (model.from.empty() || !model.snapshot.empty()) return model;
+  if (model.from.starts_with(hub::kScheme)) {
+    return DownloadModel(std::move(model), parts, stop);
+  }
+  if (std::error_code error;
+      !std::filesystem::exists(model.from, error) && !error) {
+    return Invalid(model.from,
+                   ": No such file or directory; this is taken for a path, and "
+                   "a model on the hub would be ",
+                   hub::kScheme, "ORG/NAME");
+  }
+  SW_ASSIGN_OR_RETURN(model.from, ChooseSavedModel(model.from));
+  return model;
+}
+
 absl::StatusOr<hf::ModelSource> OpenModelSource(const Config::Model& model,
                                                 ModelParts parts) {
-  std::filesystem::path from = model.from;
-  if (std::error_code error;
-      parts != ModelParts::kAll && std::filesystem::is_directory(from, error)) {
-    from /= hf::kConfigFile;
+  const absl::StatusOr<Config::Model> located = LocateModel(model, parts);
+  SW_RETURN_IF_ERROR(WithContext(located.status(), "model.from"));
+  std::filesystem::path from =
+      located->snapshot.empty() ? located->from : located->snapshot;
+  std::error_code error;
+  const bool is_folder = std::filesystem::is_directory(from, error);
+  if (is_folder && parts != ModelParts::kConfig && IsCheckpoint(from)) {
+    return OpenCheckpointModel({from, model.config, model.add_tokens},
+                               parts == ModelParts::kAll);
+  }
+  if (is_folder && parts != ModelParts::kAll) from /= hf::kConfigFile;
+  // OpenModel would read the tokenizer too, which only new tokens call for.
+  if (parts == ModelParts::kConfig && from.filename() == hf::kConfigFile &&
+      model.add_tokens.empty()) {
+    SW_ASSIGN_OR_RETURN(hf::ModelConfig config,
+                        hf::ModelConfig::Read(from, model.config));
+    return hf::ModelSource{std::move(config)};
   }
   return hf::OpenModel({from, model.config, model.add_tokens});
 }

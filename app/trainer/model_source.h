@@ -1,7 +1,11 @@
+// Opening what model.from names: a Hugging Face folder, a model on the hub, or
+// a checkpoint.
+
 #ifndef SHARDWRIGHT_APP_TRAINER_MODEL_SOURCE_H_
 #define SHARDWRIGHT_APP_TRAINER_MODEL_SOURCE_H_
 
 #include <cstdint>
+#include <stop_token>
 
 #include "absl/status/statusor.h"
 #include "shardwright/app/config/config.h"
@@ -11,6 +15,13 @@ namespace shardwright::trainer {
 
 // How much of a model a command needs.
 enum class ModelParts : uint8_t { kConfig, kNoWeights, kAll };
+
+// Returns `model` with a `from` that means the same files on any later day. A
+// name on the hub gets its commit, and its parts are downloaded to `snapshot`,
+// until `stop` is requested. A run's folder gives way to its model or to its
+// newest checkpoint.
+absl::StatusOr<Config::Model> LocateModel(Config::Model model, ModelParts parts,
+                                          const std::stop_token& stop = {});
 
 // Opens what a config's `model` section names. Only kAll gives it `weights`.
 absl::StatusOr<hf::ModelSource> OpenModelSource(

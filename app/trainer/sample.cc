@@ -1,14 +1,13 @@
 #include "shardwright/app/trainer/sample.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <string_view>
-#include <system_error>
 #include <vector>
 
 #include "nlohmann/json.hpp"
 #include "shardwright/app/generate/predictor.h"
 #include "shardwright/app/report/plan_json.h"
+#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/signals.h"
 #include "shardwright/app/trainer/tokenizers.h"
@@ -57,15 +56,8 @@ absl::StatusOr<std::vector<int32_t>> EncodePrompt(
 }  // namespace
 
 absl::Status Sample(const SampleRequest& request) {
-  const std::filesystem::path folder = request.folder;
-  if (std::error_code error;
-      !std::filesystem::exists(folder / hf::kConfigFile, error) &&
-      std::filesystem::exists(folder / "model" / hf::kConfigFile, error)) {
-    return Invalid(request.folder, " is a run's folder; name its model, ",
-                   (folder / "model").native());
-  }
   SW_ASSIGN_OR_RETURN(const hf::ModelSource source,
-                      hf::OpenModel({request.folder}));
+                      OpenModelSource({.from = request.folder}));
   if (!source.weights)
     return Invalid(request.folder,
                    " has no weights; name a folder with safetensors files");

@@ -15,6 +15,7 @@ sw_library(
         "//base:text",
         "//engine:options",
         "//engine/schema",
+        "//hub:name",
         "@abseil",
     ],
 )

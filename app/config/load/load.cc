@@ -3,19 +3,23 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <memory>
 #include <string_view>
 #include <system_error>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "shardwright/app/config/document.h"
 #include "shardwright/app/config/import/import.h"
+#include "shardwright/app/config/load/command_defaults.h"
 #include "shardwright/app/config/load/engine_options.h"
 #include "shardwright/app/config/schema.h"
 #include "shardwright/app/config/tree.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/engine/schema/values.h"
+#include "shardwright/hub/name.h"
 
 namespace shardwright {
 namespace {
@@ -90,6 +94,15 @@ const Key* KeyOf(const Node& node, const std::string& name) {
   return config::FindKey(name);
 }
 
+// Returns the path that the text of a name on the hub could also mean.
+std::string OtherReading(std::string_view text, const fs::path& folder,
+                         std::string_view from) {
+  if (!from.starts_with(hub::kScheme) || text.starts_with(hub::kScheme)) {
+    return "";
+  }
+  return config::ResolvePath(folder, text);
+}
+
 absl::Status ReadSection(const Node& section, const std::string& prefix,
                          Scope scope, Config& config,
                          config::CommandLineKeys& on_command_line) {
@@ -103,6 +116,10 @@ absl::Status ReadSection(const Node& section, const std::string& prefix,
     }
     if (const Key* key = KeyOf(node, name)) {
       SW_RETURN_IF_ERROR(WithKeyName(node, name, key->read(node, config)));
+      if (name == "model.from") {
+        config.model.as_path =
+            OtherReading(node.text, node.source->folder, config.model.from);
+      }
       if (!node.source->has_lines) on_command_line.insert(key->name);
       if (node.kind != Node::Kind::kNull && !config::Is(node, "auto")) {
         config.origins[std::string(key->name)] = {
@@ -150,8 +167,13 @@ absl::StatusOr<Config> Load(const std::string& path,
                             std::span<const std::string> overrides,
                             Scope scope) {
   SW_ASSIGN_OR_RETURN(const fs::path caller, CallerFolder());
-  const fs::path file = config::ResolvePath(caller, path);
-  SW_ASSIGN_OR_RETURN(Node root, config::ReadDocument(file, path));
+  const bool has_file = !path.empty() || scope == Scope::kEngine;
+  const fs::path file = has_file ? config::ResolvePath(caller, path) : "";
+  Node root{.kind = Node::Kind::kMap,
+            .source = std::make_shared<config::Source>()};
+  if (has_file) {
+    SW_ASSIGN_OR_RETURN(root, config::ReadDocument(file, path));
+  }
   if (root.kind != Node::Kind::kMap) {
     return WithKeyName(root, "the config",
                        config::Mismatch(root, "lines such as 'steps: 100'"));
@@ -167,12 +189,17 @@ absl::StatusOr<Config> Load(const std::string& path,
   if (scope == Scope::kEngine)
     config.output.export_type = Config::Export::kNone;
   SW_RETURN_IF_ERROR(config::Import(on_command_line, caller, config));
+  if (!has_file) {
+    SW_RETURN_IF_ERROR(config::ApplyCommandDefaults(on_command_line, config));
+  }
   for (const Key& key : Schema()) {
     SW_RETURN_IF_ERROR(WithKeyOrigin(config, key.Check(config)));
   }
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, CheckOptions(config.engine)));
   if (config.output.dir.empty()) {
-    config.output.dir = caller / "runs" / file.stem();
+    config.output.dir =
+        caller / "runs" /
+        (has_file ? file.stem().native() : config::NameRun(config));
   }
   return config;
 }
@@ -196,9 +223,10 @@ absl::StatusOr<Config> LoadConfigWithoutData(
     const std::string& path, std::span<const std::string> overrides) {
   SW_ASSIGN_OR_RETURN(Config config, Load(path, overrides, Scope::kAll));
   if (config.model.from.empty() && config.model.config.empty()) {
-    return Invalid(path,
-                   ": there is no model; set model.from to a Hugging Face "
-                   "folder, or model.config to the fields of a config.json");
+    return Invalid(path, path.empty() ? "" : ": ",
+                   "there is no model; set model.from to a name on the hub or "
+                   "a Hugging Face folder, or model.config to the fields of a "
+                   "config.json");
   }
   return config;
 }
@@ -207,11 +235,38 @@ absl::StatusOr<Config> LoadConfig(const std::string& path,
                                   std::span<const std::string> overrides) {
   SW_ASSIGN_OR_RETURN(Config config, LoadConfigWithoutData(path, overrides));
   if (config.data.train.empty()) {
-    return Invalid(path,
-                   ": there is no data; set data.train to a file, a glob or a "
+    return Invalid(path, path.empty() ? "" : ": ",
+                   "there is no data; set data.train to a file, a glob or a "
                    "list of them");
   }
   return config;
+}
+
+bool NamesConfigFile(const std::string& argument) {
+  const size_t equals = argument.find('=');
+  std::error_code error;
+  if (equals == std::string::npos ||
+      fs::exists(ResolveArgument(argument).value_or(""), error)) {
+    return true;
+  }
+  // A missing file gets the error of a file, and a mistyped key that of a key.
+  const std::string key = argument.substr(0, equals);
+  return absl::StrContains(key, '/') ||
+         (config::FindKey(key) == nullptr &&
+          (argument.ends_with(".yaml") || argument.ends_with(".yml")));
+}
+
+absl::StatusOr<Config::Model> ResolveModelArgument(
+    const std::string& argument) {
+  SW_ASSIGN_OR_RETURN(const fs::path caller, CallerFolder());
+  Config::Model model{.from = argument};
+  if (const auto name = hub::NameUnlessPath(argument, caller)) {
+    model.from = name->ToString();
+  } else if (!argument.starts_with(hub::kScheme)) {
+    model.from = config::ResolvePath(caller, argument);
+  }
+  model.as_path = OtherReading(argument, caller, model.from);
+  return model;
 }
 
 absl::StatusOr<std::string> ResolveArgument(const std::string& path) {

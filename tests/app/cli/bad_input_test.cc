@@ -24,7 +24,7 @@ class MistakenUser : public User {
 };
 
 TEST_CASE_METHOD(MistakenUser, "a wrong command line is refused") {
-  CheckRefusal(Shardwright({}), {"shardwright train CONFIG"});
+  CheckRefusal(Shardwright({}), {"shardwright train [CONFIG]"});
   CheckRefusal(Shardwright({"train"}), {"CONFIG is required"});
   CheckRefusal(Shardwright({"trian", "run.yaml"}), {"did you mean 'train'"});
   CheckRefusal(Shardwright({"plan"}), {"CONFIG is required", "[--json]"});

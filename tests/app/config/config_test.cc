@@ -34,7 +34,7 @@ class Caller {
   absl::StatusOr<Config> Load(const std::string& text,
                               const Strings& overrides = {}) const {
     scratch_.Write("configs/run.yaml",
-                   "model.from: llama\ndata.train: a.txt\n" + text);
+                   "model.from: ./llama\ndata.train: a.txt\n" + text);
     return LoadConfig("configs/run.yaml", overrides);
   }
 

@@ -1,0 +1,26 @@
+// A run's checkpoints as the model that another command starts from.
+
+#ifndef SHARDWRIGHT_APP_TRAINER_SAVED_MODEL_H_
+#define SHARDWRIGHT_APP_TRAINER_SAVED_MODEL_H_
+
+#include <filesystem>
+
+#include "absl/status/statusor.h"
+#include "shardwright/models/hf/source.h"
+
+namespace shardwright::trainer {
+
+// For a run's folder, returns its model if it has finished, and otherwise its
+// newest checkpoint. For a folder of checkpoints, returns the newest. Any other
+// path stands for itself.
+absl::StatusOr<std::filesystem::path> ChooseSavedModel(
+    const std::filesystem::path& path);
+
+// Opens the checkpoint in `options.from` as OpenModel opens a folder. To give
+// it weights, this reads every file against its checksum.
+absl::StatusOr<hf::ModelSource> OpenCheckpointModel(
+    const hf::ModelOptions& options, bool with_weights);
+
+}  // namespace shardwright::trainer
+
+#endif  // SHARDWRIGHT_APP_TRAINER_SAVED_MODEL_H_
