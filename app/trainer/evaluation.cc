@@ -25,6 +25,7 @@ void NoteTrainedModel(const Config& config) {
   const std::filesystem::path trained = ModelFolder(config);
   std::error_code error;
   if (std::filesystem::exists(trained / hf::kConfigFile, error) &&
+      !IsCheckpoint(config.model.from) &&
       !std::filesystem::equivalent(trained, config.model.from, error)) {
     Note(
         "this is the model before training; for the trained one, add "

@@ -179,6 +179,11 @@ Config ResolveConfig(const Config& given, const Inputs& inputs,
                      const EngineOptions& used) {
   Config resolved = config::ResolveAutos(given, used);
   resolved.data = inputs.resolved_data;
+  // A path in this machine's cache of the hub would mean nothing on another.
+  if (!given.model.snapshot.empty()) {
+    resolved.data.tokenizer = given.data.tokenizer;
+    resolved.data.chat_template = given.data.chat_template;
+  }
   resolved.engine.steps = inputs.steps;
   resolved.epochs.reset();
   resolved.output.export_type = given.output.export_type.value_or(ChooseExport(
