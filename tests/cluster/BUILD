@@ -30,6 +30,7 @@ sw_test(
     target_compatible_with = NEEDS_MPI,
     deps = [
         "//tests/app/cli:user",
+        "//tests/hub:local_hub",
         "@abseil",
         "@json",
     ],

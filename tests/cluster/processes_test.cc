@@ -13,6 +13,7 @@
 #include "catch2/generators/catch_generators.hpp"
 #include "nlohmann/json.hpp"
 #include "shardwright/tests/app/cli/user.h"
+#include "shardwright/tests/hub/local_hub.h"
 
 namespace shardwright::testing {
 namespace {
@@ -243,6 +244,24 @@ TEST_CASE_METHOD(Cluster, "CPU ranks with no MPI behind them are refused") {
   check({{"SLURM_STEP_NUM_TASKS", "2"}, {"SLURM_PROCID", "0"}}, "--mpi=pmi2");
   check({{"OMPI_COMM_WORLD_SIZE", "2"}, {"OMPI_COMM_WORLD_RANK", "0"}}, "Open");
   CheckEnded(TrainOn(2, {"ranks=3"}), 2, {"ranks is 3", "started 2"});
+}
+
+TEST_CASE_METHOD(Cluster, "ranks download once, for longer than the timeout") {
+  CheckEnded(Train({"output.dir=base"}), 0);
+  LocalHub hub;
+  hub.Commit(
+      {{"config.json", folder_.Read("base/model/config.json")},
+       {"model.safetensors", folder_.Read("base/model/model.safetensors")}});
+  hub.SetFault([](const Request& request, Reply& reply) {
+    if (reply.status == 200 && request.path.ends_with(".safetensors")) {
+      std::this_thread::sleep_for(std::chrono::seconds(7));
+    }
+  });
+  const Launch online{.environment = hub.Environment(folder_ / "home")};
+  CheckEnded(TrainOn(2, {"model.from=org/tiny", "timeout=5"}, online), 0);
+  CHECK(hub.TakeDownloads() == Strings{"config.json", "model.safetensors"});
+  CheckEnded(TrainOn(2, {"model.from=org/other"}, online), 2,
+             {"has no such model"});
 }
 
 }  // namespace

@@ -135,3 +135,17 @@ sw_test(
         "@json",
     ],
 )
+
+sw_test(
+    name = "hub_test",
+    size = "medium",
+    data = ["//:shardwright"] + glob(["fixture/**"]),
+    deps = [
+        ":subprocess",
+        ":user",
+        "//tests/hub:local_hub",
+        "//tests/io:testing",
+        "@abseil",
+        "@json",
+    ],
+)
