@@ -23,6 +23,7 @@ constexpr auto kUsages =
         {"train", "[CONFIG] [key=value ...]"},
         {"plan", "[CONFIG] [key=value ...] [--json] [--html FILE]"},
         {"eval", "[CONFIG] [key=value ...] [--json]"},
+        {"preview", "[CONFIG] [key=value ...] [--count N] [--json]"},
         {"export",
          "CHECKPOINT_DIR OUT_DIR [--type fp32|bf16|fp16] [--overwrite]"},
         {"sample",
@@ -64,6 +65,12 @@ constexpr const char* kEvalFooter = R"(Example:
 
 Scores the config's model on data.validation, or on data.train if there is none.
 It holds no gradients or optimizer state, and leaves output.dir alone.)";
+
+constexpr const char* kPreviewFooter = R"(Example:
+  shardwright preview model.from=HuggingFaceTB/SmolLM2-135M-Instruct data.train=chats.parquet
+
+Shows the first samples of data.train as the model will get them, with their
+targets marked. It needs no weights, and leaves output.dir alone.)";
 
 constexpr const char* kSampleFooter = R"(Example:
   shardwright sample runs/run/model --prompt "Once" --temperature 0.8 --top-k 40
@@ -130,6 +137,18 @@ void AddDevice(CLI::App& command, const std::string& help,
 CLI::Validator Count() {
   return CLI::Range(int64_t{1}, int64_t{std::numeric_limits<int32_t>::max()})
       .description("");
+}
+
+void AddPreview(CLI::App& app, Arguments& arguments) {
+  CLI::App* command =
+      app.add_subcommand("preview", "Show samples as the model will get them");
+  AddConfig(*command, arguments);
+  command->add_option("--count", arguments.count, "How many samples to show")
+      ->check(Count())
+      ->type_name("N");
+  command->add_flag("--json", arguments.json,
+                    "Print a line for each sample, with input_ids and labels");
+  command->footer(kPreviewFooter);
 }
 
 void AddSample(CLI::App& app, Arguments& arguments) {
@@ -240,6 +259,7 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
   eval->add_flag("--json", arguments.json, "Print one JSON object");
   eval->footer(kEvalFooter);
 
+  AddPreview(app, arguments);
   AddExport(app, arguments);
   AddSample(app, arguments);
   AddTokenize(app, arguments.tokenize);

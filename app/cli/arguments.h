@@ -32,6 +32,7 @@ struct Arguments {
   std::vector<std::string> overrides;
   bool json = false;
   std::optional<std::string> html;
+  std::optional<int64_t> count;
   bool markdown = false;
   bool quick = false;
   std::optional<std::string> output;

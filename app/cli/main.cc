@@ -16,6 +16,7 @@
 #include "shardwright/app/trainer/model_agreement.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/model_source.h"
+#include "shardwright/app/trainer/preview.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/sample.h"
 #include "shardwright/app/trainer/signals.h"
@@ -91,6 +92,11 @@ absl::Status RunCommand(int argc, const char* const* argv) {
         const Config config,
         LoadConfigWithoutData(arguments.config, arguments.overrides));
     return ShowPlan(config, arguments.json, arguments.html);
+  }
+  if (command == "preview") {
+    SW_ASSIGN_OR_RETURN(const Config config,
+                        LoadConfig(arguments.config, arguments.overrides));
+    return trainer::Preview(config, arguments.count, arguments.json);
   }
   if (command == "sample") {
     SW_ASSIGN_OR_RETURN(const trainer::SampleRequest request,

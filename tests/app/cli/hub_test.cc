@@ -1,5 +1,6 @@
 // Names on the hub and checkpoints as models, and commands with no config file.
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <string>
@@ -88,6 +89,20 @@ TEST_CASE_METHOD(HubUser, "a name trains as its folder does") {
   CHECK(sampled.out ==
         Shardwright({"sample", "base/model", "--prompt=the"}).out);
   CHECK(hub_.hub().TakeRequests().empty());
+}
+
+TEST_CASE_METHOD(HubUser, "a preview needs no weights, and leaves no folder") {
+  const Outcome outcome =
+      Online({"preview", kName, "data.train=words.txt",
+              "data.sequence_length=4", "--count=2", "--json"});
+  CheckEnded(outcome, 0);
+  CHECK(std::ranges::count(outcome.out, '\n') == 2);
+  CHECK(outcome.out == Shardwright({"preview", "run.yaml", "--count=2",
+                                    "--json", "model.from=" + OldRun("out")})
+                           .out);
+  CHECK(hub_.cdn().TakeRequests().empty());
+  CHECK(!fs::exists(folder_ / "runs"));
+  CHECK(!fs::exists(folder_ / "out"));
 }
 
 TEST_CASE_METHOD(HubUser, "a run keeps its commit when the branch moves") {

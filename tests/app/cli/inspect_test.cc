@@ -16,8 +16,8 @@ TEST_CASE_METHOD(User, "every command has help with an example") {
   CHECK(Shardwright({"--version"}).out.starts_with("shardwright 0."));
   const std::string help = Shardwright({"--help"}).out;
   for (const std::string command :
-       {"train", "plan", "eval", "export", "sample", "tokenize", "calibrate",
-        "doctor", "keys"}) {
+       {"train", "plan", "eval", "preview", "export", "sample", "tokenize",
+        "calibrate", "doctor", "keys"}) {
     CHECK(StrContains(help, "\n  " + command + " "));
     CHECK(StrContains(Shardwright({command, "--help"}).out, "Example:"));
   }
