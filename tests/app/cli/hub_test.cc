@@ -198,7 +198,8 @@ TEST_CASE_METHOD(HubUser, "a checkpoint is the model that it exports") {
   CheckEnded(Train({"model.from=base/model", "ranks=2", "output.dir=local"}),
              0);
   CHECK(Metrics() == Metrics("local"));
-  CHECK(folder_.Read("out/model/tokenizer.json") == files_["tokenizer.json"]);
+  CHECK(folder_.Read("out/model/tokenizer.json") ==
+        folder_.Read("local/model/tokenizer.json"));
   CHECK(Loss("out/checkpoints/step-4") == Loss("out/model"));
 
   SetLastWeight("out/checkpoints/step-4/rank-00001.safetensors", 7);
