@@ -194,6 +194,9 @@ absl::StatusOr<ModelSource> OpenSource(const fs::path& config_path,
   ModelSource source = {.config = std::move(config),
                         .add_tokens = options.add_tokens};
   if (with_weights) SW_RETURN_IF_ERROR(AttachWeights(options.from, source));
+  if (options.attach_weights) {
+    SW_RETURN_IF_ERROR(options.attach_weights(source));
+  }
   if (config_path.filename() == kConfigFile) {
     source.folder = config_path.parent_path();
     SW_ASSIGN_OR_RETURN(source.companions, ReadCompanions(source.folder));

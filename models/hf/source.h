@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_MODELS_HF_SOURCE_H_
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@
 
 namespace shardwright::hf {
 
+struct ModelSource;
+
 // A config's `model` section. At least one member must be given.
 struct ModelOptions {
   // A Hugging Face folder, or a config.json for fresh weights.
@@ -19,6 +22,9 @@ struct ModelOptions {
   std::vector<ConfigField> config;
   // Special tokens for the tokenizer, which the tables get rows for.
   std::vector<std::string> add_tokens;
+  // For a config.json whose weights are stored in another form. It sets them in
+  // a source whose tables have not grown yet.
+  std::function<absl::Status(ModelSource&)> attach_weights;
 };
 
 // What a run starts from.
