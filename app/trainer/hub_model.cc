@@ -99,10 +99,6 @@ absl::StatusOr<Config::Model> DownloadModel(Config::Model model,
                                             ModelParts parts,
                                             const std::stop_token& stop) {
   const std::vector<hf::ConfigField> overrides = model.config;
-  // Only the tokenizer says which of the new tokens need rows.
-  if (parts == ModelParts::kConfig && !model.add_tokens.empty()) {
-    parts = ModelParts::kNoWeights;
-  }
   const auto fetch = [&](hub::Repository& repository) -> absl::Status {
     if (parts == ModelParts::kConfig) return absl::OkStatus();
     // A model that cannot be trained is refused before its weights come.

@@ -33,23 +33,21 @@ absl::StatusOr<hf::ModelSource> OpenModelSource(const Config::Model& model,
                                                 ModelParts parts) {
   const absl::StatusOr<Config::Model> located = LocateModel(model, parts);
   SW_RETURN_IF_ERROR(WithContext(located.status(), "model.from"));
-  std::filesystem::path from =
-      located->snapshot.empty() ? located->from : located->snapshot;
-  std::error_code error;
-  const bool is_folder = std::filesystem::is_directory(from, error);
-  if (is_folder && parts != ModelParts::kConfig && IsCheckpoint(from)) {
-    return OpenCheckpointModel({from, model.config, model.add_tokens},
-                               parts == ModelParts::kAll);
-  }
-  if (is_folder && parts != ModelParts::kAll) from /= hf::kConfigFile;
-  // OpenModel would read the tokenizer too, which only new tokens call for.
-  if (parts == ModelParts::kConfig && from.filename() == hf::kConfigFile &&
-      model.add_tokens.empty()) {
-    SW_ASSIGN_OR_RETURN(hf::ModelConfig config,
-                        hf::ModelConfig::Read(from, model.config));
+  hf::ModelOptions options{
+      located->snapshot.empty() ? located->from : located->snapshot,
+      model.config, model.add_tokens};
+  if (parts == ModelParts::kConfig) {
+    SW_ASSIGN_OR_RETURN(hf::ModelConfig config, hf::ReadModelConfig(options));
     return hf::ModelSource{std::move(config)};
   }
-  return hf::OpenModel({from, model.config, model.add_tokens});
+  const std::filesystem::path folder = options.from;
+  if (std::error_code error; std::filesystem::is_directory(folder, error)) {
+    if (IsCheckpoint(folder)) {
+      return OpenCheckpointModel(options, parts == ModelParts::kAll);
+    }
+    if (parts != ModelParts::kAll) options.from = folder / hf::kConfigFile;
+  }
+  return hf::OpenModel(options);
 }
 
 }  // namespace shardwright::trainer

@@ -79,8 +79,8 @@ absl::StatusOr<std::filesystem::path> ChooseSavedModel(
   return chosen;
 }
 
-absl::StatusOr<hf::ModelSource> OpenCheckpointModel(
-    const hf::ModelOptions& options, bool with_weights) {
+absl::StatusOr<hf::ModelSource> OpenCheckpointModel(hf::ModelOptions options,
+                                                    bool with_weights) {
   const absl::StatusOr<checkpoint::Manifest> manifest =
       Checkpoint::ReadManifest(options.from);
   SW_RETURN_IF_ERROR(BlameCheckpoint(manifest.status(), options.from));
@@ -88,12 +88,13 @@ absl::StatusOr<hf::ModelSource> OpenCheckpointModel(
 
   const absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(options.from);
   SW_RETURN_IF_ERROR(BlameCheckpoint(checkpoint.status(), options.from));
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source, ModelOf(options, *manifest));
-  SW_RETURN_IF_ERROR(CheckParameters(*checkpoint, source.config));
-  source.weights = checkpoint->weights();
-  source.weight_type =
-      TypeNamed(SavedExportType(*checkpoint)).value_or(DType::kF32);
-  return source;
+  options.attach_weights = [&](hf::ModelSource& source) {
+    source.weights = checkpoint->weights();
+    source.weight_type =
+        TypeNamed(SavedExportType(*checkpoint)).value_or(DType::kF32);
+    return CheckParameters(*checkpoint, source.config);
+  };
+  return ModelOf(options, *manifest);
 }
 
 }  // namespace shardwright::trainer

@@ -18,8 +18,8 @@ absl::StatusOr<std::filesystem::path> ChooseSavedModel(
 
 // Opens the checkpoint in `options.from` as OpenModel opens a folder. To give
 // it weights, this reads every file against its checksum.
-absl::StatusOr<hf::ModelSource> OpenCheckpointModel(
-    const hf::ModelOptions& options, bool with_weights);
+absl::StatusOr<hf::ModelSource> OpenCheckpointModel(hf::ModelOptions options,
+                                                    bool with_weights);
 
 }  // namespace shardwright::trainer
 

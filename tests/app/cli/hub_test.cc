@@ -202,6 +202,13 @@ TEST_CASE_METHOD(HubUser, "a checkpoint is the model that it exports") {
         folder_.Read("local/model/tokenizer.json"));
   CHECK(Loss("out/checkpoints/step-4") == Loss("out/model"));
 
+  const Strings grown = {"model.add_tokens=<new>"};
+  CheckEnded(Train(grown + Strings{"model.from=" + step, "output.dir=a"}), 0);
+  CheckEnded(Train(grown + Strings{"model.from=base/model", "output.dir=b"}),
+             0);
+  CHECK(Metrics("a") == Metrics("b"));
+  CHECK(json::parse(folder_.Read("a/model/config.json"))["vocab_size"] == 483);
+
   SetLastWeight("out/checkpoints/step-4/rank-00001.safetensors", 7);
   CheckEnded(Shardwright({"sample", "out/checkpoints", "--prompt=a"}), 2,
              {"step-4 is not a whole checkpoint"});
