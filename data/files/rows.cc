@@ -3,6 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
+#include "shardwright/data/files/columnar_rows.h"
+#include "shardwright/data/files/csv_rows.h"
 #include "shardwright/data/files/json_rows.h"
 #include "shardwright/data/files/limits.h"
 
@@ -16,9 +18,10 @@ absl::Status ForEachRow(const DataFile& data, const RowVisitor& visit) {
       return ForEachJsonValue(data, visit);
     case Container::kCsv:
     case Container::kTsv:
+      return ForEachCsvRow(data, visit);
     case Container::kParquet:
     case Container::kArrow:
-      return Invalid(data.file.path(), ": tables are not available");
+      return ForEachColumnarRow(data, visit);
     case Container::kNone:
       break;
   }
