@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <exception>
-#include <string_view>
+#include <string>
 
 #include "arrow/csv/options.h"
 #include "arrow/csv/parser.h"
@@ -21,7 +21,14 @@ int64_t SwSplitCsvRow(const char* text, size_t size, SwCsvDialect dialect,
                                    /*num_cols=*/-1, /*first_row=*/-1,
                                    /*max_num_rows=*/1);
     uint32_t used = 0;
-    if (!parser.Parse({text, std::min(shown, size)}, &used).ok()) return -1;
+    const arrow::Status parsed =
+        parser.Parse({text, std::min(shown, size)}, &used);
+    // Arrow's error for text with no whole row has no code of its own.
+    if (!parsed.ok() &&
+        parsed.message().find("Empty CSV") == std::string::npos) {
+      return -1;
+    }
+    if (!parsed.ok()) used = 0;
     // A row that ends just at the edge may have been cut between CR and LF.
     if (shown < size && (used == 0 || used == shown)) continue;
     if (used == 0) return 0;
