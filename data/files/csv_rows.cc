@@ -162,57 +162,52 @@ absl::StatusOr<SwCsvDialect> FindDialect(const DataFile& data, char separator) {
   return SwCsvDialect{separator, quotes.fault.ok()};
 }
 
-struct Header {
+// Returns the name of each column as a JSON string.
+absl::StatusOr<Cells> ReadHeader(const DataFile& data, CellReader& reader) {
+  constexpr size_t kLongestShown = 80;
   Cells cells;
-  Cells keys;  // Each name as a JSON string.
-};
-
-absl::StatusOr<Header> ReadHeader(const DataFile& data, CellReader& reader) {
-  Header header;
-  SW_RETURN_IF_ERROR(reader.Next(header.cells));
+  SW_RETURN_IF_ERROR(reader.Next(cells));
+  while (!cells.empty() && IsBlankCell(cells.back())) cells.pop_back();
+  Cells keys;
   std::set<std::string> seen;
-  for (const std::string& cell : header.cells) {
-    std::string_view name = absl::StripAsciiWhitespace(cell);
+  for (const std::string& cell : cells) {
+    std::string name(absl::StripAsciiWhitespace(cell));
     // Arrow leaves the quotes of a cell that has a blank before them.
     if (name.size() > 1 && name.starts_with('"') && name.ends_with('"')) {
       name = name.substr(1, name.size() - 2);
     }
-    std::string key;
     // This is pandas' name for such a column, which is most often its index.
-    AppendJsonString(name.empty()
-                         ? absl::StrCat("Unnamed: ", header.keys.size())
-                         : std::string(name),
-                     key);
-    if (!seen.insert(key).second) {
+    if (name.empty()) name = absl::StrCat("Unnamed: ", keys.size());
+    AppendJsonString(name, keys.emplace_back());
+    if (!seen.insert(name).second) {
       return Invalid(NameRow(data, reader.number()), ": two columns are named ",
-                     key.substr(0, 80),
+                     keys.back().substr(0, kLongestShown),
                      "; the first row must give each its own name");
     }
-    header.keys.push_back(std::move(key));
   }
-  return header;
+  return keys;
 }
 
-// Rows may differ in how many empty cells they end with, but not in others.
-absl::Status CheckWidth(const Header& header, const Cells& cells) {
-  const size_t shared = std::min(cells.size(), header.cells.size());
-  const Cells& wider = cells.size() > shared ? cells : header.cells;
-  if (std::ranges::all_of(std::span(wider).subspan(shared), IsBlankCell)) {
+// Spreadsheets pad rows with empty cells, so those may go past the header.
+absl::Status CheckWidth(const Cells& cells, size_t columns) {
+  const bool is_short = cells.size() < columns;
+  if (!is_short &&
+      std::ranges::all_of(std::span(cells).subspan(columns), IsBlankCell)) {
     return absl::OkStatus();
   }
   return Invalid("the row has ", Plural(std::ssize(cells), "cell"),
-                 ", and the header has ", header.cells.size(), "; ",
-                 cells.size() > shared
-                     ? "put quotes round a cell that holds the separator, and "
-                       "nothing above the header"
-                     : "the file may be truncated, or a cell with a line break "
-                       "may lack its quotes");
+                 ", and the header names ", columns, "; ",
+                 is_short ? "the file may be truncated, or a cell with a line "
+                            "break may lack its quotes"
+                          : "name every column, with no title above the names, "
+                            "and put quotes round a cell that holds the "
+                            "separator");
 }
 
-void WriteCells(const Header& header, const Cells& cells, std::string& json) {
+void WriteCells(const Cells& keys, const Cells& cells, std::string& json) {
   json = "{";
-  for (size_t i = 0; i < std::min(cells.size(), header.keys.size()); ++i) {
-    absl::StrAppend(&json, i > 0 ? "," : "", header.keys[i], ":");
+  for (size_t i = 0; i < keys.size(); ++i) {
+    absl::StrAppend(&json, i > 0 ? "," : "", keys[i], ":");
     AppendJsonString(cells[i], json);
   }
   json += '}';
@@ -227,14 +222,15 @@ absl::Status ForEachCsvRow(const DataFile& data, const RowVisitor& visit) {
   SW_ASSIGN_OR_RETURN(CellReader reader, CellReader::Open(data, dialect));
   Cells cells;
   if (separator.is_declared) SW_RETURN_IF_ERROR(reader.Next(cells));
-  SW_ASSIGN_OR_RETURN(const Header header, ReadHeader(data, reader));
+  SW_ASSIGN_OR_RETURN(const Cells keys, ReadHeader(data, reader));
   for (std::string json;;) {
     SW_RETURN_IF_ERROR(reader.Next(cells));
     if (cells.empty()) return absl::OkStatus();
-    if (const absl::Status width = CheckWidth(header, cells); !width.ok()) {
+    if (const absl::Status width = CheckWidth(cells, keys.size());
+        !width.ok()) {
       return WithContext(width, NameRow(data, reader.number()));
     }
-    WriteCells(header, cells, json);
+    WriteCells(keys, cells, json);
     if (std::ssize(json) > kMaxRowBytes) {
       return RowTooLong(data, reader.number());
     }

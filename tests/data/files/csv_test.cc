@@ -21,6 +21,7 @@ TEST_CASE("a table is read as people save it") {
            "\"sep=;\"\nid;text\n007;a b\n",
            "\n,\n id , \"text\"\n\n  \n,,,\n007,a b,,\n\"\",\n",
            "id,text,,\n007,a b\n",
+           "id,text,\n007,a b,\n",
        }) {
     CAPTURE(table);
     CHECK(testing::Must(ReadRows(dir.Write("a.CSV", table))) ==
@@ -60,7 +61,8 @@ TEST_CASE("a CSV row may straddle the pieces of a file") {
 
 TEST_CASE("a bad table is refused by its row") {
   CheckFileRefused("a.csv", "a,b\n1,2\n\n1,x, y\n",
-                   {"a.csv: row 4", "3 cells, and the header has 2"});
+                   {"a.csv: row 4", "3 cells, and the header names 2"});
+  CheckFileRefused("a.csv", "Report,\na,b\n1,2\n", {"row 2", "no title"});
   CheckFileRefused("a.csv", "a,b\n1,2\n1", {"row 3", "1 cell,", "truncated"});
   CheckFileRefused("a.csv", "a,b\r\n1,2\r\n1,\"x\n2,y\n",
                    {"row 3", "never closed"});
