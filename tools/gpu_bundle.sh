@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Packs the GPU tests and the command, with every library but CUDA's, for a machine that has a GPU
-# and no network or Bazel. docs/gpu.md says how to use the archive.
+# and no network or Bazel. docs/gpu.md says how to use the archive. What is opened at first use, the
+# Arrow module and libcurl, is left out to keep within the limit on its size.
 #
 # Usage: tools/gpu_bundle.sh [ARCHIVE]    (default: bazel-bin/shardwright-gpu.tar.xz)
 set -euo pipefail
