@@ -67,6 +67,7 @@ class CellReader {
     return absl::OkStatus();
   }
 
+  bool has_text_left() const { return begin_ < text_.size(); }
   int64_t number() const { return number_; }
   int64_t consumed() const { return stream_.consumed(); }
 
@@ -225,7 +226,7 @@ absl::Status ForEachCsvRow(const DataFile& data, const RowVisitor& visit) {
   SW_ASSIGN_OR_RETURN(const Cells keys, ReadHeader(data, reader));
   for (std::string json;;) {
     SW_RETURN_IF_ERROR(reader.Next(cells));
-    if (cells.empty()) return absl::OkStatus();
+    if (cells.empty()) break;
     if (const absl::Status width = CheckWidth(cells, keys.size());
         !width.ok()) {
       return WithContext(width, NameRow(data, reader.number()));
@@ -236,6 +237,8 @@ absl::Status ForEachCsvRow(const DataFile& data, const RowVisitor& visit) {
     }
     SW_RETURN_IF_ERROR(visit({json, reader.number(), reader.consumed()}));
   }
+  if (!reader.has_text_left()) return absl::OkStatus();
+  return Invalid(NameRow(data, reader.number()), ": the row never ends");
 }
 
 }  // namespace shardwright::data

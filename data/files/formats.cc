@@ -45,7 +45,7 @@ constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
     {"7z", ".7z", "7z\xBC\xAF", kUnpack},
     {"tar", ".tar", "", kUnpack},
     {"tar", ".tgz", "", kUnpack},
-    {"Feather 1", ".fea", "FEA1\0"sv},
+    {"Feather 1", "", "FEA1\0"sv},
     {"NumPy", ".npy", "\x93NUMPY"},
     {"PyTorch", ".pt", ""},
     {"pickle", ".pkl", ""},
@@ -59,7 +59,7 @@ constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
 absl::Status RefuseForeignFormat(std::string_view path, const FileName& name,
                                  std::string_view start) {
   for (const ForeignFormat& format : kForeignFormats) {
-    if (name.plain.ends_with(format.extension) ||
+    if ((!format.extension.empty() && name.plain.ends_with(format.extension)) ||
         (!format.signature.empty() && start.starts_with(format.signature))) {
       return Invalid(path, ": ", format.name,
                      " data is not available in this version; ", format.fix);
