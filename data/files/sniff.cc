@@ -105,9 +105,10 @@ bool LooksLikeJsonDocument(std::string_view start) {
       absl::StripAsciiWhitespace(start.substr(0, end));
   const std::string_view rest = absl::StripAsciiWhitespace(start.substr(end));
   // Several lines that are each a list are JSONL, though with bad rows.
-  if (line.starts_with('['))
+  if (line.starts_with('[')) {
     return !line.ends_with(']') || rest.empty() || rest.front() == ',' ||
            rest.front() == ']';
+  }
   return line.starts_with('{') &&
          (line.ends_with('{') || line.ends_with('[') || rest.starts_with('"'));
 }

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import datasets  # type: ignore[import-not-found, unused-ignore]
-import pandas as pd  # type: ignore[import-not-found, unused-ignore]
+import pandas as pd  # type: ignore[import-untyped, unused-ignore]
 import pyarrow as pa  # type: ignore[import-not-found, unused-ignore]
 from pyarrow import feather, parquet
 
