@@ -34,8 +34,8 @@ void CountTraffic(const Program& program, PlanSummary& summary) {
   }
 }
 
-double MicroStepFlops(const Program& program) {
-  double flops = 0;
+void CountFlops(const Program& program, int64_t micro_batch,
+                PlanSummary& summary) {
   for (const Instruction& instruction : program.instructions) {
     if (!instruction.op->flops ||
         instruction.metadata.section != Section::kFirst ||
@@ -45,10 +45,16 @@ double MicroStepFlops(const Program& program) {
     // One of the five products of attention's gradient computes the scores
     // again, so it does not count.
     const double own = instruction.op->code == OpCode::kAttentionGrad ? 0.8 : 1;
-    flops += own * static_cast<double>(
-                       instruction.op->flops(SignatureOf(instruction)));
+    const double flops =
+        own *
+        static_cast<double>(instruction.op->flops(SignatureOf(instruction)));
+    summary.sample_flops += flops;
+    if (instruction.op->family == OpFamily::kAttention) {
+      summary.sample_attention_flops += flops;
+    }
   }
-  return flops;
+  summary.sample_flops /= static_cast<double>(micro_batch);
+  summary.sample_attention_flops /= static_cast<double>(micro_batch);
 }
 
 int64_t& PartFor(PlanSummary::Memory& memory, std::string_view slot) {
@@ -199,8 +205,7 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
       .disk_seconds =
           std::max(simulation.read_seconds, simulation.write_seconds)};
   summary.memory.reserved = plan.target.reserved_bytes;
-  summary.sample_flops =
-      MicroStepFlops(step.program) / static_cast<double>(plan.micro_batch);
+  CountFlops(step.program, plan.micro_batch, summary);
   summary.kernels = TimeKernels(step.program, context);
   if (std::optional<std::string> warning = SlowPathWarning(summary)) {
     summary.warnings.push_back(*std::move(warning));

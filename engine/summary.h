@@ -89,6 +89,8 @@ struct PlanSummary {
   // The model's own arithmetic for one sample, forward and backward: that of
   // matmuls and attention, with nothing that is computed a second time.
   double sample_flops = 0;
+  // The part of sample_flops that is attention.
+  double sample_attention_flops = 0;
 
   // The traffic between ranks, counted as the sizes of whole tensors.
   int64_t gathered_bytes = 0;
