@@ -134,10 +134,12 @@ absl::StatusOr<fs::path> CheckpointSeries::Rename(
                   error.message());
 }
 
-absl::Status CheckpointSeries::Prune(int64_t keep) const {
+absl::Status CheckpointSeries::Prune(int64_t keep,
+                                     std::optional<int64_t> spared) const {
   // The oldest goes first, so that a kill leaves the newest.
   for (std::vector<int64_t> steps = Steps(); std::ssize(steps) > keep;
        steps.pop_back()) {
+    if (steps.back() == spared) continue;
     SW_RETURN_IF_ERROR(RemoveCheckpoint(PathOf(steps.back())));
   }
   for (const std::string& name : Names()) {

@@ -51,9 +51,9 @@ class CheckpointSeries {
   // step-N.replaced, until the next Prune.
   absl::Status Retire() const;
 
-  // Removes all but the newest `keep`, and whatever Retire and killed saves
-  // have left. No save may be under way.
-  absl::Status Prune(int64_t keep) const;
+  // Removes all but the newest `keep` and the one of step `spared`, and
+  // whatever Retire and killed saves have left. No save may be under way.
+  absl::Status Prune(int64_t keep, std::optional<int64_t> spared = {}) const;
 
  private:
   std::vector<std::string> Names() const;
