@@ -146,23 +146,36 @@ std::vector<AnyRow> MachineKeys() {
 constexpr std::string_view kNoPrompt = "there is no sample.prompt";
 bool HasNoPrompt(const Config& c) { return !c.sample.prompt; }
 
+bool HasNoValidation(const Config& c) {
+  return c.data.validation.files.empty() && !c.data.validation.fraction;
+}
+
+template <typename T>
+absl::Status NeedsValidation(std::string_view name, const T& value,
+                             const Config& c) {
+  if (!value || !HasNoValidation(c)) return absl::OkStatus();
+  return Invalid(name,
+                 " needs a validation loss; set data.validation to files, or "
+                 "to a fraction such as 0.05");
+}
+
 std::vector<AnyRow> OutputKeys() {
   return {
       Row("evaluate.every", SW_CONFIG(evaluate_every), Integer<int64_t>(0),
-          "Validate every N steps. Validation always runs after the last "
-          "step.")
+          "Validate every N steps. Validation always runs before step 1 and "
+          "after the last. With `evaluate.patience` or `checkpoint.best`, 0 "
+          "means each epoch, and at least 10 times in the run.")
           .IfChanged(OnChange::kAllow)
           .UnusedIf(
               [](const Config& c) {
-                return c.evaluate_every > 0 &&
-                       c.data.validation.files.empty() &&
-                       !c.data.validation.fraction;
+                return c.evaluate_every > 0 && HasNoValidation(c);
               },
               "there is no data.validation"),
       Row("evaluate.patience", SW_CONFIG(evaluate_patience),
           OrNull(Integer<int64_t>(1)),
           "End the run after this many validations in a row with no lower "
           "loss.")
+          .Requires(NeedsValidation)
           .IfChanged(OnChange::kAllow),
       Row("checkpoint.every", SW_CONFIG(checkpoint.every),
           OrAuto(Integer<int64_t>(0)),
@@ -181,6 +194,7 @@ std::vector<AnyRow> OutputKeys() {
       Row("checkpoint.best", SW_CONFIG(checkpoint.best), Boolean(),
           "Whether to keep and export the step with the lowest validation "
           "loss.")
+          .Requires(NeedsValidation)
           .IfChanged(OnChange::kAllow),
       Row("output.dir", SW_CONFIG(output.dir), Path(),
           "Where the results go. Without it, `runs/<config name>` under "

@@ -8,15 +8,19 @@ sw_library(
     srcs = [
         "heartbeat.cc",
         "progress.cc",
+        "step_work.cc",
     ],
     hdrs = [
         "heartbeat.h",
         "progress.h",
         "step_record.h",
+        "step_work.h",
     ],
     deps = [
+        "//app/report",
         "//comm:launched_job",
         "//engine:core",
+        "//nn:language_models",
         "@abseil",
     ],
 )
@@ -28,6 +32,7 @@ sw_library(
         exclude = [
             "heartbeat.cc",
             "progress.cc",
+            "step_work.cc",
         ],
     ),
     hdrs = glob(
@@ -36,6 +41,7 @@ sw_library(
             "heartbeat.h",
             "progress.h",
             "step_record.h",
+            "step_work.h",
         ],
     ),
     deps = [

@@ -11,12 +11,46 @@
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/app/trainer/steering.h"
 #include "shardwright/base/status.h"
 
 namespace shardwright::trainer {
+namespace {
+
+// Returns a sentence that names the best checkpoint, if it is an earlier one.
+std::string PointToBest(const Run& run) {
+  const int64_t best = run.history.kept_step().value_or(run.step());
+  if (best == run.step()) return "";
+  return absl::StrCat(
+      " The best step is in ",
+      CheckpointsOf(run.config.output.dir).PathOf(best).string(), ".");
+}
+
+}  // namespace
 
 Checkpointer::Checkpointer(Run& run)
-    : run_(run), begun_(step()), durable_(step()) {}
+    : run_(run),
+      begun_(step()),
+      durable_(step()),
+      durable_best_(run.history.kept) {}
+
+absl::Status Checkpointer::AfterResuming() {
+  std::optional<ValidationHistory::Point>& kept = run_.history.kept;
+  if (kept) {
+    const std::filesystem::path folder =
+        CheckpointsOf(run_.config.output.dir).PathOf(kept->step);
+    SW_ASSIGN_OR_RETURN(const int64_t is_gone,
+                        MaxOverProcesses(run_.engine.job(), "resuming",
+                                         IsCheckpoint(folder) ? 0 : 1));
+    if (is_gone != 0) {
+      Warn(absl::StrCat("the best checkpoint, ", folder.string(), ", is gone"));
+      kept.reset();
+    }
+  }
+  if (IsBest()) kept = run_.history.latest;
+  durable_best_ = kept;
+  return absl::OkStatus();
+}
 
 absl::Status Checkpointer::AfterStep() {
   Job& job = run_.engine.job();
@@ -28,7 +62,7 @@ absl::Status Checkpointer::AfterStep() {
       const int64_t is_time,
       MaxOverProcesses(job, "looking at the time", IsTime() ? 1 : 0));
   const int64_t every = run_.config.checkpoint.every.value_or(0);
-  if (is_time == 0 && (every == 0 || step() % every != 0))
+  if (is_time == 0 && !IsBest() && (every == 0 || step() % every != 0))
     return absl::OkStatus();
   const Clock::time_point start = Clock::now();
   SW_RETURN_IF_ERROR(WarnOnFailure(Finish()));
@@ -40,9 +74,11 @@ absl::Status Checkpointer::AfterStep() {
 
 absl::Status Checkpointer::AtEnd() {
   const Config& config = run_.config;
-  const bool saves = config.stop_after == step() ||
-                     (run_.space.holds_one && (config.checkpoint.every != 0 ||
-                                               config.checkpoint.minutes));
+  const bool is_wanted = config.checkpoint.every != 0 ||
+                         config.checkpoint.minutes || config.checkpoint.best ||
+                         StopsEarly(run_);
+  const bool saves =
+      config.stop_after == step() || (run_.space.holds_one && is_wanted);
   return WarnOnFailure(saves ? SaveNow() : Finish());
 }
 
@@ -76,7 +112,7 @@ absl::Status Checkpointer::SaveAfterFailure(const absl::Status& cause) {
               ? absl::StrCat(message, " after step ", step(),
                              ". The same command resumes from ", folder, ".")
               : absl::StrCat(message, ". Step ", step(), " is saved in ",
-                             folder, ".")};
+                             folder, ".", PointToBest(run_))};
 }
 
 absl::Status Checkpointer::SaveWeightsAfterFailure(const absl::Status& cause) {
@@ -111,20 +147,38 @@ bool Checkpointer::IsTime() const {
   return Clock::now() - saved_at_ >= interval;
 }
 
+bool Checkpointer::IsBest() const {
+  return run_.config.checkpoint.best && run_.history.BeatsKept(step());
+}
+
 absl::Status Checkpointer::Begin() {
   if (run_.log) run_.log->Sync();
+  ValidationHistory& history = run_.history;
+  if (IsBest()) history.kept = history.latest;
   CheckpointExtras extras = ExtrasOf(run_);
   extras.on_commit = [series = CheckpointsOf(run_.config.output.dir),
-                      keep = run_.space.keep] { return series.Prune(keep); };
-  SW_RETURN_IF_ERROR(saver_.Begin(run_.engine, path(), std::move(extras)));
-  begun_ = step();
-  return absl::OkStatus();
+                      keep = run_.space.keep, best = history.kept_step()] {
+    return series.Prune(keep, best);
+  };
+  const absl::Status status =
+      saver_.Begin(run_.engine, path(), std::move(extras));
+  if (status.ok()) {
+    begun_ = step();
+  } else {
+    history.kept = durable_best_;
+  }
+  return status;
 }
 
 absl::Status Checkpointer::Finish() {
   const absl::Status status = saver_.Finish();
-  if (status.ok()) durable_ = begun_;
-  begun_ = durable_;
+  if (status.ok()) {
+    durable_ = begun_;
+    durable_best_ = run_.history.kept;
+  } else {
+    begun_ = durable_;
+    run_.history.kept = durable_best_;
+  }
   return status;
 }
 

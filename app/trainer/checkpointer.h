@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -19,6 +20,8 @@ class Checkpointer {
  public:
   explicit Checkpointer(Run& run);
 
+  // A resumed run calls it once its history has the checkpoint's own step.
+  absl::Status AfterResuming();
   // Begins a save if one is due. Training goes on while it reaches the disk.
   absl::Status AfterStep();
   absl::Status AtEnd();
@@ -35,10 +38,12 @@ class Checkpointer {
  private:
   using Clock = std::chrono::steady_clock;
 
-  int64_t step() const { return run_.engine.counts().steps; }
+  int64_t step() const { return run_.step(); }
   // Saves the weights alone, when the disk has no room for the whole state.
   absl::Status SaveWeightsAfterFailure(const absl::Status& cause);
   bool IsTime() const;
+  // Whether checkpoint.best wants this step.
+  bool IsBest() const;
   absl::Status Begin();
   absl::Status Finish();
   absl::Status WarnOnFailure(const absl::Status& status) const;
@@ -48,6 +53,8 @@ class Checkpointer {
   int64_t begun_;  // This is the step of the latest save that was begun.
   // This is the step of the latest save that is known to be whole.
   int64_t durable_;
+  // The best checkpoint goes back to this one if a save fails.
+  std::optional<ValidationHistory::Point> durable_best_;
   Clock::time_point saved_at_ = Clock::now();
   Clock::duration stall_{};  // The latest save held up training for this long.
 };

@@ -14,6 +14,7 @@
 #include "shardwright/app/trainer/progress.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/sample.h"
+#include "shardwright/app/trainer/steering.h"
 #include "shardwright/app/trainer/step_loop.h"
 #include "shardwright/base/status.h"
 
@@ -29,9 +30,9 @@ std::string DescribeCounts(const StepCounts& counts, int64_t resumed,
   if (outcome.last) {
     absl::StrAppendFormat(&text, ": loss %.4f", outcome.last->result.loss);
   }
-  if (outcome.last && outcome.last->validation_loss) {
+  if (outcome.last && outcome.last->validation) {
     absl::StrAppendFormat(&text, ", validation loss %.4f",
-                          *outcome.last->validation_loss);
+                          outcome.last->validation->loss);
   }
   if (counts.steps > counts.updates) {
     absl::StrAppendFormat(&text, ", %d skipped", counts.steps - counts.updates);
@@ -50,8 +51,8 @@ std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
   if (counts.skipped_in_a_row > 0 && !is_probing) {
     return "the last step's gradient is not finite";
   }
-  if (outcome.last &&
-      !std::isfinite(outcome.last->validation_loss.value_or(0))) {
+  if (outcome.last && outcome.last->validation &&
+      !std::isfinite(outcome.last->validation->loss)) {
     return "the final validation loss is not finite";
   }
   if (!std::isfinite(outcome.final_loss.value_or(0))) {
@@ -60,16 +61,33 @@ std::string_view SignOfDivergence(const Run& run, const Outcome& outcome) {
   return "";
 }
 
-absl::Status WriteModel(Run& run) {
+// Returns the step whose weights it wrote, or would have.
+absl::StatusOr<int64_t> WriteModel(Run& run) {
+  const int64_t step = StepToExport(run);
   const std::optional<DType> type = ExportTypeOf(run.config);
-  if (!type) return absl::OkStatus();
+  if (!type) return step;
   const std::filesystem::path folder = ModelFolder(run.config);
   Job& job = run.engine.job();
   SW_RETURN_IF_ERROR(job.Agree(
       "ending", job.leads() && !run.config.output.overwrite
                     ? BackUpEditedFiles(run.inputs.source, *type, folder)
                     : absl::OkStatus()));
-  return ExportEngine(run.engine, run.inputs.source, folder, *type);
+  if (step != run.step()) {
+    const absl::StatusOr<Checkpoint> best = Checkpoint::Open(
+        CheckpointsOf(run.config.output.dir).PathOf(step), job);
+    if (best.ok()) {
+      SW_RETURN_IF_ERROR(
+          ExportSaved(*best, job, run.inputs.source, folder, *type));
+      return step;
+    }
+    // Running the command again may cure any other failure.
+    if (!absl::IsDataLoss(best.status())) return best.status();
+    Warn(absl::StrCat("the best checkpoint is damaged: ",
+                      best.status().message()));
+  }
+  SW_RETURN_IF_ERROR(
+      ExportEngine(run.engine, run.inputs.source, folder, *type));
+  return run.step();
 }
 
 absl::Status ShowSample(Run& run) {
@@ -101,8 +119,9 @@ absl::Status ShowSample(Run& run) {
 }
 
 // Saves the final checkpoint, the model and the summary after the last step.
-absl::Status SaveResults(Run& run, const Outcome& outcome,
-                         Checkpointer& checkpointer) {
+// Returns the model's step.
+absl::StatusOr<int64_t> SaveResults(Run& run, const Outcome& outcome,
+                                    Checkpointer& checkpointer) {
   Job& job = run.engine.job();
   SW_ASSIGN_OR_RETURN(const std::string sign,
                       job.Broadcast("ending", SignOfDivergence(run, outcome)));
@@ -121,17 +140,25 @@ absl::Status SaveResults(Run& run, const Outcome& outcome,
   // The checkpoint and the model each preserve the work, so each is tried even
   // if the other fails.
   const absl::Status saved = checkpointer.AtEnd();
-  if (const absl::Status written = WriteModel(run); !written.ok()) {
-    return checkpointer.SaveAfterFailure(written);
+  const absl::StatusOr<int64_t> model_step = WriteModel(run);
+  if (!model_step.ok()) {
+    return checkpointer.SaveAfterFailure(model_step.status());
   }
   SW_RETURN_IF_ERROR(saved);
-  if (!run.log) return absl::OkStatus();
+  if (!run.log) return *model_step;
   if (Exports(run.config)) {
-    SW_RETURN_IF_ERROR(
-        CheckpointsOf(run.config.output.dir).Prune(run.space.keep));
+    SW_RETURN_IF_ERROR(CheckpointsOf(run.config.output.dir)
+                           .Prune(run.space.keep, run.history.kept_step()));
   }
-  return run.log->Finish(run.engine.plan(),
-                         config::FactsOfInputs(run.inputs.facts));
+  const RunLog::Ending ending{.steps = run.step(),
+                              .stopped_early = StopsEarly(run),
+                              .tokens = run.tokens,
+                              .model_step = *model_step,
+                              .last = outcome.last,
+                              .history = run.history};
+  SW_RETURN_IF_ERROR(run.log->Finish(ending, run.engine.plan(),
+                                     config::FactsOfInputs(run.inputs.facts)));
+  return *model_step;
 }
 
 }  // namespace
@@ -143,15 +170,17 @@ absl::Status TrainToEnd(Run& run) {
   if (!outcome.ok()) return checkpointer.SaveAfterFailure(outcome.status());
   const StepCounts& counts = run.engine.counts();
   const std::string report = DescribeCounts(counts, resumed, *outcome);
-  if (counts.steps < run.config.engine.steps) {
+  if (!IsOver(run)) {
     if (const absl::Status saved = checkpointer.SaveNow(); !saved.ok()) {
       return checkpointer.SaveAfterFailure(saved);
     }
     PrintBestEffort(report + StopLine(run.config, counts.steps));
     return absl::OkStatus();
   }
-  SW_RETURN_IF_ERROR(SaveResults(run, *outcome, checkpointer));
-  PrintBestEffort(report + ModelLine(run.config));
+  SW_ASSIGN_OR_RETURN(const int64_t model_step,
+                      SaveResults(run, *outcome, checkpointer));
+  PrintBestEffort(report + ReportSteering(run, model_step) +
+                  ModelLine(run.config));
   return ShowSample(run);
 }
 

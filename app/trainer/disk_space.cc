@@ -133,22 +133,29 @@ absl::StatusOr<CheckpointSpace> CheckDiskSpace(const Config& config,
           : absl::OkStatus();
   SW_RETURN_IF_ERROR(job.Agree(kPurpose, WithContext(fits, "output.dir")));
   SW_ASSIGN_OR_RETURN(
-      const int64_t places,
+      const int64_t room,
       MaxOverProcesses(
           job, kPurpose,
           job.leads() ? CountCheckpointsThatFit(config, source, type, engine)
                       : 0));
 
   const Config::Checkpoint& asked = config.checkpoint;
+  const int64_t places = asked.best ? room - 1 : room;
   CheckpointSpace space{std::clamp<int64_t>(places - 1, 1, asked.keep),
                         places > 1, places > 0};
   if (places > asked.keep ||
-      (asked.every == 0 && !asked.minutes && places > 0)) {
+      (asked.every == 0 && !asked.minutes && !asked.best && places > 0)) {
     return space;
   }
   const std::string has = absl::StrCat(
-      "the disk has room for ", Plural(places, "checkpoint"), " of ",
+      "the disk has room for ", Plural(room, "checkpoint"), " of ",
       FormatBytes(StateBytes(engine)), type ? " beside the model" : "");
+  if (asked.best && !space.replaces) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "checkpoint.best: ", has,
+        ", and the run needs 3: the best, the newest, and one that is being "
+        "written; make room, or set checkpoint.best=false"));
+  }
   if (asked.every > 0 && places < (asked.every < config.engine.steps ? 2 : 1)) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "checkpoint.every: ", has,
@@ -156,7 +163,8 @@ absl::StatusOr<CheckpointSpace> CheckDiskSpace(const Config& config,
         "checkpoint.every=auto"));
   }
   if (space.replaces) {
-    space.warning = absl::StrCat(has, ", so the run keeps only ", space.keep);
+    space.warning = absl::StrCat(has, ", so the run keeps only ", space.keep,
+                                 asked.best ? " and the best" : "");
   } else if (space.holds_one) {
     space.warning =
         has +

@@ -22,7 +22,7 @@ absl::Status CheckSpaceForModel(const hf::ModelSource& source, DType type,
 
 // The checkpoints that a run can afford.
 struct CheckpointSpace {
-  int64_t keep = 0;
+  int64_t keep = 0;  // This many of the newest stay, beside the best.
   // Whether a new one fits beside the last, so that the run can save as it
   // goes.
   bool replaces = true;
@@ -32,8 +32,8 @@ struct CheckpointSpace {
 };
 
 // Every process calls it, with the model's `type` unless none is exported. It
-// refuses a run whose model does not fit, or whose checkpoint.every cannot be
-// met.
+// refuses a run whose model does not fit, or whose checkpoint.every or
+// checkpoint.best cannot be met.
 absl::StatusOr<CheckpointSpace> CheckDiskSpace(const Config& config,
                                                const hf::ModelSource& source,
                                                std::optional<DType> type,

@@ -2,6 +2,8 @@
 #define SHARDWRIGHT_APP_TRAINER_EVALUATION_H_
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/app/config/config.h"
@@ -12,17 +14,24 @@
 
 namespace shardwright::trainer {
 
-// Both numbers are means over every target.
 struct Score {
+  // Both numbers are means over every target.
   double loss = 0;
   double cross_entropy = 0;  // The loss without what balances experts.
+  int64_t targets = 0;
 };
 
-// Scores a dataset. Every process calls it, and it returns kCancelled after a
-// stop signal. A long evaluation reports as it goes, below the line of
-// `progress`.
-absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
-                                   Progress* progress = nullptr);
+struct Scores {
+  Score whole;
+  std::vector<Score> parts;
+};
+
+// Scores `whole`, by way of its `parts` if it has any, so that each sample is
+// read once. Every process calls it, and it returns kCancelled after a stop
+// signal. A long evaluation reports as it goes, below the line of `progress`.
+absl::StatusOr<Scores> ScoreData(Engine& engine, const data::Dataset& whole,
+                                 std::span<const data::NamedDataset> parts,
+                                 Progress* progress = nullptr);
 
 // `shardwright eval`.
 absl::Status Evaluate(const Config& config, bool as_json, Job& job);

@@ -62,9 +62,21 @@ absl::Status FollowReads(Engine& engine) {
   }
 }
 
+absl::StatusOr<Checkpoint> OpenWhole(const fs::path& folder) {
+  absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(folder);
+  if (!absl::IsDataLoss(checkpoint.status())) return checkpoint;
+  return Invalid(folder.string(),
+                 " is not a whole checkpoint: ", checkpoint.status().message());
+}
+
 absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
   for (const CheckpointSeries& series :
        {CheckpointSeries(path), CheckpointsOf(path)}) {
+    const fs::path run = (series.folder() / "..").lexically_normal();
+    if (const int64_t best = FinishedModelStep(run);
+        best < FinishedSteps(run) && !series.Steps().empty()) {
+      return OpenWhole(series.PathOf(best));
+    }
     SW_ASSIGN_OR_RETURN(const CheckpointSeries::Latest latest,
                         series.OpenLatest());
     if (!latest.whole && latest.later.empty()) continue;
@@ -72,7 +84,6 @@ absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
     for (const CheckpointSeries::Damaged& damaged : latest.later) {
       Warn("passing over a damaged checkpoint: " + damaged.cause);
     }
-    const fs::path run = (series.folder() / "..").lexically_normal();
     if (const int64_t steps = FinishedSteps(run);
         steps > latest.whole->manifest().counts.steps) {
       return Invalid(path.string(), ": the run finished at step ", steps,
@@ -83,10 +94,7 @@ absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
     }
     return *latest.whole;
   }
-  absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(path);
-  if (!absl::IsDataLoss(checkpoint.status())) return checkpoint;
-  return Invalid(path.string(),
-                 " is not a whole checkpoint: ", checkpoint.status().message());
+  return OpenWhole(path);
 }
 
 absl::Status CheckTarget(const fs::path& folder, bool overwrite) {
@@ -174,6 +182,14 @@ absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
     SW_RETURN_IF_ERROR(FollowReads(engine));
   }
   return job.Agree(kPurpose, written);
+}
+
+absl::Status ExportSaved(const Checkpoint& checkpoint, Job& job,
+                         const hf::ModelSource& source, const fs::path& folder,
+                         DType type) {
+  return job.Agree(
+      kPurpose, job.leads() ? Write(source, checkpoint.weights(), folder, type)
+                            : absl::OkStatus());
 }
 
 absl::Status ExportCheckpoint(const std::string& checkpoint,

@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "shardwright/app/config/config.h"
+#include "shardwright/engine/checkpoint/checkpoint.h"
 #include "shardwright/engine/engine.h"
 #include "shardwright/models/hf/source.h"
 
@@ -35,9 +36,14 @@ absl::Status BackUpEditedFiles(const hf::ModelSource& source, DType type,
 // are written in fp32, with a warning.
 absl::Status ExportEngine(Engine& engine, const hf::ModelSource& source,
                           const std::filesystem::path& folder, DType type);
+// Does the same with the weights of a checkpoint.
+absl::Status ExportSaved(const Checkpoint& checkpoint, Job& job,
+                         const hf::ModelSource& source,
+                         const std::filesystem::path& folder, DType type);
 
 // `shardwright export`. `checkpoint` may also be a run's folder or its
-// checkpoints/, for the newest there. With no `type`, the run's is used.
+// checkpoints/, for the newest there, or the best if the run has finished with
+// checkpoint.best. With no `type`, the run's is used.
 absl::Status ExportCheckpoint(const std::string& checkpoint,
                               const std::string& folder,
                               std::optional<DType> type, bool overwrite);

@@ -7,8 +7,12 @@
 #include <cmath>
 #include <cstdlib>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "shardwright/app/report/format.h"
 
 namespace shardwright::trainer {
 namespace {
@@ -19,6 +23,27 @@ constexpr int64_t kLogLines = 20;
 constexpr double kLogSeconds = 30;
 constexpr double kSpeedDecay = 0.9;
 constexpr std::string_view kClearLine = "\r\x1b[K";
+
+struct Field {
+  int rank = 0;  // The field of the highest rank is the first to be left out.
+  std::string text;
+  std::string brief = text;
+};
+
+// Joins the fields into a line that leaves the last of `columns` free.
+std::string Fit(std::vector<Field> fields, std::optional<int> columns) {
+  const auto join = [&](std::string Field::* form) {
+    return absl::StrJoin(
+        fields, "  ",
+        [&](std::string* out, const Field& field) { *out += field.*form; });
+  };
+  std::string line = join(&Field::text);
+  while (columns && std::ssize(line) >= *columns && !fields.empty()) {
+    line = join(&Field::brief);
+    fields.erase(std::ranges::max_element(fields, {}, &Field::rank));
+  }
+  return line;
+}
 
 }  // namespace
 
@@ -46,8 +71,8 @@ void Progress::EndLine() {
 
 void Progress::Update(const StepRecord& record, double elapsed) {
   const StepResult& result = record.result;
-  tokens_ = (kSpeedDecay * tokens_) + static_cast<double>(result.targets);
-  flops_ = (kSpeedDecay * flops_) + result.flops;
+  tokens_ = (kSpeedDecay * tokens_) + static_cast<double>(record.work.tokens);
+  flops_ = (kSpeedDecay * flops_) + record.work.flops;
   seconds_ = (kSpeedDecay * seconds_) + record.seconds;
   const std::string step = absl::StrFormat("step %d/%d", result.step, steps_);
 
@@ -60,26 +85,48 @@ void Progress::Update(const StepRecord& record, double elapsed) {
                           step, result.loss));
   } else if (IsDue(result.step, elapsed)) {
     shown_at_ = elapsed;
-    const double left = elapsed * static_cast<double>(steps_ - result.step) /
-                        static_cast<double>(result.step - resumed_);
-    const std::string utilisation =
-        peak_flops_ ? absl::StrFormat("MFU %.0f%%  ",
-                                      100 * flops_ / seconds_ / *peak_flops_)
-                    : "";
-    const std::string line =
-        absl::StrFormat("%s  loss %.4f  norm %.3g  %.0f tokens/s  %s%s left",
-                        step, result.loss, result.grad_norm, tokens_ / seconds_,
-                        utilisation, FormatDuration(left));
+    const std::string line = Describe(record, elapsed);
     if (columns_) {
       Redraw(line);
     } else {
       Print(line);
     }
   }
-  if (record.validation_loss) {
-    Print(absl::StrFormat("%s  validation loss %.4f", step,
-                          *record.validation_loss));
+  if (record.validation) ShowValidation(result.step, *record.validation);
+}
+
+void Progress::ShowValidation(int64_t step, const ValidationLoss& validation) {
+  Print(absl::StrFormat("step %d/%d  validation loss %.4f", step, steps_,
+                        validation.loss));
+  for (const auto& [name, loss] : validation.sources) {
+    Print(absl::StrFormat("  %.4f  %s", loss, name));
   }
+}
+
+std::string Progress::Describe(const StepRecord& record, double elapsed) const {
+  const StepResult& result = record.result;
+  const double left = elapsed * static_cast<double>(steps_ - result.step) /
+                      static_cast<double>(result.step - resumed_);
+  const std::string total =
+      report::FormatCount(static_cast<double>(record.total_tokens));
+  const double speed = tokens_ / seconds_;
+  std::vector<Field> fields = {
+      {0, absl::StrFormat("step %d/%d", result.step, steps_)},
+      {1, absl::StrFormat("loss %.4f", result.loss)},
+      {8, absl::StrFormat("norm %.3g", result.grad_norm)},
+      {3, absl::StrFormat("lr %.3g", result.lr),
+       absl::StrFormat("lr %.2g", result.lr)},
+      {4, absl::StrFormat("epoch %.2f", record.epoch)},
+      {5, total + " tokens", total + " tok"},
+      {6, absl::StrFormat("%.0f tokens/s", speed),
+       report::FormatCount(speed) + " tok/s"}};
+  if (peak_flops_) {
+    fields.emplace_back(
+        7,
+        absl::StrFormat("MFU %.0f%%", 100 * flops_ / seconds_ / *peak_flops_));
+  }
+  fields.emplace_back(2, FormatDuration(left) + " left");
+  return Fit(std::move(fields), columns_);
 }
 
 bool Progress::IsDue(int64_t step, double elapsed) const {

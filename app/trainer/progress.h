@@ -18,7 +18,8 @@ std::optional<int> TerminalColumns();
 
 // Shows how a run is going: on a terminal as one line that is redrawn, and
 // elsewhere as a line now and then. Validation results and skipped steps get
-// lines that stay.
+// lines that stay. On a narrow terminal the line is written more briefly, and
+// then loses its least useful fields.
 class Progress {
  public:
   // `resumed` steps were taken before. With `peak_flops`, the line has the
@@ -39,9 +40,12 @@ class Progress {
 
   // `elapsed` is the seconds since this process began its first step.
   void Update(const StepRecord& record, double elapsed);
+  // Shows the validation after `step`, or before step 1 if that is 0.
+  void ShowValidation(int64_t step, const ValidationLoss& validation);
 
  private:
   bool IsDue(int64_t step, double elapsed) const;
+  std::string Describe(const StepRecord& record, double elapsed) const;
   void Print(const std::string& line);
   void Redraw(const std::string& line);
 

@@ -1,6 +1,7 @@
 #include "shardwright/app/trainer/resume.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 #include <system_error>
 #include <utility>
@@ -9,8 +10,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "shardwright/app/config/compare.h"
+#include "shardwright/app/report/format.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/app/trainer/steering.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/input.h"
 #include "shardwright/io/json.h"
@@ -20,6 +23,7 @@ namespace {
 
 constexpr const char* kEpoch = "position.epoch";
 constexpr const char* kSample = "position.sample";
+constexpr const char* kTokensSoFar = "position.tokens";
 // A checkpoint without this key has version 1.
 constexpr const char* kDataVersion = "data.version";
 constexpr const char* kDataDate = "data.date";
@@ -51,6 +55,17 @@ absl::StatusOr<data::Position> PositionOf(const Checkpoint& checkpoint,
   }
   return Invalid(checkpoint.folder().string(),
                  " has no place in this data, so `train` did not write it");
+}
+
+int64_t TokensOf(const Job::Facts& saved, const data::Position& position,
+                 const data::Dataset& train) {
+  if (int64_t tokens = 0; saved.contains(kTokensSoFar) &&
+                          absl::SimpleAtoi(saved.at(kTokensSoFar), &tokens)) {
+    return tokens;
+  }
+  // A checkpoint without the count gets an estimate from its place in the data.
+  return std::llround(EpochsAt(position, train) *
+                      static_cast<double>(train.counts().tokens));
 }
 
 absl::StatusOr<StartPoint> ResumeFrom(const Config& config,
@@ -107,11 +122,34 @@ absl::StatusOr<StartPoint> ResumeFrom(const Config& config,
   SW_ASSIGN_OR_RETURN(
       start.position,
       PositionOf(*latest.whole, inputs.datasets.train.samples()));
+  start.tokens =
+      TokensOf(manifest.metadata, start.position, inputs.datasets.train);
+  start.history = ValidationHistory::Load(manifest.metadata);
   start.checkpoint = std::move(latest.whole);
   return start;
 }
 
 }  // namespace
+
+double EpochsAt(const data::Position& position, const data::Dataset& train) {
+  return static_cast<double>(position.epoch) +
+         report::Ratio(position.sample, train.samples());
+}
+
+ValidationHistory HistoryFor(const Inputs& inputs, const StartPoint& start) {
+  std::string data;
+  for (const auto& [name, value] : inputs.facts) {
+    if (!name.starts_with("data.validation")) continue;
+    absl::StrAppend(&data, data.empty() ? "" : "; ", value);
+  }
+  if (data.empty() || data == start.history.data) return start.history;
+  if (start.history.best) {
+    Note(
+        "data.validation has changed, so the best step and evaluate.patience "
+        "count from here");
+  }
+  return {.data = data};
+}
 
 absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,
                                                     Job& job) {
@@ -169,7 +207,9 @@ absl::Status PrepareCheckpointFolder(const Config& config,
     Warn(absl::StrCat("the checkpoint of step ", step, " is damaged (", cause,
                       "), and is now ", aside));
   }
-  if (start.checkpoint) return series.Prune(config.checkpoint.keep);
+  if (start.checkpoint) {
+    return series.Prune(config.checkpoint.keep, start.history.kept_step());
+  }
   if (!series.Steps().empty()) {
     Note(absl::StrCat("output.overwrite removes the checkpoints in ",
                       series.folder().string(),
@@ -214,10 +254,12 @@ CheckpointExtras ExtrasOf(const Run& run) {
   extras.metadata = config::FactsForCheckpoint(inputs.facts);
   extras.metadata[kEpoch] = absl::StrCat(run.position.epoch);
   extras.metadata[kSample] = absl::StrCat(run.position.sample);
+  extras.metadata[kTokensSoFar] = absl::StrCat(run.tokens);
+  run.history.Save(extras.metadata);
   extras.metadata[kDataVersion] =
       absl::StrCat(static_cast<int>(inputs.format.version));
   extras.metadata[kDataDate] = absl::FormatCivilTime(inputs.format.date);
-  if (!run.found_model && run.engine.counts().steps < run.config.engine.steps) {
+  if (!run.found_model && !IsOver(run)) {
     extras.metadata[kNoModel] = "true";
   }
   extras.metadata[kExportType] = Settings(run.config).at("output.export");

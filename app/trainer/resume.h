@@ -23,6 +23,8 @@ namespace shardwright::trainer {
 struct StartPoint {
   std::optional<Checkpoint> checkpoint;  // A fresh run has no checkpoint.
   data::Position position;
+  int64_t tokens = 0;
+  ValidationHistory history;
   // These damaged checkpoints are later than `checkpoint`.
   std::vector<CheckpointSeries::Damaged> damaged;
   // Each note names a changed setting.
@@ -32,6 +34,13 @@ struct StartPoint {
     return checkpoint ? checkpoint->manifest().counts.steps : 0;
   }
 };
+
+// Returns the passes over `train` that lead to `position`.
+double EpochsAt(const data::Position& position, const data::Dataset& train);
+
+// Returns the history that a run on these inputs goes on with. It starts anew,
+// with a note, if the validation data has changed.
+ValidationHistory HistoryFor(const Inputs& inputs, const StartPoint& start);
 
 // Returns how the run in output.dir read its data, if it has checkpoints.
 absl::StatusOr<SavedDataFormat> FindSavedDataFormat(const Config& config,

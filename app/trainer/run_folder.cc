@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <optional>
@@ -88,6 +89,21 @@ std::optional<std::string> Difference(Config given, int64_t steps,
   return config::FirstDifference(given, old);
 }
 
+std::optional<int64_t> ReadFinalField(const fs::path& run_folder,
+                                      std::string_view field) {
+  const io::Json summary =
+      io::ReadJsonObject(run_folder / kSummaryFile).value_or(io::Json());
+  return io::AsInteger(io::Member(io::Member(summary, kFinalSection), field));
+}
+
+// Whether the run of `old` stopped early, where `given` would have gone on.
+bool IsMorePatient(const Config& given, int64_t steps, const Config& old) {
+  const int64_t taken = FinishedSteps(given.output.dir);
+  return taken < std::min(steps, old.engine.steps) && old.evaluate_patience &&
+         (!given.evaluate_patience ||
+          given.evaluate_patience > old.evaluate_patience);
+}
+
 // Decides what to do with a folder that holds a model or a summary.
 absl::StatusOr<FolderState::Verdict> CompareWithResults(const Config& config,
                                                         int64_t steps,
@@ -96,7 +112,9 @@ absl::StatusOr<FolderState::Verdict> CompareWithResults(const Config& config,
                                                         bool has_checkpoints) {
   const fs::path folder = config.output.dir;
   const absl::StatusOr<Config> old = LoadConfig(folder / kConfigFile, {});
-  const bool is_longer = old.ok() && steps > old->engine.steps;
+  const bool is_longer =
+      old.ok() && (steps > old->engine.steps ||
+                   (finished && IsMorePatient(config, steps, *old)));
   if (has_checkpoints && is_longer) return FolderState::kResume;
   if (config.output.overwrite) return FolderState::kFresh;
   if (has_model && (!old.ok() || !finished)) {
@@ -144,9 +162,16 @@ std::vector<fs::path> OutputsOf(const fs::path& run_folder) {
 
 int64_t FinishedSteps(const fs::path& run_folder) {
   if (!HasContent(run_folder / kSummaryFile)) return 0;
+  if (const auto steps = ReadFinalField(run_folder, kStepsField)) return *steps;
   const absl::StatusOr<Config> config =
       LoadConfig(run_folder / kConfigFile, {});
   return config.ok() ? config->engine.steps : 0;
+}
+
+int64_t FinishedModelStep(const fs::path& run_folder) {
+  const int64_t steps = FinishedSteps(run_folder);
+  if (steps == 0) return 0;
+  return ReadFinalField(run_folder, kModelStepField).value_or(steps);
 }
 
 bool HasLogged(const fs::path& run_folder, int64_t step) {

@@ -22,6 +22,10 @@ inline constexpr std::string_view kNativeFile = "native.yaml";
 inline constexpr std::string_view kModelFolder = "model";
 inline constexpr std::string_view kTraceFolder = "trace";
 inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
+// These are the parts of summary.json that a later command reads.
+inline constexpr const char* kFinalSection = "final";
+inline constexpr const char* kStepsField = "steps";
+inline constexpr const char* kModelStepField = "model_step";
 // Tells a run's config.yaml from one that a person wrote.
 inline constexpr std::string_view kConfigHeader =
     "# Written by `shardwright train`. Training from it repeats the run.";
@@ -64,8 +68,10 @@ struct FolderState {
 std::vector<std::filesystem::path> OutputsOf(
     const std::filesystem::path& run_folder);
 
-// The `steps` of the finished run in the folder, or 0.
+// The steps that the finished run in the folder took, or 0.
 int64_t FinishedSteps(const std::filesystem::path& run_folder);
+// The step that the finished run in the folder exported or would have, or 0.
+int64_t FinishedModelStep(const std::filesystem::path& run_folder);
 
 // Whether metrics.jsonl has a line for the step.
 bool HasLogged(const std::filesystem::path& run_folder, int64_t step);

@@ -1,7 +1,6 @@
 #include "shardwright/app/trainer/run_log.h"
 
 #include <algorithm>
-#include <cmath>
 #include <fstream>
 #include <system_error>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "nlohmann/json.hpp"
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/report/step_trace.h"
+#include "shardwright/app/trainer/metrics.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/base/status.h"
@@ -20,38 +20,7 @@ namespace shardwright::trainer {
 namespace {
 
 namespace fs = std::filesystem;
-// It writes a double in its shortest exact form, and a non-finite one as null.
 using Json = nlohmann::ordered_json;
-
-constexpr const char* kValidationTag = "validation/loss";
-
-Json ToLine(const StepRecord& record) {
-  const StepResult& step = record.result;
-  Json line = {{"step", step.step},           {"loss", step.loss},
-               {"grad_norm", step.grad_norm}, {"lr", step.lr},
-               {"tokens", step.targets},      {"seconds", record.seconds},
-               {"skipped", step.skipped}};
-  if (step.loss_scale) line["loss_scale"] = *step.loss_scale;
-  if (record.validation_loss) line["validation_loss"] = *record.validation_loss;
-  return line;
-}
-
-report::EventFile::Scalars ToScalars(const StepRecord& record) {
-  const StepResult& step = record.result;
-  report::EventFile::Scalars scalars = {
-      {"train/loss", step.loss},
-      {"train/grad_norm", step.grad_norm},
-      {"train/lr", step.lr},
-      {"train/skipped", step.skipped},
-      {"speed/step_seconds", record.seconds},
-      {"speed/tokens_per_second",
-       static_cast<double>(step.targets) / record.seconds}};
-  if (step.loss_scale)
-    scalars.emplace_back("train/loss_scale", *step.loss_scale);
-  if (record.validation_loss)
-    scalars.emplace_back(kValidationTag, *record.validation_loss);
-  return scalars;
-}
 
 // Removes the traces of steps after `steps`, which would pass for this run's.
 void RemoveTraces(const fs::path& folder, int64_t steps) {
@@ -69,26 +38,24 @@ void RemoveTraces(const fs::path& folder, int64_t steps) {
   }
 }
 
-// Returns nothing for a line that a kill cut short.
-std::optional<StepRecord> FromLine(const Json& line) {
-  const auto real = [&](const char* key) {
-    return line.at(key).is_null() ? NAN : line.at(key).get<double>();
-  };
-  try {
-    StepRecord record{{.step = line.at("step"),
-                       .loss = static_cast<float>(real("loss")),
-                       .grad_norm = static_cast<float>(real("grad_norm")),
-                       .lr = real("lr"),
-                       .targets = line.at("tokens"),
-                       .skipped = line.at("skipped")},
-                      real("seconds")};
-    if (line.contains("validation_loss")) {
-      record.validation_loss = real("validation_loss");
-    }
-    return record;
-  } catch (const Json::exception&) {
-    return std::nullopt;
+Json EndingToJson(const RunLog::Ending& ending) {
+  const ValidationHistory& history = ending.history;
+  Json json = {{kStepsField, ending.steps},
+               {"stopped_early", ending.stopped_early},
+               {"total_tokens", ending.tokens},
+               {"loss", nullptr},
+               {"validation_loss", nullptr}};
+  if (const std::optional<StepRecord>& last = ending.last) {
+    json["loss"] = last->result.loss;
+    if (last->validation) PutValidation(*last->validation, json);
   }
+  json["initial_validation_loss"] =
+      history.initial ? Json(history.initial->loss) : Json();
+  json["best_step"] = history.best ? Json(history.best->step) : Json();
+  json["best_validation_loss"] =
+      history.best ? Json(history.best->loss) : Json();
+  json[kModelStepField] = ending.model_step;
+  return json;
 }
 
 Json Median(std::vector<double> values) {
@@ -140,8 +107,7 @@ void RunLog::Rewind(int64_t steps) {
   // A line without its end is one that a kill cut short.
   for (std::string text; std::getline(old, text) && !old.eof();) {
     const int64_t start = std::exchange(offset, offset + std::ssize(text) + 1);
-    const std::optional<StepRecord> record =
-        FromLine(Json::parse(text, nullptr, /*allow_exceptions=*/false));
+    const std::optional<StepRecord> record = FromMetricsLine(text);
     if (!record) continue;
     if (record->result.step > steps) break;
     step_seconds_.push_back(record->seconds);
@@ -160,16 +126,17 @@ void RunLog::WarnOnFailure(const absl::Status& status) {
   }
 }
 
-void RunLog::AddValidation(double loss) {
+void RunLog::AddScalars(int64_t step,
+                        const report::EventFile::Scalars& scalars) {
+  if (events_) WarnOnFailure(events_->Append(step, scalars));
+}
+
+void RunLog::AddValidation(const ValidationLoss& validation) {
   if (!resumed_) return;
-  Json line = Json::parse(resumed_line_);
-  line["validation_loss"] = loss;
   std::error_code error;
   fs::resize_file(metrics_.path(), resumed_offset_, error);
-  WarnOnFailure(metrics_.Append(line.dump() + "\n"));
-  if (events_)
-    WarnOnFailure(
-        events_->Append(resumed_->result.step, {{kValidationTag, loss}}));
+  WarnOnFailure(metrics_.Append(WithValidation(resumed_line_, validation)));
+  AddScalars(resumed_->result.step, ToScalars(validation));
 }
 
 void RunLog::Append(const StepRecord& record) {
@@ -177,9 +144,11 @@ void RunLog::Append(const StepRecord& record) {
   if (!last_) step_seconds_.clear();
   last_ = record.result;
   step_seconds_.push_back(record.seconds);
-  WarnOnFailure(metrics_.Append(ToLine(record).dump() + "\n"));
-  if (events_)
-    WarnOnFailure(events_->Append(record.result.step, ToScalars(record)));
+  WarnOnFailure(metrics_.Append(ToMetricsLine(record)));
+  if (record.initial_validation) {
+    AddScalars(0, ToScalars(*record.initial_validation));
+  }
+  AddScalars(record.result.step, ToScalars(record));
 }
 
 void RunLog::WriteTrace(int64_t step, const Timeline& timeline) {
@@ -194,7 +163,8 @@ void RunLog::Sync() {
   WarnOnFailure(io::Sync(metrics_.path()));
 }
 
-absl::Status RunLog::Finish(const PlanSummary& plan, const Job::Facts& inputs) {
+absl::Status RunLog::Finish(const Ending& ending, const PlanSummary& plan,
+                            const Job::Facts& inputs) {
   Sync();
   const StepResult last = last_.value_or(StepResult());
   Json measured = report::TrafficToJson(last.gathered_bytes, last.reduced_bytes,
@@ -204,7 +174,8 @@ absl::Status RunLog::Finish(const PlanSummary& plan, const Job::Facts& inputs) {
     if (!last_) bytes = nullptr;
   }
   measured["step_seconds"] = Median(step_seconds_);
-  const Json summary = {{"plan", report::PlanToJson(plan)},
+  const Json summary = {{kFinalSection, EndingToJson(ending)},
+                        {"plan", report::PlanToJson(plan)},
                         {"measured", measured},
                         {"inputs", inputs}};
   return io::WriteFile(folder_ / kSummaryFile, report::JsonText(summary));

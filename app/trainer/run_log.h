@@ -13,6 +13,7 @@
 #include "shardwright/app/config/config.h"
 #include "shardwright/app/report/tensorboard.h"
 #include "shardwright/app/trainer/step_record.h"
+#include "shardwright/app/trainer/validation_history.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/io/append_log.h"
 
@@ -24,6 +25,16 @@ namespace shardwright::trainer {
 // and catches up when it can.
 class RunLog {
  public:
+  // How a run ended.
+  struct Ending {
+    int64_t steps = 0;
+    bool stopped_early = false;
+    int64_t tokens = 0;
+    int64_t model_step = 0;  // The step whose weights are the run's result.
+    std::optional<StepRecord> last;
+    ValidationHistory history;
+  };
+
   // Starts the log in a folder that the run has claimed. The lines of the first
   // `steps` steps stay.
   static absl::StatusOr<RunLog> Start(const Config& resolved, int64_t steps);
@@ -32,7 +43,7 @@ class RunLog {
   // it.
   const std::optional<StepRecord>& resumed() const { return resumed_; }
   // Adds a validation loss to that step's line. It must precede any Append.
-  void AddValidation(double loss);
+  void AddValidation(const ValidationLoss& validation);
 
   void Append(const StepRecord& record);
   void WriteTrace(int64_t step, const Timeline& timeline);
@@ -40,13 +51,15 @@ class RunLog {
   void Sync();
 
   // `inputs` say which model and data the run had.
-  absl::Status Finish(const PlanSummary& plan, const Job::Facts& inputs);
+  absl::Status Finish(const Ending& ending, const PlanSummary& plan,
+                      const Job::Facts& inputs);
 
  private:
   explicit RunLog(const std::filesystem::path& folder);
 
   // Cuts the file back to `steps` steps.
   void Rewind(int64_t steps);
+  void AddScalars(int64_t step, const report::EventFile::Scalars& scalars);
   void WarnOnFailure(const absl::Status& status);
 
   std::filesystem::path folder_;

@@ -9,7 +9,10 @@
 #include "shardwright/app/trainer/evaluation.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/progress.h"
+#include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/signals.h"
+#include "shardwright/app/trainer/steering.h"
+#include "shardwright/app/trainer/step_work.h"
 #include "shardwright/base/status.h"
 #include "shardwright/data/loader.h"
 
@@ -48,17 +51,10 @@ class StepLoop {
   }
 
  private:
-  int64_t step() const { return run_.engine.counts().steps; }
-
-  bool Validates() const {
-    const int64_t every = config_.evaluate_every;
-    return run_.inputs.datasets.validation &&
-           (step() == config_.engine.steps ||
-            (every > 0 && step() % every == 0));
-  }
+  int64_t step() const { return run_.step(); }
 
   absl::Status Steps() {
-    if (step() > 0) SW_RETURN_IF_ERROR(CatchUp());
+    SW_RETURN_IF_ERROR(step() == 0 ? ValidateInitialWeights() : CatchUp());
     const int64_t end =
         std::min(config_.engine.steps,
                  config_.stop_after.value_or(config_.engine.steps));
@@ -68,26 +64,38 @@ class StepLoop {
                         ", and this command takes only steps ", step() + 1,
                         " to ", end));
     }
-    while (step() < end) {
+    const auto goes_on = [&] { return step() < end && !StopsEarly(run_); };
+    first_step_at_ = Clock::now();
+    while (goes_on()) {
       SW_RETURN_IF_ERROR(CheckStop(job_));
       SW_RETURN_IF_ERROR(Step());
-      if (step() < end) SW_RETURN_IF_ERROR(checkpointer_.AfterStep());
+      if (goes_on()) SW_RETURN_IF_ERROR(checkpointer_.AfterStep());
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status ValidateInitialWeights() {
+    if (!run_.inputs.datasets.validation) return absl::OkStatus();
+    SW_ASSIGN_OR_RETURN(const ValidationLoss validation, Validate());
+    if (run_.log) progress_.ShowValidation(0, validation);
+    initial_validation_ = validation;
     return absl::OkStatus();
   }
 
   // A signal may have cut short the validation of the checkpoint's step.
   absl::Status CatchUp() {
     if (run_.log) last_ = run_.log->resumed();
-    const bool lacks = last_ && Validates() && !last_->validation_loss;
+    const bool log_lacks = last_ && !last_->validation;
+    const bool lacks =
+        IsValidationDue(run_) && (log_lacks || !run_.history.Has(step()));
     SW_ASSIGN_OR_RETURN(const int64_t due,
                         MaxOverProcesses(job_, "resuming", lacks ? 1 : 0));
-    if (due == 0) return absl::OkStatus();
-    SW_ASSIGN_OR_RETURN(const double loss, Validate());
-    if (!run_.log || !last_) return absl::OkStatus();
-    last_->validation_loss = loss;
-    run_.log->AddValidation(loss);
-    return absl::OkStatus();
+    if (due != 0) {
+      SW_ASSIGN_OR_RETURN(const ValidationLoss validation, Validate());
+      if (last_) last_->validation = validation;
+      if (run_.log && log_lacks) run_.log->AddValidation(validation);
+    }
+    return checkpointer_.AfterResuming();
   }
 
   absl::Status ReadBatch() {
@@ -106,32 +114,50 @@ class StepLoop {
     SW_ASSIGN_OR_RETURN(const StepResult result,
                         traces ? run_.engine.Step(batch_, timeline, kNoCallSite)
                                : run_.engine.Step(batch_, kNoCallSite));
-    run_.position = loader_.position();
     StepRecord& record = last_.emplace(result, SecondsSince(start));
+    Advance(record);
+    record.initial_validation = std::exchange(initial_validation_, {});
 
     // The step is logged even if it is the one that ends the run.
     absl::Status status = run_.engine.CheckProgress();
-    if (status.ok() && Validates()) {
-      const absl::StatusOr<double> loss = Validate();
-      if (loss.ok()) record.validation_loss = *loss;
-      status = loss.status();
+    if (status.ok() && IsValidationDue(run_)) {
+      const absl::StatusOr<ValidationLoss> validation = Validate();
+      if (validation.ok()) record.validation = *validation;
+      status = validation.status();
     }
     if (run_.log) {
-      progress_.Update(record, SecondsSince(start_));
+      progress_.Update(record, SecondsSince(first_step_at_));
       run_.log->Append(record);
     }
     if (traces) run_.log->WriteTrace(step(), timeline);
     return status;
   }
 
-  // The mean loss over every target of the validation data.
-  absl::StatusOr<double> Validate() {
-    const std::optional<data::Dataset>& dataset =
-        run_.inputs.datasets.validation;
-    if (!dataset) return Internal("there is no validation data");
-    SW_ASSIGN_OR_RETURN(const Score score,
-                        ScoreDataset(run_.engine, *dataset, &progress_));
-    return score.loss;
+  // Moves the run past the batch that the step has taken.
+  void Advance(StepRecord& record) {
+    const data::Dataset& train = run_.inputs.datasets.train;
+    record.work =
+        CountWork(batch_, train.sequence_length(), run_.engine.plan());
+    run_.position = loader_.position();
+    run_.tokens += record.work.tokens;
+    record.total_tokens = run_.tokens;
+    record.epoch = EpochsAt(run_.position, train);
+  }
+
+  // Scores the validation data, and adds the loss to the run's history.
+  absl::StatusOr<ValidationLoss> Validate() {
+    const data::Datasets& datasets = run_.inputs.datasets;
+    if (!datasets.validation) return Internal("there is no validation data");
+    SW_ASSIGN_OR_RETURN(const Scores scores,
+                        ScoreData(run_.engine, *datasets.validation,
+                                  datasets.validation_sources, &progress_));
+    ValidationLoss validation{scores.whole.loss};
+    for (size_t i = 0; i < scores.parts.size(); ++i) {
+      validation.sources.emplace_back(datasets.validation_sources[i].name,
+                                      scores.parts[i].loss);
+    }
+    run_.history.Add(step(), validation.loss);
+    return validation;
   }
 
   Run& run_;
@@ -142,7 +168,10 @@ class StepLoop {
   Batch batch_;
   Progress progress_;
   Clock::time_point start_ = Clock::now();
+  Clock::time_point first_step_at_;
   std::optional<StepRecord> last_;
+  // It waits here for the record of step 1.
+  std::optional<ValidationLoss> initial_validation_;
 };
 
 }  // namespace

@@ -18,9 +18,10 @@ struct Outcome {
   std::optional<double> final_loss;
 };
 
-// Steps and validates until `steps` or `stop_after`, saving on the way but not
-// after the last step. After a stop signal to any process, all return
-// kCancelled at the same step. They agree on an error in the data too.
+// Steps and validates until `steps`, `stop_after` or the end of
+// evaluate.patience, saving on the way but not after the last step. After a
+// stop signal to any process, all return kCancelled at the same step. They
+// agree on an error in the data too.
 absl::StatusOr<Outcome> TakeSteps(Run& run, Checkpointer& checkpointer);
 
 }  // namespace shardwright::trainer

@@ -1,18 +1,40 @@
 #ifndef SHARDWRIGHT_APP_TRAINER_STEP_RECORD_H_
 #define SHARDWRIGHT_APP_TRAINER_STEP_RECORD_H_
 
+#include <cstdint>
 #include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "shardwright/engine/engine.h"
 
 namespace shardwright::trainer {
+
+struct ValidationLoss {
+  double loss = 0;  // The mean over the targets of all sources.
+  // Each source's name and loss, if the data has several.
+  std::vector<std::pair<std::string, double>> sources;
+};
+
+// What a step's samples took, with masked tokens and without padding.
+struct StepWork {
+  int64_t tokens = 0;
+  double flops = 0;
+};
 
 // What is reported of one step.
 struct StepRecord {
   StepResult result;
   // The time includes reading the batch, but not validation.
   double seconds = 0;
-  std::optional<double> validation_loss;
+  StepWork work;
+  // These two count from the start of the run to the end of this step.
+  int64_t total_tokens = 0;
+  double epoch = 0;
+  std::optional<ValidationLoss> validation;
+  // Only step 1 has this, the loss of the weights that it started from.
+  std::optional<ValidationLoss> initial_validation;
 };
 
 }  // namespace shardwright::trainer

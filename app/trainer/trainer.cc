@@ -26,6 +26,7 @@
 #include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/signals.h"
+#include "shardwright/app/trainer/steering.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 
@@ -159,6 +160,7 @@ absl::Status OpenFolder(Run& run, const StartPoint& start, FolderState state) {
                                  start.checkpoint->folder().string());
   }
   for (const std::string& note : start.notes) Note(note);
+  LogSteering(run);
   return absl::OkStatus();
 }
 
@@ -259,10 +261,12 @@ class Startup {
     const absl::Status same =
         job_.leads() ? CheckSameContent(given_, *inputs_) : absl::OkStatus();
     SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, WithKeyOrigin(given_, same)));
-    PrintBestEffort(
-        "This run has already finished; a larger steps or epochs extends it, "
-        "and output.overwrite=true trains it again.\n" +
-        ModelLine(given_));
+    PrintBestEffort(absl::StrCat(
+        "This run has already finished; a larger ",
+        found_.finished_steps < steps() ? "evaluate.patience"
+                                        : "steps or epochs",
+        " extends it, and output.overwrite=true trains it again.\n",
+        ModelLine(given_)));
     return absl::OkStatus();
   }
 
@@ -270,7 +274,9 @@ class Startup {
     absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, start);
     SW_RETURN_IF_ERROR(WithKeyOrigin(given_, engine.status()));
     Run run{ResolveConfig(given_, *inputs_, engine->options()),
-            std::move(*inputs_), *std::move(engine), start.position};
+            std::move(*inputs_), *std::move(engine), start.position,
+            start.tokens};
+    run.history = HistoryFor(run.inputs, start);
     NoteRoundedExport(run.config);
     const absl::StatusOr<CheckpointSpace> space = CheckDiskSpace(
         run.config, run.inputs.source, ExportTypeOf(run.config), run.engine);
