@@ -112,6 +112,20 @@ TEST_CASE_METHOD(Cluster, "processes give the bits of threads") {
          folder_.Read("threads/model/model.safetensors")));
 }
 
+TEST_CASE_METHOD(Cluster, "processes stop early, and export the best step") {
+  // No step learns this text, so the first to be validated is the best.
+  folder_.Write("held.txt", "ZZZZZZZZZZZZZZZZZZZZ");
+  const Strings run = {"data.validation=held.txt", "steps=100",
+                       "checkpoint.best=true", "checkpoint.keep=1",
+                       "evaluate.patience=3"};
+  CheckEnded(TrainOn(2, run + Strings{"stop_after=15"}), 0);
+  CheckEnded(TrainOn(2, run), 0);
+  CHECK(folder_.List("out/checkpoints") == Strings{"step-10", "step-30"});
+  CheckEnded(Train({"ranks=2", "steps=10", "output.dir=threads"}), 0);
+  CHECK((folder_.Read("out/model/model.safetensors") ==
+         folder_.Read("threads/model/model.safetensors")));
+}
+
 TEST_CASE_METHOD(Cluster, "processes count epochs of JSONL, and evaluate") {
   folder_.Write("a.jsonl", R"({"text": "one"}
                               {"text": "two words"}

@@ -34,6 +34,35 @@ TEST_CASE("the schedules over six steps, and one step beyond") {
   CheckRates({ScheduleType::kCosine, 2}, {0.5, 1, 1, 0.8536, 0.5, 0.1464, 0});
 }
 
+// The values are those of get_wsd_schedule in transformers 5.17.
+TEST_CASE("wsd has the rates of transformers") {
+  const auto check = [](const Schedule& schedule, int64_t steps,
+                        const std::vector<double>& expected) {
+    for (int64_t n = 1; n <= std::ssize(expected); ++n) {
+      CHECK(schedule.Rate(1, n, steps) == Approx(expected[n - 1]).margin(1e-6));
+    }
+  };
+  constexpr ScheduleType kWsd = ScheduleType::kWsd;
+  check({.type = kWsd, .min_lr = 0.1, .decay_steps = 4}, 10,
+        {1, 1, 1, 1, 1, 1, 1, 0.868198, 0.55, 0.231802, 0.1, 0.1});
+  check({.type = kWsd}, 11, {1, 1, 1, 1, 1, 1, 1, 1, 1, 0.75, 0.25, 0});
+  // Their warm-up has the same rates one update later, as it starts from 0.
+  check(
+      {.type = kWsd, .total_steps = 10, .warmup_ratio = 0.25, .decay_steps = 5},
+      99,
+      {0.333333, 0.666667, 1, 1, 1, 1, 0.904508, 0.654508, 0.345492, 0.095492,
+       0});
+}
+
+TEST_CASE("a warm-up's ratio rounds as in transformers") {
+  CHECK(Schedule{.warmup_ratio = 0.1}.WarmupSteps(30) == 3);
+  CHECK(Schedule{.warmup_ratio = 0.1}.WarmupSteps(31) == 4);
+  // The product is a little over 7.
+  CHECK(Schedule{.warmup_ratio = 0.07}.WarmupSteps(100) == 8);
+  const Schedule theirs{.type = ScheduleType::kWarmupLr, .warmup_ratio = 0.4};
+  CHECK(theirs.Rate(1, 3, 10) == Approx(0.5));
+}
+
 std::vector<float> Draw(Init init, uint64_t seed, std::string_view name,
                         int64_t offset = 0, int count = 40000) {
   std::vector<float> values(count);

@@ -108,6 +108,22 @@ sw_test(
 )
 
 sw_test(
+    name = "steering_test",
+    size = "medium",
+    data = [
+        ":libfile_faults.so",
+        "//:shardwright",
+    ],
+    deps = [
+        ":subprocess",
+        ":user",
+        "//tests/io:testing",
+        "@abseil",
+        "@json",
+    ],
+)
+
+sw_test(
     name = "folder_test",
     size = "medium",
     data = ["//:shardwright"] + glob(["fixture/**"]),

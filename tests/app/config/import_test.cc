@@ -97,6 +97,21 @@ constexpr const char* kFull = R"({
   "gradient_cliping": 5,
 })";
 
+TEST_CASE_METHOD(Migrant, "a warm-up's ratio replaces only steps left open") {
+  const auto with = [](const std::string& params) {
+    return R"({"scheduler": {"type": "WarmupLR", "params": {)" + params + "}}}";
+  };
+  const std::string ratio = "schedule.warmup_ratio: 0.5";
+  const Values expected = {{"schedule.warmup_steps", "0"},
+                           {"schedule.warmup_ratio", "0.5"}};
+  CheckHas(DeepSpeed(with(""), ratio), expected);
+  CheckHas(DeepSpeed(with(R"("warmup_num_steps": "auto")"), ratio), expected);
+  const std::string fixed = with(R"("warmup_num_steps": 4)");
+  CheckHas(DeepSpeed(fixed, "", {"schedule.warmup_ratio=0.5"}), expected);
+  CheckRefused(DeepSpeed(fixed, ratio).status(),
+               {"and schedule.warmup_ratio is 0.5"});
+}
+
 TEST_CASE_METHOD(Migrant,
                  "each key of a DeepSpeed config arrives, and says so") {
   const absl::StatusOr<Config> config = DeepSpeed(kFull, "ranks: 2");

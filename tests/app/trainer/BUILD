@@ -5,6 +5,7 @@ sw_test(
     srcs = [
         "heartbeat_test.cc",
         "progress_test.cc",
+        "step_work_test.cc",
     ],
     deps = ["//app/trainer:progress"],
 )
