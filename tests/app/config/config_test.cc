@@ -183,6 +183,7 @@ optimizer:
 schedule:
   type: constant
   warmup_steps: 0
+  warmup_ratio: null
   min_lr: 0.0
 precision:
   compute: auto
@@ -301,7 +302,7 @@ TEST_CASE_METHOD(Caller, "an error has the line, the key and the fix") {
       {"optimizer: {betas: [0.9, 1]}", "optimizer.betas is 1"},
       {"optimizer: {betas: 0.9}", "two numbers"},
       {"schedule: {min_lr: 1}", "is above optimizer.lr"},
-      {"schedule: {type: wsd}", "must be constant, linear, cosine, "},
+      {"schedule: {type: step}", "must be constant, linear, cosine, "},
       {"memory: {device: 80G}", "such as 512MiB or 80GB"},
       {"memory: {device: 0.9}", "such as 512MiB or 80GB"},
       {"memory: {device: 1e30GB}", "a size from 0"},

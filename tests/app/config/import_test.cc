@@ -104,7 +104,7 @@ TEST_CASE_METHOD(Migrant, "a warm-up's ratio replaces only steps left open") {
   const std::string ratio = "schedule.warmup_ratio: 0.5";
   const Values expected = {{"schedule.warmup_steps", "0"},
                            {"schedule.warmup_ratio", "0.5"}};
-  CheckHas(DeepSpeed(with(""), ratio), expected);
+  CheckHas(DeepSpeed(with(R"("warmup_type": "log")"), ratio), expected);
   CheckHas(DeepSpeed(with(R"("warmup_num_steps": "auto")"), ratio), expected);
   const std::string fixed = with(R"("warmup_num_steps": 4)");
   CheckHas(DeepSpeed(fixed, "", {"schedule.warmup_ratio=0.5"}), expected);

@@ -78,8 +78,8 @@ class EveryKey {
   }
 
   testing::Scratch scratch_;
-  std::string path_ =
-      scratch_.Write("run.yaml", "model.from: m\ndata.train: t\n");
+  std::string path_ = scratch_.Write(
+      "run.yaml", "model.from: m\ndata.train: t\ndata.validation: v\n");
   Config base_ = testing::Must(LoadConfig(path_, {}));
 };
 
