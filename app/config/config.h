@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -24,15 +25,33 @@ struct Config {
 
   enum class Export : uint8_t { kF32, kBF16, kF16, kNone };
 
+  enum class Quantize : uint8_t { kNone, kNf4 };
+
   struct Model {
     std::string from;  // A path, or a name that begins with hub::kScheme.
     std::vector<hf::ConfigField> config;
     std::vector<std::string> freeze;
     std::vector<std::string> add_tokens;
+    std::string adapter;
+    Quantize quantize = Quantize::kNone;
     // These are not keys. For a name on the hub, they are the missing path that
     // its text could also mean, and the folder that it has been downloaded to.
     std::string as_path;
     std::string snapshot;
+  };
+  struct Lora {
+    int64_t rank = 0;  // With 0 there is no new adapter.
+    std::optional<double> alpha;
+    double dropout = 0;
+    // As in PEFT, a string is `all-linear` or a regular expression, and a list
+    // has the ends of names.
+    std::variant<std::string, std::vector<std::string>> targets = "all-linear";
+    bool rslora = false;
+  };
+  enum class ObjectiveType : uint8_t { kLm, kDpo };
+  struct Objective {
+    std::optional<ObjectiveType> type;
+    double beta = 0.1;
   };
   // An entry of data.train: a file, a folder or a glob.
   struct DataSource {
@@ -102,6 +121,8 @@ struct Config {
   };
 
   Model model;
+  Lora lora;
+  Objective objective;
   Data data;
   EngineOptions engine;
   // A resolved config has engine.steps in place of `epochs`.
