@@ -2,8 +2,8 @@
 
 #include <initializer_list>
 #include <optional>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_split.h"
 #include "shardwright/data/jinja/collections.h"
 #include "shardwright/data/jinja/iteration.h"
@@ -90,7 +90,7 @@ constexpr Builtin kLoopProperties[] = {
     {"depth0", LoopProperty<[](Context&, Loop&) { return Value::Int(0); }>},
 };
 
-using AttributeTable = absl::flat_hash_map<std::string_view, Attribute>;
+using AttributeTable = std::unordered_map<std::string_view, Attribute>;
 
 AttributeTable MakeAttributes() {
   using enum Kind;

@@ -1,6 +1,6 @@
 #include <algorithm>
 #include <compare>
-#include <limits>
+#include <cstdint>
 #include <optional>
 
 #include "shardwright/data/jinja/builtins.h"
@@ -15,17 +15,20 @@ namespace {
 std::partial_ordering OrderNumbers(Context& context, Value left, Value right) {
   if (left.is_integer() && right.is_integer())
     return left.integer <=> right.integer;
-  // Python compares an integer with a float exactly.
-  static_assert(std::numeric_limits<long double>::digits >= 64);
-  const auto exact = [](Value value) {
-    return value.is_integer() ? static_cast<long double>(value.integer)
-                              : value.real;
-  };
-  const std::partial_ordering order = exact(left) <=> exact(right);
+  const std::partial_ordering order = left.number() <=> right.number();
   // Whether a NaN equals itself in a Python list depends on its address.
   if (order == std::partial_ordering::unordered)
     context.Unsupported("comparing NaN");
-  return order;
+  if (std::is_neq(order) || left.is_integer() == right.is_integer())
+    return order;
+  // Python compares exactly, and the integer may have been rounded to the
+  // float.
+  const Value real = left.is_integer() ? right : left;
+  const int64_t integer = left.is_integer() ? left.integer : right.integer;
+  const std::strong_ordering exact =
+      real.real >= 0x1p63 ? std::strong_ordering::less
+                          : integer <=> static_cast<int64_t>(real.real);
+  return left.is_integer() ? exact : 0 <=> exact;
 }
 
 // The number of leading items that two sequences share.

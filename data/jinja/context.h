@@ -53,11 +53,11 @@ class Context {
   int line() const { return line_; }
 
   template <typename... Parts>
-  [[noreturn]] void Fail(Parts... parts) const {
+  [[noreturn]] void Fail(const Parts&... parts) const {
     FailAt(line_, parts...);
   }
   template <typename... Parts>
-  [[noreturn]] void Unsupported(Parts... parts) const {
+  [[noreturn]] void Unsupported(const Parts&... parts) const {
     UnsupportedAt(line_, parts...);
   }
   // Fails as Jinja2 does when an undefined value is used for more than a test

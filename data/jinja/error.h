@@ -21,14 +21,15 @@ struct Error {
 
 // For what Jinja2 refuses too.
 template <typename... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void FailAt(int line, Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void FailAt(int line,
+                                                   const Parts&... parts) {
   throw Error{absl::StatusCode::kInvalidArgument, line, absl::StrCat(parts...)};
 }
 
 // For what Jinja2 may accept. `parts` name the feature.
 template <typename... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void UnsupportedAt(int line,
-                                                          Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void UnsupportedAt(
+    int line, const Parts&... parts) {
   throw Error{absl::StatusCode::kUnimplemented, line,
               absl::StrCat(parts..., " is not supported")};
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <system_error>
+#include <unordered_set>
 
-#include "absl/container/flat_hash_set.h"
 #include "shardwright/data/jinja/error.h"
 
 namespace shardwright::jinja {
@@ -20,9 +20,11 @@ void CheckAssignable(const Expression& target, bool allow_namespace) {
   if (target.type == Expression::kTuple) {
     for (const Expression* item : target.operands)
       CheckAssignable(*item, allow_namespace);
-  } else if (target.type != Expression::kName &&
-             !(allow_namespace && target.type == Expression::kAttribute &&
-               target.operands[0]->type == Expression::kName)) {
+    return;
+  }
+  const bool is_member =
+      allow_namespace && target.type == Expression::kAttribute;
+  if ((is_member ? *target.operands[0] : target).type != Expression::kName) {
     FailAt(target.line,
            "only a name, or in 'set' an attribute of a namespace, can be "
            "assigned to");
@@ -383,7 +385,7 @@ Expression* ExpressionParser::ParseTest(Expression* subject) {
 
 Expression* ExpressionParser::ParseArguments(Expression* call) {
   Expect("(");
-  absl::flat_hash_set<std::string_view> keywords;
+  std::unordered_set<std::string_view> keywords;
   bool star = false;
   bool double_star = false;
   while (!At(")")) {

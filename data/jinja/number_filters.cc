@@ -55,7 +55,7 @@ Value FloatFilter(Context& context, Value self, const Arguments& arguments) {
 
 Value IntFilter(Context& context, Value self, const Arguments& arguments) {
   const auto [fallback, base] = Bind(context, arguments, {"default", "base"});
-  if (base && RequireInteger(context, *base) != 10)
+  if (base && !Equal(context, *base, Value::Int(10)))
     context.Unsupported("a base other than 10");
   if (self.is_integer()) return Value::Int(self.integer);
   if (int64_t integer = 0;

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <initializer_list>
 #include <string>
+#include <unordered_set>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "shardwright/data/jinja/error.h"
 #include "shardwright/data/jinja/expression_parser.h"
 #include "shardwright/data/jinja/lexer.h"
@@ -175,7 +175,7 @@ class StatementParser {
   }
 
   void ParseParameters(Statement& node) {
-    absl::flat_hash_set<std::string_view> names;
+    std::unordered_set<std::string_view> names;
     in_.Expect("(");
     while (!in_.Accept(")")) {
       if (!node.targets.empty()) in_.Expect(",");

@@ -2,9 +2,9 @@
 
 #include <optional>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "shardwright/data/jinja/attributes.h"
 #include "shardwright/data/jinja/builtins.h"
 #include "shardwright/data/jinja/error.h"
@@ -43,7 +43,7 @@ struct Scope {
   std::vector<Initializer>* initializers;
   bool in_loop = false;
   bool starts_frame = false;
-  absl::flat_hash_map<std::string_view, int> slots;
+  std::unordered_map<std::string_view, int> slots;
 };
 
 // How code first mentions a name. A macro has `caller`, `varargs` or `kwargs`
@@ -277,7 +277,7 @@ class Resolver {
   }
 
   Program& program_;
-  absl::flat_hash_map<std::string_view, int> globals_;
+  std::unordered_map<std::string_view, int> globals_;
 };
 
 }  // namespace

@@ -1,14 +1,14 @@
-// Jinja templates, rendered as transformers renders a chat template: in Jinja2's
-// immutable sandbox, with trim_blocks, lstrip_blocks, loop controls, the
-// {% generation %} tag, raise_exception, strftime_now and transformers' tojson.
+// Jinja templates, rendered as transformers renders a chat template: in
+// Jinja2's immutable sandbox, with trim_blocks, lstrip_blocks, loop controls,
+// the {% generation %} tag, raise_exception, strftime_now and its own tojson.
 //
-// A template is untrusted, so it reaches nothing but its variables. It gives the
-// bytes that Jinja2 gives, or an error that begins "name:line: ". The code of
-// the error tells the cause:
+// A template is untrusted, so it reaches nothing but its variables. It gives
+// the bytes that Jinja2 gives, or an error that begins "name:line: ". The code
+// of the error tells the cause:
 //
 //   kAborted            The template called raise_exception.
 //   kInvalidArgument    The template or its variables are wrong for Jinja2 too.
-//   kUnimplemented      The template uses a part of Jinja or Python that we lack.
+//   kUnimplemented      The template uses something that we lack.
 //   kResourceExhausted  The template passed a limit.
 
 #ifndef SHARDWRIGHT_DATA_JINJA_TEMPLATE_H_
@@ -68,7 +68,8 @@ struct RenderOptions {
 
 struct Program;
 
-// A template is immutable and cheap to copy. Many threads may render it at once.
+// A template is immutable and cheap to copy. Many threads may render it at
+// once.
 class Template {
  public:
   // `name` is for error messages.

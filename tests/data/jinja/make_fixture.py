@@ -4,6 +4,7 @@ The first line holds the variables. Each other line holds a template and its tex
 or null if Jinja2 refuses it. Run this with transformers and Jinja2 installed.
 """
 
+import copy
 import json
 from datetime import datetime
 from pathlib import Path
@@ -26,8 +27,9 @@ VARIABLES = {
 
 
 def render(source: str) -> str | None:
+    variables = copy.deepcopy(VARIABLES)  # Jinja2's `indent` changes a list before it fails.
     try:
-        return str(_compile_jinja_template(source).render(VARIABLES, strftime_now=NOW.strftime))
+        return str(_compile_jinja_template(source).render(variables, strftime_now=NOW.strftime))
     except Exception:  # A template can raise any of Python's errors.
         return None
 

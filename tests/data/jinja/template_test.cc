@@ -89,6 +89,12 @@ TEST_CASE("an error gives its cause and its line") {
 }
 
 TEST_CASE("what we cannot do exactly is refused") {
+  constexpr const char* kEscapedMacro =
+      "{% set ns = namespace() %}{% with %}{% macro m() %}{% endmacro %}{% set "
+      "ns.m = m %}{% endwith %}{{ ns.m() }}";
+  constexpr const char* kEscapedLoop =
+      "{% set ns = namespace() %}{% for a in 'ab' if a %}{% set ns.l = loop "
+      "%}{% break %}{% endfor %}{{ ns.l.last }}";
   for (const char* source : {
            "{% include 'a' %}",
            "{% import 'a' as a %}",
@@ -106,10 +112,8 @@ TEST_CASE("what we cannot do exactly is refused") {
            "{{ 1000 is sameas 1000 }}",
            "{{ strftime_now('%s') }}",
            "{% set a %}{% generation %}{% endgeneration %}{% endset %}",
-           "{% set ns = namespace() %}{% with %}{% macro m() %}{% endmacro "
-           "%}{% set ns.m = m %}{% endwith %}{{ ns.m() }}",
-           "{% set ns = namespace() %}{% for a in 'ab' if a %}{% set ns.l = "
-           "loop %}{% break %}{% endfor %}{{ ns.l.last }}",
+           kEscapedMacro,
+           kEscapedLoop,
        }) {
     CAPTURE(source);
     CHECK(Render(source).status().code() == StatusCode::kUnimplemented);
