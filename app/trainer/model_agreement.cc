@@ -80,7 +80,7 @@ absl::StatusOr<Config::Model> AgreeOnModel(const Config& config, Job& job) {
   const auto locate = [&](bool turn) {
     model = job.processes() == 1 ? LocateModel(*model, ModelParts::kAll)
                                  : LocateInTurn(*model, turn, job);
-    const absl::Status status =
+    absl::Status status =
         WithKeyOrigin(config, WithContext(model.status(), "model.from"));
     SW_RETURN_IF_ERROR(job.Agree(kLocating, status));
     return status;

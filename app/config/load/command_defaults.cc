@@ -95,7 +95,7 @@ std::string DescribeCommandDefaults(const Config& config) {
 }
 
 std::string NameRun(const Config& config) {
-  const std::string model = NameModel(config.model);
+  std::string model = NameModel(config.model);
   if (config.data.train.empty()) return model;
   return absl::StrCat(model, "-", NameData(config.data.train.front().files));
 }
