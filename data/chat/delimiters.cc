@@ -164,8 +164,10 @@ class DelimiterLearner {
                             absl::StrContains(tail, found_.header);
     found_.last_stop = ends_alike ? found_.stop : FirstTag(ending);
     if (found_.stop.empty()) return;
-    const std::string_view rest =
-        gap.substr(gap.find(found_.stop) + found_.stop.size());
+    const std::string_view turn_end = ends_alike ? Shared(tail, gap) : gap;
+    const size_t stop = turn_end.find(found_.stop);
+    if (stop == std::string_view::npos) return;
+    const std::string_view rest = turn_end.substr(stop + found_.stop.size());
     found_.trailer = rest.substr(0, rest.find_first_not_of('\n'));
   }
 

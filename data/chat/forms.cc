@@ -43,6 +43,10 @@ std::optional<std::string> RenderCall(const Probe& probe, const Json& question,
   return text;
 }
 
+std::string_view EndOfCall(std::string_view text) {
+  return text.substr(text.rfind(Probe::kArgument));
+}
+
 }  // namespace
 
 Forms::ContentForms Forms::LearnContent(const Probe& probe,
@@ -68,14 +72,19 @@ void Forms::LearnCalls(const Probe& probe, const Json& question) {
       std::nullopt, std::make_optional<Json>(nullptr),
       std::make_optional<Json>("")};
   for (const bool as_text : {false, true}) {
+    const auto with_empty_text =
+        RenderCall(probe, question, no_contents.back(), as_text);
     for (const std::optional<Json>& content : no_contents) {
       const auto text = RenderCall(probe, question, content, as_text);
-      if (!text) continue;
+      // Some templates end a turn only if it has content.
+      if (!text || (with_empty_text &&
+                    EndOfCall(*text) != EndOfCall(*with_empty_text))) {
+        continue;
+      }
       no_content_ = content;
       argument_objects_ = !as_text;
       argument_text_ = RenderCall(probe, question, content, true) == text;
-      empty_text_with_calls_ =
-          RenderCall(probe, question, no_contents.back(), as_text).has_value();
+      empty_text_with_calls_ = with_empty_text.has_value();
       return;
     }
   }

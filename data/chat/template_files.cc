@@ -108,7 +108,7 @@ absl::StatusOr<TemplateSources> ReadTemplates(const fs::path& path) {
     return ReadFolder(path);
   }
   SW_ASSIGN_OR_RETURN(std::string text, io::ReadText(path, io::kMaxJsonBytes));
-  if (path.extension() == ".json") {
+  if (absl::AsciiStrToLower(path.extension().string()) == ".json") {
     return TemplatesInJson({{kConfigFile, std::move(text)}}, kConfigFile, path);
   }
   return TemplateSources{{"default", {path, std::move(text)}}};

@@ -21,25 +21,44 @@ std::optional<size_t> EndOf(std::string_view part, std::string_view text,
   return at + part.size();
 }
 
+// Passes what the generation prompt has after its header, if that is at `at`.
+size_t SkipOpening(std::string_view text, size_t at, std::string_view opening) {
+  if (!text.substr(at).starts_with(opening)) return at;
+  at += opening.size();
+  if (!opening.ends_with('\n')) return at;
+  // More line breaks are one token with the prompt's.
+  return std::min(text.find_first_not_of('\n', at), text.size());
+}
+
 // Where the model starts to write, after a header that ends at `at`. The
-// message's own text starts at `own`.
-size_t SkipOpening(std::string_view text, size_t at, size_t own,
-                   const Delimiters& delimiters) {
+// message's own text starts at `own`, and `text` ends where the turn does.
+size_t TurnStart(std::string_view text, size_t at, size_t own,
+                 const Delimiters& delimiters) {
   const std::string& opening = delimiters.opening;
-  if (!opening.empty() && text.substr(at).starts_with(opening)) {
-    at += opening.size();
-    // More line breaks are one token with the prompt's.
-    if (opening.ends_with('\n')) {
-      at = std::min(text.find_first_not_of('\n', at), text.size());
-    }
-    return at;
+  if (const size_t after = SkipOpening(text, at, opening); after > at) {
+    return after;
   }
-  // This is left where a template has dropped a turn's reasoning.
-  if (at + kThinkClose.size() <= own &&
+  // With thinking turned off, the prompt closes the reasoning. As in TRL, any
+  // that the turn has all the same is then part of the prompt.
+  if (opening == kThinkClose && text.substr(at).starts_with(kThinkOpen)) {
+    return EndOf(kThinkClose, text, at, text.size()).value_or(at);
+  }
+  // This is left where a template has dropped a turn's reasoning. TRL takes it
+  // for a part of the header, except in GLM's templates.
+  if (!delimiters.stops_at_next_role &&
+      text.substr(0, at).ends_with(delimiters.header) &&
+      at + kThinkClose.size() <= own &&
       text.substr(at).starts_with(kThinkClose)) {
     return at + kThinkClose.size();
   }
   return at;
+}
+
+size_t SkipTrailer(std::string_view text, size_t at,
+                   const Delimiters& delimiters) {
+  return text.substr(at).starts_with(delimiters.trailer)
+             ? at + delimiters.trailer.size()
+             : at;
 }
 
 // Looks at the gaps before and after each run of one message's marks.
@@ -66,7 +85,9 @@ class TurnFinder {
                        NameMessage(*messages_, message),
                        begin ? " ends" : " starts");
       }
-      turns_.push_back({std::min(*begin, *end), *end, message});
+      turns_.push_back({TurnStart(text_.substr(0, *end), std::min(*begin, *end),
+                                  mark(first).begin, *delimiters_),
+                        *end, message});
     }
     return std::move(turns_);
   }
@@ -80,17 +101,23 @@ class TurnFinder {
     return index < marks_->size() && IsAssistant(message(index));
   }
 
+  // Where the header ends.
   std::optional<size_t> Begin(size_t first) const {
     const size_t own = mark(first).begin;
     const size_t from = first == 0 ? 0 : mark(first - 1).end;
     const size_t index = mark(first).message;
+    // Gemma 4 writes a message's text after the results of its calls.
+    if (!turns_.empty() && turns_.back().message == index) return own;
     const bool goes_on = first > 0 && FromAssistant(first - 1);
     // A header may start with the stop of the turn before it.
     const size_t stop = delimiters_->stop.size() + delimiters_->trailer.size();
     const size_t after =
         goes_on ? std::max(from + stop, turns_.back().end) - stop : from;
     std::optional<size_t> begin = EndOf(delimiters_->header, text_, after, own);
-    if (!begin && goes_on && mark(first - 1).message + 1 == index) {
+    // After a call there may be a result that has no text to mark.
+    if (!begin && goes_on &&
+        (mark(first - 1).message + 1 == index ||
+         mark(first - 1).kind != Mark::Kind::kFunctionName)) {
       return turns_.back().end;
     }
     if (!begin && first > 0 &&
@@ -98,8 +125,7 @@ class TurnFinder {
       begin = EndOf(delimiters_->result_end, text_, after, own);
     }
     if (!begin && from == own && first > 0) begin = own;
-    if (!begin) return std::nullopt;
-    return SkipOpening(text_, *begin, own, *delimiters_);
+    return begin;
   }
 
   // The end of the stop after the last call, whose arguments may hold stops.
@@ -126,7 +152,7 @@ class TurnFinder {
     const size_t limit = final ? text_.size() : mark(last + 1).begin;
     if (final && mark(last).message + 1 == messages_->size() &&
         !d.always_prompts) {
-      return text_.size();
+      return std::max(own, text_.find_last_not_of(' ') + 1);
     }
     const bool calls = mark(last).kind == Mark::Kind::kFunctionName;
     std::optional<size_t> end;
@@ -135,11 +161,7 @@ class TurnFinder {
       end = calls ? CallEnd(d.stop, last, limit)
                   : EndOf(d.stop, text_, own, limit);
     }
-    if (end) {
-      const bool trails =
-          text_.substr(*end, limit - *end).starts_with(d.trailer);
-      return *end + (trails ? d.trailer.size() : 0);
-    }
+    if (end) return SkipTrailer(text_.substr(0, limit), *end, d);
     if (FromAssistant(last + 1)) {
       const std::optional<size_t> header = EndOf(d.header, text_, own, limit);
       return header ? *header - d.header.size() : limit;
@@ -157,8 +179,8 @@ class TurnFinder {
   std::vector<Turn> turns_;
 };
 
-// The end of a block, or of the stop that the template left outside it.
-// text[own, limit) is the template's own, and the block ends in it.
+// The end of a block, or of the stop or line break that the template left
+// outside it. text[own, limit) is the template's own, and the block ends in it.
 size_t EndWithStop(std::string_view text, size_t own, size_t end, size_t limit,
                    const Delimiters& delimiters) {
   const std::string_view inside =
@@ -168,13 +190,18 @@ size_t EndWithStop(std::string_view text, size_t own, size_t end, size_t limit,
   const auto stops = {&delimiters.stop, &delimiters.call_stop,
                       &delimiters.last_stop};
   for (const std::string* stop : stops) {
-    if (!stop->empty() && inside.ends_with(*stop)) return end;
+    if (!stop->empty() && inside.ends_with(*stop)) {
+      const bool is_bare = own + inside.size() == end;
+      return is_bare ? SkipTrailer(text.substr(0, limit), end, delimiters)
+                     : end;
+    }
   }
   // Only closing tags may come between the block and its stop.
   for (std::string_view rest = outside; !rest.empty();) {
     for (const std::string* stop : stops) {
       if (!stop->empty() && rest.starts_with(*stop)) {
-        return limit - rest.size() + stop->size();
+        return SkipTrailer(text.substr(0, limit),
+                           limit - rest.size() + stop->size(), delimiters);
       }
     }
     const size_t tag = TagLength(rest);
@@ -182,6 +209,19 @@ size_t EndWithStop(std::string_view text, size_t own, size_t end, size_t limit,
     rest = absl::StripLeadingAsciiWhitespace(rest.substr(tag));
   }
   return end;
+}
+
+// Where the model starts to write in a block that starts at `at`.
+size_t SkipPrompt(std::string_view text, size_t at, size_t own,
+                  const Delimiters& delimiters) {
+  const std::string& header = delimiters.header;
+  if (header.empty()) return at;
+  if (at + header.size() <= own && text.substr(at).starts_with(header)) {
+    return TurnStart(text, at + header.size(), own, delimiters);
+  }
+  return text.substr(0, at).ends_with(header)
+             ? SkipOpening(text, at, delimiters.opening)
+             : at;
 }
 
 }  // namespace
@@ -226,12 +266,8 @@ std::vector<Turn> TaggedTurns(const Rendering& rendering, const Json& messages,
 
     const size_t first_text =
         std::min(first == marks.end() ? turn.end : first->begin, turn.end);
-    const size_t body = turn.begin + delimiters.header.size();
-    if (body > turn.begin && body <= first_text &&
-        text.substr(turn.begin).starts_with(delimiters.header)) {
-      turn.begin =
-          std::min(SkipOpening(text, body, first_text, delimiters), turn.end);
-    }
+    turn.begin = SkipPrompt(text.substr(0, turn.end), turn.begin, first_text,
+                            delimiters);
     turns.push_back(turn);
   }
   return turns;

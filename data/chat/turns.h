@@ -30,9 +30,9 @@ absl::StatusOr<std::vector<Turn>> InferTurns(std::string_view text,
                                              const Marks& marks,
                                              const Delimiters& delimiters);
 
-// For a template with generation tags. A block loses a header that it starts
-// with, and gains the stop that follows it. With no marks, each turn's message
-// is 0.
+// For a template with generation tags. A block loses a generation prompt that
+// it starts with, and gains the stop that follows it. With no marks, each
+// turn's message is 0.
 std::vector<Turn> TaggedTurns(const Rendering& rendering, const Json& messages,
                               const Marks& marks, const Delimiters& delimiters);
 
