@@ -24,8 +24,10 @@ class TreeBuilder : public RowJson::json_sax_t {
   bool boolean(bool value) override { return Put(value); }
   bool number_integer(number_integer_t value) override { return Put(value); }
   bool number_unsigned(number_unsigned_t value) override { return Put(value); }
-  bool number_float(number_float_t value, const string_t&) override {
-    return Put(value);
+  bool number_float(number_float_t value, const string_t& text) override {
+    // The parser gives an integer that overflows as a float, which prints
+    // otherwise.
+    return text.find_first_of(".eE") != std::string::npos && Put(value);
   }
   bool string(string_t& value) override { return Put(value); }
   bool binary(binary_t&) override { return false; }
@@ -154,12 +156,30 @@ class Tamer {
       text_[at + 1] = '.';
       row_.flaws[column_] = "NaN or Infinity, which JSON does not allow";
     }
+    if (absl::ascii_isdigit(text_[at]) && at > 0 &&
+        !absl::ascii_isdigit(text_[at - 1]) && text_[at - 1] != '.')
+      TameInteger(at);
     if (absl::ascii_tolower(text_[at]) != 'e') return;
     const size_t begin = at + (text_[at + 1] == '+' ? 2 : 1);
     size_t end = begin;
     while (absl::ascii_isdigit(text_[end])) ++end;
     if (end - begin < 3) return;
     text_.replace(begin, end - begin, end - begin, '0');
+    row_.flaws[column_] = "a number that is too large";
+  }
+
+  void TameInteger(size_t at) {
+    size_t end = at;
+    while (absl::ascii_isdigit(text_[end])) ++end;
+    const size_t begin = text_[at - 1] == '-' ? at - 1 : at;
+    constexpr size_t kSafeDigits = 18;
+    if (end - at <= kSafeDigits || text_[end] == '.' ||
+        absl::ascii_tolower(text_[end]) == 'e' ||
+        !ParseCell(std::string_view(text_).substr(begin, end - begin))
+             .is_discarded()) {
+      return;
+    }
+    text_[at + 1] = '.';
     row_.flaws[column_] = "a number that is too large";
   }
 

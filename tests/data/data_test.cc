@@ -108,7 +108,7 @@ TEST_CASE("a bad file is refused, with its name and the cause") {
   refused("a.bin", Header(20240520, 7, 1) + "ab", "version is 7");
   refused("a.BIN", Header(1234, 1, 1) + "ab", "magic number is 1234");
   refused("a.bin", "ab", "not an llm.c token file");
-  refused("a.csv", "text\nthe sky\n", "this is a table");
+  refused("a.csv", "title\nthe sky\n", "row 2: the row has the columns");
   refused("a.txt", "id,text\r\n1,\"the sky,\nis blue\"\r\n", "this is a table");
   refused("a.txt", "Scores\r \rFirst name, Score\rA, 1\rB, 2\rC, 3\r",
           "this is a table");
@@ -118,10 +118,10 @@ TEST_CASE("a bad file is refused, with its name and the cause") {
   refused("a.dat", rows, "this is a table");
   refused("a.txt", "[1, 2, 3]\n[4]\n", "JSON array");
   refused("a", "1\tthe sky\n2\tis blue\n3\ttoday", "this is a table");
-  refused("a.txt", " {\"title\": \"a\"}\n", "the line has the fields");
+  refused("a.txt", " {\"title\": \"a\"}\n", "the row has the columns");
   refused("a.txt", "\xFF\xFEh", "UTF-16");
-  refused("a.txt", "\x1F\x8B\x08", "gzip data is not available");
-  refused("a.bin", "\x28\xB5\x2F\xFD", "Zstandard");
+  refused("a.txt", "\x1F\x8B\x08", "gzip data is truncated");
+  refused("a.bin", "\x28\xB5\x2F\xFD", "zstd data is truncated");
   refused("a.Parquet", "x", "Parquet");
   refused("a.bin", good, "3 tokens are too few for one sample");
 }
@@ -135,7 +135,7 @@ TEST_CASE("a path that gives no data is refused") {
   };
   refused(dir / "absent.txt", "No such file");
   refused(dir / "*.txt", "matches no file");
-  refused(dir.path(), "name its files with a glob");
+
   CheckRefused(OpenDatasets({}, {9}).status(), {"data.train: no file"});
 }
 

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <string_view>
+#include <utility>
 
 #include "arrow/array.h"
 #include "arrow/extension_type.h"
@@ -155,10 +156,14 @@ class ValueWriter {
     Raw("}");
   }
 
+  // A column of objects has every key that any of them has, and fills in null.
+  // A template would print those keys, so they are left out.
   void Struct(const arrow::StructArray& members) {
     Raw("{");
+    bool is_first = true;
     for (int i = 0; i < members.num_fields() && Fits(); ++i) {
-      if (i > 0) Raw(",");
+      if (members.field(i)->IsNull(index_)) continue;
+      if (!std::exchange(is_first, false)) Raw(",");
       String(members.type()->field(i)->name());
       Raw(":");
       Nested(*members.field(i), index_);

@@ -118,6 +118,11 @@ TEST_CASE("a flaw in one column leaves the others as they are") {
   CheckRefused(
       Marked(R"({"instruction": "q", "input": NaN, "output": "a"})").status(),
       {"input has NaN"});
+  CheckRefused(
+      Marked(
+          R"({"instruction": "q", "output": "a", "tools": [{"id": 18446744073709551616}]})")
+          .status(),
+      {"tools has a number that is too large"});
 }
 
 TEST_CASE(
@@ -194,18 +199,22 @@ TEST_CASE("a bad chat is refused with the place in the row") {
           R"({"messages": [{"role": "user", "content": "q", "value": "r"}]})")
           .status(),
       {"content twice"});
-  CheckRefused(Marked(R"({"conversations": [{"from": "function_call", "value": "f()"
-}]
-})").status(), {"name and arguments"});
-  CheckRefused(Marked(R"({"instruction": "q", "output": "a", "history": ["p"]})").status(), {"history"});
-CheckRefused(
-    Marked(R"({"prompt": "q", "chosen": "a", "rejected": "b"})").status(),
-    {"{completion: chosen}"});
-CheckRefused(
-    Marked(
-        R"({"prompt": "q", "completion": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]})")
-        .status(),
-    {"repeats the prompt"});
+  CheckRefused(
+      Marked(R"({"conversations": [{"from": "function_call", "value": "f"}]})")
+          .status(),
+      {"name and arguments"});
+  CheckRefused(
+      Marked(R"({"instruction": "q", "output": "a", "history": ["p"]})")
+          .status(),
+      {"history"});
+  CheckRefused(
+      Marked(R"({"prompt": "q", "chosen": "a", "rejected": "b"})").status(),
+      {"{completion: chosen}"});
+  CheckRefused(
+      Marked(
+          R"({"prompt": "q", "completion": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]})")
+          .status(),
+      {"repeats the prompt"});
 }
 
 TEST_CASE("a damaged row is read or refused") {

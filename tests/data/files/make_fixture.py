@@ -52,7 +52,7 @@ TYPES: dict[str, tuple[Any, list[Any], Any]] = {
     "struct": (
         pa.struct({"z": pa.int16(), "a": pa.string()}),
         [{"z": 1}, None],
-        {"z": 1, "a": None},
+        {"z": 1},
     ),
     "map": (pa.map_(pa.string(), pa.int32()), [[("b", 1), ("a", 2)], None], {"b": 1, "a": 2}),
     "by_number": (pa.map_(pa.int32(), pa.string()), [[(7, "x")], None], {"7": "x"}),
