@@ -10,4 +10,4 @@ batch: {global: 8}
 epochs: 3
 optimizer: {type: adamw, lr: 2e-4}
 schedule: {type: linear, warmup_ratio: 0.25}
-sample: {prompt: Which key turns clipping off?}
+sample: {prompt: "Which key turns clipping off?"}

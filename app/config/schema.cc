@@ -198,7 +198,8 @@ std::vector<AnyRow> OutputKeys() {
           .IfChanged(OnChange::kAllow),
       Row("output.dir", SW_CONFIG(output.dir), Path(),
           "Where the results go. Without it, `runs/<config name>` under "
-          "the folder that you run the command in.")
+          "the folder that you run the command in, or `runs/MODEL-DATA` with "
+          "no config file.")
           .RanksMayDiffer()
           .PerCommand(),
       Row("output.export", SW_CONFIG(output.export_type),

@@ -71,7 +71,7 @@ class ValueWriter {
       case Type::MAP:
         return Map(As<arrow::MapArray>());
       case Type::STRUCT:
-        return Struct(As<arrow::StructArray>());
+        return Struct(As<arrow::StructArray>(), /*is_row=*/false);
       case Type::DICTIONARY:
         return Nested(*As<arrow::DictionaryArray>().dictionary(),
                       As<arrow::DictionaryArray>().GetValueIndex(index_));
@@ -81,6 +81,8 @@ class ValueWriter {
         return Other();
     }
   }
+
+  void WriteAsRow() { Struct(As<arrow::StructArray>(), /*is_row=*/true); }
 
   bool Fits() const { return std::ssize(json_) <= kMaxRowBytes; }
 
@@ -158,11 +160,11 @@ class ValueWriter {
 
   // A column of objects has every key that any of them has, and fills in null.
   // A template would print those keys, so they are left out.
-  void Struct(const arrow::StructArray& members) {
+  void Struct(const arrow::StructArray& members, bool is_row) {
     Raw("{");
     bool is_first = true;
     for (int i = 0; i < members.num_fields() && Fits(); ++i) {
-      if (members.field(i)->IsNull(index_)) continue;
+      if (!is_row && members.field(i)->IsNull(index_)) continue;
       if (!std::exchange(is_first, false)) Raw(",");
       String(members.type()->field(i)->name());
       Raw(":");
@@ -202,7 +204,7 @@ bool WriteRow(const arrow::StructArray& rows, int64_t index,
               std::string& json) {
   json.clear();
   ValueWriter writer(rows, index, json);
-  writer.Write();
+  writer.WriteAsRow();
   return writer.Fits();
 }
 

@@ -139,6 +139,10 @@ sw_test(
 sw_test(
     name = "fidelity_test",
     size = "medium",
+    srcs = [
+        "chat_test.cc",
+        "fidelity_test.cc",
+    ],
     data = [
         "//:shardwright",
         "//tests/data/tokenizer:fixture",

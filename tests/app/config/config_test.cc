@@ -80,7 +80,7 @@ void CheckEverything(const Config& c, const std::string& folder) {
   CHECK(c.model.config[0].json == "64");
   CHECK(c.model.config[1].json == "1.0e-05");
   CHECK(c.model.config[2].json == R"({"rope_theta": 500.0})");
-  CHECK(c.data.train == Strings{folder + "/a.txt"});
+  CHECK(c.data.train == std::vector<Config::DataSource>{{folder + "/a.txt"}});
   CHECK(c.data.validation.fraction == 0.25);
   CHECK(c.data.tokenizer == Config::kBytes);
   CHECK(c.data.sequence_length == 17);
@@ -157,9 +157,13 @@ TEST_CASE_METHOD(Caller, "absent keys have their documented defaults") {
   from: "/m"
   config: {}
   freeze: []
+  add_tokens: []
 data:
   train: ["/t"]
   validation: []
+  columns: {}
+  chat_template: auto
+  train_on: assistant
   tokenizer: auto
   append_eos: auto
   sequence_length: auto
@@ -222,10 +226,12 @@ throttle:
   disk: null
 evaluate:
   every: 0
+  patience: null
 checkpoint:
   every: auto
   minutes: auto
   keep: 2
+  best: false
 output:
   dir: ")" + root_ +
             R"(/runs/run"
@@ -238,6 +244,25 @@ trace:
 deepspeed: null
 accelerate: null
 )");
+}
+
+TEST_CASE_METHOD(Caller, "entries of data.train have weights, all or none") {
+  const Config c = Must(
+      Load("", {"data.train=[{files: /a, weight: 3}, {weight: 0.5, files: /b}]",
+                "data.columns.prompt=the question"}));
+  CHECK(c.data.train ==
+        std::vector<Config::DataSource>{{"/a", 3}, {"/b", 0.5}});
+  CHECK(c.data.columns.at("prompt") == "the question");
+  CHECK(Settings(c).at("data.train") ==
+        R"([{files: "/a", weight: 3.0}, {files: "/b", weight: 0.5}])");
+  const auto refused = [&](const std::string& value, std::string_view cause) {
+    CheckRefused(Load("", {"data.train=" + value}).status(),
+                 {"data.train", cause});
+  };
+  refused("[{files: /a, weight: 3}, /b]", "no weight for /b");
+  refused("[{files: /a, weight: 0}]", "whose weight is '0'");
+  refused("[{file: /a}]", "only files and weight");
+  refused("[{weight: 1}]", "no files");
 }
 
 TEST_CASE_METHOD(Caller, "overrides merge into the file, and the last wins") {
@@ -274,7 +299,7 @@ TEST_CASE_METHOD(Caller, "a path is relative to where it was written") {
   CHECK(c.data.validation.files ==
         Strings{root_ + "/v", root_ + "/configs/w", "/home/me/x",
                 root_ + "/configs/l/../y", root_ + "/configs/~z"});
-  CHECK(c.data.train == Strings{root_ + "/*.txt"});
+  CHECK(c.data.train == std::vector<Config::DataSource>{{root_ + "/*.txt"}});
   CHECK(c.output.dir == root_ + "/a #1: b");
 }
 

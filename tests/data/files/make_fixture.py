@@ -108,6 +108,9 @@ def write_chats() -> None:
     chats = datasets.Dataset.from_list(CHATS, features=features)
     chats.to_parquet(FIXTURE / "chats.parquet")
     chats.save_to_disk(FIXTURE / "chats")
+    # The manual's check trains on these.
+    plain = pa.table({"messages": [CHATS[0]["messages"]] * 8})
+    parquet.write_table(plain, FIXTURE / "instruct.parquet")
 
 
 def write_types() -> None:
