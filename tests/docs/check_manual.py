@@ -33,12 +33,18 @@ output: {overwrite: true}
 """
 
 
+CHAT_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}:{{ m.content }}<|im_end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant:{% endif %}"
+)
+
+
 def shell(command: str, folder: Path) -> subprocess.CompletedProcess[str]:
     path = os.pathsep.join([str(BUILT), str(BUILT / "examples"), os.environ["PATH"]])
     return subprocess.run(
         ["bash", "-c", command],
         cwd=folder,
-        env=os.environ | {"PATH": path},
+        env=os.environ | {"PATH": path, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(folder / "hub")},
         capture_output=True,
         text=True,
         timeout=600,
@@ -52,6 +58,10 @@ def make_stand_ins(folder: Path) -> None:
         "run.yaml": RUN,
         "text.txt": "Once upon a time there was a step. " * 100,
         "mine.jsonl": sample * 8,
+        "more.jsonl": sample * 8,
+        "chats.jsonl": (ROOT / "examples/instruct.jsonl").read_text(),
+        "chat.jinja": CHAT_TEMPLATE,
+        "smollm2.json": (ROOT / "tests/data/tokenizer/fixture/smollm2.json").read_text(),
         "web/pages.jsonl": sample,
         "ds_config.json": json.dumps({"zero_optimization": {"stage": 3}}),
         "fsdp.yaml": "distributed_type: FSDP\nfsdp_config: {fsdp_version: 2}\n",
@@ -63,13 +73,22 @@ def make_stand_ins(folder: Path) -> None:
         """set -e
         shardwright tokenize --tokenizer bytes --output a.bin text.txt
         cp a.bin b.bin
-        shardwright train run.yaml steps=1 output.dir=first
-        cp -r first/model FOLDER
-        cp -r first/model SmolLM2-135M-Instruct""",
+        shardwright train run.yaml steps=1 output.dir=chat data.train=chats.jsonl \\
+          data.tokenizer=smollm2.json data.chat_template=chat.jinja data.sequence_length=auto \\
+          model.config.vocab_size=512
+        cp -r chat/model FOLDER
+        cp -r chat/model SmolLM2-135M-Instruct""",
         folder,
     )
     if made.returncode != 0:
         sys.exit(made.stderr)
+    shutil.copy(ROOT / "tests/data/files/fixture/instruct.parquet", folder / "chats.parquet")
+    # The hub is never asked, as its cache has these names.
+    for name in ("HuggingFaceTB--SmolLM2-135M-Instruct", "openai-community--gpt2"):
+        repository = folder / f"hub/models--{name}"
+        shutil.copytree(folder / "chat/model", repository / "snapshots" / ("0" * 40))
+        (repository / "refs").mkdir()
+        (repository / "refs/main").write_text("0" * 40)
     for name in ("README.md", "bench", "docs", "examples"):
         (folder / name).symlink_to(ROOT / name)
 
