@@ -196,8 +196,8 @@ class Checker:
             self.count(check, "same")
         else:
             ids = ours["value"]["ids"]
-            shown = f"\n  ours {self.show(ids, ours['value']['targets'])}\n  TRL  {self.show(ids, theirs)}"
-            self.count(check, "different", shown)
+            mine, trl = self.show(ids, ours["value"]["targets"]), self.show(ids, theirs)
+            self.count(check, "different", f"\n  ours {mine}\n  TRL  {trl}")
 
     def check_text(self, ours: dict[str, Any], theirs: str | None) -> None:
         if theirs is None:

@@ -110,7 +110,7 @@ Forms Forms::Learn(const Probe& probe) {
 void Forms::AdaptContent(Json& message) const {
   if (HasCalls(message) &&
       (!message.contains("content") ||
-       (!empty_text_with_calls_ && message["content"] == ""))) {
+       (!empty_text_with_calls_ && IsEmptyText(message["content"])))) {
     if (no_content_) {
       message["content"] = *no_content_;
     } else {

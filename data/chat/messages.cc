@@ -83,12 +83,12 @@ absl::Status NormalizeCalls(Json& message) {
   }
   const auto calls = message.find("tool_calls");
   if (calls == message.end()) return absl::OkStatus();
-  if (calls->is_string() && !StringAt(message, "tool_calls").empty()) {
+  if (calls->is_string() && !IsEmptyText(*calls)) {
     auto parsed = ParseEmbedded(calls->get_ref<const std::string&>());
     if (!parsed.ok()) return WithContext(parsed.status(), "tool_calls");
     *calls = *std::move(parsed);
   }
-  if (calls->empty() || *calls == "") {
+  if (calls->empty() || IsEmptyText(*calls)) {
     message.erase("tool_calls");
     return absl::OkStatus();
   }
@@ -102,7 +102,8 @@ absl::Status NormalizeCalls(Json& message) {
       return Invalid("one of its tool calls has no function name");
     }
     Json& arguments = function["arguments"];
-    if (arguments.is_null() || arguments == "") arguments = Json::object();
+    if (arguments.is_null() || IsEmptyText(arguments))
+      arguments = Json::object();
   }
   return absl::OkStatus();
 }
@@ -133,7 +134,7 @@ absl::Status NormalizeMessage(Json& message) {
 }
 
 absl::Status NormalizeTools(Json& tools) {
-  if (tools == "") tools = nullptr;
+  if (IsEmptyText(tools)) tools = nullptr;
   if (tools.is_string()) {
     auto parsed = ParseEmbedded(tools.get_ref<const std::string&>());
     if (!parsed.ok()) return WithContext(parsed.status(), "tools");
@@ -191,6 +192,10 @@ bool HasCalls(const Json& message) { return message.contains("tool_calls"); }
 
 bool IsTrained(const Json& message) {
   return message.value("weight", 1) != 0 && message.value("train", true);
+}
+
+bool IsEmptyText(const Json& value) {
+  return value.is_string() && value.get_ref<const std::string&>().empty();
 }
 
 bool IsParts(const Json& content) {

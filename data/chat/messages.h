@@ -25,12 +25,16 @@ bool HasCalls(const Json& message);
 // False if the message has "weight": 0 or "train": false.
 bool IsTrained(const Json& message);
 
+// Json::empty is false for every string.
+bool IsEmptyText(const Json& value);
+
 // Whether `content` is a list of typed parts, and not a tool's own data.
 bool IsParts(const Json& content);
 
 // The object with the name, in a tool or a call. It may be wrapped or bare.
 template <typename MaybeConstJson>
 MaybeConstJson& FunctionOf(MaybeConstJson& tool) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is a view.
   return tool.contains("function") ? tool["function"] : tool;
 }
 

@@ -50,6 +50,7 @@ absl::StatusOr<TemplateSources> TemplatesInJson(const Files& files,
   TemplateSources sources;
   const auto add = [&](const io::Json& key, const io::Json& text) {
     if (!key.is_string() || !text.is_string()) return false;
+    if (text.get_ref<const std::string&>().empty()) return true;
     sources[key.get<std::string>()] = {
         .place = absl::StrCat(place, " (chat_template)"),
         .text = text.get<std::string>()};
@@ -62,7 +63,7 @@ absl::StatusOr<TemplateSources> TemplatesInJson(const Files& files,
     }
   } else if (value.is_object()) {
     for (const auto& [key, text] : value.items()) valid &= add(key, text);
-  } else if (!value.is_null() && value != "") {
+  } else if (!value.is_null()) {
     valid = add("default", value);
   }
   if (!valid) {
