@@ -25,6 +25,7 @@ PUBLIC = [
     "//nn:decoder",
     "//nn:experts",
     "//nn:language_models",
+    "//nn:lora",
     "//passes:compiler",
     "//passes:costs",
     "//passes:pass",

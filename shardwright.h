@@ -20,6 +20,7 @@
 #include "shardwright/nn/gated_mlp.h"
 #include "shardwright/nn/language_model.h"
 #include "shardwright/nn/layers.h"
+#include "shardwright/nn/lora.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/nn/objectives.h"
 

@@ -67,6 +67,20 @@ sw_library(
 )
 
 sw_library(
+    name = "lora",
+    srcs = ["lora.cc"],
+    hdrs = ["lora.h"],
+    deps = [
+        ":experts",
+        ":nn",
+        "//base:call_site",
+        "//base:status",
+        "@abseil",
+        "@pcre2",
+    ],
+)
+
+sw_library(
     name = "decoder",
     srcs = [
         "attention.cc",

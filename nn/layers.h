@@ -23,6 +23,10 @@ struct LinearOptions {
   bool transposed = false;
 };
 
+// The names of an adapter's two matrices, after its layer's path and a dot.
+inline constexpr std::string_view kLoraA = "lora_A.weight";  // [rank, inputs]
+inline constexpr std::string_view kLoraB = "lora_B.weight";  // [outputs, rank]
+
 class Linear : public Module {
  public:
   Linear(Module* parent, std::string_view name, int64_t inputs, int64_t outputs,
@@ -31,10 +35,48 @@ class Linear : public Module {
   // [..., inputs] -> [..., outputs]
   Tensor operator()(Operand x) const;
 
+  // Adds scale * B A dropout(x) to the output, with B at zero at first. A
+  // layer that has an adapter keeps that one. AddLora converts a whole model.
+  void AddAdapter(int64_t rank, double scale, double dropout);
+  bool has_adapter() const { return adapter_.has_value(); }
+
+  const Parameter& weight() const { return weight_; }
+  bool transposed() const { return transposed_; }
+
  private:
+  struct Adapter {
+    Adapter(Linear* layer, int64_t rank, double scale, double dropout);
+
+    Parameter a;
+    Parameter b;
+    double scale;
+    double dropout;
+  };
+
+  int64_t inputs() const { return weight_.shape()[transposed_ ? 0 : 1]; }
+  int64_t outputs() const { return weight_.shape()[transposed_ ? 1 : 0]; }
+
   bool transposed_;
   Parameter weight_;  // [outputs, inputs], unless transposed.
   std::optional<Parameter> bias_;
+  std::optional<Adapter> adapter_;
+};
+
+// While one lives, the layers that this thread calls leave out their adapters.
+// That gives the base model's results from the same weights:
+//
+//   const Tensor tuned = network.Logits(tokens);
+//   const nn::WithoutAdapters off;
+//   const Tensor base = network.Logits(tokens);
+class [[nodiscard]] WithoutAdapters {
+ public:
+  WithoutAdapters();
+  WithoutAdapters(const WithoutAdapters&) = delete;
+  WithoutAdapters& operator=(const WithoutAdapters&) = delete;
+  ~WithoutAdapters();
+
+ private:
+  bool were_off_;
 };
 
 struct EmbeddingOptions {

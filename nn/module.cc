@@ -58,6 +58,7 @@ Tensor Parameter::In(GraphBuilder& builder) const {
 }
 
 bool Parameter::frozen() const {
+  if (frozen_) return true;
   for (const Module* above = owner_; above != nullptr; above = above->parent_) {
     for (const std::string& glob : above->frozen_) {
       if (MatchesGlob(glob, name_)) return true;
@@ -121,6 +122,11 @@ absl::Status Module::Freeze(const std::string& glob, CallSite site) {
   SW_RETURN_IF_ERROR(At(site, CheckGlob(glob)));
   frozen_.push_back(glob);
   return absl::OkStatus();
+}
+
+void Module::FreezeExisting() {
+  for (Parameter* parameter : own_parameters_) parameter->frozen_ = true;
+  for (Module* child : children_) child->FreezeExisting();
 }
 
 void Module::KeepInFloat32() {

@@ -48,6 +48,7 @@ class Parameter {
   std::string name_;
   Shape shape_;
   Init init_;
+  bool frozen_ = false;  // A glob of a module above may freeze it too.
 };
 
 // A node of a model's tree. Submodules and parameters are members, constructed
@@ -81,6 +82,9 @@ class Module {
     return parameters_;
   }
 
+  // The modules directly below this one, for a converter such as AddLora.
+  const std::vector<Module*>& children() { return children_; }
+
   // Makes this module one block: the unit in which sharded weights are gathered
   // and released. Outside any block, each module's own weights make one.
   void MarkAsBlock() { is_block_ = true; }
@@ -89,6 +93,9 @@ class Module {
   // optimizer state or reduction. `glob` must match at least one's name.
   absl::Status Freeze(const std::string& glob = "*",
                       CallSite site = CallSite::current());
+
+  // Freezes the parameters that this module has now, and none that come later.
+  void FreezeExisting();
 
   // Refuses a glob that matches none of its parameters, with a hint.
   absl::Status CheckGlob(const std::string& glob) const;
