@@ -27,6 +27,7 @@ sw_library(
 sw_library(
     name = "config",
     srcs = [
+        "adapter_keys.cc",
         "compare.cc",
         "config.cc",
         "data_values.cc",
@@ -37,6 +38,7 @@ sw_library(
         "schema.cc",
     ],
     hdrs = [
+        "adapter_keys.h",
         "compare.h",
         "config.h",
         "data_values.h",
@@ -56,6 +58,7 @@ sw_library(
         "//engine/schema",
         "//hub:name",
         "//models/hf",
+        "//nn:lora",
         "//passes:costs",
         "//planner:machines",
         "@abseil",

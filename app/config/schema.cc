@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "shardwright/app/config/adapter_keys.h"
 #include "shardwright/app/config/data_values.h"
 #include "shardwright/app/config/key_values.h"
 #include "shardwright/engine/keys.h"
@@ -304,6 +305,8 @@ std::vector<Key> MakeSchema() {
     }
   };
   add_before(keys.front().name, InputKeys(), /*is_for_engine=*/false);
+  for (const BasicKey<Config>& key : LoraKeys())
+    keys.insert(std::ranges::find(keys, "data.train", &Key::name), Key{key});
   add_before("seed", LengthKeys(), /*is_for_engine=*/false);
   add_before("throttle.link", MachineKeys(), /*is_for_engine=*/true);
   add_before("", OutputKeys(), /*is_for_engine=*/false);

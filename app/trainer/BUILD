@@ -72,6 +72,7 @@ sw_library(
         "//ir:type",
         "//models/hf",
         "//nn:language_models",
+        "//nn:lora",
         "//platform",
         "@abseil",
         "@json",

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "shardwright/app/config/compare.h"
+#include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/checksums.h"
 #include "shardwright/app/trainer/data_report.h"
 #include "shardwright/app/trainer/model_source.h"
@@ -97,6 +98,10 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
       inputs.model,
       BuildModel(config, inputs.source.config, data.length(),
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
+  if (config.lora.rank > 0 && inputs.source.weights) {
+    inputs.source.weights = nn::WithFreshAdapters(
+        *inputs.model, config.engine.seed, std::move(inputs.source.weights));
+  }
 
   inputs.warnings = inputs.source.config.warnings();
   std::ranges::move(
@@ -134,6 +139,10 @@ absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
   const absl::Status fits = model.CheckLength(length, row);
   if (!fits.ok()) return Invalid("data.sequence_length ", fits.message());
   std::unique_ptr<nn::LanguageModel> built = model.Build(length, row);
+  if (config.lora.rank > 0) {
+    SW_RETURN_IF_ERROR(AddAdapters(config, *built));
+    return built;
+  }
   for (const std::string& glob : config.model.freeze) {
     const absl::Status status = built->Freeze(glob, kNoCallSite);
     if (status.ok()) continue;

@@ -39,7 +39,8 @@ struct Inputs {
 
 data::Sampler SamplerOf(const Config& config, const data::Dataset& train);
 
-// Builds the model for rows of `length` tokens, with model.freeze applied.
+// Builds the model for rows of `length` tokens, with model.freeze or the
+// `lora` section applied.
 absl::StatusOr<std::unique_ptr<nn::LanguageModel>> BuildModel(
     const Config& config, const hf::ModelConfig& model, int64_t length,
     nn::Row row);

@@ -74,7 +74,9 @@ absl::Status ApplyCommandDefaults(const CommandLineKeys& on_command_line,
   };
   SW_RETURN_IF_ERROR(set("epochs", "1", {"steps"}));
   if (!LoadsWeights(config.model)) return absl::OkStatus();
-  SW_RETURN_IF_ERROR(set("optimizer.lr", "2e-5", {}));
+  // Adapters learn best at about ten times the rate of a whole model.
+  SW_RETURN_IF_ERROR(
+      set("optimizer.lr", config.lora.rank > 0 ? "2e-4" : "2e-5", {}));
   // A schedule that is named is taken as it is described.
   SW_RETURN_IF_ERROR(set("schedule.warmup_ratio", "0.03",
                          {"schedule.type", "schedule.warmup_steps"}));
