@@ -35,6 +35,16 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "nf4",
+    srcs = ["nf4.cc"],
+    hdrs = ["nf4.h"],
+    deps = [
+        ":type",
+        "//base:numeric",
+    ],
+)
+
 # One library, because gradient rules are written with the functions that build
 # graphs, and those look up op definitions.
 sw_library(
@@ -67,6 +77,7 @@ sw_library(
         "optimizer.h",
         "tensor.h",
     ],
+    implementation_deps = [":nf4"],
     deps = [
         ":type",
         "//base:call_site",

@@ -1,4 +1,7 @@
+#include <array>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 #include "shardwright/conformance/cases/families.h"
 
@@ -104,6 +107,65 @@ Entry CrossEntropyGrad() {
   return entry;
 }
 
+// The words that a matrix of `elements` has in NF4 before its spreads.
+int64_t Nf4CodeWords(int64_t elements) {
+  const int64_t blocks = (elements + 63) / 64;
+  return (8 * blocks) + ((blocks + 3) / 4);
+}
+
+double Nf4ScaleLevel(uint32_t code) {
+  if (code == 127) return 0;
+  if (code == 255) return 1;
+  const uint32_t place = code > 127 ? code - 127 : 127 - code;
+  const uint32_t steps = std::bit_floor(place);
+  return (code > 127 ? 1e-6 : -1e-6) * std::pow(10, std::log2(steps)) *
+         (0.1 + (0.9 * (place - steps + 0.5) / steps));
+}
+
+void WidenNf4Reference(Call& c) {
+  constexpr std::array kLevels = {
+      -1.0,      -0.6961928, -0.5250731, -0.3949175, -0.2844414, -0.1847734,
+      -0.09105,  0.0,        0.0795803,  0.1609302,  0.2461123,  0.3379152,
+      0.4407098, 0.5626170,  0.7229568,  1.0};
+  const auto word = [&](int64_t i) { return static_cast<int32_t>(c.in[0][i]); };
+  const auto byte = [&](int64_t i) {
+    return (static_cast<uint32_t>(word(i / 4)) >> (8 * (i % 4))) & 255;
+  };
+  const int64_t elements = c.out[0].size();
+  const double mean = std::bit_cast<float>(word(c.in[0].size() - 1));
+  for (int64_t i = 0; i < elements; ++i) {
+    const double spread =
+        std::bit_cast<float>(word(Nf4CodeWords(elements) + (i / 64 / 256)));
+    const double level =
+        Nf4ScaleLevel(byte((32 * ((elements + 63) / 64)) + (i / 64)));
+    const uint32_t code = i % 2 == 0 ? byte(i / 2) / 16 : byte(i / 2) % 16;
+    c.out[0][i] = kLevels[code] * (mean + (level * spread));
+  }
+}
+
+// The codes are random, and the words that are floats lie in [0.5, 2).
+Case Nf4Case(const Shape& shape) {
+  const int64_t elements = Elements(shape);
+  std::vector<double> words(Nf4CodeWords(elements));
+  uint32_t state = 1;
+  for (double& word : words) {
+    state = (state * 1664525) + 1013904223;
+    word = static_cast<int32_t>(state ^ (state >> 16));
+  }
+  for (int group = 0; group * 64 * 256 < elements; ++group)
+    words.push_back(std::bit_cast<int32_t>(0.5F + (0.125F * group)));
+  words.push_back(std::bit_cast<int32_t>(1.75F));
+  return Rough({.inputs = {I32(Given({std::ssize(words)}, words))},
+                .result = Any(shape)});
+}
+
+Entry WidenNf4() {
+  return {"widen_nf4",
+          WidenNf4Reference,
+          {Nf4Case({1, 1}), Nf4Case({4, 64}), Nf4Case({7, 29}),
+           Nf4Case({2, 65, 129}), Large(Nf4Case({301, 211}))}};
+}
+
 }  // namespace
 
 void EmbeddingReference(Call& c) {
@@ -117,7 +179,7 @@ void EmbeddingReference(Call& c) {
 
 void AddLookupCases(Table& table) {
   table.insert(table.end(), {Embedding(), EmbeddingGrad(), CrossEntropy(),
-                             CrossEntropyGrad()});
+                             CrossEntropyGrad(), WidenNf4()});
 }
 
 }  // namespace shardwright::conformance

@@ -2,10 +2,12 @@
 // One that is out of range all the same never leads a kernel outside its
 // operands: it makes the forward result NaN, and adds nothing to a table.
 
+#include <string>
 #include <vector>
 
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/nf4.h"
 #include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
@@ -150,14 +152,28 @@ OpDef CrossEntropyBothOp() {
           .aliasing = Aliasing::kMayReuse};
 }
 
+// widen_nf4(words) gives the matrix that i32 words hold in NF4, in the declared
+// shape and float type. ir/nf4.h describes the words.
+OpDef WidenNf4Op() {
+  return {.name = std::string(nf4::kWidenOp),
+          .declares_type = true,
+          .infer = [](const Signature& s) -> Inferred {
+            SW_RETURN_IF_ERROR(ExpectFloat(s.outputs[0]));
+            const nf4::Layout layout{s.outputs[0].elements()};
+            SW_RETURN_IF_ERROR(ExpectType("the words", s.inputs[0],
+                                          {DType::kI32, {layout.words()}}));
+            return Types{s.outputs[0]};
+          }};
+}
+
 }  // namespace
 
 void DefineLookupOps(std::vector<OpDef>& ops) {
-  ops.insert(ops.end(),
-             {EmbeddingOp(), EmbeddingGradOp(),
-              SparseEmbeddingGradOp(Aliasing::kMayReuse),
-              SparseEmbeddingGradOp(Aliasing::kOverwrites),
-              CrossEntropyBothOp(), CrossEntropyOp(), CrossEntropyGradOp()});
+  ops.insert(ops.end(), {EmbeddingOp(), EmbeddingGradOp(),
+                         SparseEmbeddingGradOp(Aliasing::kMayReuse),
+                         SparseEmbeddingGradOp(Aliasing::kOverwrites),
+                         CrossEntropyBothOp(), CrossEntropyOp(),
+                         CrossEntropyGradOp(), WidenNf4Op()});
 }
 
 }  // namespace shardwright

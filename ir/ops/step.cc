@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "shardwright/ir/nf4.h"
 #include "shardwright/ir/ops/families.h"
 #include "shardwright/ir/state.h"
 
@@ -142,9 +143,12 @@ void DefineStepOps(std::vector<OpDef>& ops) {
   // A value of which the host gets each micro-batch's.
   ops.push_back(SinkOp("output", OpKind::kTransfer));
 
-  // A whole weight as the model sees it, and the gradient of one.
+  // A whole weight as the model sees it, and the gradient of one. A frozen
+  // weight may have a `storage` of ir/nf4.h.
   ops.push_back(SourceOp("parameter", OpKind::kAbstract,
-                         {{"block", std::string()}, {"trainable", true}}));
+                         {{"block", std::string()},
+                          {"trainable", true},
+                          {nf4::kStorageAttribute, std::string()}}));
   ops.push_back(SinkOp("gradient", OpKind::kAbstract));
 
   // Asks mixed precision to leave a module and its submodules in fp32.

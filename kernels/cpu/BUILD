@@ -4,6 +4,7 @@ sw_library(
     name = "kernels",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//ir:nf4"],
     visibility = [
         "//platform:__subpackages__",
         "//tests:__subpackages__",

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
+#include "shardwright/ir/nf4.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/simd/row_loops.h"
@@ -138,6 +140,24 @@ Work BindCrossEntropyBoth(const KernelCall& call) {
   });
 }
 
+Work BindWidenNf4(const KernelCall& call) {
+  static_assert(kGrain % nf4::kBlockElements == 0);
+  const void* words = call.inputs[0].data;
+  const Floats y = FloatsOf(call.outputs[0]);
+  const nf4::Layout layout{call.outputs[0].type.elements()};
+  return OverElements(layout.elements, [=](int64_t start, int64_t size) {
+    constexpr int64_t kPiece = 16 * nf4::kBlockElements;
+    const nf4::Parts parts = nf4::Parts::Of(words, layout);
+    alignas(64) std::array<float, kPiece> piece;
+    for (int64_t first = start; first < start + size; first += kPiece) {
+      const int64_t count = std::min(kPiece, start + size - first);
+      for (int64_t i = 0; i < count; i += nf4::kBlockElements)
+        parts.Widen((first + i) / nf4::kBlockElements, &piece[i]);
+      ElementLoops::Get().convert(piece.data(), y + first, count);
+    }
+  });
+}
+
 }  // namespace
 
 void AddLookupKernels(Binders& binders) {
@@ -148,6 +168,7 @@ void AddLookupKernels(Binders& binders) {
   binders["embedding_grad"] = BindEmbeddingGrad;
   binders["embedding_grad_add"] = BindEmbeddingGrad;
   binders["embedding_grad_plus"] = BindEmbeddingGrad;
+  binders["widen_nf4"] = BindWidenNf4;
 }
 
 }  // namespace shardwright::cpu

@@ -123,7 +123,10 @@ cuda_library(
 cuda_library(
     name = "other_code",
     srcs = [":other_kernels"],
-    deps = [":kernel_headers"],
+    deps = [
+        ":kernel_headers",
+        "//ir:nf4",
+    ],
 )
 
 sw_library(

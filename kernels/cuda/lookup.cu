@@ -2,10 +2,12 @@
 // operands.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 
+#include "shardwright/ir/nf4.h"
 #include "shardwright/kernels/cuda/block.h"
 
 namespace shardwright::cuda {
@@ -163,6 +165,49 @@ Bound BindCrossEntropyBoth(const KernelCall& call) {
   });
 }
 
+// A word of codes makes one pack, so a warp reads and writes whole lines. The
+// levels lie in shared memory, where lanes can look up different ones at once.
+Bound BindWidenNf4(const KernelCall& call) {
+  constexpr int kThreadWords = 4;
+  constexpr int64_t kWords = int64_t{kThreadWords} * kMaxBlockThreads;
+  constexpr int kLevelCount = nf4::kLevels.size();
+  const nf4::Layout layout{call.outputs[0].type.elements()};
+  const auto* words = call.inputs[0].As<uint32_t>();
+  const auto* scales =
+      reinterpret_cast<const uint8_t*>(words + layout.scales());
+  const float* spreads = call.inputs[0].As<float>() + layout.spreads();
+  const float* mean = call.inputs[0].As<float>() + layout.mean();
+  const Floats y(call.outputs[0]);
+  const int64_t elements = layout.elements;
+  const std::array<float, kLevelCount> levels = nf4::kLevels;
+  const std::array<float, 256> scale_levels = nf4::ScaleLevels();
+  return BindGrid(
+      *call.stream,
+      {.blocks = CeilDiv(elements, kWords * kPack),
+       .shared_bytes = sizeof(levels)},
+      [=] __device__() {
+        float* shared = SharedFloats();
+        if (const int i = ThreadIndex(); i < kLevelCount) shared[i] = levels[i];
+        __syncthreads();
+#pragma unroll
+        for (int turn = 0; turn < kThreadWords; ++turn) {
+          const int64_t word = (BlockIndex() * kWords) +
+                               ((turn * kMaxBlockThreads) + ThreadIndex());
+          if (word * kPack >= elements) break;
+          const int64_t block = word / nf4::kBlockWords;
+          const float scale = fmaf(scale_levels[scales[block]],
+                                   spreads[block / nf4::kGroupBlocks], *mean);
+          const uint32_t codes = words[word];
+          Pack values;
+#pragma unroll
+          for (int k = 0; k < kPack; ++k)
+            values.at[k] = shared[(codes >> (4 * (k ^ 1))) & 15] * scale;
+          y.Store(word * kPack, Remaining(word * kPack, elements, kPack),
+                  values);
+        }
+      });
+}
+
 }  // namespace
 
 void AddLookupKernels(Binders& binders) {
@@ -173,6 +218,7 @@ void AddLookupKernels(Binders& binders) {
   binders["cross_entropy_both"] = BindCrossEntropyBoth;
   binders["cross_entropy"] = BindCrossEntropy;
   binders["cross_entropy_grad"] = BindCrossEntropyGrad;
+  binders["widen_nf4"] = BindWidenNf4;
 }
 
 }  // namespace shardwright::cuda

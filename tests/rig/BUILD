@@ -66,6 +66,7 @@ sw_library(
     ] + KERNEL_COPTS,
     deps = [
         ":rig",
+        "//ir:nf4",
         "//kernels/cuda:kernel_headers",
         "//platform/cuda:host_code",
     ],
