@@ -43,6 +43,7 @@ sw_library(
         "//base:registry",
         "//base:status",
         "//ir:graph",
+        "//ir:nf4",
         "//ir:type",
         "//passes:compiler",
         "//passes:pass",

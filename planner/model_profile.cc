@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "shardwright/ir/nf4.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/state.h"
@@ -45,13 +46,25 @@ class WeightCounter {
         .padded_elements();
   }
 
+  int64_t Gathered(const ModelProfile::Weight& weight, DType read_as) const {
+    if (const auto packed = nf4::Matrix::Stored(weight.storage, weight.shape))
+      return Padded({packed->layout().words()}) * SizeOf(DType::kI32);
+    return Padded(weight.shape) * SizeOf(read_as);
+  }
+
   size_t IndexOf(const ParameterView& parameter) {
     const std::string& name = parameter.name;
     const auto [entry, is_new] = indices_.emplace(name, weights_.size());
     if (is_new) {
       const Shape& shape = graph_.type(parameter.value).shape;
-      weights_.push_back({name, parameter.block, shape,
-                          Padded(shape) * SizeOf(context_.compute)});
+      weights_.push_back(
+          {.name = name,
+           .block = parameter.block,
+           .shape = shape,
+           .storage = graph_.producer(parameter.value)
+                          .attributes.String(nf4::kStorageAttribute)});
+      weights_.back().gathered_bytes =
+          Gathered(weights_.back(), context_.compute);
       visits_.push_back(0);
     }
     return entry->second;
@@ -62,8 +75,7 @@ class WeightCounter {
     ModelProfile::Weight& weight = weights_[index];
     (IsNarrow(dtype) ? weight.read_narrow : weight.read_wide) = true;
     weight.gathered_bytes =
-        Padded(weight.shape) *
-        SizeOf(weight.read_narrow ? context_.compute : DType::kF32);
+        Gathered(weight, weight.read_narrow ? context_.compute : DType::kF32);
     if (visit_ == 0 || weight.block != block_) {
       block_ = weight.block;
       ++visit_;

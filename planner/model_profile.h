@@ -29,6 +29,8 @@ struct ModelProfile {
     // Whether any op reads it in 16 bits, and whether any does in fp32.
     bool read_narrow = false;
     bool read_wide = false;
+    // Empty, or its form of NF4. Then gathered_bytes are those of its words.
+    std::string storage;
 
     // Both passes count, since chunk_loss moves the output head into backward.
     int reads() const { return forward_gathers + backward_gathers; }

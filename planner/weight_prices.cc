@@ -7,6 +7,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/nf4.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/memory/buffers.h"
 #include "shardwright/passes/memory/liveness.h"
@@ -26,7 +27,11 @@ absl::StatusOr<Graph> ProbeGraph(const ModelProfile::Weight* weight,
   if (weight == nullptr) return builder.Finish();
   const int64_t elements = Elements(weight->shape);
   const Tensor value =
-      builder.Parameter(weight->name, {elements, 1}, weight->block);
+      builder.AddOne("parameter", {},
+                     {{"name", weight->name},
+                      {"block", weight->block},
+                      {nf4::kStorageAttribute, weight->storage}},
+                     {{DType::kF32, {elements, 1}}});
   const auto read = [&] {
     if (weight->read_narrow) builder.Add("await", {Cast(value, compute)});
     if (weight->read_wide) builder.Add("await", {value});
@@ -129,10 +134,15 @@ const PlanEstimate& WeightPrices::Of(const ModelProfile::Weight& weight,
                                      const Decision& decision,
                                      int64_t micro_steps) {
   micro_steps = std::min<int64_t>(micro_steps, kMicroStepSections.size());
-  const Kind kind{Elements(weight.shape),  weight.gradient_bytes > 0,
-                  weight.forward_gathers,  weight.backward_gathers,
-                  weight.read_in_backward, weight.read_narrow,
-                  weight.read_wide,        micro_steps};
+  const Kind kind{Elements(weight.shape),
+                  weight.gradient_bytes > 0,
+                  weight.forward_gathers,
+                  weight.backward_gathers,
+                  weight.read_in_backward,
+                  weight.read_narrow,
+                  weight.read_wide,
+                  weight.storage,
+                  micro_steps};
   const auto [price, is_new] = prices_.try_emplace({kind, decision});
   if (is_new) {
     if (!empty_steps_.contains(micro_steps))

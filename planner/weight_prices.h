@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <string>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -42,6 +43,7 @@ class WeightPrices {
     bool read_in_backward;
     bool read_narrow;
     bool read_wide;
+    std::string storage;
     int64_t micro_steps;
 
     auto operator<=>(const Kind&) const = default;

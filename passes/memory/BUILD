@@ -7,6 +7,7 @@ sw_library(
     name = "memory",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//ir:nf4"],
     deps = [
         "//base:numeric",
         "//base:status",

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/nf4.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/kernels/catalog/catalog.h"
@@ -41,7 +42,8 @@ Purpose PurposeOf(const Node& producer) {
     return updates ? Purpose::kStaging : Purpose::kActivations;
   }
   if (producer.op->kind == OpKind::kMove) return Purpose::kStaging;
-  if (producer.Is(OpCode::kAllGather)) return Purpose::kWeights;
+  if (producer.Is(OpCode::kAllGather) || producer.Is(nf4::kWidenOp))
+    return Purpose::kWeights;
   if (producer.metadata.stream == StreamId::kReduce) return Purpose::kGradients;
   const Phase phase = producer.metadata.phase;
   return phase == Phase::kForward || phase == Phase::kRecompute

@@ -8,6 +8,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/nf4.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/passes/rewriter.h"
 #include "shardwright/passes/shard/shard.h"
@@ -19,6 +20,7 @@ struct Weight {
   Tensor shard;  // The master, or a frozen weight's only copy.
   std::string block;
   Decision decision;
+  std::optional<nf4::Matrix> packed;  // If the shard is of words in NF4.
 };
 
 // A value that is a weight, perhaps cast and viewed. It is never kept for the
@@ -103,20 +105,24 @@ class Sharder {
     const TensorType& type = graph_.type(parameter.value);
     SW_ASSIGN_OR_RETURN(const Decision decision,
                         context_.decisions.Get(parameter.name));
+    const std::optional<nf4::Matrix> packed = nf4::Matrix::Stored(
+        node.attributes.String(nf4::kStorageAttribute), type.shape);
+    const auto [dtype, shape] =
+        packed ? TensorType{DType::kI32, {packed->layout().words()}}
+               : TensorType{StoredType(parameter.name), type.shape};
     const ShardLayout layout =
-        decision.LayoutOf(type.elements(), context_.target.ranks);
-    const DType dtype = StoredType(parameter.name);
+        decision.LayoutOf(Elements(shape), context_.target.ranks);
     const std::string slot(dtype == DType::kF32 ? kMasterSlot : kWorkingSlot);
     rewriter_.At(node);
     const Tensor shard =
         rewriter_.builder().AddOne("state", {},
                                    {{"name", parameter.name},
                                     {"slot", slot},
-                                    {"shape", type.shape},
+                                    {"shape", shape},
                                     {"block", parameter.block}},
                                    {{dtype, {layout.shard_elements()}}});
     forms_[parameter.value] = {static_cast<int>(weights_.size()), type};
-    weights_.push_back({shard, parameter.block, decision});
+    weights_.push_back({shard, parameter.block, decision, packed});
     return absl::OkStatus();
   }
 
@@ -143,6 +149,7 @@ class Sharder {
                            : residency == Residency::kPhase;
       });
       if (new_section) transient_.clear();
+      widened_.clear();
       section_ = node.metadata.section;
       forward_ = forward;
     }
@@ -153,11 +160,13 @@ class Sharder {
       }
     }
     if (blocks.empty()) return;
+    const auto ends = [&](const Key& key) {
+      return std::ranges::count(blocks, weights_[key.first].block) == 0;
+    };
+    std::erase_if(widened_, [&](const auto& copy) { return ends(copy.first); });
     std::erase_if(transient_, [&](const Key& key) {
-      const bool ends =
-          std::ranges::count(blocks, weights_[key.first].block) == 0;
-      if (ends) wholes_.erase(key);
-      return ends;
+      if (ends(key)) wholes_.erase(key);
+      return ends(key);
     });
   }
 
@@ -165,7 +174,9 @@ class Sharder {
     std::vector<Tensor> operands = rewriter_.InputsOf(node);
     for (size_t i = 0; i < operands.size(); ++i) {
       if (const auto& form = forms_[node.inputs[i]]) {
-        const Tensor whole = Whole({form->weight, form->type.dtype}, node);
+        const Key key{form->weight, form->type.dtype};
+        const Tensor whole =
+            weights_[key.first].packed ? Widened(key, node) : Whole(key, node);
         rewriter_.At(node);
         operands[i] =
             Apply("view", whole, {}, {{"offset", form->offset}}, {form->type});
@@ -193,6 +204,24 @@ class Sharder {
     return whole;
   }
 
+  // The floats of a packed weight. However long its words stay gathered, they
+  // last for one visit to its block, in the forward or the backward pass.
+  Tensor Widened(const Key& key, const Node& reader) {
+    Tensor& widened = widened_[key];
+    if (widened.valid()) return widened;
+    const nf4::Matrix matrix =
+        weights_[key.first].packed.value_or(nf4::Matrix());
+    const Tensor padded = Whole({key.first, DType::kI32}, reader);
+    rewriter_.At(reader);
+    const Tensor words = Apply("view", padded, {}, {{"offset", int64_t{0}}},
+                               {{DType::kI32, {matrix.layout().words()}}});
+    TensorType type{key.second, matrix.shape};
+    if (matrix.transposed) std::ranges::reverse(type.shape);
+    widened = Apply(nf4::kWidenOp, words, {}, {}, {type});
+    if (matrix.transposed) widened = Transpose(widened, {1, 0});
+    return widened;
+  }
+
   const Graph& graph_;
   const PassContext& context_;
   Rewriter rewriter_;
@@ -201,6 +230,7 @@ class Sharder {
   std::map<std::string, WeightUse> uses_;
   std::map<Key, Tensor> wholes_;
   std::vector<Key> transient_;  // Those of `wholes_` that last for one block.
+  std::map<Key, Tensor> widened_;
   Section section_ = Section::kFirst;
   bool forward_ = true;
 };
