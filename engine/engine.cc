@@ -15,6 +15,7 @@
 #include "shardwright/engine/feed.h"
 #include "shardwright/engine/join.h"
 #include "shardwright/engine/local_ranks.h"
+#include "shardwright/engine/quantized_weights.h"
 #include "shardwright/engine/report.h"
 #include "shardwright/engine/training_plan.h"
 #include "shardwright/engine/weights.h"
@@ -54,9 +55,11 @@ class Engine::Impl {
     SW_RETURN_IF_ERROR(FitToFreeMemory(setup_));
     SW_ASSIGN_OR_RETURN(plan_, PlanTogether(tracer, setup_, pipeline));
     if (IsLasting(source)) lasting_source_ = source;
-    return Load([&](const RankResources& rank) {
+    SW_RETURN_IF_ERROR(Load([&](const RankResources& rank) {
       return weights_.Initialize(rank, source);
-    });
+    }));
+    return job().Agree("quantising weights",
+                       weights_.Quantize(ranks_.resources(), source));
   }
 
   absl::Status SetPipeline(const Pipeline& pipeline) {
@@ -204,6 +207,9 @@ class Engine::Impl {
       return Invalid("cannot write ", values.size(), " elements to '", name,
                      "', which has ", size);
     }
+    SW_ASSIGN_OR_RETURN(const std::vector<float> words,
+                        weights_.Pack(name, values));
+    if (!words.empty()) values = words;
     failure_ = ranks_.Write([&](const RankResources& rank) {
       return weights_.Write(rank, name, values);
     });
@@ -423,8 +429,7 @@ absl::StatusOr<Engine> Engine::Compile(const nn::Model& model,
   SW_RETURN_IF_ERROR(At(site, CheckScheduleFits(options)));
   SW_RETURN_IF_ERROR(
       At(site, nn::CheckGroups(options.optimizer.groups, model)));
-  SW_ASSIGN_OR_RETURN(const Tracer tracer,
-                      At(site, TracerOf(model, options.trains)));
+  SW_ASSIGN_OR_RETURN(const Tracer tracer, At(site, TracerFor(model, options)));
   auto impl = std::make_unique<Impl>(std::move(setup));
   SW_RETURN_IF_ERROR(
       At(site,

@@ -140,7 +140,8 @@ class Engine {
                            CallSite site = CallSite::current());
 
   // A parameter's fp32 values, row-major, however it is sharded: all of them,
-  // or those from `offset` on.
+  // or those from `offset` on. A quantised one gives those that the model
+  // computes with.
   absl::StatusOr<std::vector<float>> ReadParameter(
       std::string_view name, CallSite site = CallSite::current());
   absl::Status ReadParameter(std::string_view name, int64_t offset,

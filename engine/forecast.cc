@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/engine/quantized_weights.h"
 #include "shardwright/engine/report.h"
 #include "shardwright/engine/training_plan.h"
 #include "shardwright/planner/simulator.h"
@@ -88,7 +89,7 @@ absl::StatusOr<Forecast> MakeForecast(const nn::Model& model,
   Forecast forecast{.plan = plan.summary};
   forecast.plan.options.compile.poison = poison;
   AddTimeline(plan, forecast);
-  SW_ASSIGN_OR_RETURN(const Tracer tracer, TracerOf(model, options.trains));
+  SW_ASSIGN_OR_RETURN(const Tracer tracer, TracerFor(model, options));
   SW_RETURN_IF_ERROR(AddCurves(tracer, setup, forecast));
   return forecast;
 }

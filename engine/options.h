@@ -77,6 +77,7 @@ struct EngineOptions {
     // clearly faster than the pinned stage. This is not a config key.
     bool compare_with_auto = false;
   };
+  enum class Quantize : uint8_t { kNone, kNf4 };
   enum class Recompute : uint8_t { kNone, kFull };
   // Tier::kDevice stands for the config's `none`.
   struct Offload {
@@ -113,6 +114,8 @@ struct EngineOptions {
   nn::OptimizerOptions optimizer;
   nn::Schedule schedule;
   Precision precision;
+  // How frozen matrices are stored. It is the key model.quantize.
+  Quantize quantize = Quantize::kNone;
   std::optional<DeviceKind> device;
   std::optional<int> ranks;
   std::optional<int> threads;

@@ -32,9 +32,14 @@ struct ParameterState {
   std::string name;
   Shape shape;
   // The names of the parameter's fp32 state tensors, sorted: "master", and the
-  // optimizer's slots if it trains. Each has the parameter's shape.
+  // optimizer's slots if it trains. Each has the parameter's shape. A quantised
+  // parameter has instead one slot, "nf4" or "nf4_transposed", whose elements
+  // are packed words and not numbers. SlotSize counts them.
   std::vector<std::string> slots;
 };
+
+// The number of elements in one slot of a parameter of that shape.
+int64_t SlotSize(const Shape& shape, std::string_view slot);
 
 // Fills `values` with elements `offset` onwards of one slot, row-major. The
 // ranks call it at the same time.

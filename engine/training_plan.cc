@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/engine/kept_gradients.h"
+#include "shardwright/engine/quantized_weights.h"
 #include "shardwright/engine/refusal.h"
 #include "shardwright/engine/report.h"
 #include "shardwright/passes/compiler.h"
@@ -314,8 +315,7 @@ absl::StatusOr<TrainingPlan> PlanModel(const nn::Model& model,
                                        const RunSetup& setup) {
   SW_RETURN_IF_ERROR(nn::CheckGroups(setup.options.optimizer.groups, model));
   SW_ASSIGN_OR_RETURN(Pipeline pipeline, NamedPipeline(setup.options));
-  SW_ASSIGN_OR_RETURN(const Tracer tracer,
-                      TracerOf(model, setup.options.trains));
+  SW_ASSIGN_OR_RETURN(const Tracer tracer, TracerFor(model, setup.options));
   return PlanTraining(tracer, setup, std::move(pipeline));
 }
 

@@ -12,7 +12,8 @@ namespace shardwright {
 
 // Fills `values` with elements `offset` onwards of the row-major parameter
 // `name`. The ranks call it at the same time, each for its own parts, in pieces
-// of a few MiB.
+// of a few MiB. A weight that is quantised is read whole by each process, from
+// several threads at once.
 using WeightSource = std::function<absl::Status(
     std::string_view name, int64_t offset, std::span<float> values)>;
 

@@ -1,6 +1,7 @@
 #include "shardwright/engine/weights.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/engine/kept_gradients.h"
+#include "shardwright/engine/nf4_packing.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/platform/host.h"
 #include "shardwright/runtime/cpu/thread_pool.h"
@@ -57,8 +59,12 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan,
     const std::string& name = parameter->name;
     SW_ASSIGN_OR_RETURN(const Decision decision, plan.decisions.Get(name));
     const Shape& shape = graph.type(parameter->value).shape;
-    Place place{name, shape,
-                decision.LayoutOf(Elements(shape), plan.target.ranks)};
+    const std::string& storage = node.attributes.String(nf4::kStorageAttribute);
+    Place place{.name = name,
+                .shape = shape,
+                .layout = decision.LayoutOf(SlotSize(shape, storage),
+                                            plan.target.ranks),
+                .packed = nf4::Matrix::Stored(storage, shape)};
     for (auto it = plan.state.entries.lower_bound({name, ""});
          it != plan.state.entries.end() && it->first.first == name; ++it) {
       if (it->first.second == kWorkingSlot) {
@@ -69,9 +75,10 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan,
         place.slots[it->first.second] = it->second;
       }
     }
-    if (const std::string master(kMasterSlot); !place.slots.contains(master)) {
+    if (const std::string slot = place.weight_slot();
+        !place.slots.contains(slot)) {
       if (!place.working) return Internal("'", name, "' has no state");
-      place.slots[master] = *std::exchange(place.working, std::nullopt);
+      place.slots[slot] = *std::exchange(place.working, std::nullopt);
     }
     weights.indices_[name] = weights.places_.size();
     weights.places_.push_back(std::move(place));
@@ -132,7 +139,22 @@ absl::Status Weights::Initialize(const RankResources& rank,
                                  const WeightSource& source) const {
   SW_RETURN_IF_ERROR(Zero(rank));
   for (const Place& place : places_) {
+    if (place.packed) continue;
     SW_RETURN_IF_ERROR(Fill(rank, place, std::string(kMasterSlot), source));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Weights::Quantize(std::span<const RankResources> ranks,
+                               const WeightSource& source) const {
+  for (const Place& place : places_) {
+    if (!place.packed) continue;
+    const absl::StatusOr<std::vector<float>> words = nf4::Pack(
+        *place.packed, std::bind_front(std::cref(source), place.name));
+    SW_RETURN_IF_ERROR(WithContext(
+        words.status(), absl::StrCat("quantising '", place.name, "'")));
+    for (const RankResources& rank : ranks)
+      SW_RETURN_IF_ERROR(Write(rank, place.name, *words));
   }
   return absl::OkStatus();
 }
@@ -220,26 +242,41 @@ absl::StatusOr<const Weights::Place*> Weights::Find(
 
 absl::StatusOr<int64_t> Weights::Size(std::string_view name) const {
   SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
-  return place->layout.elements;
+  return Elements(place->shape);
 }
 
 absl::Status Weights::Read(Job& job, std::span<const RankResources> ranks,
                            std::string_view name, int64_t offset,
                            std::span<float> values) const {
   SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
-  if (offset < 0 || offset > place->layout.elements - std::ssize(values)) {
+  const int64_t elements = Elements(place->shape);
+  if (offset < 0 || offset > elements - std::ssize(values)) {
     return Invalid("cannot read ", values.size(), " elements from ", offset,
-                   " on of '", name, "', which has ", place->layout.elements);
+                   " on of '", name, "', which has ", elements);
   }
-  return Fetch(job, ranks, *place, place->slots.at(std::string(kMasterSlot)),
-               offset, values);
+  const StateLayout::Entry& tensor = place->slots.at(place->weight_slot());
+  const auto fetch = [&](int64_t first, std::span<float> to) {
+    return Fetch(job, ranks, *place, tensor, first, to);
+  };
+  return place->packed ? nf4::Unpack(*place->packed, fetch, offset, values)
+                       : fetch(offset, values);
+}
+
+absl::StatusOr<std::vector<float>> Weights::Pack(
+    std::string_view name, std::span<const float> values) const {
+  SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
+  if (!place->packed) return std::vector<float>();
+  absl::StatusOr<std::vector<float>> words = nf4::Pack(*place->packed, values);
+  SW_RETURN_IF_ERROR(
+      WithContext(words.status(), absl::StrCat("quantising '", name, "'")));
+  return words;
 }
 
 absl::Status Weights::Write(const RankResources& rank, std::string_view name,
                             std::span<const float> values) const {
   SW_ASSIGN_OR_RETURN(const Place* place, Find(name));
   return Fill(
-      rank, *place, std::string(kMasterSlot),
+      rank, *place, place->weight_slot(),
       [&](std::string_view /*name*/, int64_t offset, std::span<float> to) {
         std::ranges::copy(values.subspan(offset, to.size()), to.begin());
         return absl::OkStatus();

@@ -16,6 +16,7 @@
 #include "shardwright/engine/engine.h"
 #include "shardwright/engine/training_plan.h"
 #include "shardwright/engine/unrounded_weights.h"
+#include "shardwright/ir/nf4.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/runtime/rank_resources.h"
 
@@ -39,9 +40,13 @@ class Weights {
                                         const WeightSource& lasting);
 
   // Zeroes a new rank's state, and fills in its part of each master and working
-  // copy.
+  // copy. Quantize must follow.
   absl::Status Initialize(const RankResources& rank,
                           const WeightSource& source) const;
+  // Fills in the quantised weights, one at a time. Each is packed once for all
+  // the ranks, as its scales depend on all of it.
+  absl::Status Quantize(std::span<const RankResources> ranks,
+                        const WeightSource& source) const;
 
   // These carry the state from one layout to another. A slot that the snapshot
   // lacks is zeros.
@@ -62,7 +67,12 @@ class Weights {
   absl::Status Read(Job& job, std::span<const RankResources> ranks,
                     std::string_view name, int64_t offset,
                     std::span<float> values) const;
-  // Replaces a rank's part of one master and its working copy.
+  // Returns the words for a quantised parameter's values, and nothing for any
+  // other parameter.
+  absl::StatusOr<std::vector<float>> Pack(std::string_view name,
+                                          std::span<const float> values) const;
+  // Replaces a rank's part of one master and its working copy, or of a
+  // quantised parameter's words.
   absl::Status Write(const RankResources& rank, std::string_view name,
                      std::span<const float> values) const;
   // Reads the copy of a gradient that KeepingGradients had the update make.
@@ -80,6 +90,12 @@ class Weights {
     std::map<std::string, StateLayout::Entry> slots;
     std::optional<StateLayout::Entry> working;
     std::optional<StateLayout::Entry> kept_gradient;
+    // For a quantised weight. Its layout and its one slot are those of words.
+    std::optional<nf4::Matrix> packed;
+
+    std::string weight_slot() const {
+      return std::string(packed ? packed->storage() : kMasterSlot);
+    }
   };
 
   absl::StatusOr<const Place*> Find(std::string_view name) const;

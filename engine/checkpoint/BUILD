@@ -17,6 +17,7 @@ sw_library(
         "//io:files",
         "//io:json",
         "//io:safetensors",
+        "//ir:nf4",
         "//ir:type",
         "@abseil",
         "@json",

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <system_error>
@@ -10,6 +11,7 @@
 
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
+#include "shardwright/engine/nf4_packing.h"
 #include "shardwright/io/input.h"
 #include "shardwright/io/json.h"
 #include "shardwright/io/safetensors.h"
@@ -64,6 +66,11 @@ absl::Status CheckFile(const fs::path& folder, const FileRecord& expected) {
   return Damage(file.path(), ": it does not match its checksum");
 }
 
+std::optional<nf4::Matrix> PackedForm(const ParameterState& parameter) {
+  if (parameter.slots.size() != 1) return std::nullopt;
+  return nf4::Matrix::Stored(parameter.slots[0], parameter.shape);
+}
+
 }  // namespace
 
 class Checkpoint::Files {
@@ -116,9 +123,10 @@ class Checkpoint::Files {
     const std::string path = folder_ / checkpoint::ShardFile(rank);
     SW_ASSIGN_OR_RETURN(io::StoredTensors tensors, io::OpenSafetensors(path));
     for (const auto& [name, shape, slots] : manifest_.parameters) {
-      const int64_t count =
-          checkpoint::RunOf(Elements(shape), rank, manifest_.order.ranks).count;
       for (const std::string& slot : slots) {
+        const int64_t count = checkpoint::RunOf(SlotSize(shape, slot), rank,
+                                                manifest_.order.ranks)
+                                  .count;
         const std::string tensor = checkpoint::TensorName(name, slot);
         const auto found = tensors.find(tensor);
         if (count > 0 &&
@@ -170,13 +178,23 @@ absl::Status Checkpoint::Read(std::string_view name, std::string_view slot,
                               int64_t offset, std::span<float> values) const {
   const std::string tensor = checkpoint::TensorName(name, slot);
   const ParameterState* parameter = files_->Find(name);
-  if (parameter == nullptr || std::ranges::count(parameter->slots, slot) == 0) {
+  const std::optional<nf4::Matrix> packed =
+      parameter != nullptr && slot == kMasterSlot ? PackedForm(*parameter)
+                                                  : std::nullopt;
+  if (parameter == nullptr ||
+      (!packed && std::ranges::count(parameter->slots, slot) == 0)) {
     return Invalid(folder().string(), " has no '", tensor, "'");
   }
-  const int64_t elements = Elements(parameter->shape);
+  const int64_t elements = SlotSize(parameter->shape, slot);
   if (offset < 0 || offset > elements - std::ssize(values)) {
     return Invalid("cannot read ", values.size(), " elements from ", offset,
                    " on of '", tensor, "', which has ", elements);
+  }
+  if (packed) {
+    return nf4::Unpack(
+        *packed,
+        std::bind_front(&Checkpoint::Read, this, name, packed->storage()),
+        offset, values);
   }
   const int64_t run =
       checkpoint::RunOf(elements, 0, manifest().order.ranks).count;
@@ -215,8 +233,10 @@ absl::Status Checkpoint::CheckMatches(
                    " there, and ", ToString(shape), " here");
     }
     if (saved->slots != slots) {
-      return other("optimizer", "'", name, "' has ",
-                   absl::StrJoin(saved->slots, ", "), " there, and ",
+      const bool is_storage =
+          PackedForm(*saved) || PackedForm({name, shape, slots});
+      return other(is_storage ? "model.quantize" : "optimizer", "'", name,
+                   "' has ", absl::StrJoin(saved->slots, ", "), " there, and ",
                    absl::StrJoin(slots, ", "), " here");
     }
   }

@@ -44,10 +44,10 @@ absl::StatusOr<Shard> WriteShard(const Engine& engine, const Manifest& manifest,
   std::vector<io::TensorSpec> tensors;
   std::map<std::string, Origin, std::less<>> origins;
   for (const auto& [name, shape, slots] : manifest.parameters) {
-    const auto [offset, count] =
-        checkpoint::RunOf(Elements(shape), rank, manifest.order.ranks);
-    if (count == 0) continue;
     for (const std::string& slot : slots) {
+      const auto [offset, count] =
+          checkpoint::RunOf(SlotSize(shape, slot), rank, manifest.order.ranks);
+      if (count == 0) continue;
       tensors.push_back({checkpoint::TensorName(name, slot), {count}});
       origins.emplace(tensors.back().name, Origin{name, slot, offset});
     }
