@@ -71,16 +71,23 @@ absl::StatusOr<std::string> ResolveOutput(std::string_view flag,
                  kind, "; name another file, or remove it");
 }
 
+EngineOptions OptionsToPlan(const Config& config) {
+  EngineOptions options = config.engine;
+  options.quantize = config.model.quantize;
+  return options;
+}
+
 absl::StatusOr<PlanSummary> Plan(const nn::Model& model, const Config& config) {
   const trainer::Heartbeat heartbeat("Planning");
-  return Engine::Plan(model, config.engine, kNoCallSite);
+  return Engine::Plan(model, OptionsToPlan(config), kNoCallSite);
 }
 
 absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
                                         const Config& config,
                                         const std::string& page) {
   const trainer::Heartbeat heartbeat("Planning for a range of budgets");
-  SW_ASSIGN_OR_RETURN(Forecast forecast, MakeForecast(model, config.engine));
+  SW_ASSIGN_OR_RETURN(Forecast forecast,
+                      MakeForecast(model, OptionsToPlan(config)));
   const fs::path title = config.path.empty() ? config.output.dir : config.path;
   SW_RETURN_IF_ERROR(io::WriteFile(
       page, report::PlanToHtml(forecast, title.filename().string(),

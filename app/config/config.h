@@ -25,7 +25,7 @@ struct Config {
 
   enum class Export : uint8_t { kF32, kBF16, kF16, kNone };
 
-  enum class Quantize : uint8_t { kNone, kNf4 };
+  using Quantize = EngineOptions::Quantize;
 
   struct Model {
     std::string from;  // A path, or a name that begins with hub::kScheme.

@@ -16,6 +16,7 @@ namespace shardwright::config {
 namespace {
 
 using Export = Config::Export;
+using Quantize = Config::Quantize;
 using TrainOn = Config::TrainOn;
 
 #define SW_CONFIG(path) SW_MEMBER(Config, path)
@@ -51,6 +52,12 @@ std::vector<AnyRow> InputKeys() {
           "New special tokens. The embedding and the head grow, with new rows "
           "at the mean of the old.")
           .DescribesInput()
+          .IfChanged(OnChange::kRefuse),
+      Row("model.quantize", SW_CONFIG(model.quantize),
+          Choice<Quantize>(
+              {{"none", Quantize::kNone}, {"nf4", Quantize::kNf4}}),
+          "`nf4` stores the frozen matrices of linear layers and experts in "
+          "[4 bits](precision.md#a-4-bit-base).")
           .IfChanged(OnChange::kRefuse),
       Row("data.train", SW_CONFIG(data.train), DataSources(),
           "A file, a folder, a glob or a list of them. In a mixture each entry "

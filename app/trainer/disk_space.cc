@@ -64,7 +64,8 @@ int64_t WeightBytes(const hf::ModelSource& source, DType type) {
 int64_t StateBytes(const Engine& engine) {
   int64_t bytes = 0;
   for (const auto& [name, shape, slots] : engine.DescribeState()) {
-    bytes += Elements(shape) * std::ssize(slots) * int64_t{sizeof(float)};
+    for (const std::string& slot : slots)
+      bytes += SlotSize(shape, slot) * int64_t{sizeof(float)};
   }
   return bytes;
 }

@@ -178,6 +178,7 @@ absl::StatusOr<Inputs> AgreeOnInputs(const Config& given, InputUse use,
 
 EngineOptions OptionsFor(const Config& given, const Inputs& inputs) {
   EngineOptions options = given.engine;
+  options.quantize = given.model.quantize;
   options.steps = inputs.steps;
   options.batch.typical = inputs.typical_rows;
   return options;
