@@ -51,12 +51,16 @@ class Merger {
                        });
   }
 
-  // Weights of other blocks would have to be gathered early.
+  // Weights of other blocks would have to be gathered early. An adapter stays
+  // apart from its frozen base, since the backward pass reads the adapter's
+  // product, and recomputing that would then repeat the base's too.
   bool Agree(int first, int other) const {
     const Node& a = graph_.nodes()[first];
     const Node& b = graph_.nodes()[other];
     return IsProjection(other) && a.attributes == b.attributes &&
            activations_.block(first) == activations_.block(other) &&
+           activations_.weight(a.inputs[1])->trainable ==
+               activations_.weight(b.inputs[1])->trainable &&
            activations_.escapes(a.outputs[0]) ==
                activations_.escapes(b.outputs[0]) &&
            fuser_.Root(a.inputs[0]) == fuser_.Root(b.inputs[0]) &&
