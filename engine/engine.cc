@@ -253,7 +253,8 @@ class Engine::Impl {
     return weights_.ReadRun(*resources, name, slot, offset, values);
   }
 
-  absl::Status WriteState(const StateSource& source, const StepCounts& counts) {
+  absl::Status WriteState(const StateSource& source, const StepCounts& counts,
+                          const std::set<std::string>& kept) {
     SW_RETURN_IF_ERROR(failure_);
     counts_ = counts;
     // Skips that were lowering a scale say nothing of a run without one.
@@ -264,7 +265,7 @@ class Engine::Impl {
     overflow_.clear();
     gradient_scale_.reset();
     failure_ = ranks_.Write([&](const RankResources& rank) {
-      return weights_.Restore(rank, source);
+      return weights_.Restore(rank, source, kept);
     });
     return failure_;
   }
@@ -513,8 +514,9 @@ absl::Status Engine::ReadState(int rank, std::string_view name,
 }
 
 absl::Status Engine::WriteState(const StateSource& source,
-                                const StepCounts& counts) {
-  return impl_->WriteState(source, counts);
+                                const StepCounts& counts,
+                                const std::set<std::string>& kept) {
+  return impl_->WriteState(source, counts, kept);
 }
 
 std::optional<double> Engine::PeakFlops() const { return impl_->PeakFlops(); }

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -166,9 +167,10 @@ class Engine {
   // once.
   absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
                          int64_t offset, std::span<float> values) const;
-  // Replaces all the state. A failure is final, as it leaves the state half
-  // written.
-  absl::Status WriteState(const StateSource& source, const StepCounts& counts);
+  // Replaces all the state, except that of the parameters `kept`. A failure is
+  // final, as it leaves the state half written.
+  absl::Status WriteState(const StateSource& source, const StepCounts& counts,
+                          const std::set<std::string>& kept = {});
 
   // The most operations a second that all the ranks could reach in the compute
   // type, if that is known. On the CPU it takes a few milliseconds to measure.

@@ -186,9 +186,11 @@ StateSource Weights::SourceOf(const Snapshot& snapshot) {
 }
 
 absl::Status Weights::Restore(const RankResources& rank,
-                              const StateSource& source) const {
-  SW_RETURN_IF_ERROR(Zero(rank));
+                              const StateSource& source,
+                              const std::set<std::string>& kept) const {
+  if (kept.empty()) SW_RETURN_IF_ERROR(Zero(rank));
   for (const Place& place : places_) {
+    if (kept.contains(place.name)) continue;
     for (const auto& [slot, unused] : place.slots) {
       SW_RETURN_IF_ERROR(
           Fill(rank, place, slot,

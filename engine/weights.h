@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -49,12 +50,12 @@ class Weights {
                         const WeightSource& source) const;
 
   // These carry the state from one layout to another. A slot that the snapshot
-  // lacks is zeros.
+  // lacks is zeros. Restore can keep parameters only in state that is in use.
   absl::StatusOr<Snapshot> Save(Job& job,
                                 std::span<const RankResources> ranks) const;
   static StateSource SourceOf(const Snapshot& snapshot);
-  absl::Status Restore(const RankResources& rank,
-                       const StateSource& source) const;
+  absl::Status Restore(const RankResources& rank, const StateSource& source,
+                       const std::set<std::string>& kept = {}) const;
 
   std::vector<ParameterState> Describe() const;
   // Reads elements that `rank` has. `offset` is within the whole parameter.

@@ -247,10 +247,15 @@ absl::Status Checkpoint::CheckMatches(
   return absl::OkStatus();
 }
 
-absl::Status Checkpoint::LoadInto(Engine& engine) const {
-  SW_RETURN_IF_ERROR(CheckMatches(engine.DescribeState()));
+absl::Status Checkpoint::LoadInto(Engine& engine,
+                                  const std::set<std::string>& omitted) const {
+  std::vector<ParameterState> wanted = engine.DescribeState();
+  std::erase_if(wanted, [&](const ParameterState& parameter) {
+    return omitted.contains(parameter.name);
+  });
+  SW_RETURN_IF_ERROR(CheckMatches(wanted));
   return engine.WriteState(std::bind_front(&Checkpoint::Read, this),
-                           manifest().counts);
+                           manifest().counts, omitted);
 }
 
 absl::Status LoadCheckpoint(Engine& engine, const fs::path& folder,

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <set>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -48,7 +50,10 @@ class Checkpoint {
 
   // Replaces the engine's state. A checkpoint of another model or optimizer is
   // refused with the first difference, before anything changes.
-  absl::Status LoadInto(Engine& engine) const;
+  // The parameters that it was saved without are named in `omitted`, and keep
+  // the values that the engine has.
+  absl::Status LoadInto(Engine& engine,
+                        const std::set<std::string>& omitted = {}) const;
 
  private:
   class Files;

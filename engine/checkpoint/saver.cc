@@ -102,7 +102,11 @@ class Saver::Save {
         manifest_{.counts = engine.counts(),
                   .order = engine.plan().order,
                   .parameters = engine.DescribeState(),
-                  .metadata = extras_.metadata} {}
+                  .metadata = extras_.metadata} {
+    std::erase_if(manifest_.parameters, [&](const ParameterState& parameter) {
+      return extras_.omitted.contains(parameter.name);
+    });
+  }
 
   ~Save() {
     patience_ = Patience::kNone;
@@ -232,6 +236,10 @@ Saver::~Saver() = default;
 absl::Status Saver::Begin(const Engine& engine, const fs::path& folder,
                           CheckpointExtras extras) {
   SW_RETURN_IF_ERROR(Finish());
+  for (const auto& [name, shape, slots] : engine.DescribeState()) {
+    if (slots.size() > 1 && extras.omitted.contains(name))
+      return Invalid("a checkpoint cannot omit '", name, "', which trains");
+  }
   auto save = std::make_unique<Save>(engine, std::move(extras));
   SW_RETURN_IF_ERROR(save->Begin(engine, folder));
   save_ = std::move(save);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/status/status.h"
@@ -19,6 +20,9 @@ struct CheckpointExtras {
   std::map<std::string, std::string> files;  // Contents, by name.
   // Runs on another thread of the leader, once the checkpoint is durable.
   std::function<absl::Status()> on_commit;
+  // Frozen parameters to leave out, such as the base of an adapter. These must
+  // be the same in every process.
+  std::set<std::string> omitted;
 };
 
 // Saves checkpoints while training goes on. Every process of the engine's job
