@@ -25,7 +25,8 @@ constexpr auto kUsages =
         {"eval", "[CONFIG] [key=value ...] [--json]"},
         {"preview", "[CONFIG] [key=value ...] [--count N] [--json]"},
         {"export",
-         "CHECKPOINT_DIR OUT_DIR [--type fp32|bf16|fp16] [--overwrite]"},
+         "CHECKPOINT_DIR OUT_DIR [--merge [--base MODEL]] [--type "
+         "fp32|bf16|fp16] [--overwrite]"},
         {"sample",
          "MODEL_DIR --prompt TEXT [--max-tokens N] [--temperature T] [--top-k "
          "K] [--seed S]"},
@@ -44,8 +45,9 @@ With no config file, a run takes one epoch, and loaded weights get a fine-tuning
 rate with a warm-up and a decay. The log says which, and where the results go.
 
 Writes metrics.jsonl, tensorboard/, summary.json, config.yaml, checkpoints/ and
-model/ under output.dir. Running the same command again resumes from the newest
-checkpoint. trace.steps=[5] shows where step 5 spends its time.
+model/ under output.dir. With lora.rank=16 it trains adapters, and writes
+adapter/ in place of model/. Running the same command again resumes from the
+newest checkpoint. trace.steps=[5] shows where step 5 spends its time.
 `shardwright keys` lists the keys.
 
 Exit status:
@@ -86,9 +88,13 @@ Each JSONL line ends with the tokenizer's end-of-text token.)";
 
 constexpr const char* kExportFooter = R"(Example:
   shardwright export runs/my-run/checkpoints/step-100 my-model
+  shardwright export runs/my-lora-run my-model --merge
 
 Given a run's folder, it takes the newest checkpoint there. It needs one process,
-no GPU and a few MiB of memory, whatever the size of the model.)";
+no GPU and a few MiB of memory, whatever the size of the model.
+
+An adapter's checkpoint gives a PEFT folder. With --merge, it or a PEFT folder
+gives a whole model, in fp32 so that no update is rounded away.)";
 
 constexpr const char* kCalibrateFooter = R"(Example:
   shardwright calibrate --output here.yaml --disk /mnt/nvme
@@ -234,6 +240,13 @@ void AddExport(CLI::App& app, Arguments& arguments) {
       ->type_name("fp32|bf16|fp16");
   command->add_flag("--overwrite", arguments.overwrite,
                     "Replace a model in OUT_DIR");
+  CLI::Option* merge = command->add_flag(
+      "--merge", arguments.merge, "Add an adapter into its base's weights");
+  command
+      ->add_option("--base", arguments.base,
+                   "The base, in place of the one that the adapter names")
+      ->needs(merge)
+      ->type_name("MODEL");
   command->footer(kExportFooter);
 }
 

@@ -42,6 +42,8 @@ struct Arguments {
   std::string folder;
   std::optional<DType> type;
   bool overwrite = false;
+  bool merge = false;
+  std::optional<std::string> base;
   Sample sample;
   TokenizeArguments tokenize;
 };

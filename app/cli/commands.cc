@@ -17,6 +17,7 @@
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/report/plan_page.h"
 #include "shardwright/app/report/plan_report.h"
+#include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/hub_model.h"
 #include "shardwright/app/trainer/inputs.h"
@@ -139,6 +140,8 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   for (const std::string& line : DescribeImports(resolved)) trainer::Log(line);
   for (const std::string& warning : Warnings(resolved)) trainer::Warn(warning);
   for (const std::string& warning : model->warnings()) trainer::Warn(warning);
+  for (const std::string& warning : trainer::AdapterWarnings(config, **built))
+    trainer::Warn(warning);
   for (const std::string& warning : plan->warnings) trainer::Warn(warning);
   for (const std::string& note : plan->notes) trainer::Note(note);
   if (packs && !config.data.sequence_length) {

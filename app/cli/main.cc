@@ -12,6 +12,7 @@
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/config/reference.h"
 #include "shardwright/app/doctor/doctor.h"
+#include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/evaluation.h"
 #include "shardwright/app/trainer/model_agreement.h"
 #include "shardwright/app/trainer/model_export.h"
@@ -61,6 +62,9 @@ absl::Status RunInJob(const Arguments& arguments, bool trains) {
   trainer::CatchStopSignals();  // An MPI built on UCX takes SIGHUP as it loads.
   if (trains) config->model = trainer::ModelOfEarlierRun(*config);
   SW_ASSIGN_OR_RETURN(config->model, trainer::AgreeOnModel(*config, *job));
+  const absl::Status taken = trainer::TakeAdapterSettings(*config);
+  SW_RETURN_IF_ERROR(job->Agree("opening the adapter", taken));
+  SW_RETURN_IF_ERROR(taken);
   if (!trains) return trainer::Evaluate(*config, arguments.json, *job);
   const std::string defaults = config::DescribeCommandDefaults(*config);
   if (!defaults.empty()) trainer::Log(defaults);
@@ -84,13 +88,15 @@ absl::Status RunCommand(int argc, const char* const* argv) {
                                              : config::ReferenceAsText());
   }
   if (command == "export") {
-    return trainer::ExportCheckpoint(arguments.checkpoint, arguments.folder,
-                                     arguments.type, arguments.overwrite);
+    return trainer::ExportCheckpoint({arguments.checkpoint, arguments.folder,
+                                      arguments.type, arguments.overwrite,
+                                      arguments.merge, arguments.base});
   }
   if (command == "plan") {
     SW_ASSIGN_OR_RETURN(
-        const Config config,
+        Config config,
         LoadConfigWithoutData(arguments.config, arguments.overrides));
+    SW_RETURN_IF_ERROR(trainer::TakeAdapterSettings(config));
     return ShowPlan(config, arguments.json, arguments.html);
   }
   if (command == "preview") {

@@ -35,8 +35,8 @@ bool HasNoChats(const Config& c) { return !c.data.has_chats; }
 std::vector<AnyRow> InputKeys() {
   return {
       Row("model.from", SW_CONFIG(model.from), PathOrHubName(),
-          "A Hugging Face folder, a name on the hub, or a checkpoint. A "
-          "`config.json` alone gives fresh weights.")
+          "A Hugging Face folder, a name on the hub, a checkpoint, or an "
+          "adapter. A `config.json` alone gives fresh weights.")
           .DescribesInput()
           .IfChanged(OnChange::kRefuse),
       Row("model.config", SW_CONFIG(model.config), ModelFields(),
@@ -58,6 +58,11 @@ std::vector<AnyRow> InputKeys() {
               {{"none", Quantize::kNone}, {"nf4", Quantize::kNf4}}),
           "`nf4` stores the frozen matrices of linear layers and experts in "
           "[4 bits](precision.md#a-4-bit-base).")
+          .IfChanged(OnChange::kRefuse),
+      Row("model.adapter", SW_CONFIG(model.adapter), Path(),
+          "A PEFT folder, or an adapter's checkpoint. Training goes on with "
+          "its weights and settings. Without `model.from`, it names the base.")
+          .DescribesInput()
           .IfChanged(OnChange::kRefuse),
       Row("data.train", SW_CONFIG(data.train), DataSources(),
           "A file, a folder, a glob or a list of them. In a mixture each entry "

@@ -55,6 +55,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//base:text",
+        "//base:warning",
         "//comm:job",
         "//comm:launched_job",
         "//data",

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <future>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,6 +19,7 @@
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/engine/checkpoint/manifest.h"
 
 namespace shardwright::trainer {
 namespace {
@@ -83,6 +85,20 @@ absl::StatusOr<std::string> SumPieces(std::string_view key, int64_t pieces,
   return absl::StrFormat("%016x", sum);
 }
 
+// Reads up to `most` elements of each tensor.
+absl::StatusOr<std::string> SumStarts(
+    const std::vector<io::TensorSpec>& tensors, const io::TensorSource& weights,
+    int64_t most) {
+  checkpoint::FileRecord sum;
+  for (const io::TensorSpec& tensor : tensors) {
+    std::vector<float> values(std::min(most, Elements(tensor.shape)));
+    SW_RETURN_IF_ERROR(weights(tensor.name, 0, values));
+    sum.Add({reinterpret_cast<const char*>(values.data()),
+             values.size() * sizeof(float)});
+  }
+  return absl::StrFormat("weights with fingerprint %08x", sum.crc32c);
+}
+
 absl::Status AddWeights(const hf::ModelSource& source, Job& job,
                         Job::Facts& facts) {
   if (!source.weights) return absl::OkStatus();
@@ -146,6 +162,17 @@ absl::Status AddTokens(std::string_view key, const data::Dataset& dataset,
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> Fingerprint(const hf::ModelSource& source) {
+  constexpr int64_t kSampleSize = 1024;
+  if (!source.weights) return "fresh weights";
+  return SumStarts(source.config.Tensors(), source.weights, kSampleSize);
+}
+
+absl::StatusOr<std::string> Fingerprint(const hf::Adapter& adapter) {
+  return SumStarts(adapter.tensors, adapter.weights,
+                   std::numeric_limits<int64_t>::max());
+}
 
 absl::StatusOr<Job::Facts> ChecksumInputs(const hf::ModelSource& source,
                                           const data::Datasets& datasets,

@@ -186,7 +186,8 @@ absl::Status TrainToEnd(Run& run) {
 
 std::string ModelLine(const Config& config) {
   return Exports(config)
-             ? absl::StrCat("Model: ", ModelFolder(config).string(), "\n")
+             ? absl::StrCat(config.lora.rank > 0 ? "Adapter: " : "Model: ",
+                            ModelFolder(config).string(), "\n")
              : "";
 }
 

@@ -55,15 +55,17 @@ int64_t CompanionBytes(const hf::ModelSource& source) {
 
 int64_t WeightBytes(const hf::ModelSource& source, DType type) {
   int64_t bytes = 0;
-  for (const io::TensorSpec& tensor : source.config.Tensors()) {
+  for (const io::TensorSpec& tensor :
+       source.adapter ? source.adapter->tensors : source.config.Tensors()) {
     bytes += Elements(tensor.shape) * SizeOf(type);
   }
   return bytes;
 }
 
-int64_t StateBytes(const Engine& engine) {
+int64_t StateBytes(const hf::ModelSource& source, const Engine& engine) {
   int64_t bytes = 0;
   for (const auto& [name, shape, slots] : engine.DescribeState()) {
+    if (source.adapter && !nn::IsAdapterParameter(name)) continue;
     for (const std::string& slot : slots)
       bytes += SlotSize(shape, slot) * int64_t{sizeof(float)};
   }
@@ -92,7 +94,7 @@ int64_t CountCheckpointsThatFit(const Config& config,
   if (type && ShareDisk(series.folder(), ModelFolder(config))) {
     free -= WeightBytes(source, *type) + CompanionBytes(source);
   }
-  const int64_t state = StateBytes(engine);
+  const int64_t state = StateBytes(source, engine);
   const int64_t fresh = free / (state + CompanionBytes(source));
   if (fresh <= 0 || state / engine.plan().order.ranks > FileSizeLimit())
     return 0;
@@ -150,7 +152,7 @@ absl::StatusOr<CheckpointSpace> CheckDiskSpace(const Config& config,
   }
   const std::string has = absl::StrCat(
       "the disk has room for ", Plural(room, "checkpoint"), " of ",
-      FormatBytes(StateBytes(engine)), type ? " beside the model" : "");
+      FormatBytes(StateBytes(source, engine)), type ? " beside the model" : "");
   if (asked.best && !space.replaces) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "checkpoint.best: ", has,

@@ -25,7 +25,8 @@ namespace {
 void NoteTrainedModel(const Config& config) {
   const std::filesystem::path trained = ModelFolder(config);
   std::error_code error;
-  if (std::filesystem::exists(trained / hf::kConfigFile, error) &&
+  if ((std::filesystem::exists(trained / hf::kConfigFile, error) ||
+       (hf::IsAdapterFolder(trained) && config.model.adapter.empty())) &&
       !IsCheckpoint(config.model.from) &&
       !std::filesystem::equivalent(trained, config.model.from, error)) {
     Note(

@@ -6,7 +6,6 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "shardwright/app/config/compare.h"
 #include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/checksums.h"
@@ -16,25 +15,9 @@
 #include "shardwright/app/trainer/tokenizers.h"
 #include "shardwright/base/status.h"
 #include "shardwright/data/sampler.h"
-#include "shardwright/engine/checkpoint/manifest.h"
 
 namespace shardwright::trainer {
 namespace {
-
-// The fingerprint reads only the start of each tensor, so every process can
-// afford it.
-absl::StatusOr<std::string> Fingerprint(const hf::ModelSource& source) {
-  constexpr int64_t kSampleSize = 1024;
-  if (!source.weights) return "fresh weights";
-  checkpoint::FileRecord sum;
-  for (const io::TensorSpec& tensor : source.config.Tensors()) {
-    std::vector<float> values(std::min(kSampleSize, Elements(tensor.shape)));
-    SW_RETURN_IF_ERROR(source.weights(tensor.name, 0, values));
-    sum.Add({reinterpret_cast<const char*>(values.data()),
-             values.size() * sizeof(float)});
-  }
-  return absl::StrFormat("weights with fingerprint %08x", sum.crc32c);
-}
 
 absl::StatusOr<Job::Facts> Describe(const Config& config,
                                     const Inputs& inputs) {
@@ -51,6 +34,14 @@ absl::StatusOr<Job::Facts> Describe(const Config& config,
     facts["model.config." + name] = value;
   }
   SW_ASSIGN_OR_RETURN(facts["model.from"], Fingerprint(inputs.source));
+  if (const std::optional<hf::Adapter>& adapter = inputs.source.adapter) {
+    // A checkpoint has no base, so one that is drawn must be drawn the same.
+    if (const std::optional<uint64_t> seed = adapter->config.base.seed)
+      facts["model.from"] = absl::StrCat("fresh weights of seed ", *seed);
+    if (adapter->weights) {
+      SW_ASSIGN_OR_RETURN(facts["model.adapter"], Fingerprint(*adapter));
+    }
+  }
   const data::Datasets& datasets = inputs.datasets;
   SW_ASSIGN_OR_RETURN(facts["data.train"], datasets.train.Fingerprint());
   if (datasets.validation) {
@@ -78,7 +69,7 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
   Config::Data data = config.data;
   if (!data.sequence_length)
     data.sequence_length = saved_format.sequence_length;
-  SW_ASSIGN_OR_RETURN(hf::ModelSource source, OpenModelSource(config.model));
+  SW_ASSIGN_OR_RETURN(hf::ModelSource source, OpenUnmerged(config.model));
   // The model is checked first, since opening the data may take long.
   SW_RETURN_IF_ERROR(
       BuildModel(config, source.config, data.length(), nn::Row::kSequence)
@@ -98,15 +89,15 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
       inputs.model,
       BuildModel(config, inputs.source.config, data.length(),
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
-  if (config.lora.rank > 0 && inputs.source.weights) {
-    inputs.source.weights = nn::WithFreshAdapters(
-        *inputs.model, config.engine.seed, std::move(inputs.source.weights));
-  }
+  if (config.lora.rank > 0)
+    SW_RETURN_IF_ERROR(AttachAdapters(config, *inputs.model, inputs.source));
 
   inputs.warnings = inputs.source.config.warnings();
   std::ranges::move(
       DataWarnings(inputs.datasets, trains ? "training samples" : "samples"),
       std::back_inserter(inputs.warnings));
+  std::ranges::move(AdapterWarnings(config, *inputs.model),
+                    std::back_inserter(inputs.warnings));
   if (data.has_text && trains && DepartsFromQwen(inputs.source)) {
     inputs.warnings.emplace_back(
         "AutoTokenizer in transformers 5 splits text in Qwen's way for any "

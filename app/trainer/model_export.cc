@@ -9,13 +9,16 @@
 
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/disk_space.h"
+#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
+#include "shardwright/app/trainer/saved_model.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/engine/checkpoint/series.h"
 #include "shardwright/io/input.h"
+#include "shardwright/io/json.h"
 #include "shardwright/models/hf/export.h"
 #include "shardwright/models/hf/model_folder.h"
 #include "shardwright/models/hf/weights.h"
@@ -88,7 +91,7 @@ absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
         steps > latest.whole->manifest().counts.steps) {
       return Invalid(path.string(), ": the run finished at step ", steps,
                      " and has no checkpoint of it; its model is in ",
-                     (run / kModelFolder).string(),
+                     ModelFolderIn(run).string(),
                      ". For an earlier step, name ",
                      latest.whole->folder().string());
     }
@@ -97,16 +100,63 @@ absl::StatusOr<Checkpoint> OpenNamed(const fs::path& path) {
   return OpenWhole(path);
 }
 
-absl::Status CheckTarget(const fs::path& folder, bool overwrite) {
-  SW_RETURN_IF_ERROR(hf::CheckModelFolder(folder));
+absl::Status CheckTarget(const fs::path& folder, bool overwrite,
+                         hf::FolderKind kind) {
+  SW_RETURN_IF_ERROR(hf::CheckModelFolder(folder, kind));
   if (IsCheckpoint(folder) || IsRunFolder(folder)) {
     return Invalid(folder.string(), " is a ",
                    IsCheckpoint(folder) ? "checkpoint" : "run's folder",
                    "; name a new folder");
   }
-  if (overwrite || hf::ListModelFiles(folder).empty()) return absl::OkStatus();
-  return Invalid(folder.string(),
-                 " holds a model; name a new folder, or add --overwrite");
+  if (overwrite || hf::ListModelFiles(folder, kind).empty())
+    return absl::OkStatus();
+  return Invalid(folder.string(), " holds ",
+                 kind == hf::FolderKind::kModel ? "a model" : "an adapter",
+                 "; name a new folder, or add --overwrite");
+}
+
+// A checkpoint has the files of its PEFT folder, so the base is not needed.
+absl::Status WriteSavedAdapter(const Checkpoint& saved, const fs::path& folder,
+                               DType type) {
+  SW_ASSIGN_OR_RETURN(const hf::Adapter adapter,
+                      OpenSavedAdapter(saved.folder(), /*with_weights=*/false));
+  SW_ASSIGN_OR_RETURN(hf::Companions files,
+                      ReadSavedCompanions(saved.folder()));
+  for (const char* name : {hf::kAdapterConfig, hf::kAdapterBaseFile}) {
+    SW_ASSIGN_OR_RETURN(files[name],
+                        io::ReadText(saved.folder() / name, io::kMaxJsonBytes));
+  }
+  return hf::ExportAdapter(adapter.tensors, files, saved.weights(),
+                           {folder, type});
+}
+
+// A run's checkpoint comes first, since output.export may have rounded its
+// adapter.
+absl::StatusOr<fs::path> FindAdapterToMerge(const fs::path& path) {
+  if (hf::IsAdapterFolder(path)) return path;
+  const absl::StatusOr<Checkpoint> saved = OpenNamed(path);
+  return saved.ok() ? saved->folder() : ChooseSavedModel(path);
+}
+
+absl::Status ExportMerged(const ExportRequest& request, const fs::path& from,
+                          const fs::path& to) {
+  SW_ASSIGN_OR_RETURN(const fs::path adapter, FindAdapterToMerge(from));
+  Config::Model model{.from = adapter};
+  if (request.base) {
+    SW_ASSIGN_OR_RETURN(model, ResolveModelArgument(*request.base));
+    model.adapter = adapter;
+  }
+  SW_ASSIGN_OR_RETURN(const hf::ModelSource source, OpenModelSource(model));
+  const DType type = request.type.value_or(DType::kF32);
+  if (type != DType::kF32) {
+    Note(
+        "--type rounds the merged weights, and may undo small updates; without "
+        "it they are kept, in fp32");
+  }
+  SW_RETURN_IF_ERROR(CheckSpaceForModel(source, type, to));
+  SW_RETURN_IF_ERROR(Write(source, source.weights, to, type));
+  return Print(absl::StrCat("Merged ", adapter.string(),
+                            "\nModel: ", to.string(), "\n"));
 }
 
 }  // namespace
@@ -138,12 +188,13 @@ std::optional<DType> TypeNamed(std::string_view name) {
 
 absl::Status BackUpEditedFiles(const hf::ModelSource& source, DType type,
                                const fs::path& folder) {
-  hf::Companions ours = source.companions;
-  ours[std::string(hf::kConfigFile)] = source.config.ToJson(type);
-  for (const std::string& name : hf::ListModelFiles(folder)) {
+  hf::Companions ours = hf::ExportedTextFiles(source, type);
+  const hf::FolderKind kind =
+      source.adapter ? hf::FolderKind::kAdapter : hf::FolderKind::kModel;
+  for (const std::string& name : hf::ListModelFiles(folder, kind)) {
     const fs::path path = folder / name;
     const std::string& content = ours[name];
-    if (hf::IsWeightFile(name) ||
+    if (hf::IsWeightFile(name) || name == hf::kAdapterWeights ||
         (!content.empty() &&
          io::ReadText(path, std::ssize(content)).value_or("") == content)) {
       continue;
@@ -192,21 +243,37 @@ absl::Status ExportSaved(const Checkpoint& checkpoint, Job& job,
                             : absl::OkStatus());
 }
 
-absl::Status ExportCheckpoint(const std::string& checkpoint,
-                              const std::string& folder,
-                              std::optional<DType> type, bool overwrite) {
-  SW_ASSIGN_OR_RETURN(const fs::path from, ResolveArgument(checkpoint));
-  SW_ASSIGN_OR_RETURN(const fs::path to, ResolveArgument(folder));
-  SW_RETURN_IF_ERROR(CheckTarget(to, overwrite));
+absl::Status ExportCheckpoint(const ExportRequest& request) {
+  SW_ASSIGN_OR_RETURN(const fs::path from, ResolveArgument(request.checkpoint));
+  SW_ASSIGN_OR_RETURN(const fs::path to, ResolveArgument(request.folder));
+  const bool adapts = LeadsToAdapter(from);
+  SW_RETURN_IF_ERROR(CheckTarget(to, request.overwrite,
+                                 adapts && !request.merge
+                                     ? hf::FolderKind::kAdapter
+                                     : hf::FolderKind::kModel));
+  if (request.merge) {
+    if (adapts) return ExportMerged(request, from, to);
+    return Invalid("--merge: ", from.string(),
+                   " is not an adapter, nor a run or a checkpoint of one");
+  }
+  if (hf::IsAdapterFolder(from) && !IsCheckpoint(from)) {
+    return Invalid(from.string(),
+                   " is a PEFT folder already; add --merge for a whole model");
+  }
   SW_ASSIGN_OR_RETURN(const Checkpoint saved, OpenNamed(from));
-  SW_ASSIGN_OR_RETURN(const hf::ModelSource source,
-                      ModelOf({saved.folder()}, saved.manifest()));
-  const DType chosen =
-      type.value_or(TypeNamed(SavedExportType(saved)).value_or(DType::kF32));
-  SW_RETURN_IF_ERROR(CheckSpaceForModel(source, chosen, to));
-  SW_RETURN_IF_ERROR(Write(source, saved.weights(), to, chosen));
+  const DType type = request.type.value_or(
+      TypeNamed(SavedExportType(saved)).value_or(DType::kF32));
+  if (adapts) {
+    SW_RETURN_IF_ERROR(WriteSavedAdapter(saved, to, type));
+  } else {
+    SW_ASSIGN_OR_RETURN(const hf::ModelSource source,
+                        ModelOf({saved.folder()}, saved.manifest()));
+    SW_RETURN_IF_ERROR(CheckSpaceForModel(source, type, to));
+    SW_RETURN_IF_ERROR(Write(source, saved.weights(), to, type));
+  }
   return Print(absl::StrCat("Exported step ", saved.manifest().counts.steps,
-                            "\nModel: ", to.string(), "\n"));
+                            adapts ? "\nAdapter: " : "\nModel: ", to.string(),
+                            "\n"));
 }
 
 }  // namespace shardwright::trainer

@@ -41,12 +41,22 @@ absl::Status ExportSaved(const Checkpoint& checkpoint, Job& job,
                          const hf::ModelSource& source,
                          const std::filesystem::path& folder, DType type);
 
-// `shardwright export`. `checkpoint` may also be a run's folder or its
-// checkpoints/, for the newest there, or the best if the run has finished with
-// checkpoint.best. With no `type`, the run's is used.
-absl::Status ExportCheckpoint(const std::string& checkpoint,
-                              const std::string& folder,
-                              std::optional<DType> type, bool overwrite);
+// The arguments of `shardwright export`, with paths as they were typed.
+struct ExportRequest {
+  // This may also be a run's folder or its checkpoints/, for the newest there,
+  // or the best if the run has finished with checkpoint.best. To merge, it may
+  // be a PEFT folder.
+  std::string checkpoint;
+  std::string folder;
+  // Without it, the run's is used, and a merged model is fp32.
+  std::optional<DType> type;
+  bool overwrite = false;
+  bool merge = false;
+  // The model to merge into, in place of the one that the adapter names.
+  std::optional<std::string> base;
+};
+
+absl::Status ExportCheckpoint(const ExportRequest& request);
 
 }  // namespace shardwright::trainer
 

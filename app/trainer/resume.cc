@@ -17,6 +17,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/io/input.h"
 #include "shardwright/io/json.h"
+#include "shardwright/models/hf/export.h"
 
 namespace shardwright::trainer {
 namespace {
@@ -78,10 +79,22 @@ absl::StatusOr<StartPoint> ResumeFrom(const Config& config,
   }
   const std::string name = latest.whole->folder();
   const checkpoint::Manifest& manifest = latest.whole->manifest();
+  const bool adapts = inputs.source.adapter.has_value();
+  if (hf::IsAdapterFolder(name) != adapts) {
+    return Invalid(name, " is of another run, which trained ",
+                   adapts ? "no adapter" : "an adapter");
+  }
   const std::vector<std::string> others = config::Changes(
       manifest.metadata, inputs.facts, config::OnChange::kRefuse);
   if (!others.empty()) {
-    return Invalid(name, " is of another run: ", ListSome(others));
+    const bool is_base = adapts && std::ranges::any_of(others, [](auto& text) {
+                           return text.starts_with("model.from");
+                         });
+    return Invalid(name,
+                   is_base
+                       ? " holds only an adapter, and its base has changed: "
+                       : " is of another run: ",
+                   ListSome(others));
   }
   const Job::Facts batch = {{"batch.global", inputs.facts.at("batch.global")}};
   if (config.epochs && !config::Changes(manifest.metadata, batch).empty()) {
@@ -248,6 +261,11 @@ absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
       " holds a finished run of other inputs: ", ListSome(changes)));
 }
 
+std::set<std::string> OmittedFromCheckpoints(const Inputs& inputs) {
+  return inputs.source.adapter ? nn::BaseParameters(*inputs.model)
+                               : std::set<std::string>();
+}
+
 CheckpointExtras ExtrasOf(const Run& run) {
   const Inputs& inputs = run.inputs;
   CheckpointExtras extras;
@@ -263,12 +281,12 @@ CheckpointExtras ExtrasOf(const Run& run) {
     extras.metadata[kNoModel] = "true";
   }
   extras.metadata[kExportType] = Settings(run.config).at("output.export");
-  for (const auto& [name, content] : inputs.source.companions) {
+  for (const auto& [name, content] :
+       hf::ExportedTextFiles(inputs.source, DType::kF32)) {
     if (content.empty()) continue;
     extras.files[absl::StrReplaceAll(name, {{"/", kSlash}})] = content;
   }
-  extras.files[std::string(hf::kConfigFile)] =
-      inputs.source.config.ToJson(DType::kF32);
+  extras.omitted = OmittedFromCheckpoints(inputs);
   return extras;
 }
 
@@ -281,15 +299,21 @@ absl::StatusOr<hf::ModelSource> ModelOf(hf::ModelOptions options,
                    ", so it is not of a Hugging Face model");
   }
   SW_ASSIGN_OR_RETURN(hf::ModelSource source, hf::OpenModel(options));
+  SW_RETURN_IF_ERROR(ReadSavedTemplates(folder, manifest, source.companions));
+  return source;
+}
+
+absl::Status ReadSavedTemplates(const std::filesystem::path& folder,
+                                const checkpoint::Manifest& manifest,
+                                hf::Companions& companions) {
   const std::string prefix = absl::StrCat(hf::kTemplateFolder, kSlash);
   for (const auto& [name, bytes, crc32c] : manifest.files) {
     if (!name.starts_with(prefix)) continue;
     const std::string path =
         absl::StrCat(hf::kTemplateFolder, "/", name.substr(prefix.size()));
-    SW_ASSIGN_OR_RETURN(source.companions[path],
-                        io::ReadText(folder / name, bytes));
+    SW_ASSIGN_OR_RETURN(companions[path], io::ReadText(folder / name, bytes));
   }
-  return source;
+  return absl::OkStatus();
 }
 
 std::string SavedExportType(const Checkpoint& checkpoint) {

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -61,12 +62,19 @@ absl::Status PrepareCheckpointFolder(const Config& config,
 // Refuses inputs that are not those of the finished run in output.dir.
 absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
 
+// Returns an adapter's base, of which a checkpoint has only the checksums.
+std::set<std::string> OmittedFromCheckpoints(const Inputs& inputs);
+
 CheckpointExtras ExtrasOf(const Run& run);
 
 // Returns the model that ExtrasOf described, without its weights. The
 // checkpoint is in `options.from`.
 absl::StatusOr<hf::ModelSource> ModelOf(hf::ModelOptions options,
                                         const checkpoint::Manifest& manifest);
+// Adds the checkpoint's files that belong in hf::kTemplateFolder.
+absl::Status ReadSavedTemplates(const std::filesystem::path& folder,
+                                const checkpoint::Manifest& manifest,
+                                hf::Companions& companions);
 // Returns the name of the type that the checkpoint's run exports in, or "".
 std::string SavedExportType(const Checkpoint& checkpoint);
 

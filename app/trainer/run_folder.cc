@@ -129,7 +129,8 @@ absl::StatusOr<FolderState::Verdict> CompareWithResults(const Config& config,
         folder.string(), " holds a finished run that differs in '", *key, "'",
         is_longer ? ", and has no checkpoint to go on from" : ""));
   }
-  if (!Exports(*old) || hf::HoldsWholeModel(ModelFolder(config))) {
+  if (!Exports(*old) ||
+      hf::HoldsWholeModel(ModelFolder(config), ExportKind(config))) {
     return FolderState::kFinished;
   }
   // A run whose model was taken away makes it again.
@@ -142,8 +143,26 @@ CheckpointSeries CheckpointsOf(const fs::path& run_folder) {
   return CheckpointSeries(run_folder / "checkpoints");
 }
 
+hf::FolderKind ExportKind(const Config& config) {
+  return config.lora.rank > 0 ? hf::FolderKind::kAdapter
+                              : hf::FolderKind::kModel;
+}
+
 fs::path ModelFolder(const Config& config) {
-  return fs::path(config.output.dir) / kModelFolder;
+  return fs::path(config.output.dir) /
+         (config.lora.rank > 0 ? kAdapterFolder : kModelFolder);
+}
+
+fs::path ModelFolderIn(const fs::path& run_folder) {
+  const fs::path adapter = run_folder / kAdapterFolder;
+  std::error_code error;
+  if (!fs::exists(adapter, error)) return run_folder / kModelFolder;
+  const absl::StatusOr<Config> config =
+      LoadConfig(run_folder / kConfigFile, {});
+  const bool adapts = config.ok()
+                          ? config->lora.rank > 0
+                          : !fs::exists(run_folder / kModelFolder, error);
+  return adapts ? adapter : run_folder / kModelFolder;
 }
 
 bool Exports(const Config& config) {
@@ -154,7 +173,7 @@ std::vector<fs::path> OutputsOf(const fs::path& run_folder) {
   std::vector<fs::path> paths = {CheckpointsOf(run_folder).folder()};
   for (const std::string_view name :
        {kConfigFile, kMetricsFile, kSummaryFile, kNativeFile, kModelFolder,
-        kTraceFolder, kTensorBoardFolder}) {
+        kAdapterFolder, kTraceFolder, kTensorBoardFolder}) {
     paths.push_back(run_folder / name);
   }
   return paths;
@@ -217,12 +236,14 @@ absl::StatusOr<FolderState> InspectFolder(const Config& config, int64_t steps,
   SW_RETURN_IF_ERROR(WithContext(
       io::CheckWritable(CheckpointsOf(folder).folder()), "output.dir"));
   if (Exports(config)) {
-    SW_RETURN_IF_ERROR(
-        WithContext(hf::CheckModelFolder(ModelFolder(config)), "output.dir"));
+    SW_RETURN_IF_ERROR(WithContext(
+        hf::CheckModelFolder(ModelFolder(config), ExportKind(config)),
+        "output.dir"));
   }
 
   FolderState state{
-      .has_model = !hf::ListModelFiles(ModelFolder(config)).empty(),
+      .has_model =
+          !hf::ListModelFiles(ModelFolder(config), ExportKind(config)).empty(),
       .finished_steps = FinishedSteps(folder)};
   const bool finished = HasContent(folder / kSummaryFile);
   const bool has_checkpoints = !CheckpointsOf(folder).Steps().empty();

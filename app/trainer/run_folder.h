@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/app/config/config.h"
 #include "shardwright/engine/checkpoint/series.h"
+#include "shardwright/models/hf/model_folder.h"
 
 namespace shardwright::trainer {
 
@@ -20,6 +21,7 @@ inline constexpr std::string_view kMetricsFile = "metrics.jsonl";
 inline constexpr std::string_view kSummaryFile = "summary.json";
 inline constexpr std::string_view kNativeFile = "native.yaml";
 inline constexpr std::string_view kModelFolder = "model";
+inline constexpr std::string_view kAdapterFolder = "adapter";
 inline constexpr std::string_view kTraceFolder = "trace";
 inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
 // These are the parts of summary.json that a later command reads.
@@ -31,7 +33,11 @@ inline constexpr std::string_view kConfigHeader =
     "# Written by `shardwright train`. Training from it repeats the run.";
 
 CheckpointSeries CheckpointsOf(const std::filesystem::path& run_folder);
+// A run with adapters writes those in place of a model.
+hf::FolderKind ExportKind(const Config& config);
 std::filesystem::path ModelFolder(const Config& config);
+// Returns the ModelFolder of the run that last used `run_folder`.
+std::filesystem::path ModelFolderIn(const std::filesystem::path& run_folder);
 // Whether the run writes a model there.
 bool Exports(const Config& config);
 

@@ -17,7 +17,8 @@ namespace {
 
 bool HasModelConfig(const std::filesystem::path& folder) {
   std::error_code error;
-  return std::filesystem::exists(folder / hf::kConfigFile, error);
+  return std::filesystem::exists(folder / hf::kConfigFile, error) ||
+         hf::IsAdapterFolder(folder);
 }
 
 // A damaged checkpoint is a bad input to a command that starts from it.
@@ -53,9 +54,7 @@ absl::Status CheckParameters(const Checkpoint& checkpoint,
                  "' has no place in the model that the config describes");
 }
 
-}  // namespace
-
-absl::StatusOr<std::filesystem::path> ChooseSavedModel(
+absl::StatusOr<std::filesystem::path> FindSavedModel(
     const std::filesystem::path& path) {
   if (HasModelConfig(path)) return path;
   const CheckpointSeries series = CheckpointSeries(path).Steps().empty()
@@ -63,20 +62,55 @@ absl::StatusOr<std::filesystem::path> ChooseSavedModel(
                                       : CheckpointSeries(path);
   const std::vector<int64_t> steps = series.Steps();
   const int64_t finished = FinishedSteps(path);
-  const std::filesystem::path model = path / kModelFolder;
-  std::filesystem::path chosen;
-  if (HasModelConfig(model) && (finished > 0 || !IsRunFolder(path))) {
-    chosen = model;
-  } else if (!steps.empty()) {
-    chosen = series.PathOf(steps.front());
-  } else if (IsRunFolder(path)) {
-    return Invalid("the run in ", path.native(),
-                   " has no checkpoint, and no model of its last step");
-  } else {
-    return path;
-  }
-  Log("Taking the model in " + chosen.native());
+  const std::filesystem::path model = ModelFolderIn(path);
+  if (HasModelConfig(model) && (finished > 0 || !IsRunFolder(path)))
+    return model;
+  if (!steps.empty()) return series.PathOf(steps.front());
+  if (!IsRunFolder(path)) return path;
+  return Invalid("the run in ", path.native(),
+                 " has no checkpoint, and no model of its last step");
+}
+
+}  // namespace
+
+absl::StatusOr<std::filesystem::path> ChooseSavedModel(
+    const std::filesystem::path& path) {
+  SW_ASSIGN_OR_RETURN(std::filesystem::path chosen, FindSavedModel(path));
+  if (chosen != path) Log("Taking the model in " + chosen.native());
   return chosen;
+}
+
+bool LeadsToAdapter(const std::filesystem::path& path) {
+  return !path.empty() &&
+         hf::IsAdapterFolder(FindSavedModel(path).value_or(""));
+}
+
+absl::StatusOr<hf::Adapter> OpenSavedAdapter(
+    const std::filesystem::path& folder, bool with_weights) {
+  if (!IsCheckpoint(folder)) return hf::OpenAdapter(folder);
+  hf::Adapter adapter;
+  if (with_weights) {
+    const absl::StatusOr<Checkpoint> checkpoint = Checkpoint::Open(folder);
+    SW_RETURN_IF_ERROR(BlameCheckpoint(checkpoint.status(), folder));
+    adapter.weights = checkpoint->weights();
+  }
+  const absl::StatusOr<checkpoint::Manifest> manifest =
+      Checkpoint::ReadManifest(folder);
+  SW_RETURN_IF_ERROR(BlameCheckpoint(manifest.status(), folder));
+  for (const ParameterState& parameter : manifest->parameters)
+    adapter.tensors.push_back({parameter.name, parameter.shape});
+  SW_ASSIGN_OR_RETURN(adapter.config, hf::ReadAdapterConfig(folder));
+  return adapter;
+}
+
+absl::StatusOr<hf::Companions> ReadSavedCompanions(
+    const std::filesystem::path& folder) {
+  SW_ASSIGN_OR_RETURN(hf::Companions files, hf::ReadCompanions(folder));
+  if (!IsCheckpoint(folder)) return files;
+  SW_ASSIGN_OR_RETURN(const checkpoint::Manifest manifest,
+                      Checkpoint::ReadManifest(folder));
+  SW_RETURN_IF_ERROR(ReadSavedTemplates(folder, manifest, files));
+  return files;
 }
 
 absl::StatusOr<hf::ModelSource> OpenCheckpointModel(hf::ModelOptions options,

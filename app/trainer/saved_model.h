@@ -21,6 +21,15 @@ absl::StatusOr<std::filesystem::path> ChooseSavedModel(
 absl::StatusOr<hf::ModelSource> OpenCheckpointModel(hf::ModelOptions options,
                                                     bool with_weights);
 
+// Whether ChooseSavedModel would return an adapter's folder or checkpoint.
+bool LeadsToAdapter(const std::filesystem::path& path);
+
+// These two read a PEFT folder, or a checkpoint of an adapter.
+absl::StatusOr<hf::Adapter> OpenSavedAdapter(
+    const std::filesystem::path& folder, bool with_weights);
+absl::StatusOr<hf::Companions> ReadSavedCompanions(
+    const std::filesystem::path& folder);
+
 }  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_SAVED_MODEL_H_

@@ -72,7 +72,7 @@ WeightSource LastingWeights(const Config& config, const Inputs& inputs) {
     const std::scoped_lock lock(files->mutex);
     if (files->reopened && files->reopened(name, offset, values).ok())
       return absl::OkStatus();
-    const absl::StatusOr<hf::ModelSource> source = OpenModelSource(model);
+    const absl::StatusOr<hf::ModelSource> source = OpenUnmerged(model);
     if (!source.ok() || !source->weights) return status;
     files->reopened = source->weights;
     return files->reopened(name, offset, values);
@@ -95,7 +95,8 @@ absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
     std::ranges::fill(values, 0);
     return absl::OkStatus();
   };
-  // The engine finds a frozen weight's unrounded values in its source.
+  // The engine finds a frozen weight's unrounded values in its source, and an
+  // adapter's base is only there.
   const bool freezes =
       std::ranges::any_of(model.parameters(), &nn::Parameter::frozen);
   SW_ASSIGN_OR_RETURN(
@@ -103,7 +104,8 @@ absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
       Engine::Compile(model, options,
                       freezes ? LastingWeights(given, inputs) : zeros,
                       kNoCallSite));
-  SW_RETURN_IF_ERROR(start.checkpoint->LoadInto(engine));
+  SW_RETURN_IF_ERROR(
+      start.checkpoint->LoadInto(engine, OmittedFromCheckpoints(inputs)));
   return engine;
 }
 
@@ -120,7 +122,15 @@ void LogPlan(const Run& run) {
   for (const nn::Parameter* parameter : run.inputs.model->parameters()) {
     if (parameter->frozen()) frozen += Elements(parameter->shape());
   }
-  if (frozen > 0) Log(absl::StrCat(frozen, " of the parameters are frozen"));
+  if (const std::optional<hf::Adapter>& adapter = run.inputs.source.adapter) {
+    Log(absl::StrCat("The base is frozen, and ",
+                     adapter->weights ? "loaded" : "fresh",
+                     " adapters of rank ", adapter->config.lora.rank, " on ",
+                     Plural(std::ssize(adapter->tensors) / 2, "layer"),
+                     " train ", plan.parameters - frozen, " parameters"));
+  } else if (frozen > 0) {
+    Log(absl::StrCat(frozen, " of the parameters are frozen"));
+  }
   for (const std::string& line : DescribeData(run.inputs.datasets)) Log(line);
   const EngineOptions::Batch& batch = run.engine.options().batch;
   if (!batch.typical.empty()) {
@@ -188,8 +198,10 @@ Config ResolveConfig(const Config& given, const Inputs& inputs,
   }
   resolved.engine.steps = inputs.steps;
   resolved.epochs.reset();
+  // Adapters are fp32, whatever the type of their base.
   resolved.output.export_type = given.output.export_type.value_or(ChooseExport(
-      inputs.source.weight_type, used.precision.compute.value_or(DType::kF32)));
+      inputs.source.adapter ? DType::kF32 : inputs.source.weight_type,
+      used.precision.compute.value_or(DType::kF32)));
   return resolved;
 }
 

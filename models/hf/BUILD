@@ -39,6 +39,7 @@ sw_library(
         "//ir:type",
         "//models:registry",
         "//models/family",
+        "//nn:lora",
         "@abseil",
     ],
 )

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_MODELS_HF_EXPORT_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "absl/status/status.h"
@@ -21,10 +22,19 @@ struct ExportOptions {
 // Hugging Face folder, holding a few MiB at a time. An older model there is
 // replaced only once the new one is whole and on the disk, and other files
 // stay. A weight too large for the type is kOutOfRange, and one that is not
-// finite is kAborted.
+// finite is kAborted. A source with an adapter gives a PEFT folder.
 absl::Status ExportModel(const ModelSource& source,
                          const io::TensorSource& weights,
                          const ExportOptions& options);
+
+// Returns the files of an export of `source`, other than its weights.
+Companions ExportedTextFiles(const ModelSource& source, DType type);
+
+// Writes a PEFT folder of `tensors` and `files`, as ExportModel writes a model.
+absl::Status ExportAdapter(std::span<const io::TensorSpec> tensors,
+                           const Companions& files,
+                           const io::TensorSource& weights,
+                           const ExportOptions& options);
 
 }  // namespace shardwright::hf
 

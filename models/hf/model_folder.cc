@@ -6,6 +6,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
 #include "shardwright/io/output.h"
+#include "shardwright/models/hf/adapter.h"
 #include "shardwright/models/hf/companions.h"
 #include "shardwright/models/hf/config.h"
 #include "shardwright/models/hf/weights.h"
@@ -16,8 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // Whether exchanging the whole folder, which is atomic, would lose anything.
-bool HoldsOtherFiles(const fs::path& folder) {
-  const std::vector<std::string> own = ListModelFiles(folder);
+bool HoldsOtherFiles(const fs::path& folder, FolderKind kind) {
+  const std::vector<std::string> own = ListModelFiles(folder, kind);
   std::error_code error;
   for (const fs::path& path : fs::recursive_directory_iterator(folder, error)) {
     const std::string name = path.lexically_relative(folder);
@@ -28,14 +29,15 @@ bool HoldsOtherFiles(const fs::path& folder) {
   return fs::is_regular_file(folder, error);
 }
 
-// config.json goes first and comes last, so that a mix of two models never
+// The config goes first and comes last, so that a mix of two models never
 // loads.
-absl::Status MoveFiles(const fs::path& from, const fs::path& to) {
+absl::Status MoveFiles(const fs::path& from, const fs::path& to,
+                       FolderKind kind) {
   std::error_code error;
-  for (const std::string& name : ListModelFiles(to)) {
+  for (const std::string& name : ListModelFiles(to, kind)) {
     if (!error) fs::remove(to / name, error);
   }
-  std::vector<std::string> names = ListModelFiles(from);
+  std::vector<std::string> names = ListModelFiles(from, kind);
   std::ranges::reverse(names);
   for (const std::string& name : names) {
     if (!error) fs::create_directories((to / name).parent_path(), error);
@@ -48,25 +50,39 @@ absl::Status MoveFiles(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-std::vector<std::string> ListModelFiles(const fs::path& folder) {
+std::vector<std::string> ListModelFiles(const fs::path& folder,
+                                        FolderKind kind) {
   std::vector<std::string> names = ListCompanions(folder);
   std::error_code error;
   for (const fs::path& path : fs::directory_iterator(folder, error)) {
     const std::string name = path.filename();
-    if (name == kConfigFile) names.insert(names.begin(), name);
-    if (IsWeightFile(name)) names.push_back(name);
+    const bool of_model = kind == FolderKind::kModel;
+    if (name == (of_model ? kConfigFile : kAdapterConfig))
+      names.insert(names.begin(), name);
+    if (of_model ? IsWeightFile(name)
+                 : name == kAdapterWeights || name == kAdapterBaseFile) {
+      names.push_back(name);
+    }
   }
   return names;
 }
 
-bool HoldsWholeModel(const fs::path& folder) {
+bool HoldsWholeModel(const fs::path& folder, FolderKind kind) {
+  if (kind == FolderKind::kAdapter) return OpenAdapter(folder).ok();
   std::error_code error;
   return fs::exists(folder / kConfigFile, error) && OpenWeights(folder).ok();
 }
 
-absl::Status CheckModelFolder(const fs::path& folder) {
+absl::Status CheckModelFolder(const fs::path& folder, FolderKind kind) {
   SW_RETURN_IF_ERROR(io::CheckWritable(io::FollowLinks(folder)));
   std::error_code error;
+  if (kind == FolderKind::kAdapter) {
+    if (std::ranges::none_of(ListModelFiles(folder), IsWeightFile))
+      return absl::OkStatus();
+    return Invalid(folder.native(),
+                   " holds a model, to which transformers would apply the new "
+                   "adapter; move it away");
+  }
   if (fs::exists(folder / kAdapterConfig, error)) {
     return Invalid(folder.native(),
                    " holds an adapter, which transformers would apply to the "
@@ -83,7 +99,7 @@ absl::Status CheckModelFolder(const fs::path& folder) {
 
 absl::Status ReplaceModel(
     const fs::path& folder,
-    const std::function<absl::Status(const fs::path&)>& fill) {
+    const std::function<absl::Status(const fs::path&)>& fill, FolderKind kind) {
   const fs::path target = io::FollowLinks(folder);
   std::error_code error;
   const bool in_place = fs::exists(target, error) &&
@@ -96,8 +112,8 @@ absl::Status ReplaceModel(
   SW_ASSIGN_OR_RETURN(io::StagedFolder staging, io::StagedFolder::Create(name));
   SW_RETURN_IF_ERROR(fill(staged));
   // Asked only now, since files may have come while the model was written.
-  absl::Status status = in_place || HoldsOtherFiles(target)
-                            ? MoveFiles(staged, target)
+  absl::Status status = in_place || HoldsOtherFiles(target, kind)
+                            ? MoveFiles(staged, target, kind)
                             : staging.Commit();
   if (status.ok()) return status;
   staging.Keep();

@@ -120,9 +120,8 @@ absl::StatusOr<fs::path> FindConfig(const ModelOptions& options) {
   if (is_folder && fs::exists(from / kAdapterConfig, error)) {
     return Invalid("model.from: ", options.from, " has an adapter (",
                    kAdapterConfig,
-                   "), and adapters are not available in this version; merge "
-                   "it with PEFT's merge_and_unload, or move it away to take "
-                   "the base model");
+                   ") beside its model; move the adapter's files to a folder "
+                   "of their own, and name that in model.adapter");
   }
   return is_folder ? from / kConfigFile : from;
 }

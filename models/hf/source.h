@@ -3,11 +3,13 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/dtype.h"
+#include "shardwright/models/hf/adapter.h"
 #include "shardwright/models/hf/companions.h"
 #include "shardwright/models/hf/config.h"
 
@@ -39,6 +41,9 @@ struct ModelSource {
   Companions companions;
   // Those of the options. The tokenizer among `companions`, if any, has them.
   std::vector<std::string> add_tokens;
+  // With an adapter, `config` describes its base, `weights` gives the
+  // parameters of both, and an export is of the adapter alone.
+  std::optional<Adapter> adapter;
 };
 
 // Reads the config and the headers of the weight files, and checks that those

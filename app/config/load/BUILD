@@ -16,6 +16,7 @@ sw_library(
         "//engine:options",
         "//engine/schema",
         "//hub:name",
+        "//models/hf",
         "@abseil",
     ],
 )

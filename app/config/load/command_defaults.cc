@@ -13,6 +13,7 @@
 #include "shardwright/app/config/schema.h"
 #include "shardwright/base/status.h"
 #include "shardwright/hub/name.h"
+#include "shardwright/models/hf/adapter.h"
 
 namespace shardwright::config {
 namespace {
@@ -25,6 +26,12 @@ bool LoadsWeights(const Config::Model& model) {
          std::filesystem::is_directory(model.from, error);
 }
 
+bool TrainsAdapter(const Config& config) {
+  const std::filesystem::path from = config.model.from;
+  return config.lora.rank > 0 || !config.model.adapter.empty() ||
+         hf::IsAdapterFolder(from) || hf::IsAdapterFolder(from / "adapter");
+}
+
 std::string NameModel(const Config::Model& model) {
   std::filesystem::path path = model.from;
   if (const std::optional<hub::Name> name = hub::Name::Parse(model.from)) {
@@ -32,7 +39,7 @@ std::string NameModel(const Config::Model& model) {
   }
   // Every run or model has a file or a folder of these names.
   while (path.filename() == hf::kConfigFile || path.filename() == "model" ||
-         path.filename() == "checkpoints") {
+         path.filename() == "adapter" || path.filename() == "checkpoints") {
     path = path.parent_path();
   }
   if (path.parent_path().filename() == "checkpoints") {
@@ -76,7 +83,7 @@ absl::Status ApplyCommandDefaults(const CommandLineKeys& on_command_line,
   if (!LoadsWeights(config.model)) return absl::OkStatus();
   // Adapters learn best at about ten times the rate of a whole model.
   SW_RETURN_IF_ERROR(
-      set("optimizer.lr", config.lora.rank > 0 ? "2e-4" : "2e-5", {}));
+      set("optimizer.lr", TrainsAdapter(config) ? "2e-4" : "2e-5", {}));
   // A schedule that is named is taken as it is described.
   SW_RETURN_IF_ERROR(set("schedule.warmup_ratio", "0.03",
                          {"schedule.type", "schedule.warmup_steps"}));

@@ -186,6 +186,8 @@ absl::StatusOr<Config> Load(const std::string& path,
   Config config{.path = file};
   config::CommandLineKeys on_command_line;
   SW_RETURN_IF_ERROR(ReadSection(root, "", scope, config, on_command_line));
+  // An adapter by itself stands for the base that it names.
+  if (config.model.from.empty()) config.model.from.swap(config.model.adapter);
   if (scope == Scope::kEngine)
     config.output.export_type = Config::Export::kNone;
   SW_RETURN_IF_ERROR(config::Import(on_command_line, caller, config));
