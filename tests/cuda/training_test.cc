@@ -249,5 +249,19 @@ TEST_CASE("each family matches PyTorch", "[parity]") {
   }
 }
 
+TEST_CASE("adapters match PEFT", "[parity]") {
+  RequireGpus();
+  const auto check = [](const parity::Case& test, parity::Layout layout) {
+    layout.device = DeviceKind::kCuda;
+    layout.micro = 4;
+    parity::Check(test, layout);
+  };
+  const auto& [llama, gpt2, mixtral] = parity::kAdapters;
+  check(llama, {.ranks = 1, .stage = 0, .recomputes = true});
+  check(llama, {.ranks = 2, .stage = 3, .frugal = true});
+  check(gpt2, {.ranks = 3, .stage = 1});
+  check(mixtral, {.ranks = 2, .stage = 2});
+}
+
 }  // namespace
 }  // namespace shardwright::cuda

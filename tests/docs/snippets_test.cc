@@ -1,8 +1,12 @@
 // The manual's C++ that no example has. check_manual.py finds it here.
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <set>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
@@ -111,6 +115,36 @@ TEST_CASE("the manual's objective holds a frozen teacher") {
   Distillation model(OneLayer(), 2);
   Must(model.Freeze("teacher.*"));
   CHECK(Engine::Plan(model, {.device = DeviceKind::kCpu}).ok());
+}
+
+absl::Status TuneAdapters(const WeightSource& base, const std::string& folder) {
+  const EngineOptions options{.device = DeviceKind::kCpu};
+  Classifier model;
+  SW_RETURN_IF_ERROR(sw::nn::AddLora(model, {.rank = 4, .targets = "hidden"}));
+  const WeightSource weights =
+      sw::nn::WithFreshAdapters(model, options.seed, base);
+  SW_ASSIGN_OR_RETURN(sw::Engine engine,
+                      sw::Engine::Compile(model, options, weights));
+  const std::set<std::string> frozen = sw::nn::BaseParameters(model);
+  SW_RETURN_IF_ERROR(SaveCheckpoint(engine, folder, {.omitted = frozen}));
+  SW_ASSIGN_OR_RETURN(const sw::Checkpoint saved, sw::Checkpoint::Open(folder));
+  SW_RETURN_IF_ERROR(saved.LoadInto(engine, frozen));
+  CHECK(saved.manifest().parameters.size() == 2);
+  CHECK(Must(engine.ReadParameter("out.bias")) == std::vector<float>(3, 2));
+  CheckRefused(saved.LoadInto(engine), {"it has no 'hidden.weight'"});
+  CheckRefused(
+      SaveCheckpoint(engine, folder, {.omitted = {"hidden.lora_A.weight"}}),
+      {"which trains"});
+  return absl::OkStatus();
+}
+
+TEST_CASE("the manual's adapters are saved without their base") {
+  const Scratch folder;
+  const auto twos = [](std::string_view, int64_t, std::span<float> values) {
+    std::ranges::fill(values, 2);
+    return absl::OkStatus();
+  };
+  Must(TuneAdapters(twos, folder / "saved"));
 }
 
 TEST_CASE("the manual's groups match a Llama's parameters") {

@@ -122,9 +122,11 @@ def weights_of(model: Any) -> dict[str, Tensor]:
         return {name: weight.clone() for name, weight in stored.items()}
 
 
-def train(folder: Path, kind: str, data: Data, compute: torch.dtype, attention: str) -> Run:
-    model, recipe = load(folder), RECIPES[kind]
-    model.set_attn_implementation(attention)
+def take_steps(
+    model: Any, kind: str, data: Data, compute: torch.dtype
+) -> tuple[list[float], list[float]]:
+    """Returns each step's loss and gradient norm."""
+    recipe = RECIPES[kind]
     groups = [
         {"params": [p], "weight_decay": recipe.weight_decay * (p.ndim > 1 or recipe.decay_vectors)}
         for p in model.parameters()
@@ -149,6 +151,13 @@ def train(folder: Path, kind: str, data: Data, compute: torch.dtype, attention: 
             torch.nn.utils.clip_grad_norm_(model.parameters(), recipe.clip_norm)
         optimizer.step()
         schedule.step()
+    return losses, norms
+
+
+def train(folder: Path, kind: str, data: Data, compute: torch.dtype, attention: str) -> Run:
+    model = load(folder)
+    model.set_attn_implementation(attention)
+    losses, norms = take_steps(model, kind, data, compute)
     return Run(losses, norms, weights_of(model))
 
 

@@ -28,7 +28,7 @@ constexpr std::string_view kFixture = "tests/parity/fixture/";
 constexpr int64_t kSteps = 5;
 
 Errors Limits(const Case& test, const Json& record, DType compute) {
-  if (compute == DType::kF32) return {1e-4, 1e-4, 1e-3};
+  if (compute == DType::kF32) return {1e-4, 1e-4, test.adapts ? 1e-4 : 1e-3};
   // A token that rounding sends to another expert errs alike in any type.
   const bool has_experts = test.model == "mixtral" || test.model == "qwen3_moe";
   const bool is_finer = compute == DType::kF16 && !has_experts;
@@ -62,6 +62,8 @@ EngineOptions Options(const Case& test, const Json& record,
   if (layout.device == DeviceKind::kCpu) options.threads = 1;
   options.sharding.stage = layout.stage;
   if (!layout.fuses) options.compile.disable = testing::FusionPasses();
+  if (layout.recomputes) options.recompute = EngineOptions::Recompute::kFull;
+  options.offload = layout.offload;
   if (layout.frugal) {
     options.recompute = EngineOptions::Recompute::kFull;
     options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
@@ -89,19 +91,39 @@ void Hold(double error, double limit, double& worst) {
   worst = std::max(worst, error);
 }
 
+// Gives `model` and `source` the adapter in `folder`, and returns its tensors.
+std::vector<hf::StoredPart> Adapt(const std::string& folder, nn::Module& model,
+                                  hf::ModelSource& source) {
+  hf::Adapter adapter = Must(hf::OpenAdapter(folder));
+  Must(hf::FitAdapter(source.config, adapter));
+  Must(nn::AddLora(model, adapter.config.lora));
+  source.weights = [own = adapter.weights, base = source.weights](
+                       std::string_view name, int64_t offset,
+                       std::span<float> values) {
+    return (nn::IsAdapterParameter(name) ? own : base)(name, offset, values);
+  };
+  std::vector<hf::StoredPart> parts;
+  parts.reserve(adapter.tensors.size());
+  for (const auto& [name, shape] : adapter.tensors)
+    parts.push_back({{absl::StrCat(hf::kPeftPrefix, name), shape}, name});
+  return parts;
+}
+
 }  // namespace
 
 Errors Check(const Case& test, const Layout& layout) {
   CAPTURE(test.model, test.optimizer, Name(layout.compute), layout.ranks,
           layout.stage, layout.micro, layout.frugal, layout.fuses);
   const std::string folder = absl::StrCat(kFixture, test.model, "/");
-  const std::string stem = absl::StrCat(folder, test.optimizer);
+  const std::string results =
+      test.adapts ? absl::StrCat(kFixture, "adapters/", test.model, "/")
+                  : folder;
+  const std::string stem = absl::StrCat(results, test.optimizer);
   const Json record = Must(io::ReadJsonObject(stem + ".json"));
   const int64_t length = record.at("sequence_length");
   const Errors limits = Limits(test, record, layout.compute);
 
-  const hf::ModelSource source =
-      Must(hf::OpenModel({.from = folder + "model"}));
+  hf::ModelSource source = Must(hf::OpenModel({.from = folder + "model"}));
   const data::Dataset dataset =
       Must(data::OpenDatasets(
                {.train = {absl::StrCat(kFixture,
@@ -112,8 +134,16 @@ Errors Check(const Case& test, const Layout& layout) {
   const data::Sampler sampler = {dataset.samples(), kBatch, false};
   const auto model = source.config.Build(
       length, dataset.packs() ? nn::Row::kPacked : nn::Row::kSequence);
-  Engine engine = Must(
-      Engine::Compile(*model, Options(test, record, layout), source.weights));
+  const std::vector<hf::StoredPart> parts =
+      test.adapts ? Adapt(results + "first", *model, source)
+                  : hf::StoredParts(source.config);
+  EngineOptions options = Options(test, record, layout);
+  const testing::Scratch disk;
+  if (layout.offload.optimizer == Tier::kDisk ||
+      layout.offload.parameters == Tier::kDisk) {
+    options.memory.disk.path = disk.path();
+  }
+  Engine engine = Must(Engine::Compile(*model, options, source.weights));
 
   Errors worst;
   for (int64_t step = 0; step < kSteps; ++step) {
@@ -129,7 +159,6 @@ Errors Check(const Case& test, const Layout& layout) {
 
   const io::StoredTensors last =
       Must(io::OpenSafetensors(stem + ".safetensors"));
-  const std::vector<hf::StoredPart> parts = hf::StoredParts(source.config);
   REQUIRE(last.size() == parts.size());
   for (const auto& [tensor, parameter, offset] : parts) {
     INFO("the update of " << tensor.name);

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "shardwright/engine/options.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/ir/type.h"
 
@@ -17,6 +18,7 @@ namespace shardwright::parity {
 struct Case {
   std::string_view model;
   std::string_view optimizer;
+  bool adapts = false;  // It trains an adapter from PEFT, as PEFT did.
 };
 
 inline constexpr auto kCases = std::to_array<Case>({
@@ -39,6 +41,13 @@ inline constexpr auto kFamilies = std::to_array<Case>({
     {"gemma3", "sgd"},
 });
 
+// make_adapters.py says how each is configured.
+inline constexpr auto kAdapters = std::to_array<Case>({
+    {"untied", "adamw", true},
+    {"gpt2", "sgd", true},
+    {"mixtral", "sgd", true},
+});
+
 // The samples in each of the first four steps. The fifth and last has 5.
 inline constexpr int64_t kBatch = 12;
 
@@ -51,6 +60,9 @@ struct Layout {
   int64_t micro = kBatch;
   bool frugal = false;  // Recomputes and offloads all that it can.
   bool fuses = true;
+  // These are for a layout that is not frugal.
+  bool recomputes = false;
+  EngineOptions::Offload offload;
 };
 
 // Relative to PyTorch in fp32.
@@ -65,7 +77,7 @@ struct Errors {
 // that PyTorch itself makes on the case when it computes in bf16 with fp32
 // masters: rounding in other places gives another error of about the same size.
 // fp16 has three more bits, so its limits are an eighth of those, except with
-// experts.
+// experts. An adapter runs in fp32, and its updates too are held to 1e-4.
 Errors Check(const Case& test, const Layout& layout);
 
 }  // namespace shardwright::parity

@@ -79,5 +79,28 @@ TEST_CASE("each family, on packed samples, follows PyTorch on single ones") {
   CheckEveryCase({{DeviceKind::kCpu, DType::kBF16, 3, 3, 2}}, kFamilies);
 }
 
+TEST_CASE("adapters follow PEFT in every layout") {
+  std::vector<Layout> layouts;
+  for (int stage = 0; stage <= 3; ++stage) {
+    for (int ranks = 1; ranks <= 3; ++ranks) {
+      layouts.push_back({.ranks = ranks,
+                         .stage = stage,
+                         .micro = 5 - ranks,
+                         .recomputes = (stage + ranks) % 2 == 0});
+    }
+  }
+  for (const EngineOptions::Offload& offload :
+       std::vector<EngineOptions::Offload>{{.optimizer = Tier::kHost},
+                                           {.optimizer = Tier::kDisk},
+                                           {.parameters = Tier::kHost},
+                                           {.parameters = Tier::kDisk},
+                                           {.activations = Tier::kHost},
+                                           {.gradients = Tier::kHost}}) {
+    layouts.push_back({.ranks = 2, .stage = 3, .micro = 2, .offload = offload});
+  }
+  layouts.push_back({.ranks = 3, .stage = 3, .micro = 1, .frugal = true});
+  CheckEveryCase(layouts, kAdapters);
+}
+
 }  // namespace
 }  // namespace shardwright::parity

@@ -22,6 +22,7 @@ sw_test(
         "//io:safetensors",
         "//ir:text",
         "//ir:verifier",
+        "//models/hf",
         "//tests/io:testing",
         "@abseil",
         "@json",

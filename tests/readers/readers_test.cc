@@ -24,6 +24,7 @@
 #include "shardwright/io/safetensors.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/ir/verifier.h"
+#include "shardwright/models/hf/adapter_config.h"
 #include "shardwright/tests/io/testing.h"
 #include "tests/readers/mutator.h"
 
@@ -212,6 +213,25 @@ TEST_CASE("a damaged safetensors file") {
   CheckMutants(file(header), read);
   CheckMutants(header,
                [&](const std::string& text) { return read(file(text)); });
+}
+
+TEST_CASE("a damaged adapter's config") {
+  const hf::Companions whole = hf::AdapterConfigFiles(
+      {.lora = {4, 6.5, 0.1, std::vector<std::string>{"q_proj", "v_proj"}},
+       .base = {
+           "org/name", "main", {{"rope_theta", "100.0"}}, "abc", true, 7}});
+  for (const auto& file : whole) {
+    const Scratch folder;
+    for (const auto& [name, content] : whole) folder.Write(name, content);
+    CheckMutants(file.second, [&](const std::string& text) -> absl::Status {
+      folder.Write(file.first, text);
+      SW_ASSIGN_OR_RETURN(const hf::AdapterConfig config,
+                          hf::ReadAdapterConfig(folder.path()));
+      REQUIRE(config.lora.scale() >= 0);
+      REQUIRE(hf::AdapterConfigFiles(config).size() == whole.size());
+      return absl::OkStatus();
+    });
+  }
 }
 
 TEST_CASE("a damaged token file") {

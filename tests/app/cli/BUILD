@@ -46,6 +46,10 @@ sw_test(
 sw_test(
     name = "fine_tune_test",
     size = "medium",
+    srcs = [
+        "adapter_test.cc",
+        "fine_tune_test.cc",
+    ],
     data = [
         "//:shardwright",
         "//examples:files",
@@ -55,6 +59,7 @@ sw_test(
     deps = [
         ":subprocess",
         ":user",
+        "//io:files",
         "//io:json",
         "//io:safetensors",
         "//tests/io:testing",

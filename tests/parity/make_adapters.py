@@ -1,0 +1,97 @@
+"""Writes fixture/adapters/: PEFT folders for some of the models, and PEFT's 5 steps from them.
+
+With the Python of bench/environment.yml, in the root: python -m tests.parity.make_adapters
+It follows make_fixture.py, which empties fixture/.
+"""
+
+import json
+import shutil
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+import numpy as np
+import peft
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+
+from tests.parity import families
+from tests.parity.make_fixture import BATCH, FIXTURE, LENGTH, RECIPES, Data, take_steps
+from tests.parity.reference import Sample, load, loss_one_by_one, mean_loss, samples
+
+# For each model, its optimizer and its LoraConfig.
+ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "untied": ("adamw", {"r": 3, "lora_alpha": 7, "target_modules": "all-linear"}),
+    "gpt2": (
+        "sgd",
+        {
+            "r": 2,
+            "lora_alpha": 3,
+            "use_rslora": True,
+            "target_modules": r".*\.c_(attn|proj)",
+            "fan_in_fan_out": True,
+        },
+    ),
+    "mixtral": (
+        "sgd",
+        {"r": 4, "lora_alpha": 4, "target_modules": ["q_proj", "v_proj"], "layers_to_transform": 0},
+    ),
+}
+
+
+def read_data(model: str) -> Data:
+    if model not in families.FAMILIES:
+        tokens = torch.from_numpy(
+            np.fromfile(FIXTURE / "tokens.bin", "<u2", offset=1024).astype("i8")
+        )
+        batches = samples(tokens, LENGTH).split(BATCH)
+        return Data("tokens.bin", LENGTH, [partial(mean_loss, rows=rows) for rows in batches])
+    records = map(json.loads, (FIXTURE / "samples.jsonl").read_text().splitlines())
+    lines = [Sample(torch.tensor(r["input_ids"]), torch.tensor(r["labels"])) for r in records]
+    steps: list[Callable[..., Tensor]] = [
+        partial(loss_one_by_one, batch=lines[first : first + BATCH], length=families.LENGTH)
+        for first in range(0, len(lines), BATCH)
+    ]
+    return Data("samples.jsonl", families.LENGTH, steps)
+
+
+def write_case(name: str, kind: str, options: dict[str, Any]) -> None:
+    folder = FIXTURE / "adapters" / name
+    config = peft.LoraConfig(task_type="CAUSAL_LM", **options)
+    model = peft.get_peft_model(load(FIXTURE / name / "model"), config)
+    # A B of zeros would leave A without a gradient in the first step.
+    for weight in model.parameters():
+        if weight.requires_grad:
+            torch.nn.init.normal_(weight, std=0.1)
+    config.base_model_name_or_path = f"tests/parity/fixture/{name}/model"
+    model.save_pretrained(folder / "first", save_embedding_layers=False)
+    (folder / "first" / "README.md").unlink()
+
+    data = read_data(name)
+    losses, norms = take_steps(model.get_base_model(), kind, data, torch.float32)
+    last = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
+    save_file(last, folder / f"{kind}.safetensors")
+    record = {
+        "made_with": f"PyTorch {torch.__version__}, PEFT {peft.__version__}",
+        "data": data.file,
+        "sequence_length": data.sequence_length,
+        "batch": BATCH,
+        **asdict(RECIPES[kind]),
+        "loss": losses,
+        "grad_norm": norms,
+    }
+    (folder / f"{kind}.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    shutil.rmtree(FIXTURE / "adapters", ignore_errors=True)
+    for name, (kind, options) in ADAPTERS.items():
+        write_case(name, kind, options)
+
+
+if __name__ == "__main__":
+    main()
