@@ -8,6 +8,7 @@
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/checksums.h"
 #include "shardwright/app/trainer/hub_model.h"
+#include "shardwright/app/trainer/rounded_base.h"
 #include "shardwright/app/trainer/saved_model.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/warning.h"
@@ -203,6 +204,11 @@ absl::StatusOr<hf::ModelSource> OpenModelSource(const Config::Model& model,
                                                 ModelParts parts) {
   SW_ASSIGN_OR_RETURN(hf::ModelSource source, OpenUnmerged(model, parts));
   if (source.adapter && source.weights) {
+    // The adapter has learned to make up for the rounding of its base.
+    if (source.adapter->config.base.is_nf4) {
+      SW_ASSIGN_OR_RETURN(source.weights,
+                          RoundedThroughNf4(source.config, source.weights));
+    }
     source.weights = hf::MergeAdapter(source.config, std::move(source.weights),
                                       *source.adapter);
     source.weight_type = DType::kF32;

@@ -156,6 +156,24 @@ TEST_CASE_METHOD(Adapting, "an adapter's drawn base is drawn again") {
   CHECK(Loss(run + Strings{"model.from=out"}) < Loss(run));
 }
 
+TEST_CASE_METHOD(Adapting, "an adapter stays with the 4-bit base that it had") {
+  Prepare("gpt2", "sgd");
+  const Strings run = {"model.from=first", "model.quantize=nf4",
+                       "data.validation=0.2"};
+  CheckEnded(Train(run + Strings{"output.dir=straight"}), 0);
+  CheckEnded(Train(run + Strings{"stop_after=2"}), 0);
+  CheckEnded(Train(run), 0, {"Resuming"});
+  CHECK(Matrices("out/adapter") == Matrices("straight/adapter"));
+
+  CheckEnded(Shardwright({"export", "out", "merged", "--merge"}), 0);
+  const auto validated =
+      Catch::Approx(Metric("validation_loss").back()).epsilon(1e-5);
+  CHECK(Loss({"model.from=out", "data.validation=0.2"}) == validated);
+  CHECK(Loss({"model.from=merged", "data.validation=0.2"}) == validated);
+  CHECK(Loss({"model.from=out", "data.validation=0.2",
+              "model.quantize=none"}) != validated);
+}
+
 TEST_CASE_METHOD(Adapting, "a changed base is refused") {
   Prepare("gpt2", "sgd");
   const Strings run = {"model.from=base", "lora.rank=2"};
