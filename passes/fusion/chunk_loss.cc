@@ -1,6 +1,9 @@
 // A loss is mostly summed with weights that are known beforehand, so its
 // gradient can be taken before the loss is. The head then moves to the start of
 // the backward pass, and what reads the loss follows it there.
+//
+// In a preference loss, the weights depend on the losses themselves. Such a
+// head runs twice: once for the losses, and again for the gradients.
 
 #include <algorithm>
 #include <map>
@@ -45,7 +48,7 @@ class LossChunker {
       const std::optional<Head> head = Head::Find(graph_, fuser_, position);
       if (head && Gains(*head)) heads_.emplace(head->anchor, *head);
     }
-    while (const std::optional<int> anchor = Schedule()) heads_.erase(*anchor);
+    while (const std::optional<int> anchor = Schedule()) Split(*anchor);
     if (heads_.empty()) return false;
 
     std::multimap<int, Node> waiting;  // By anchor, in order.
@@ -88,14 +91,22 @@ class LossChunker {
                graph_.type(head.logits->outputs[0]).dim(1);
   }
 
+  // Lets the loss of a head stay where it is.
+  void Split(int anchor) {
+    auto [forward, backward] = heads_.extract(anchor).mapped().Split();
+    if (!Gains(forward)) return;
+    heads_.emplace(forward.anchor, forward);
+    heads_.emplace(backward.anchor, backward);
+  }
+
   int ReadyAt(std::span<const ValueId> values) const {
     int ready = 0;
     for (const ValueId value : values) ready = std::max(ready, waits_[value]);
     return ready;
   }
 
-  // Finds the anchor that each value waits for. Returns that of a head which
-  // would wait for itself or a later one, if there is such a head.
+  // Finds the anchor that each value waits for. Returns that of a head whose
+  // loss would come too late for itself or for an earlier head, if any would.
   std::optional<int> Schedule() {
     in_head_.assign(graph_.node_count(), false);
     waits_.assign(graph_.value_count(), 0);
@@ -110,7 +121,8 @@ class LossChunker {
       for (const ValueId output : node.outputs) waits_[output] = ready;
     }
     for (const auto& [anchor, head] : heads_) {
-      if (ReadyAt(head.Operands()) >= anchor) return anchor;
+      if (const int ready = ReadyAt(head.Operands()); ready >= anchor)
+        return ready;
     }
     return std::nullopt;
   }

@@ -108,7 +108,7 @@ class Chunker {
     for (int64_t first = 0; first < rows; first += chunk) {
       AddChunk(first, std::min(chunk, rows - first), /*is_all=*/chunk >= rows);
     }
-    fuser_.Map(head_.loss->outputs[0], Join(losses_));
+    if (head_.gives_loss) fuser_.Map(head_.loss->outputs[0], Join(losses_));
     if (head_.dstates != nullptr) {
       fuser_.Map(head_.dstates->outputs[0], Join(dstates_));
     }
@@ -240,10 +240,23 @@ ValueList Head::Operands() const {
 
 ValueList Head::Results() const {
   ValueList results;
-  for (const Node* node : {loss, dstates, dweight, dbias}) {
+  for (const Node* node :
+       {gives_loss ? loss : nullptr, dstates, dweight, dbias}) {
     if (node != nullptr) results.push_back(node->outputs[0]);
   }
   return results;
+}
+
+std::pair<Head, Head> Head::Split() const {
+  const auto gradients = positions.begin() + 2;
+  Head backward = *this;
+  backward.gives_loss = false;
+  backward.positions.assign(gradients, positions.end());
+  return {{.logits = logits,
+           .loss = loss,
+           .positions = {positions.begin(), gradients},
+           .anchor = positions[1]},
+          backward};
 }
 
 void EmitInChunks(const Graph& graph, const Head& head, int64_t chunk,

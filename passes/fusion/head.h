@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "shardwright/ir/graph.h"
@@ -23,6 +24,10 @@ struct Head {
   ValueList Operands() const;
   ValueList Results() const;
 
+  // Parts a head with gradients into one that gives only the loss, where the
+  // loss stood, and one that makes the logits again to give only the gradients.
+  std::pair<Head, Head> Split() const;
+
   const Node* logits = nullptr;  // states [rows, width] x weight, plus a bias.
   const Node* loss = nullptr;
   // Each of these is null if its gradient is not taken.
@@ -31,8 +36,11 @@ struct Head {
   const Node* dweight = nullptr;
   const Node* dbias = nullptr;
 
-  std::vector<int> positions;  // The positions of the nodes above.
-  int anchor = 0;              // The position of dlogits, or else of the loss.
+  bool gives_loss = true;
+
+  // The positions of the nodes that the head replaces, in the order above.
+  std::vector<int> positions;
+  int anchor = 0;  // The position of dlogits, or else of the loss.
 };
 
 // Emits nodes that give the head's results from `chunk` rows at a time. Each
