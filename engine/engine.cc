@@ -130,6 +130,10 @@ class Engine::Impl {
     result.loss =
         static_cast<float>(ranks_.GetScalar(kTrain, kLossOutput) / scale);
     result.grad_norm = ranks_.GetScalar(kTrain, kGradNormOutput);
+    for (const std::string& name : plan_.main().trace.reports) {
+      result.metrics[name] =
+          ranks_.GetScalar(kTrain, absl::StrCat(kReportPrefix, name)) / scale;
+    }
     result.skipped = !std::isfinite(result.grad_norm);
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;

@@ -44,6 +44,8 @@ struct StepResult {
   int64_t reduced_bytes = 0;
   // The copies between tiers, as the first rank's runtime counted them.
   TierTraffic moved;
+  // What the model gave to Inputs::Metric, as means over the targets.
+  std::map<std::string, double, std::less<>> metrics;
 };
 
 // What the model gave to Inputs::Output, by name, sample after sample.

@@ -35,10 +35,10 @@ void NoteIndices(const Graph& graph, const Node& node, ColumnSpec& column) {
     position.limit =
         std::min(position.limit.value_or(operand.limit), operand.limit);
     // Only labels are counted, so masking any other column would leave the loss
-    // divided by too much.
-    position.allows_negative = position.allows_negative &&
-                               operand.negative_is_masked &&
-                               column.input.labels;
+    // divided by too much, unless the model has said otherwise.
+    position.allows_negative =
+        position.allows_negative && operand.negative_is_masked &&
+        (column.input.labels || column.input.uncounted_targets);
     // Two losses on one label are terms of one target's loss.
     if (operand.negative_is_masked)
       position.targets = std::max(position.targets, reads[i]);
@@ -83,9 +83,10 @@ class ModelCall {
       : model_(model),
         kind_(kind),
         samples_(samples),
-        builder_({.samples = samples,
-                  .training = kind == ProgramKind::kTrain,
-                  .model = static_cast<const nn::Module*>(&model)}) {}
+        builder_(
+            {.samples = samples,
+             .training = kind == ProgramKind::kTrain && model.allows_dropout(),
+             .model = static_cast<const nn::Module*>(&model)}) {}
 
   absl::Status Run() {
     SW_RETURN_IF_ERROR(DeclareParameters());
@@ -180,16 +181,21 @@ class ModelCall {
   std::vector<ValueId> Results() const {
     std::vector<ValueId> results;
     if (kind_ != ProgramKind::kPredict) results.push_back(losses_.id());
-    if (kind_ == ProgramKind::kTrain) return results;
-    for (const auto& [name, values] : inputs_.outputs())
-      results.push_back(values.id());
-    if (kind_ == ProgramKind::kPredict) return results;
-    for (const auto& [name, values] : inputs_.reports())
-      results.push_back(values.id());
+    for (const auto& [name, values] : inputs_.outputs()) {
+      if (kind_ != ProgramKind::kTrain) results.push_back(values.id());
+    }
+    for (const auto& [name, values] : inputs_.reports()) {
+      if (Reports(name)) results.push_back(values.id());
+    }
     return results;
   }
 
-  // Sums the losses, and in evaluation the reports, with the samples' weights.
+  bool Reports(const std::string& name) const {
+    return kind_ == ProgramKind::kEvaluate ||
+           (kind_ == ProgramKind::kTrain && inputs_.metrics().contains(name));
+  }
+
+  // Sums the losses and the reports, with the samples' weights.
   void AddLoss(Trace& trace) {
     trace.batch.losses_per_sample = losses_.elements() / samples_;
     trace.batch.averages_losses = inputs_.averages_losses();
@@ -197,9 +203,11 @@ class ModelCall {
     const Tensor weights =
         builder_.Input(kSampleWeightInput, per_sample.type());
     builder_.Report(kLossOutput, Sum(per_sample * weights));
-    if (kind_ == ProgramKind::kTrain) return;
     for (const auto& [name, values] : inputs_.reports()) {
-      const Tensor rows = Cast(Reshape(values, {samples_, -1}), DType::kF32);
+      if (!Reports(name)) continue;
+      Tensor rows = Cast(Reshape(values, {samples_, -1}), DType::kF32);
+      if (inputs_.metrics().contains(name))
+        rows = Sum(rows, 1, /*keep_axis=*/true);
       builder_.Report(absl::StrCat(kReportPrefix, name),
                       Sum(rows * Reshape(weights, {-1, 1}), 0));
       trace.reports.push_back(name);

@@ -58,7 +58,7 @@ std::string_view Name(ProgramKind kind);
 struct Trace {
   Graph graph;
   BatchSpec batch;
-  // The names of the model's reports. A training program has none.
+  // The names of the model's reports. A training program has only metrics.
   std::vector<std::string> reports;
   std::vector<std::string> outputs;
 };

@@ -22,6 +22,14 @@ Tensor Inputs::Labels(std::string_view name, const Shape& shape,
   return Declare({std::string(name), {DType::kI32, shape}, true}, location);
 }
 
+Tensor Inputs::Targets(std::string_view name, const Shape& shape,
+                       Location location) {
+  return Declare({.name = std::string(name),
+                  .sample = {DType::kI32, shape},
+                  .uncounted_targets = true},
+                 location);
+}
+
 void Inputs::Report(std::string_view name, Operand values) {
   if (!IsUsable(values)) return;
   if (!IsFloat(values.dtype()) || values.rank() == 0 ||
@@ -32,6 +40,11 @@ void Inputs::Report(std::string_view name, Operand values) {
   } else if (!reports_.emplace(name, values).second) {
     Fail(values, "report", absl::StrCat("'", name, "' is reported twice"));
   }
+}
+
+void Inputs::Metric(std::string_view name, Operand values) {
+  Report(name, values);
+  metrics_.emplace(name);
 }
 
 void Inputs::Output(std::string_view name, Operand values) {
@@ -74,6 +87,7 @@ Tensor Inputs::Declare(const InputSpec& spec, const Location& location) {
     specs_.push_back(spec);
   } else {
     known->labels = known->labels || spec.labels;
+    known->uncounted_targets |= spec.uncounted_targets;
   }
   TensorType type = spec.sample;
   type.shape.insert(type.shape.begin(), samples());

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <source_location>
 #include <string>
 #include <string_view>
@@ -19,6 +20,7 @@ struct InputSpec {
   std::string name;
   TensorType sample;  // The type of one sample's part.
   bool labels = false;
+  bool uncounted_targets = false;  // See Inputs::Targets.
 };
 
 // The micro-batch that a model's loss is built on. Each call declares a column
@@ -37,15 +39,22 @@ class Inputs {
   // such column, and the step's loss is divided by its unmasked count.
   Tensor Labels(std::string_view name, const Shape& shape,
                 Location location = Location::current());
+  // Integers that may be masked as Labels are, but that are not counted. They
+  // suit an objective whose loss is no mean over its targets.
+  Tensor Targets(std::string_view name, const Shape& shape,
+                 Location location = Location::current());
 
   // Divides the step's loss by the number of losses, even with Labels. That
-  // suits
-  // an objective with one loss for each sample, such as a preference loss.
+  // suits an objective with one loss for each sample.
   void AverageLosses() { averages_losses_ = true; }
 
   // Has Engine::Evaluate return the sum over the samples of `values`, floats of
   // shape [samples(), ...]. It costs a training step nothing.
   void Report(std::string_view name, Operand values);
+
+  // Has Engine::Step return the sum of all of `values`, divided by what the
+  // loss is divided by. Engine::Evaluate has the plain sum among its reports.
+  void Metric(std::string_view name, Operand values);
 
   // Has Engine::Predict and Engine::Evaluate return each sample's own `values`,
   // such as its prediction, as floats.
@@ -57,6 +66,8 @@ class Inputs {
   bool averages_losses() const { return averages_losses_; }
   const std::vector<InputSpec>& specs() const { return specs_; }
   const std::map<std::string, Tensor>& reports() const { return reports_; }
+  // The names of the reports that are metrics.
+  const std::set<std::string>& metrics() const { return metrics_; }
   const std::map<std::string, Tensor>& outputs() const { return outputs_; }
 
  private:
@@ -67,6 +78,7 @@ class Inputs {
   bool averages_losses_ = false;
   std::vector<InputSpec> specs_;
   std::map<std::string, Tensor> reports_;
+  std::set<std::string> metrics_;
   std::map<std::string, Tensor> outputs_;
 };
 
@@ -86,6 +98,9 @@ class Model : public Module {
   virtual void Predict(Inputs& inputs) const { Loss(inputs); }
 
   virtual bool has_loss() const { return true; }
+
+  // If this is false, dropout does nothing even in training.
+  virtual bool allows_dropout() const { return true; }
 };
 
 // A model that only predicts. Its engine has no gradients and no optimizer.
