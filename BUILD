@@ -26,6 +26,7 @@ PUBLIC = [
     "//nn:experts",
     "//nn:language_models",
     "//nn:lora",
+    "//nn:preferences",
     "//passes:compiler",
     "//passes:costs",
     "//passes:pass",

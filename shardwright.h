@@ -23,6 +23,8 @@
 #include "shardwright/nn/lora.h"
 #include "shardwright/nn/model.h"
 #include "shardwright/nn/objectives.h"
+#include "shardwright/nn/pairs.h"
+#include "shardwright/nn/preferences.h"
 
 // Training it.
 #include "shardwright/app/config/load/engine_options.h"

@@ -55,6 +55,25 @@ sw_library(
 )
 
 sw_library(
+    name = "preferences",
+    srcs = [
+        "pairs.cc",
+        "preferences.cc",
+    ],
+    hdrs = [
+        "pairs.h",
+        "preferences.h",
+    ],
+    deps = [
+        ":language_models",
+        ":nn",
+        "//base:status",
+        "//ir:graph",
+        "@abseil",
+    ],
+)
+
+sw_library(
     name = "experts",
     srcs = ["experts.cc"],
     hdrs = ["experts.h"],
