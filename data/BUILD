@@ -18,6 +18,7 @@ sw_library(
         "//io:json",
         "//nn",
         "//nn:language_models",
+        "//nn:preferences",
         "@abseil",
     ],
 )

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/nn/language_model.h"
+#include "shardwright/nn/pairs.h"
 
 namespace shardwright::data {
 
@@ -15,6 +16,10 @@ Dataset::Dataset(std::vector<Source> sources, bool packs)
     starts_.push_back(counts_.samples);
     counts_ += source.counts();
   }
+}
+
+bool Dataset::has_pairs() const {
+  return std::ranges::any_of(sources_, &Source::has_pairs);
 }
 
 std::vector<Share> Dataset::Mixture() const {
@@ -39,9 +44,9 @@ absl::StatusOr<std::vector<int64_t>> Dataset::TypicalRows(
     const std::vector<int64_t> indices =
         sampler.Step(i * sampler.StepsPerEpoch() / count);
     SW_ASSIGN_OR_RETURN(const Batch batch, Read(indices));
-    rows.push_back(
-        std::ssize(std::get<std::vector<int32_t>>(batch.begin()->second)) /
-        sequence_length());
+    const Column& tokens = batch.at(std::string(nn::LanguageModel::kTokens));
+    rows.push_back(std::ssize(std::get<std::vector<int32_t>>(tokens)) /
+                   sequence_length() / (has_pairs() ? nn::PairRow::kLanes : 1));
     shorter |= rows.back() < std::ssize(indices);
   }
   if (!shorter) rows.clear();
@@ -57,6 +62,7 @@ absl::StatusOr<Batch> Dataset::Read(std::span<const int64_t> indices) const {
     SW_ASSIGN_OR_RETURN(samples.emplace_back(),
                         sources_[source].Read(index - starts_[source]));
   }
+  if (has_pairs()) return PackPairs(samples, sequence_length());
   Batch batch = Pack(samples, sequence_length());
   if (!packs_) batch.erase(std::string(nn::LanguageModel::kPositions));
   return batch;

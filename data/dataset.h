@@ -27,6 +27,9 @@ class Dataset {
   int64_t sequence_length() const { return sources_.front().length; }
   // Whether batches are for nn::Row::kPacked, and not for kSequence.
   bool packs() const { return packs_; }
+  // Whether the samples are preference pairs, whose batches are for
+  // nn::PreferenceModel. The sequence length is then that of each side.
+  bool has_pairs() const;
 
   // Returns the sources' parts for a Sampler, or nothing if they have no
   // weights.

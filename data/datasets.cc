@@ -169,6 +169,27 @@ void AddTraits(std::span<const Source> sources, Datasets& datasets) {
   }
 }
 
+// Refuses sources that need different objectives.
+absl::Status CheckOneObjective(std::vector<Source> sources,
+                               std::span<const Source> more,
+                               const Encoding& encoding) {
+  sources.insert(sources.end(), more.begin(), more.end());
+  const auto pairs = std::ranges::find_if(sources, &Source::has_pairs);
+  const auto other = std::ranges::find_if(sources, [](const Source& source) {
+    return !source.has_pairs() && source.counts().samples > 0;
+  });
+  if (other == sources.end()) return absl::OkStatus();
+  if (pairs != sources.end()) {
+    return Invalid(pairs->name, " holds preference pairs, and ", other->name,
+                   " does not; a run has one objective, so give only one kind "
+                   "of data, for training and for validation");
+  }
+  if (encoding.pairs != true) return absl::OkStatus();
+  return Invalid("objective.type is dpo, and ", other->name,
+                 " is a stream of tokens; DPO needs rows with chosen and "
+                 "rejected");
+}
+
 // With no `corpus.train`, the validation data stands in for it.
 absl::StatusOr<Datasets> OpenCorpus(const Corpus& corpus,
                                     const DataOptions& options,
@@ -199,6 +220,7 @@ absl::StatusOr<Datasets> OpenCorpus(const Corpus& corpus,
       std::vector<Source> validation,
       ToSources(kValidation, std::move(validation_groups), length,
                 splits_streams ? std::optional(1.0) : std::nullopt));
+  SW_RETURN_IF_ERROR(CheckOneObjective(train, validation, encoding));
   std::vector<std::string> unsplit;
   if (options.validation_fraction) {
     SW_RETURN_IF_ERROR(HoldOutFraction(*options.validation_fraction, train,

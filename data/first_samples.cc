@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/data/encoding/forms.h"
 #include "shardwright/data/encoding/row_file.h"
 #include "shardwright/data/encoding/text_file.h"
+#include "shardwright/data/files/rows.h"
 #include "shardwright/data/files/token_file.h"
 
 namespace shardwright::data {
@@ -66,6 +68,22 @@ absl::StatusOr<ColumnUsage> ForFirstSamples(
   if (!status.ok() && !(visited == count && absl::IsOutOfRange(status)))
     return status;
   return rows.usage;
+}
+
+bool BeginsWithPair(const std::string& pattern, const ColumnNames& columns) {
+  const absl::StatusOr<std::vector<DataFile>> files =
+      FindFiles(std::span(&pattern, 1));
+  if (!files.ok() || files->empty() || files->front().format != Format::kRows)
+    return false;
+  const Encoding encoding{.columns = columns};
+  bool is_pair = false;
+  ForEachRow(files->front(), [&](const Row& row) {
+    const absl::StatusOr<Columns> first =
+        Columns::Parse(row.json, encoding, HasOnlyStrings(files->front()));
+    is_pair = first.ok() && IsPair(*first, encoding);
+    return absl::OutOfRangeError("one row is enough");
+  }).IgnoreError();
+  return is_pair;
 }
 
 }  // namespace shardwright::data

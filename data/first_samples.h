@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "shardwright/data/corpus.h"
@@ -20,6 +21,10 @@ absl::StatusOr<ColumnUsage> ForFirstSamples(
     const FileGroup& group, const Encoding& encoding, int64_t length,
     std::optional<int64_t> count,
     const std::function<absl::Status(const Record&)>& visit);
+
+// Whether the first row that a file, folder or glob names is a preference pair.
+// It is false for files that cannot be read, and needs no tokenizer.
+bool BeginsWithPair(const std::string& pattern, const ColumnNames& columns);
 
 }  // namespace shardwright::data
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "shardwright/nn/language_model.h"
+#include "shardwright/nn/pairs.h"
 
 namespace shardwright::data {
 
@@ -51,6 +52,21 @@ Batch Pack(std::span<const Sample> samples, int64_t length) {
   batch.emplace(nn::LanguageModel::kTargets, std::move(targets));
   batch.emplace(nn::LanguageModel::kPositions, std::move(positions));
   return batch;
+}
+
+absl::StatusOr<Batch> PackPairs(std::span<const Sample> samples,
+                                int64_t length) {
+  std::vector<nn::Pair> pairs;
+  for (const Sample& sample : samples) {
+    const auto side = [&](int64_t begin, int64_t end) {
+      return nn::Pair::Side{
+          {sample.tokens.begin() + begin, sample.tokens.begin() + end},
+          {sample.targets.begin() + begin, sample.targets.begin() + end}};
+    };
+    const int64_t split = sample.rejected.value_or(0);
+    pairs.push_back({side(0, split), side(split, std::ssize(sample.tokens))});
+  }
+  return nn::PackPairs(pairs, length);
 }
 
 }  // namespace shardwright::data

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <utility>
 
 #include "absl/crc/crc32c.h"
@@ -15,7 +16,7 @@ namespace {
 
 bool IsTarget(int32_t label) { return label >= 0; }
 
-Sample ToSample(const Record& record, Cut cut) {
+Sample CutSequence(const Record& record, Cut cut) {
   const int64_t size = std::min<int64_t>(std::ssize(record.ids), cut.length);
   Sample sample;
   for (int64_t i = 1; i <= size; ++i) {
@@ -34,11 +35,33 @@ Sample ToSample(const Record& record, Cut cut) {
   return sample;
 }
 
+// Each side of a pair is cut by itself.
+Sample ToSample(const Record& record, Cut cut) {
+  if (!record.is_pair()) return CutSequence(record, cut);
+  const std::vector<Record> sides = record.Sides();
+  Sample pair = CutSequence(sides[0], cut);
+  const Sample rejected = CutSequence(sides[1], cut);
+  pair.rejected = std::ssize(pair.tokens);
+  std::ranges::copy(rejected.tokens, std::back_inserter(pair.tokens));
+  std::ranges::copy(rejected.targets, std::back_inserter(pair.targets));
+  return pair;
+}
+
 // Padding that is cut off is no loss.
 bool LosesTargets(const Record& record, Cut cut) {
-  return std::ssize(record.labels) > cut.length + 1 &&
-         std::any_of(record.labels.begin() + cut.length + 1,
-                     record.labels.end(), IsTarget);
+  const auto loses = [&](std::span<const int32_t> labels) {
+    return std::ssize(labels) > cut.length + 1 &&
+           std::ranges::any_of(labels.subspan(cut.length + 1), IsTarget);
+  };
+  const std::span labels(record.labels);
+  return loses(labels.first(record.rejected)) ||
+         loses(labels.subspan(record.rejected));
+}
+
+// Returns the sequence length that a sample needs.
+int64_t LengthOf(const Sample& sample) {
+  const int64_t split = sample.rejected.value_or(0);
+  return std::max(split, std::ssize(sample.tokens) - split);
 }
 
 // The index has one of these before the first sample, and one after each.
@@ -58,6 +81,8 @@ struct IndexItem {
 absl::crc32c_t ExtendChecksum(absl::crc32c_t checksum, Sample sample) {
   for (const int64_t place : sample.breaks)
     sample.tokens[place] = ~sample.tokens[place];
+  if (sample.rejected)
+    sample.targets.push_back(static_cast<int32_t>(*sample.rejected));
   for (const std::span values :
        {std::span(sample.tokens), std::span(sample.targets)}) {
     checksum = absl::ExtendCrc32c(
@@ -89,7 +114,7 @@ absl::StatusOr<std::string> StoreIndex(const StoredRecords& records, Cut cut,
                     .targets = std::ranges::count_if(sample.targets, IsTarget),
                     .truncated = LosesTargets(record, cut) ? 1 : 0,
                     .idle = sample.tokens.empty() ? 1 : 0};
-    longest = std::max(longest, std::ssize(sample.tokens));
+    longest = std::max(longest, LengthOf(sample));
     checksum = ExtendChecksum(checksum, std::move(sample));
     return append();
   }));

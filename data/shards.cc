@@ -99,7 +99,8 @@ absl::Status AddFiles(std::span<const DataFile> inputs,
   const TokenSink tokens = [&](std::span<const int32_t> ids,
                                bool /*ends_file*/) { return writer.Add(ids); };
   RecordSink rows{[&](const Record& record) {
-    if (record.labels == record.ids) return writer.Add(record.ids);
+    if (record.labels == record.ids && !record.is_pair())
+      return writer.Add(record.ids);
     return Invalid(
         "a token file cannot hold this sample's prompt mask or labels; give "
         "the file itself as data.train");

@@ -30,6 +30,10 @@ struct Source {
   }
   const SampleSet* rows() const { return std::get_if<SampleSet>(&content); }
 
+  bool has_pairs() const {
+    return rows() != nullptr && rows()->usage().has_pairs;
+  }
+
   // Refuses a stream too short for a sample, and a set with no target.
   absl::Status Check() const;
 

@@ -29,6 +29,7 @@ struct RecordHeader {
 
 constexpr char kMaskedFlag = 1;
 constexpr char kBreakFlag = 2;
+constexpr char kRejectedFlag = 4;
 
 template <typename T>
 std::string_view CharsOf(std::span<const T> values) {
@@ -48,6 +49,7 @@ std::string Serialize(const Record& record) {
     has_labels |= flags[i] == 0 && record.labels[i] != record.ids[i];
   }
   for (const int64_t place : record.breaks) flags[place] |= kBreakFlag;
+  if (record.is_pair()) flags[record.rejected] |= kRejectedFlag;
   const auto size = static_cast<uint32_t>(record.ids.size());
   const RecordHeader header{.ids = size, .labels = has_labels ? size : 0};
   std::string bytes = absl::StrCat(
@@ -85,6 +87,8 @@ std::optional<Record> Deserialize(std::string_view bytes) {
     if ((bytes[i] & kMaskedFlag) != 0) record.labels[i] = kMasked;
     if ((bytes[i] & kBreakFlag) != 0)
       record.breaks.push_back(static_cast<int64_t>(i));
+    if ((bytes[i] & kRejectedFlag) != 0)
+      record.rejected = static_cast<int64_t>(i);
   }
   bytes.remove_prefix(header.ids);
   take(record.labels);
@@ -109,7 +113,8 @@ absl::StatusOr<std::string> StoreRows(std::span<const DataFile> files,
   return io::Json{
       {"longest", longest},           {"read", usage.read},
       {"unread", usage.unread},       {"has_text", usage.has_text},
-      {"has_chats", usage.has_chats}, {"skips_chats", usage.skips_chats}}
+      {"has_chats", usage.has_chats}, {"skips_chats", usage.skips_chats},
+      {"has_pairs", usage.has_pairs}}
       .dump();
 }
 
@@ -126,8 +131,9 @@ absl::StatusOr<StoredRecords> StoredRecords::Open(
   SW_ASSIGN_OR_RETURN(const io::Json summary,
                       io::ParseJson(records.entry_->summary()));
   records.longest_ = summary["longest"];
-  records.usage_ = {summary["read"], summary["unread"], summary["has_text"],
-                    summary["has_chats"], summary["skips_chats"]};
+  records.usage_ = {summary["read"],        summary["unread"],
+                    summary["has_text"],    summary["has_chats"],
+                    summary["skips_chats"], summary["has_pairs"]};
   return records;
 }
 

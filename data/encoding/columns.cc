@@ -16,7 +16,7 @@ namespace {
 // `role` and `content` are the keys of a message.
 constexpr auto kTextColumns = std::to_array<std::string_view>(
     {"text", "prompt", "completion", "instruction", "input", "context",
-     "output", "response", "system", "role", "content"});
+     "output", "response", "system", "role", "content", "chosen", "rejected"});
 // Tables often hold these as JSON in a string.
 constexpr auto kChatColumns = std::to_array<std::string_view>(
     {"messages", "conversations", "conversation", "history", "tools",
@@ -41,7 +41,14 @@ void ConvertCell(std::string_view name, bool has_only_strings, RowJson& value) {
   const std::string_view cell =
       absl::StripAsciiWhitespace(value.get_ref<const std::string&>());
   if (IsOneOf(name, kTextColumns)) {
-    if ((name != "prompt" && name != "completion") || !cell.starts_with('['))
+    const bool is_side = name == "chosen" || name == "rejected";
+    // A table cannot leave a side out in any other way.
+    if (is_side && cell.empty()) {
+      value = nullptr;
+      return;
+    }
+    if ((!is_side && name != "prompt" && name != "completion") ||
+        !cell.starts_with('['))
       return;
     if (RowJson list = ParseCell(cell); IsListOfMessages(list))
       value = std::move(list);

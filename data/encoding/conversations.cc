@@ -193,17 +193,12 @@ absl::StatusOr<chat::Conversation> ReadMessages(Columns& row,
 absl::StatusOr<chat::Conversation> ReadPromptMessages(Columns& row,
                                                       const ColumnNames& names,
                                                       ColumnUsage& usage) {
-  RowJson messages = RowJson::array();
-  const auto append = [&](std::string_view column, std::string_view role) {
-    RowJson& value = row.Read(column);
-    if (!value.is_string())
-      return MessageReader(names, usage).AppendAll(column, value, messages);
-    messages.push_back(MakeMessage(role, value.get_ref<const std::string&>()));
-    return absl::OkStatus();
-  };
-  SW_RETURN_IF_ERROR(append("prompt", "user"));
+  SW_ASSIGN_OR_RETURN(RowJson messages,
+                      ReadTurns(row, "prompt", "user", names, usage));
   const size_t prompt_messages = messages.size();
-  SW_RETURN_IF_ERROR(append("completion", "assistant"));
+  SW_ASSIGN_OR_RETURN(RowJson completion,
+                      ReadTurns(row, "completion", "assistant", names, usage));
+  for (RowJson& message : completion) messages.push_back(std::move(message));
   if (messages[prompt_messages] == messages[prompt_messages - 1] ||
       messages[prompt_messages] == messages[0]) {
     return Invalid(
@@ -215,18 +210,48 @@ absl::StatusOr<chat::Conversation> ReadPromptMessages(Columns& row,
 
 absl::StatusOr<chat::Conversation> ReadInstruction(
     Columns& row, std::string_view answer_column) {
+  SW_ASSIGN_OR_RETURN(RowJson messages, ReadQuestion(row));
+  SW_ASSIGN_OR_RETURN(const std::string_view answer,
+                      row.ReadText(answer_column));
+  messages.push_back(MakeMessage("assistant", answer));
+  return Complete(row, std::move(messages));
+}
+
+absl::StatusOr<RowJson> ReadTurns(Columns& row, std::string_view column,
+                                  std::string_view role,
+                                  const ColumnNames& names,
+                                  ColumnUsage& usage) {
+  RowJson messages = RowJson::array();
+  RowJson& value = row.Read(column);
+  if (value.is_string()) {
+    messages.push_back(MakeMessage(role, value.get_ref<const std::string&>()));
+    return messages;
+  }
+  if (value.is_object()) {
+    RowJson list = RowJson::array();
+    list.push_back(std::move(value));
+    value = std::move(list);
+  }
+  SW_RETURN_IF_ERROR(
+      MessageReader(names, usage).AppendAll(column, value, messages));
+  return messages;
+}
+
+absl::StatusOr<RowJson> ReadQuestion(Columns& row) {
   std::string question;
   for (const std::string_view column : {"instruction", "input", "context"}) {
     SW_ASSIGN_OR_RETURN(const std::string_view part, row.ReadText(column));
     absl::StrAppend(&question, question.empty() || part.empty() ? "" : "\n\n",
                     part);
   }
-  SW_ASSIGN_OR_RETURN(const std::string_view answer,
-                      row.ReadText(answer_column));
   RowJson messages = RowJson::array();
   SW_RETURN_IF_ERROR(AppendHistory(row.Read("history"), messages));
   messages.push_back(MakeMessage("user", question));
-  messages.push_back(MakeMessage("assistant", answer));
+  return messages;
+}
+
+absl::StatusOr<chat::Conversation> ToConversation(Columns& row,
+                                                  RowJson messages) {
   return Complete(row, std::move(messages));
 }
 

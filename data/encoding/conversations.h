@@ -28,6 +28,19 @@ absl::StatusOr<chat::Conversation> ReadPromptMessages(Columns& row,
 absl::StatusOr<chat::Conversation> ReadInstruction(
     Columns& row, std::string_view answer_column);
 
+// The parts of the readers above, for a form that has several conversations.
+
+// Returns the messages of a column, of which there is at least one. A string is
+// a message from `role`.
+absl::StatusOr<RowJson> ReadTurns(Columns& row, std::string_view column,
+                                  std::string_view role,
+                                  const ColumnNames& names, ColumnUsage& usage);
+// Returns the messages of Alpaca's or Dolly's form that precede the answer.
+absl::StatusOr<RowJson> ReadQuestion(Columns& row);
+// Adds the row's `system`, `tools` and `chat_template_kwargs` to messages.
+absl::StatusOr<chat::Conversation> ToConversation(Columns& row,
+                                                  RowJson messages);
+
 }  // namespace shardwright::data
 
 #endif  // SHARDWRIGHT_DATA_ENCODING_CONVERSATIONS_H_

@@ -68,6 +68,7 @@ std::string Encoding::Identity(Format format) const {
   add(end_token.value_or(-1));
   if (format != Format::kRows) return identity;
   add(static_cast<int>(train_on));
+  add(pairs ? static_cast<int>(*pairs) : -1);
   add(chat.ok() ? chat->identity() : "");
   add(chat.ok() && chat->reads_clock() ? date : "");
   for (const auto& [ours, theirs] : columns) {

@@ -42,6 +42,9 @@ struct Encoding {
   // The day that `chat` takes for today, as in 2026-01-31.
   std::string date;
   int threads = 1;
+  // Whether rows are read as preference pairs. If it is not set, each row's
+  // columns decide.
+  std::optional<bool> pairs;
 
   // Appends the ids of `text`. Refuses one outside the vocabulary.
   absl::Status Encode(std::string_view text, std::vector<int32_t>& ids) const;

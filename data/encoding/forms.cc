@@ -7,6 +7,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/data/encoding/conversations.h"
+#include "shardwright/data/encoding/pairs.h"
 #include "shardwright/data/encoding/token_columns.h"
 
 namespace shardwright::data {
@@ -142,21 +143,51 @@ absl::StatusOr<Record> EncodeForm(const Form& form, Columns& row,
   return FromPlainText(prompt, text, encoding);
 }
 
+bool HasSide(const Columns& row) {
+  return !row["chosen"].empty() || !row["rejected"].empty();
+}
+
+absl::Status RefuseFormless(const Columns& row) {
+  if (HasSide(row)) {
+    return Invalid(
+        "the row has the columns ", row.ListNames(),
+        ", which are not read as a pair, as objective.type or data.columns "
+        "asks for ordinary tuning; to learn the chosen answers, set "
+        "data.columns={completion: chosen} beside a prompt, or {messages: "
+        "chosen} if that holds the whole chat");
+  }
+  return Invalid("the row has the columns ", row.ListNames(),
+                 ", and needs messages, prompt and completion, instruction "
+                 "and output, chosen and rejected, text, or input_ids; "
+                 "give their names there as in data.columns={prompt: "
+                 "question, completion: answer}");
+}
+
 }  // namespace
+
+bool IsPair(const Columns& row, const Encoding& encoding) {
+  if (encoding.pairs) return *encoding.pairs;
+  if (!HasSide(row)) return false;
+  if (row.IsRenamed("chosen") || row.IsRenamed("rejected")) return true;
+  // With data.columns the user may have said what else to learn. Version 1 took
+  // any form that fits.
+  return std::ranges::none_of(kForms, [&](const Form& form) {
+    return row.IsRenamed(form.last) ||
+           (Fits(form, row) &&
+            (row.IsRenamed(form.first) || encoding.version == Version::k1));
+  });
+}
 
 absl::StatusOr<Record> EncodeRow(Columns row, const Encoding& encoding,
                                  ColumnUsage& usage) {
   if (encoding.version != Version::k1)
     SW_RETURN_IF_ERROR(RefuseUnreadColumns(row));
+  const bool is_pair = IsPair(row, encoding);
   const Form* form = ChooseForm(row, encoding.version);
-  if (form == nullptr) {
-    return Invalid("the row has the columns ", row.ListNames(),
-                   ", and needs messages, prompt and completion, instruction "
-                   "and output, text, or input_ids; "
-                   "give their names there as in data.columns={prompt: "
-                   "question, completion: answer}");
-  }
-  absl::StatusOr<Record> record = EncodeForm(*form, row, encoding, usage);
+  if (!is_pair && form == nullptr) return RefuseFormless(row);
+  absl::StatusOr<Record> record = is_pair
+                                      ? EncodePair(row, encoding, usage)
+                                      : EncodeForm(*form, row, encoding, usage);
   SW_RETURN_IF_ERROR(row.CheckFlaws());
   row.AddUsage(usage);
   return record;

@@ -12,6 +12,9 @@
 
 namespace shardwright::data {
 
+// Whether the row is read as a preference pair, whole or not.
+bool IsPair(const Columns& row, const Encoding& encoding);
+
 // Adds to `usage` how the row was read.
 absl::StatusOr<Record> EncodeRow(Columns row, const Encoding& encoding,
                                  ColumnUsage& usage);

@@ -15,6 +15,13 @@ struct Record {
   // For a row that came packed: where each of its later sequences starts. The
   // labels there are masked.
   std::vector<int64_t> breaks;
+  // A preference pair has its chosen side and then its rejected one, which
+  // starts here. It is 0 for any other row.
+  int64_t rejected = 0;
+
+  bool is_pair() const { return rejected > 0; }
+  // Returns the two sides of a pair, and any other record by itself.
+  std::vector<Record> Sides() const;
 };
 
 }  // namespace shardwright::data

@@ -19,6 +19,19 @@ struct RowBatch {
   int64_t consumed = 0;
 };
 
+absl::Status Deliver(const Record& record, RecordSink& sink) {
+  if (sink.takes_pairs.value_or(record.is_pair()) == record.is_pair()) {
+    sink.takes_pairs = record.is_pair();
+    return sink.add(record);
+  }
+  return Invalid(record.is_pair()
+                     ? "the row is a preference pair, and those before it are "
+                       "not"
+                     : "the row lacks chosen and rejected, and those before it "
+                       "are preference pairs",
+                 "; a run has one objective, so keep only rows of one kind");
+}
+
 Pipeline::Delivery EncodeBatch(const RowBatch& batch, const DataFile& data,
                                const Encoding& encoding, RecordSink& sink) {
   std::vector<absl::StatusOr<Record>> records;
@@ -39,7 +52,7 @@ Pipeline::Delivery EncodeBatch(const RowBatch& batch, const DataFile& data,
       if (!records[i].ok())
         return Invalid(NameRow(data, numbers[i]), ": ",
                        records[i].status().message());
-      const absl::Status status = sink.add(*records[i]);
+      const absl::Status status = Deliver(*records[i], sink);
       if (absl::IsInvalidArgument(status))
         return WithContext(status, NameRow(data, numbers[i]));
       SW_RETURN_IF_ERROR(status);

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_DATA_ENCODING_ROW_FILE_H_
 
 #include <functional>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "shardwright/data/encoding/encoding.h"
@@ -16,6 +17,8 @@ namespace shardwright::data {
 struct RecordSink {
   std::function<absl::Status(const Record&)> add;
   ColumnUsage usage;
+  // Whether the rows so far were preference pairs. All must be alike.
+  std::optional<bool> takes_pairs;
 };
 
 // Reads a file's rows, and has `pipeline` deliver their tokens to `sink` in

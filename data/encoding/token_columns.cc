@@ -285,11 +285,9 @@ absl::Status RefuseUnreadColumns(const Columns& row) {
   // With data.columns the user has said which side to learn.
   if (!row.HasRenamed()) {
     SW_RETURN_IF_ERROR(RefuseAny(
-        row, std::array{"chosen", "rejected", "chosen_ids", "completions"},
-        "and training on preferences is not available in this version; to "
-        "learn the chosen answers, set "
-        "data.columns={completion: chosen}, or {messages: chosen} if that "
-        "holds the whole chat"));
+        row, std::array{"chosen_ids", "completions"},
+        "which is no form of preferences that is read; give each row a chosen "
+        "and a rejected answer, as text or as messages"));
   }
   SW_RETURN_IF_ERROR(RefuseAny(
       row,

@@ -18,6 +18,7 @@ void ColumnUsage::Add(const ColumnUsage& other) {
   has_text |= other.has_text;
   has_chats |= other.has_chats;
   skips_chats |= other.skips_chats;
+  has_pairs |= other.has_pairs;
 }
 
 }  // namespace shardwright::data

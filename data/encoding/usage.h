@@ -16,6 +16,7 @@ struct ColumnUsage {
   bool has_chats = false;
   // Some row was read as plain text, though it had a chat too.
   bool skips_chats = false;
+  bool has_pairs = false;
 
   void Add(const ColumnUsage& other);
   // Adds a name to `read` or `unread`, which stay small whatever the data is.
