@@ -34,6 +34,7 @@ sw_library(
         "//ir:dtype",
         "//ir:type",
         "//models/hf",
+        "//nn:preferences",
         "//platform",
         "//platform/calibrate",
         "@abseil",

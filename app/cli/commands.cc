@@ -7,6 +7,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -22,6 +23,7 @@
 #include "shardwright/app/trainer/hub_model.h"
 #include "shardwright/app/trainer/inputs.h"
 #include "shardwright/app/trainer/model_source.h"
+#include "shardwright/app/trainer/objective.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/tokenizers.h"
 #include "shardwright/base/status.h"
@@ -30,6 +32,7 @@
 #include "shardwright/hub/name.h"
 #include "shardwright/io/output.h"
 #include "shardwright/models/hf/source.h"
+#include "shardwright/nn/pairs.h"
 #include "shardwright/platform/calibrate/calibrate.h"
 
 namespace shardwright::cli {
@@ -85,14 +88,15 @@ absl::StatusOr<PlanSummary> Plan(const nn::Model& model, const Config& config) {
 
 absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
                                         const Config& config,
+                                        int64_t row_tokens,
                                         const std::string& page) {
   const trainer::Heartbeat heartbeat("Planning for a range of budgets");
   SW_ASSIGN_OR_RETURN(Forecast forecast,
                       MakeForecast(model, OptionsToPlan(config)));
   const fs::path title = config.path.empty() ? config.output.dir : config.path;
   SW_RETURN_IF_ERROR(io::WriteFile(
-      page, report::PlanToHtml(forecast, title.filename().string(),
-                               config.data.length())));
+      page,
+      report::PlanToHtml(forecast, title.filename().string(), row_tokens)));
   trainer::Log("Page: " + page);
   return std::move(forecast.plan);
 }
@@ -120,19 +124,33 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   }
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
+  const Config::ObjectiveType objective = trainer::ForeseeObjective(config);
+  const bool has_pairs = objective == Config::ObjectiveType::kDpo;
   const bool packs =
+      has_pairs ||
       std::ranges::any_of(config.data.train, data::NamesRows,
                           &Config::DataSource::files) ||
       std::ranges::any_of(config.data.validation.files, data::NamesRows);
-  const auto built =
+  auto built =
       trainer::BuildModel(config, *model, config.data.length(),
                           packs ? nn::Row::kPacked : nn::Row::kSequence);
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, built.status()));
+  const std::unique_ptr<nn::Model> trained =
+      trainer::WithObjective(config, objective, *std::move(built));
+  const int64_t row_tokens =
+      config.data.length() * (has_pairs ? nn::PairRow::kLanes : 1);
   const absl::StatusOr<PlanSummary> plan =
-      html ? PlanAndDraw(**built, config, page) : Plan(**built, config);
+      html ? PlanAndDraw(*trained, config, row_tokens, page)
+           : Plan(*trained, config);
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, plan.status()));
 
-  const Config resolved = config::ResolveAutos(config, plan->options);
+  Config resolved = config::ResolveAutos(config, plan->options);
+  if (has_pairs) {
+    resolved.objective.type = objective;
+    trainer::Note(absl::StrCat(
+        "this is for DPO, so a sample is a pair, with two sides of up to ",
+        config.data.length(), " tokens"));
+  }
   for (const std::string& warning :
        config::LoweredSettings(config, plan->options)) {
     trainer::Warn(warning);
@@ -150,9 +168,8 @@ absl::Status ShowPlan(const Config& config, bool as_json,
                      config.data.length(),
                      " tokens; for longer ones, set data.sequence_length"));
   }
-  return trainer::Print(as_json
-                            ? report::JsonText(report::PlanToJson(*plan))
-                            : report::PlanToText(*plan, config.data.length()));
+  return trainer::Print(as_json ? report::JsonText(report::PlanToJson(*plan))
+                                : report::PlanToText(*plan, row_tokens));
 }
 
 absl::Status WriteProfile(std::optional<DeviceKind> device,

@@ -17,6 +17,7 @@
 #include "shardwright/app/trainer/model_agreement.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/model_source.h"
+#include "shardwright/app/trainer/objective.h"
 #include "shardwright/app/trainer/preview.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/sample.h"
@@ -66,6 +67,10 @@ absl::Status RunInJob(const Arguments& arguments, bool trains) {
   SW_RETURN_IF_ERROR(job->Agree("opening the adapter", taken));
   SW_RETURN_IF_ERROR(taken);
   if (!trains) return trainer::Evaluate(*config, arguments.json, *job);
+  if (config->path.empty() &&
+      trainer::ForeseeObjective(*config) == Config::ObjectiveType::kDpo) {
+    config::ApplyDpoDefaults(*config);
+  }
   const std::string defaults = config::DescribeCommandDefaults(*config);
   if (!defaults.empty()) trainer::Log(defaults);
   return trainer::Train(*config, *job);

@@ -10,6 +10,7 @@
 #include "shardwright/app/config/adapter_keys.h"
 #include "shardwright/app/config/data_values.h"
 #include "shardwright/app/config/key_values.h"
+#include "shardwright/app/config/objective_keys.h"
 #include "shardwright/engine/keys.h"
 
 namespace shardwright::config {
@@ -93,6 +94,11 @@ std::vector<AnyRow> InputKeys() {
           "The targets in a chat: each turn of the `assistant`, only the "
           "`last` of those, or `all` tokens.")
           .IfChanged(OnChange::kAllow)
+          .UnusedIf(
+              [](const Config& c) {
+                return c.objective.type == Config::ObjectiveType::kDpo;
+              },
+              "DPO scores all that follows a pair's prompt")
           .UnusedIf(HasNoChats, kNoChats),
       Row("data.tokenizer", SW_CONFIG(data.tokenizer), OrAuto(BytesOrPath()),
           "The model's `tokenizer.json`, else bytes. Or `bytes`, or a path.")
@@ -320,6 +326,8 @@ std::vector<Key> MakeSchema() {
   for (const BasicKey<Config>& key : LoraKeys())
     keys.insert(std::ranges::find(keys, "data.train", &Key::name), Key{key});
   add_before("seed", LengthKeys(), /*is_for_engine=*/false);
+  for (const BasicKey<Config>& key : ObjectiveKeys())
+    keys.insert(std::ranges::find(keys, "data.train", &Key::name), Key{key});
   add_before("throttle.link", MachineKeys(), /*is_for_engine=*/true);
   add_before("", OutputKeys(), /*is_for_engine=*/false);
   add_before("", ImportKeys(), /*is_for_engine=*/true);

@@ -21,6 +21,7 @@ sw_library(
         "//comm:launched_job",
         "//engine:core",
         "//nn:language_models",
+        "//nn:preferences",
         "@abseil",
     ],
 )
@@ -74,6 +75,7 @@ sw_library(
         "//models/hf",
         "//nn:language_models",
         "//nn:lora",
+        "//nn:preferences",
         "//platform",
         "@abseil",
         "@json",

@@ -56,8 +56,10 @@ void NoteLostSamples(std::string_view what, const data::Dataset& dataset,
                                     dataset.sequence_length(), ")"));
   }
   if (counts.idle > 0) {
-    warnings.push_back(absl::StrCat(counts.idle, " of ", counts.samples, " ",
-                                    what, " have no unmasked target"));
+    warnings.push_back(absl::StrCat(
+        counts.idle, " of ", counts.samples, " ", what,
+        " have no unmasked target",
+        dataset.has_pairs() ? ", and are left out of the loss" : ""));
   }
 }
 
@@ -68,8 +70,10 @@ std::optional<std::string> DescribeColumns(const data::ColumnUsage& usage) {
   std::erase_if(unread, [&](const std::string& name) {
     return usage.read.contains(name);
   });
-  if (unread.empty() && !usage.has_chats) return std::nullopt;
+  if (unread.empty() && !usage.has_chats && !usage.has_pairs)
+    return std::nullopt;
   return absl::StrCat("Reading ", ListColumns(usage.read),
+                      usage.has_pairs ? " as pairs for DPO" : "",
                       usage.has_chats ? " through the chat template" : "",
                       unread.empty() ? "" : ", and leaving out ",
                       ListColumns(unread));

@@ -97,6 +97,8 @@ absl::StatusOr<DataSetup> SetUpData(const Config& config,
       .train_on = TargetsOf(data.train_on),
       .date = absl::FormatCivilTime(saved_format.date),
       .threads = ReadHostLimits().cores};
+  if (config.objective.type)
+    setup.encoding.pairs = config.objective.type == Config::ObjectiveType::kDpo;
   setup.options = DataOptionsOf(config, source.config, saved_format);
   return setup;
 }

@@ -3,7 +3,9 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <map>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 #include "absl/strings/str_format.h"
@@ -12,11 +14,15 @@
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/inputs.h"
+#include "shardwright/app/trainer/model_agreement.h"
+#include "shardwright/app/trainer/objective.h"
 #include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/reference.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/signals.h"
 #include "shardwright/base/status.h"
 #include "shardwright/data/loader.h"
+#include "shardwright/nn/preferences.h"
 
 namespace shardwright::trainer {
 namespace {
@@ -37,6 +43,7 @@ void NoteTrainedModel(const Config& config) {
 }
 
 absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
+                                   const ReferenceScores& reference,
                                    Progress* progress) {
   using Clock = std::chrono::steady_clock;
   constexpr std::chrono::seconds kInterval(30);
@@ -44,7 +51,10 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
                                 .batch = engine.options().batch.global,
                                 .shuffle = false});
   double sum = 0;
-  double penalty = 0;
+  std::map<std::string_view, double> reports = {
+      {nn::LanguageModel::kPenalty, 0},
+      {nn::Dpo::kRewardMargin, 0},
+      {nn::Dpo::kRewardAccuracy, 0}};
   int64_t targets = 0;
   for (Clock::time_point shown = Clock::now(); loader.position().epoch == 0;) {
     SW_RETURN_IF_ERROR(CheckStop(engine.job()));
@@ -54,21 +64,39 @@ absl::StatusOr<Score> ScoreDataset(Engine& engine, const data::Dataset& dataset,
       Log(absl::StrCat("Evaluated ", loader.position().sample, " of ",
                        dataset.samples(), " samples"));
     }
-    const absl::StatusOr<Batch> batch = loader.Next();
+    absl::StatusOr<Batch> batch = loader.Next();
     SW_RETURN_IF_ERROR(engine.job().Agree("reading a batch", batch.status()));
+    SW_RETURN_IF_ERROR(reference.Complete(*batch));
     SW_ASSIGN_OR_RETURN(const Evaluation part,
                         engine.Evaluate(*batch, kNoCallSite));
     sum += part.loss * static_cast<double>(part.targets);
     targets += part.targets;
-    const auto report = part.reports.find(nn::LanguageModel::kPenalty);
-    if (report != part.reports.end()) penalty += report->second.front();
+    for (auto& [name, total] : reports) {
+      const auto report = part.reports.find(name);
+      if (report != part.reports.end()) total += report->second.front();
+    }
   }
   const auto count = static_cast<double>(targets);
-  return Score{sum / count, (sum - penalty) / count, targets};
+  Score score{sum / count, (sum - reports[nn::LanguageModel::kPenalty]) / count,
+              targets};
+  if (dataset.has_pairs()) {
+    score.rewards = Rewards{reports[nn::Dpo::kRewardMargin] / count,
+                            reports[nn::Dpo::kRewardAccuracy] / count};
+  }
+  return score;
 }
 
 nlohmann::ordered_json ScoreToJson(const Score& score,
                                    const data::Counts& counts) {
+  if (score.rewards) {
+    return {{"loss", score.loss},
+            {"reward_margin", score.rewards->margin},
+            {"reward_accuracy", score.rewards->accuracy},
+            {"pairs", score.targets},
+            {"tokens", counts.targets},
+            {"samples", counts.samples},
+            {"truncated", counts.truncated}};
+  }
   return {{"loss", score.loss},
           {"perplexity", std::exp(score.cross_entropy)},
           {"tokens", score.targets},
@@ -77,6 +105,12 @@ nlohmann::ordered_json ScoreToJson(const Score& score,
 }
 
 std::string DescribeScore(const Score& score, const data::Counts& counts) {
+  if (score.rewards) {
+    return absl::StrFormat(
+        "loss %.4f, reward margin %.4f, reward accuracy %.3f, over %d pairs\n",
+        score.loss, score.rewards->margin, score.rewards->accuracy,
+        score.targets);
+  }
   return absl::StrFormat(
       "loss %.4f, perplexity %.2f, over %d tokens in %d samples\n", score.loss,
       std::exp(score.cross_entropy), score.targets, counts.samples);
@@ -96,20 +130,50 @@ absl::Status PrintScores(const Scores& scores, const data::Datasets& datasets,
   return Print(as_json ? report::JsonText(json) : text);
 }
 
+absl::StatusOr<Engine> CompileToEvaluate(const Config& config,
+                                         const Inputs& inputs) {
+  EngineOptions options = OptionsFor(config, inputs);
+  options.trains = false;
+  const Heartbeat heartbeat("Planning and loading weights");
+  absl::StatusOr<Engine> engine = Engine::Compile(
+      *inputs.model, options, Lasting(inputs.source.weights), kNoCallSite);
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, engine.status()));
+  return engine;
+}
+
+// Scores the pairs of `inputs` with another model, whose engine is gone before
+// the evaluated model's is made.
+absl::StatusOr<ReferenceScores> ScoreWith(Config reference,
+                                          const Inputs& inputs, Job& job) {
+  reference.data.sequence_length = inputs.resolved_data.length();
+  SW_ASSIGN_OR_RETURN(reference.model, AgreeOnModel(reference, job));
+  SW_ASSIGN_OR_RETURN(const Inputs other,
+                      AgreeOnInputs(reference, InputUse::kEvaluation, job));
+  if (other.facts.at("data.train") != inputs.facts.at("data.train")) {
+    return Invalid(
+        "it reads the pairs as other tokens than the model does; give both "
+        "one tokenizer and one chat template");
+  }
+  SW_ASSIGN_OR_RETURN(Engine engine, CompileToEvaluate(reference, other));
+  return ScoreAsReference(engine, inputs.datasets);
+}
+
 }  // namespace
 
 absl::StatusOr<Scores> ScoreData(Engine& engine, const data::Dataset& whole,
                                  std::span<const data::NamedDataset> parts,
+                                 const ReferenceScores& reference,
                                  Progress* progress) {
   Scores scores;
   Score& total = scores.whole;
   if (parts.empty()) {
-    SW_ASSIGN_OR_RETURN(total, ScoreDataset(engine, whole, progress));
+    SW_ASSIGN_OR_RETURN(total,
+                        ScoreDataset(engine, whole, reference, progress));
     return scores;
   }
   for (const data::NamedDataset& part : parts) {
     SW_ASSIGN_OR_RETURN(const Score score,
-                        ScoreDataset(engine, part.data, progress));
+                        ScoreDataset(engine, part.data, reference, progress));
     scores.parts.push_back(score);
     total.targets += score.targets;
   }
@@ -119,6 +183,11 @@ absl::StatusOr<Scores> ScoreData(Engine& engine, const data::Dataset& whole,
     const double share = report::Ratio(score.targets, total.targets);
     total.loss += share * score.loss;
     total.cross_entropy += share * score.cross_entropy;
+    if (!score.rewards) continue;
+    const Rewards before = total.rewards.value_or(Rewards());
+    total.rewards =
+        Rewards{before.margin + (share * score.rewards->margin),
+                before.accuracy + (share * score.rewards->accuracy)};
   }
   return scores;
 }
@@ -126,32 +195,40 @@ absl::StatusOr<Scores> ScoreData(Engine& engine, const data::Dataset& whole,
 absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
   SW_ASSIGN_OR_RETURN(const Inputs inputs,
                       AgreeOnInputs(config, InputUse::kEvaluation, job));
-  EngineOptions options = OptionsFor(config, inputs);
-  options.trains = false;
-  absl::StatusOr<Engine> engine = [&] {
-    const Heartbeat heartbeat("Planning and loading weights");
-    return Engine::Compile(*inputs.model, options,
-                           Lasting(inputs.source.weights), kNoCallSite);
-  }();
-  SW_RETURN_IF_ERROR(WithKeyOrigin(config, engine.status()));
+  const data::Datasets& datasets = inputs.datasets;
+  const bool has_pairs = datasets.train.has_pairs();
+  const std::optional<Config> other =
+      has_pairs ? FindReference(config) : std::nullopt;
+  absl::StatusOr<ReferenceScores> reference =
+      other ? ScoreWith(*other, inputs, job) : ReferenceScores();
+  SW_RETURN_IF_ERROR(WithContext(reference.status(), "the reference"));
+  SW_ASSIGN_OR_RETURN(Engine engine, CompileToEvaluate(config, inputs));
   DeferStopSignals();
   Config resolved = config;
   resolved.data = inputs.resolved_data;
+  resolved.objective.type = ObjectiveOf(datasets.train);
   for (const std::string& line : DescribeImports(resolved)) Log(line);
   for (const std::string& warning : inputs.warnings) Warn(warning);
   for (const std::string& warning : Warnings(resolved)) Warn(warning);
   NoteTrainedModel(config);
   const Config::Validation& validation = config.data.validation;
   Log(absl::StrFormat(
-      "Evaluating %d %s parameters on %s", engine->plan().parameters,
+      "Evaluating %d %s parameters on %s", engine.plan().parameters,
       inputs.source.weights ? "loaded" : "fresh",
       validation.fraction || !validation.files.empty() ? "data.validation"
                                                        : "data.train"));
 
-  const data::Datasets& datasets = inputs.datasets;
-  SW_ASSIGN_OR_RETURN(
-      const Scores scores,
-      ScoreData(*engine, datasets.train, datasets.validation_sources));
+  if (has_pairs && !other) {
+    Warn(
+        "the model is its own reference, so every margin is 0; to compare it "
+        "with the model that a DPO run started from, set output.dir to that "
+        "run's folder");
+    reference = ScoreAsReference(engine, datasets);
+    SW_RETURN_IF_ERROR(reference.status());
+  }
+  SW_ASSIGN_OR_RETURN(const Scores scores,
+                      ScoreData(engine, datasets.train,
+                                datasets.validation_sources, *reference));
   return PrintScores(scores, datasets, as_json);
 }
 

@@ -24,19 +24,38 @@ double RealOrNan(const MetricsLine& value) {
   return value.is_null() ? NAN : value.get<double>();
 }
 
+void PutRewards(const Rewards& rewards, const std::string& prefix,
+                MetricsLine& object) {
+  object[prefix + "reward_margin"] = rewards.margin;
+  object[prefix + "reward_accuracy"] = rewards.accuracy;
+}
+
+void AddRewardScalars(const std::optional<Rewards>& rewards,
+                      const std::string& prefix,
+                      report::EventFile::Scalars& scalars) {
+  if (!rewards) return;
+  scalars.emplace_back(prefix + "reward_margin", rewards->margin);
+  scalars.emplace_back(prefix + "reward_accuracy", rewards->accuracy);
+}
+
 }  // namespace
 
 std::string ToMetricsLine(const StepRecord& record) {
   const StepResult& step = record.result;
-  MetricsLine line = {{"step", step.step},
-                      {"loss", step.loss},
-                      {"grad_norm", step.grad_norm},
-                      {"lr", step.lr},
-                      {"tokens", step.targets},
-                      {"seconds", record.seconds},
-                      {"skipped", step.skipped},
-                      {"epoch", record.epoch},
-                      {"total_tokens", record.total_tokens}};
+  MetricsLine line = {
+      {"step", step.step},
+      {"loss", step.loss},
+      {"grad_norm", step.grad_norm},
+      {"lr", step.lr},
+      {"tokens", record.rewards ? record.work.targets : step.targets},
+      {"seconds", record.seconds},
+      {"skipped", step.skipped},
+      {"epoch", record.epoch},
+      {"total_tokens", record.total_tokens}};
+  if (record.rewards) {
+    line["pairs"] = step.targets;
+    PutRewards(*record.rewards, "", line);
+  }
   if (step.loss_scale) line["loss_scale"] = *step.loss_scale;
   if (record.initial_validation) {
     PutValidation(*record.initial_validation, line, "initial_");
@@ -67,6 +86,10 @@ std::optional<StepRecord> FromMetricsLine(std::string_view line) {
                       real("seconds")};
     if (!object.contains(kLossField)) return record;
     ValidationLoss& validation = record.validation.emplace(real(kLossField));
+    if (object.contains("validation_reward_margin")) {
+      validation.rewards = Rewards{real("validation_reward_margin"),
+                                   real("validation_reward_accuracy")};
+    }
     const MetricsLine sources = object.value(kSourcesField, MetricsLine());
     for (const auto& [name, loss] : sources.items()) {
       validation.sources.emplace_back(name, RealOrNan(loss));
@@ -80,6 +103,8 @@ std::optional<StepRecord> FromMetricsLine(std::string_view line) {
 void PutValidation(const ValidationLoss& validation,
                    nlohmann::ordered_json& object, const std::string& prefix) {
   object[prefix + kLossField] = validation.loss;
+  if (validation.rewards)
+    PutRewards(*validation.rewards, prefix + "validation_", object);
   for (const auto& [name, loss] : validation.sources) {
     object[prefix + kSourcesField][name] = loss;
   }
@@ -87,6 +112,7 @@ void PutValidation(const ValidationLoss& validation,
 
 report::EventFile::Scalars ToScalars(const ValidationLoss& validation) {
   report::EventFile::Scalars scalars = {{"validation/loss", validation.loss}};
+  AddRewardScalars(validation.rewards, "validation/", scalars);
   for (const auto& [name, loss] : validation.sources) {
     scalars.emplace_back("validation/loss/" + name, loss);
   }
@@ -105,6 +131,7 @@ report::EventFile::Scalars ToScalars(const StepRecord& record) {
       {"speed/step_seconds", record.seconds},
       {"speed/tokens_per_second",
        static_cast<double>(record.work.tokens) / record.seconds}};
+  AddRewardScalars(record.rewards, "train/", scalars);
   if (step.loss_scale) {
     scalars.emplace_back("train/loss_scale", *step.loss_scale);
   }

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -97,16 +98,13 @@ class Previewer {
     int64_t number = 0;
     SW_ASSIGN_OR_RETURN(
         data::ColumnUsage usage,
-        data::ForFirstSamples(
-            group, setup_.encoding, length, count, [&](data::Record record) {
-              const int64_t whole = std::ssize(record.ids);
-              record.ids.resize(std::min(whole, length + 1));
-              record.labels.resize(record.ids.size());
-              const std::string name = absl::StrCat(group.entries.front().name,
-                                                    ", sample ", ++number);
-              return Print(as_json_ ? AsJson(record)
-                                    : AsText(name, record, whole));
-            }));
+        data::ForFirstSamples(group, setup_.encoding, length, count,
+                              [&](const data::Record& record) {
+                                const std::string name =
+                                    absl::StrCat(group.entries.front().name,
+                                                 ", sample ", ++number);
+                                return Print(Format(name, record, length));
+                              }));
     if (number > 0) return usage;
     return Invalid(group.entries.front().pattern, ": there is no sample",
                    group.has_rows() ? ""
@@ -115,10 +113,34 @@ class Previewer {
   }
 
  private:
+  // A pair is one line of JSON, or two samples of text.
+  std::string Format(const std::string& name, const data::Record& record,
+                     int64_t length) const {
+    if (!record.is_pair()) {
+      return FormatSequence(name, record, length) + (as_json_ ? "\n" : "");
+    }
+    const std::vector<data::Record> sides = record.Sides();
+    const std::string chosen =
+        FormatSequence(name + ", chosen", sides[0], length);
+    const std::string rejected =
+        FormatSequence(name + ", rejected", sides[1], length);
+    if (!as_json_) return chosen + rejected;
+    return absl::StrCat(R"({"chosen": )", chosen, R"(, "rejected": )", rejected,
+                        "}\n");
+  }
+
+  std::string FormatSequence(std::string_view name, data::Record record,
+                             int64_t length) const {
+    const int64_t whole = std::ssize(record.ids);
+    record.ids.resize(std::min(whole, length + 1));
+    record.labels.resize(record.ids.size());
+    return as_json_ ? AsJson(record) : AsText(name, record, whole);
+  }
+
   static std::string AsJson(const data::Record& record) {
     return absl::StrCat(R"({"input_ids": [)", absl::StrJoin(record.ids, ", "),
                         R"(], "labels": [)", absl::StrJoin(record.labels, ", "),
-                        "]}\n");
+                        "]}");
   }
 
   std::string AsText(std::string_view name, const data::Record& record,

@@ -45,6 +45,11 @@ std::string Fit(std::vector<Field> fields, std::optional<int> columns) {
   return line;
 }
 
+std::string DescribeRewards(const Rewards& rewards) {
+  return absl::StrFormat("margin %.3g  accuracy %.2f", rewards.margin,
+                         rewards.accuracy);
+}
+
 }  // namespace
 
 std::string FormatDuration(double seconds) {
@@ -96,8 +101,9 @@ void Progress::Update(const StepRecord& record, double elapsed) {
 }
 
 void Progress::ShowValidation(int64_t step, const ValidationLoss& validation) {
-  Print(absl::StrFormat("step %d/%d  validation loss %.4f", step, steps_,
-                        validation.loss));
+  Print(absl::StrFormat(
+      "step %d/%d  validation loss %.4f%s", step, steps_, validation.loss,
+      validation.rewards ? "  " + DescribeRewards(*validation.rewards) : ""));
   for (const auto& [name, loss] : validation.sources) {
     Print(absl::StrFormat("  %.4f  %s", loss, name));
   }
@@ -120,6 +126,11 @@ std::string Progress::Describe(const StepRecord& record, double elapsed) const {
       {5, total + " tokens", total + " tok"},
       {6, absl::StrFormat("%.0f tokens/s", speed),
        report::FormatCount(speed) + " tok/s"}};
+  if (record.rewards) {
+    fields.insert(fields.begin() + 2,
+                  {3, DescribeRewards(*record.rewards),
+                   absl::StrFormat("acc %.2f", record.rewards->accuracy)});
+  }
   if (peak_flops_) {
     fields.emplace_back(
         7,

@@ -7,6 +7,7 @@
 #include "shardwright/app/config/config.h"
 #include "shardwright/app/trainer/disk_space.h"
 #include "shardwright/app/trainer/inputs.h"
+#include "shardwright/app/trainer/reference_scores.h"
 #include "shardwright/app/trainer/run_log.h"
 #include "shardwright/app/trainer/validation_history.h"
 #include "shardwright/data/sampler.h"
@@ -26,6 +27,7 @@ struct Run {
   // The steps so far had this many tokens, targets or not.
   int64_t tokens = 0;
   ValidationHistory history;
+  ReferenceScores reference;  // It is empty unless the objective is DPO.
   CheckpointSpace space;
   // It is true if the folder held a model when the run started.
   bool found_model = false;

@@ -172,8 +172,8 @@ bool Exports(const Config& config) {
 std::vector<fs::path> OutputsOf(const fs::path& run_folder) {
   std::vector<fs::path> paths = {CheckpointsOf(run_folder).folder()};
   for (const std::string_view name :
-       {kConfigFile, kMetricsFile, kSummaryFile, kNativeFile, kModelFolder,
-        kAdapterFolder, kTraceFolder, kTensorBoardFolder}) {
+       {kConfigFile, kMetricsFile, kSummaryFile, kNativeFile, kReferenceFile,
+        kModelFolder, kAdapterFolder, kTraceFolder, kTensorBoardFolder}) {
     paths.push_back(run_folder / name);
   }
   return paths;

@@ -20,6 +20,7 @@ inline constexpr std::string_view kConfigFile = "config.yaml";
 inline constexpr std::string_view kMetricsFile = "metrics.jsonl";
 inline constexpr std::string_view kSummaryFile = "summary.json";
 inline constexpr std::string_view kNativeFile = "native.yaml";
+inline constexpr std::string_view kReferenceFile = "reference.scores";
 inline constexpr std::string_view kModelFolder = "model";
 inline constexpr std::string_view kAdapterFolder = "adapter";
 inline constexpr std::string_view kTraceFolder = "trace";

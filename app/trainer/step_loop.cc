@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iostream>
 #include <string>
 #include <utility>
@@ -15,6 +16,7 @@
 #include "shardwright/app/trainer/step_work.h"
 #include "shardwright/base/status.h"
 #include "shardwright/data/loader.h"
+#include "shardwright/nn/preferences.h"
 
 namespace shardwright::trainer {
 namespace {
@@ -23,6 +25,15 @@ using Clock = std::chrono::steady_clock;
 
 double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::optional<Rewards> RewardsOf(const StepResult& result) {
+  const auto margin = result.metrics.find(nn::Dpo::kRewardMargin);
+  if (margin == result.metrics.end()) return std::nullopt;
+  // The accuracy is a whole number of pairs, but for the rounding of its sum.
+  const auto pairs = static_cast<double>(std::max<int64_t>(1, result.targets));
+  const double share = result.metrics.at(std::string(nn::Dpo::kRewardAccuracy));
+  return Rewards{margin->second, std::round(share * pairs) / pairs};
 }
 
 class StepLoop {
@@ -102,7 +113,7 @@ class StepLoop {
     absl::StatusOr<Batch> batch = loader_.Next();
     SW_RETURN_IF_ERROR(job_.Agree("reading a batch", batch.status()));
     batch_ = *std::move(batch);
-    return absl::OkStatus();
+    return run_.reference.Complete(batch_);
   }
 
   absl::Status Step() {
@@ -116,6 +127,7 @@ class StepLoop {
                                : run_.engine.Step(batch_, kNoCallSite));
     StepRecord& record = last_.emplace(result, SecondsSince(start));
     Advance(record);
+    record.rewards = RewardsOf(result);
     record.initial_validation = std::exchange(initial_validation_, {});
 
     // The step is logged even if it is the one that ends the run.
@@ -148,10 +160,12 @@ class StepLoop {
   absl::StatusOr<ValidationLoss> Validate() {
     const data::Datasets& datasets = run_.inputs.datasets;
     if (!datasets.validation) return Internal("there is no validation data");
-    SW_ASSIGN_OR_RETURN(const Scores scores,
-                        ScoreData(run_.engine, *datasets.validation,
-                                  datasets.validation_sources, &progress_));
-    ValidationLoss validation{scores.whole.loss};
+    SW_ASSIGN_OR_RETURN(
+        const Scores scores,
+        ScoreData(run_.engine, *datasets.validation,
+                  datasets.validation_sources, run_.reference, &progress_));
+    ValidationLoss validation{.loss = scores.whole.loss,
+                              .rewards = scores.whole.rewards};
     for (size_t i = 0; i < scores.parts.size(); ++i) {
       validation.sources.emplace_back(datasets.validation_sources[i].name,
                                       scores.parts[i].loss);

@@ -11,16 +11,24 @@
 
 namespace shardwright::trainer {
 
+// DPO's means over pairs.
+struct Rewards {
+  double margin = 0;
+  double accuracy = 0;
+};
+
 struct ValidationLoss {
   double loss = 0;  // The mean over the targets of all sources.
   // Each source's name and loss, if the data has several.
   std::vector<std::pair<std::string, double>> sources;
+  std::optional<Rewards> rewards;
 };
 
 // What a step's samples took, with masked tokens and without padding.
 struct StepWork {
   int64_t tokens = 0;
   double flops = 0;
+  int64_t targets = 0;
 };
 
 // What is reported of one step.
@@ -35,6 +43,8 @@ struct StepRecord {
   std::optional<ValidationLoss> validation;
   // Only step 1 has this, the loss of the weights that it started from.
   std::optional<ValidationLoss> initial_validation;
+  // With these, `result.targets` counts pairs.
+  std::optional<Rewards> rewards;
 };
 
 }  // namespace shardwright::trainer

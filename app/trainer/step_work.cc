@@ -1,5 +1,6 @@
 #include "shardwright/app/trainer/step_work.h"
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <string_view>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "shardwright/nn/language_model.h"
+#include "shardwright/nn/pairs.h"
 
 namespace shardwright::trainer {
 namespace {
@@ -38,10 +40,14 @@ StepWork CountWork(const Batch& batch, int64_t length,
     squares += static_cast<double>((2 * position) + 1);
   }
   const auto row = static_cast<double>(length);
-  const double attention = plan.sample_attention_flops;
-  const double matmuls = plan.sample_flops - attention;
-  return {tokens, (matmuls * static_cast<double>(tokens) / row) +
-                      (attention * squares / (row * row))};
+  const double lanes =
+      IntegersOf(batch, nn::PairRow::kPairs).empty() ? 1 : nn::PairRow::kLanes;
+  const double attention = plan.sample_attention_flops / lanes;
+  const double matmuls = (plan.sample_flops / lanes) - attention;
+  return {tokens,
+          (matmuls * static_cast<double>(tokens) / row) +
+              (attention * squares / (row * row)),
+          std::ranges::count_if(targets, [](int32_t id) { return id >= 0; })};
 }
 
 }  // namespace shardwright::trainer

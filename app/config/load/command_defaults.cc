@@ -90,6 +90,14 @@ absl::Status ApplyCommandDefaults(const CommandLineKeys& on_command_line,
   return set("schedule.type", "linear", {});
 }
 
+void ApplyDpoDefaults(Config& config) {
+  const auto origin = config.origins.find("optimizer.lr");
+  if (origin == config.origins.end() || origin->second.place != kDefaultsPlace)
+    return;
+  const bool adapts = config.lora.rank > 0 || !config.model.adapter.empty();
+  config.engine.optimizer.lr = adapts ? 1e-5 : 1e-6;
+}
+
 std::string DescribeCommandDefaults(const Config& config) {
   std::vector<std::string> settings;
   for (const auto& [key, origin] : config.origins) {

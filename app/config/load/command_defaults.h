@@ -17,6 +17,10 @@ namespace shardwright::config {
 absl::Status ApplyCommandDefaults(const CommandLineKeys& on_command_line,
                                   Config& config);
 
+// Lowers a rate that ApplyCommandDefaults set to one that suits DPO. It is a
+// later step, since only the data may tell the objective.
+void ApplyDpoDefaults(Config& config);
+
 // Returns a line that lists what ApplyCommandDefaults set, or "".
 std::string DescribeCommandDefaults(const Config& config);
 
