@@ -11,6 +11,7 @@
 #include "shardwright/app/trainer/checksums.h"
 #include "shardwright/app/trainer/data_report.h"
 #include "shardwright/app/trainer/model_source.h"
+#include "shardwright/app/trainer/objective.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/tokenizers.h"
 #include "shardwright/base/status.h"
@@ -86,11 +87,12 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
   Inputs inputs{std::move(source), std::move(datasets)};
   const data::Dataset& train = inputs.datasets.train;
   SW_ASSIGN_OR_RETURN(
-      inputs.model,
+      std::unique_ptr<nn::LanguageModel> network,
       BuildModel(config, inputs.source.config, data.length(),
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
   if (config.lora.rank > 0)
-    SW_RETURN_IF_ERROR(AttachAdapters(config, *inputs.model, inputs.source));
+    SW_RETURN_IF_ERROR(AttachAdapters(config, *network, inputs.source));
+  inputs.model = WithObjective(config, ObjectiveOf(train), std::move(network));
 
   inputs.warnings = inputs.source.config.warnings();
   std::ranges::move(

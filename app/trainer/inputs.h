@@ -25,7 +25,7 @@ enum class InputUse : uint8_t { kTraining, kEvaluation };
 struct Inputs {
   hf::ModelSource source;
   data::Datasets datasets;
-  std::unique_ptr<nn::LanguageModel> model;
+  std::unique_ptr<nn::Model> model;  // The network, with its objective.
   std::vector<std::string> warnings;
   SavedDataFormat format;
   // These are the settings that only the model and the data can resolve.

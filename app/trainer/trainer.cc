@@ -22,7 +22,9 @@
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/model_source.h"
+#include "shardwright/app/trainer/objective.h"
 #include "shardwright/app/trainer/process.h"
+#include "shardwright/app/trainer/reference.h"
 #include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/signals.h"
@@ -191,6 +193,7 @@ Config ResolveConfig(const Config& given, const Inputs& inputs,
                      const EngineOptions& used) {
   Config resolved = config::ResolveAutos(given, used);
   resolved.data = inputs.resolved_data;
+  resolved.objective.type = ObjectiveOf(inputs.datasets.train);
   // A path in this machine's cache of the hub would mean nothing on another.
   if (!given.model.snapshot.empty()) {
     resolved.data.tokenizer = given.data.tokenizer;
@@ -310,6 +313,7 @@ class Startup {
       SW_RETURN_IF_ERROR(OpenFolder(run, start, state));
     }
     run.found_model = state.has_model;
+    SW_RETURN_IF_ERROR(PrepareReference(run, start.checkpoint));
     return TrainToEnd(run);
   }
 
