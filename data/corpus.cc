@@ -52,7 +52,8 @@ absl::Status CheckOneKind(std::span<const DataFile> files) {
 // `corpus` has the validation files to leave out, if any.
 absl::StatusOr<std::vector<FileGroup>> FindGroups(
     std::span<const std::string> patterns, std::span<const double> weights,
-    const DataOptions& options, Version version, Corpus& corpus) {
+    std::span<const ColumnNames> columns, const DataOptions& options,
+    Version version, Corpus& corpus) {
   std::vector<FileGroup> groups;
   if (patterns.empty()) return groups;
   const size_t folder = CommonFolder(patterns);
@@ -75,6 +76,9 @@ absl::StatusOr<std::vector<FileGroup>> FindGroups(
                        (!has_rows || version < Version::k3);
     FileGroup& group = joins ? groups.back() : groups.emplace_back();
     if (!weights.empty()) group.weight = weights[i];
+    if (!columns.empty()) group.columns = columns[i];
+    if (!has_rows && !group.columns.empty())
+      return Invalid(patterns[i], ": has names of columns, and holds no rows");
     std::ranges::move(files, std::back_inserter(group.files));
     std::string name = patterns[i].substr(folder);
     if (std::ranges::count(patterns, patterns[i]) > 1)
@@ -92,11 +96,11 @@ absl::StatusOr<Corpus> FindCorpus(const DataOptions& options, Version version) {
   }
   Corpus corpus;
   auto validation =
-      FindGroups(options.validation, {}, options, version, corpus);
+      FindGroups(options.validation, {}, {}, options, version, corpus);
   SW_RETURN_IF_ERROR(WithContext(validation.status(), "data.validation"));
   corpus.validation = *std::move(validation);
-  auto train =
-      FindGroups(options.train, options.weights, options, version, corpus);
+  auto train = FindGroups(options.train, options.weights, options.columns,
+                          options, version, corpus);
   SW_RETURN_IF_ERROR(WithContext(train.status(), "data.train"));
   corpus.train = *std::move(train);
   return corpus;

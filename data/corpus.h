@@ -32,6 +32,9 @@ struct DataOptions {
   // One for each entry of `train`, or none.
   std::vector<double> weights;
   Cache cache;
+  // One for each entry of `train`, or none. One that is not empty takes the
+  // place of Encoding::columns.
+  std::vector<ColumnNames> columns;
 };
 
 // Files that are read as one: all of rows, or all of a stream.
@@ -47,6 +50,13 @@ struct FileGroup {
   std::vector<DataFile> files;
   std::vector<Entry> entries;
   std::optional<double> weight;
+  ColumnNames columns;
+
+  // Returns `shared` with this group's names of columns.
+  Encoding EncodingFrom(Encoding shared) const {
+    if (!columns.empty()) shared.columns = columns;
+    return shared;
+  }
 
   bool has_rows() const { return files.front().format == Format::kRows; }
 };
@@ -62,9 +72,9 @@ struct Corpus {
   std::vector<std::string> shared;
 };
 
-// Each entry is a group, but neighbouring streams with no weight are joined, as
-// are all entries before version 3. An error begins with "data.train" or
-// "data.validation". `options.train` may be empty.
+// Each entry is a group, but neighbours with no weight are joined if both are
+// streams, or before version 3 if both have rows. An error begins with
+// "data.train" or "data.validation". `options.train` may be empty.
 absl::StatusOr<Corpus> FindCorpus(const DataOptions& options, Version version);
 
 }  // namespace shardwright::data

@@ -74,8 +74,8 @@ absl::StatusOr<std::string> Dataset::Fingerprint() const {
   for (size_t i = 0; i < sources_.size(); ++i) {
     SW_ASSIGN_OR_RETURN(parts.emplace_back(), sources_[i].Fingerprint());
     if (!mixture.empty())
-      absl::StrAppend(&parts.back(), " drawn ", mixture[i].draws,
-                      " times an epoch");
+      absl::StrAppend(&parts.back(), " at a weight of ", mixture[i].draws,
+                      " draws an epoch");
   }
   return absl::StrJoin(parts, ", and ");
 }

@@ -46,8 +46,10 @@ absl::StatusOr<Source> OpenSource(const FileGroup& group,
   }
   const Cut cut{std::max(options.cut.length, options.max_length),
                 options.cut.keeps_tail};
-  SW_ASSIGN_OR_RETURN(SampleSet set, SampleSet::Open(group.files, encoding, cut,
-                                                     options.cache));
+  SW_ASSIGN_OR_RETURN(SampleSet set,
+                      SampleSet::Open(group.files, group.EncodingFrom(encoding),
+                                      cut, options.cache));
+  SW_RETURN_IF_ERROR(WithContext(set.usage().CheckUsed(group.columns), name));
   constexpr int64_t kTile = 64;
   const int64_t length = set.counts().targets == 0
                              ? cut.length
@@ -231,7 +233,7 @@ absl::StatusOr<Datasets> OpenCorpus(const Corpus& corpus,
                     .shared = corpus.shared,
                     .unsplit = std::move(unsplit)};
   AddTraits(train, datasets);
-  AddTraits(validation, datasets);
+  if (!options.validation_fraction) AddTraits(validation, datasets);
   if (!validation.empty()) {
     datasets.validation_sources =
         PartsOf(datasets.validation.emplace(std::move(validation), packs));

@@ -30,9 +30,10 @@ absl::Status ReadTokenFile(const DataFile& data, int64_t vocab_size,
 }  // namespace
 
 absl::StatusOr<ColumnUsage> ForFirstSamples(
-    const FileGroup& group, const Encoding& encoding, int64_t length,
+    const FileGroup& group, const Encoding& shared, int64_t length,
     std::optional<int64_t> count,
     const std::function<absl::Status(const Record&)>& visit) {
+  const Encoding encoding = group.EncodingFrom(shared);
   int64_t visited = 0;
   RecordSink rows{[&](const Record& record) {
     SW_RETURN_IF_ERROR(visit(record));

@@ -39,8 +39,9 @@ uint64_t Permute(uint64_t index, uint64_t size, uint64_t seed, uint32_t epoch) {
   return index;
 }
 
-// Returns the sample at a place of an epoch. The first source takes its places
-// as evenly as a line is drawn on pixels, and the others share the rest alike.
+// Returns the sample at a place of an epoch. The first source takes a place
+// whenever its share of the places so far, rounded, goes up by one. The other
+// sources share the remaining places in the same way.
 int64_t DrawFromMixture(const Sampler& sampler, int64_t epoch, int64_t place) {
   int64_t places = sampler.samples;
   int64_t first_sample = 0;

@@ -110,11 +110,15 @@ absl::StatusOr<std::string> StoreRows(std::span<const DataFile> files,
   }
   SW_RETURN_IF_ERROR(pipeline.Finish(reading));
   const ColumnUsage& usage = sink.usage;
-  return io::Json{
-      {"longest", longest},           {"read", usage.read},
-      {"unread", usage.unread},       {"has_text", usage.has_text},
-      {"has_chats", usage.has_chats}, {"skips_chats", usage.skips_chats},
-      {"has_pairs", usage.has_pairs}}
+  return io::Json{{"longest", longest},
+                  {"read", usage.read},
+                  {"unread", usage.unread},
+                  {"has_text", usage.has_text},
+                  {"has_chats", usage.has_chats},
+                  {"skips_chats", usage.skips_chats},
+                  {"has_pairs", usage.has_pairs},
+                  {"blank_answers", usage.blank_answers},
+                  {"other_roles", usage.other_roles}}
       .dump();
 }
 
@@ -131,9 +135,10 @@ absl::StatusOr<StoredRecords> StoredRecords::Open(
   SW_ASSIGN_OR_RETURN(const io::Json summary,
                       io::ParseJson(records.entry_->summary()));
   records.longest_ = summary["longest"];
-  records.usage_ = {summary["read"],        summary["unread"],
-                    summary["has_text"],    summary["has_chats"],
-                    summary["skips_chats"], summary["has_pairs"]};
+  records.usage_ = {summary["read"],          summary["unread"],
+                    summary["has_text"],      summary["has_chats"],
+                    summary["skips_chats"],   summary["has_pairs"],
+                    summary["blank_answers"], summary["other_roles"]};
   return records;
 }
 

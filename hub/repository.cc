@@ -16,6 +16,8 @@
 namespace shardwright::hub {
 namespace {
 
+constexpr int kFirstTries = 3;
+
 constexpr const char* kCommitHeader = "x-repo-commit";
 // A redirect to a CDN describes the file in these two.
 constexpr const char* kLinkedEtag = "x-linked-etag";
@@ -82,7 +84,7 @@ void Repository::Connect() {
     if (settings_.offline) return Invalid("HF_HUB_OFFLINE is set");
     // Neither a machine with no network nor a mistyped path should wait long.
     SW_ASSIGN_OR_RETURN(const HttpResponse response,
-                        Head(first_file_, has_copy ? 1 : 3));
+                        Head(first_file_, has_copy ? 1 : kFirstTries));
     if (!DescribesFile(response)) return ExplainRefusal(response, first_file_);
     if (is_pinned) return absl::OkStatus();
     if (!IsCommit(response.Header(kCommitHeader))) {
@@ -102,6 +104,15 @@ void Repository::Connect() {
                                      name_.repository, ", as ",
                                      unreachable_.message()));
   }
+}
+
+bool Repository::Reconnect() {
+  if (unreachable_.ok() || settings_.offline || name_.commit.empty())
+    return false;
+  const absl::StatusOr<HttpResponse> response = Head(first_file_, kFirstTries);
+  if (!response.ok() || !DescribesFile(*response)) return false;
+  unreachable_ = absl::OkStatus();
+  return true;
 }
 
 std::string Repository::UrlOf(const std::string& file) const {

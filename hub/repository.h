@@ -50,6 +50,10 @@ class Repository {
   // Returns why only the cache is used, or OK.
   const absl::Status& unreachable() const { return unreachable_; }
 
+  // Asks the hub again, with patience, for a cached copy that has proved too
+  // little. Returns whether the hub is now in reach and was not before.
+  bool Reconnect();
+
   // Downloads those of `files` that the cache lacks, if the disk has room for
   // them all. An optional one is passed over if the hub has none or is out of
   // reach.

@@ -57,6 +57,8 @@ struct Config {
   struct DataSource {
     std::string files;
     std::optional<double> weight;
+    // If there are any, they take the place of Data::columns.
+    std::map<std::string, std::string> columns;
 
     bool operator==(const DataSource&) const = default;
   };

@@ -24,9 +24,13 @@ absl::StatusOr<Config::DataSource> ReadDataSource(const Node& node) {
       const absl::StatusOr<double> weight = PositiveReal().read(field);
       source.weight = weight.value_or(0);
       status = weight.status();
+    } else if (field.key == "columns") {
+      const auto columns = ColumnNames().read(field);
+      if (columns.ok()) source.columns = *columns;
+      status = columns.status();
     } else {
       return Invalid("has an entry with '", field.key,
-                     "', and an entry takes only files and weight");
+                     "', and an entry takes only files, weight and columns");
     }
     if (!status.ok()) {
       return Invalid("has an entry whose ", field.key, " ", status.message());
@@ -37,9 +41,13 @@ absl::StatusOr<Config::DataSource> ReadDataSource(const Node& node) {
 }
 
 std::string WriteDataSource(const Config::DataSource& source) {
-  if (!source.weight) return Path().write(source.files);
-  return absl::StrCat("{files: ", Path().write(source.files),
-                      ", weight: ", Real().write(*source.weight), "}");
+  std::string more;
+  if (source.weight)
+    absl::StrAppend(&more, ", weight: ", Real().write(*source.weight));
+  if (!source.columns.empty())
+    absl::StrAppend(&more, ", columns: ", ColumnNames().write(source.columns));
+  const std::string files = Path().write(source.files);
+  return more.empty() ? files : absl::StrCat("{files: ", files, more, "}");
 }
 
 }  // namespace

@@ -12,7 +12,8 @@
 
 namespace shardwright::config {
 
-// Paths, or maps of `files` and `weight`. All have a weight, or none has.
+// Paths, or maps of `files`, `weight` and `columns`. All have a weight, or none
+// has.
 Codec<std::vector<Config::DataSource>> DataSources();
 
 // A map from our names of columns to the files' names.

@@ -1,5 +1,7 @@
 #include "shardwright/app/trainer/data_report.h"
 
+#include <algorithm>
+#include <iterator>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -65,27 +67,54 @@ void NoteLostSamples(std::string_view what, const data::Dataset& dataset,
 
 }  // namespace
 
-std::optional<std::string> DescribeColumns(const data::ColumnUsage& usage) {
+std::optional<std::string> DescribeColumns(const data::ColumnUsage& usage,
+                                           std::string_view source) {
   std::set<std::string> unread = usage.unread;
   std::erase_if(unread, [&](const std::string& name) {
     return usage.read.contains(name);
   });
   if (unread.empty() && !usage.has_chats && !usage.has_pairs)
     return std::nullopt;
-  return absl::StrCat("Reading ", ListColumns(usage.read),
-                      usage.has_pairs ? " as pairs for DPO" : "",
-                      usage.has_chats ? " through the chat template" : "",
-                      unread.empty() ? "" : ", and leaving out ",
-                      ListColumns(unread));
+  return absl::StrCat(
+      "Reading ", ListColumns(usage.read), source.empty() ? "" : " of ", source,
+      usage.has_pairs ? " as pairs for DPO" : "",
+      usage.has_chats ? " through the chat template" : "",
+      unread.empty() ? "" : ", and leaving out ", ListColumns(unread));
 }
 
 std::vector<std::string> DescribeData(const data::Datasets& datasets) {
   std::vector<std::string> lines;
-  if (const std::optional<std::string> columns =
-          DescribeColumns(datasets.usage))
-    lines.push_back(*columns);
+  const std::vector<data::Source>& sources = datasets.train.sources();
+  for (const data::Source& source : sources) {
+    if (source.rows() == nullptr) continue;
+    const std::optional<std::string> columns = DescribeColumns(
+        source.rows()->usage(), sources.size() > 1 ? source.name : "");
+    if (columns) lines.push_back(*columns);
+  }
   DescribeMixture(datasets.train, lines);
   return lines;
+}
+
+std::vector<std::string> RowWarnings(const data::ColumnUsage& usage) {
+  std::vector<std::string> warnings;
+  if (usage.skips_chats) {
+    warnings.emplace_back(
+        "some rows have both plain text and a chat, and the text is what is "
+        "read; for the chat, name its column, as in "
+        "data.columns={messages: messages} or {output: output}");
+  }
+  if (!usage.other_roles.empty()) {
+    warnings.push_back(absl::StrCat(
+        "some messages have the roles ", ListColumns(usage.other_roles),
+        ", which are not the assistant's; to learn such a message, give it the "
+        "role assistant"));
+  }
+  if (usage.blank_answers > 0) {
+    warnings.push_back(absl::StrCat(
+        "the answer is empty in ", Plural(usage.blank_answers, "row"),
+        ", which teaches the model to say nothing"));
+  }
+  return warnings;
 }
 
 std::vector<std::string> DataWarnings(const data::Datasets& datasets,
@@ -100,12 +129,7 @@ std::vector<std::string> DataWarnings(const data::Datasets& datasets,
                      ", which is in data.validation too, so that loss is of "
                      "data that the model has seen"));
   }
-  if (datasets.usage.skips_chats) {
-    warnings.emplace_back(
-        "some rows have both plain text and a chat, and the text is what is "
-        "read; for the chat, name its column, as in "
-        "data.columns={messages: messages} or {output: output}");
-  }
+  std::ranges::move(RowWarnings(datasets.usage), std::back_inserter(warnings));
   return warnings;
 }
 

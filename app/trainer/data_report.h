@@ -13,8 +13,13 @@
 namespace shardwright::trainer {
 
 // Returns a sentence on which columns were read and which were not, or nothing
-// if that is plain.
-std::optional<std::string> DescribeColumns(const data::ColumnUsage& usage);
+// if that is plain. The name `source` may be empty.
+std::optional<std::string> DescribeColumns(const data::ColumnUsage& usage,
+                                           std::string_view source);
+
+// Returns a warning for each way in which rows may not teach what the user
+// meant.
+std::vector<std::string> RowWarnings(const data::ColumnUsage& usage);
 
 // Returns lines for the log: the columns, and each source's part in a mixture.
 std::vector<std::string> DescribeData(const data::Datasets& datasets);

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "shardwright/app/trainer/run_folder.h"
@@ -52,6 +49,7 @@ data::DataOptions DataOptionsOf(const Config& config,
       .cache = {data::Cache::DefaultFolder(), TokenizingProgress()}};
   for (const Config::DataSource& entry : data.train) {
     options.train.push_back(entry.files);
+    options.columns.push_back(entry.columns);
     if (entry.weight) options.weights.push_back(*entry.weight);
   }
   if (!length) {
@@ -74,6 +72,10 @@ absl::StatusOr<DataSetup> SetUpData(const Config& config,
                                     const SavedDataFormat& saved_format) {
   const Config::Data& data = config.data;
   SW_RETURN_IF_ERROR(data::CheckColumnNames(data.columns));
+  for (const Config::DataSource& entry : data.train) {
+    SW_RETURN_IF_ERROR(
+        WithContext(data::CheckColumnNames(entry.columns), "data.train"));
+  }
   absl::StatusOr<ChosenTokenizer> chosen =
       ChooseTokenizer(data.tokenizer, source, saved_format.version);
   SW_RETURN_IF_ERROR(WithContext(chosen.status(), "data.tokenizer"));
@@ -101,24 +103,6 @@ absl::StatusOr<DataSetup> SetUpData(const Config& config,
     setup.encoding.pairs = config.objective.type == Config::ObjectiveType::kDpo;
   setup.options = DataOptionsOf(config, source.config, saved_format);
   return setup;
-}
-
-absl::Status CheckColumnsUsed(const Config::Data& data,
-                              const data::ColumnUsage& usage) {
-  if (usage.read.empty()) return absl::OkStatus();
-  for (const auto& [ours, theirs] : data.columns) {
-    const auto is_theirs = [&](std::string_view name) {
-      return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(name), theirs);
-    };
-    if (std::ranges::any_of(usage.read, is_theirs)) continue;
-    return Invalid("data.columns takes ", ours, " from '", theirs, "', ",
-                   std::ranges::any_of(usage.unread, is_theirs)
-                       ? "which has no place beside the other columns"
-                       : "and no row has that column",
-                   "; the rows were read from ",
-                   absl::StrJoin(usage.read, ", "));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status AdoptData(DataSetup setup, const data::Datasets& datasets,

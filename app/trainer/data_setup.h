@@ -41,10 +41,6 @@ absl::StatusOr<DataSetup> SetUpData(const Config& config,
                                     const hf::ModelSource& source,
                                     const SavedDataFormat& saved_format);
 
-// Refuses an entry of data.columns that no row has used.
-absl::Status CheckColumnsUsed(const Config::Data& data,
-                              const data::ColumnUsage& usage);
-
 // Resolves the `auto` values in `data`, and gives `source` the files with which
 // its export tokenizes, chats and stops as it was trained to.
 absl::Status AdoptData(DataSetup setup, const data::Datasets& datasets,

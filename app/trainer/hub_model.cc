@@ -20,7 +20,8 @@ using Need = hub::Repository::Need;
 absl::Status FetchCompanions(hub::Repository& repository) {
   std::vector<std::string> files = hf::CompanionNames();
   const auto knows = std::bind_front(&hub::Repository::Knows, &repository);
-  // These come first, so that the others in the cache stand for them too.
+  // The extra templates are fetched first. A cache that knows all the other
+  // files then has them too, and needs no listing.
   if (!std::ranges::all_of(files, knows)) {
     SW_ASSIGN_OR_RETURN(std::vector<std::string> templates,
                         repository.List(hf::kTemplateFolder));
@@ -84,7 +85,10 @@ absl::StatusOr<Config::Model> WithRepository(
                                       : ". As a path, it is " + model.as_path +
                                             ": No such file or directory");
   }
-  if (status.ok()) status = fetch(repository);
+  if (status.ok()) {
+    status = fetch(repository);
+    if (!status.ok() && repository.Reconnect()) status = fetch(repository);
+  }
   SW_RETURN_IF_ERROR(
       WithContext(status, "the hub's model " + name->repository));
   repository.Remember(completes);

@@ -82,7 +82,7 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
                           setup.options, setup.encoding));
   // An evaluation may not have opened the files that have the column.
   if (trains || data.validation.files.empty())
-    SW_RETURN_IF_ERROR(CheckColumnsUsed(data, datasets.usage));
+    SW_RETURN_IF_ERROR(datasets.usage.CheckUsed(data.columns));
   SW_RETURN_IF_ERROR(AdoptData(std::move(setup), datasets, data, source));
   Inputs inputs{std::move(source), std::move(datasets)};
   const data::Dataset& train = inputs.datasets.train;

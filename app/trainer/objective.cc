@@ -18,8 +18,13 @@ Config::ObjectiveType ForeseeObjective(const Config& config) {
   const Config::Data& data = config.data;
   std::string first;
   if (!data.validation.files.empty()) first = data.validation.files.front();
-  if (!data.train.empty()) first = data.train.front().files;
-  return !first.empty() && data::BeginsWithPair(first, data.columns)
+  data::ColumnNames columns = data.columns;
+  if (!data.train.empty()) {
+    first = data.train.front().files;
+    if (!data.train.front().columns.empty())
+      columns = data.train.front().columns;
+  }
+  return !first.empty() && data::BeginsWithPair(first, columns)
              ? Config::ObjectiveType::kDpo
              : Config::ObjectiveType::kLm;
 }

@@ -177,11 +177,13 @@ absl::Status ShowSamples(const Config& config, std::optional<int64_t> count,
       return WithContext(read.status(), "data.train");
     SW_RETURN_IF_ERROR(read.status());
     usage.Add(*read);
+    if (const auto columns = DescribeColumns(
+            *read, corpus.train.size() > 1 ? group.entries.front().name : ""))
+      Log(*columns);
   }
-  if (const std::optional<std::string> columns = DescribeColumns(usage))
-    Log(*columns);
+  for (const std::string& warning : RowWarnings(usage)) Warn(warning);
   // Rows that were not shown may have the column.
-  if (const absl::Status used = CheckColumnsUsed(config.data, usage);
+  if (const absl::Status used = usage.CheckUsed(config.data.columns);
       !used.ok())
     Warn(used.message());
   return absl::OkStatus();

@@ -136,9 +136,9 @@ void LogPlan(const Run& run) {
   for (const std::string& line : DescribeData(run.inputs.datasets)) Log(line);
   const EngineOptions::Batch& batch = run.engine.options().batch;
   if (!batch.typical.empty()) {
-    Log(absl::StrFormat(
-        "Packing %d samples: a step of %d takes up to about %d rows",
-        train.samples(), batch.global, std::ranges::max(batch.typical)));
+    Log(absl::StrFormat("Packing %d samples: a step of %d takes up to about %s",
+                        train.samples(), batch.global,
+                        Plural(std::ranges::max(batch.typical), "row")));
   }
   if (report::Offloads(plan.blocks)) {
     std::cerr << absl::StrFormat(

@@ -148,8 +148,12 @@ absl::StatusOr<std::string_view> Columns::ReadText(std::string_view name) {
   const RowJson& value = Read(name);
   if (value.is_null()) return "";
   if (value.is_string()) return value.get_ref<const std::string&>();
-  return Invalid(columns_[Find(name)].theirs, " is ", ShowValue(value),
-                 ", and must be a string");
+  return Invalid(
+      columns_[Find(name)].theirs, " is ", ShowValue(value),
+      ", and must be a string",
+      value.contains("0")
+          ? "; if pandas wrote this, pass orient=\"records\" to to_json"
+          : "");
 }
 
 bool Columns::IsRenamed(std::string_view name) const {

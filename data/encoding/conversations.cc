@@ -16,10 +16,12 @@ namespace {
 constexpr auto kRoles =
     std::to_array<std::pair<std::string_view, std::string_view>>({
         {"system", "system"},
+        {"developer", "developer"},
         {"user", "user"},
         {"human", "user"},
         {"assistant", "assistant"},
         {"gpt", "assistant"},
+        {"ai", "assistant"},
         {"chatgpt", "assistant"},
         {"bing", "assistant"},
         {"bard", "assistant"},
@@ -126,12 +128,17 @@ class MessageReader {
                      ", which has no role; data.columns={role: NAME, content: "
                      "NAME} gives other keys");
     }
-    const std::string name =
-        absl::AsciiStrToLower(role->get_ref<const std::string&>());
+    const std::string name = absl::AsciiStrToLower(
+        absl::StripAsciiWhitespace(role->get_ref<const std::string&>()));
     if (name == "function_call") return ConvertFunctionCall(message);
     const auto* const known = std::ranges::find(
         kRoles, name, [](const auto& pair) { return pair.first; });
-    if (known != kRoles.end()) *role = known->second;
+    if (known != kRoles.end()) {
+      *role = known->second;
+    } else {
+      ColumnUsage::AddName(role->get_ref<const std::string&>(),
+                           usage_.other_roles);
+    }
     return absl::OkStatus();
   }
 
@@ -199,10 +206,12 @@ absl::StatusOr<chat::Conversation> ReadPromptMessages(Columns& row,
   SW_ASSIGN_OR_RETURN(RowJson completion,
                       ReadTurns(row, "completion", "assistant", names, usage));
   for (RowJson& message : completion) messages.push_back(std::move(message));
-  if (messages[prompt_messages] == messages[prompt_messages - 1] ||
-      messages[prompt_messages] == messages[0]) {
+  const RowJson& opening = messages[prompt_messages];
+  if (opening == messages[prompt_messages - 1] || opening == messages[0] ||
+      opening["role"] == "system") {
     return Invalid(
-        "the completion repeats the prompt, so it is a whole chat; read it as "
+        "the completion repeats the prompt or has a system message, so it is a "
+        "whole chat; read it as "
         "one with data.columns={messages: NAME}");
   }
   return Complete(row, std::move(messages), prompt_messages);

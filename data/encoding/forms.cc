@@ -123,6 +123,15 @@ absl::StatusOr<Record> FromChat(const Form& form, Columns& row,
 absl::StatusOr<Record> EncodeForm(const Form& form, Columns& row,
                                   const Encoding& encoding,
                                   ColumnUsage& usage) {
+  // Beside plain text a label is a class, and so is a 0 beside ids.
+  if (const RowJson& label = row["label"];
+      encoding.version != Version::k1 && form.kind != Kind::kText &&
+      (label == false || (label == 0 && form.kind != Kind::kTokens))) {
+    return Invalid("label is ", ShowValue(label),
+                   ", which marks an answer to avoid, and training would learn "
+                   "it; keep only the rows to learn");
+  }
+  if (form.first != form.last && IsBlank(row[form.last])) ++usage.blank_answers;
   if (form.kind == Kind::kTokens)
     return ReadTokenColumns(row, encoding.vocab_size, encoding.version);
   if (IsChat(form, row)) {
@@ -153,7 +162,7 @@ absl::Status RefuseFormless(const Columns& row) {
         "the row has the columns ", row.ListNames(),
         ", which are not read as a pair, as objective.type or data.columns "
         "asks for ordinary tuning; to learn the chosen answers, set "
-        "data.columns={completion: chosen} beside a prompt, or {messages: "
+        "data.columns={instruction: prompt, output: chosen}, or {messages: "
         "chosen} if that holds the whole chat");
   }
   return Invalid("the row has the columns ", row.ListNames(),

@@ -299,14 +299,6 @@ absl::Status RefuseUnreadColumns(const Columns& row) {
                 "and a weighted loss is not available in this version; remove "
                 "that column"));
   const bool has_ids = !row["input_ids"].is_null();
-  // Beside plain text it is a class, which no trainer of language models reads.
-  if (const RowJson& label = row["label"];
-      (has_ids || Gives(row, "completion")) &&
-      (label == false || (label == 0 && Gives(row, "completion")))) {
-    return Invalid("label is ", ShowValue(label),
-                   ", which marks an answer to avoid, and training would learn "
-                   "it; keep only the rows to learn");
-  }
   if (const RowJson& types = row["token_type_ids"]; std::ranges::any_of(
           types, [](const RowJson& type) { return type != 0; })) {
     return Invalid(

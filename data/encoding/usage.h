@@ -1,8 +1,12 @@
 #ifndef SHARDWRIGHT_DATA_ENCODING_USAGE_H_
 #define SHARDWRIGHT_DATA_ENCODING_USAGE_H_
 
+#include <cstdint>
+#include <map>
 #include <set>
 #include <string>
+
+#include "absl/status/status.h"
 
 namespace shardwright::data {
 
@@ -17,9 +21,15 @@ struct ColumnUsage {
   // Some row was read as plain text, though it had a chat too.
   bool skips_chats = false;
   bool has_pairs = false;
+  int64_t blank_answers = 0;
+  // The roles of messages that are none of system, developer, user, assistant
+  // and tool.
+  std::set<std::string> other_roles;
 
   void Add(const ColumnUsage& other);
-  // Adds a name to `read` or `unread`, which stay small whatever the data is.
+  // Refuses an entry of data.columns that no row has used.
+  absl::Status CheckUsed(const std::map<std::string, std::string>& names) const;
+  // Adds a name to one of the sets, which stay small whatever the data is.
   static void AddName(const std::string& name, std::set<std::string>& names);
 };
 

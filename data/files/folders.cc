@@ -113,7 +113,11 @@ SplitOfFile FindSplit(const std::string& path, size_t begin) {
         continue;
       }
       const size_t slash = path.find('/', end);
-      split = {name, slash == std::string::npos ? path.substr(0, end) + "*"
+      // The hub's shards are named as in train_sft-00000-of-00001.
+      const size_t shard = path.find("-0", end);
+      const size_t stem =
+          path[end] == '_' && shard != std::string::npos ? shard : end;
+      split = {name, slash == std::string::npos ? path.substr(0, stem) + "*"
                                                 : path.substr(0, slash)};
     }
     begin = end + 1;

@@ -163,6 +163,19 @@ TEST_CASE("a run of version 2 keeps one source for a list") {
                         .train) == Numbers{10, 11});
 }
 
+TEST_CASE("an entry's names of columns apply to that entry alone") {
+  const Scratch dir;
+  const char* row = R"({"text": "ab", "body": "cd"})";
+  DataOptions options{
+      .train = {dir.Write("a.jsonl", row), dir.Write("b.jsonl", row)},
+      .columns = {{{"text", "body"}}, {}}};
+  CHECK(FirstTokens(Must(OpenDatasets(options, {128})).train) ==
+        Numbers{'c', 'a'});
+  options.columns[1]["text"] = "absent";
+  CheckRefused(OpenDatasets(options, {128}).status(),
+               {"b.jsonl", "no row has that column"});
+}
+
 TEST_CASE("a weighted source must have something to learn") {
   const Scratch dir;
   DataOptions options{.train = {dir.Write("a.jsonl", "\n"),

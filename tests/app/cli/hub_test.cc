@@ -1,6 +1,7 @@
 // Names on the hub and checkpoints as models, and commands with no config file.
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <filesystem>
 #include <string>
@@ -89,6 +90,17 @@ TEST_CASE_METHOD(HubUser, "a name trains as its folder does") {
   CHECK(sampled.out ==
         Shardwright({"sample", "base/model", "--prompt=the"}).out);
   CHECK(hub_.hub().TakeRequests().empty());
+}
+
+TEST_CASE_METHOD(HubUser, "one failed request does not strand a partial copy") {
+  CheckEnded(Online({"plan", "run.yaml", kName}), 0);
+  std::atomic<int> requests = 0;
+  hub_.SetFault([&](const Request& /*request*/, Reply& reply) {
+    if (requests++ == 0) reply = {.status = 503};
+  });
+  CheckEnded(Train({kName}, online_), 0,
+             {"Downloading org/tiny/model.safetensors"});
+  hub_.SetFault(nullptr);
 }
 
 TEST_CASE_METHOD(HubUser, "a preview needs no weights, and leaves no folder") {

@@ -261,7 +261,7 @@ TEST_CASE_METHOD(Caller, "entries of data.train have weights, all or none") {
   };
   refused("[{files: /a, weight: 3}, /b]", "no weight for /b");
   refused("[{files: /a, weight: 0}]", "whose weight is '0'");
-  refused("[{file: /a}]", "only files and weight");
+  refused("[{file: /a}]", "only files, weight and columns");
   refused("[{weight: 1}]", "no files");
 }
 

@@ -162,6 +162,29 @@ TEST_CASE("the columns that were not read are known") {
   CHECK(usage.skips_chats);
 }
 
+TEST_CASE("rows that may not teach what was meant are refused or counted") {
+  for (
+      const char* row :
+      {R"({"instruction": "q", "output": "a", "label": false})",
+       R"({"messages": [{"role": "assistant", "content": "a"}], "label": 0})"}) {
+    CheckRefused(Marked(row).status(), {"to avoid"});
+  }
+  ColumnUsage usage;
+  CHECK(
+      Must(Marked(
+          R"({"messages": [{"role": "Assistent", "content": "q"}, {"role": "AI ", "content": "a"}]})",
+          ChatEncoding(), false, &usage)) == "<Assistent/q><assistant/[a>]");
+  Must(Marked(R"({"instruction": "q", "output": ""})", ChatEncoding(), false,
+              &usage));
+  CHECK(usage.other_roles == std::set<std::string>{"Assistent"});
+  CHECK(usage.blank_answers == 1);
+  CheckRefused(
+      Marked(
+          R"({"prompt": "q", "completion": [{"role": "system", "content": "s"}]})")
+          .status(),
+      {"whole chat"});
+}
+
 TEST_CASE("the cells of a table get their columns' types") {
   const auto cells = [](std::string_view row) {
     return Marked(row, ChatEncoding(), /*is_table=*/true);

@@ -53,6 +53,10 @@ TEST_CASE("a folder with several splits is refused, with a name for each") {
                          "test is '" + shards / "data/test*'"});
   CHECK(shards.Found("data/train*").size() == 2);
   CHECK(shards.Found("**").size() == 3);
+  const Folder named({"train_sft-00000-of-00001.jsonl",
+                      "train_prefs-00000-of-00001.jsonl",
+                      "test_sft-00000-of-00001.jsonl"});
+  testing::CheckRefused(named.Refusal(), {"train_sft*'", "train_prefs*'"});
 
   const Folder saved({"train/a.jsonl", "Validation/a.jsonl"});
   testing::CheckRefused(saved.Refusal(),
