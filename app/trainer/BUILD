@@ -27,12 +27,27 @@ sw_library(
 )
 
 sw_library(
+    name = "reference_scores",
+    srcs = ["reference_scores.cc"],
+    hdrs = ["reference_scores.h"],
+    deps = [
+        "//base:status",
+        "//data/cache",
+        "//nn",
+        "//nn:language_models",
+        "//nn:preferences",
+        "@abseil",
+    ],
+)
+
+sw_library(
     name = "trainer",
     srcs = glob(
         ["*.cc"],
         exclude = [
             "heartbeat.cc",
             "progress.cc",
+            "reference_scores.cc",
             "step_work.cc",
         ],
     ),
@@ -41,12 +56,14 @@ sw_library(
         exclude = [
             "heartbeat.h",
             "progress.h",
+            "reference_scores.h",
             "step_record.h",
             "step_work.h",
         ],
     ),
     deps = [
         ":progress",
+        ":reference_scores",
         "//app/config",
         "//app/config/load",
         "//app/generate:choice",

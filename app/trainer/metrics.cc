@@ -77,13 +77,15 @@ std::optional<StepRecord> FromMetricsLine(std::string_view line) {
     const auto real = [&](const char* key) {
       return RealOrNan(object.at(key));
     };
-    StepRecord record{{.step = object.at("step"),
-                       .loss = static_cast<float>(real("loss")),
-                       .grad_norm = static_cast<float>(real("grad_norm")),
-                       .lr = real("lr"),
-                       .targets = object.at("tokens"),
-                       .skipped = object.at("skipped")},
-                      real("seconds")};
+    StepRecord record;
+    StepResult& result = record.result;
+    result.step = object.at("step");
+    result.loss = static_cast<float>(real("loss"));
+    result.grad_norm = static_cast<float>(real("grad_norm"));
+    result.lr = real("lr");
+    result.targets = object.at("tokens");
+    result.skipped = object.at("skipped");
+    record.seconds = real("seconds");
     if (!object.contains(kLossField)) return record;
     ValidationLoss& validation = record.validation.emplace(real(kLossField));
     if (object.contains("validation_reward_margin")) {
