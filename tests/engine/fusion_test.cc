@@ -96,30 +96,41 @@ TEST_CASE("a head in chunks gives the gradients of a whole one") {
   CheckAgainstUnfused(model, Rows(4), 4);
 }
 
-TEST_CASE("a head stays whole where its logits or its loss are needed first") {
-  const bool focal = GENERATE(false, true);
-  const Sketch model = Classifier(true, [=](Tensor logits, Tensor labels) {
+TEST_CASE("a head whose gradient needs its loss runs its chunks twice") {
+  const Sketch model = Classifier(true, [](Tensor logits, Tensor labels) {
     const Tensor loss = CrossEntropy(logits, labels);
-    return focal ? loss * (1.0 - Exp(-loss))
-                 : loss + (Mean(Square(logits), -1) * 0.01);
+    return loss * (1.0 - Exp(-loss));
+  });
+  const std::multiset<std::string> ops = OpsOf(model, Sgd(0.5, 1));
+  CHECK(ops.count("cross_entropy") == 3);
+  CHECK(ops.count("cross_entropy_both") == 3);
+  CheckAgainstUnfused(model, Rows(4), 4);
+}
+
+TEST_CASE("a head stays whole where its logits are needed") {
+  const Sketch model = Classifier(true, [](Tensor logits, Tensor labels) {
+    return CrossEntropy(logits, labels) + (Mean(Square(logits), -1) * 0.01);
   });
   CHECK(!OpsOf(model, Sgd(0.5, 1)).contains("cross_entropy_both"));
   CheckAgainstUnfused(model, Rows(4), 4);
 }
 
 TEST_CASE("two heads on one weight are both chunked") {
-  const Sketch model({kRows, kWidth}, {{kWidth, kWidth}, {kClasses, kWidth}},
-                     nn::Init::Normal(0.5),
-                     [](Tensor x, const Weights& w, nn::Inputs& inputs) {
-                       const auto head = [&](Tensor states) {
-                         return CrossEntropy(
-                             Matmul(states, w[1], {.transpose_b = true}),
-                             inputs.Labels("labels", {kRows}));
-                       };
-                       const Tensor early = Tanh(Matmul(x, w[0]));
-                       const Tensor first = head(early);
-                       return first + (head(Silu(Matmul(early, w[0]))) * 0.3);
-                     });
+  // In a product, each head's gradient waits for the other's loss.
+  const bool multiplies = GENERATE(false, true);
+  const Sketch model(
+      {kRows, kWidth}, {{kWidth, kWidth}, {kClasses, kWidth}},
+      nn::Init::Normal(0.5),
+      [=](Tensor x, const Weights& w, nn::Inputs& inputs) {
+        const auto head = [&](Tensor states) {
+          return CrossEntropy(Matmul(states, w[1], {.transpose_b = true}),
+                              inputs.Labels("labels", {kRows}));
+        };
+        const Tensor early = Tanh(Matmul(x, w[0]));
+        const Tensor first = head(early);
+        const Tensor second = head(Silu(Matmul(early, w[0]))) * 0.3;
+        return multiplies ? first * second : first + second;
+      });
   CHECK(OpsOf(model, Sgd(0.5, 1)).count("cross_entropy_both") == 6);
   CheckAgainstUnfused(model, Rows(4), 4);
 }
