@@ -179,7 +179,7 @@ TEST_CASE("a bad line is named by its file and number") {
   refused(R"({"input_ids": [1, 2], "token_type_ids": [0, 1]})",
           "token_type_ids");
   refused(R"({"prompt": "a", "completion": "b", "label": false})", "to avoid");
-  refused(R"({"text": "a", "chosen": "b", "rejected": "c"})", "preferences");
+  refused(R"({"text": "a", "chosen_ids": [1]})", "preferences");
   refused(R"({"text": "a", "images": ["a.png"]})", "the row has images");
   refused(R"({"text": "ab", "loss_mask": [0, 1]})", "applies to input_ids");
   refused(R"({"a": )" + std::string(1'000'000, '['), "more than 256 deep");
