@@ -4,7 +4,7 @@ project(examples CXX)
 
 find_package(Shardwright 0.1 REQUIRED)
 
-foreach(name spirals transformer custom_op custom_pass custom_trainer)
+foreach(name spirals transformer simpo custom_op custom_pass custom_trainer)
   add_executable(${name} ${name}.cc)
   target_link_libraries(${name} PRIVATE Shardwright::shardwright)
 endforeach()

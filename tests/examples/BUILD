@@ -9,6 +9,7 @@ sw_test(
         "custom_pass",
         "custom_trainer",
         "files",
+        "simpo",
         "spirals",
         "transformer",
     ]],

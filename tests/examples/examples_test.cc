@@ -57,6 +57,10 @@ TEST_CASE("the transformer learns to reverse, and its checkpoint loads") {
   CHECK(Figure("transformer", "loss: ") < 0.05);  // Guessing gives 2.3.
 }
 
+TEST_CASE("SimPO learns the preference") {
+  CHECK(Figure("simpo", "loss: ") < 0.05);  // No preference gives 1.31.
+}
+
 TEST_CASE("the custom op fits a wave") {
   CHECK(Figure("custom_op", "error: ") < 0.01);  // A straight line gives 0.5.
 }
