@@ -12,6 +12,7 @@
 #include "nlohmann/json.hpp"
 #include "shardwright/app/report/format.h"
 #include "shardwright/app/report/plan_json.h"
+#include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/inputs.h"
 #include "shardwright/app/trainer/model_agreement.h"
@@ -147,6 +148,8 @@ absl::StatusOr<ReferenceScores> ScoreWith(Config reference,
                                           const Inputs& inputs, Job& job) {
   reference.data.sequence_length = inputs.resolved_data.length();
   SW_ASSIGN_OR_RETURN(reference.model, AgreeOnModel(reference, job));
+  SW_RETURN_IF_ERROR(
+      job.Agree("opening the adapter", TakeAdapterSettings(reference)));
   SW_ASSIGN_OR_RETURN(const Inputs other,
                       AgreeOnInputs(reference, InputUse::kEvaluation, job));
   if (other.facts.at("data.train") != inputs.facts.at("data.train")) {
@@ -198,7 +201,7 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
   const data::Datasets& datasets = inputs.datasets;
   const bool has_pairs = datasets.train.has_pairs();
   const std::optional<Config> other =
-      has_pairs ? FindReference(config) : std::nullopt;
+      has_pairs ? FindReference(config, inputs) : std::nullopt;
   absl::StatusOr<ReferenceScores> reference =
       other ? ScoreWith(*other, inputs, job) : ReferenceScores();
   SW_RETURN_IF_ERROR(WithContext(reference.status(), "the reference"));

@@ -13,6 +13,7 @@
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/progress.h"
+#include "shardwright/app/trainer/resume.h"
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/signals.h"
 #include "shardwright/base/status.h"
@@ -208,7 +209,8 @@ absl::Status PrepareReference(Run& run,
     Warn(absl::StrCat(written.message(),
                       "; a resumed run will score the reference again"));
   }
-  return resumed ? resumed->LoadInto(run.engine) : absl::OkStatus();
+  if (!resumed) return absl::OkStatus();
+  return resumed->LoadInto(run.engine, OmittedFromCheckpoints(run.inputs));
 }
 
 absl::StatusOr<ReferenceScores> ScoreAsReference(
@@ -221,7 +223,8 @@ absl::StatusOr<ReferenceScores> ScoreAsReference(
   return scores;
 }
 
-std::optional<Config> FindReference(const Config& config) {
+std::optional<Config> FindReference(const Config& config,
+                                    const Inputs& inputs) {
   const Config::Model& model = config.model;
   // A run's model is one level inside its folder, and a checkpoint two.
   const std::filesystem::path result =
@@ -238,14 +241,27 @@ std::optional<Config> FindReference(const Config& config) {
                      folder.string(), " started from"));
     reference.model = run->model;
     reference.lora = run->lora;
+    reference.origins = run->origins;
     reference.engine.seed = run->engine.seed;
     reference.data.tokenizer = run->data.tokenizer;
     reference.data.chat_template = run->data.chat_template;
     return reference;
   }
-  if (model.adapter.empty()) return std::nullopt;
+  const std::optional<hf::Adapter>& adapter = inputs.source.adapter;
+  if (!adapter || !adapter->weights) return std::nullopt;
   Log("The reference is the model without its adapter");
-  reference.model.adapter.clear();
+  // The `lora` section stays, and gives a new adapter, which adds nothing.
+  const hf::AdapterBase& base = adapter->config.base;
+  reference.model =
+      base.name.empty()
+          ? Config::Model()
+          : ResolveModelArgument(base.name).value_or(Config::Model());
+  if (!base.revision.empty())
+    absl::StrAppend(&reference.model.from, "@", base.revision);
+  reference.model.config = base.config;
+  reference.model.quantize = model.quantize;
+  reference.engine.seed = base.seed.value_or(config.engine.seed);
+  reference.data.tokenizer = inputs.resolved_data.tokenizer;
   return reference;
 }
 

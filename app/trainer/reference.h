@@ -28,7 +28,7 @@ absl::StatusOr<ReferenceScores> ScoreAsReference(
 // Returns the config of the model that `eval` compares this config's model
 // with: the one that its DPO run started from, or else the base of its adapter.
 // It is empty if there is neither.
-std::optional<Config> FindReference(const Config& config);
+std::optional<Config> FindReference(const Config& config, const Inputs& inputs);
 
 }  // namespace shardwright::trainer
 

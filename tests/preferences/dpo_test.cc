@@ -149,6 +149,11 @@ TEST_CASE_METHOD(DpoUser, "an adapter's reference is the adapter as it began") {
     CheckMatches(record, name);
     CheckEvaluates(record, {StrCat("model.adapter=", name, "/adapter")});
   }
+  // Away from its run, an adapter is compared with its base.
+  fs::rename(folder_ / "new_adapter/adapter", folder_ / "moved");
+  CheckEvaluates(Follow("new_adapter"), {"model.adapter=moved"});
+  CheckEvaluates(Follow("new_adapter"),
+                 {"model.adapter=null", "model.from=moved"});
 }
 
 TEST_CASE_METHOD(DpoUser, "DPO matches TRL on emulated GPUs", "[.rig]") {
