@@ -60,6 +60,7 @@ def make_stand_ins(folder: Path) -> None:
         "mine.jsonl": sample * 8,
         "more.jsonl": sample * 8,
         "chats.jsonl": (ROOT / "examples/instruct.jsonl").read_text(),
+        "pairs.jsonl": (ROOT / "tests/preferences/fixture/whole_chats.jsonl").read_text(),
         "chat.jinja": CHAT_TEMPLATE,
         "smollm2.json": (ROOT / "tests/data/tokenizer/fixture/smollm2.json").read_text(),
         "web/pages.jsonl": sample,
