@@ -89,8 +89,11 @@ void PackScales(std::span<float> scales, Layout layout,
       spread = std::max(spread, std::abs(scale));
     }
     words[layout.spreads() + (first / kGroupBlocks)] = spread;
+    // With no spread any code would do, and bitsandbytes leaves zeros.
+    if (spread == 0) continue;
     const float reciprocal = 1 / std::max(spread, kLeastScale);
-    for (const float scale : group) *codes++ = ScaleCode(scale * reciprocal);
+    for (int64_t i = 0; i < std::ssize(group); ++i)
+      codes[first + i] = ScaleCode(group[i] * reciprocal);
   }
 }
 

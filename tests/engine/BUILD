@@ -78,12 +78,25 @@ sw_test(
 sw_test(
     name = "precision_test",
     size = "medium",
+    srcs = [
+        "nf4_test.cc",
+        "precision_test.cc",
+    ],
+    data = ["//tests/parity:fixture"],
     deps = [
         ":models",
+        "//engine:core",
+        "//engine/checkpoint",
+        "//io:json",
         "//ir:graph",
+        "//models/gpt2",
         "//nn",
+        "//nn:experts",
+        "//nn:lora",
+        "//passes:compiler",
         "//tests/io:testing",
         "@abseil",
+        "@zlib",
     ],
 )
 
