@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -232,6 +233,27 @@ TEST_CASE_METHOD(FineTuner,
   CheckEnded(Train({"model.freeze=layers.0", "output.dir=x"}), 2,
              {"matches no parameter", "'*.layers.0.*'"});
   CheckEnded(Train({"model.freeze=*", "output.dir=x"}), 2, {"frozen"});
+}
+
+TEST_CASE_METHOD(FineTuner, "a model with 4-bit weights is saved as trained") {
+  CheckEnded(Train({"model.quantize=nf4", "output.dir=x"}), 2,
+             {"model.quantize", "trains", "lora.rank"});
+
+  const Strings run = {"model.freeze=*.mlp.*", "model.quantize=nf4", "ranks=2",
+                       "sharding.stage=3"};
+  CheckEnded(Train(run + Strings{"output.dir=straight"}), 0);
+  CheckEnded(Train(run + Strings{"stop_after=2"}), 0);
+  CheckEnded(Train(run + Strings{"model.quantize=none"}), 2,
+             {"model.quantize"});
+  CheckEnded(Train(run), 0, {"Resuming after step 2"});
+  CheckEnded(Shardwright({"export", "out/checkpoints", "exported"}), 0);
+  const std::string weights = folder_.Read("straight/model/model.safetensors");
+  CHECK((folder_.Read("out/model/model.safetensors") == weights));
+  CHECK((folder_.Read("exported/model.safetensors") == weights));
+
+  auto block = Weight("exported", "model.layers.0.mlp.up_proj.weight");
+  block.resize(64);
+  CHECK(std::set(block.begin(), block.end()).size() <= 16);
 }
 
 TEST_CASE_METHOD(FineTuner, "M5: the rates do not depend on the layout") {
