@@ -20,6 +20,7 @@ dependencies:
       - trl==1.20.0
       - datasets==5.2.0
       - peft==0.22.0
+      - bitsandbytes==0.51.0
       - sentencepiece==0.2.3
       - protobuf
       - zstandard

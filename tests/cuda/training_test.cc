@@ -263,5 +263,17 @@ TEST_CASE("adapters match PEFT", "[parity]") {
   check(mixtral, {.ranks = 2, .stage = 2});
 }
 
+TEST_CASE("adapters on a 4-bit base match PEFT", "[parity]") {
+  RequireGpus();
+  const auto& [llama, gpt2] = parity::kQuantized;
+  parity::Check(llama, {.device = DeviceKind::kCuda});
+  parity::Check(llama, {.device = DeviceKind::kCuda,
+                        .ranks = 2,
+                        .stage = 3,
+                        .micro = 3,
+                        .frugal = true});
+  parity::Check(gpt2, {.device = DeviceKind::kCuda, .ranks = 3, .stage = 1});
+}
+
 }  // namespace
 }  // namespace shardwright::cuda

@@ -1,18 +1,24 @@
-"""Writes fixture/nf4.json: what bitsandbytes makes of some matrices.
+"""Records what bitsandbytes makes of some matrices, and PEFT's 5 steps on bases in NF4.
 
 With the Python of bench/environment.yml, in the root: python -m tests.parity.make_nf4
-It follows make_fixture.py, which empties fixture/.
+It follows make_adapters.py, whose first adapters it starts from.
 """
 
 import json
 import zlib
-from pathlib import Path
 from typing import Any
 
 import bitsandbytes
+import peft
 import torch
+import transformers
 from bitsandbytes import functional
+from safetensors.torch import save_file
 from torch import Tensor
+
+from tests.parity.make_adapters import ADAPTERS, read_data
+from tests.parity.make_fixture import FIXTURE, take_steps
+from tests.parity.reference import load
 
 BLOCK = 64
 # The record has every widened value whose index is a multiple of this.
@@ -53,6 +59,38 @@ def describe(values: Tensor, shape: tuple[int, ...], transposed: bool = False) -
     }
 
 
+def widened_model(name: str) -> Any:
+    """The model in fp32, with the values that it has when transformers loads it in NF4."""
+    folder = FIXTURE / name / "model"
+    config = transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True
+    )
+    packed = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, quantization_config=config, device_map="cpu"
+    )
+    model = load(folder)
+    for path, module in packed.named_modules():
+        if isinstance(module, bitsandbytes.nn.Linear4bit):
+            widened = functional.dequantize_4bit(module.weight.data, module.weight.quant_state)
+            layer = model.get_submodule(path)
+            is_linear = isinstance(layer, torch.nn.Linear)
+            layer.weight.data.copy_(widened if is_linear else widened.T)
+    return model
+
+
+def write_steps(name: str) -> None:
+    folder, kind = FIXTURE / "adapters" / name, ADAPTERS[name][0]
+    model = peft.PeftModel.from_pretrained(widened_model(name), folder / "first", is_trainable=True)
+    record = json.loads((folder / f"{kind}.json").read_text())
+    record["made_with"] += f", bitsandbytes {bitsandbytes.__version__}"
+    record["loss"], record["grad_norm"] = take_steps(
+        model.get_base_model(), kind, read_data(name), torch.float32
+    )
+    (folder / f"{kind}-nf4.json").write_text(json.dumps(record, indent=2) + "\n")
+    last = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
+    save_file(last, folder / f"{kind}-nf4.safetensors")
+
+
 def main() -> None:
     torch.set_num_threads(1)
     cases = [
@@ -62,7 +100,9 @@ def main() -> None:
         describe(scattered(3 * 90 * 127), (3, 90, 127)),
     ]
     record = {"made_with": f"bitsandbytes {bitsandbytes.__version__}", "cases": cases}
-    (Path(__file__).parent / "fixture" / "nf4.json").write_text(json.dumps(record) + "\n")
+    (FIXTURE / "nf4.json").write_text(json.dumps(record) + "\n")
+    for name in ("untied", "gpt2"):
+        write_steps(name)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ EngineOptions Options(const Case& test, const Json& record,
   options.schedule.warmup_steps = record.at("warmup_steps");
   options.precision.compute = layout.compute;
   options.precision.loss_scale.fixed = 1024;
+  if (test.quantizes) options.quantize = EngineOptions::Quantize::kNf4;
   options.device = layout.device;
   options.ranks = layout.ranks;
   if (layout.device == DeviceKind::kCpu) options.threads = 1;
@@ -118,7 +119,8 @@ Errors Check(const Case& test, const Layout& layout) {
   const std::string results =
       test.adapts ? absl::StrCat(kFixture, "adapters/", test.model, "/")
                   : folder;
-  const std::string stem = absl::StrCat(results, test.optimizer);
+  const std::string stem =
+      absl::StrCat(results, test.optimizer, test.quantizes ? "-nf4" : "");
   const Json record = Must(io::ReadJsonObject(stem + ".json"));
   const int64_t length = record.at("sequence_length");
   const Errors limits = Limits(test, record, layout.compute);

@@ -18,7 +18,8 @@ namespace shardwright::parity {
 struct Case {
   std::string_view model;
   std::string_view optimizer;
-  bool adapts = false;  // It trains an adapter from PEFT, as PEFT did.
+  bool adapts = false;     // It trains an adapter from PEFT, as PEFT did.
+  bool quantizes = false;  // Its base is in NF4, as under bitsandbytes.
 };
 
 inline constexpr auto kCases = std::to_array<Case>({
@@ -46,6 +47,12 @@ inline constexpr auto kAdapters = std::to_array<Case>({
     {"untied", "adamw", true},
     {"gpt2", "sgd", true},
     {"mixtral", "sgd", true},
+});
+
+// The same on a 4-bit base, from make_nf4.py.
+inline constexpr auto kQuantized = std::to_array<Case>({
+    {"untied", "adamw", true, true},
+    {"gpt2", "sgd", true, true},
 });
 
 // The samples in each of the first four steps. The fifth and last has 5.

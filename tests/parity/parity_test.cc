@@ -102,5 +102,13 @@ TEST_CASE("adapters follow PEFT in every layout") {
   CheckEveryCase(layouts, kAdapters);
 }
 
+TEST_CASE("adapters on a 4-bit base follow PEFT on the widened weights") {
+  CheckEveryCase({{.ranks = 1, .stage = 0},
+                  {.ranks = 3, .stage = 1, .micro = 2, .recomputes = true},
+                  {.ranks = 2, .stage = 2, .micro = 3},
+                  {.ranks = 3, .stage = 3, .micro = 1, .frugal = true}},
+                 kQuantized);
+}
+
 }  // namespace
 }  // namespace shardwright::parity
