@@ -34,7 +34,7 @@ class Adapting : public User {
       std::filesystem::create_directory(folder_ / to);
       for (const auto& file :
            std::filesystem::directory_iterator(Parity(from))) {
-        folder_.Write(to / file.path().filename(),
+        folder_.Write((to / file.path().filename()).native(),
                       Must(io::ReadText(file.path(), io::kMaxJsonBytes)));
       }
     }
