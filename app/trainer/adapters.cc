@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "shardwright/app/trainer/model_source.h"
+#include "shardwright/app/trainer/saved_model.h"
 #include "shardwright/base/status.h"
 #include "shardwright/nn/lora.h"
 
@@ -25,6 +26,15 @@ bool NameSameLayers(const hf::ModelConfig& config, const nn::LoraTargets& first,
 }
 
 absl::Status TakeSettings(Config& config) {
+  // A run's folder must stand for one checkpoint, however often it is opened.
+  const absl::StatusOr<Config::Model> located =
+      LocateModel(config.model, ModelParts::kConfig);
+  SW_RETURN_IF_ERROR(WithContext(located.status(), "model.from"));
+  config.model = *located;
+  if (!config.model.adapter.empty()) {
+    SW_ASSIGN_OR_RETURN(config.model.adapter,
+                        ChooseSavedModel(config.model.adapter));
+  }
   SW_ASSIGN_OR_RETURN(const hf::ModelSource source,
                       OpenUnmerged(config.model, ModelParts::kConfig));
   if (!source.adapter) return absl::OkStatus();
