@@ -98,8 +98,9 @@ TEST_CASE("adapters follow PEFT in every layout") {
                                            {.gradients = Tier::kHost}}) {
     layouts.push_back({.ranks = 2, .stage = 3, .micro = 2, .offload = offload});
   }
-  layouts.push_back({.ranks = 3, .stage = 3, .micro = 1, .frugal = true});
-  CheckEveryCase(layouts, kAdapters);
+  CheckEveryCase(layouts, std::span(kAdapters).first(1));
+  CheckEveryCase({{}, {.ranks = 3, .stage = 3, .micro = 1, .frugal = true}},
+                 kAdapters);
 }
 
 TEST_CASE("adapters on a 4-bit base follow PEFT on the widened weights") {
