@@ -133,7 +133,7 @@ def report(options: argparse.Namespace, runs: dict[str, list[Run]]) -> None:
     peak = {name: max(run.peak_mib for run in own) for name, own in runs.items()}
     print(
         f"{options.model} in fp32 at rank {options.rank}, on {len(os.sched_getaffinity(0))} cores: "
-        f"{options.rounds * options.steps} timed steps of {options.batch} x {options.length} tokens."
+        f"{options.rounds * options.steps} steps of {options.batch} x {options.length} tokens."
     )
     print_markdown(
         ("Trainer", "Tokens/s", "Peak MiB"),
