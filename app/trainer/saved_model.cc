@@ -62,7 +62,7 @@ absl::StatusOr<std::filesystem::path> FindSavedModel(
                                       : CheckpointSeries(path);
   const std::vector<int64_t> steps = series.Steps();
   const int64_t finished = FinishedSteps(path);
-  const std::filesystem::path model = ModelFolderIn(path);
+  std::filesystem::path model = ModelFolderIn(path);
   if (HasModelConfig(model) && (finished > 0 || !IsRunFolder(path)))
     return model;
   if (!steps.empty()) return series.PathOf(steps.front());
