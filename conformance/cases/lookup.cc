@@ -152,8 +152,11 @@ Case Nf4Case(const Shape& shape) {
     state = (state * 1664525) + 1013904223;
     word = static_cast<int32_t>(state ^ (state >> 16));
   }
-  for (int group = 0; group * 64 * 256 < elements; ++group)
-    words.push_back(std::bit_cast<int32_t>(0.5F + (0.125F * group)));
+  float spread = 0.5;
+  for (int64_t first = 0; first < elements; first += int64_t{64} * 256) {
+    words.push_back(std::bit_cast<int32_t>(spread));
+    spread += 0.125F;
+  }
   words.push_back(std::bit_cast<int32_t>(1.75F));
   return Rough({.inputs = {I32(Given({std::ssize(words)}, words))},
                 .result = Any(shape)});
