@@ -158,7 +158,7 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   for (const std::string& line : DescribeImports(resolved)) trainer::Log(line);
   for (const std::string& warning : Warnings(resolved)) trainer::Warn(warning);
   for (const std::string& warning : model->warnings()) trainer::Warn(warning);
-  for (const std::string& warning : trainer::AdapterWarnings(config, **built))
+  for (const std::string& warning : trainer::AdapterWarnings(config, *trained))
     trainer::Warn(warning);
   for (const std::string& warning : plan->warnings) trainer::Warn(warning);
   for (const std::string& note : plan->notes) trainer::Note(note);
