@@ -161,9 +161,9 @@ TEST_CASE_METHOD(DpoUser, "DPO matches TRL on emulated GPUs", "[.rig]") {
     CAPTURE(name);
     const json record = Follow(name);
     CheckEnded(RunProgram("tests/rig/shardwright",
-                          {"train", "run.yaml", "device=cuda", "ranks=2",
-                           "sharding.stage=3", "data.sequence_length=96",
-                           "output.dir=" + name},
+                          {"train", "run.yaml", "device=cuda", "threads=auto",
+                           "ranks=2", "sharding.stage=3",
+                           "data.sequence_length=96", "output.dir=" + name},
                           {.folder = folder_.path()}),
                0);
     CheckMatches(record, name);
