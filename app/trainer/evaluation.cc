@@ -22,6 +22,7 @@
 #include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/signals.h"
 #include "shardwright/base/status.h"
+#include "shardwright/base/text.h"
 #include "shardwright/data/loader.h"
 #include "shardwright/nn/preferences.h"
 
@@ -108,9 +109,9 @@ nlohmann::ordered_json ScoreToJson(const Score& score,
 std::string DescribeScore(const Score& score, const data::Counts& counts) {
   if (score.rewards) {
     return absl::StrFormat(
-        "loss %.4f, reward margin %.4f, reward accuracy %.3f, over %d pairs\n",
+        "loss %.4f, reward margin %.4f, reward accuracy %.3f, over %s\n",
         score.loss, score.rewards->margin, score.rewards->accuracy,
-        score.targets);
+        Plural(score.targets, "pair"));
   }
   return absl::StrFormat(
       "loss %.4f, perplexity %.2f, over %d tokens in %d samples\n", score.loss,
