@@ -18,7 +18,7 @@ namespace shardwright::data {
 // and reads no further. A stream's samples are `length` inputs and one more
 // token, and rows are whole. Returns how the rows were read.
 absl::StatusOr<ColumnUsage> ForFirstSamples(
-    const FileGroup& group, const Encoding& encoding, int64_t length,
+    const FileGroup& group, const Encoding& shared, int64_t length,
     std::optional<int64_t> count,
     const std::function<absl::Status(const Record&)>& visit);
 

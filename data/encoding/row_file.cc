@@ -74,7 +74,7 @@ absl::Status EncodeRows(const DataFile& data, const Encoding& encoding,
           return EncodeBatch(rows, data, encoding, sink);
         });
   };
-  const absl::Status reading = ForEachRow(data, [&](const Row& row) {
+  absl::Status reading = ForEachRow(data, [&](const Row& row) {
     batch.rows.emplace_back(row.json);
     batch.numbers.push_back(row.number);
     batch.bytes += row.json.size();
