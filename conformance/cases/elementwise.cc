@@ -145,9 +145,12 @@ void DropoutReference(Call& c) {
   };
   const uint64_t seed = word(0) + (uint64_t{word(1)} << 32);
   const double rate = c.attributes.Float("rate");
-  const int64_t per_sample = c.in[0].size() / c.attributes.Int("samples");
+  const int64_t whole = c.attributes.Int("whole");
+  const int64_t per_sample =
+      (whole == 0 ? c.in[0].size() : whole) / c.attributes.Int("samples");
   for (int64_t i = 0; i < c.in[0].size(); ++i) {
-    const int64_t place = (word(3) * per_sample) + i;
+    const int64_t place =
+        (word(3) * per_sample) + c.attributes.Int("offset") + i;
     const PhiloxBlock block =
         Philox(seed, c.attributes.Int("stream"), word(2), place / 4);
     if (UnitFloat(block.word[place % 4]) >= static_cast<float>(rate)) {
@@ -161,11 +164,14 @@ Entry Dropout() {
     return Case{{Any(shape), I32(Given({4}, {-7, -9, 5, first_sample}))},
                 {{"rate", rate}, Int("stream", 2), Int("samples", 3)}};
   };
+  Case part = test({2, 21}, 0.5, 4);
+  part.attributes.Set("whole", int64_t{189});
+  part.attributes.Set("offset", int64_t{105});
   // The third case's places need more than 32 bits.
   return {"dropout",
           DropoutReference,
           {test({3, 5}, 0.5, 0), test({3, 67}, 0.1, 7), test({6, 35}, 0.3, 2e9),
-           Large(test({3, 11001}, 0.25, 3))}};
+           part, Large(test({3, 11001}, 0.25, 3))}};
 }
 
 }  // namespace

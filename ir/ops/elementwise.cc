@@ -109,20 +109,32 @@ void DefineUnaryOps(std::vector<OpDef>& ops) {
 // the place p = key[3] * (elements / samples) + i in the global batch, and the
 // draw u = UnitFloat(Philox(seed, stream, step, p / 4).word[p % 4]). The result
 // is x * float(1 / (1 - rate)) where u >= float(rate), and 0 elsewhere.
+//
+// With `whole` other than 0, x is the run from `offset` on of a tensor of that
+// many elements, and gets the draws that it would have as part of that tensor.
 OpDef DropoutOp() {
   return {
       .name = "dropout",
       .arity = 2,
-      .attributes = {Required<double>("rate"), Required<int64_t>("stream"),
-                     Required<int64_t>("samples")},
+      .attributes = {Required<double>("rate"),
+                     Required<int64_t>("stream"),
+                     Required<int64_t>("samples"),
+                     {"whole", int64_t{0}},
+                     {"offset", int64_t{0}}},
       .infer = [](const Signature& s) -> Inferred {
         const TensorType& x = s.inputs[0];
         const int64_t samples = s.attributes.Int("samples");
         SW_RETURN_IF_ERROR(ExpectRows(x));
         SW_RETURN_IF_ERROR(ExpectType("key", s.inputs[1], {DType::kI32, {4}}));
-        if (samples < 1 || x.dim(0) % samples != 0) {
+        const int64_t whole = s.attributes.Int("whole");
+        if (samples < 1 || (whole == 0 ? x.dim(0) : whole) % samples != 0) {
           return Invalid("axis 0 of ", ToString(x), " must run over the ",
                          samples, " samples");
+        }
+        const int64_t offset = s.attributes.Int("offset");
+        if (offset < 0 || offset > (whole == 0 ? 0 : whole - x.elements())) {
+          return Invalid(ToString(x), " at offset ", offset,
+                         " does not lie within ", whole, " elements");
         }
         return Types{x};
       },

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <string>
 
 #include "shardwright/kernels/cpu/families.h"
@@ -63,12 +64,15 @@ Work BindDropout(const KernelCall& call) {
   const double rate = call.attributes.Float("rate");
   const auto stream = static_cast<uint32_t>(call.attributes.Int("stream"));
   const int64_t count = call.inputs[0].type.elements();
-  const int64_t per_sample = count / call.attributes.Int("samples");
+  const int64_t per_sample = std::max(count, call.attributes.Int("whole")) /
+                             call.attributes.Int("samples");
+  const int64_t offset = call.attributes.Int("offset");
   return OverElements(count, [=](int64_t start, int64_t size) {
-    const ElementLoops::Draws draws{.seed = key[0] | (uint64_t{key[1]} << 32),
-                                    .stream = stream,
-                                    .step = key[2],
-                                    .place = (key[3] * per_sample) + start};
+    const ElementLoops::Draws draws{
+        .seed = key[0] | (uint64_t{key[1]} << 32),
+        .stream = stream,
+        .step = key[2],
+        .place = (key[3] * per_sample) + offset + start};
     ElementLoops::Get().dropout(x + start, draws, rate, y + start, size);
   });
 }

@@ -1,6 +1,7 @@
 // Kernels that make each element of the result from one element of each
 // operand. Each loads before it stores, so it may work in place.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -103,14 +104,16 @@ Bound BindDropout(const KernelCall& call) {
   const uint32_t* key = call.inputs[1].As<uint32_t>();
   const Floats y(call.outputs[0]);
   const int64_t elements = call.outputs[0].type.elements();
-  const int64_t per_sample = elements / call.attributes.Int("samples");
+  const int64_t per_sample = std::max(elements, call.attributes.Int("whole")) /
+                             call.attributes.Int("samples");
+  const int64_t offset = call.attributes.Int("offset");
   const auto stream = static_cast<uint32_t>(call.attributes.Int("stream"));
   const auto rate = static_cast<float>(call.attributes.Float("rate"));
   const auto gain = static_cast<float>(1 / (1 - call.attributes.Float("rate")));
   return BindPacks(
       *call.stream, elements, [=] __device__(int64_t i, int count) {
         const uint64_t seed = key[0] | (uint64_t{key[1]} << 32);
-        const uint64_t first = (key[3] * per_sample) + i;
+        const uint64_t first = (key[3] * per_sample) + offset + i;
         Pack values = x.Load(i, count);
         PhiloxBlock block = {};
 #pragma unroll
