@@ -75,6 +75,7 @@ sw_library(
         "//passes/rewrite",
         "//passes/schedule",
         "//passes/shard",
+        "//passes/slice",
         "@abseil",
     ],
 )

@@ -45,7 +45,7 @@ Recomputation DecisionTable::recomputation(const std::string& block) const {
 bool DecisionTable::operator==(const DecisionTable& other) const {
   return transfers_ == other.transfers_ && decisions_ == other.decisions_ &&
          recomputation_ == other.recomputation_ &&
-         offloaded_ == other.offloaded_ &&
+         offloaded_ == other.offloaded_ && slices_ == other.slices_ &&
          (rows_ == other.rows_ || *rows_ == *other.rows_);
 }
 

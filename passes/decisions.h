@@ -112,6 +112,11 @@ class DecisionTable {
   }
   Recomputation recomputation(const std::string& block) const;
 
+  // The token-wise parts of each block that is recomputed in full run in this
+  // many slices of the sequence. Any other block keeps its wide tensors anyway.
+  void SetSlices(int slices) { slices_ = slices; }
+  int slices() const { return slices_; }
+
   // Sets whether a block's saved activations wait for backward on the host.
   void SetOffloaded(const std::string& block, bool offloaded) {
     if (offloaded) {
@@ -139,6 +144,7 @@ class DecisionTable {
   std::vector<Decision> decisions_;
   std::map<std::string, Recomputation> recomputation_;
   std::set<std::string> offloaded_;
+  int slices_ = 1;
   TransferPolicy transfers_;
 };
 

@@ -6,6 +6,7 @@
 #include "shardwright/passes/rewrite/rewrite.h"
 #include "shardwright/passes/schedule/schedule.h"
 #include "shardwright/passes/shard/shard.h"
+#include "shardwright/passes/slice/slice.h"
 
 namespace shardwright {
 
@@ -20,7 +21,8 @@ std::vector<Stage> DefaultStages() {
         RecomputeElementwise(), HoistElementwise(), FuseElementwise()},
        invariants::CheckOneMicroStep},
       {"recompute",
-       {Recompute(), FuseActivations(), FuseNorms(), OffloadActivations()},
+       {Recompute(), FuseActivations(), FuseNorms(), SliceSequence(),
+        OffloadActivations()},
        invariants::CheckOneMicroStep},
       {"shard",
        {Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
