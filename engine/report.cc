@@ -190,6 +190,7 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
   bytes.host += std::max<int64_t>(staging, 0);
   PlanSummary summary{
       .micro_steps = context.micro_steps,
+      .slices = plan.decisions.slices(),
       .order = {plan.target.ranks, plan.target.threads, plan.micro_batch},
       .device_bytes = plan.arena_bytes.device + plan.target.reserved_bytes,
       .host_bytes = bytes.host,

@@ -72,6 +72,9 @@ struct PlanSummary {
 
   int64_t parameters = 0;  // Of the whole model.
   int64_t micro_steps = 0;
+  // The token-wise parts of the blocks that are recomputed in full run in this
+  // many slices of the sequence.
+  int slices = 1;
   SumOrder order;
 
   int64_t device_bytes = 0;

@@ -49,6 +49,7 @@ sw_library(
         "//passes:pass",
         "//passes/memory",
         "//passes/rewrite",
+        "//passes/slice",
         "@abseil",
     ],
 )

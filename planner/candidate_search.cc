@@ -200,6 +200,26 @@ class BranchAndBound {
   std::vector<Outcome> outcomes_;
 };
 
+// Searches the sliced candidates. The winner keeps its slices only if it needs
+// them to fit.
+absl::StatusOr<std::optional<EvaluatedPlan>> FastestSliced(
+    const PlanningProblem& problem, int64_t arena_bytes,
+    double seconds_to_beat) {
+  const CandidateSet& set = problem.candidates;
+  if (set.sliced.empty()) return std::nullopt;
+  const CandidateFamily family{set.sliced, set.families.front().fully_upgraded};
+  SW_ASSIGN_OR_RETURN(
+      std::optional<EvaluatedPlan> sliced,
+      BranchAndBound(problem, family, arena_bytes, seconds_to_beat).Run());
+  if (!sliced) return sliced;
+  DecisionTable table = sliced->decisions;
+  table.SetSlices(1);
+  SW_ASSIGN_OR_RETURN(EvaluatedPlan whole, problem.evaluator.Evaluate(table));
+  if (!problem.constraints.Fits(whole.bytes, arena_bytes)) return sliced;
+  if (whole.seconds >= seconds_to_beat) return std::nullopt;
+  return whole;
+}
+
 class CandidateSearch : public Planner {
  public:
   absl::StatusOr<std::vector<CandidatePlan>> Smallest(
@@ -207,6 +227,8 @@ class CandidateSearch : public Planner {
     std::vector<CandidatePlan> plans = problem.candidates.smallest;
     // In a tiny model a fully upgraded plan can pack into less than those.
     std::ranges::copy(problem.candidates.families.front().fully_upgraded,
+                      std::back_inserter(plans));
+    std::ranges::copy(problem.candidates.smallest_sliced,
                       std::back_inserter(plans));
     return plans;
   }
@@ -222,7 +244,10 @@ class CandidateSearch : public Planner {
                               .Run());
       if (faster) best = std::move(faster);
     }
-    return best;
+    SW_ASSIGN_OR_RETURN(std::optional<EvaluatedPlan> sliced,
+                        FastestSliced(problem, arena_bytes,
+                                      best ? best->seconds : seconds_to_beat));
+    return sliced ? sliced : best;
   }
 };
 

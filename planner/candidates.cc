@@ -306,7 +306,26 @@ class CandidateLister {
 DecisionTable CandidatePlan::Table() const {
   DecisionTable table = *decisions;
   table.transfers() = transfers;
+  table.SetSlices(slices);
   return table;
+}
+
+void AddSlicedCandidates(const ModelProfile& profile, CandidateSet& set) {
+  if (profile.slices == 1) return;
+  const auto add = [&](const std::vector<CandidatePlan>& plans,
+                       std::vector<CandidatePlan>& to) {
+    for (const CandidatePlan& plan : plans) {
+      const auto is_recomputed = [&](const ModelProfile::Block& block) {
+        return plan.decisions->recomputation(block.name) ==
+               Recomputation::kFull;
+      };
+      if (std::ranges::any_of(profile.blocks, is_recomputed))
+        to.emplace_back(plan).slices = profile.slices;
+    }
+  };
+  add(set.smallest, set.smallest_sliced);
+  add(set.families.front().partly_upgraded, set.sliced);
+  add(set.families.front().fully_upgraded, set.sliced);
 }
 
 absl::StatusOr<CandidateSet> ListCandidates(const PlanEvaluator& evaluator,

@@ -16,9 +16,10 @@ namespace shardwright {
 struct CandidatePlan {
   DecisionTable Table() const;
 
-  // Candidates that differ only in their transfers share it.
+  // Candidates that differ only in their transfers and slices share it.
   std::shared_ptr<const DecisionTable> decisions;
   TransferPolicy transfers;
+  int slices = 1;
   // Which path of upgrades it lies on, and which amount of overlap it has.
   // Plans
   // that share both differ from their estimates by about the same amount.
@@ -49,6 +50,10 @@ struct CandidateSet {
   // The first family starts from stage 3 or the pinned stage, and has the plans
   // above too. If the stage is free, a second starts from stage 0.
   std::vector<CandidateFamily> families;
+  // Those of `smallest` and of the first family again, in slices of the
+  // sequence. They are empty until AddSlicedCandidates fills them.
+  std::vector<CandidatePlan> smallest_sliced;
+  std::vector<CandidatePlan> sliced;
 };
 
 // Samples the paths that GreedyUpgrades takes from three starts: the family's
@@ -61,6 +66,11 @@ struct CandidateSet {
 absl::StatusOr<CandidateSet> ListCandidates(const PlanEvaluator& evaluator,
                                             WeightPrices& prices,
                                             const Constraints& constraints);
+
+// Lists the plans that recompute a block in full a second time, in slices, if
+// the micro-batch is long enough. Slicing saves only temporaries and costs only
+// a little time, so the estimates and the lower bounds stay as they are.
+void AddSlicedCandidates(const ModelProfile& profile, CandidateSet& set);
 
 }  // namespace shardwright
 

@@ -8,6 +8,7 @@
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/state.h"
 #include "shardwright/passes/rewrite/activations.h"
+#include "shardwright/passes/slice/slice.h"
 
 namespace shardwright {
 namespace {
@@ -172,6 +173,7 @@ ModelProfile ProfileModel(const Graph& graph, const PassContext& context) {
     MeasureMode(graph, activations, seconds, mode, blocks);
   }
   profile.last_block_bytes = last_segment.kept_bytes[0];
+  profile.slices = SlicesFor(graph, context.target.device);
   return profile;
 }
 

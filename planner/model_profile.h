@@ -49,6 +49,8 @@ struct ModelProfile {
   // The activations of the block that runs last. They are in no block's
   // kept_bytes, as the backward pass needs them at once.
   int64_t last_block_bytes = 0;
+  // How many slices of the sequence a plan that slices takes.
+  int slices = 1;
   double forward_seconds = 0;
   double backward_seconds = 0;
 

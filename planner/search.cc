@@ -57,6 +57,8 @@ absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index) {
     SW_ASSIGN_OR_RETURN(
         CandidateSet candidates,
         ListCandidates(evaluator, prices_, problem_.constraints));
+    // A smaller micro-batch saves all that slices would, and more.
+    if (sizes_.empty()) AddSlicedCandidates(evaluator.profile(), candidates);
     sizes_.push_back(
         {micro_batch, std::move(evaluator), std::move(candidates)});
   }

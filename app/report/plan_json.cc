@@ -64,6 +64,7 @@ Json PlanToJson(const PlanSummary& plan) {
                    {"pipeline", options.compile.pipeline},
                    {"micro_batch", options.batch.micro.value_or(1)},
                    {"micro_steps", plan.micro_steps},
+                   {"slices", plan.slices},
                    {"memory", ToJson(plan.memory)},
                    {"host_memory", ToJson(plan.host_memory)},
                    {"disk_memory", ToJson(plan.disk_memory)}});

@@ -77,6 +77,13 @@ std::string TrafficSection(const PlanSummary& plan) {
   return text;
 }
 
+std::string SlicesLine(const PlanSummary& plan) {
+  if (plan.slices == 1) return "";
+  return absl::StrCat(
+      "  Layers that are recomputed in full run their token-wise parts in ",
+      plan.slices, " slices of the sequence.\n");
+}
+
 // The result is empty for a step with no matmul and no attention.
 std::string KernelSection(const PlanSummary& plan) {
   std::string text;
@@ -119,7 +126,7 @@ std::string PlanToText(const PlanSummary& plan, int64_t sequence_length) {
       Plural(sequence_length, "token"));
   return absl::StrCat(
       heading, "\n", MemorySection(plan), "\n", TrafficSection(plan), "\n",
-      DecisionTable(plan.blocks), "\n",
+      DecisionTable(plan.blocks), SlicesLine(plan), "\n",
       Offloads(plan.blocks) ? PlacementTable(plan.blocks) + "\n" : "",
       KernelSection(plan), TimeSection(plan, sequence_length));
 }

@@ -156,6 +156,14 @@ TEST_CASE("what is offloaded is told in a line") {
         "the update");
 }
 
+TEST_CASE("a plan in slices says so") {
+  PlanSummary plan = OffloadingPlan();
+  plan.slices = 8;
+  CHECK(report::PlanToText(plan, 100).find("in 8 slices of the sequence") !=
+        std::string::npos);
+  CHECK(report::PlanToJson(plan).at("slices") == 8);
+}
+
 TEST_CASE("a plan's JSON has every tier") {
   const Json json = report::PlanToJson(OffloadingPlan());
   CHECK(json.at("memory").at("staging") == kMiB);
