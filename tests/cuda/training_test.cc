@@ -4,11 +4,15 @@
 #include <map>
 #include <random>
 #include <string>
+#include <vector>
 
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/engine/engine.h"
 #include "shardwright/models/llama/llama.h"
+#include "shardwright/nn/lora.h"
 #include "shardwright/tests/cuda/gpus.h"
+#include "shardwright/tests/engine/models.h"
+#include "shardwright/tests/engine/slicing.h"
 #include "shardwright/tests/io/testing.h"
 #include "shardwright/tests/parity/parity.h"
 
@@ -236,6 +240,34 @@ TEST_CASE("training matches PyTorch", "[parity]") {
                          .ranks = 2,
                          .stage = 3,
                          .micro = 2});
+  }
+}
+
+TEST_CASE("LoRA with dropout trains in slices as it does whole on the CPU",
+          "[training]") {
+  RequireGpus();
+  nn::LlamaConfig config = kConfig;
+  config.intermediate_size = 70;
+  nn::Llama model(config, kLength);
+  // The scale lifts the update of A well above the rounding of its weights.
+  Must(nn::AddLora(model, {.rank = 3, .alpha = 24, .dropout = 0.3}));
+  const std::vector<Batch> batches(3, RandomBatch(0));
+  EngineOptions options = testing::Sgd(0.1, kBatch, {.micro = 3});
+  const testing::Outcome whole = testing::Train(model, options, batches);
+  options.device = DeviceKind::kCuda;
+  options.threads.reset();
+  options.precision.compute = DType::kF32;
+  testing::CheckClose(testing::Train(model, testing::Sliced(options), batches),
+                      whole, 1e-4);
+}
+
+TEST_CASE("slices of the sequence match PyTorch", "[parity]") {
+  RequireGpus();
+  const DType compute = GENERATE(DType::kF32, DType::kBF16);
+  for (const char* model : {"tied", "gpt2"}) {
+    parity::Check(
+        {model, "sgd"},
+        {.device = DeviceKind::kCuda, .compute = compute, .sliced = true});
   }
 }
 

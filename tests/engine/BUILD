@@ -15,6 +15,35 @@ sw_test_library(
     ],
 )
 
+sw_test_library(
+    name = "slicing",
+    srcs = ["slicing.cc"],
+    hdrs = ["slicing.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//base:status",
+        "//engine:core",
+        "//passes:compiler",
+        "//passes/slice",
+        "//tests/io:testing",
+    ],
+)
+
+sw_test(
+    name = "slices_test",
+    size = "medium",
+    deps = [
+        ":models",
+        ":slicing",
+        "//ir:graph",
+        "//nn",
+        "//nn:lora",
+        "//planner:machines",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)
+
 sw_test(
     name = "engine_test",
     size = "medium",

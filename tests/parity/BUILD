@@ -24,6 +24,7 @@ sw_test_library(
         "//models/hf",
         "//nn:lora",
         "//tests/engine:models",
+        "//tests/engine:slicing",
         "//tests/io:testing",
         "@abseil",
     ],

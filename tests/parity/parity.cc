@@ -16,6 +16,7 @@
 #include "shardwright/models/hf/source.h"
 #include "shardwright/models/hf/stored_names.h"
 #include "shardwright/tests/engine/models.h"
+#include "shardwright/tests/engine/slicing.h"
 #include "shardwright/tests/io/testing.h"
 
 namespace shardwright::parity {
@@ -69,7 +70,7 @@ EngineOptions Options(const Case& test, const Json& record,
     options.recompute = EngineOptions::Recompute::kFull;
     options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
   }
-  return options;
+  return layout.sliced ? testing::Sliced(options) : options;
 }
 
 // |ours - theirs| / |theirs - first|
@@ -114,7 +115,8 @@ std::vector<hf::StoredPart> Adapt(const std::string& folder, nn::Module& model,
 
 Errors Check(const Case& test, const Layout& layout) {
   CAPTURE(test.model, test.optimizer, Name(layout.compute), layout.ranks,
-          layout.stage, layout.micro, layout.frugal, layout.fuses);
+          layout.stage, layout.micro, layout.frugal, layout.fuses,
+          layout.sliced);
   const std::string folder = absl::StrCat(kFixture, test.model, "/");
   const std::string results =
       test.adapts ? absl::StrCat(kFixture, "adapters/", test.model, "/")

@@ -70,6 +70,7 @@ struct Layout {
   // These are for a layout that is not frugal.
   bool recomputes = false;
   EngineOptions::Offload offload;
+  bool sliced = false;  // Runs token-wise parts in slices of the sequence.
 };
 
 // Relative to PyTorch in fp32.

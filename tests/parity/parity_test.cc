@@ -111,5 +111,22 @@ TEST_CASE("adapters on a 4-bit base follow PEFT on the widened weights") {
                  kQuantized);
 }
 
+TEST_CASE("slices of the sequence follow PyTorch and PEFT") {
+  // Only in these fixtures is the MLP wider than attention's output.
+  const std::vector<Case> cases = {{"tied", "adamw"},  {"tied", "sgd"},
+                                   {"smollm2", "sgd"}, {"mistral", "sgd"},
+                                   {"qwen2", "sgd"},   {"gpt2", "sgd"}};
+  CheckEveryCase(
+      {{.sliced = true},
+       {.ranks = 2, .stage = 3, .micro = 2, .frugal = true, .sliced = true}},
+      cases);
+  CheckEveryCase({{.compute = DType::kBF16, .micro = 3, .sliced = true}},
+                 cases);
+  const std::vector<Case> adapted = {{"gpt2", "sgd", true},
+                                     {"gpt2", "sgd", true, true}};
+  CheckEveryCase({{.ranks = 2, .stage = 3, .micro = 3, .sliced = true}},
+                 adapted);
+}
+
 }  // namespace
 }  // namespace shardwright::parity
