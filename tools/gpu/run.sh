@@ -8,7 +8,7 @@
 # status is 0 if all passed, 1 if any failed, and 2 if there is no GPU or the usage is wrong.
 set -euo pipefail
 
-readonly STAGES=(smoke tests kernels finetune peers benchmark processes offload
+readonly STAGES=(smoke tests kernels finetune peers benchmark processes offload lora
   memcheck racecheck initcheck synccheck)
 # With the time to stop a stage and pack its logs, these are 3 and 8 minutes.
 readonly SMOKE_SECONDS=165 STAGE_SECONDS=465

@@ -73,6 +73,18 @@ stage_offload() {
     model.config.{num_hidden_layers=32,num_attention_heads=32,num_key_value_heads=8}
 }
 
+# LoRA on the same shape. It prints the plan's rate, and then that of the steps after the second.
+stage_lora() {
+  local config=(bench/llama-3-8b-lora.yaml data.train=text.txt data.tokenizer=bytes device=cuda
+    "output.dir=${folder}/lora" "${options[@]}")
+  bin/shardwright plan "${config[@]}"
+  bin/shardwright train "${config[@]}" 2>&1 | tee "${folder}/lora.log"
+  sed -E 's/.*"tokens": ?([^,]+),.*"seconds": ?([^,]+),.*/\1 \2/' "${folder}/lora/metrics.jsonl" |
+    awk 'NR > 2 { tokens += $1; seconds += $2 }
+      END { printf "lora: %.0f tokens/s; the target on an H100 is 13000\n", tokens / seconds }'
+  ! grep -q '^warning' "${folder}/lora.log"
+}
+
 readonly SMALL=(model.config.num_hidden_layers=2 sharding.stage=3 precision.compute=fp32
   batch.global=8 batch.micro=2 data.sequence_length=256 memory.device=8GiB)
 
