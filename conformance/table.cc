@@ -9,8 +9,9 @@ const Table& OpTable() {
     auto* table = new Table;
     for (const auto add :
          {AddAttentionCases, AddElementwiseCases, AddFunctionCases,
-          AddGroupedMatmulCases, AddLayoutCases, AddLookupCases, AddMatmulCases,
-          AddRoutingCases, AddRowCases, AddUpdateCases, AddFusedCases}) {
+          AddGenerationCases, AddGroupedMatmulCases, AddLayoutCases,
+          AddLookupCases, AddMatmulCases, AddRoutingCases, AddRowCases,
+          AddUpdateCases, AddFusedCases}) {
       add(*table);
     }
     return table;

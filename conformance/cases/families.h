@@ -15,6 +15,7 @@ namespace shardwright::conformance {
 void AddAttentionCases(Table& table);
 void AddElementwiseCases(Table& table);
 void AddFunctionCases(Table& table);
+void AddGenerationCases(Table& table);
 void AddGroupedMatmulCases(Table& table);
 void AddLayoutCases(Table& table);
 void AddLookupCases(Table& table);

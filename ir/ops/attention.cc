@@ -234,11 +234,72 @@ OpDef AttentionGradOp() {
           .family = OpFamily::kAttention};
 }
 
+// The ops of a KV cache begin with its keys and values, and end with the row
+// and the position of each of `tokens` [..., heads, size].
+absl::Status CheckCache(const Signature& s, const TensorType& tokens) {
+  const TensorType& keys = s.inputs[0];
+  if (!IsFloat(keys.dtype) || keys.rank() != 4 || keys != s.inputs[1] ||
+      tokens.dtype != keys.dtype || tokens.rank() < 3 ||
+      tokens.dim(-1) != keys.dim(3) || tokens.dim(-2) % keys.dim(1) != 0 ||
+      keys.dim(3) > kMaxHeadSize) {
+    return Invalid(
+        "needs a cache [rows, kv_heads, positions, size] and tokens [..., "
+        "heads, size] with a size up to ",
+        kMaxHeadSize, ", not ", ToString(keys), ", ", ToString(s.inputs[1]),
+        " and ", ToString(tokens));
+  }
+  const TensorType places{DType::kI32, Leading(tokens, 2)};
+  SW_RETURN_IF_ERROR(ExpectType("the rows", s.inputs.end()[-2], places));
+  return ExpectType("the positions", s.inputs.back(), places);
+}
+
+// cache_write(keys, values, k, v, rows, positions) -> keys, values, in place.
+// It stores the k and v [..., kv_heads, size] of each token at the token's row
+// and position. A token whose place is outside the cache only fills a gap, and
+// is not stored. No two tokens may have the same place in it.
+OpDef CacheWriteOp() {
+  return {.name = "cache_write",
+          .arity = 6,
+          .infer = [](const Signature& s) -> Inferred {
+            const TensorType& k = s.inputs[2];
+            SW_RETURN_IF_ERROR(CheckCache(s, k));
+            const Shape heads = Appended(Leading(k, 2), s.inputs[0].dim(1));
+            const TensorType type{k.dtype, Appended(heads, k.dim(-1))};
+            SW_RETURN_IF_ERROR(ExpectType("k", k, type));
+            SW_RETURN_IF_ERROR(ExpectType("v", s.inputs[3], type));
+            return Types(2, s.inputs[0]);
+          },
+          .flops = [](const Signature& s) { return s.inputs[2].elements(); },
+          .bytes = [](const Signature& s) { return 4 * s.inputs[2].bytes(); },
+          .aliasing = Aliasing::kOverwrites};
+}
+
+// cached_attention(keys, values, q, rows, positions) -> like q. A token at
+// position p attends to positions 0 to p of its row, and its kernel reads no
+// others. `scale`, `window` and the heads are as in `attention`. A token whose
+// place is outside the cache gets zeros.
+OpDef CachedAttentionOp() {
+  return {.name = "cached_attention",
+          .arity = 5,
+          .attributes = {Required<double>("scale"), {"window", int64_t{0}}},
+          .infer = [](const Signature& s) -> Inferred {
+            SW_RETURN_IF_ERROR(CheckCache(s, s.inputs[2]));
+            const int64_t window = s.attributes.Int("window");
+            if (window < 0) return Invalid("window ", window, " is negative");
+            return Types{s.inputs[2]};
+          },
+          .flops =
+              [](const Signature& s) {
+                return 4 * s.inputs[2].elements() * s.inputs[0].dim(2);
+              }};
+}
+
 }  // namespace
 
 void DefineAttentionOps(std::vector<OpDef>& ops) {
   ops.insert(ops.end(),
-             {RotaryTableOp(), RopeOp(), AttentionOp(), AttentionGradOp()});
+             {RotaryTableOp(), RopeOp(), AttentionOp(), AttentionGradOp(),
+              CacheWriteOp(), CachedAttentionOp()});
 }
 
 }  // namespace shardwright

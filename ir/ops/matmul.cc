@@ -107,6 +107,20 @@ Inferred InferMatmul(const Signature& s) {
   return Types(2, results[0]);
 }
 
+Inferred InferMatvec(Signature s) {
+  const MatmulForm form = MatmulForm::Of(s.attributes, s.inputs.size());
+  SW_RETURN_IF_ERROR(ExpectArity(s, form.operands()));
+  const TensorType a = s.inputs[form.a()];
+  if (a.rank() != 2 || form.transpose_a || !form.activation.empty()) {
+    return Invalid("needs a matrix that is not transposed, and no activation");
+  }
+  for (int part = 0; part < form.parts; ++part) {
+    DType& dtype = s.inputs[form.b(part)].dtype;
+    if (IsFloat(dtype)) dtype = a.dtype;
+  }
+  return InferMatmul(s);
+}
+
 }  // namespace
 
 // ir/matmul_form.h describes its operands and attributes. A bias has an element
@@ -128,6 +142,17 @@ void DefineMatmulOps(std::vector<OpDef>& ops) {
                  .aliasing_rule = MatmulAliasing,
                  .precision = Precision::kCompute,
                  .widens_result = true});
+
+  // A matmul for an `a` of few rows, whose time goes into reading b. Its
+  // kernels read b where it lies, and b may have any float type.
+  ops.push_back({.name = "matvec",
+                 .arity = kVariadic,
+                 .attributes = attributes,
+                 .declares_type = true,
+                 .infer = InferMatvec,
+                 .flops = MatmulFlops,
+                 .aliasing_rule = MatmulAliasing,
+                 .precision = Precision::kKeep});
 }
 
 }  // namespace shardwright

@@ -38,9 +38,10 @@ class CpuKernelLibrary : public KernelLibrary {
   CpuKernelLibrary() {
     for (const auto add :
          {AddAttentionKernels, AddChainKernels, AddElementwiseKernels,
-          AddGroupedMatmulKernels, AddLayoutKernels, AddLookupKernels,
-          AddMatmulKernels, AddNormalizationKernels, AddReductionKernels,
-          AddRotaryKernels, AddRoutingKernels, AddUpdateKernels}) {
+          AddGroupedMatmulKernels, AddKvCacheKernels, AddLayoutKernels,
+          AddLookupKernels, AddMatmulKernels, AddMatvecKernels,
+          AddNormalizationKernels, AddReductionKernels, AddRotaryKernels,
+          AddRoutingKernels, AddUpdateKernels}) {
       add(binders_);
     }
   }

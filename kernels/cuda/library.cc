@@ -11,6 +11,9 @@
 #include "shardwright/runtime/custom_kernels.h"
 
 namespace shardwright::cuda {
+
+void AddGenerationKernels(Binders& binders);  // In generation.cu.
+
 namespace {
 
 absl::StatusOr<Kernel> BindCustom(const KernelCall& call) {
@@ -55,6 +58,7 @@ class CudaKernelLibrary : public KernelLibrary {
 absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   Binders binders;
   AddElementwiseKernels(binders);
+  AddGenerationKernels(binders);
   AddGroupedMatmulKernels(binders);
   AddLayoutKernels(binders);
   AddLookupKernels(binders);

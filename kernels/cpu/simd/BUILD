@@ -13,6 +13,7 @@ UNUSED_TARGETS = [
 LOOPS = [
     "element_loops.cc",
     "row_loops.cc",
+    "stream_loops.cc",
     "tile_loops.cc",
 ]
 
@@ -23,6 +24,7 @@ sw_library(
         "element_loops.h",
         "floats.h",
         "row_loops.h",
+        "stream_loops.h",
         "tile_loops.h",
     ],
     copts = [
