@@ -20,6 +20,7 @@ sw_library(
         "//app/config",
         "//app/config/load",
         "//app/doctor",
+        "//app/generate",
         "//app/report",
         "//app/report:plan_page",
         "//app/trainer",

@@ -28,8 +28,8 @@ constexpr auto kUsages =
          "CHECKPOINT_DIR OUT_DIR [--merge [--base MODEL]] [--type "
          "fp32|bf16|fp16] [--overwrite]"},
         {"sample",
-         "MODEL_DIR --prompt TEXT [--max-tokens N] [--temperature T] [--top-k "
-         "K] [--seed S]"},
+         "MODEL_DIR [--chat [--system TEXT]] [--prompt TEXT] [--max-tokens N] "
+         "[--temperature T] [--top-k K] [--top-p P] [--seed S]"},
         {"tokenize", "--tokenizer FILE --output OUT.bin INPUT..."},
         {"calibrate",
          "[--output PROFILE.yaml] [--device cpu|cuda] [--disk DIR]"},
@@ -76,9 +76,13 @@ targets marked. It needs no weights, and leaves output.dir alone.)";
 
 constexpr const char* kSampleFooter = R"(Example:
   shardwright sample runs/run/model --prompt "Once" --temperature 0.8 --top-k 40
+  shardwright sample HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt "Why is the sky blue?"
 
-Takes the likeliest token each time, unless --temperature, --top-k or --seed is
-given. The same seed gives the same text.)";
+With no --prompt it holds a conversation, in which each line is a user's turn.
+It follows the model's generation_config.json where no flag says otherwise. If
+that has no do_sample, it takes the likeliest token each time, unless
+--temperature, --top-k, --top-p or --seed is given. The same seed gives the same
+text.)";
 
 constexpr const char* kTokenizeFooter = R"(Example:
   shardwright tokenize --tokenizer gpt2/tokenizer.json --output web.bin 'web/*.jsonl'
@@ -140,6 +144,18 @@ void AddDevice(CLI::App& command, const std::string& help,
       ->type_name("cpu|cuda");
 }
 
+void AddType(CLI::App& command, const std::string& flag,
+             const std::string& help, std::optional<DType>& type) {
+  command
+      .add_option_function<std::string>(
+          flag,
+          [&type](const std::string& name) { type = trainer::TypeNamed(name); },
+          help)
+      ->transform(CLI::IsMember({"fp32", "bf16", "fp16"}, CLI::ignore_case)
+                      .description(""))
+      ->type_name("fp32|bf16|fp16");
+}
+
 CLI::Validator Count() {
   return CLI::Range(int64_t{1}, int64_t{std::numeric_limits<int32_t>::max()})
       .description("");
@@ -157,40 +173,75 @@ void AddPreview(CLI::App& app, Arguments& arguments) {
   command->footer(kPreviewFooter);
 }
 
-void AddSample(CLI::App& app, Arguments& arguments) {
-  Arguments::Sample& sample = arguments.sample;
-  CLI::App* command =
-      app.add_subcommand("sample", "Continue a text with a model");
+void AddSettings(CLI::App& command, generate::GivenSettings& settings) {
   command
-      ->add_option("MODEL_DIR", arguments.folder,
-                   "A Hugging Face folder, a name on the hub, or a checkpoint")
-      ->required()
-      ->type_name("");
-  command->add_option("--prompt", sample.prompt, "The text to continue")
-      ->required()
-      ->type_name("TEXT");
-  command
-      ->add_option("--max-tokens", sample.tokens,
-                   "The most to add; 64 by default")
+      .add_option("--max-tokens", settings.max_new_tokens,
+                  "The most to add; by default the model's, or else 64, or "
+                  "512 in a chat")
       ->check(Count())
       ->type_name("N");
   command
-      ->add_option("--temperature", sample.temperature,
-                   "What the scores are divided by")
+      .add_option("--temperature", settings.temperature,
+                  "What the scores are divided by; 0 takes the likeliest token")
       ->type_name("T");
   command
-      ->add_option("--top-k", sample.top_k,
-                   "Draw from only the K likeliest tokens")
-      ->check(Count())
+      .add_option("--top-k", settings.top_k,
+                  "Draw from only the K likeliest tokens; 0 allows all")
       ->type_name("K");
-  command->add_option("--seed", sample.seed, "Of the draws; 0 by default")
+  command
+      .add_option("--top-p", settings.top_p,
+                  "Draw from only the likeliest tokens that add up to P")
+      ->type_name("P");
+  command
+      .add_option("--repetition-penalty", settings.repetition_penalty,
+                  "Above 1, makes the tokens of the text so far less likely")
+      ->type_name("R");
+  command.add_option("--seed", settings.seed, "Of the draws; 0 by default")
       ->type_name("S");
+}
+
+void AddSample(CLI::App& app, Arguments& arguments) {
+  trainer::SampleRequest& sample = arguments.sample;
+  CLI::App* command =
+      app.add_subcommand("sample", "Continue a text with a model, or chat");
+  command
+      ->add_option("MODEL_DIR", sample.model,
+                   "A Hugging Face folder, a name on the hub, or a checkpoint")
+      ->required()
+      ->type_name("");
+  // CLI11 would take an empty text for no value.
+  const auto add_text = [&](const char* flag, std::optional<std::string>& to,
+                            const char* help) {
+    command
+        ->add_option_function<std::string>(
+            flag, [&to](const std::string& text) { to = text; }, help)
+        ->type_name("TEXT");
+  };
+  add_text("--prompt", sample.prompt, "The text to continue");
+  command->add_flag("--chat", sample.chat,
+                    "Answer the prompt, through the model's chat template");
+  add_text("--system", sample.system, "The system message of a chat");
+  AddSettings(*command, sample.settings);
+  command
+      ->add_option("--context", sample.context,
+                   "The most tokens that the model sees; by default the whole "
+                   "text, or 4096 in a conversation")
+      ->check(Count())
+      ->type_name("N");
   command
       ->add_option("--tokenizer", sample.tokenizer,
                    "A tokenizer.json, a name on the hub or `bytes`, in place "
                    "of the model's")
       ->type_name("FILE");
   AddDevice(*command, "Where to run", arguments);
+  AddType(*command, "--precision",
+          "What to compute in; fp32 on the CPU and bf16 on a GPU by default",
+          sample.compute);
+  command->add_flag_callback(
+      "--no-cache", [&sample] { sample.cache = false; },
+      "Run the whole text for each token, to check the KV cache");
+  command->add_flag("--timing", sample.timing,
+                    "Log how fast the tokens were read and generated");
   command->add_flag("--json", arguments.json,
                     "Print one JSON object, with the token ids");
   command->footer(kSampleFooter);
@@ -228,16 +279,9 @@ void AddExport(CLI::App& app, Arguments& arguments) {
   command->add_option("OUT_DIR", arguments.folder, "The folder to write")
       ->required()
       ->type_name("");
-  command
-      ->add_option_function<std::string>(
-          "--type",
-          [&arguments](const std::string& name) {
-            arguments.type = trainer::TypeNamed(name);
-          },
-          "Of the weights, in place of the run's output.export")
-      ->transform(CLI::IsMember({"fp32", "bf16", "fp16"}, CLI::ignore_case)
-                      .description(""))
-      ->type_name("fp32|bf16|fp16");
+  AddType(*command, "--type",
+          "Of the weights, in place of the run's output.export",
+          arguments.type);
   command->add_flag("--overwrite", arguments.overwrite,
                     "Replace a model in OUT_DIR");
   CLI::Option* merge = command->add_flag(

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/app/cli/tokenize.h"
+#include "shardwright/app/trainer/sample.h"
 #include "shardwright/ir/dtype.h"
 #include "shardwright/ir/target.h"
 
@@ -17,15 +18,6 @@ namespace shardwright::cli {
 
 // Paths are as typed. A command sets only the members that it has.
 struct Arguments {
-  struct Sample {
-    std::string prompt;
-    std::optional<std::string> tokenizer;
-    int64_t tokens = 64;
-    std::optional<double> temperature;
-    std::optional<int64_t> top_k;
-    std::optional<uint64_t> seed;
-  };
-
   std::string command;  // Empty if help or the version was asked for, and has
                         // been printed.
   std::string config;   // It is empty if there is no config file.
@@ -44,7 +36,7 @@ struct Arguments {
   bool overwrite = false;
   bool merge = false;
   std::optional<std::string> base;
-  Sample sample;
+  trainer::SampleRequest sample;
   TokenizeArguments tokenize;
 };
 

@@ -1,9 +1,9 @@
 #include "shardwright/app/cli/main.h"
 
-#include <cmath>
 #include <iostream>
 #include <string>
 
+#include "absl/strings/str_replace.h"
 #include "shardwright/app/cli/arguments.h"
 #include "shardwright/app/cli/commands.h"
 #include "shardwright/app/cli/out_of_memory.h"
@@ -16,7 +16,6 @@
 #include "shardwright/app/trainer/evaluation.h"
 #include "shardwright/app/trainer/model_agreement.h"
 #include "shardwright/app/trainer/model_export.h"
-#include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/objective.h"
 #include "shardwright/app/trainer/preview.h"
 #include "shardwright/app/trainer/process.h"
@@ -29,28 +28,24 @@ namespace shardwright::cli {
 namespace {
 
 absl::StatusOr<trainer::SampleRequest> RequestOf(const Arguments& arguments) {
-  const Arguments::Sample& given = arguments.sample;
-  const bool draws = given.top_k || given.seed;
-  const double temperature = given.temperature.value_or(draws ? 1 : 0);
-  if (!std::isfinite(temperature) || temperature < 0) {
-    return Invalid("--temperature is ", temperature,
-                   ", and must be at least 0");
+  trainer::SampleRequest request = arguments.sample;
+  request.device = arguments.device;
+  request.as_json = arguments.json;
+  const generate::GivenSettings& given = request.settings;
+  const absl::Status valid =
+      generate::GenerationConfig().Apply(given, 1).choice.Check();
+  if (!valid.ok()) {
+    // The message begins with the setting's name, which is the flag's.
+    return Invalid("--", absl::StrReplaceAll(valid.message(), {{"_", "-"}}));
   }
-  if (draws && temperature == 0)
-    trainer::Warn("--top-k and --seed have no effect, as --temperature is 0");
-  trainer::SampleRequest request{
-      .prompt = given.prompt,
-      .tokens = given.tokens,
-      .choice = {temperature, given.top_k.value_or(0), given.seed.value_or(0)},
-      .device = arguments.device,
-      .as_json = arguments.json};
-  SW_ASSIGN_OR_RETURN(const Config::Model named,
-                      ResolveModelArgument(arguments.folder));
-  SW_ASSIGN_OR_RETURN(const Config::Model model,
-                      trainer::LocateModel(named, trainer::ModelParts::kAll));
-  request.folder = model.snapshot.empty() ? model.from : model.snapshot;
-  if (given.tokenizer) {
-    SW_ASSIGN_OR_RETURN(request.tokenizer, LocateTokenizer(*given.tokenizer));
+  if (given.asks_for_draws() && given.temperature == 0) {
+    trainer::Warn(
+        "--top-k, --top-p and --seed have no effect, as --temperature is 0");
+  }
+  if (request.system && request.prompt && !request.chat)
+    return Invalid("--system is a message of a chat; add --chat");
+  if (request.tokenizer) {
+    SW_ASSIGN_OR_RETURN(request.tokenizer, LocateTokenizer(*request.tokenizer));
   }
   return request;
 }

@@ -15,14 +15,25 @@ sw_library(
 )
 
 sw_library(
-    name = "predictor",
-    srcs = ["predictor.cc"],
-    hdrs = ["predictor.h"],
+    name = "generate",
+    srcs = [
+        "generation_config.cc",
+        "generator.cc",
+        "text_stream.cc",
+    ],
+    hdrs = [
+        "generation_config.h",
+        "generator.h",
+        "text_stream.h",
+    ],
     deps = [
+        ":choice",
         "//base:status",
+        "//base:warning",
+        "//data/tokenizer",
         "//engine:core",
-        "//models/hf",
-        "//nn:language_models",
+        "//engine/generation",
+        "//io:json",
         "@abseil",
     ],
 )

@@ -102,12 +102,16 @@ absl::Status ShowSample(Run& run) {
   {
     const Engine released = std::move(run.engine);
   }  // Its memory is needed.
-  PrintBestEffort("Sample:\n");
-  SampleRequest request{.folder = ModelFolder(config),
-                        .prompt = *config.sample.prompt,
-                        .tokens = config.sample.tokens,
-                        .choice = {.temperature = config.sample.temperature,
-                                   .seed = config.engine.seed},
+  const bool chat = config.data.has_chats;
+  PrintBestEffort(chat
+                      ? absl::StrCat("Sample:\n> ", *config.sample.prompt, "\n")
+                      : "Sample:\n");
+  SampleRequest request{.model = ModelFolder(config),
+                        .prompt = config.sample.prompt,
+                        .chat = chat,
+                        .settings = {.temperature = config.sample.temperature,
+                                     .max_new_tokens = config.sample.tokens,
+                                     .seed = config.engine.seed},
                         .device = config.engine.device};
   if (config.data.tokenizer == Config::kBytes)
     request.tokenizer = Config::kBytes;

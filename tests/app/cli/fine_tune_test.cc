@@ -318,6 +318,56 @@ TEST_CASE_METHOD(FineTuner, "a model learns an answer, and where it ends") {
       {"--temperature"});
   CheckEnded(Shardwright({"sample", "out/model/config.json", "--prompt=a"}), 2,
              {"no weights"});
+  CheckEnded(Shardwright({"sample", "out/model", "--chat", "--prompt=a"}), 2,
+             {"no chat template"});
+
+  const json drawn = draw("--seed=0");
+  folder_.Write("out/model/generation_config.json",
+                R"({"do_sample": true, "temperature": 9, "top_k": 0,
+                    "max_new_tokens": 8, "num_beams": 2})");
+  CHECK(Result({"sample", "out/model", "--prompt=the"}) == drawn);
+  const Outcome greedy = Shardwright(
+      {"sample", "out/model", "--prompt=the dog", "--temperature=0"});
+  CheckEnded(greedy, 0, {"num_beams"});
+  CHECK(greedy.out == "the dog ran\n");
+}
+
+TEST_CASE_METHOD(FineTuner, "a model that trained on chats holds one") {
+  const auto chat = [](const Strings& roles, const Strings& contents) {
+    json messages;
+    for (size_t i = 0; i < roles.size(); ++i)
+      messages.push_back({{"role", roles[i]}, {"content", contents[i]}});
+    return json{{"messages", messages}}.dump() + "\n";
+  };
+  folder_.Write("a.jsonl", chat({"user", "assistant", "user", "assistant"},
+                                {"cat", "sat", "and", "slept"}) +
+                               chat({"system", "user", "assistant"},
+                                    {"lie", "cat", "flew"}));
+  folder_.Write("chat.jinja",
+                "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}"
+                "<|endoftext|>{% endfor %}"
+                "{% if add_generation_prompt %}a:{% endif %}");
+  const Outcome trained = Train(
+      {"data={train: a.jsonl, sequence_length: 32, chat_template: chat.jinja}",
+       "data.tokenizer=" + Bpe(), "model.config.vocab_size=512", "steps=120",
+       "sample.prompt=cat"});
+  CheckEnded(trained, 0);
+  CHECK(trained.out.ends_with("Sample:\n> cat\nsat\n"));
+  const Strings sample = {"sample", "out/model"};
+  CHECK(Shardwright(sample + Strings{"--chat", "--system=lie", "--prompt=cat"})
+            .out == "flew\n");
+  CheckEnded(Shardwright(sample + Strings{"--system=lie", "--prompt=cat"}), 2,
+             {"--chat"});
+
+  folder_.Write("turns", "cat\n\nand\n");
+  const Outcome talk = Shardwright(sample, {.input = "turns"});
+  CheckEnded(talk, 0);
+  CHECK(talk.out == "sat\nslept\n");
+  folder_.Write("turns", "cat\ncat\n");
+  const Outcome forgetful =
+      Shardwright(sample + Strings{"--context=16"}, {.input = "turns"});
+  CheckEnded(forgetful, 0, {"forgets the oldest 1 exchange"});
+  CHECK(forgetful.out == "sat\nsat\n");
 }
 
 TEST_CASE_METHOD(FineTuner,

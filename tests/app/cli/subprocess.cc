@@ -63,7 +63,10 @@ bool ReadMore(int descriptor, std::string& text) {
   if (launch.ignored_signal != 0) std::signal(launch.ignored_signal, SIG_IGN);
   std::vector<char*> argv(command.size() + 1);
   for (size_t i = 0; i < command.size(); ++i) argv[i] = command[i].data();
-  if (chdir(launch.folder.c_str()) == 0) execv(argv[0], argv.data());
+  if (chdir(launch.folder.c_str()) != 0) _exit(127);
+  if (!launch.input.empty())
+    dup2(open(launch.input.c_str(), O_RDONLY), STDIN_FILENO);
+  execv(argv[0], argv.data());
   _exit(127);
 }
 

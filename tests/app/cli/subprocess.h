@@ -13,6 +13,7 @@ namespace shardwright::testing {
 struct Launch {
   std::string folder = ".";
   std::map<std::string, std::string> environment;  // On top of the test's.
+  std::string input;      // A file in `folder` to read as standard input.
   bool terminal = false;  // Whether standard error is one.
   std::optional<int64_t> max_file_bytes;
   std::optional<int64_t> max_memory_bytes;

@@ -35,6 +35,20 @@ TEST_CASE("tokens are drawn by the softmax of the scaled scores") {
               {2. / 7, 4. / 7, 1. / 7, 0});
 }
 
+TEST_CASE("top-p keeps the fewest tokens that reach it, after the rest") {
+  CheckShares({.temperature = 1, .top_p = 0}, {0, 1, 0, 0});
+  CheckShares({.temperature = 1, .top_p = 0.7}, {2. / 6, 4. / 6, 0, 0});
+  CheckShares({.temperature = 1, .top_p = 0.8}, {2. / 7, 4. / 7, 1. / 7, 0});
+  CheckShares({.temperature = 0.5, .top_p = 0.7}, {0, 1, 0, 0});
+  CheckShares({.temperature = 1, .top_k = 2, .top_p = 0.6}, {0, 1, 0, 0});
+}
+
+TEST_CASE("a repeated token is penalized once, whatever its score's sign") {
+  std::vector<float> logits = {4, -4, 4};
+  Choice{.repetition_penalty = 2}.Penalize(std::vector{0, 1, 0, 7}, logits);
+  CHECK(logits == std::vector<float>{2, -8, 4});
+}
+
 TEST_CASE("scores that are not finite are refused") {
   testing::CheckRefused(
       Choice().Pick(std::vector{1.F, std::nanf("")}, 0).status(),
