@@ -34,6 +34,10 @@
 #include "shardwright/engine/engine.h"
 #include "shardwright/engine/join.h"
 
+// Generating text.
+#include "shardwright/app/generate/generator.h"
+#include "shardwright/app/trainer/text_model.h"
+
 // Adding an op, an optimizer or a pass.
 #include "shardwright/engine/custom_op.h"
 #include "shardwright/nn/custom_optimizer.h"

@@ -157,5 +157,25 @@ TEST_CASE("the manual's groups match a Llama's parameters") {
   CHECK(Engine::Plan(model, options).ok());
 }
 
+absl::StatusOr<std::string> ContinueFirst(
+    const std::string& folder, const std::vector<std::string>& texts) {
+  SW_ASSIGN_OR_RETURN(const auto model, sw::generate::TextModel::Open(folder));
+  SW_ASSIGN_OR_RETURN(sw::generate::Generator generator,
+                      model.Compile({.batch = 2, .context = 32}));
+  std::vector<sw::generate::Tokens> prompts;
+  for (const std::string& text : texts) {
+    SW_ASSIGN_OR_RETURN(prompts.emplace_back(), model.Encode(text));
+  }
+  const auto settings = model.TextSettings({.max_new_tokens = 8});
+  SW_ASSIGN_OR_RETURN(const auto added, generator.Generate(prompts, settings));
+  return model.Decode(added[0], settings);
+}
+
+// The fixture's greedy.json has the tokens that transformers gave.
+TEST_CASE("the manual's generator continues a batch of texts") {
+  CHECK(Must(ContinueFirst("tests/parity/fixture/gpt2/model",
+                           {"1, 2, 3 & 4!", "1"})) == std::string(8, '\n'));
+}
+
 }  // namespace
 }  // namespace shardwright::testing
