@@ -158,6 +158,13 @@ TEST_CASE_METHOD(Caller, "absent keys have their documented defaults") {
   config: {}
   freeze: []
   add_tokens: []
+  quantize: none
+  adapter: null
+lora:
+  rank: 0
+objective:
+  type: auto
+  beta: 0.1
 data:
   train: ["/t"]
   validation: []
