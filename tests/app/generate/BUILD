@@ -23,6 +23,7 @@ sw_test(
         "generation_config_test.cc",
         "generator_test.cc",
     ],
+    tags = ["asan"],
     deps = [
         ":checks",
         "//app/generate",
