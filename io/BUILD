@@ -8,14 +8,12 @@ sw_library(
     srcs = [
         "append_log.cc",
         "input.cc",
-        "lines.cc",
         "output.cc",
         "spool.cc",
     ],
     hdrs = [
         "append_log.h",
         "input.h",
-        "lines.h",
         "output.h",
         "spool.h",
     ],
