@@ -236,7 +236,7 @@ std::vector<AnyRow> OutputKeys() {
           .PerCommand(),
       Row("sample.prompt", SW_CONFIG(sample.prompt), OrNull(Text()),
           "A text for the exported model to continue, at the end of a run "
-          "in one process.")
+          "in one process. After training on chats, it is a user's turn.")
           .IfChanged(OnChange::kIgnore)
           .UnusedIf(
               [](const Config& c) {

@@ -38,6 +38,7 @@ inline Bound InSequence(std::vector<Bound> steps) {
 }
 
 void AddElementwiseKernels(Binders& binders);
+void AddGenerationKernels(Binders& binders);
 void AddGroupedMatmulKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);

@@ -11,9 +11,6 @@
 #include "shardwright/runtime/custom_kernels.h"
 
 namespace shardwright::cuda {
-
-void AddGenerationKernels(Binders& binders);  // In generation.cu.
-
 namespace {
 
 absl::StatusOr<Kernel> BindCustom(const KernelCall& call) {
