@@ -13,6 +13,9 @@ Tensor IsUnmasked(Tensor integers) {
                  Full(integers, {DType::kF32}, -1));
 }
 
+// The relative error of an fp32 sum of log-probabilities.
+constexpr double kSumRounding = 1e-6;
+
 Tensor AtLeastOne(Tensor x) { return Maximum(x, Full(x, {DType::kF32}, 1)); }
 
 // Sums a number of each token over each side, and gives f32[rows, 2, kSlots].
@@ -88,9 +91,11 @@ Tensor Dpo::PairLoss(const Pairs& pairs, Inputs& inputs) const {
   const Tensor margin = beta_ * ((policy.chosen - reference.chosen) -
                                  (policy.rejected - reference.rejected));
   inputs.Metric(kRewardMargin, margin * pairs.present);
-  inputs.Metric(
-      kRewardAccuracy,
-      Greater(margin, Full(margin, {DType::kF32}, 0)) * pairs.present);
+  // A sum rounds differently at each place in a row, so two sides that are the
+  // same would otherwise win or lose by chance.
+  const Tensor rounding =
+      (-kSumRounding * beta_) * (policy.chosen + policy.rejected);
+  inputs.Metric(kRewardAccuracy, Greater(margin, rounding) * pairs.present);
   return LogisticLoss(margin);
 }
 
