@@ -230,9 +230,12 @@ TEST_CASE("a bad chat is refused with the place in the row") {
       Marked(R"({"instruction": "q", "output": "a", "history": ["p"]})")
           .status(),
       {"history"});
+  Encoding no_pairs = ChatEncoding();
+  no_pairs.pairs = false;
   CheckRefused(
-      Marked(R"({"prompt": "q", "chosen": "a", "rejected": "b"})").status(),
-      {"{completion: chosen}"});
+      Marked(R"({"prompt": "q", "chosen": "a", "rejected": "b"})", no_pairs)
+          .status(),
+      {"not read as a pair", "{instruction: prompt, output: chosen}"});
   CheckRefused(
       Marked(
           R"({"prompt": "q", "completion": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]})")
