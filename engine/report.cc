@@ -85,9 +85,10 @@ PlanSummary::Memory Itemize(const TrainingPlan& plan, const CompiledStep& step,
 
 // From the layout, since a decision may name a tier for a tensor that does not
 // exist.
-void CountTiers(const StateLayout& state, const std::string& name,
+void CountTiers(const StateLayout& state, const ParameterView& parameter,
                 const Decision& decision, int64_t count,
                 PlanSummary::Block& block) {
+  const std::string& name = parameter.name;
   const StateLayout::Entry* weight = state.Find(name, kWorkingSlot);
   if (weight == nullptr) weight = state.Find(name, kMasterSlot);
   const StateLayout::Entry* gradient = state.Find(name, kGradientSlot);
@@ -99,6 +100,7 @@ void CountTiers(const StateLayout& state, const std::string& name,
     }
   }
   block.weights[weight == nullptr ? Tier::kDevice : weight->tier] += count;
+  if (!parameter.trainable) return;
   block.gradients[gradient == nullptr ? Tier::kDevice : gradient->tier] +=
       count;
   block.optimizer[optimizer] += count;
@@ -125,7 +127,7 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
     const std::string& parameter = view->name;
     const Decision decision =
         plan.decisions.Get(parameter).value_or(Decision());
-    CountTiers(plan.state, parameter, decision, count, block);
+    CountTiers(plan.state, *view, decision, count, block);
     summary.parameters += count;
     block.parameters += count;
     if (decision.sharded) block.sharded += count;

@@ -133,8 +133,9 @@ Table PlacementRows(Blocks blocks) {
     for (const Block& b : run) {
       ++activations[b.offloads_activations ? Tier::kHost : Tier::kDevice];
     }
-    const Counts update = {.device = block.parameters - block.updated_on_host,
-                           .host = block.updated_on_host};
+    const Counts update = {
+        .device = Total(block.optimizer) - block.updated_on_host,
+        .host = block.updated_on_host};
     table.push_back({NameOfRun(run), Cell(block.weights), Cell(block.optimizer),
                      Cell(block.gradients), Cell(activations), Cell(update)});
   }
@@ -150,10 +151,10 @@ std::string PlacementTable(Blocks blocks) {
 }
 
 std::string DescribeOffload(Blocks blocks) {
-  int64_t parameters = 0;
+  int64_t trained = 0;
   int64_t updated_on_host = 0;
   for (const Block& block : blocks) {
-    parameters += block.parameters;
+    trained += Total(block.optimizer);
     updated_on_host += block.updated_on_host;
   }
   std::vector<std::string> parts;
@@ -174,7 +175,7 @@ std::string DescribeOffload(Blocks blocks) {
     parts.push_back("activations of " + Plural(layers, "layer"));
   }
   if (updated_on_host > 0)
-    parts.push_back(PartOf("the update", updated_on_host, parameters));
+    parts.push_back(PartOf("the update", updated_on_host, trained));
   return absl::StrJoin(parts, ", ");
 }
 
