@@ -12,13 +12,13 @@
 namespace shardwright::generate {
 namespace {
 
-// These choose no token, except the end token, which models/hf/ reads.
+// These choose no token.
 constexpr auto kBookkeeping = std::to_array<std::string_view>(
     {"_from_model_config", "_commit_hash", "transformers_version",
-     "bos_token_id", "eos_token_id", "pad_token_id", "use_cache",
-     "cache_implementation", "compile_config", "disable_compile",
-     "output_attentions", "output_hidden_states", "output_scores",
-     "output_logits", "return_dict_in_generate", "renormalize_logits"});
+     "bos_token_id", "pad_token_id", "use_cache", "cache_implementation",
+     "compile_config", "disable_compile", "output_attentions",
+     "output_hidden_states", "output_scores", "output_logits",
+     "return_dict_in_generate", "renormalize_logits"});
 
 // Whether a setting of transformers does nothing at this value.
 bool IsNeutral(const std::string& key, const io::Json& value) {
@@ -66,7 +66,12 @@ bool ReadSetting(const std::string& key, const io::Json& value,
     return ReadNumber(value, &Choice::repetition_penalty,
                       given.repetition_penalty);
   }
-  if (key == "top_k") return ReadCount(value, 0, given.top_k);
+  // Servers such as vLLM write -1 for no limit.
+  if (key == "top_k")
+    return ReadCount(value == -1 ? io::Json(0) : value, 0, given.top_k);
+  // models/hf/ reads the end tokens. A number iterates as a list of itself.
+  if (key == "eos_token_id")
+    return std::ranges::all_of(value, &io::Json::is_number_integer);
   if (key == "max_new_tokens") return ReadCount(value, 1, given.max_new_tokens);
   if (key == "max_length") return ReadCount(value, 1, config.max_length);
   return IsNeutral(key, value);

@@ -76,7 +76,14 @@ class Sampler {
         ContextFor(std::ssize(ids) + settings_.max_new_tokens);
     SW_RETURN_IF_ERROR(CheckContext(ids, context));
     SW_ASSIGN_OR_RETURN(generate::Generator generator, Compile(context));
-    return Complete(generator, ids, request_.chat ? "" : prompt).status();
+    SW_ASSIGN_OR_RETURN(const Tokens added,
+                        Complete(generator, ids, request_.chat ? "" : prompt));
+    if (IsCutOff(added) && std::ssize(added) < settings_.max_new_tokens) {
+      Note(
+          "max_length in generation_config.json cut the text off; "
+          "--max-tokens lifts that limit");
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Converse() {
@@ -105,6 +112,10 @@ class Sampler {
   }
 
  private:
+  bool IsCutOff(const Tokens& text) const {
+    return std::ranges::count(settings_.stop_tokens, text.back()) == 0;
+  }
+
   int64_t ContextFor(int64_t wanted) const {
     return request_.context.value_or(
         std::min(wanted, model_.positions().value_or(wanted)));
@@ -154,7 +165,7 @@ class Sampler {
     settings_.max_length = std::min(settings_.max_length.value_or(INT64_MAX),
                                     generator.options().context + 1);
     SW_ASSIGN_OR_RETURN(const Tokens answer, Complete(generator, ids, ""));
-    if (std::ranges::count(settings_.stop_tokens, answer.back()) == 0) {
+    if (IsCutOff(answer)) {
       Note(absl::StrCat("the answer was cut off after ",
                         Plural(std::ssize(answer), "token"),
                         "; --max-tokens and --context set the limits"));

@@ -31,15 +31,18 @@ TEST_CASE("overrides lie on top of the model's settings") {
   const char* greedy = R"({"temperature": 0.5, "max_new_tokens": 9})";
   CHECK(Applied(greedy) == std::tuple(0, 0, 1, 1, 9, 0));
   CHECK(Applied(greedy, {.seed = 1}) == std::tuple(0.5, 0, 1, 1, 9, 0));
+  CHECK(Applied(R"({"do_sample": true, "top_k": -1})") ==
+        std::tuple(1, 0, 1, 1, 64, 0));
   CHECK(Applied("{}", {.top_p = 0.5}) == std::tuple(1, 0, 0.5, 1, 64, 0));
 }
 
 TEST_CASE("a setting that has no effect is named") {
   const GenerationConfig config = GenerationConfig::Parse(
-      R"({"num_beams": 4, "min_p": 0.1, "top_k": -1, "top_p": "high"})");
+      R"({"num_beams": 4, "min_p": 0.1, "top_k": -2, "eos_token_id": "7"})");
   REQUIRE(config.warnings.size() == 1);
   CHECK(config.warnings[0].ends_with(
-      R"("min_p": 0.1, "num_beams": 4, "top_k": -1, "top_p": "high")"));
+      R"("eos_token_id": "7", "min_p": 0.1, "num_beams": 4, "top_k": -2)"));
+  CHECK(GenerationConfig::Parse(R"({"top_p": "high"})").warnings.size() == 1);
   CHECK(GenerationConfig::Parse("[").warnings.size() == 1);
 }
 
