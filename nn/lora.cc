@@ -123,6 +123,8 @@ absl::StatusOr<std::set<const Linear*>> ChooseAll(
   if (const auto* ends = std::get_if<std::vector<std::string>>(&targets)) {
     if (ends->empty()) return Invalid("is empty");
     for (const std::string& end : *ends) {
+      if (end == kAllLinear)
+        return Invalid("has ", end, " in a list; write it without brackets");
       const auto matches = [&](const std::string& path) {
         return path == end || path.ends_with("." + end);
       };

@@ -62,10 +62,8 @@ absl::Status RunInJob(const Arguments& arguments, bool trains) {
   SW_RETURN_IF_ERROR(job->Agree("opening the adapter", taken));
   SW_RETURN_IF_ERROR(taken);
   if (!trains) return trainer::Evaluate(*config, arguments.json, *job);
-  if (config->path.empty() &&
-      trainer::ForeseeObjective(*config) == Config::ObjectiveType::kDpo) {
-    config::ApplyDpoDefaults(*config);
-  }
+  if (config::HasOpenRate(*config))
+    config::SuitRate(trainer::ForeseeObjective(*config), *config);
   const std::string defaults = config::DescribeCommandDefaults(*config);
   if (!defaults.empty()) trainer::Log(defaults);
   return trainer::Train(*config, *job);

@@ -185,6 +185,12 @@ absl::Status TrainToEnd(Run& run) {
                       SaveResults(run, *outcome, checkpointer));
   PrintBestEffort(report + ReportSteering(run, model_step) +
                   ModelLine(run.config));
+  if (const std::optional<hf::Adapter>& adapter = run.inputs.source.adapter;
+      adapter && adapter->config.base.is_nf4 && Exports(run.config)) {
+    Note(
+        "the adapter belongs to its 4-bit base; under PEFT, load the base with "
+        "bitsandbytes' NF4, or use the model of `shardwright export --merge`");
+  }
   return ShowSample(run);
 }
 

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_format.h"
 #include "nlohmann/json.hpp"
+#include "shardwright/app/config/compare.h"
 #include "shardwright/app/report/format.h"
 #include "shardwright/app/report/plan_json.h"
 #include "shardwright/app/trainer/adapters.h"
@@ -145,14 +146,20 @@ absl::StatusOr<Engine> CompileToEvaluate(const Config& config,
 
 // Scores the pairs of `inputs` with another model, whose engine is gone before
 // the evaluated model's is made.
-absl::StatusOr<ReferenceScores> ScoreWith(Config reference,
+absl::StatusOr<ReferenceScores> ScoreWith(const Reference& found,
                                           const Inputs& inputs, Job& job) {
+  Config reference = found.config;
   reference.data.sequence_length = inputs.resolved_data.length();
   SW_ASSIGN_OR_RETURN(reference.model, AgreeOnModel(reference, job));
   SW_RETURN_IF_ERROR(
       job.Agree("opening the adapter", TakeAdapterSettings(reference)));
   SW_ASSIGN_OR_RETURN(const Inputs other,
                       AgreeOnInputs(reference, InputUse::kEvaluation, job));
+  if (!config::Changes(found.fingerprints, other.facts).empty()) {
+    return Invalid("the weights in ", reference.model.from,
+                   " have changed since the run started from them; put them "
+                   "back, or correct model.from in that run's config.yaml");
+  }
   if (other.facts.at("data.train") != inputs.facts.at("data.train")) {
     return Invalid(
         "it reads the pairs as other tokens than the model does; give both "
@@ -201,7 +208,7 @@ absl::Status Evaluate(const Config& config, bool as_json, Job& job) {
                       AgreeOnInputs(config, InputUse::kEvaluation, job));
   const data::Datasets& datasets = inputs.datasets;
   const bool has_pairs = datasets.train.has_pairs();
-  const std::optional<Config> other =
+  const std::optional<Reference> other =
       has_pairs ? FindReference(config, inputs) : std::nullopt;
   absl::StatusOr<ReferenceScores> reference =
       other ? ScoreWith(*other, inputs, job) : ReferenceScores();

@@ -130,12 +130,16 @@ absl::Status WriteSavedAdapter(const Checkpoint& saved, const fs::path& folder,
                            {folder, type});
 }
 
-// A run's checkpoint comes first, since output.export may have rounded its
-// adapter.
+// A finished run's adapter/ is what `sample` and `eval` read, with any edits.
+// Its checkpoint comes first only where output.export has rounded that.
 absl::StatusOr<fs::path> FindAdapterToMerge(const fs::path& path) {
   if (hf::IsAdapterFolder(path)) return path;
   const absl::StatusOr<Checkpoint> saved = OpenNamed(path);
-  return saved.ok() ? saved->folder() : ChooseSavedModel(path);
+  if (saved.ok() && (FinishedSteps(path) == 0 ||
+                     TypeNamed(SavedExportType(*saved)) != DType::kF32)) {
+    return saved->folder();
+  }
+  return ChooseSavedModel(path);
 }
 
 absl::Status ExportMerged(const ExportRequest& request, const fs::path& from,
@@ -147,6 +151,14 @@ absl::Status ExportMerged(const ExportRequest& request, const fs::path& from,
     model.adapter = adapter;
   }
   SW_ASSIGN_OR_RETURN(const hf::ModelSource source, OpenModelSource(model));
+  SW_ASSIGN_OR_RETURN(const hf::AdapterConfig config,
+                      hf::ReadAdapterConfig(adapter));
+  if (std::error_code error;
+      fs::equivalent(request.base ? model.from : config.base.name, to, error)) {
+    return Invalid(to.string(),
+                   " is the adapter's base, without which the adapter is lost; "
+                   "name a new folder");
+  }
   const DType type = request.type.value_or(DType::kF32);
   if (type != DType::kF32) {
     Note(

@@ -223,8 +223,8 @@ absl::StatusOr<ReferenceScores> ScoreAsReference(
   return scores;
 }
 
-std::optional<Config> FindReference(const Config& config,
-                                    const Inputs& inputs) {
+std::optional<Reference> FindReference(const Config& config,
+                                       const Inputs& inputs) {
   const Config::Model& model = config.model;
   // A run's model is one level inside its folder, and a checkpoint two.
   const std::filesystem::path result =
@@ -245,7 +245,11 @@ std::optional<Config> FindReference(const Config& config,
     reference.engine.seed = run->engine.seed;
     reference.data.tokenizer = run->data.tokenizer;
     reference.data.chat_template = run->data.chat_template;
-    return reference;
+    Job::Facts fingerprints = RecordedInputs(folder);
+    std::erase_if(fingerprints, [](const auto& fact) {
+      return fact.first != "model.from" && fact.first != "model.adapter";
+    });
+    return Reference{reference, fingerprints};
   }
   const std::optional<hf::Adapter>& adapter = inputs.source.adapter;
   if (!adapter || !adapter->weights) return std::nullopt;
@@ -262,7 +266,7 @@ std::optional<Config> FindReference(const Config& config,
   reference.model.quantize = model.quantize;
   reference.engine.seed = base.seed.value_or(config.engine.seed);
   reference.data.tokenizer = inputs.resolved_data.tokenizer;
-  return reference;
+  return Reference{.config = reference};
 }
 
 }  // namespace shardwright::trainer

@@ -25,10 +25,17 @@ absl::Status PrepareReference(Run& run,
 absl::StatusOr<ReferenceScores> ScoreAsReference(
     Engine& engine, const data::Datasets& datasets);
 
-// Returns the config of the model that `eval` compares this config's model
-// with: the one that its DPO run started from, or else the base of its adapter.
-// It is empty if there is neither.
-std::optional<Config> FindReference(const Config& config, const Inputs& inputs);
+// The model that `eval` compares another with.
+struct Reference {
+  Config config;
+  // The fingerprints that its weights had when a run trained against it.
+  Job::Facts fingerprints;
+};
+
+// Returns the model that the DPO run of this config's model started from, or
+// else the base of its adapter. It is empty if there is neither.
+std::optional<Reference> FindReference(const Config& config,
+                                       const Inputs& inputs);
 
 }  // namespace shardwright::trainer
 

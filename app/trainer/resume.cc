@@ -231,22 +231,26 @@ absl::Status PrepareCheckpointFolder(const Config& config,
   return series.Retire();
 }
 
-absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
-  const std::filesystem::path folder = config.output.dir;
-  SW_ASSIGN_OR_RETURN(const io::Json summary,
-                      io::ReadJsonObject(folder / kSummaryFile));
+Job::Facts RecordedInputs(const std::filesystem::path& run_folder) {
+  const io::Json summary = io::ReadJsonObject(run_folder / kSummaryFile)
+                               .value_or(io::Json::object());
   Job::Facts saved;
   for (const auto& [key, value] : io::Member(summary, "inputs").items()) {
     if (value.is_string()) saved[key] = value;
   }
-  // An older summary records no inputs, but a checkpoint may.
-  const CheckpointSeries series = CheckpointsOf(folder);
+  const CheckpointSeries series = CheckpointsOf(run_folder);
   if (const std::vector<int64_t> steps = series.Steps();
       saved.empty() && !steps.empty()) {
     const auto manifest =
         Checkpoint::ReadManifest(series.PathOf(steps.front()));
     if (manifest.ok()) saved = manifest->metadata;
   }
+  return saved;
+}
+
+absl::Status CheckSameContent(const Config& config, const Inputs& inputs) {
+  const std::filesystem::path folder = config.output.dir;
+  const Job::Facts saved = RecordedInputs(folder);
   if (saved.empty()) {
     return OverwriteError(
         folder.string() +

@@ -59,6 +59,10 @@ absl::StatusOr<StartPoint> FindStartPoint(const Config& config,
 absl::Status PrepareCheckpointFolder(const Config& config,
                                      const StartPoint& start);
 
+// Returns what the run's summary, or else its newest checkpoint, says of its
+// model and data. It is empty if neither says anything.
+Job::Facts RecordedInputs(const std::filesystem::path& run_folder);
+
 // Refuses inputs that are not those of the finished run in output.dir.
 absl::Status CheckSameContent(const Config& config, const Inputs& inputs);
 

@@ -17,6 +17,7 @@
 #include "shardwright/app/report/format.h"
 #include "shardwright/app/report/layer_report.h"
 #include "shardwright/app/report/plan_report.h"
+#include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/completion.h"
 #include "shardwright/app/trainer/data_report.h"
 #include "shardwright/app/trainer/heartbeat.h"
@@ -286,6 +287,9 @@ class Startup {
   }
 
   absl::Status Start(const StartPoint& start) {
+    SW_RETURN_IF_ERROR(
+        job_.Agree(kFolderPurpose,
+                   WithKeyOrigin(given_, CheckBaseLasts(inputs_->source))));
     absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, start);
     SW_RETURN_IF_ERROR(WithKeyOrigin(given_, engine.status()));
     Run run{ResolveConfig(given_, *inputs_, engine->options()),

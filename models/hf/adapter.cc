@@ -139,6 +139,12 @@ absl::StatusOr<Adapter> OpenAdapter(const std::filesystem::path& folder) {
   }
   SW_ASSIGN_OR_RETURN(io::StoredTensors tensors, io::OpenSafetensors(path));
   for (const auto& [name, tensor] : tensors) {
+    if (name.ends_with(".base_layer.weight")) {
+      return Invalid(path, ": tensor ", io::Show(name),
+                     " is a weight of the base, which PEFT adds for a head or "
+                     "an embedding; save the adapter with "
+                     "save_embedding_layers=False");
+    }
     if (!name.starts_with(kPeftPrefix) || !nn::IsAdapterParameter(name)) {
       return Invalid(path, ": tensor ", io::Show(name),
                      " is not a linear layer's lora_A or lora_B, and only "

@@ -54,8 +54,9 @@ absl::Status ReadPeftOption(const std::string& name, const io::Json& value,
   const double number = value.is_number() ? value.get<double>() : -1;
   if (name == "r") {
     lora.rank = io::AsInteger(value).value_or(0);
-    return Needs(lora.rank >= 1 && lora.rank <= nn::LoraOptions::kMaxRank,
-                 absl::StrCat("from 1 to ", nn::LoraOptions::kMaxRank));
+    return Needs(
+        lora.rank >= 1 && lora.rank <= nn::LoraOptions::kMaxRank,
+        absl::StrCat("an integer from 1 to ", nn::LoraOptions::kMaxRank));
   }
   if (name == "lora_alpha") {
     lora.alpha = number;

@@ -224,6 +224,16 @@ TEST_CASE_METHOD(DpoUser, "eval compares a model with its run's reference") {
                           "output.dir=elsewhere"});
 }
 
+TEST_CASE_METHOD(DpoUser, "eval refuses a reference that has changed") {
+  Follow("plain");
+  CheckEnded(Train({"output.dir=first", "steps=1"}), 0);
+  CheckEnded(Train({"model.from=first", "steps=1"}), 0);
+  CheckEnded(Shardwright({"eval", "run.yaml", "model.from=out"}), 0);
+  CheckEnded(Train({"output.dir=first", "steps=2"}), 0);
+  CheckEnded(Shardwright({"eval", "run.yaml", "model.from=out"}), 2,
+             {"have changed since the run started"});
+}
+
 TEST_CASE_METHOD(DpoUser, "16 bits keep the first margins at 0, and learn") {
   const json record = Follow("chat");
   for (const std::string type : {"bf16", "fp16"}) {
@@ -266,6 +276,11 @@ TEST_CASE_METHOD(DpoUser, "the objective follows the columns, or the config") {
       Shardwright({"train", "model.from=" + Fixture("model"), "device=cpu",
                    "data.train=" + Fixture("plain.jsonl"), "output.dir=bare"}),
       0, {"optimizer.lr=1.0e-06"});
+  folder_.Write("rateless.yaml", "device: cpu\nsteps: 1\n");
+  CheckEnded(
+      Shardwright({"train", "rateless.yaml", "model.from=" + Fixture("model"),
+                   "data.train=" + Fixture("plain.jsonl"), "output.dir=file"}),
+      0, {"For DPO, this run takes optimizer.lr=1.0e-06"});
 
   folder_.Write("bad.csv", "prompt,chosen,rejected\na,b,c\nd,e,\n");
   CheckEnded(Train({"data.train=bad.csv", "output.dir=bad"}), 2,

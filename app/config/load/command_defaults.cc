@@ -13,7 +13,7 @@
 #include "shardwright/app/config/schema.h"
 #include "shardwright/base/status.h"
 #include "shardwright/hub/name.h"
-#include "shardwright/models/hf/adapter.h"
+#include "shardwright/models/hf/config.h"
 
 namespace shardwright::config {
 namespace {
@@ -24,12 +24,6 @@ bool LoadsWeights(const Config::Model& model) {
   std::error_code error;
   return model.from.starts_with(hub::kScheme) ||
          std::filesystem::is_directory(model.from, error);
-}
-
-bool TrainsAdapter(const Config& config) {
-  const std::filesystem::path from = config.model.from;
-  return config.lora.rank > 0 || !config.model.adapter.empty() ||
-         hf::IsAdapterFolder(from) || hf::IsAdapterFolder(from / "adapter");
 }
 
 std::string NameModel(const Config::Model& model) {
@@ -81,21 +75,29 @@ absl::Status ApplyCommandDefaults(const CommandLineKeys& on_command_line,
   };
   SW_RETURN_IF_ERROR(set("epochs", "1", {"steps"}));
   if (!LoadsWeights(config.model)) return absl::OkStatus();
-  // Adapters learn best at about ten times the rate of a whole model.
-  SW_RETURN_IF_ERROR(
-      set("optimizer.lr", TrainsAdapter(config) ? "2e-4" : "2e-5", {}));
+  SW_RETURN_IF_ERROR(set("optimizer.lr", "2e-5", {}));
   // A schedule that is named is taken as it is described.
   SW_RETURN_IF_ERROR(set("schedule.warmup_ratio", "0.03",
                          {"schedule.type", "schedule.warmup_steps"}));
   return set("schedule.type", "linear", {});
 }
 
-void ApplyDpoDefaults(Config& config) {
+bool HasOpenRate(const Config& config) {
   const auto origin = config.origins.find("optimizer.lr");
-  if (origin == config.origins.end() || origin->second.place != kDefaultsPlace)
-    return;
-  const bool adapts = config.lora.rank > 0 || !config.model.adapter.empty();
-  config.engine.optimizer.lr = adapts ? 1e-5 : 1e-6;
+  return origin == config.origins.end() ||
+         origin->second.place == kDefaultsPlace;
+}
+
+void SuitRate(Config::ObjectiveType objective, Config& config) {
+  // Adapters learn best at about ten times the rate of a whole model.
+  const bool adapts = config.lora.rank > 0;
+  if (objective == Config::ObjectiveType::kDpo) {
+    config.engine.optimizer.lr = adapts ? 1e-5 : 1e-6;
+    config.origins["optimizer.lr"] = {.place = kDefaultsPlace,
+                                      .imported = true};
+  } else if (adapts && config.origins.contains("optimizer.lr")) {
+    config.engine.optimizer.lr = 2e-4;
+  }
 }
 
 std::string DescribeCommandDefaults(const Config& config) {
@@ -108,7 +110,9 @@ std::string DescribeCommandDefaults(const Config& config) {
     settings.push_back("output.dir=" + config.output.dir);
   }
   if (settings.empty()) return "";
-  return "With no config file, this run takes " + absl::StrJoin(settings, " ");
+  return (config.path.empty() ? "With no config file, this run takes "
+                              : "For DPO, this run takes ") +
+         absl::StrJoin(settings, " ");
 }
 
 std::string NameRun(const Config& config) {

@@ -17,9 +17,12 @@ namespace shardwright::config {
 absl::Status ApplyCommandDefaults(const CommandLineKeys& on_command_line,
                                   Config& config);
 
-// Lowers a rate that ApplyCommandDefaults set to one that suits DPO. It is a
-// later step, since only the data may tell the objective.
-void ApplyDpoDefaults(Config& config);
+// Whether the user has left optimizer.lr to us.
+bool HasOpenRate(const Config& config);
+
+// Fits an open rate to DPO, and to an adapter where there is no config file. It
+// is a later step, since only the data and the model's folder may tell of them.
+void SuitRate(Config::ObjectiveType objective, Config& config);
 
 // Returns a line that lists what ApplyCommandDefaults set, or "".
 std::string DescribeCommandDefaults(const Config& config);

@@ -188,6 +188,38 @@ TEST_CASE_METHOD(Adapting, "a changed base is refused") {
   CheckEnded(Shardwright(merge + Strings{"--base=moved"}), 0);
 }
 
+TEST_CASE_METHOD(Adapting, "an adapter does not lose its base") {
+  Prepare("gpt2", "sgd");
+  CheckEnded(Train({"model.from=base", "stop_after=1"}), 0);
+  CheckEnded(Train({"model.from=out", "lora.rank=2", "output.overwrite=true"}),
+             2, {"may prune", "shardwright export"});
+  CHECK(std::filesystem::exists(folder_ / "out/checkpoints/step-1"));
+  CheckEnded(Shardwright({"export", "first", "base", "--merge", "--overwrite"}),
+             2, {"is the adapter's base"});
+}
+
+TEST_CASE_METHOD(Adapting, "a run merges to the adapter that it evaluates") {
+  Prepare("gpt2", "sgd");
+  CheckEnded(Train({"model.from=first"}), 0);
+  const double unedited = Loss({"model.from=out"});
+  Json options = Options("out/adapter");
+  options["lora_alpha"] = 50;
+  folder_.Write("out/adapter/adapter_config.json", options.dump());
+  CheckEnded(Shardwright({"export", "out", "merged", "--merge"}), 0);
+  const auto edited = Catch::Approx(Loss({"model.from=out"})).epsilon(1e-5);
+  CHECK(unedited != edited);
+  CHECK(Loss({"model.from=merged"}) == edited);
+}
+
+TEST_CASE_METHOD(Adapting, "a stopped run's adapter gets an adapter's rate") {
+  const Json record = Prepare("gpt2", "sgd");
+  CheckEnded(Train({"model.from=first", "stop_after=1"}), 0);
+  CheckEnded(Shardwright({"train", "model.from=out", "steps=1", "device=cpu",
+                          "data.train=" + Parity(record.at("data")),
+                          "data.sequence_length=8", "output.dir=further"}),
+             0, {"optimizer.lr=2.0e-04"});
+}
+
 TEST_CASE_METHOD(Adapting, "what an adapter cannot do is refused by name") {
   Prepare("untied", "adamw");
   const Json original = Options("first");
