@@ -55,8 +55,8 @@ sw_library(
 )
 
 sw_library(
-    name = "flash_instructions",
-    hdrs = ["flash/instructions.h"],
+    name = "tensor_cores",
+    hdrs = ["tensor_cores.h"],
     deps = [
         "//ir:dtype",
         "@cuda//:headers",
@@ -81,11 +81,12 @@ sw_library(
         "launch.h",
         "product_tile.h",
         "strides.h",
+        "warp_matrix.h",
     ],
     deps = [
         ":binders",
-        ":flash_instructions",
         ":flash_tiling",
+        ":tensor_cores",
         "//base:numeric",
         "//base:status",
         "//kernels:common",

@@ -43,7 +43,7 @@ sw_library(
     target_compatible_with = NEEDS_NCCL,
     deps = [
         "//ir:dtype",
-        "//kernels/cuda:flash_instructions",
+        "//kernels/cuda:tensor_cores",
         "//kernels/cuda/cudnn:planner",
         "//kernels/cuda/jit:arguments",
         "@cuda//:headers",

@@ -44,6 +44,7 @@ constexpr size_t kChunkBytes = 16;
 struct Copy {
   void* to;
   const void* from;
+  int commits = 0;  // Since it started.
 };
 
 struct Thread {
@@ -134,12 +135,21 @@ class Scheduler {
     threads_[current_].copies.push_back(copy);
   }
 
-  void FinishCopies() {
+  void CommitCopies() {
+    for (Copy& copy : threads_[current_].copies) ++copy.commits;
+  }
+
+  void FinishCopies(int pending) {
     static constexpr std::array<std::byte, kChunkBytes> kZeros = {};
-    for (const auto [to, from] : threads_[current_].copies) {
-      std::memcpy(to, from != nullptr ? from : kZeros.data(), kChunkBytes);
+    const auto is_due = [&](const Copy& copy) {
+      return copy.commits > pending;
+    };
+    for (const Copy& copy : threads_[current_].copies) {
+      if (!is_due(copy)) break;
+      std::memcpy(copy.to, copy.from != nullptr ? copy.from : kZeros.data(),
+                  kChunkBytes);
     }
-    threads_[current_].copies.clear();
+    std::erase_if(threads_[current_].copies, is_due);
   }
 
  private:
@@ -274,6 +284,8 @@ void StartCopy(void* shared, const void* global) {
   Scheduler::Get().StartCopy({shared, global});
 }
 
-void FinishCopies() { Scheduler::Get().FinishCopies(); }
+void CommitCopies() { Scheduler::Get().CommitCopies(); }
+
+void FinishCopies(int pending) { Scheduler::Get().FinishCopies(pending); }
 
 }  // namespace shardwright::rig

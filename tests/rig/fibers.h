@@ -57,7 +57,10 @@ bool IsSharedChunk(const void* address);
 // its destination at once, and arrives only when this thread finishes its
 // copies: the two extremes that CUDA allows.
 void StartCopy(void* shared, const void* global);
-void FinishCopies();
+// Makes a batch of this thread's copies that are in none.
+void CommitCopies();
+// Finishes all but this thread's latest `pending` batches.
+void FinishCopies(int pending);
 
 }  // namespace shardwright::rig
 

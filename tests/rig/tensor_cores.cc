@@ -1,14 +1,15 @@
-// The instructions of kernels/cuda/flash/instructions.h, as the PTX manual
+// The instructions of kernels/cuda/tensor_cores.h, as the PTX manual
 // defines them.
+
+#include "shardwright/kernels/cuda/tensor_cores.h"
 
 #include <array>
 #include <cmath>
 #include <cstring>
 
-#include "shardwright/kernels/cuda/flash/instructions.h"
 #include "shardwright/tests/rig/fibers.h"
 
-namespace shardwright::cuda::flash {
+namespace shardwright::cuda {
 namespace {
 
 using rig::kLanes;
@@ -93,7 +94,20 @@ void CopyAsync(void* shared, const void* global, bool present) {
   rig::StartCopy(shared, present ? global : nullptr);
 }
 
-void WaitForCopies() { rig::FinishCopies(); }
+void WaitForCopies() {
+  rig::CommitCopies();
+  rig::FinishCopies(0);
+}
+
+void CommitCopies() { rig::CommitCopies(); }
+
+template <int Pending>
+void WaitForBatches() {
+  rig::FinishCopies(Pending);
+}
+template void WaitForBatches<0>();
+template void WaitForBatches<1>();
+template void WaitForBatches<2>();
 
 Fragment LoadMatrices(const void* row) {
   LoadOperands operands{row};
@@ -121,4 +135,4 @@ uint32_t RoundPair(DType dtype, float low, float high) {
 
 float Exp2(float x) { return std::exp2(x); }
 
-}  // namespace shardwright::cuda::flash
+}  // namespace shardwright::cuda

@@ -1,6 +1,8 @@
 // The emulated tensor-core instructions, through the tiles that attention
 // builds on them.
 
+#include <cstring>
+
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/rig/cuda_language.h"
@@ -84,6 +86,23 @@ TEST_CASE("a missing wait or barrier around an asynchronous copy shows") {
   const Mistake mistake =
       GENERATE(Mistake::kNoWait, Mistake::kNoBarrier, Mistake::kEarlyRefill);
   CHECK(Multiply(mistake, GENERATE(false, true)) != Expected());
+}
+
+TEST_CASE("a wait for batches of copies leaves the latest ones in flight") {
+  const Matrix arrived =
+      Must(RunOnSquare(false, [](const HeadRows& x, float* result) {
+        if (ThreadIndex() != 0) return;
+        // The last copy is in no batch.
+        for (int i = 0; i < 4; ++i) {
+          CommitCopies();
+          CopyAsync(shared_memory + i, x.data, true);
+        }
+        WaitForBatches<1>();
+        for (int i = 0; i < 4; ++i) {
+          result[i] = std::memcmp(shared_memory + i, x.data, 16) == 0 ? 1 : 0;
+        }
+      }));
+  CHECK(Matrix(arrived.begin(), arrived.begin() + 4) == Matrix{1, 1, 0, 0});
 }
 
 TEST_CASE("a tensor-core instruction that breaks a rule fails") {

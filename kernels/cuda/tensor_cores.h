@@ -1,13 +1,14 @@
-// The PTX instructions that flash attention is built on. Every GPU from sm_80
-// on has them. A compiler other than nvcc sees only their declarations.
+// The PTX instructions that our kernels on tensor cores are built on. Every GPU
+// from sm_80 on has them. A compiler other than nvcc sees only their
+// declarations.
 //
 // The fragment layouts are those of the PTX manual, "Warp Level Matrix
 // Multiply-Accumulate Instructions". In them, lane l of a warp has the row
 // l / 4 of an 8 x 8 matrix, and in that row the columns 2 * (l % 4) and the
 // next.
 
-#ifndef SHARDWRIGHT_KERNELS_CUDA_FLASH_INSTRUCTIONS_H_
-#define SHARDWRIGHT_KERNELS_CUDA_FLASH_INSTRUCTIONS_H_
+#ifndef SHARDWRIGHT_KERNELS_CUDA_TENSOR_CORES_H_
+#define SHARDWRIGHT_KERNELS_CUDA_TENSOR_CORES_H_
 
 #include <cuda_runtime_api.h>
 
@@ -15,7 +16,7 @@
 
 #include "shardwright/ir/dtype.h"
 
-namespace shardwright::cuda::flash {
+namespace shardwright::cuda {
 
 // A lane's part of four 8 x 8 matrices of 16-bit floats: two elements of each.
 struct Fragment {
@@ -35,6 +36,15 @@ __device__ void CopyAsync(void* shared, const void* global, bool present);
 // cp.async.wait_all: waits for this thread's copies. Other threads see them
 // only after a barrier.
 __device__ void WaitForCopies();
+
+// cp.async.commit_group: makes a batch of the copies that this thread has
+// started since the last batch.
+__device__ void CommitCopies();
+
+// cp.async.wait_group: waits for all but this thread's latest `Pending`
+// batches.
+template <int Pending>
+__device__ void WaitForBatches();
 
 // ldmatrix.x4: lanes 8i to 8i + 7 give the shared addresses of the rows of
 // matrix i. The second form transposes each matrix.
@@ -69,6 +79,15 @@ __forceinline__ __device__ void CopyAsync(void* shared, const void* global,
 
 __forceinline__ __device__ void WaitForCopies() {
   asm volatile("cp.async.wait_all;" : : : "memory");
+}
+
+__forceinline__ __device__ void CommitCopies() {
+  asm volatile("cp.async.commit_group;");
+}
+
+template <int Pending>
+__device__ void WaitForBatches() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(Pending) : "memory");
 }
 
 __forceinline__ __device__ Fragment LoadMatrices(const void* row) {
@@ -127,6 +146,6 @@ __forceinline__ __device__ float Exp2(float x) {
 
 #endif  // __CUDACC__
 
-}  // namespace shardwright::cuda::flash
+}  // namespace shardwright::cuda
 
-#endif  // SHARDWRIGHT_KERNELS_CUDA_FLASH_INSTRUCTIONS_H_
+#endif  // SHARDWRIGHT_KERNELS_CUDA_TENSOR_CORES_H_
