@@ -1,4 +1,4 @@
-// Times each attention kernel and the grouped matmul on this machine's GPU,
+// Times each kernel of attention and of the experts on this machine's GPU,
 // beside what the planner predicts. Its table is what the efficiencies in
 // kernels/catalog/ should follow. See docs/performance.md.
 //
@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/limits.h"
 #include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/passes/costs.h"
 #include "shardwright/planner/gpu_profiles.h"
@@ -42,6 +43,21 @@ std::vector<AttentionCase> AttentionCases() {
           {"Llama-3-8B, packed", {8, 1024, 32, 128}, 8, 400},
           {"Llama-3-8B, packed", {2, 4096, 32, 128}, 8, 300},
           {"Llama-3-8B, packed", {2, 4096, 32, 128}, 8, 1500}};
+}
+
+struct ExpertsCase {
+  const char* name;
+  int64_t tokens;
+  int64_t experts;
+  int64_t per_token;
+  int64_t width;
+  int64_t hidden;
+};
+
+std::vector<ExpertsCase> ExpertsCases() {
+  return {{"Experts of Mixtral", 4096, 8, 2, 4096, 14336},
+          {"Experts of Qwen3-30B-A3B", 2048, 128, 8, 2048, 768},
+          {"Experts of Qwen3-30B-A3B", 16384, 128, 8, 2048, 768}};
 }
 
 class Bench {
@@ -89,19 +105,57 @@ class Bench {
     return absl::OkStatus();
   }
 
-  // Eight experts of 1,024 rows each.
-  absl::Status Experts() {
-    SW_ASSIGN_OR_RETURN(const Buffer x, Random({DType::kBF16, {8192, 4096}}));
-    SW_ASSIGN_OR_RETURN(const Buffer weight,
-                        Random({DType::kBF16, {4096, 4096}}));
-    std::vector<int32_t> rows(9);
-    std::ranges::generate(rows,
-                          [row = -1024]() mutable { return row += 1024; });
-    SW_ASSIGN_OR_RETURN(const Buffer offsets, Upload({DType::kI32, {9}}, rows));
-    std::vector<Buffer> operands = {x, offsets};
-    operands.resize(10, weight);
-    return Time("Experts", "matmul_grouped", operands, {{"transpose_b", true}})
-        .status();
+  // The routing of tokens that choose their experts at random, and the products
+  // of the gate projection.
+  absl::Status Experts(const ExpertsCase& test) {
+    const std::string title =
+        absl::StrCat(test.name, ", ", test.tokens, " tokens");
+    const auto time = [&](const char* op, const std::vector<Buffer>& operands,
+                          const Attributes& attributes = {},
+                          const Types& declared = {}) {
+      return Time(title, op, operands, attributes, declared);
+    };
+    const TensorType choices{DType::kI32, {test.tokens, test.per_token}};
+    std::vector<int32_t> chosen(choices.elements());
+    for (int32_t& id : chosen)
+      id = static_cast<int32_t>(random_() % test.experts);
+    SW_ASSIGN_OR_RETURN(const Buffer ids, Upload(choices, chosen));
+    SW_ASSIGN_OR_RETURN(
+        const Buffer shares,
+        Upload({DType::kF32, choices.shape}, std::vector(chosen.size(), 1.0F)));
+    SW_ASSIGN_OR_RETURN(const Buffer x,
+                        Random({DType::kBF16, {test.tokens, test.width}}));
+    SW_ASSIGN_OR_RETURN(const auto sorted, time("sort_by_group", {ids},
+                                                {{"groups", test.experts}}));
+    const Buffer& slots = sorted[0];
+    const Buffer& offsets = sorted[1];
+    SW_ASSIGN_OR_RETURN(const auto sources, time("slot_tokens", {slots}));
+    SW_ASSIGN_OR_RETURN(const auto rows, time("dispatch", {x, slots, shares}));
+    SW_RETURN_IF_ERROR(time("combine", {rows[0], slots, shares}).status());
+    SW_RETURN_IF_ERROR(
+        time("combine_grad", {rows[0], slots, shares, x}).status());
+
+    const Shape stack = {test.experts, test.hidden, test.width};
+    SW_ASSIGN_OR_RETURN(const Buffer w, Random({DType::kBF16, stack}));
+    SW_ASSIGN_OR_RETURN(
+        const Buffer dy,
+        Random({DType::kBF16, {choices.elements(), test.hidden}}));
+    const Types dw = {{DType::kF32, stack}};
+    SW_RETURN_IF_ERROR(time("matmul_grouped", {x, sources[0], offsets, w},
+                            {{"transpose_b", true}, {"gathered", true}})
+                           .status());
+    SW_RETURN_IF_ERROR(time("matmul_grouped_grad", {dy, x, sources[0], offsets},
+                            {{"group", kAllGroups}, {"gathered", true}}, dw)
+                           .status());
+    SW_RETURN_IF_ERROR(
+        time("matmul_grouped", {rows[0], offsets, w}, {{"transpose_b", true}})
+            .status());
+    SW_RETURN_IF_ERROR(time("matmul_grouped", {dy, offsets, w}).status());
+    SW_RETURN_IF_ERROR(time("matmul_grouped_grad", {dy, rows[0], offsets},
+                            {{"group", kAllGroups}}, dw)
+                           .status());
+    memory_.clear();
+    return absl::OkStatus();
   }
 
  private:
@@ -150,9 +204,10 @@ class Bench {
   absl::StatusOr<std::vector<Buffer>> Time(const std::string& title,
                                            const char* name,
                                            const std::vector<Buffer>& operands,
-                                           const Attributes& attributes) {
+                                           const Attributes& attributes,
+                                           const Types& declared = {}) {
     const OpDef& op = *FindOp(name);
-    Signature signature{.attributes = attributes};
+    Signature signature{.outputs = declared, .attributes = attributes};
     for (const Buffer& operand : operands)
       signature.inputs.push_back(operand.type);
     SW_RETURN_IF_ERROR(InferTypes(op, signature));
@@ -172,15 +227,19 @@ class Bench {
                       workspace.get() + choice.workspace_bytes};
     SW_ASSIGN_OR_RETURN(const Kernel kernel, backend_.kernels->Bind(call));
     SW_ASSIGN_OR_RETURN(const double seconds, MedianSeconds(kernel));
+    const auto is_set = [&](const char* flag) {
+      return attributes.Find(flag) != nullptr && attributes.Bool(flag);
+    };
     // The op counts a packed row as one sample, so that has no true rate.
-    const bool packed =
-        attributes.Find("packed") != nullptr && attributes.Bool("packed");
-    const double rate = static_cast<double>(op.flops(signature)) / seconds;
+    const bool has_rate = op.family != OpFamily::kOther && !is_set("packed");
+    const double rate =
+        static_cast<double>(CostOf(op, signature).flops) / seconds;
     std::cout << absl::StrFormat(
-                     "| %s | %s | %s | %.0f | %.0f | %s |\n", title, name,
-                     choice.name, seconds * 1e6,
-                     costs_.Seconds(op, signature) * 1e6,
-                     packed ? "" : absl::StrFormat("%.0f", rate / 1e12))
+                     "| %s | %s%s%s | %s | %.0f | %.0f | %s |\n", title, name,
+                     is_set("transpose_b") ? ", transposed" : "",
+                     is_set("gathered") ? ", gathered" : "", choice.name,
+                     seconds * 1e6, costs_.Seconds(op, signature) * 1e6,
+                     has_rate ? absl::StrFormat("%.0f", rate / 1e12) : "")
               << std::flush;
     return call.outputs;
   }
@@ -228,8 +287,11 @@ absl::Status Run(std::string_view wanted) {
     if (!absl::StrContains(test.name, wanted)) continue;
     SW_RETURN_IF_ERROR(bench.Attention(test));
   }
-  return absl::StrContains("Experts", wanted) ? bench.Experts()
-                                              : absl::OkStatus();
+  for (const ExpertsCase& test : ExpertsCases()) {
+    if (!absl::StrContains(test.name, wanted)) continue;
+    SW_RETURN_IF_ERROR(bench.Experts(test));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace

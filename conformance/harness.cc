@@ -36,6 +36,10 @@ Array Generate(const Input& input, DType dtype, std::mt19937& random) {
   return Rounded(array);
 }
 
+bool HasKernel(const Backend& backend, const Entry& entry) {
+  return !entry.cuda_only || backend.target.device == DeviceKind::kCuda;
+}
+
 // One case in one type, with its data and its graph.
 class Trial {
  public:
@@ -93,6 +97,7 @@ class Trial {
 
   absl::Status CheckAgreement(const Backend& a, const Backend& b) const {
     SW_ASSIGN_OR_RETURN(const Arrays first, Run(a, {}));
+    if (!HasKernel(b, entry_)) return CompareAll(first, Expected(call_), 1);
     SW_ASSIGN_OR_RETURN(const Arrays second, Run(b, {}));
     return CompareAll(first, second, 2, RoundedOn(a));
   }
@@ -266,6 +271,7 @@ absl::Status CheckOneSum(const Backend& backend, const TensorType& type,
 
 absl::Status CheckForward(const Backend& backend, const Entry& entry,
                           Sizes sizes) {
+  if (!HasKernel(backend, entry)) return absl::OkStatus();
   return ForEachTrial(entry, OfSize(sizes), [&](Trial& trial) {
     return trial.CheckForward(backend);
   });
@@ -283,6 +289,7 @@ absl::Status CheckGradient(const Backend& backend, const Entry& entry) {
 
 absl::Status CheckAgreement(const Backend& backend, const Backend& other,
                             const Entry& entry, Sizes sizes) {
+  if (!HasKernel(backend, entry)) return absl::OkStatus();
   return ForEachTrial(entry, OfSize(sizes), [&](Trial& trial) {
     return trial.CheckAgreement(backend, other);
   });

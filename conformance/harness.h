@@ -24,7 +24,7 @@ absl::Status CheckForward(const Backend& backend, const Entry& entry,
 absl::Status CheckGradient(const Backend& backend, const Entry& entry);
 
 // Two back ends give the same results, as nearly as each must match the
-// reference.
+// reference. If `other` has no kernel for the entry, the reference stands in.
 absl::Status CheckAgreement(const Backend& backend, const Backend& other,
                             const Entry& entry, Sizes sizes);
 

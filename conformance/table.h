@@ -73,6 +73,8 @@ struct Entry {
   Reference rounded_on_gpu;
   // False for a fused form of an op whose plain form has a gradient rule.
   bool differentiable = true;
+  // For a fused form that only a CUDA target is given.
+  bool cuda_only = false;
 };
 
 using Table = std::vector<Entry>;

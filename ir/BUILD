@@ -36,6 +36,12 @@ sw_library(
 )
 
 sw_library(
+    name = "grouped_form",
+    hdrs = ["grouped_form.h"],
+    deps = [":type"],
+)
+
+sw_library(
     name = "nf4",
     srcs = ["nf4.cc"],
     hdrs = ["nf4.h"],
@@ -77,7 +83,10 @@ sw_library(
         "optimizer.h",
         "tensor.h",
     ],
-    implementation_deps = [":nf4"],
+    implementation_deps = [
+        ":grouped_form",
+        ":nf4",
+    ],
     deps = [
         ":type",
         "//base:call_site",

@@ -72,6 +72,14 @@ Case Stacked(Case test) {
   return test;
 }
 
+// Rows of whole 16-byte chunks take other paths on tensor cores. These have
+// more slices than the pipeline has stages, and more tiles than a band has.
+std::vector<Case> AlignedCases(bool transposed) {
+  return {Grouped({3, 0, 1, 7}, 8, 16, transposed),
+          Large(Stacked(Grouped({130, 0, 70}, 136, 136, transposed))),
+          Large(Grouped({1, 0, 0, 2, 3, 0, 127, 1, 0, 2}, 136, 8, transposed))};
+}
+
 Entry MatmulGrouped() {
   std::vector<Case> cases;
   for (const bool transposed : {false, true}) {
@@ -84,6 +92,8 @@ Entry MatmulGrouped() {
                   Large(Grouped({129, 1, 257}, 9, 19, transposed)),
                   Large(Grouped({255, 0, 128}, 132, 20, transposed)),
                   Large(Grouped({2, 13}, 259, 261, transposed))});
+    for (Case& test : AlignedCases(transposed))
+      cases.push_back(std::move(test));
   }
   Counts most(256);
   most[0] = most[100] = most[255] = 2;
@@ -98,20 +108,29 @@ Entry MatmulGrouped() {
   return {"matmul_grouped", GroupedReference, std::move(cases)};
 }
 
-// Adds the product that the last three operands describe.
+// Adds the products that the last three operands describe.
 void GradReference(Call& c) {
   const Array& a = c.in.end()[-3];
   const Array& b = c.in.end()[-2];
   const int64_t m = a.dim(1);
   const int64_t n = b.dim(1);
-  const int64_t group = c.attributes.Int("group");
-  for (int64_t row = 0; row < a.dim(0); ++row) {
-    for (int64_t i = 0; i < c.out[0].size(); ++i) {
-      if (!InGroup(c.in.back(), group == kAllGroups ? i / (m * n) : group, row))
-        continue;
-      c.out[0][i] += a[(row * m) + (i / n % m)] * b[(row * n) + (i % n)];
+  int64_t group = c.attributes.Int("group");
+  if (group == kAllGroups) group = 0;
+  for (Array& result : c.out) {
+    for (int64_t first = 0; first < result.size(); first += m * n, ++group) {
+      for (int64_t row = 0; row < a.dim(0); ++row) {
+        if (!InGroup(c.in.back(), group, row)) continue;
+        for (int64_t i = 0; i < m * n; ++i) {
+          result[first + i] += a[(row * m) + (i / n)] * b[(row * n) + (i % n)];
+        }
+      }
     }
   }
+}
+
+void GradAddReference(Call& c) {
+  for (size_t i = 0; i < c.out.size(); ++i) c.out[i].values = c.in[i].values;
+  GradReference(c);
 }
 
 Case Grad(const Counts& counts, int64_t group, int64_t m, int64_t n) {
@@ -121,6 +140,12 @@ Case Grad(const Counts& counts, int64_t group, int64_t m, int64_t n) {
       {Any({rows, m}), Any({rows, n}), offsets},
       {Int("group", group)},
       Any(group == kAllGroups ? Shape{std::ssize(counts), m, n} : Shape{m, n})};
+}
+
+// The same for the groups that follow too.
+Case WithResults(int results, Case test) {
+  test.results = results;
+  return test;
 }
 
 std::vector<Case> GradCases() {
@@ -141,7 +166,11 @@ std::vector<Case> GradCases() {
           wild,
           Large(Grad({5, 511, 3}, 1, 9, 7)),
           Large(Grad({3, 19}, 1, 259, 132)),
-          Large(Grad({2, 0}, 1, 129, 257))};
+          Large(Grad({2, 0}, 1, 129, 257)),
+          WithResults(3, Grad({3, 2, 0, 7}, 1, 5, 3)),
+          WithResults(4, Grad({3, 0, 1, 7}, 0, 16, 8)),
+          Large(Grad({3, 0, 131}, kAllGroups, 136, 72)),
+          Large(Grad({2, 1}, 0, 1160, 136))};
 }
 
 Entry MatmulGroupedGrad() {
@@ -154,14 +183,79 @@ Entry MatmulGroupedGrad() {
 }
 
 Entry MatmulGroupedGradAdd() {
-  Entry entry{"matmul_grouped_grad_add",
-              [](Call& c) {
-                Unchanged(c);
-                GradReference(c);
-              },
-              GradCases()};
+  Entry entry{"matmul_grouped_grad_add", GradAddReference, GradCases()};
   for (Case& test : entry.cases) {
-    test.inputs.insert(test.inputs.begin(), F32(test.result));
+    test.inputs.insert(test.inputs.begin(), test.results, F32(test.result));
+  }
+  return entry;
+}
+
+// An entry for a form that fusions make, in the types that have it.
+Entry FusedGrouped(Entry entry) {
+  entry.dtypes = {DType::kBF16, DType::kF16};
+  entry.differentiable = false;
+  entry.cuda_only = true;
+  return entry;
+}
+
+// The entry with the operand before the offsets given as a few tokens, and
+// sources of which some name no token. `offsets` counts from the end if it is
+// negative.
+Entry WithGatheredRows(Entry entry, int offsets) {
+  const auto tokens_in = [=](auto& operands) {
+    return (offsets < 0 ? operands.end() : operands.begin()) + offsets - 1;
+  };
+  for (Case& test : entry.cases) {
+    const auto tokens = tokens_in(test.inputs);
+    const Input sources = I32(Between(-1, 8, {tokens->shape[0]}));
+    *tokens = Any({7, tokens->shape[1]});
+    test.inputs.insert(tokens + 1, sources);
+    test.attributes.Set("gathered", true);
+  }
+  entry.reference = [=, plain = entry.reference](Call& c) {
+    const auto tokens = tokens_in(c.in) - (offsets < 0 ? 1 : 0);
+    const Array& sources = tokens[1];
+    const int64_t width = tokens->dim(1);
+    Array rows = Zeros({tokens->type.dtype, {sources.size(), width}});
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      const auto token = static_cast<int64_t>(sources[i / width]);
+      if (token < 0 || token >= tokens->dim(0)) continue;
+      rows[i] = (*tokens)[(token * width) + (i % width)];
+    }
+    *tokens = std::move(rows);
+    c.in.erase(tokens + 1);
+    plain(c);
+  };
+  return FusedGrouped(std::move(entry));
+}
+
+// The entry of a matmul_grouped, with an addend before its operands.
+Entry WithGroupedAddend(Entry entry) {
+  for (Case& test : entry.cases) {
+    const bool gathered = test.attributes.Find("gathered") != nullptr;
+    const Shape& weight = test.inputs.back().shape;
+    const Input addend =
+        Any({test.inputs[gathered ? 1 : 0].shape[0],
+             weight.end()[test.attributes.Bool("transpose_b") ? -2 : -1]});
+    test.inputs.insert(test.inputs.begin(), addend);
+    test.attributes.Set("addend", true);
+  }
+  entry.reference = [plain = entry.reference](Call& c) {
+    Unchanged(c);
+    c.in.erase(c.in.begin());
+    plain(c);
+  };
+  return FusedGrouped(std::move(entry));
+}
+
+// Fewer cases, for the fused forms.
+Entry FewGrouped() {
+  Entry entry{"matmul_grouped", GroupedReference};
+  for (const bool transposed : {false, true}) {
+    entry.cases.insert(entry.cases.end(),
+                       {Grouped({3, 0, 1, 7}, 5, 6, transposed),
+                        Stacked(Grouped({3, 0, 9}, 8, 16, transposed)),
+                        Large(Grouped({2, 131}, 136, 40, transposed))});
   }
   return entry;
 }
@@ -169,8 +263,14 @@ Entry MatmulGroupedGradAdd() {
 }  // namespace
 
 void AddGroupedMatmulCases(Table& table) {
-  table.insert(table.end(),
-               {MatmulGrouped(), MatmulGroupedGrad(), MatmulGroupedGradAdd()});
+  table.insert(
+      table.end(),
+      {MatmulGrouped(), MatmulGroupedGrad(), MatmulGroupedGradAdd(),
+       WithGatheredRows(FewGrouped(), 1), WithGroupedAddend(FewGrouped()),
+       WithGroupedAddend(WithGatheredRows(FewGrouped(), 1)),
+       WithGatheredRows({"matmul_grouped_grad", GradReference, GradCases()},
+                        -1),
+       WithGatheredRows(MatmulGroupedGradAdd(), -1)});
 }
 
 }  // namespace shardwright::conformance

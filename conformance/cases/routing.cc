@@ -122,8 +122,12 @@ std::vector<Case> RoutedCases(Input Routed::* first, Input Routed::* last) {
     const Routed routed = Shuffled(choices, width);
     return Case{{routed.*first, routed.slots, routed.*last}};
   };
-  return {test({2, 3, 2}, 7), test({5, 1}, 8), test({3}, 1),
-          Large(test({131, 3}, 67)), Large(test({3, 2}, 1100))};
+  return {test({2, 3, 2}, 7),
+          test({5, 1}, 8),
+          test({3}, 1),
+          Large(test({131, 3}, 67)),
+          Large(test({3, 2}, 1100)),
+          Large(test({2, 11}, 2056))};
 }
 
 // Adds a case in which some slots are out of range.
@@ -181,6 +185,50 @@ Entry SlotDot() {
           WithStrays(RoutedCases(&Routed::tokens, &Routed::rows))};
 }
 
+Entry CombineGrad() {
+  const auto reference = [](Call& c) {
+    std::ranges::fill(c.out[0].values, kNan);
+    ForEachRouted(c, [&](int64_t choice, int64_t token, int64_t row) {
+      c.out[1][choice] += row < 0 ? kNan : c.in[3][token] * c.in[0][row];
+      if (row >= 0) c.out[0][row] = c.in[2][choice] * c.in[3][token];
+    });
+  };
+  std::vector<Case> cases =
+      WithStrays(RoutedCases(&Routed::rows, &Routed::weights));
+  for (Case& test : cases) {
+    Shape tokens = test.inputs[1].shape;
+    tokens.back() = test.inputs[0].shape.back();
+    test.inputs.push_back(Any(tokens));
+  }
+  // No slot of the strays names the rows 1, 3 and 4. Those are NaN here, as a
+  // result is where nothing writes it, so that working in place gives the same.
+  std::vector<double>& rows = cases.back().inputs[0].values;
+  for (const double value : {1.0, kNan, 2.0, kNan, kNan}) {
+    rows.insert(rows.end(), 8, value);
+  }
+  return {.name = "combine_grad",
+          .reference = reference,
+          .cases = std::move(cases),
+          .cuda_only = true};
+}
+
+Entry SlotTokens() {
+  return {.name = "slot_tokens",
+          .reference =
+              [](Call& c) {
+                for (int64_t i = 0; i < c.in[0].size(); ++i) {
+                  const int64_t token = i / c.in[0].dim(-1);
+                  c.out[0][static_cast<int64_t>(c.in[0][i])] =
+                      static_cast<double>(token);
+                }
+              },
+          .cases = {{{Shuffled({2, 3, 2}, 1).slots}},
+                    Large({{Shuffled({131, 3}, 1).slots}})},
+          .dtypes = {DType::kI32},
+          .exact = true,
+          .cuda_only = true};
+}
+
 Entry SequenceMean() {
   const auto reference = [](Call& c) {
     const int64_t length = c.in[0].dim(1);
@@ -220,8 +268,9 @@ Entry SequenceMean() {
 }  // namespace
 
 void AddRoutingCases(Table& table) {
-  table.insert(table.end(), {TopK(), Spread(), SortByGroup(), Dispatch(),
-                             Combine(), SlotDot(), SequenceMean()});
+  table.insert(table.end(),
+               {TopK(), Spread(), SortByGroup(), Dispatch(), Combine(),
+                SlotDot(), CombineGrad(), SlotTokens(), SequenceMean()});
 }
 
 }  // namespace shardwright::conformance

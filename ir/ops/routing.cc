@@ -172,6 +172,37 @@ OpDef SlotDotOp() {
       .flops = [](const Signature& s) { return 2 * s.inputs[2].elements(); }};
 }
 
+// The next two are for fusions, and only CUDA has kernels for them.
+
+// combine_grad(rows, slots, weights, dy [..., width]) gives both gradients of a
+// combine: dispatch(dy, slots, weights) and slot_dot(dy, slots, rows).
+OpDef CombineGradOp() {
+  return {
+      .name = "combine_grad",
+      .arity = 4,
+      .infer = [](const Signature& s) -> Inferred {
+        SW_ASSIGN_OR_RETURN(const TensorType rows,
+                            RowsFor(s.inputs[3], s.inputs[1]));
+        SW_RETURN_IF_ERROR(ExpectType("the rows", s.inputs[0], rows));
+        SW_RETURN_IF_ERROR(ExpectWeights(s));
+        return Types{rows, s.inputs[2]};
+      },
+      .flops = [](const Signature& s) { return 3 * s.inputs[0].elements(); },
+      .aliasing = Aliasing::kMayReuse};
+}
+
+// slot_tokens(slots) -> i32[rows]: the token of each row, so element slots[t,
+// j] is t. A slot that is out of range writes nothing.
+OpDef SlotTokensOp() {
+  return {.name = "slot_tokens", .infer = [](const Signature& s) -> Inferred {
+            const TensorType& slots = s.inputs[0];
+            if (slots.dtype != DType::kI32 || slots.rank() == 0) {
+              return Invalid("needs i32 slots, not ", ToString(slots));
+            }
+            return Types{{DType::kI32, {slots.elements()}}};
+          }};
+}
+
 // sequence_mean(x [batch, length, width], positions i32[batch, length]) gives
 // each token the mean of x over its sequence. A sequence starts at index 0, and
 // wherever `positions` is 0. The map is symmetric, so it is its own gradient.
@@ -198,8 +229,9 @@ OpDef SequenceMeanOp() {
 }  // namespace
 
 void DefineRoutingOps(std::vector<OpDef>& ops) {
-  ops.insert(ops.end(), {TopKOp(), SpreadOp(), SortByGroupOp(), DispatchOp(),
-                         CombineOp(), SlotDotOp(), SequenceMeanOp()});
+  ops.insert(ops.end(),
+             {TopKOp(), SpreadOp(), SortByGroupOp(), DispatchOp(), CombineOp(),
+              SlotDotOp(), CombineGradOp(), SlotTokensOp(), SequenceMeanOp()});
 }
 
 }  // namespace shardwright

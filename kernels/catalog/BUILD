@@ -19,6 +19,7 @@ sw_library(
         "catalog.h",
         "products.h",
     ],
+    implementation_deps = ["//ir:grouped_form"],
     deps = [
         ":attention_workspace",
         "//base:numeric",

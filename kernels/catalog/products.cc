@@ -3,15 +3,13 @@
 #include <algorithm>
 
 #include "shardwright/base/integer.h"
+#include "shardwright/ir/grouped_form.h"
 #include "shardwright/ir/matmul_form.h"
 
 namespace shardwright::catalog {
 namespace {
 
 constexpr int64_t kMiB = 1 << 20;
-
-// Of cuBLASLt's fp32 rate, by estimate. bench/kernels.cc measures it.
-constexpr double kGroupedEfficiency = 0.6;
 
 // For a product whose sums have up to `depth` terms. Each thread may pack a
 // block of each matrix, after widening it from 16 bits.
@@ -27,6 +25,59 @@ KernelChoice CpuProduct(const TensorType& result, int64_t depth, DType operands,
   const int64_t blocks = copies * 4 * ((m * k) + (k * n) + (m * n));
   return {.name = "cpu_matmul",
           .workspace_bytes = target.threads * std::min(2 * kMiB, blocks)};
+}
+
+// What the choice of a grouped matmul's kernel depends on.
+struct GroupedShape {
+  explicit GroupedShape(const Signature& s) {
+    const GroupedForm form = GroupedForm::Of(s.attributes, s.inputs.size());
+    const TensorType& a = s.inputs[form.a()];
+    of_weight = form.of_weight;
+    dtype = a.dtype;
+    rows = (of_weight ? a : s.outputs[0]).dim(0);
+    groups = s.inputs[form.offsets()].elements() - 1;
+    left_width = a.dim(1);
+    result_width = s.outputs[0].dim(-1);
+  }
+
+  // Whether the rows of every matrix are made of whole chunks of 16 bytes.
+  bool aligned() const { return left_width % 8 == 0 && result_width % 8 == 0; }
+
+  // The share of the arithmetic that is not on padding, with tiles of m x n and
+  // slices of depth k. A group's last tile or slice is half full on average.
+  double Fill(int64_t m, int64_t n, int64_t k) const {
+    const auto share = [](int64_t used, int64_t all) {
+      return static_cast<double>(used) / static_cast<double>(all);
+    };
+    const int64_t step = of_weight ? k : m;
+    const int64_t filled = std::min(groups, rows);
+    return share(rows, std::max(rows + (filled * step / 2), filled * step)) *
+           share(left_width, RoundUp(left_width, of_weight ? m : k)) *
+           share(result_width, RoundUp(result_width, n));
+  }
+
+  bool of_weight;
+  DType dtype;
+  int64_t rows;  // Over all groups.
+  int64_t groups;
+  int64_t left_width;
+  int64_t result_width;
+};
+
+// The grouped matmuls' efficiencies are estimates. bench/kernels.cc measures
+// them.
+
+KernelChoice GroupedMma(const GroupedShape& shape, const Target& target) {
+  // On Ampere and Ada, cuBLASLt has the same instructions and a like pipeline,
+  // and gains by choosing among tiles. On Hopper and the data-centre Blackwells
+  // it has instructions with about two and three times the rate of mma.sync.
+  double efficiency = 0.8;
+  if (target.architecture / 10 == 9) efficiency *= 0.55;
+  if (target.architecture / 10 == 10) efficiency *= 0.33;
+  // It then copies element by element, and waits for each copy.
+  if (!shape.aligned()) efficiency *= 0.25;
+  return {kGroupedMma, Unit::kTensorCores,
+          efficiency * shape.Fill(128, 128, 32)};
 }
 
 }  // namespace
@@ -48,13 +99,14 @@ KernelChoice ChooseMatmul(const Signature& s, const Target& target) {
 }
 
 KernelChoice ChooseGroupedMatmul(const Signature& s, const Target& target) {
-  if (target.device == DeviceKind::kCuda) {
-    return {.name = "grouped_fp32", .efficiency = kGroupedEfficiency};
+  const GroupedShape shape(s);
+  if (target.device == DeviceKind::kCpu) {
+    return CpuProduct(s.outputs[0],
+                      shape.of_weight ? shape.rows : shape.left_width,
+                      shape.dtype, target);
   }
-  // A weight's gradient is for one group, and sums over the rows.
-  const bool of_weight = s.attributes.Find("group") != nullptr;
-  const TensorType& a = of_weight ? s.inputs.end()[-3] : s.inputs[0];
-  return CpuProduct(s.outputs[0], a.dim(of_weight ? 0 : 1), a.dtype, target);
+  if (!IsNarrow(shape.dtype)) return {.name = kGroupedFp32, .efficiency = 0.6};
+  return GroupedMma(shape, target);
 }
 
 }  // namespace shardwright::catalog

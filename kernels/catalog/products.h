@@ -3,11 +3,19 @@
 #ifndef SHARDWRIGHT_KERNELS_CATALOG_PRODUCTS_H_
 #define SHARDWRIGHT_KERNELS_CATALOG_PRODUCTS_H_
 
+#include <string_view>
+
 #include "shardwright/kernels/catalog/catalog.h"
 
 namespace shardwright::catalog {
 
 KernelChoice ChooseMatmul(const Signature& s, const Target& target);
+
+// The CUDA kernels of a grouped matmul: ours on tensor cores for 16-bit
+// factors, and ours for fp32.
+inline constexpr std::string_view kGroupedMma = "grouped_mma";
+inline constexpr std::string_view kGroupedFp32 = "grouped_fp32";
+
 KernelChoice ChooseGroupedMatmul(const Signature& s, const Target& target);
 
 }  // namespace shardwright::catalog

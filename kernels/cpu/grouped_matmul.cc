@@ -15,6 +15,9 @@ namespace shardwright::cpu {
 namespace {
 
 absl::StatusOr<Work> BindGrouped(const KernelCall& call) {
+  if (call.attributes.Bool("gathered") || call.attributes.Bool("addend")) {
+    return Internal("only CUDA has a kernel for a fused ", call.op);
+  }
   const Buffer& x = call.inputs[0];
   const auto* offsets = call.inputs[1].As<int32_t>();
   std::vector<Matrix> weights;
@@ -41,6 +44,9 @@ absl::StatusOr<Work> BindGrouped(const KernelCall& call) {
 }
 
 absl::StatusOr<Work> BindGroupedGrad(const KernelCall& call) {
+  if (call.attributes.Bool("gathered")) {
+    return Internal("only CUDA has a kernel for a fused ", call.op);
+  }
   const Buffer& a = call.inputs.end()[-3];
   const Buffer& b = call.inputs.end()[-2];
   const auto* offsets = call.inputs.back().As<int32_t>();

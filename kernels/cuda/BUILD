@@ -44,6 +44,7 @@ sw_library(
         "//kernels:common",
         "//kernels/catalog",
         "//kernels/cuda/cudnn:attention",
+        "//kernels/cuda/grouped:binder",
         "//kernels/cuda/jit",
         "//runtime:custom_kernels",
         "//runtime:interfaces",
@@ -112,6 +113,7 @@ filegroup(
     srcs = [
         ":flash_kernels",
         ":other_kernels",
+        "//kernels/cuda/grouped:kernel_sources",
     ],
 )
 
@@ -135,5 +137,6 @@ sw_library(
     deps = [
         ":flash_code",
         ":other_code",
+        "//kernels/cuda/grouped:device_code",
     ],
 )

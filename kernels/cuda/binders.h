@@ -39,7 +39,6 @@ inline Bound InSequence(std::vector<Bound> steps) {
 
 void AddElementwiseKernels(Binders& binders);
 void AddGenerationKernels(Binders& binders);
-void AddGroupedMatmulKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);
 void AddNormalizationKernels(Binders& binders);
@@ -50,6 +49,9 @@ void AddUpdateKernels(Binders& binders);
 
 // For attention or attention_grad, of any float type.
 Bound BindAttentionFp32(const KernelCall& call);
+
+// For any grouped matmul of fp32 factors.
+Bound BindGroupedFp32(const KernelCall& call);
 
 // The addresses travel as the kernel's argument, which has a fixed size.
 inline constexpr int kMaxSummands = 64;

@@ -1,5 +1,6 @@
-// Products on groups of rows. The grids depend on the shapes alone, and each
-// block reads the offsets to find its work, so the host never waits for them.
+// Products on groups of fp32 rows. grouped/ has those in 16 bits. The grids
+// depend on the shapes alone, and each block reads the offsets to find its
+// work, so the host never waits for them.
 
 #include <algorithm>
 #include <array>
@@ -30,7 +31,6 @@ class Grouped {
         depth_(call.inputs[0].type.dim(1)),
         width_(call.outputs[0].type.dim(1)),
         across_(CeilDiv(width_, kSide)),
-        dtype_(call.inputs[0].type.dtype),
         transposed_(call.attributes.Bool("transpose_b")) {
     for (int64_t group = 0; group < groups_; ++group) {
       weights_[group] = weights[group].data;
@@ -61,7 +61,7 @@ class Grouped {
                         .stride = depth_,
                         .count = Remaining(tile * kSide, rows.count, kSide),
                         .are_rows = true};
-    const Lines right = {.data = Floats(weights_[group], dtype_),
+    const Lines right = {.data = Floats(weights_[group], DType::kF32),
                          .begin = transposed_ ? column * depth_ : column,
                          .stride = transposed_ ? depth_ : width_,
                          .count = Remaining(column, width_, kSide),
@@ -79,7 +79,6 @@ class Grouped {
   int64_t depth_;
   int64_t width_;
   int64_t across_;  // Tiles in the width.
-  DType dtype_;
   bool transposed_;
   std::array<void*, kMaxGroups> weights_ = {};
 };
@@ -99,7 +98,11 @@ Bound BindGroupedGrad(const KernelCall& call) {
   const Floats a(call.inputs.end()[-3]);
   const Floats b(call.inputs.end()[-2]);
   const int32_t* offsets = call.inputs.back().As<int32_t>();
-  const Floats c(call.outputs[0]);
+  std::array<void*, kMaxGroups> results = {};
+  int64_t groups = 0;
+  for (const Buffer& result : MatricesOf(call.outputs)) {
+    results[groups++] = result.data;
+  }
   const int64_t first_group =
       std::max<int64_t>(call.attributes.Int("group"), 0);
   const int64_t all_rows = call.inputs.end()[-2].type.dim(0);
@@ -108,8 +111,7 @@ Bound BindGroupedGrad(const KernelCall& call) {
   const int64_t across = CeilDiv(n, kSide);
   const bool add = call.op == "matmul_grouped_grad_add";
   const int64_t tiles = CeilDiv(m, kSide) * across;  // Of each group.
-  const Grid grid =
-      ProductTile::GridOf(call.outputs[0].type.elements() / (m * n) * tiles);
+  const Grid grid = ProductTile::GridOf(groups * tiles);
   return BindGrid(*call.stream, grid, [=] __device__() {
     const int64_t matrix = BlockIndex() / tiles;
     const GroupRows rows = RowsOfGroup(offsets, first_group + matrix, all_rows);
@@ -124,16 +126,16 @@ Bound BindGroupedGrad(const KernelCall& call) {
     const int64_t row = BlockIndex() % tiles / across * kSide;
     const int64_t column = BlockIndex() % across * kSide;
     ProductTile(columns(a, m, row), columns(b, n, column), rows.count)
-        .Store(c, (((matrix * m) + row) * n) + column, n, add);
+        .Store(Floats(results[matrix], DType::kF32), (row * n) + column, n,
+               add);
   });
 }
 
 }  // namespace
 
-void AddGroupedMatmulKernels(Binders& binders) {
-  binders["matmul_grouped"] = BindGrouped;
-  binders["matmul_grouped_grad"] = BindGroupedGrad;
-  binders["matmul_grouped_grad_add"] = BindGroupedGrad;
+Bound BindGroupedFp32(const KernelCall& call) {
+  return call.op == "matmul_grouped" ? BindGrouped(call)
+                                     : BindGroupedGrad(call);
 }
 
 }  // namespace shardwright::cuda

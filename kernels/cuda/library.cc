@@ -5,6 +5,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/attention.h"
 #include "shardwright/kernels/cuda/binders.h"
+#include "shardwright/kernels/cuda/grouped/binder.h"
 #include "shardwright/kernels/cuda/jit/chain.h"
 #include "shardwright/kernels/cuda/matmul.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
@@ -56,7 +57,6 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   Binders binders;
   AddElementwiseKernels(binders);
   AddGenerationKernels(binders);
-  AddGroupedMatmulKernels(binders);
   AddLayoutKernels(binders);
   AddLookupKernels(binders);
   AddNormalizationKernels(binders);
@@ -67,6 +67,7 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   SW_RETURN_IF_ERROR(AddChainKernel(gpu, binders));
   SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
   SW_RETURN_IF_ERROR(AddAttentionKernels(gpu, binders));
+  SW_RETURN_IF_ERROR(grouped::AddKernels(gpu, binders));
   return std::make_unique<CudaKernelLibrary>(std::move(binders));
 }
 

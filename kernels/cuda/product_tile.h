@@ -1,5 +1,5 @@
 // One tile of a matrix product, in fp32 on the ordinary cores. It is for
-// products whose sizes only the device knows, which cuBLASLt cannot take.
+// fp32 products whose sizes only the device knows, which cuBLASLt cannot take.
 
 #ifndef SHARDWRIGHT_KERNELS_CUDA_PRODUCT_TILE_H_
 #define SHARDWRIGHT_KERNELS_CUDA_PRODUCT_TILE_H_

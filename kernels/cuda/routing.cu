@@ -121,21 +121,33 @@ Bound BindSortByGroup(const KernelCall& call) {
       SortByGroup(call));
 }
 
+// A thread reads a pack of a token once, and writes it to each of its rows.
 Bound BindDispatch(const KernelCall& call) {
   const Floats tokens(call.inputs[0]);
   const Slots slots(call.inputs[1]);
   const float* weights = call.inputs[2].As<float>();
   const Floats rows(call.outputs[0]);
+  const int64_t k = slots.per_token;
   const int64_t width = call.outputs[0].type.dim(1);
   return BindRowPacks(
-      *call.stream, slots.choices, width,
-      [=] __device__(int64_t choice, int64_t column, int count) {
-        if (!slots.InRange(choice)) return;
-        const int64_t token = choice / slots.per_token;
-        rows.Store(
-            (slots.row[choice] * width) + column, count,
-            tokens.Load((token * width) + column, count) * weights[choice]);
+      *call.stream, slots.choices / k, width,
+      [=] __device__(int64_t token, int64_t column, int count) {
+        const Pack values = tokens.Load((token * width) + column, count);
+        for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
+          if (!slots.InRange(choice)) continue;
+          rows.Store((slots.row[choice] * width) + column, count,
+                     values * weights[choice]);
+        }
       });
+}
+
+Bound BindSlotTokens(const KernelCall& call) {
+  const Slots slots(call.inputs[0]);
+  auto* tokens = call.outputs[0].As<int32_t>();
+  return BindEach(*call.stream, slots.choices, [=] __device__(int64_t choice) {
+    if (!slots.InRange(choice)) return;
+    tokens[slots.row[choice]] = static_cast<int32_t>(choice / slots.per_token);
+  });
 }
 
 Bound BindCombine(const KernelCall& call) {
@@ -160,27 +172,71 @@ Bound BindCombine(const KernelCall& call) {
       });
 }
 
+// A block takes a token, and reads it once for up to kChoices of its rows. It
+// gives their dot products with the token. For combine_grad it also writes the
+// weighted token to those rows of `dispatched`, which may be `rows`.
+struct SlotDots {
+  static constexpr int kChoices = 8;
+
+  __device__ void operator()(Row token) const {
+    const int64_t end = (token.index + 1) * slots.per_token;
+    for (int64_t first = end - slots.per_token; first < end;
+         first += kChoices) {
+      Take(token, first, Remaining(first, end, kChoices));
+    }
+  }
+
+  __device__ void Take(const Row& token, int64_t first, int choices) const {
+    const auto has_row = [&](int j) {
+      return j < choices && slots.InRange(first + j);
+    };
+    float sums[kChoices] = {};
+    token.ForEachPack([&](int64_t i, int64_t column, int count) {
+      const auto place = [&](int j) {
+        return (slots.row[first + j] * token.width) + column;
+      };
+      const Pack values = tokens.Load(i, count);
+#pragma unroll
+      for (int j = 0; j < kChoices; ++j) {
+        if (has_row(j)) sums[j] += Total(values * rows.Load(place(j), count));
+      }
+      for (int j = 0; j < choices && dispatched.present(); ++j) {
+        if (has_row(j))
+          dispatched.Store(place(j), count, values * weights[first + j]);
+      }
+    });
+#pragma unroll
+    for (int j = 0; j < kChoices; ++j) {
+      if (j >= choices) break;
+      const float sum = BlockReduce<Add>(sums[j]);
+      if (ThreadIndex() == 0) dots[first + j] = has_row(j) ? sum : NAN;
+    }
+  }
+
+  Floats tokens;
+  Slots slots;
+  Floats rows;
+  float* dots;
+  const float* weights = nullptr;
+  Floats dispatched = {};
+};
+
 Bound BindSlotDot(const KernelCall& call) {
-  const Floats tokens(call.inputs[0]);
-  const Slots slots(call.inputs[1]);
-  const Floats rows(call.inputs[2]);
-  auto* dots = call.outputs[0].As<float>();
-  // There are as many choices as rows, so a block takes a choice.
-  return BindRows(
-      *call.stream, call.inputs[2].type, [=] __device__(Row choice) {
-        float sum = NAN;
-        if (slots.InRange(choice.index)) {
-          const int64_t token = choice.index / slots.per_token * choice.width;
-          const int64_t row = slots.row[choice.index] * choice.width;
-          sum = 0;
-          choice.ForEachPack([&](int64_t /*i*/, int64_t column, int count) {
-            sum += Total(tokens.Load(token + column, count) *
-                         rows.Load(row + column, count));
-          });
-          sum = BlockReduce<Add>(sum);
-        }
-        if (ThreadIndex() == 0) dots[choice.index] = sum;
-      });
+  return BindRows(*call.stream, call.inputs[0].type,
+                  SlotDots{.tokens = Floats(call.inputs[0]),
+                           .slots = Slots(call.inputs[1]),
+                           .rows = Floats(call.inputs[2]),
+                           .dots = call.outputs[0].As<float>()});
+}
+
+Bound BindCombineGrad(const KernelCall& call) {
+  return BindRows(*call.stream, call.inputs[3].type,
+                  SlotDots{.tokens = Floats(call.inputs[3]),
+                           .slots = Slots(call.inputs[1]),
+                           .rows = Floats(call.inputs[0]),
+                           .dots = call.outputs[1].As<float>(),
+                           .weights = call.inputs[2].As<float>(),
+                           .dispatched = Floats(call.outputs[0])});
 }
 
 // The first token after `begin` that starts a sequence, or else `last`. A whole
@@ -234,7 +290,9 @@ void AddRoutingKernels(Binders& binders) {
   binders["sort_by_group"] = BindSortByGroup;
   binders["dispatch"] = BindDispatch;
   binders["combine"] = BindCombine;
+  binders["combine_grad"] = BindCombineGrad;
   binders["slot_dot"] = BindSlotDot;
+  binders["slot_tokens"] = BindSlotTokens;
   binders["sequence_mean"] = BindSequenceMean;
 }
 

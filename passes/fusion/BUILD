@@ -7,6 +7,7 @@ sw_library(
     name = "fusion",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//ir:grouped_form"],
     deps = [
         "//base:numeric",
         "//ir:graph",

@@ -21,7 +21,7 @@ Pass JoinAttentionHeads();
 Pass FlashAttention();
 Pass CudnnAttention();
 
-// The next four run after autograd. They change the order of sums, or where
+// The next five run after autograd. They change the order of sums, or where
 // sums are rounded, and so come before the plan.
 
 // Moves the addition of a bias into the matmul that precedes it.
@@ -34,6 +34,10 @@ Pass ChunkLoss(std::optional<int64_t> rows = std::nullopt);
 
 // Makes one node of the matmuls of a block's weights that share an input.
 Pass MergeMatmuls();
+
+// For a CUDA target, has the experts' matmuls gather their rows from the tokens
+// and add up their input's gradient, and makes one op of a combine's gradient.
+Pass FuseRouting();
 
 // Lets an op add its result to an earlier tensor itself: a residual, or the
 // other parts of a gradient.
@@ -67,6 +71,10 @@ Pass FuseUpdate();
 
 // Lets an op add its result to an accumulator itself, with no temporary.
 Pass FuseAccumulation();
+
+// For a CUDA target, makes one node of the gradients of neighbouring experts'
+// weights. It follows the pass above, and changes no bit.
+Pass MergeExpertGradients();
 
 }  // namespace shardwright
 

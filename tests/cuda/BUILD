@@ -8,6 +8,7 @@ sw_test_library(
         "attention_test.cc",
         "communicator_test.cc",
         "device_test.cc",
+        "experts_test.cc",
         "extensions_test.cc",
         "generation_test.cc",
         "kernels_test.cc",
@@ -17,6 +18,7 @@ sw_test_library(
     target_compatible_with = NEEDS_NCCL,
     deps = [
         ":gpus",
+        ":mixture",
         "//comm/nccl",
         "//conformance",
         "//engine",
@@ -48,6 +50,18 @@ sw_test_library(
     deps = [
         "//platform",
         "//tests/io:testing",
+    ],
+)
+
+sw_test_library(
+    name = "mixture",
+    hdrs = ["mixture.h"],
+    visibility = ["//tests/rig:__pkg__"],
+    deps = [
+        "//ir:graph",
+        "//nn",
+        "//nn:experts",
+        "//tests/engine:models",
     ],
 )
 
@@ -138,10 +152,13 @@ sw_binary(
 )
 
 genrule(
-    name = "flash_listing",
+    name = "listing",
     testonly = True,
-    srcs = ["//kernels/cuda:flash_code_objects"],
-    outs = ["flash.sass"],
+    srcs = [
+        "//kernels/cuda:flash_code_objects",
+        "//kernels/cuda/grouped:device_code_objects",
+    ],
+    outs = ["kernels.sass"],
     cmd = """
         export NVDISASM_PATH="$$(dirname $(location @cuda_binary_tools//:nvdisasm))"
         for object in $(SRCS); do
@@ -155,10 +172,11 @@ genrule(
 
 sw_test(
     name = "machine_code_test",
-    data = ["flash.sass"],
+    data = ["kernels.sass"],
     target_compatible_with = NEEDS_CUDA,
     deps = [
         "//kernels/cuda:flash_tiling",
+        "//kernels/cuda/grouped:tiling",
         "@abseil",
         "@cuda//:headers",
     ],

@@ -1,4 +1,5 @@
-// What nvcc made of flash attention, as NVIDIA's disassembler shows it.
+// What nvcc made of the kernels on tensor cores, as NVIDIA's disassembler shows
+// it.
 
 #include <cuda_occupancy.h>
 
@@ -11,6 +12,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/kernels/cuda/flash/tiling.h"
+#include "shardwright/kernels/cuda/grouped/tiling.h"
 
 namespace shardwright::cuda::flash {
 namespace {
@@ -25,7 +27,7 @@ struct Function {
 using Functions = std::map<std::pair<int, std::string>, Function>;
 
 Functions ReadListing() {
-  std::ifstream file("tests/cuda/flash.sass");
+  std::ifstream file("tests/cuda/kernels.sass");
   Functions functions;
   int architecture = 0;
   Function* function = nullptr;
@@ -44,11 +46,10 @@ Functions ReadListing() {
   return functions;
 }
 
-// `type` is the number of the DType.
-const Function& Find(int architecture, const char* kernel, int type,
-                     int width) {
+// The function whose mangled name has both parts.
+const Function& Find(int architecture, const char* kernel,
+                     const std::string& arguments) {
   static const Functions functions = ReadListing();
-  const std::string arguments = absl::StrCat("DTypeE", type, "ELi", width, "E");
   for (const auto& [key, function] : functions) {
     if (key.first == architecture && StrContains(key.second, kernel) &&
         StrContains(key.second, arguments)) {
@@ -56,6 +57,13 @@ const Function& Find(int architecture, const char* kernel, int type,
     }
   }
   throw std::runtime_error("the listing has no such kernel");
+}
+
+// `type` is the number of the DType.
+const Function& Find(int architecture, const char* kernel, int type,
+                     int width) {
+  return Find(architecture, kernel,
+              absl::StrCat("DTypeE", type, "ELi", width, "E"));
 }
 
 TEST_CASE(
@@ -88,7 +96,8 @@ struct Gpu {
   int shared_kib;  // Of a multiprocessor.
 };
 
-int ResidentBlocks(const Gpu& gpu, const char* kernel, const Tiling& tiling) {
+int ResidentBlocks(const Gpu& gpu, const std::string& resources, int threads,
+                   int shared_bytes) {
   cudaOccDeviceProp device;
   device.computeMajor = gpu.major;
   device.computeMinor = gpu.minor;
@@ -102,21 +111,24 @@ int ResidentBlocks(const Gpu& gpu, const char* kernel, const Tiling& tiling) {
   device.sharedMemPerBlockOptin = (gpu.shared_kib - 1) << 10;
   device.reservedSharedMemPerBlock = 1 << 10;
 
-  const std::string& resources =
-      Find(gpu.runs, kernel, 1, tiling.width).resources;
   cudaOccFuncAttributes function;
-  function.maxThreadsPerBlock = kThreads;
+  function.maxThreadsPerBlock = threads;
   function.numRegs = std::stoi(resources.substr(resources.find("REG:") + 4));
   function.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;
-  function.maxDynamicSharedSizeBytes = tiling.shared_bytes();
+  function.maxDynamicSharedSizeBytes = shared_bytes;
   function.numBlockBarriers = 1;
 
   const cudaOccDeviceState state;
   cudaOccResult result;
   REQUIRE(cudaOccMaxActiveBlocksPerMultiprocessor(
-              &result, &device, &function, &state, kThreads,
-              tiling.shared_bytes()) == CUDA_OCC_SUCCESS);
+              &result, &device, &function, &state, threads, shared_bytes) ==
+          CUDA_OCC_SUCCESS);
   return result.activeBlocksPerMultiprocessor;
+}
+
+int ResidentBlocks(const Gpu& gpu, const char* kernel, const Tiling& tiling) {
+  return ResidentBlocks(gpu, Find(gpu.runs, kernel, 1, tiling.width).resources,
+                        kThreads, tiling.shared_bytes());
 }
 
 TEST_CASE("flash attention has the occupancy that docs/gpu.md states") {
@@ -129,6 +141,39 @@ TEST_CASE("flash attention has the occupancy that docs/gpu.md states") {
   CHECK(ResidentBlocks({8, 0, 80, 164}, kernel, tiling) >=
         (width < 256 ? 2 : 1));
   CHECK(ResidentBlocks({8, 9, 80, 100}, kernel, tiling) >= 1);
+}
+
+TEST_CASE(
+    "the grouped matmul uses tensor cores, moves 16 bytes at a time, spills "
+    "nothing and fits twice") {
+  const Gpu gpu =
+      GENERATE(Gpu{8, 0, 80, 164}, Gpu{8, 9, 80, 100}, Gpu{9, 0, 90, 228});
+  const auto [type, product] = GENERATE(std::pair(1, "HMMA.16816.F32.BF16 "),
+                                        std::pair(2, "HMMA.16816.F32 "));
+  // The forward product, and the gradients of the input and of the weights.
+  const int kind = GENERATE(0, 1, 2);
+  CAPTURE(gpu.major, gpu.minor, type, kind);
+  const std::string dtype = absl::StrCat("DTypeE", type, "E");
+  const Function& function =
+      kind == 2
+          ? Find(gpu.runs, "WeightProduct", dtype)
+          : Find(gpu.runs, kind == 0 ? "7ProductE0E" : "7ProductE1E", dtype);
+  // Only a copy of 16 bytes can bypass L1. The wait leaves a batch in flight.
+  for (const char* instruction :
+       {product, "LDGSTS.E.BYPASS.", "DEPBAR.LE SB0, 0x1", "LDG.E.128",
+        "STG.E.128"}) {
+    CAPTURE(instruction);
+    CHECK(StrContains(function.code, instruction));
+  }
+  CHECK(StrContains(function.code, "LDSM.16.M88.4") == (kind != 2));
+  CHECK(StrContains(function.code, "LDSM.16.MT88.4") == (kind != 0));
+  for (const char* instruction : {" LDL", " STL", " ATOM", " RED."}) {
+    CAPTURE(instruction);
+    CHECK_FALSE(StrContains(function.code, instruction));
+  }
+  CHECK(StrContains(function.resources, "STACK:0 "));
+  CHECK(ResidentBlocks(gpu, function.resources, grouped::kThreads,
+                       grouped::kSharedBytes) >= 2);
 }
 
 }  // namespace

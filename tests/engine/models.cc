@@ -82,11 +82,14 @@ EngineOptions Sgd(double lr, int64_t global_batch, Layout layout) {
 }
 
 std::vector<std::string> FusionPasses() {
-  return {"join_attention_heads", "fuse_biases",       "chunk_loss",
-          "merge_matmuls",        "fuse_additions",    "recompute_elementwise",
-          "hoist_elementwise",    "fuse_elementwise",  "fuse_activations",
-          "fuse_norms",           "fuse_accumulation", "fuse_update",
-          "flash_attention",      "cudnn_attention"};
+  return {"join_attention_heads", "fuse_biases",
+          "chunk_loss",           "merge_matmuls",
+          "fuse_additions",       "recompute_elementwise",
+          "hoist_elementwise",    "fuse_elementwise",
+          "fuse_activations",     "fuse_norms",
+          "fuse_accumulation",    "fuse_update",
+          "flash_attention",      "cudnn_attention",
+          "fuse_routing",         "merge_expert_gradients"};
 }
 
 WeightMap ReadWeights(Engine& engine, const nn::Model& model) {

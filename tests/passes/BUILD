@@ -14,6 +14,7 @@ sw_test_library(
 sw_test(
     name = "passes_test",
     srcs = [
+        "experts_test.cc",
         "fusion_test.cc",
         "offload_test.cc",
         "pipeline_test.cc",

@@ -68,6 +68,7 @@ sw_library(
         ":rig",
         "//ir:nf4",
         "//kernels/cuda:kernel_headers",
+        "//kernels/cuda/grouped:kernel_headers",
         "//platform/cuda:host_code",
     ],
     alwayslink = True,

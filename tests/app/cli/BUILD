@@ -37,6 +37,7 @@ sw_test(
         ":subprocess",
         ":user",
         "//app/config",
+        "//planner:machines",
         "//tests/io:testing",
         "@abseil",
         "@json",

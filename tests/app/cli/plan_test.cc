@@ -10,6 +10,7 @@
 #include "catch2/generators/catch_generators.hpp"
 #include "nlohmann/json.hpp"
 #include "shardwright/app/config/profile.h"
+#include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/tests/app/cli/user.h"
 
 namespace shardwright::testing {
@@ -127,21 +128,54 @@ data: {sequence_length: 1024}
 }
 
 TEST_CASE_METHOD(Planner,
+                 "experts are on tensor cores on every built-in card") {
+  folder_.Write("run.yaml", GENERATE(R"(model:
+  config: {model_type: mixtral, vocab_size: 4096, hidden_size: 1024, intermediate_size: 2048,
+           num_hidden_layers: 1, num_attention_heads: 8, num_key_value_heads: 8}
+)",
+                                     R"(model:
+  config: {model_type: qwen3_moe, vocab_size: 4096, hidden_size: 1024, moe_intermediate_size: 768,
+           num_hidden_layers: 1, num_attention_heads: 8, num_key_value_heads: 8, head_dim: 128,
+           num_experts: 32, num_experts_per_tok: 4}
+)"));
+  for (const std::string& card : GpuProfileNames()) {
+    CAPTURE(card);
+    const Outcome outcome = Shardwright(
+        {"plan", "run.yaml", "--json", "machine=" + card, "ranks=1",
+         "data.sequence_length=1024", "batch={global: 2, micro: 1}"});
+    CheckEnded(outcome, 0);
+    CHECK_FALSE(StrContains(outcome.err + outcome.out, "slow path"));
+    const json kernels = json::parse(outcome.out).at("kernels");
+    int kinds = 0;
+    for (const json& kernel : kernels) {
+      if (!kernel.at("op").get<std::string>().starts_with("matmul_grouped"))
+        continue;
+      ++kinds;
+      CHECK(kernel.at("kernel") == "grouped_mma");
+      CHECK(kernel.at("tensor_cores") == true);
+      CHECK(kernel.at("seconds") > 0);
+    }
+    CHECK(kinds == 3);
+  }
+}
+
+TEST_CASE_METHOD(Planner,
                  "a plan warns when much of a step is on a slow path") {
   folder_.Write("run.yaml", R"(model:
-  config: {model_type: mixtral, vocab_size: 4096, hidden_size: 1024, intermediate_size: 2048,
+  config: {vocab_size: 4096, hidden_size: 1024, intermediate_size: 2048,
            num_hidden_layers: 1, num_attention_heads: 8, num_key_value_heads: 8}
 data: {sequence_length: 1024}
 machine: h100
 ranks: 1
 )");
-  const Outcome experts = Shardwright({"plan", "run.yaml"});
-  CheckEnded(experts, 0, {"warning: ", "on a slow path", "matmul_grouped"});
-  CHECK(StrContains(experts.out, "grouped_fp32, a slow path"));
-  const Outcome dense =
-      Shardwright({"plan", "run.yaml", "model.config.model_type=llama"});
-  CheckEnded(dense, 0);
-  CHECK_FALSE(StrContains(dense.err + dense.out, "slow path"));
+  const Outcome slow =
+      Shardwright({"plan", "run.yaml",
+                   "compile.disable=[cudnn_attention, flash_attention]"});
+  CheckEnded(slow, 0, {"warning: ", "on a slow path", "attention_grad"});
+  CHECK(StrContains(slow.out, "attention_fp32, a slow path"));
+  const Outcome fast = Shardwright({"plan", "run.yaml"});
+  CheckEnded(fast, 0);
+  CHECK_FALSE(StrContains(fast.err + fast.out, "slow path"));
 }
 
 TEST_CASE_METHOD(Planner, "70B parameters are planned for 32 H100s") {

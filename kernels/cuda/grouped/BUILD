@@ -1,0 +1,69 @@
+load("//third_party/cuda:rules.bzl", "cuda_library")
+load("//tools:rules.bzl", "sw_library")
+load("//tools:unity.bzl", "joined_source")
+
+package(default_visibility = [
+    "//kernels/cuda:__pkg__",
+    "//platform/cuda:__pkg__",
+    "//tests:__subpackages__",
+])
+
+sw_library(
+    name = "problem",
+    srcs = ["problem.cc"],
+    hdrs = [
+        "mma.h",
+        "problem.h",
+    ],
+    deps = [
+        "//base:status",
+        "//ir:grouped_form",
+        "//kernels:common",
+        "//kernels/cuda:binders",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)
+
+# The host's part. A program also needs :device_code, or the rig's build of :kernel_sources.
+sw_library(
+    name = "binder",
+    srcs = ["binder.cc"],
+    hdrs = ["binder.h"],
+    deps = [
+        ":problem",
+        "//kernels/catalog",
+        "//kernels/cuda:binders",
+        "//runtime/cuda:device",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "tiling",
+    hdrs = ["tiling.h"],
+)
+
+sw_library(
+    name = "kernel_headers",
+    hdrs = [
+        "factors.h",
+        "tile.h",
+    ],
+    deps = [
+        ":problem",
+        ":tiling",
+        "//kernels/cuda:kernel_headers",
+    ],
+)
+
+joined_source(
+    name = "kernel_sources",
+    srcs = ["mma.cu"],
+)
+
+cuda_library(
+    name = "device_code",
+    srcs = [":kernel_sources"],
+    deps = [":kernel_headers"],
+)
