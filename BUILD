@@ -99,9 +99,10 @@ genrule(
         "//tools/package:templates",
         "@packaging//:files",
         "@cuda//:licenses",
+        "@cutlass//:licenses",
     ],
     outs = ["shardwright.tar.gz"],
-    cmd = "$(location //tools/package:pack.sh) $@ $(location :shardwright) $(location :shared_library) $(location //data/files/arrow:libshardwright_arrow.so) $$(dirname $(location @packaging//:prefix)) $(locations @arrow//:licenses) $(locations @cuda//:licenses) $(locations :manual) $(locations //examples:files)",
+    cmd = "$(location //tools/package:pack.sh) $@ $(location :shardwright) $(location :shared_library) $(location //data/files/arrow:libshardwright_arrow.so) $$(dirname $(location @packaging//:prefix)) $(locations @arrow//:licenses) $(locations @cuda//:licenses) $(locations @cutlass//:licenses) $(locations :manual) $(locations //examples:files)",
     tags = ["manual"],
     tools = [
         "//tools/package:pack.sh",

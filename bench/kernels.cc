@@ -147,13 +147,18 @@ class Bench {
     SW_RETURN_IF_ERROR(time("matmul_grouped_grad", {dy, x, sources[0], offsets},
                             {{"group", kAllGroups}, {"gathered", true}}, dw)
                            .status());
-    SW_RETURN_IF_ERROR(
-        time("matmul_grouped", {rows[0], offsets, w}, {{"transpose_b", true}})
-            .status());
-    SW_RETURN_IF_ERROR(time("matmul_grouped", {dy, offsets, w}).status());
-    SW_RETURN_IF_ERROR(time("matmul_grouped_grad", {dy, rows[0], offsets},
-                            {{"group", kAllGroups}}, dw)
-                           .status());
+    for (const std::string kernel : {"", "cutlass"}) {
+      if (kernel == "cutlass" && target_.architecture != 90) continue;
+      SW_RETURN_IF_ERROR(time("matmul_grouped", {rows[0], offsets, w},
+                              {{"transpose_b", true}, {"kernel", kernel}})
+                             .status());
+      SW_RETURN_IF_ERROR(
+          time("matmul_grouped", {dy, offsets, w}, {{"kernel", kernel}})
+              .status());
+      SW_RETURN_IF_ERROR(time("matmul_grouped_grad", {dy, rows[0], offsets},
+                              {{"group", kAllGroups}, {"kernel", kernel}}, dw)
+                             .status());
+    }
     memory_.clear();
     return absl::OkStatus();
   }

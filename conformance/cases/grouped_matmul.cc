@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -260,6 +262,23 @@ Entry FewGrouped() {
   return entry;
 }
 
+// The entry's cases that CUTLASS takes on Hopper, asking for it.
+Entry ForCutlass(Entry entry) {
+  std::erase_if(entry.cases, [](const Case& test) {
+    return std::ranges::any_of(test.inputs, [](const Input& input) {
+      return input.dtype != DType::kI32 && input.shape.back() % 8 != 0;
+    });
+  });
+  for (Case& test : entry.cases) {
+    test.attributes.Set("kernel", std::string("cutlass"));
+    test.result.dtype = DType::kF32;
+  }
+  entry.dtypes = {DType::kBF16};
+  entry.differentiable = false;
+  entry.cuda_only = true;
+  return entry;
+}
+
 }  // namespace
 
 void AddGroupedMatmulCases(Table& table) {
@@ -271,6 +290,11 @@ void AddGroupedMatmulCases(Table& table) {
        WithGatheredRows({"matmul_grouped_grad", GradReference, GradCases()},
                         -1),
        WithGatheredRows(MatmulGroupedGradAdd(), -1)});
+  table.insert(
+      table.end(),
+      {ForCutlass(FewGrouped()), ForCutlass(WithGroupedAddend(FewGrouped())),
+       ForCutlass({"matmul_grouped_grad", GradReference, GradCases()}),
+       ForCutlass(MatmulGroupedGradAdd())});
 }
 
 }  // namespace shardwright::conformance

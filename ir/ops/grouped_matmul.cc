@@ -10,10 +10,13 @@
 //   `gathered`  One factor is given as tokens, with `sources`, i32[rows]. Its
 //               row r is the token sources[r], or zeros if there is no such.
 //   `addend`    The result is added to a matrix before it is rounded.
+//
+// The attribute `kernel` asks a back end for one of its kernels by name.
 
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "shardwright/ir/builder.h"
@@ -102,7 +105,8 @@ OpDef GroupedOp() {
           .arity = kVariadic,
           .attributes = {{"transpose_b", false},
                          {"gathered", false},
-                         {"addend", false}},
+                         {"addend", false},
+                         {"kernel", std::string()}},
           .infer = InferGrouped,
           .gradient = GroupedGradient,
           .flops =
@@ -154,7 +158,9 @@ int64_t ShareOf(int64_t total, const Signature& s) {
 // Fills in what the two ops below have in common.
 OpDef OfWeights(OpDef op) {
   op.arity = kVariadic;
-  op.attributes = {Required<int64_t>("group"), {"gathered", false}};
+  op.attributes = {Required<int64_t>("group"),
+                   {"gathered", false},
+                   {"kernel", std::string()}};
   op.flops = [](const Signature& s) {
     const int a = GroupedForm::Of(s.attributes, s.inputs.size()).a();
     return ShareOf(2 * s.inputs[a].elements() * s.outputs[0].dim(-1), s);

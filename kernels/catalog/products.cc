@@ -33,7 +33,9 @@ struct GroupedShape {
     const GroupedForm form = GroupedForm::Of(s.attributes, s.inputs.size());
     const TensorType& a = s.inputs[form.a()];
     of_weight = form.of_weight;
+    gathered = form.gathered;
     dtype = a.dtype;
+    result_dtype = s.outputs[0].dtype;
     rows = (of_weight ? a : s.outputs[0]).dim(0);
     groups = s.inputs[form.offsets()].elements() - 1;
     left_width = a.dim(1);
@@ -57,7 +59,9 @@ struct GroupedShape {
   }
 
   bool of_weight;
+  bool gathered;
   DType dtype;
+  DType result_dtype;
   int64_t rows;  // Over all groups.
   int64_t groups;
   int64_t left_width;
@@ -79,6 +83,25 @@ KernelChoice GroupedMma(const GroupedShape& shape, const Target& target) {
   return {kGroupedMma, Unit::kTensorCores,
           efficiency * shape.Fill(128, 128, 32)};
 }
+
+// It is compiled for few types, and TMA cannot gather rows.
+bool CutlassTakes(const GroupedShape& shape, const Target& target) {
+  return target.architecture == 90 && shape.dtype == DType::kBF16 &&
+         shape.aligned() && !shape.gathered &&
+         (!shape.of_weight || shape.result_dtype == DType::kF32);
+}
+
+// It has cuBLASLt's instructions, but only one tile, and changes its
+// descriptors from group to group. Those and the list of groups take up to 128
+// KiB, beside a row of zeros.
+KernelChoice Cutlass(const GroupedShape& shape) {
+  return {kCutlass, Unit::kTensorCores, 0.8 * shape.Fill(128, 256, 64),
+          (kMiB / 8) + (2 * std::max(shape.left_width, shape.result_width))};
+}
+
+// With fewer rows than this in a group, the time goes into reading or writing
+// the weights, and our smaller tiles keep more multiprocessors at that.
+constexpr int64_t kFewestCutlassRows = 64;
 
 }  // namespace
 
@@ -106,7 +129,16 @@ KernelChoice ChooseGroupedMatmul(const Signature& s, const Target& target) {
                       shape.dtype, target);
   }
   if (!IsNarrow(shape.dtype)) return {.name = kGroupedFp32, .efficiency = 0.6};
-  return GroupedMma(shape, target);
+  return s.attributes.String("kernel") == kCutlass &&
+                 CutlassTakes(shape, target)
+             ? Cutlass(shape)
+             : GroupedMma(shape, target);
+}
+
+bool IsCutlassFaster(const Signature& s, const Target& target) {
+  const GroupedShape shape(s);
+  return CutlassTakes(shape, target) &&
+         shape.rows >= kFewestCutlassRows * shape.groups;
 }
 
 }  // namespace shardwright::catalog

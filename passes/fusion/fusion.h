@@ -21,7 +21,7 @@ Pass JoinAttentionHeads();
 Pass FlashAttention();
 Pass CudnnAttention();
 
-// The next five run after autograd. They change the order of sums, or where
+// The next six run after autograd. They change the order of sums, or where
 // sums are rounded, and so come before the plan.
 
 // Moves the addition of a bias into the matmul that precedes it.
@@ -34,6 +34,10 @@ Pass ChunkLoss(std::optional<int64_t> rows = std::nullopt);
 
 // Makes one node of the matmuls of a block's weights that share an input.
 Pass MergeMatmuls();
+
+// For a Hopper target, gives the experts' matmuls to CUTLASS where that is
+// expected to be faster than our kernel.
+Pass CutlassExperts();
 
 // For a CUDA target, has the experts' matmuls gather their rows from the tokens
 // and add up their input's gradient, and makes one op of a combine's gradient.

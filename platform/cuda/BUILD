@@ -16,6 +16,7 @@ sw_library(
         ":host_code",
         "//kernels/cuda:device_code",
         "//kernels/cuda/cudnn:library",
+        "//kernels/cuda/cutlass:library",
     ] if HAS_CUDA else [],
 )
 

@@ -156,6 +156,7 @@ genrule(
     testonly = True,
     srcs = [
         "//kernels/cuda:flash_code_objects",
+        "//kernels/cuda/cutlass:library_objects",
         "//kernels/cuda/grouped:device_code_objects",
     ],
     outs = ["kernels.sass"],

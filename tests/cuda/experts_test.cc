@@ -45,6 +45,23 @@ TEST_CASE("experts train on tensor cores as they do on the CPU", "[training]") {
   }
 }
 
+// On Hopper, so many rows go to CUTLASS.
+TEST_CASE("experts with many rows train with no fallback", "[cutlass]") {
+  RequireGpus();
+  const Mixture model(/*length=*/170, /*width=*/16, GENERATE(false, true));
+  const Warnings warnings;
+  const testing::Outcome gpu =
+      model.Step(Mixture::Options(DeviceKind::kCuda, DType::kBF16));
+  testing::CheckClose(
+      gpu, model.Step(Mixture::Options(DeviceKind::kCpu, DType::kBF16)),
+      0x1p-5);
+  CHECK(GroupedKernelsOf(gpu.plan) ==
+        std::set<std::string>{Must(Describe()).target.architecture == 90
+                                  ? "cutlass"
+                                  : "grouped_mma"});
+  CHECK(warnings.text().empty());
+}
+
 TEST_CASE("one launch for the experts' gradients changes no bit",
           "[training]") {
   RequireGpus();

@@ -73,6 +73,10 @@ TEST_CASE("cuDNN's attention conforms in f16", "[cudnn]") {
   CheckEntries("cudnn", DType::kF16);
 }
 
+TEST_CASE("CUTLASS's grouped matmul conforms", "[cutlass]") {
+  CheckEntries("cutlass");
+}
+
 TEST_CASE("a tensor too large for one launch is refused", "[kernels]") {
   const Gpu gpu;
   const Buffer x = {{DType::kF32, {1 << 16, 1 << 15, 2}}};

@@ -176,5 +176,20 @@ TEST_CASE(
                        grouped::kSharedBytes) >= 2);
 }
 
+TEST_CASE("CUTLASS's three kernels use wgmma and TMA, and spill nothing") {
+  int kernels = 0;
+  for (const auto& [key, function] : ReadListing()) {
+    if (!StrContains(key.second, "GroupProblemShape")) continue;
+    CAPTURE(++kernels);
+    for (const char* instruction :
+         {"HGMMA.64x256x16.F32.BF16", "UTMALDG", "UTMASTG"}) {
+      CAPTURE(instruction);
+      CHECK(StrContains(function.code, instruction));
+    }
+    CHECK(StrContains(function.resources, "STACK:0 "));
+  }
+  CHECK(kernels == 3);
+}
+
 }  // namespace
 }  // namespace shardwright::cuda::flash

@@ -89,7 +89,8 @@ std::vector<std::string> FusionPasses() {
           "fuse_activations",     "fuse_norms",
           "fuse_accumulation",    "fuse_update",
           "flash_attention",      "cudnn_attention",
-          "fuse_routing",         "merge_expert_gradients"};
+          "fuse_routing",         "merge_expert_gradients",
+          "cutlass_experts"};
 }
 
 WeightMap ReadWeights(Engine& engine, const nn::Model& model) {

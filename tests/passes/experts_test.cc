@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/passes/fusion/fusion.h"
@@ -52,6 +53,37 @@ TEST_CASE("grouped matmuls gather the rows that only they read") {
         absl::StrReplaceAll(plain, {{"value=1.0", "value=2.0"}})}) {
     CheckUnchanged(FuseRouting(), OnCard(80), text);
   }
+}
+
+TEST_CASE("on Hopper, CUTLASS gets bf16 experts with enough rows") {
+  const auto product = [](const char* type, int rows, int width,
+                          const char* kernel = "") {
+    return absl::StrFormat(R"(
+      %%x = input {name="x"} : %1$s[%2$d,%3$d]
+      %%offsets = input {name="offsets"} : i32[3]
+      %%w = input {name="w"} : %1$s[2,%3$d,8]
+      %%y = matmul_grouped %%x, %%offsets, %%w {kernel="%4$s"}
+    )",
+                           type, rows, width, kernel);
+  };
+  CheckRewrite(CutlassExperts(), OnCard(90), product("bf16", 128, 8),
+               product("bf16", 128, 8, "cutlass"));
+  for (const int architecture : {80, 89, 100, 120}) {
+    CheckUnchanged(CutlassExperts(), OnCard(architecture),
+                   product("bf16", 128, 8));
+  }
+  for (const std::string& text :
+       {product("f16", 128, 8), product("bf16", 127, 8),
+        product("bf16", 128, 12)}) {
+    CheckUnchanged(CutlassExperts(), OnCard(90), text);
+  }
+}
+
+TEST_CASE("rows that CUTLASS reads are not gathered") {
+  CheckUnchanged(FuseRouting(), OnCard(90), kRouted + R"(
+    %rows = dispatch %x, %slots, %ones
+    %y = matmul_grouped %rows, %offsets, %w {kernel="cutlass"}
+  )");
 }
 
 TEST_CASE("a grouped matmul adds itself to a matrix that is there before it") {

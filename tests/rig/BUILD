@@ -13,7 +13,7 @@ KERNEL_COPTS = [
     "-fno-strict-aliasing",
 ]
 
-# Stands in for the CUDA runtime and driver, cuBLASLt, cuDNN, NVRTC and NCCL.
+# Stands in for the CUDA runtime and driver, cuBLASLt, cuDNN, CUTLASS, NVRTC and NCCL.
 sw_library(
     name = "rig",
     srcs = [
@@ -22,6 +22,7 @@ sw_library(
         "cuda_graphs.cc",
         "cuda_runtime.cc",
         "cudnn.cc",
+        "cutlass.cc",
         "fibers.cc",
         "machine.cc",
         "nccl.cc",
@@ -45,6 +46,7 @@ sw_library(
         "//ir:dtype",
         "//kernels/cuda:tensor_cores",
         "//kernels/cuda/cudnn:planner",
+        "//kernels/cuda/cutlass:headers",
         "//kernels/cuda/jit:arguments",
         "@cuda//:headers",
     ],
@@ -103,6 +105,10 @@ sw_test(
 sw_test(
     name = "libraries_test",
     size = "medium",
+    srcs = [
+        "cutlass_test.cc",
+        "libraries_test.cc",
+    ],
     deps = [
         ":platform",
         ":rig",
@@ -110,6 +116,7 @@ sw_test(
         "//models/gpt2",
         "//models/llama",
         "//tests/cuda:gpus",
+        "//tests/cuda:mixture",
         "//tests/engine:models",
     ],
 )

@@ -347,7 +347,7 @@ cudaError_t cudaEventRecord(cudaEvent_t handle, cudaStream_t stream) {
     if (event.timed) {
       event.reached = std::make_shared<Event::Time>();
       queue->tasks.push_back([time = event.reached] {
-        *time = std::chrono::steady_clock::now();
+        *time = std::chrono::steady_clock::now() + Machine::Get().clock_lead;
         return true;
       });
     }

@@ -9,6 +9,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
@@ -110,6 +111,8 @@ class Machine {
 
   Options options;
   Launches launches;
+  // How far the clock of events is ahead of the host's.
+  std::chrono::steady_clock::duration clock_lead = {};
   // A kernel's failure, which every later call reports.
   cudaError_t fault = cudaSuccess;
   std::map<cudaStream_t, std::shared_ptr<Queue>> streams;

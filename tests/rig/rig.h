@@ -39,6 +39,14 @@ struct Options {
     kWrongKeyGradient,  // It forgets the scale there.
   };
   Cudnn cudnn = Cudnn::kRight;
+
+  enum class Cutlass : uint8_t {
+    kRight,
+    kNoKernel,
+    kSlow,          // By the clock of events, a launch takes a minute.
+    kDropsLastRow,  // Of each group, from a weight's gradient.
+  };
+  Cutlass cutlass = Cutlass::kRight;
 };
 
 // Changes the machine and clears its faults. A program starts with the defaults
@@ -53,6 +61,7 @@ struct Launches {
   int epilogues = 0;
   int cudnn = 0;
   int ragged_samples = 0;  // That cuDNN has computed.
+  int cutlass = 0;
   // Real launches of a cuBLASLt kernel that was not loaded yet.
   int late_loads = 0;
 };

@@ -3,7 +3,7 @@
 #
 # Usage: pack.sh ARCHIVE BINARY LIBRARY ARROW_MODULE PACKAGING_FOLDER FILE...
 #
-# Each FILE is a part of the manual, an example, or a licence of @arrow or @cuda.
+# Each FILE is a part of the manual, an example, or a licence of @arrow, @cuda or @cutlass.
 set -euo pipefail
 
 archive="$1" binary="$2" library="$3" module="$4" packaging="$5"

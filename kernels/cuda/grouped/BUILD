@@ -3,7 +3,7 @@ load("//tools:rules.bzl", "sw_library")
 load("//tools:unity.bzl", "joined_source")
 
 package(default_visibility = [
-    "//kernels/cuda:__pkg__",
+    "//kernels/cuda:__subpackages__",
     "//platform/cuda:__pkg__",
     "//tests:__subpackages__",
 ])
@@ -32,8 +32,11 @@ sw_library(
     hdrs = ["binder.h"],
     deps = [
         ":problem",
+        "//base:warning",
         "//kernels/catalog",
         "//kernels/cuda:binders",
+        "//kernels/cuda/cutlass:headers",
+        "//kernels/cuda/cutlass:trial",
         "//runtime/cuda:device",
         "@abseil",
     ],
@@ -54,12 +57,16 @@ sw_library(
         ":problem",
         ":tiling",
         "//kernels/cuda:kernel_headers",
+        "//kernels/cuda/cutlass:headers",
     ],
 )
 
 joined_source(
     name = "kernel_sources",
-    srcs = ["mma.cu"],
+    srcs = [
+        "mma.cu",
+        "//kernels/cuda/cutlass:groups.cu",
+    ],
 )
 
 cuda_library(

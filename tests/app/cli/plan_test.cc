@@ -151,7 +151,8 @@ TEST_CASE_METHOD(Planner,
       if (!kernel.at("op").get<std::string>().starts_with("matmul_grouped"))
         continue;
       ++kinds;
-      CHECK(kernel.at("kernel") == "grouped_mma");
+      CHECK(kernel.at("kernel") ==
+            (card == "h100" || card == "h200" ? "cutlass" : "grouped_mma"));
       CHECK(kernel.at("tensor_cores") == true);
       CHECK(kernel.at("seconds") > 0);
     }
