@@ -136,12 +136,13 @@ class Trial {
     return Evaluate(entry_.reference, std::move(call));
   }
 
-  // Entry::rounded_on_gpu, or nothing.
+  // The terms that the back end may round, or nothing.
   Arrays RoundedOn(const Backend& backend) const {
-    return backend.target.device == DeviceKind::kCuda &&
-                   entry_.rounded_on_gpu && IsNarrow(outputs_[0].dtype())
-               ? Evaluate(entry_.rounded_on_gpu, call_)
-               : Arrays();
+    const Reference& rounded = backend.target.device == DeviceKind::kCuda
+                                   ? entry_.rounded_on_gpu
+                                   : entry_.rounded_on_cpu;
+    return rounded && IsNarrow(outputs_[0].dtype()) ? Evaluate(rounded, call_)
+                                                    : Arrays();
   }
 
   Arrays Evaluate(const Reference& reference, Call call) const {

@@ -71,6 +71,8 @@ struct Entry {
   // kernel may round to 16 bits before it adds them. The result may be off by
   // those roundings too.
   Reference rounded_on_gpu;
+  // The same for the CPU's kernel.
+  Reference rounded_on_cpu;
   // False for a fused form of an op whose plain form has a gradient rule.
   bool differentiable = true;
   // For a fused form that only a CUDA target is given.

@@ -199,6 +199,16 @@ Reference RoundedTerms(void (*sum)(AddTerms, Call&)) {
   };
 }
 
+// The CPU has one such kernel, which takes bf16 alone.
+Reference RoundedTermsOnCpu(void (*sum)(AddTerms, Call&)) {
+  return [sum](Call& c) {
+    if (Option<std::string>(c, "kernel") == "flash" &&
+        c.in[0].type.dtype == DType::kBF16) {
+      sum(AddMagnitudes, c);
+    }
+  };
+}
+
 Case Heads(const Shape& q, int64_t keys, int64_t kv_heads, bool causal) {
   const Input kv = Between(-1, 1, {q[0], keys, kv_heads, q[3]});
   return {{Any(q), kv, kv},
@@ -311,16 +321,13 @@ std::vector<Case> DropoutCases() {
 std::vector<Case> PlainCases() {
   Case nan = Rough(Heads({1, 3, 2, 2}, 3, 2, false));
   nan.inputs[0].values = {kNan, 1, 2, 1, 0, 1, -1, 1, 2, -2, 1, 0.5};
-  return {Heads({2, 5, 4, 6}, 5, 2, true),
-          Heads({1, 3, 3, 5}, 7, 1, false),
-          Heads({1, 19, 1, 18}, 19, 1, true),
-          Heads({1, 1, 2, 3}, 2, 2, false),
-          nan,
-          Large(Heads({1, 131, 2, 20}, 131, 1, true)),
+  return {Heads({2, 5, 4, 6}, 5, 2, true), Heads({1, 3, 3, 5}, 7, 1, false),
+          Heads({1, 19, 1, 18}, 19, 1, true), Heads({1, 1, 2, 3}, 2, 2, false),
+          nan, Large(Heads({1, 131, 2, 20}, 131, 1, true)),
           Large(Heads({2, 65, 2, 64}, 65, 2, true)),
           Large(Heads({1, 67, 2, 9}, 150, 1, false)),
-          WideCausal(70, 100),
-          WideCausal(35, 130),
+          // The key heads do not divide evenly among 2 or 3 threads.
+          Causal({1, 81, 7, 3}, 7), WideCausal(70, 100), WideCausal(35, 130),
           Large(Heads({1, 33, 1, 256}, 35, 1, false))};
 }
 
@@ -335,6 +342,7 @@ std::vector<Case> AttentionCases() {
 Entry Attention() {
   Entry entry{"attention", AttentionReference, AttentionCases()};
   entry.rounded_on_gpu = RoundedTerms(SumOutputs);
+  entry.rounded_on_cpu = RoundedTermsOnCpu(SumOutputs);
   // Scores whose exponentials overflow, and whose peak keeps rising.
   Case steep = Large(Heads({1, 2, 1, 1}, 140, 1, false));
   steep.inputs[0].values = {2, -2};
@@ -358,6 +366,7 @@ Entry AttentionGrad() {
                 c.in[4] = forward.out[1];
               }};
   entry.rounded_on_gpu = RoundedTerms(SumGradients);
+  entry.rounded_on_cpu = RoundedTermsOnCpu(SumGradients);
   for (Case& test : entry.cases) {
     const Shape q = test.inputs[0].shape;
     test.inputs.insert(test.inputs.begin() + 3,

@@ -336,6 +336,7 @@ Entry Joined(Entry entry) {
   };
   entry.reference = std::bind_front(apart, entry.reference);
   entry.rounded_on_gpu = std::bind_front(apart, entry.rounded_on_gpu);
+  entry.rounded_on_cpu = std::bind_front(apart, entry.rounded_on_cpu);
   if (entry.prepare) entry.prepare = std::bind_front(apart, entry.prepare);
   return entry;
 }

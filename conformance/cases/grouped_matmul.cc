@@ -93,6 +93,9 @@ Entry MatmulGrouped() {
                   // Every group leaves a last tile of one row.
                   Large(Grouped({129, 1, 257}, 9, 19, transposed)),
                   Large(Grouped({255, 0, 128}, 132, 20, transposed)),
+                  // Longer than a tile, and deeper than a slab of the CPU's.
+                  Large(Grouped({515, 2}, 3, 5, transposed)),
+                  Large(Grouped({3, 66}, 66, 515, transposed)),
                   Large(Grouped({2, 13}, 259, 261, transposed))});
     for (Case& test : AlignedCases(transposed))
       cases.push_back(std::move(test));
@@ -167,6 +170,7 @@ std::vector<Case> GradCases() {
           empty,
           wild,
           Large(Grad({5, 511, 3}, 1, 9, 7)),
+          Large(Grad({2, 515}, 1, 66, 67)),
           Large(Grad({3, 19}, 1, 259, 132)),
           Large(Grad({2, 0}, 1, 129, 257)),
           WithResults(3, Grad({3, 2, 0, 7}, 1, 5, 3)),

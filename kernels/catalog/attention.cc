@@ -55,18 +55,21 @@ bool HasNewCudnnKernels(const Target& target) {
 }
 
 // Each thread holds a few fp32 tiles of up to 64 positions, padded to multiples
-// of 16. The backward pass also holds two tensors as long as the keys.
-KernelChoice CpuAttention(const AttentionShape& a, bool backward,
+// of 16. The backward pass also holds two tensors as long as the keys, and in
+// bf16 it packs some tiles in two ways.
+KernelChoice CpuAttention(const AttentionShape& a, bool backward, bool flash,
                           const Target& target) {
+  const bool pairs = flash && a.dtype == DType::kBF16;
   const int64_t keys = RoundUp(a.keys, 16);
   const int64_t side =
       std::min<int64_t>(64, std::max(keys, RoundUp(a.length, 16)));
-  const int64_t floats =
-      (((8 * side) + (backward ? 2 * keys : 0)) * RoundUp(a.size, 16)) +
-      ((a.drops ? 3 : 2) * side * side);
+  const int64_t rows = ((pairs ? 11 : 8) * side) + (backward ? 2 * keys : 0);
+  const int64_t scores = (pairs ? 3 : 2) + (a.drops ? 1 : 0);
+  const int64_t floats = (rows * RoundUp(a.size, 16)) + (scores * side * side);
   // Small tiles, the exponentials and the half-masked diagonal take the rest.
   return {.name = "cpu_attention",
-          .efficiency = 0.5,
+          .unit = pairs ? Unit::kCpuNarrow : Unit::kFloat32,
+          .efficiency = pairs ? 0.6 : 0.7,
           .workspace_bytes = target.threads * floats * 4};
 }
 
@@ -151,10 +154,10 @@ constexpr int64_t kShortestRaggedRow = 4096;
 KernelChoice ChooseAttention(const Signature& s, bool backward,
                              const Target& target) {
   const AttentionShape a(s);
-  if (target.device == DeviceKind::kCpu) {
-    return CpuAttention(a, backward, target);
-  }
   const std::string& asked = s.attributes.String("kernel");
+  if (target.device == DeviceKind::kCpu) {
+    return CpuAttention(a, backward, asked == kFlash, target);
+  }
   if (asked == kCudnn && CudnnTakes(a, target)) {
     return CudnnAttention(a, backward, target);
   }
@@ -166,8 +169,10 @@ KernelChoice ChooseAttention(const Signature& s, bool backward,
 
 bool IsFasterAttention(std::string_view kernel, const Signature& s,
                        const Target& target) {
-  if (target.device != DeviceKind::kCuda) return false;
   const AttentionShape a(s);
+  if (target.device == DeviceKind::kCpu) {
+    return kernel == kFlash && a.dtype == DType::kBF16;
+  }
   const std::string_view now =
       ChooseAttention(s, /*backward=*/false, target).name;
   if (kernel == kFlash) return now == kAttentionFp32 && FlashTakes(a);

@@ -31,9 +31,7 @@ KernelChoice ChooseKernel(const OpDef& op, const Signature& signature,
   if (std::ranges::none_of(signature.inputs, IsNarrow, &TensorType::dtype)) {
     return choice;
   }
-  if (target.device == DeviceKind::kCpu) {
-    choice.unit = Unit::kCpuNarrow;
-  } else if (op.family != OpFamily::kOther) {
+  if (target.device == DeviceKind::kCuda && op.family != OpFamily::kOther) {
     choice.slow_path = choice.unit != Unit::kTensorCores;
   }
   return choice;

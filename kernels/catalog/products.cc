@@ -23,7 +23,9 @@ KernelChoice CpuProduct(const TensorType& result, int64_t depth, DType operands,
   const int64_t k = padded(depth, 16);
   const int64_t copies = operands == DType::kF32 ? 1 : 2;
   const int64_t blocks = copies * 4 * ((m * k) + (k * n) + (m * n));
+  // f16 is widened on every processor.
   return {.name = "cpu_matmul",
+          .unit = operands == DType::kBF16 ? Unit::kCpuNarrow : Unit::kFloat32,
           .workspace_bytes = target.threads * std::min(2 * kMiB, blocks)};
 }
 

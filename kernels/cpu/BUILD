@@ -1,10 +1,32 @@
 load("//tools:rules.bzl", "sw_library")
 
+# By itself, so that choosing a profile does not link the kernels.
+sw_library(
+    name = "processor",
+    srcs = ["processor.cc"],
+    hdrs = ["processor.h"],
+    visibility = [
+        "//platform:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = ["@onednn"],
+)
+
 sw_library(
     name = "kernels",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    implementation_deps = ["//ir:nf4"],
+    srcs = glob(
+        ["*.cc"],
+        exclude = ["processor.cc"],
+    ),
+    hdrs = glob(
+        ["*.h"],
+        exclude = ["processor.h"],
+    ),
+    implementation_deps = [
+        ":processor",
+        "//ir:nf4",
+        "//kernels/cpu/avx512",
+    ],
     visibility = [
         "//platform:__subpackages__",
         "//tests:__subpackages__",

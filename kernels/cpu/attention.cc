@@ -1,6 +1,10 @@
 // Attention a tile of queries by a tile of keys at a time (Dao et al.,
-// "FlashAttention"). Tiles are packed as fp32 in a thread's share of the
-// workspace, so every type takes the same arithmetic.
+// "FlashAttention"). The softmax and all sums are fp32. So are the products'
+// operands, unless a bf16 call asks for the kernel `flash` and the processor
+// has bf16 dot products. Then the probabilities and the scores' gradients are
+// rounded to bf16, as they are on tensor cores.
+
+#include "shardwright/kernels/catalog/attention.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +13,9 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/attention_mask.h"
+#include "shardwright/kernels/cpu/attention_tiles.h"
 #include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/processor.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/simd/row_loops.h"
 #include "shardwright/kernels/cpu/simd/tile_loops.h"
@@ -24,7 +30,12 @@ constexpr int64_t kSide = 64;
 
 using PerQuery = std::array<float, kSide>;
 
-int64_t Padded(int64_t size) { return RoundUp(size, TileLoops::kPadding); }
+// Some positions of one head.
+struct Range {
+  int64_t head = 0;
+  int64_t start = 0;
+  int64_t count = 0;
+};
 
 // A tensor [batch, length, heads, size].
 struct Heads {
@@ -43,6 +54,17 @@ struct Heads {
     return all.From((head / heads * length) + start, head % heads * size);
   }
 
+  AttentionTiles::Source operator[](const Range& range) const {
+    return {From(range.head, range.start), range.count, size};
+  }
+
+  // The tile that follows a range, which may be empty.
+  avx512::Upcoming After(const Range& range) const {
+    const int64_t start = range.start + range.count;
+    if (start == length) return {};
+    return {From(range.head, start), std::min(kSide, length - start), size};
+  }
+
   Floats data;
   int64_t stride;
   int64_t length;
@@ -50,60 +72,11 @@ struct Heads {
   int64_t size;
 };
 
-// Some positions of one head.
-struct Range {
-  int64_t head = 0;
-  int64_t start = 0;
-  int64_t count = 0;
-};
-
 // A tile of queries. The first keys that they see lie from `earliest` to
 // `latest`.
 struct QueryTile : Range {
   int64_t earliest = 0;
   int64_t latest = 0;
-};
-
-// Hands out tiles from a thread's share of the workspace. A copy hands out the
-// same memory again.
-class Scratch {
- public:
-  explicit Scratch(float* memory) : next_(memory) {}
-
-  Tile Take(int64_t rows, int64_t columns) {
-    const Tile tile{next_, Padded(rows), Padded(columns)};
-    next_ += tile.rows * tile.columns;
-    return tile;
-  }
-
-  Tile Zeros(int64_t rows, int64_t columns) {
-    const Tile tile = Take(rows, columns);
-    std::fill(tile.data, next_, 0.0F);
-    return tile;
-  }
-
-  Tile Pack(const Heads& x, const Range& range, float scale = 1) {
-    const Tile tile = Take(range.count, x.size);
-    TileLoops::Get().pack(x.From(range.head, range.start), range.count, x.size,
-                          scale, tile);
-    return tile;
-  }
-
-  Tile Transpose(Tile from) {
-    const Tile tile = Take(from.columns, from.rows);
-    TileLoops::Get().transpose(from, tile);
-    return tile;
-  }
-
-  // Only the first `depth` columns of a and rows of b count.
-  Tile Multiply(Tile a, Tile b, int64_t depth) {
-    const Tile tile = Take(a.rows, b.columns);
-    TileLoops::Get().multiply(a, b, tile, {.depth = depth});
-    return tile;
-  }
-
- private:
-  float* next_;
 };
 
 // Writes the tile's rows to the range, row i times scale(i).
@@ -128,16 +101,25 @@ struct Problem {
         mask(call),
         scale(FloatAttribute(call, "scale")),
         tiles(CeilDiv(q.length, kSide)),
+        pairs(q.data.dtype() == DType::kBF16 &&
+              call.attributes.String("kernel") == catalog::kFlash &&
+              HasBf16Dots()),
         workspace(reinterpret_cast<float*>(call.workspace.data())) {}
 
   // The floats in so many tiles of positions by head size, and of scores.
   // Dropout's factors take one more of those.
   int64_t TileFloats(int64_t of_queries, int64_t of_keys,
                      int64_t of_scores) const {
-    const int64_t queries = Padded(std::min(kSide, q.length));
-    const int64_t keys = Padded(std::min(kSide, k.length));
-    return (((of_queries * queries) + (of_keys * keys)) * Padded(q.size)) +
+    const int64_t queries = AttentionTiles::Padded(std::min(kSide, q.length));
+    const int64_t keys = AttentionTiles::Padded(std::min(kSide, k.length));
+    const int64_t size = AttentionTiles::Padded(q.size);
+    return (((of_queries * queries) + (of_keys * keys)) * size) +
            ((of_scores + (mask.drops() ? 1 : 0)) * queries * keys);
+  }
+
+  // `share` is the floats that each thread has.
+  AttentionTiles TilesOf(int thread, int64_t share) const {
+    return {workspace + (thread * share), pairs};
   }
 
   // The tiles of queries, numbered through all heads. A head's last comes
@@ -184,9 +166,9 @@ struct Problem {
     TileLoops::Get().hide(scores, first.data());
   }
 
-  // What dropout multiplies a tile of probabilities by.
-  Tile Factors(const Range& queries, const Range& keys,
-               Scratch& scratch) const {
+  // Has `gain` for each probability that dropout keeps, and 0 for the others.
+  Tile Factors(const Range& queries, const Range& keys, float gain,
+               AttentionTiles& scratch) const {
     const Tile factors = scratch.Take(keys.count, queries.count);
     TileLoops::Get().draw(
         {.seed = mask.seed(),
@@ -194,7 +176,7 @@ struct Problem {
          .step = mask.step(),
          .block = mask.Block(queries.head, queries.start, keys.start),
          .stride = static_cast<uint64_t>(q.length)},
-        mask.rate(), mask.gain(), factors);
+        mask.rate(), gain, factors);
     return factors;
   }
 
@@ -207,13 +189,14 @@ struct Problem {
   AttentionMask mask;
   float scale;
   int64_t tiles;  // Of queries, in a head.
+  bool pairs;     // Whether the products' operands are bf16.
   float* workspace;
 };
 
 void Attend(const Problem& p, const QueryTile& queries, const Heads& out,
-            float* lse, Scratch scratch) {
+            float* lse, AttentionTiles scratch) {
   const TileLoops& loops = TileLoops::Get();
-  const Tile q_t = scratch.Transpose(scratch.Pack(p.q, queries, p.scale));
+  const Tile q_t = scratch.Transpose(scratch.Across(p.q[queries]));
   const Tile out_t = scratch.Zeros(p.q.size, queries.count);
   // Finite, so that a tile whose scores are all -infinity weighs 0, not NaN.
   PerQuery peak;
@@ -222,20 +205,25 @@ void Attend(const Problem& p, const QueryTile& queries, const Heads& out,
   p.ForEachKeyTile(
       queries, 0, p.k.length,
       [&](const Range& keys, TileLoops::Visible visible) {
-        Scratch inner = scratch;
-        const Tile scores =
-            inner.Multiply(inner.Pack(p.k, keys), q_t, p.q.size);
+        AttentionTiles inner = scratch;
+        const Tile scores = inner.Multiply(
+            inner.Across(p.k[keys]), q_t, {.depth = p.q.size, .scale = p.scale},
+            p.k.After(keys));
         p.Hide(queries, keys, scores);
         loops.weigh(scores, visible, peak.data(), sum.data(), out_t);
         if (p.mask.drops()) {
-          loops.scale(scores, p.Factors(queries, keys, inner));
+          loops.scale(scores, p.Factors(queries, keys, /*gain=*/1, inner));
         }
-        loops.multiply(
-            inner.Pack(p.v, keys), scores, out_t,
-            {.depth = keys.count, .transpose_a = true, .accumulate = true});
+        const Tile v = inner.Down(p.v[keys]);
+        inner.Multiply(
+            v, inner.DownInPlace(scores), out_t,
+            {.depth = keys.count, .transpose_a = true, .accumulate = true},
+            p.v.After(keys));
       });
+  // Dropout's gain comes last, so that a query's largest weight is exactly 1
+  // when it is rounded.
   Unpack(scratch.Transpose(out_t), out, queries,
-         [&](int64_t i) { return 1 / sum[i]; });
+         [&](int64_t i) { return p.mask.gain() / sum[i]; });
   lse += (queries.head * p.q.length) + queries.start;
   for (int64_t i = 0; i < queries.count; ++i) {
     lse[i] = peak[i] + std::log(sum[i]);
@@ -250,16 +238,16 @@ absl::StatusOr<Work> BindAttention(const KernelCall& call) {
   SW_RETURN_IF_ERROR(CheckWorkspace(call, 4 * share * ThreadsOf(call)));
   return [=](ThreadPool& pool) {
     pool.Run(p.heads * p.tiles, [&](int64_t task, int thread) {
-      Attend(p, p.Queries(task), out, lse,
-             Scratch(p.workspace + (thread * share)));
+      Attend(p, p.Queries(task), out, lse, p.TilesOf(thread, share));
     });
     return absl::OkStatus();
   };
 }
 
-// A task that owns a whole key head makes dq, dk and dv in one pass. Where that
-// would leave threads idle, a head's keys are split among tasks, and others
-// make dq, at the price of computing the scores twice. The bits are the same.
+// A task that owns a whole key head makes dq, dk and dv in one pass. Where the
+// last few heads would leave threads idle, each one's keys are split among
+// tasks, and others make its dq, at the price of computing the scores twice.
+// The bits are the same.
 class AttentionGrad {
  public:
   explicit AttentionGrad(const KernelCall& call)
@@ -270,29 +258,35 @@ class AttentionGrad {
         dq_(Qkv::Gradients(call).q),
         dk_(Qkv::Gradients(call).k),
         dv_(Qkv::Gradients(call).v),
-        key_heads_(p_.heads / p_.group),
-        span_(RoundUp(CeilDiv(p_.k.length, Splits(key_heads_, ThreadsOf(call))),
+        split_heads_(SplitHeads(p_.heads / p_.group, ThreadsOf(call))),
+        whole_heads_((p_.heads / p_.group) - split_heads_),
+        span_(RoundUp(CeilDiv(p_.k.length * std::max<int64_t>(split_heads_, 1),
+                              int64_t{2} * ThreadsOf(call)),
                       kSide)),
-        share_(p_.TileFloats(6, 2, 2) +
-               (2 * Padded(std::min(span_, p_.k.length)) * Padded(p_.k.size))) {
-  }
+        share_((p_.pairs ? p_.TileFloats(8, 3, 3) : p_.TileFloats(6, 2, 2)) +
+               (2 * AttentionTiles::Padded(p_.k.length) *
+                AttentionTiles::Padded(p_.k.size))) {}
 
   int64_t bytes_per_thread() const { return 4 * share_; }
 
   absl::Status operator()(ThreadPool& pool) const {
-    const int64_t spans = CeilDiv(p_.k.length, span_);
-    const int64_t key_tasks = key_heads_ * spans;
-    const int64_t query_tasks = spans > 1 ? p_.heads * p_.tiles : 0;
-    pool.Run(key_tasks + query_tasks, [&](int64_t task, int thread) {
-      const Scratch scratch(p_.workspace + (thread * share_));
-      if (task < key_tasks) {
-        const int64_t start = task / key_heads_ * span_;
-        OwnKeys(
-            {task % key_heads_, start, std::min(span_, p_.k.length - start)},
-            /*make_dq=*/spans == 1, scratch);
+    const int64_t key_tasks = split_heads_ * CeilDiv(p_.k.length, span_);
+    const int64_t head_tiles = p_.group * p_.tiles;
+    const int64_t tasks =
+        whole_heads_ + key_tasks + (split_heads_ * head_tiles);
+    pool.Run(tasks, [&](int64_t task, int thread) {
+      const AttentionTiles scratch = p_.TilesOf(thread, share_);
+      const int64_t part = task - whole_heads_;
+      if (part < 0) {
+        OwnKeys({task, 0, p_.k.length}, /*make_dq=*/true, scratch);
+      } else if (part < key_tasks) {
+        const int64_t start = part / split_heads_ * span_;
+        OwnKeys({whole_heads_ + (part % split_heads_), start,
+                 std::min(span_, p_.k.length - start)},
+                /*make_dq=*/false, scratch);
       } else {
-        Visit(p_.Queries(task - key_tasks), {.count = p_.k.length}, nullptr,
-              /*make_dq=*/true, scratch);
+        Visit(p_.Queries((whole_heads_ * head_tiles) + part - key_tasks),
+              {.count = p_.k.length}, nullptr, /*make_dq=*/true, scratch);
       }
     });
     return absl::OkStatus();
@@ -304,11 +298,13 @@ class AttentionGrad {
     Tile dv;
   };
 
-  static int64_t Splits(int64_t key_heads, int64_t threads) {
-    return 3 * key_heads >= 2 * threads ? 1 : CeilDiv(2 * threads, key_heads);
+  // A split head is half as much work again.
+  static int64_t SplitHeads(int64_t key_heads, int64_t threads) {
+    const int64_t rest = key_heads % threads;
+    return 3 * rest < 2 * threads ? rest : 0;
   }
 
-  void OwnKeys(const Range& keys, bool make_dq, Scratch scratch) const {
+  void OwnKeys(const Range& keys, bool make_dq, AttentionTiles scratch) const {
     const KeyGradients totals{scratch.Zeros(keys.count, p_.k.size),
                               scratch.Zeros(keys.count, p_.k.size)};
     const int64_t tiles = p_.group * p_.tiles;
@@ -318,58 +314,62 @@ class AttentionGrad {
       if (queries.earliest >= keys.start + keys.count) continue;
       Visit(queries, keys, &totals, make_dq, scratch);
     }
-    const auto one = [](int64_t /*row*/) { return 1.0F; };
-    Unpack(totals.dk, dk_, keys, one);
-    Unpack(totals.dv, dv_, keys, one);
+    Unpack(totals.dk, dk_, keys, [&](int64_t /*row*/) { return p_.scale; });
+    Unpack(totals.dv, dv_, keys, [](int64_t /*row*/) { return 1.0F; });
   }
 
   // Sets one tile of queries against a span of keys. Adds to the span's
   // `totals` unless they are null.
   void Visit(const QueryTile& queries, const Range& span,
-             const KeyGradients* totals, bool make_dq, Scratch scratch) const {
+             const KeyGradients* totals, bool make_dq,
+             AttentionTiles scratch) const {
     const TileLoops& loops = TileLoops::Get();
     const int64_t size = p_.q.size;
-    const Tile q = scratch.Pack(p_.q, queries, p_.scale);
-    const Tile q_t = scratch.Transpose(q);
-    const Tile dout = scratch.Pack(dout_, queries);
-    const Tile dout_t = scratch.Transpose(dout);
+    const Tile q_across = scratch.Across(p_.q[queries]);
+    const Tile q_t = scratch.Transpose(q_across);
+    const Tile q = scratch.Down(p_.q[queries], q_across);
+    const Tile dout_across = scratch.Across(dout_[queries]);
+    const Tile dout_t = scratch.Transpose(dout_across);
+    const Tile dout = scratch.Down(dout_[queries], dout_across);
     const Tile dq_t = scratch.Zeros(size, queries.count);
 
     PerQuery lse{};
     PerQuery delta{};
-    const Rows out = out_.From(queries.head, queries.start);
+    const Rows out_rows = out_[queries].rows;
+    const Rows dout_rows = dout_[queries].rows;
     for (int64_t i = 0; i < queries.count; ++i) {
       lse[i] = lse_[(queries.head * p_.q.length) + queries.start + i];
-      delta[i] =
-          RowLoops::Get().dot(out[i], dout.data + (i * dout.columns), size);
+      delta[i] = RowLoops::Get().dot(out_rows[i], dout_rows[i], size);
     }
 
     const auto visit_keys = [&](const Range& keys, TileLoops::Visible visible) {
-      Scratch inner = scratch;
-      const Tile k = inner.Pack(p_.k, keys);
-      const Tile weights = inner.Multiply(k, q_t, size);
-      const Tile dscores = inner.Multiply(inner.Pack(p_.v, keys), dout_t, size);
+      AttentionTiles inner = scratch;
+      const Tile k = inner.Across(p_.k[keys]);
+      const Tile weights = inner.Multiply(
+          k, q_t, {.depth = size, .scale = p_.scale}, p_.k.After(keys));
+      const Tile dscores = inner.Multiply(inner.Across(p_.v[keys]), dout_t,
+                                          {.depth = size}, p_.v.After(keys));
       p_.Hide(queries, keys, weights);
       const bool drops = p_.mask.drops();
-      const Tile factors = drops ? p_.Factors(queries, keys, inner) : Tile();
+      const Tile factors =
+          drops ? p_.Factors(queries, keys, p_.mask.gain(), inner) : Tile();
       if (drops) loops.scale(dscores, factors);
       loops.weigh_grad(weights, dscores, visible, lse.data(), delta.data());
-      if (totals != nullptr) {
-        const auto part = [&](Tile total) {
-          return Tile{total.data + ((keys.start - span.start) * total.columns),
-                      k.rows, total.columns};
-        };
-        const TileLoops::Product add{.depth = queries.count,
-                                     .accumulate = true};
-        if (drops) loops.scale(weights, factors);
-        loops.multiply(weights, dout, part(totals->dv), add);
-        loops.multiply(dscores, q, part(totals->dk), add);
-      }
       if (make_dq) {
-        loops.multiply(
-            k, dscores, dq_t,
+        const Tile k_down = inner.Down(p_.k[keys], k);
+        inner.Multiply(
+            k_down, inner.Down(dscores), dq_t,
             {.depth = keys.count, .transpose_a = true, .accumulate = true});
       }
+      if (totals == nullptr) return;
+      const auto part = [&](Tile total) {
+        return Tile{total.data + ((keys.start - span.start) * total.columns),
+                    k.rows, total.columns};
+      };
+      const TileLoops::Product add{.depth = queries.count, .accumulate = true};
+      if (drops) loops.scale(weights, factors);
+      inner.Multiply(inner.AcrossInPlace(weights), dout, part(totals->dv), add);
+      inner.Multiply(inner.AcrossInPlace(dscores), q, part(totals->dk), add);
     };
     p_.ForEachKeyTile(queries, span.start, span.start + span.count, visit_keys);
     if (make_dq) {
@@ -385,9 +385,11 @@ class AttentionGrad {
   Heads dq_;
   Heads dk_;
   Heads dv_;
-  int64_t key_heads_;  // In the whole batch.
-  int64_t span_;       // The keys that one task owns.
-  int64_t share_;      // A thread's floats of workspace.
+  // These count key heads, in the whole batch.
+  int64_t split_heads_;
+  int64_t whole_heads_;
+  int64_t span_;   // The keys that one task of a split head owns.
+  int64_t share_;  // A thread's floats of workspace.
 };
 
 absl::StatusOr<Work> BindAttentionGrad(const KernelCall& call) {

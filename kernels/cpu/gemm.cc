@@ -8,6 +8,7 @@
 #include "oneapi/dnnl/dnnl_debug.h"
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cpu/avx2_gemm.h"
+#include "shardwright/kernels/cpu/processor.h"
 
 // From <omp.h>, which only the compiler that owns it can parse.
 // NOLINTBEGIN(readability-identifier-naming)
@@ -108,14 +109,6 @@ absl::StatusOr<std::shared_ptr<dnnl_primitive_desc>> Choose(
   return choice;
 }
 
-// Asking oneDNN lets ONEDNN_MAX_CPU_ISA steer both.
-bool HasAvx2AtBest() {
-  const auto has = [](dnnl_cpu_isa_t isa) {
-    return (dnnl_get_effective_cpu_isa() & isa) == isa;
-  };
-  return has(dnnl_cpu_isa_avx2) && !has(dnnl_cpu_isa_avx512_core);
-}
-
 }  // namespace
 
 absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
@@ -125,7 +118,7 @@ absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
   static auto* const turn = new std::mutex;
   const std::scoped_lock lock(*turn);
   Gemm gemm;
-  if (!problem.a.narrow && !problem.c.narrow && HasAvx2AtBest()) {
+  if (!problem.a.narrow && !problem.c.narrow && HasAvx2() && !HasAvx512()) {
     gemm.for_avx2_ = problem;
     gemm.scratch_bytes_ = Avx2GemmScratchBytes(problem);
     return gemm;

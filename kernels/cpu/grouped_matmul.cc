@@ -1,4 +1,5 @@
-// Each group is an ordinary product, which all the threads share.
+// Each group is an ordinary product. The tiles of all groups are one batch of
+// tasks.
 
 #include <algorithm>
 #include <cstdint>
@@ -13,6 +14,14 @@
 
 namespace shardwright::cpu {
 namespace {
+
+// The share of the threads that one group's tiles should occupy. Groups differ
+// in size, so each thread should get several tasks.
+double ShareOfGroup(int64_t groups, int64_t rows) {
+  constexpr double kTasksPerThread = 4;
+  return std::min(
+      1.0, kTasksPerThread / static_cast<double>(std::min(groups, rows)));
+}
 
 absl::StatusOr<Work> BindGrouped(const KernelCall& call) {
   if (call.attributes.Bool("gathered") || call.attributes.Bool("addend")) {
@@ -29,17 +38,17 @@ absl::StatusOr<Work> BindGrouped(const KernelCall& call) {
                     .a = MatrixOf(x, false),
                     .b = weights.front(),
                     .c = MatrixOf(y, false)};
-  SW_ASSIGN_OR_RETURN(const TiledProduct tiled,
-                      TiledProduct::Create(all, Varying::kRows, call));
+  SW_ASSIGN_OR_RETURN(
+      const TiledProduct tiled,
+      TiledProduct::Create(all, Varying::kRows, call,
+                           ShareOfGroup(std::ssize(weights), all.size.m)));
   return [=](ThreadPool& pool) {
-    for (int64_t group = 0; group < std::ssize(weights); ++group) {
+    return tiled.RunGroups(pool, std::ssize(weights), [&](int64_t group) {
       const GroupRows rows = RowsOfGroup(offsets, group, all.size.m);
-      if (rows.count == 0) continue;
       Product part = all.RowsFrom(rows.first, rows.count);
       part.b = weights[group];
-      SW_RETURN_IF_ERROR(tiled.Run(pool, part));
-    }
-    return absl::OkStatus();
+      return part;
+    });
   };
 }
 
@@ -60,17 +69,19 @@ absl::StatusOr<Work> BindGroupedGrad(const KernelCall& call) {
                     .b = MatrixOf(b, false),
                     .c = results.front(),
                     .accumulate = call.op == "matmul_grouped_grad_add"};
-  SW_ASSIGN_OR_RETURN(const TiledProduct tiled,
-                      TiledProduct::Create(all, Varying::kDepth, call));
+  SW_ASSIGN_OR_RETURN(
+      const TiledProduct tiled,
+      TiledProduct::Create(all, Varying::kDepth, call,
+                           ShareOfGroup(std::ssize(results), all.size.k)));
   return [=](ThreadPool& pool) {
-    for (int64_t i = 0; i < std::ssize(results); ++i) {
+    return tiled.RunGroups(pool, std::ssize(results), [&](int64_t i) {
       const GroupRows rows = RowsOfGroup(offsets, first_group + i, all.size.k);
-      if (rows.count == 0 && all.accumulate) continue;
       Product part = all.DepthFrom(rows.first, rows.count);
       part.c = results[i];
-      SW_RETURN_IF_ERROR(tiled.Run(pool, part));
-    }
-    return absl::OkStatus();
+      // There is nothing to add, so it needs no tasks.
+      if (rows.count == 0 && all.accumulate) part.size.m = 0;
+      return part;
+    });
   };
 }
 

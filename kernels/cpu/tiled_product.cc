@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/cpu/avx512/gemm.h"
 #include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/processor.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 
 namespace shardwright::cpu {
@@ -64,14 +66,14 @@ Extent ChooseTile(const Product& product, int threads, int64_t limit) {
   return best;
 }
 
-Extent ChooseBlock(Product product, Varying varying, bool staged, int threads,
-                   int64_t limit) {
+Extent ChooseBlock(Product product, Varying varying, bool cuts_depth,
+                   int threads, int64_t limit) {
   const int64_t rows = product.size.m;
   // There may be only one row, so the columns alone must occupy the threads.
   if (varying == Varying::kRows) product.size.m = 1;
   Extent block = ChooseTile(product, threads, limit);
   if (varying == Varying::kRows) block.m = std::min(rows, limit);
-  if (staged || varying == Varying::kDepth) block.k = std::min(block.k, limit);
+  if (cuts_depth) block.k = std::min(block.k, limit);
   return block;
 }
 
@@ -90,10 +92,38 @@ absl::Status RunTasks(ThreadPool& pool, int64_t count,
   absl::Status failure;
   pool.Run(count, [&](int64_t index, int thread) {
     const absl::Status status = task(index, thread);
+    if (status.ok()) return;
     const std::scoped_lock lock(mutex);
     failure.Update(status);
   });
   return failure;
+}
+
+// Whether our kernel takes the product, and is faster than oneDNN's.
+bool SuitsAvx512(const Product& product, Varying varying) {
+  const DType dtype = product.a.data.dtype();
+  if (dtype == DType::kF32) {
+    return varying != Varying::kNothing && HasAvx512() &&
+           !product.c.data.narrow();
+  }
+  if (dtype != DType::kBF16 || !HasBf16Dots() || HasAmx()) return false;
+  // At fixed sizes it gains only where oneDNN would transpose a, as for a
+  // weight's gradient.
+  return varying != Varying::kNothing ||
+         (product.a.layout.transposed && product.bias.data() == nullptr &&
+          std::min(product.size.m, product.size.n) >= kTileMultiple);
+}
+
+avx512::GemmCall Avx512Call(const Product& p, const Extent& size) {
+  return {.m = size.m,
+          .n = size.n,
+          .k = size.k,
+          .a = {p.a.data, p.a.layout.stride},
+          .transpose_a = p.a.layout.transposed,
+          .b = {p.b.data, p.b.layout.stride},
+          .transpose_b = p.b.layout.transposed,
+          .c = {p.c.data, p.c.layout.stride},
+          .accumulate = p.accumulate};
 }
 
 void Clear(const Matrix& c, int64_t rows, int64_t columns) {
@@ -129,13 +159,17 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
                                                   Varying varying,
                                                   const KernelCall& call,
                                                   double share) {
-  struct Method {
-    bool staged;
+  struct Choice {
+    Method method;
     int64_t limit;  // On the sides of a block.
   };
   // Fastest first. Smaller blocks need less scratch.
-  constexpr auto kMethods = std::to_array<Method>(
-      {{false, 1024}, {false, 256}, {true, 256}, {true, 64}, {true, 16}});
+  constexpr auto kChoices = std::to_array<Choice>({{Method::kAvx512, 512},
+                                                   {Method::kDirect, 1024},
+                                                   {Method::kDirect, 256},
+                                                   {Method::kStaged, 256},
+                                                   {Method::kStaged, 64},
+                                                   {Method::kStaged, 16}});
 
   // Gemm takes no f16, and adding piece after piece to bf16 would round more
   // than once.
@@ -143,30 +177,46 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
       largest.a.data.dtype() == DType::kF16 ||
       (varying == Varying::kDepth && largest.c.data.narrow());
   absl::Status status;
-  for (const auto [staged, limit] : kMethods) {
-    if (must_stage && !staged) continue;
-    if (varying != Varying::kNothing && limit > kVaryingLimit) continue;
-    TiledProduct tiled(largest, varying, staged, limit, call, share);
+  for (const auto [method, limit] : kChoices) {
+    if (method == Method::kAvx512 && !SuitsAvx512(largest, varying)) continue;
+    if (method == Method::kDirect &&
+        (must_stage ||
+         (varying != Varying::kNothing && limit > kVaryingLimit))) {
+      continue;
+    }
+    TiledProduct tiled(largest, varying, method, limit, call, share);
     status = tiled.Prepare();
     if (status.ok()) return tiled;
   }
   return status;
 }
 
-TiledProduct::TiledProduct(const Product& largest, Varying varying, bool staged,
-                           int64_t limit, const KernelCall& call, double share)
+TiledProduct::TiledProduct(const Product& largest, Varying varying,
+                           Method method, int64_t limit, const KernelCall& call,
+                           double share)
     : largest_(largest),
       varying_(varying),
-      staged_(staged),
+      method_(method),
       threads_(ThreadsOf(call)),
-      block_(ChooseBlock(largest, varying, staged,
+      block_(ChooseBlock(largest, varying, /*cuts_depth=*/staged() ||
+                                               (method == Method::kDirect &&
+                                                varying == Varying::kDepth),
                          static_cast<int>(std::ceil(threads_ * share)), limit)),
       workspace_(call.workspace.data()),
       share_(std::ssize(call.workspace) / threads_ / 64 * 64) {}
 
-absl::Status TiledProduct::Run(ThreadPool& pool, const Product& product) const {
-  return RunTasks(pool, TaskCount(product), [&](int64_t task, int thread) {
-    return RunTask(product, task, thread);
+absl::Status TiledProduct::RunGroups(
+    ThreadPool& pool, int64_t count,
+    absl::FunctionRef<Product(int64_t)> group) const {
+  // Every group gets as many tasks as the longest needs. The rest do nothing.
+  int64_t most = 0;
+  for (int64_t i = 0; i < count; ++i)
+    most = std::max(most, TaskCount(group(i)));
+  return RunTasks(pool, count * most, [&](int64_t task, int thread) {
+    const Product product = group(task / most);
+    return task % most < TaskCount(product)
+               ? RunTask(product, task % most, thread)
+               : absl::OkStatus();
   });
 }
 
@@ -207,7 +257,7 @@ absl::Status TiledProduct::RunTask(const Product& product, int64_t task,
     Convert({tile.addend + corner, tile.c.layout}, tile.c, tile.size.m,
             tile.size.n);
   }
-  SW_RETURN_IF_ERROR(staged_ ? Stage(tile, thread) : Multiply(tile, thread));
+  SW_RETURN_IF_ERROR(staged() ? Stage(tile, thread) : Multiply(tile, thread));
   for (int64_t i = 0; tile.activation != nullptr && i < tile.size.m; ++i) {
     tile.activation(tile.c.From(i, 0).data,
                     tile.activated + corner + tile.c.layout.Offset(i, 0),
@@ -217,6 +267,9 @@ absl::Status TiledProduct::RunTask(const Product& product, int64_t task,
 }
 
 absl::Status TiledProduct::Prepare() {
+  if (method_ == Method::kAvx512) {
+    return CheckFits(avx512::GemmScratchBytes(Avx512Call(largest_, block_)));
+  }
   const auto [m, n, k] = largest_.size;
   for (const int64_t rows :
        CallSizes(m, block_.m, varying_ == Varying::kRows)) {
@@ -232,25 +285,27 @@ absl::Status TiledProduct::Prepare() {
 
 absl::Status TiledProduct::AddGemm(const Extent& size) {
   if (gemms_.contains(size)) return absl::OkStatus();
-  const Product p = staged_ ? Staged(size, 0) : largest_;
+  const Product p = staged() ? Staged(size, 0) : largest_;
   SW_ASSIGN_OR_RETURN(
       Gemm gemm,
       Gemm::Create({size.m, size.n, size.k, p.a.layout, p.b.layout, p.c.layout,
                     p.accumulate || varying_ == Varying::kDepth,
                     p.bias.data() != nullptr},
                    threads_));
-  const int64_t bytes = StagedBytes() + gemm.scratch_bytes();
-  if (bytes > share_) {
-    return Internal("matmul needs ", bytes,
-                    " bytes of workspace for each thread, and has ", share_);
-  }
+  SW_RETURN_IF_ERROR(CheckFits(StagedBytes() + gemm.scratch_bytes()));
   gemms_.emplace(size, std::move(gemm));
   return absl::OkStatus();
 }
 
+absl::Status TiledProduct::CheckFits(int64_t bytes) const {
+  if (bytes <= share_) return absl::OkStatus();
+  return Internal("matmul needs ", bytes,
+                  " bytes of workspace for each thread, and has ", share_);
+}
+
 int64_t TiledProduct::StagedBytes() const {
   const auto [m, n, k] = block_;
-  return staged_ ? RoundUp(4 * ((m * k) + (k * n) + (m * n)), 64) : 0;
+  return staged() ? RoundUp(4 * ((m * k) + (k * n) + (m * n)), 64) : 0;
 }
 
 Product TiledProduct::Staged(const Extent& size, int thread) const {
@@ -287,6 +342,10 @@ absl::Status TiledProduct::Stage(const Product& tile, int thread) const {
 }
 
 absl::Status TiledProduct::Multiply(const Product& p, int thread) const {
+  if (method_ == Method::kAvx512) {
+    avx512::Gemm(Avx512Call(p, p.size), workspace_ + (thread * share_));
+    return absl::OkStatus();
+  }
   if (varying_ == Varying::kNothing) return CallGemm(p, thread);
   const bool by_rows = varying_ == Varying::kRows;
   if (!by_rows && !p.accumulate) Clear(p.c, p.size.m, p.size.n);

@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/kernels/cpu/gemm.h"
@@ -65,8 +66,9 @@ enum class Varying : uint8_t { kNothing, kRows, kDepth };
 // f16, and for bf16 on most processors, it is staged: widened block by block to
 // fp32 in workspace.
 //
-// oneDNN's code is made in advance, for fixed sizes. So a size that varies is
-// cut further, into powers of two, and nothing is padded.
+// oneDNN's code is made in advance, for fixed sizes. So where a size varies, a
+// tile goes to our kernel for AVX-512, which takes any. On other processors the
+// size is cut further, into powers of two, and nothing is padded.
 class TiledProduct {
  public:
   // It will use the threads and the workspace of `call`. Its tiles suit `share`
@@ -76,25 +78,32 @@ class TiledProduct {
                                              const KernelCall& call,
                                              double share = 1);
 
-  // `product` differs from the largest only in its addresses and in the size
-  // that varies, which may be 0.
-  absl::Status Run(ThreadPool& pool, const Product& product) const;
+  // Runs group(0) to group(count - 1), with no wait between them. Each differs
+  // from the largest only in its addresses and in the size that varies, which
+  // may be 0.
+  absl::Status RunGroups(ThreadPool& pool, int64_t count,
+                         absl::FunctionRef<Product(int64_t)> group) const;
 
   // Runs the largest of each, with no wait between them.
   static absl::Status RunAll(ThreadPool& pool,
                              std::span<const TiledProduct> products);
 
  private:
-  TiledProduct(const Product& largest, Varying varying, bool staged,
+  enum class Method : uint8_t { kAvx512, kDirect, kStaged };
+
+  TiledProduct(const Product& largest, Varying varying, Method method,
                int64_t limit, const KernelCall& call, double share);
 
   int64_t TaskCount(const Product& product) const;
   absl::Status RunTask(const Product& product, int64_t task, int thread) const;
 
-  // Makes a Gemm for each size of call. Fails if one cannot be made or does not
-  // fit in a thread's share of the workspace.
+  // Makes any Gemm that a call will need. Fails if one cannot be made or does
+  // not fit in a thread's share of the workspace.
   absl::Status Prepare();
   absl::Status AddGemm(const Extent& size);
+  absl::Status CheckFits(int64_t bytes) const;
+
+  bool staged() const { return method_ == Method::kStaged; }
 
   // A thread's share of the workspace holds blocks of a, b and c if the product
   // is staged, and then oneDNN's scratch.
@@ -107,9 +116,9 @@ class TiledProduct {
 
   Product largest_;
   Varying varying_;
-  bool staged_;
+  Method method_;
   int threads_;
-  Extent block_;  // With the whole depth, unless that varies or is staged.
+  Extent block_;  // With the whole depth, unless Gemm takes that in pieces.
   std::byte* workspace_;
   int64_t share_;
   std::map<Extent, Gemm> gemms_;

@@ -80,7 +80,6 @@ absl::StatusOr<bool> JoinHeads(Graph& graph, const PassContext& /*context*/) {
 // Asks for `kernel` wherever the back end says that it is the faster.
 absl::StatusOr<bool> PreferKernel(std::string_view kernel, Graph& graph,
                                   const PassContext& context) {
-  if (context.target.device != DeviceKind::kCuda) return false;
   Rewriter rewriter(graph);
   for (Node node : graph.nodes()) {
     if (node.Is(OpCode::kAttention) &&

@@ -34,7 +34,7 @@ TEST_CASE("attention reads the slices of one projection where they lie") {
                  sliced("%q, %k, %v") + "%e = exp %k");
 }
 
-TEST_CASE("16-bit attention on CUDA gets the fastest kernel that takes it") {
+TEST_CASE("16-bit attention gets the fastest kernel that takes it") {
   const auto attend = [](const std::string& type,
                          const std::string& more = "") {
     return R"(%x = input {name="x"} : )" + type +
@@ -48,8 +48,12 @@ TEST_CASE("16-bit attention on CUDA gets the fastest kernel that takes it") {
                attend("bf16[1,5,2,8]", cudnn));
   CheckUnchanged(FlashAttention(), OnCuda(), attend("bf16[1,5,2,8]", cudnn));
   CheckUnchanged(CudnnAttention(), OnCuda(), attend("bf16[1,5,2,12]", flash));
+  CheckRewrite(FlashAttention(), {}, attend("bf16[1,5,2,8]"),
+               attend("bf16[1,5,2,8]", flash));
+  CheckUnchanged(CudnnAttention(), {}, attend("bf16[1,5,2,8]", flash));
   for (const Pass& pass : {FlashAttention(), CudnnAttention()}) {
-    CheckUnchanged(pass, {}, attend("bf16[1,5,2,8]"));
+    CheckUnchanged(pass, {}, attend("f16[1,5,2,8]"));
+    CheckUnchanged(pass, {}, attend("f32[1,5,2,8]"));
     CheckUnchanged(pass, OnCuda(), attend("f32[1,5,2,8]"));
   }
 }

@@ -37,7 +37,7 @@ sw_library(
     # Highway includes each file again for every instruction set.
     join = False,
     local_defines = ["HWY_DISABLED_TARGETS=" + "\\(%s\\)" % "+".join(UNUSED_TARGETS)],
-    visibility = ["//kernels/cpu:__pkg__"],
+    visibility = ["//kernels/cpu:__subpackages__"],
     deps = [
         "//base:numeric",
         "//ir:dtype",

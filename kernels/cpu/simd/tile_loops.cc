@@ -21,7 +21,7 @@ HWY_INLINE float* Row(Tile tile, int64_t row) {
   return tile.data + (row * tile.columns);
 }
 
-void Pack(Rows from, int64_t rows, int64_t columns, float scale, Tile to) {
+void Pack(Rows from, int64_t rows, int64_t columns, Tile to) {
   if (rows < to.rows || columns < to.columns) {
     std::fill_n(to.data, to.rows * to.columns, 0.0F);
   }
@@ -30,7 +30,7 @@ void Pack(Rows from, int64_t rows, int64_t columns, float scale, Tile to) {
     const Floats ahead = from[std::min(row + 8, rows - 1)];
     ForEachVector(columns, [=](Lanes at) {
       hwy::Prefetch(static_cast<char*>((ahead + at.start).data()));
-      at.Store(at.Load(from[row]) * Splat(scale), Row(to, row));
+      at.Store(at.Load(from[row]), Row(to, row));
     });
   }
 }
@@ -87,8 +87,10 @@ HWY_INLINE void MultiplyPanel(Tile a, Tile b, Tile c,
     }
     HWY_UNROLL(16)
     for (int64_t i = 0; i < kRows * kVectors; ++i) {
-      if (product.accumulate) sums[i] += hn::LoadU(kTag, place(i));
-      hn::StoreU(sums[i], kTag, place(i));
+      const Vector before =
+          product.accumulate ? hn::LoadU(kTag, place(i)) : Splat(0);
+      hn::StoreU(hn::MulAdd(sums[i], Splat(product.scale), before), kTag,
+                 place(i));
     }
   }
 }

@@ -27,6 +27,7 @@ struct TileLoops {
   struct Product {
     // Terms in each sum. It may stop short of the operands' padding.
     int64_t depth = 0;
+    float scale = 1;  // Multiplies each sum.
     bool transpose_a = false;
     bool accumulate = false;
   };
@@ -48,8 +49,8 @@ struct TileLoops {
     uint64_t stride = 0;
   };
 
-  // Fills a tile with scale * from[:rows, :columns], padded with zeros.
-  void (*pack)(Rows from, int64_t rows, int64_t columns, float scale, Tile to);
+  // Fills a tile with from[:rows, :columns], padded with zeros.
+  void (*pack)(Rows from, int64_t rows, int64_t columns, Tile to);
   void (*transpose)(Tile from, Tile to);
   // c = a x b, or c += a x b.
   void (*multiply)(Tile a, Tile b, Tile c, Product product);

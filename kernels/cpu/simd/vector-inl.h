@@ -12,6 +12,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 
 #include "hwy/contrib/math/math-inl.h"
 #include "hwy/highway.h"
@@ -133,10 +134,32 @@ HWY_INLINE HWY_FLATTEN void ForEachVector(int64_t count, Body body) {
 // Highway's functions hold for ordinary arguments only. These add the IEEE
 // results for the rest, so that a NaN or an overflow is never hidden.
 
+#if HWY_TARGET <= HWY_AVX3
+// AVX-512 scales by a power of two in one instruction, which Highway's Exp does
+// not use. This takes half the instructions, and is as close.
+HWY_INLINE Vector Exp(Vector x) {
+  // The processor's minimum passes on a NaN in its second operand.
+  const Vector bounded = hn::Min(Splat(100), x);
+  // x = n * ln(2) + r. The first part of ln(2) is short, so n times it is
+  // exact.
+  const Vector n = hn::Round(bounded * Splat(std::numbers::log2e_v<float>));
+  Vector r = hn::NegMulAdd(n, Splat(0.693359375F), bounded);
+  r = hn::NegMulAdd(n, Splat(-2.12194440e-4F), r);
+  // A fit of exp(r) for |r| <= ln(2) / 2.
+  Vector series = Splat(0.00138145557F);
+  for (const float factor :
+       {0.00836873613F, 0.041668389F, 0.166665211F, 0.49999994F, 1.0F, 1.0F}) {
+    series = hn::MulAdd(series, r, Splat(factor));
+  }
+  return hn::IfThenZeroElse(hn::Lt(x, Splat(-104)),
+                            hn::MulByFloorPow2(series, n));
+}
+#else
 HWY_INLINE Vector Exp(Vector x) {
   return hn::IfThenElse(hn::Le(x, Splat(100)), hn::Exp(kTag, x),
                         x + Splat(kInfinity));
 }
+#endif
 
 HWY_INLINE Vector Log(Vector x) {
   const auto ordinary = hn::And(hn::Gt(x, Splat(0)), hn::IsFinite(x));

@@ -11,6 +11,7 @@ sw_test_library(
         "//conformance",
         "//ir:graph",
         "//kernels/catalog",
+        "//kernels/cpu:processor",
         "//tests/conformance:cpu_backend",
         "@highway",
     ],

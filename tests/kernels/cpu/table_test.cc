@@ -8,6 +8,7 @@
 #include "catch2/catch_test_macros.hpp"
 #include "hwy/targets.h"
 #include "shardwright/conformance/harness.h"
+#include "shardwright/kernels/cpu/processor.h"
 #include "shardwright/tests/conformance/cpu_backend.h"
 
 namespace shardwright::conformance {
@@ -28,6 +29,23 @@ TEST_CASE("kernels match their references") {
   for (const Entry& entry : OpTable()) {
     CHECK(CheckForward(cpu.get(), entry, Sizes::kAll) == absl::OkStatus());
   }
+}
+
+TEST_CASE("attention rounds its terms only on bf16 dot products") {
+  CpuBackend cpu(2);
+  int checked = 0;
+  for (Entry entry : OpTable()) {
+    if (!entry.name.starts_with("attention") ||
+        entry.cases[0].attributes.Find("kernel") == nullptr ||
+        entry.cases[0].attributes.String("kernel") != "flash") {
+      continue;
+    }
+    ++checked;
+    entry.rounded_on_cpu = nullptr;
+    CHECK(CheckForward(cpu.get(), entry, Sizes::kSmall).ok() ==
+          !cpu::HasBf16Dots());
+  }
+  CHECK(checked > 0);
 }
 
 TEST_CASE("gradients match finite differences") {
