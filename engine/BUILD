@@ -56,6 +56,7 @@ sw_library(
             "custom_op.h",
         ],
     ),
+    implementation_deps = ["//platform:cpu_profile"],
     deps = [
         ":options",
         "//base:call_site",

@@ -10,6 +10,7 @@
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/engine/agreement.h"
 #include "shardwright/planner/gpu_profiles.h"
+#include "shardwright/platform/cpu_profile.h"
 #include "shardwright/platform/host.h"
 #include "shardwright/runtime/disk.h"
 
@@ -106,6 +107,8 @@ absl::StatusOr<RunSetup> ResolveHere(
   setup.profile = options.machine.value_or(
       on_cuda ? H100Profile()
               : GenericCpuProfile(host.cores, host.memory_bytes));
+  if (!options.machine && !on_cuda)
+    SetCpuRates(LevelOfThisCpu(), setup.profile);
   if (placement && !on_cuda) {
     // The cost model shares a profile's cores among all the ranks.
     setup.profile.processors *= static_cast<int>(
@@ -149,6 +152,19 @@ absl::Status TakeLeast(Job& job, int64_t& bytes) {
                       job.Exchange("comparing memory", absl::StrCat(bytes)));
   for (const std::string& other : all) {
     bytes = std::min<int64_t>(bytes, std::stoll(other));
+  }
+  return absl::OkStatus();
+}
+
+// Makes the processes plan for the same CPU: the slowest that any has.
+absl::Status TakeSlowestCpu(Job& job, RunSetup& setup) {
+  SW_ASSIGN_OR_RETURN(
+      const std::vector<std::string> all,
+      job.Exchange("comparing CPUs",
+                   absl::StrCat(static_cast<int>(LevelOfThisCpu()))));
+  if (!setup.options.machine) {
+    SetCpuRates(static_cast<CpuLevel>(std::stoi(std::ranges::min(all))),
+                setup.profile);
   }
   return absl::OkStatus();
 }
@@ -216,6 +232,8 @@ absl::StatusOr<RunSetup> Resolve(const EngineOptions& options,
   SW_RETURN_IF_ERROR(TakeLeast(job, setup->disk_capacity));
   if (setup->options.device == DeviceKind::kCuda) {
     SW_RETURN_IF_ERROR(TakeOldestCard(job, setup->machine));
+  } else {
+    SW_RETURN_IF_ERROR(TakeSlowestCpu(job, *setup));
   }
   ChooseCardProfile(*setup);
   return setup;

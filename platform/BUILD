@@ -28,6 +28,16 @@ sw_library(
 )
 
 sw_library(
+    name = "cpu_profile",
+    srcs = ["cpu_profile.cc"],
+    hdrs = ["cpu_profile.h"],
+    deps = [
+        "//kernels/cpu:processor",
+        "//passes:costs",
+    ],
+)
+
+sw_library(
     name = "cpu",
     srcs = ["cpu_platform.cc"],
     deps = [

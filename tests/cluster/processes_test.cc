@@ -34,7 +34,7 @@ bool IsRunning(int process) {
 class Cluster : public User {
  protected:
   // `ranks` processes of `program`. Each leaves its id in pid.<rank>, and rank
-  // 1 gets one more argument.
+  // 1 gets one more argument. It also gets any $ISA_OF_RANK_ONE as its limit.
   Outcome Mpiexec(int ranks, const std::string& program,
                   const Strings& arguments, Launch launch = {},
                   const std::string& for_rank_one = "") const {
@@ -43,11 +43,13 @@ class Cluster : public User {
     launch.environment["MORE"] = for_rank_one;
     return RunProgram(
         std::getenv("MPIEXEC"),
-        Strings{"-iface", "lo", "-hosts", "127.0.0.1", "-n",
-                absl::StrCat(ranks), "sh", "-c",
-                R"(echo $$ >pid.$PMI_RANK; [ $PMI_RANK = 1 ] || MORE=
+        Strings{
+            "-iface", "lo", "-hosts", "127.0.0.1", "-n", absl::StrCat(ranks),
+            "sh", "-c",
+            R"(echo $$ >pid.$PMI_RANK; [ $PMI_RANK = 1 ] || MORE= ISA_OF_RANK_ONE=
+                   export ${ISA_OF_RANK_ONE:+ONEDNN_MAX_CPU_ISA=$ISA_OF_RANK_ONE} MORE
                    exec "$0" "$@" $MORE)",
-                std::filesystem::absolute(program)} +
+            std::filesystem::absolute(program)} +
             arguments,
         launch);
   }
@@ -110,6 +112,18 @@ TEST_CASE_METHOD(Cluster, "processes give the bits of threads") {
   CHECK(Metrics("out") == Metrics("threads"));
   CHECK((folder_.Read("out/model/model.safetensors") ==
          folder_.Read("threads/model/model.safetensors")));
+}
+
+TEST_CASE_METHOD(Cluster, "processes on different CPUs plan for the slowest") {
+  const auto predicted = [&](const std::string& variable) {
+    const Strings settings = {"precision.compute=bf16",
+                              "output.dir=" + variable};
+    CheckEnded(TrainOn(2, settings, {.environment = {{variable, "AVX2"}}}), 0);
+    return nlohmann::json::parse(folder_.Read(variable + "/summary.json"))
+        .at("plan")
+        .at("step_seconds");
+  };
+  CHECK(predicted("ISA_OF_RANK_ONE") == predicted("ONEDNN_MAX_CPU_ISA"));
 }
 
 TEST_CASE_METHOD(Cluster, "processes stop early, and export the best step") {

@@ -241,6 +241,25 @@ TEST_CASE_METHOD(Planner,
 #endif
 }
 
+TEST_CASE_METHOD(Planner, "the default CPU profile knows its bf16 rate") {
+  const auto seconds = [&](const std::string& type, const char* limit) {
+    const Outcome outcome = Shardwright(
+        {"plan", "run.yaml", "--json", "model.config.hidden_size=1024",
+         "model.config.intermediate_size=1024", "data.sequence_length=1024",
+         "batch.micro=1", "precision.compute=" + type},
+        {.environment = {{"ONEDNN_MAX_CPU_ISA", limit}}});
+    CheckEnded(outcome, 0);
+    return json::parse(outcome.out).at("step_seconds").get<double>();
+  };
+  // 16 bits always save a little time in memory.
+  const auto gains = [&](const std::string& type, const char* limit) {
+    return seconds(type, limit) < 0.6 * seconds("fp32", limit);
+  };
+  CHECK(gains("bf16", "ALL") == (__builtin_cpu_supports("avx512bf16") != 0));
+  CHECK(!gains("bf16", "AVX512_CORE"));
+  CHECK(!gains("fp16", "ALL"));
+}
+
 TEST_CASE_METHOD(Planner, "calibrate writes a profile that plans and trains") {
   const MachineProfile guess = GenericCpuProfile(1, 1);
   folder_.Write("here.yaml", ToYaml(guess));
