@@ -10,6 +10,7 @@ import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import yaml  # type: ignore[import-untyped]
 from runner import BENCH, Shardwright
@@ -26,15 +27,19 @@ def ask(script: str, *arguments: object) -> list[float]:
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         sys.exit(f"{result.stderr}{script} failed with status {result.returncode}")
-    return [float(word) for word in result.stdout.split()]
+    # Libraries may log before that line.
+    return [float(word) for word in result.stdout.splitlines()[-1].split()]
 
 
-def compete(workload: Workload, trainers: list[Trainer], model: Path | None, rounds: int) -> Scores:
+def compete(
+    workload: Workload, trainers: list[Trainer], model: Path | None, rounds: int, rated: bool
+) -> Scores:
+    """With `rated`, each round also measures the machine's matmul rate."""
     inputs = (workload.config, workload.folder, workload.steps, *([model] if model else []))
     tokens, flops = map(int, ask("torch_prepare.py", *inputs))
     scores = Scores(trainers, tokens, flops, runs={}, matmul_rates={})
     for number in range(1, rounds + 1):
-        for library in MATMUL_LIBRARIES[workload.device]:
+        for library in MATMUL_LIBRARIES[workload.device] if rated else ():
             scores.matmul_rates.setdefault(library, []).extend(ask("matmul_rate.py", library))
         for trainer in trainers:
             print(f"round {number} of {rounds}: {trainer.title}", file=sys.stderr)
@@ -59,8 +64,9 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def choose(device: str, only: str | None) -> list[Trainer]:
-    known = [trainer.key for trainer in TRAINERS[device]]
+def choose(config: dict[str, Any], only: str | None) -> list[Trainer]:
+    device = config["device"]
+    known = config.get("x-trainers", [trainer.key for trainer in TRAINERS[device]])
     keys = known if only is None else only.split(",")
     for key in keys:
         if key not in known:
@@ -72,12 +78,15 @@ def main() -> None:
     options = parse_arguments()
     config = yaml.safe_load(options.config.read_text())
     device = config["device"]
-    trainers = choose(device, options.only)
+    trainers = choose(config, options.only)
+    speed_up = config.get("x-speed-up")
+    # No other trainer or workload has a target that needs the matmul rate.
+    rated = not speed_up and any(trainer.key == "ours" for trainer in trainers)
     program = Shardwright(options.program).program
     with tempfile.TemporaryDirectory() as folder:
         steps = WARM_UP_STEPS + options.steps
         workload = Workload(options.config, device, steps, Path(folder), program, options.overrides)
-        scores = compete(workload, trainers, options.model, options.rounds)
+        scores = compete(workload, trainers, options.model, options.rounds, rated)
 
     print(
         f"{options.config.name} on {device}, with {len(os.sched_getaffinity(0))} cores and PyTorch "
@@ -85,7 +94,8 @@ def main() -> None:
     )
     h100_tokens = config.get("x-h100-thousand-tokens")
     print_scores(
-        scores, cpu_targets(scores) if device == "cpu" else gpu_targets(scores, h100_tokens)
+        scores,
+        cpu_targets(scores, speed_up) if device == "cpu" else gpu_targets(scores, h100_tokens),
     )
     if strays := scores.strays():
         sys.exit(f"These did not do the arithmetic of {trainers[0].title}: {'; '.join(strays)}")

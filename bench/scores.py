@@ -39,10 +39,10 @@ class Scores:
         return min(run.peak_bytes for run in runs) if runs else math.nan
 
     def rate(self, library: str) -> float:
-        return statistics.median(self.matmul_rates[library])
+        return statistics.median(self.matmul_rates.get(library, [math.nan]))
 
     def best_rate(self) -> float:
-        return max(map(self.rate, self.matmul_rates))
+        return max(map(self.rate, self.matmul_rates), default=math.nan)
 
     def share(self, key: str) -> float:
         return self.flops / self.median(key) / self.best_rate()
@@ -68,15 +68,28 @@ class Scores:
         ]
 
 
-def cpu_targets(scores: Scores) -> Iterator[Target]:
+def over_pytorch(scores: Scores, least: float) -> Iterator[Target]:
+    """Compares with the faster of the peers on one rank that ran, in each precision."""
+    for precision, ours, suffix in (("fp32", "ours", ""), ("bf16", "bf16", "-bf16")):
+        peers = {f"eager{suffix}": "eager", f"compile{suffix}": "torch.compile"}
+        if ran := [key for key in peers if key in scores.runs]:
+            best = min(ran, key=scores.median)
+            ratio = scores.median(best) / scores.median(ours)
+            yield f"Speed in {precision}, over {peers[best]}", ratio, least, math.inf
+
+
+def cpu_targets(scores: Scores, speed_up: float | None) -> Iterator[Target]:
+    """`speed_up` is the one target of a workload that states one."""
+    if speed_up:
+        yield from over_pytorch(scores, speed_up)
+        return
     median = scores.median
     # Where PyTorch's matmul is slow, there is more to gain.
-    slow = scores.rate("pytorch") < 0.9 * scores.best_rate()
-    alone, fsdp2, deepspeed = (1.3, 1.6, 1.8) if slow else (1.05, 1.3, 1.45)
+    fast = scores.rate("pytorch") >= 0.9 * scores.best_rate()
+    alone, deepspeed = (1.05, 1.45) if fast else (1.3, 1.8)
+    yield from over_pytorch(scores, alone)
     for name, ours, peer, least in (
-        ("1 rank, over eager", "ours", "eager", alone),
-        ("1 rank, over torch.compile", "ours", "compile", alone),
-        ("2 ranks, over FSDP2", "stage3", "fsdp2", fsdp2),
+        ("2 ranks, over FSDP2", "stage3", "fsdp2", 1.9),
         ("2 ranks, over DeepSpeed", "stage3", "deepspeed", deepspeed),
     ):
         yield f"Speed at {name}", median(peer) / median(ours), least, math.inf
@@ -97,7 +110,7 @@ def trainer_row(scores: Scores, trainer: Trainer) -> list[str]:
     key = trainer.key
     low, median, high = statistics.quantiles(scores.step_seconds(key), n=4, method="inclusive")
     cold, *warm = (run.first_step_seconds for run in scores.runs[key])
-    same_type = trainer.narrow == ("cuda" in scores.matmul_rates)
+    same_type = scores.matmul_rates and trainer.narrow == ("cuda" in scores.matmul_rates)
     return [
         trainer.title,
         f"{median:#.3g}",
@@ -115,7 +128,8 @@ def print_scores(scores: Scores, targets: Iterator[Target]) -> None:
     header += ["Peak MiB", "s to first step: cold, warm", "Difference"]
     print_markdown(header, (trainer_row(scores, trainer) for trainer in scores.trainers))
     rates = (f"{name} {scores.rate(name) / 1e9:,.0f}" for name in scores.matmul_rates)
-    print(f"\nLarge matmuls, in GFLOP/s: {', '.join(rates)}.")
+    if scores.matmul_rates:
+        print(f"\nLarge matmuls, in GFLOP/s: {', '.join(rates)}.")
     print_markdown(
         ["Measure", "Result", "Target", "Met"],
         (

@@ -2,8 +2,9 @@
 
 Usage: torch_prepare.py CONFIG FOLDER STEPS [MODEL]
 
-The weights are random, or those of the folder MODEL. It prints the tokens of an average step, and
-the floating-point operations that the model needs for them.
+The weights are those of the folder MODEL, or of the config's `model.from`, or else random. The
+tokens are those of its `x-text`, or else random. It prints the tokens of an average step, and the
+floating-point operations that the model needs for them.
 """
 
 import json
@@ -16,12 +17,11 @@ import transformers
 import yaml  # type: ignore[import-untyped]
 
 
-def write_tokens(path: Path, count: int, vocabulary: int) -> None:
-    """Writes random tokens as an llm.c file of version 7."""
+def write_tokens(path: Path, tokens: np.ndarray) -> None:
+    """Writes an llm.c file of version 7."""
     header = np.zeros(256, "<i4")
-    header[:3] = (20240801, 7, count)
-    tokens = np.random.default_rng(0).integers(vocabulary, size=count).astype("<u4")
-    path.write_bytes(header.tobytes() + tokens.tobytes())
+    header[:3] = (20240801, 7, tokens.size)
+    path.write_bytes(header.tobytes() + tokens.astype("<u4").tobytes())
 
 
 def write_samples(path: Path, count: int, median: int, longest: int, vocabulary: int) -> list[int]:
@@ -43,6 +43,9 @@ def flops_per_token(model: transformers.PreTrainedModel, length: float) -> int:
     tables = {id(m.weight) for m in model.modules() if isinstance(m, torch.nn.Embedding)}
     tables.discard(id(model.get_output_embeddings().weight))
     weights = sum(p.numel() for p in model.parameters() if p.dim() > 1 and id(p) not in tables)
+    # A stack of matrices holds a layer's experts, of which a token meets only some.
+    for stack in (p for p in model.parameters() if p.dim() == 3):
+        weights -= (len(stack) - model.config.num_experts_per_tok) * stack[0].numel()
     return int(6 * (weights + model.config.num_hidden_layers * length * model.config.hidden_size))
 
 
@@ -53,8 +56,8 @@ def main() -> None:
     samples = steps * config["batch"]["global"]
 
     torch.manual_seed(0)
-    if given := sys.argv[4:]:
-        model = transformers.AutoModelForCausalLM.from_pretrained(given[0], dtype=torch.float32)
+    if given := sys.argv[4] if sys.argv[4:] else config["model"].get("from"):
+        model = transformers.AutoModelForCausalLM.from_pretrained(given, dtype=torch.float32)
     else:
         shape = transformers.AutoConfig.for_model(**config["model"]["config"])
         model = transformers.AutoModelForCausalLM.from_config(shape)
@@ -64,7 +67,13 @@ def main() -> None:
         lengths = write_samples(folder / "samples.jsonl", samples, median, length, vocabulary)
     else:
         lengths = [length] * samples
-        write_tokens(folder / "tokens.bin", samples * length + 1, vocabulary)
+        count = samples * length + 1
+        if name := config.get("x-text"):
+            text = (Path(sys.argv[1]).parent / name).read_text()
+            ids = np.resize(transformers.AutoTokenizer.from_pretrained(given).encode(text), count)
+        else:
+            ids = np.random.default_rng(0).integers(vocabulary, size=count)
+        write_tokens(folder / "tokens.bin", ids)
     tokens = sum(lengths) // steps
     # A token attends within its sample, so long samples weigh more.
     print(tokens, tokens * flops_per_token(model, sum(n * n for n in lengths) / sum(lengths)))

@@ -1,6 +1,6 @@
 """One rank of a peer. It trains a workload, and logs metrics as `shardwright train` does.
 
-Usage: torch_train.py eager|compile|fsdp2|deepspeed CONFIG INPUTS OUTPUT
+Usage: torch_train.py eager|compile|fsdp2|deepspeed[-bf16] CONFIG INPUTS OUTPUT
 
 INPUTS is the folder that torch_prepare.py wrote. RANK and WORLD_SIZE give the rank's place.
 """
@@ -169,6 +169,8 @@ def train(name: str, config: Config, inputs: Path, output: Path) -> None:
     # Under the name "sdpa", a compiled model gets a dense mask, and so loses the causal kernels.
     transformers.AttentionInterface.register("causal", sdpa_attention_forward)
     transformers.AttentionInterface.register("packed", torch_packed.attention)
+    if name.endswith("-bf16"):
+        name, config["precision"]["compute"] = name.split("-")
     samples = inputs / "samples.jsonl"
     model = transformers.AutoModelForCausalLM.from_pretrained(
         inputs / "model", attn_implementation="packed" if samples.exists() else "causal"

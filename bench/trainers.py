@@ -35,7 +35,9 @@ TRAINERS = {
         Trainer("fsdp2", "FSDP2, 2 ranks", ranks=2),
         Trainer("stage3", "Shardwright, 2 ranks at stage 3", ours=True, ranks=2),
         Trainer("deepspeed", "DeepSpeed, 2 ranks at stage 3", ranks=2),
+        Trainer("eager-bf16", "PyTorch eager, bf16", narrow=True),
         Trainer("bf16", "Shardwright, bf16", ours=True, narrow=True),
+        Trainer("compile-bf16", "torch.compile, bf16", narrow=True),
         Trainer("avx2", "Shardwright, AVX2 matmul", ours=True, environment=AVX2),
         Trainer(
             "avx2-bf16", "Shardwright, AVX2 matmul, bf16", ours=True, narrow=True, environment=AVX2
