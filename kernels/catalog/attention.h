@@ -11,7 +11,8 @@
 
 namespace shardwright::catalog {
 
-// The CUDA kernels. The attribute `kernel` asks for one of the first two.
+// The CUDA kernels. The attribute `kernel` asks for one of the first two. On
+// the CPU, `flash` asks for products in bf16, where the processor has them.
 inline constexpr std::string_view kFlash = "flash";
 inline constexpr std::string_view kCudnn = "cudnn";
 inline constexpr std::string_view kAttentionFp32 = "attention_fp32";
