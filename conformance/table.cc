@@ -11,7 +11,7 @@ const Table& OpTable() {
          {AddAttentionCases, AddElementwiseCases, AddFunctionCases,
           AddGenerationCases, AddGroupedMatmulCases, AddLayoutCases,
           AddLookupCases, AddMatmulCases, AddRoutingCases, AddRowCases,
-          AddUpdateCases, AddFusedCases}) {
+          AddUpdateCases, AddFusedCases, AddRoundingCases}) {
       add(*table);
     }
     return table;

@@ -75,6 +75,7 @@ sw_library(
         "//ir:nf4",
         "//ir:program",
         "//ir:provenance",
+        "//ir:rounding",
         "//ir:sample_check",
         "//ir:type",
         "//kernels/catalog",

@@ -371,7 +371,8 @@ class Engine::Impl {
             .ranks = ranks,
             .sample_weight = sample_weight,
             .seed = plan_.summary.options.seed,
-            .step = counts_.steps};
+            .step = counts_.steps,
+            .update = counts_.updates + 1};
   }
 
   // A failure is final, since it may leave the state half updated.
@@ -509,6 +510,10 @@ const StepCounts& Engine::counts() const { return impl_->counts(); }
 
 std::vector<ParameterState> Engine::DescribeState() const {
   return impl_->weights().Describe();
+}
+
+DType Engine::StateType(std::string_view name, std::string_view slot) const {
+  return impl_->weights().TypeOf(name, slot);
 }
 
 absl::Status Engine::ReadState(int rank, std::string_view name,

@@ -151,6 +151,7 @@ class Engine {
                              std::span<float> values,
                              CallSite site = CallSite::current());
   // Replaces all of a parameter's values. The optimizer's state stays as it is.
+  // A bf16 master takes them rounded to nearest.
   absl::Status WriteParameter(std::string_view name,
                               std::span<const float> values,
                               CallSite site = CallSite::current());
@@ -160,10 +161,13 @@ class Engine {
   absl::StatusOr<std::vector<float>> ReadGradient(
       std::string_view name, CallSite site = CallSite::current());
 
-  // The next four expose the rest of the state, for engine/checkpoint/ or a
+  // The next five expose the rest of the state, for engine/checkpoint/ or a
   // format of one's own.
   const StepCounts& counts() const;
   std::vector<ParameterState> DescribeState() const;
+  // The type that holds all that ReadState gives of a slot: bf16 where
+  // precision.master or precision.moments applies, and otherwise fp32.
+  DType StateType(std::string_view name, std::string_view slot) const;
   // Reads from a rank of this process, which has at least the rank-th of as
   // many equal runs as there are ranks. Threads may read different ranks at
   // once.

@@ -9,6 +9,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/rounding.h"
 
 namespace shardwright {
 namespace {
@@ -148,6 +149,11 @@ void Feed(const BatchSpec& spec, const Batch& batch,
         static_cast<uint32_t>(std::min(first, assignment.end))};
     Put<uint32_t>(key, executor.Input(kRandomKeyInput, micro_step));
   }
+  const rounding::Key key = {static_cast<uint32_t>(assignment.seed),
+                             static_cast<uint32_t>(assignment.seed >> 32),
+                             static_cast<uint32_t>(assignment.update),
+                             static_cast<uint32_t>(rank)};
+  Put(std::span(&key, 1), executor.Input(rounding::kKeyInput));
 }
 
 }  // namespace shardwright

@@ -34,6 +34,9 @@ struct BatchAssignment {
   // The seed and the step key the random ops, such as dropout.
   uint64_t seed = 0;
   int64_t step = 0;
+  // The number of the update, from 1. With the seed it keys stochastic
+  // rounding.
+  int64_t update = 1;
 };
 
 // Writes one rank's inputs. Rows past the end repeat a real sample, which keeps

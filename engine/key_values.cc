@@ -83,6 +83,12 @@ absl::Status ValidFloatType(std::string_view name, std::optional<DType> type) {
   return Invalid(name, " must be fp32, bf16 or fp16");
 }
 
+absl::Status ValidStateType(std::string_view name, DType type) {
+  if (type == DType::kF32 || type == DType::kBF16) return absl::OkStatus();
+  return Invalid(name, " is ", TraitsOf(type).config_name,
+                 ", and must be fp32 or bf16, which have the range for it");
+}
+
 absl::Status ValidLossScale(std::string_view name,
                             std::optional<double> scale) {
   constexpr double kMax = nn::LossScale::kMax;

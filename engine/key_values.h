@@ -34,6 +34,7 @@ absl::Status ValidOptimizer(std::string_view name,
 absl::Status ValidBetas(std::string_view name,
                         const std::array<double, 2>& betas);
 absl::Status ValidFloatType(std::string_view name, std::optional<DType> type);
+absl::Status ValidStateType(std::string_view name, DType type);
 absl::Status ValidLossScale(std::string_view name, std::optional<double> scale);
 absl::Status ValidTimeout(std::string_view name, double seconds);
 // The error says that the tier must be `expected`.

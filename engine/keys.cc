@@ -11,6 +11,7 @@
 #include "shardwright/engine/key_values.h"
 #include "shardwright/engine/schema/plain_text.h"
 #include "shardwright/engine/schema/ranges.h"
+#include "shardwright/nn/custom_optimizer.h"
 
 namespace shardwright::config {
 namespace {
@@ -228,12 +229,20 @@ bool HasFixedScale(const Options& o) {
   return o.precision.loss_scale.fixed.has_value();
 }
 
+bool HasNoMomentsToNarrow(const Options& o) {
+  const nn::OptimizerOptions& rule = o.optimizer;
+  return o.precision.moments != DType::kF32 &&
+         (rule.custom
+              ? rule.custom->slots.empty()
+              : rule.type == nn::OptimizerType::kSgd && rule.momentum == 0);
+}
+
 std::vector<EngineKey> PrecisionKeys() {
   return {
       Row("precision.compute", SW_OPTION(precision.compute),
           OrAuto(FloatType()),
           "`fp32`, `bf16` or `fp16`; `auto` is bf16 on CUDA and fp32 on "
-          "the CPU. Master weights and optimizer state are fp32.")
+          "the CPU.")
           .Range(ValidFloatType)
           .IfChanged(OnChange::kAllow),
       Row("precision.reduce", SW_OPTION(precision.reduce), FloatType(),
@@ -245,6 +254,15 @@ std::vector<EngineKey> PrecisionKeys() {
                 return o.ranks == 1 && o.precision.reduce != DType::kF32;
               },
               kOneRank),
+      Row("precision.moments", SW_OPTION(precision.moments), FloatType(),
+          "The type of the optimizer's slots: `fp32`, or `bf16` with "
+          "stochastic rounding.")
+          .Range(ValidStateType)
+          .UnusedIf(HasNoMomentsToNarrow, "the optimizer keeps none"),
+      Row("precision.master", SW_OPTION(precision.master), FloatType(),
+          "The type of the weights that train: `fp32`, or `bf16` with "
+          "stochastic rounding and no second copy.")
+          .Range(ValidStateType),
       Row("precision.loss_scale.fixed", SW_OPTION(precision.loss_scale.fixed),
           FixedScale(),
           "For fp16: keeps the scale at this number. "

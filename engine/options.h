@@ -52,6 +52,9 @@ struct EngineOptions {
     std::optional<DType> compute;
     DType reduce = DType::kF32;
     nn::LossScale loss_scale;
+    // Each is fp32 or bf16.
+    DType moments = DType::kF32;
+    DType master = DType::kF32;
 
     bool has_dynamic_scale() const {
       return compute == DType::kF16 && !loss_scale.fixed;

@@ -31,7 +31,7 @@ struct StepCounts {
 struct ParameterState {
   std::string name;
   Shape shape;
-  // The names of the parameter's fp32 state tensors, sorted: "master", and the
+  // The names of the parameter's state tensors, sorted: "master", and the
   // optimizer's slots if it trains. Each has the parameter's shape. A quantised
   // parameter has instead one slot, "nf4" or "nf4_transposed", whose elements
   // are packed words and not numbers. SlotSize counts them.

@@ -147,6 +147,8 @@ class StepPlanner {
     return {.target = setup_.machine.target,
             .compute = options.precision.compute.value_or(DType::kF32),
             .reduce = options.precision.reduce,
+            .master = options.precision.master,
+            .moments = options.precision.moments,
             .costs = CostModel(setup_.profile, setup_.machine.target,
                                {options.throttle.link, options.throttle.host,
                                 options.throttle.disk}),

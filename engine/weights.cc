@@ -79,6 +79,7 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan,
         !place.slots.contains(slot)) {
       if (!place.working) return Internal("'", name, "' has no state");
       place.slots[slot] = *std::exchange(place.working, std::nullopt);
+      place.lacks_master = true;
     }
     weights.indices_[name] = weights.places_.size();
     weights.places_.push_back(std::move(place));
@@ -103,7 +104,7 @@ absl::Status Weights::Fill(const RankResources& rank, const Place& place,
   const int64_t begin = place.layout.begin(IndexOf(rank));
   const int64_t end = place.layout.end(IndexOf(rank));
   // Replicas are alike, so only one rank of a process notes their values.
-  const bool notes = IsNarrow(tensor.type.dtype) &&
+  const bool notes = place.lacks_master && IsNarrow(tensor.type.dtype) &&
                      (place.layout.sharded() || IndexOf(rank) == first_rank_);
   std::vector<float> piece;
   for (int64_t offset = begin; offset < end; offset += kPieceElements) {
@@ -211,6 +212,16 @@ std::vector<ParameterState> Weights::Describe() const {
     }
   }
   return parameters;
+}
+
+DType Weights::TypeOf(std::string_view name, std::string_view slot) const {
+  const auto index = indices_.find(name);
+  if (index == indices_.end()) return DType::kF32;
+  const Place& place = places_[index->second];
+  const auto tensor = place.slots.find(std::string(slot));
+  return place.lacks_master || tensor == place.slots.end()
+             ? DType::kF32
+             : tensor->second.type.dtype;
 }
 
 absl::Status Weights::ReadRun(const RankResources& rank, std::string_view name,

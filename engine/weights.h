@@ -58,6 +58,8 @@ class Weights {
                        const std::set<std::string>& kept = {}) const;
 
   std::vector<ParameterState> Describe() const;
+  // As Engine::StateType.
+  DType TypeOf(std::string_view name, std::string_view slot) const;
   // Reads elements that `rank` has. `offset` is within the whole parameter.
   absl::Status ReadRun(const RankResources& rank, std::string_view name,
                        std::string_view slot, int64_t offset,
@@ -89,6 +91,8 @@ class Weights {
     // The tensors that last from step to step. A frozen weight that has only a
     // working copy lists that copy here as its master.
     std::map<std::string, StateLayout::Entry> slots;
+    // Whether it is such a weight, whose unrounded values lie elsewhere.
+    bool lacks_master = false;
     std::optional<StateLayout::Entry> working;
     std::optional<StateLayout::Entry> kept_gradient;
     // For a quantised weight. Its layout and its one slot are those of words.

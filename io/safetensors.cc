@@ -130,13 +130,15 @@ absl::StatusOr<StoredTensors> ParseHeader(std::string_view text,
 
 // The header begins with its length, and is padded so that the tensors are
 // aligned.
-std::string MakeHeader(std::span<const TensorSpec> tensors, DType type) {
+std::string MakeHeader(std::span<const TensorSpec> tensors,
+                       std::span<const DType> types) {
   // transformers 4 refuses a file without this.
   Json header = {{kMetadata, {{"format", "pt"}}}};
   int64_t start = 0;
-  for (const TensorSpec& tensor : tensors) {
-    const int64_t end = start + ByteSize(tensor.shape, type);
-    header[tensor.name] = {{"dtype", TraitsOf(type).safetensors_name},
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const TensorSpec& tensor = tensors[i];
+    const int64_t end = start + ByteSize(tensor.shape, types[i]);
+    header[tensor.name] = {{"dtype", TraitsOf(types[i]).safetensors_name},
                            {"shape", tensor.shape},
                            {"data_offsets", {start, end}}};
     start = end;
@@ -217,9 +219,17 @@ absl::Status WriteSafetensors(const std::string& path,
 absl::Status AppendSafetensors(std::span<const TensorSpec> tensors, DType type,
                                const TensorSource& values,
                                const Append& append) {
-  SW_RETURN_IF_ERROR(append(MakeHeader(tensors, type)));
-  for (const TensorSpec& tensor : tensors) {
-    SW_RETURN_IF_ERROR(AppendTensor(tensor, type, values, append));
+  return AppendSafetensors(tensors, std::vector(tensors.size(), type), values,
+                           append);
+}
+
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
+                               std::span<const DType> types,
+                               const TensorSource& values,
+                               const Append& append) {
+  SW_RETURN_IF_ERROR(append(MakeHeader(tensors, types)));
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    SW_RETURN_IF_ERROR(AppendTensor(tensors[i], types[i], values, append));
   }
   return absl::OkStatus();
 }

@@ -64,6 +64,12 @@ absl::Status WriteSafetensors(const std::string& path,
 absl::Status AppendSafetensors(std::span<const TensorSpec> tensors, DType type,
                                const TensorSource& values,
                                const Append& append);
+// The same with a type for each tensor. Other readers need tensors aligned, so
+// the wider ones should come first.
+absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
+                               std::span<const DType> types,
+                               const TensorSource& values,
+                               const Append& append);
 
 }  // namespace shardwright::io
 

@@ -51,6 +51,12 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "rounding",
+    hdrs = ["rounding.h"],
+    deps = [":type"],
+)
+
 # One library, because gradient rules are written with the functions that build
 # graphs, and those look up op definitions.
 sw_library(
@@ -86,6 +92,7 @@ sw_library(
     implementation_deps = [
         ":grouped_form",
         ":nf4",
+        ":rounding",
     ],
     deps = [
         ":type",

@@ -31,6 +31,9 @@ struct PassContext {
   Target target;
   DType compute = DType::kF32;
   DType reduce = DType::kF32;  // The type that gradients travel in.
+  // The types in which trained weights and the optimizer's slots are stored.
+  DType master = DType::kF32;
+  DType moments = DType::kF32;
   int64_t micro_steps = 1;
   CostModel costs;
   // The passes before the first that `follows_plan` must not read this table,

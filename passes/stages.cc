@@ -27,7 +27,7 @@ std::vector<Stage> DefaultStages() {
        invariants::CheckOneMicroStep},
       {"shard",
        {Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
-        CastBeforeGather(), KeepWorkingCopies(), FuseAccumulation(),
+        NarrowState(), CastBeforeGather(), KeepWorkingCopies(), FuseAccumulation(),
         MergeExpertGradients()},
        invariants::CheckShards},
       {"schedule",

@@ -67,7 +67,7 @@ int64_t StateBytes(const hf::ModelSource& source, const Engine& engine) {
   for (const auto& [name, shape, slots] : engine.DescribeState()) {
     if (source.adapter && !nn::IsAdapterParameter(name)) continue;
     for (const std::string& slot : slots)
-      bytes += SlotSize(shape, slot) * int64_t{sizeof(float)};
+      bytes += SlotSize(shape, slot) * SizeOf(engine.StateType(name, slot));
   }
   return bytes;
 }

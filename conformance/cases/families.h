@@ -25,6 +25,8 @@ void AddRowCases(Table& table);
 void AddUpdateCases(Table& table);
 // It builds on the entries of the others.
 void AddFusedCases(Table& table);
+// It builds on the optimizers' entries, fused ones included.
+void AddRoundingCases(Table& table);
 
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 inline constexpr double kInf = std::numeric_limits<double>::infinity();

@@ -42,21 +42,26 @@ absl::StatusOr<Shard> WriteShard(const Engine& engine, const Manifest& manifest,
     int64_t offset;
   };
   std::vector<io::TensorSpec> tensors;
+  std::vector<DType> types;
   std::map<std::string, Origin, std::less<>> origins;
-  for (const auto& [name, shape, slots] : manifest.parameters) {
-    for (const std::string& slot : slots) {
-      const auto [offset, count] =
-          checkpoint::RunOf(SlotSize(shape, slot), rank, manifest.order.ranks);
-      if (count == 0) continue;
-      tensors.push_back({checkpoint::TensorName(name, slot), {count}});
-      origins.emplace(tensors.back().name, Origin{name, slot, offset});
+  // With the wider type first, every tensor is aligned.
+  for (const DType type : {DType::kF32, DType::kBF16}) {
+    for (const auto& [name, shape, slots] : manifest.parameters) {
+      for (const std::string& slot : slots) {
+        const auto [offset, count] = checkpoint::RunOf(
+            SlotSize(shape, slot), rank, manifest.order.ranks);
+        if (count == 0 || engine.StateType(name, slot) != type) continue;
+        tensors.push_back({checkpoint::TensorName(name, slot), {count}});
+        types.push_back(type);
+        origins.emplace(tensors.back().name, Origin{name, slot, offset});
+      }
     }
   }
   FileRecord record{checkpoint::ShardFile(rank)};
   SW_ASSIGN_OR_RETURN(io::StagedFile file,
                       io::StagedFile::Create(folder / record.name));
   SW_RETURN_IF_ERROR(io::AppendSafetensors(
-      tensors, DType::kF32,
+      tensors, types,
       [&](std::string_view tensor, int64_t offset, std::span<float> values) {
         const Origin& origin = origins.find(tensor)->second;
         return engine.ReadState(rank, origin.parameter, origin.slot,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shardwright/ir/ops/families.h"
+#include "shardwright/ir/rounding.h"
 
 namespace shardwright {
 namespace {
@@ -23,25 +24,62 @@ absl::Status CheckOperands(const Signature& s, int tensors) {
   return absl::OkStatus();
 }
 
+// Adds the attributes of ir/rounding.h.
+std::vector<AttributeSpec> WithRounding(std::vector<AttributeSpec> attributes) {
+  attributes.insert(attributes.end(),
+                    {{rounding::kStreams, std::vector<int64_t>()},
+                     {rounding::kShard, int64_t{0}},
+                     {rounding::kFirst, int64_t{0}}});
+  return attributes;
+}
+
+// Checks an op that rounds what it writes over its first `written` operands,
+// and leaves the signature that it would have in f32, with no key.
+absl::Status CheckRounding(Signature& s, int written) {
+  const Attributes& a = s.attributes;
+  if (std::ssize(a.Ints(rounding::kStreams)) != written ||
+      a.Int(rounding::kShard) < 0 || a.Int(rounding::kFirst) < 0) {
+    return Invalid("needs ", written,
+                   " streams, and a shard and a first element of at least 0");
+  }
+  SW_RETURN_IF_ERROR(ExpectType("the key", s.inputs.back(),
+                                {DType::kI32, {rounding::kKeyWords}}));
+  s.inputs.pop_back();
+  if (written > 2 && s.inputs[1].dtype != s.inputs[2].dtype)
+    return Invalid("the slots must have one type");
+  for (int i = 0; i < written; ++i) {
+    if (s.inputs[i].dtype == DType::kBF16) s.inputs[i].dtype = DType::kF32;
+  }
+  return absl::OkStatus();
+}
+
 // An op that overwrites its first `written` operands, reads a gradient of their
 // size, and then reads `scalars` scalars. With `narrow_copy` it overwrites one
-// more operand, a 16-bit one, with the new value of the first.
+// more operand, a 16-bit one, with the new value of the first, which is f32.
+//
+// With `streams` it reads a key last, and the weight, the slots or both may be
+// bf16. It computes in f32, and rounds as ir/rounding.h says when it stores.
 OpDef UpdateRule(std::string name, int written, int scalars,
                  std::vector<AttributeSpec> attributes) {
   attributes.push_back({"narrow_copy", false});
   return {.name = std::move(name),
           .arity = kVariadic,
-          .attributes = std::move(attributes),
+          .attributes = WithRounding(std::move(attributes)),
           .infer = [written, scalars](Signature s) -> Inferred {
             const bool copies = s.attributes.Bool("narrow_copy");
+            const bool rounds = rounding::Rounds(s.attributes);
             const int results = written + (copies ? 1 : 0);
-            SW_RETURN_IF_ERROR(ExpectArity(s, results + 1 + scalars));
+            SW_RETURN_IF_ERROR(
+                ExpectArity(s, results + 1 + scalars + (rounds ? 1 : 0)));
             Types types(s.inputs.begin(), s.inputs.begin() + results);
             if (copies && !IsNarrow(std::exchange(s.inputs[written].dtype,
                                                   DType::kF32))) {
               return Invalid("the copy must have 16 bits, and is ",
                              ToString(types.back()));
             }
+            if (copies && IsNarrow(types[0].dtype))
+              return Invalid("a weight of 16 bits has no copy");
+            if (rounds) SW_RETURN_IF_ERROR(CheckRounding(s, written));
             SW_RETURN_IF_ERROR(CheckOperands(s, results + 1));
             return types;
           },
@@ -90,6 +128,25 @@ void DefineUpdateOps(std::vector<OpDef>& ops) {
                        ExpectType("x", x, {x.dtype, s.inputs[0].shape}));
                    return LikeFirst(s);
                  },
+                 .aliasing = Aliasing::kOverwrites});
+
+  // round_into(state, x, key): writes x over bf16 state, rounded as
+  // ir/rounding.h says.
+  ops.push_back({.name = "round_into",
+                 .arity = 3,
+                 .attributes = WithRounding({}),
+                 .infer = [](Signature s) -> Inferred {
+                   const TensorType state{DType::kBF16, s.inputs[0].shape};
+                   SW_RETURN_IF_ERROR(
+                       ExpectType("the state", s.inputs[0], state));
+                   SW_RETURN_IF_ERROR(CheckRounding(s, 1));
+                   SW_RETURN_IF_ERROR(CheckOperands(s, 2));
+                   return Types{state};
+                 },
+                 .bytes =
+                     [](const Signature& s) {
+                       return s.inputs[1].bytes() + s.outputs[0].bytes();
+                     },
                  .aliasing = Aliasing::kOverwrites});
 
   // assign_if(state, x, apply): writes x over the state, unless `apply` is 0.

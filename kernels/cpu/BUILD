@@ -35,6 +35,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//ir:graph",
+        "//ir:rounding",
         "//ir:type",
         "//kernels:common",
         "//kernels/catalog",

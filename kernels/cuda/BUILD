@@ -129,6 +129,7 @@ cuda_library(
     deps = [
         ":kernel_headers",
         "//ir:nf4",
+        "//ir:rounding",
     ],
 )
 

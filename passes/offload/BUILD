@@ -7,6 +7,7 @@ sw_library(
     name = "offload",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
+    implementation_deps = ["//ir:rounding"],
     deps = [
         "//base:numeric",
         "//base:status",

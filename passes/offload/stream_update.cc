@@ -7,6 +7,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/node_views.h"
+#include "shardwright/ir/rounding.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/rewriter.h"
@@ -102,8 +103,14 @@ class Piece {
       for (const ValueId output : node.outputs) {
         types.push_back(Narrowed(output));
       }
-      outputs = rewriter_.builder().Add(node.op->name, inputs, node.attributes,
-                                        types);
+      // A piece takes the draws that its elements have in the whole.
+      Attributes attributes = node.attributes;
+      if (rounding::Rounds(attributes)) {
+        attributes.Set(rounding::kFirst,
+                       attributes.Int(rounding::kFirst) + offset_);
+      }
+      outputs =
+          rewriter_.builder().Add(node.op->name, inputs, attributes, types);
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       local_[node.outputs[i]] = outputs[i];

@@ -77,7 +77,8 @@ class HoldFinder {
       if (!state || state->slot != kMasterSlot) continue;
       const auto decision = context_.decisions.Get(state->parameter);
       if (decision.ok() && decision->reduction == Reduction::kOnce) {
-        bytes += graph_.type(node.outputs[0]).bytes() * context_.target.ranks;
+        bytes += graph_.type(node.outputs[0]).elements() * SizeOf(DType::kF32) *
+                 context_.target.ranks;
       }
     }
     return bytes;

@@ -7,7 +7,10 @@ sw_library(
     name = "shard",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    implementation_deps = ["//ir:nf4"],
+    implementation_deps = [
+        "//ir:nf4",
+        "//ir:rounding",
+    ],
     deps = [
         "//base:numeric",
         "//base:status",

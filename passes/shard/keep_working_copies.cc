@@ -9,10 +9,12 @@
 namespace shardwright {
 namespace {
 
-// Whether `node` casts a master to the compute type, and a copy may be kept.
+// Whether `node` casts an fp32 master to the compute type, and a copy may be
+// kept.
 bool CastsMaster(const Graph& graph, const Node& node,
                  const PassContext& context) {
   if (!node.Is(OpCode::kCast) ||
+      graph.type(node.inputs[0]).dtype != DType::kF32 ||
       graph.type(node.outputs[0]).dtype != context.compute) {
     return false;
   }

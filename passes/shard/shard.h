@@ -10,7 +10,8 @@ namespace shardwright {
 
 // Turns parameters into state, and gathers each sharded one just before it is
 // used, as often as its residency demands. A weight that has no gradient and is
-// read only in 16 bits is stored in that type, with no master.
+// read only in 16 bits is stored in that type, with no master. A master that is
+// to be stored in bf16 is read through one cast, which NarrowState removes.
 Pass ShardWeights();
 
 // Sums gradients and outputs over micro-steps and ranks. It leaves one
@@ -22,6 +23,12 @@ Pass ReduceGradients();
 // decision to skip and the optimizer's ops. A parameter with anything offloaded
 // gets a `gradient_of` node.
 Pass ApplyOptimizer();
+
+// Stores masters and the optimizer's slots in bf16 where the context asks for
+// it, and has the update round them stochastically. An op that can do so itself
+// takes them as they are. Any other works on fp32 copies, which are rounded
+// back, so an optimizer need not know.
+Pass NarrowState();
 
 // Moves a narrowing cast ahead of the gather that feeds it, halving the
 // traffic.

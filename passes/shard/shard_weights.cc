@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -21,6 +22,13 @@ struct Weight {
   std::string block;
   Decision decision;
   std::optional<nf4::Matrix> packed;  // If the shard is of words in NF4.
+  bool is_narrow_master = false;
+
+  // Whether reading it in this type takes a copy that must not last, as that
+  // would undo what its storage saves.
+  bool NeedsWidening(DType read_as) const {
+    return packed || (is_narrow_master && read_as != shard.dtype());
+  }
 };
 
 // A value that is a weight, perhaps cast and viewed. It is never kept for the
@@ -88,17 +96,25 @@ class Sharder {
  private:
   using Key = std::pair<int, DType>;  // A weight in one element type.
 
-  // The type of the one copy of a weight that has no master, or fp32.
-  DType StoredType(const std::string& name) const {
+  // The slot from which the model reads a weight, and the type that it has.
+  std::pair<std::string_view, DType> Source(const std::string& name) const {
     if (context_.state != nullptr) {
-      const StateLayout::Entry* copy = context_.state->Find(name, kWorkingSlot);
-      const bool has_master =
-          context_.state->Find(name, kMasterSlot) != nullptr;
-      return has_master || copy == nullptr ? DType::kF32 : copy->type.dtype;
+      for (const std::string_view slot : {kMasterSlot, kWorkingSlot}) {
+        if (const StateLayout::Entry* entry = context_.state->Find(name, slot))
+          return {slot, entry->type.dtype};
+      }
+      return {kMasterSlot, DType::kF32};
     }
-    const WeightUse& use = uses_.at(name);
-    return use.trains || use.read_as.size() != 1 ? DType::kF32
-                                                 : *use.read_as.begin();
+    const auto& [read_as, trains] = uses_.at(name);
+    if (trains) {
+      // A weight that mixed precision leaves in fp32 is meant to keep its bits.
+      const bool is_kept =
+          context_.compute != DType::kF32 && read_as.contains(DType::kF32);
+      return {kMasterSlot, is_kept ? DType::kF32 : context_.master};
+    }
+    if (read_as.size() != 1 || read_as.contains(DType::kF32))
+      return {kMasterSlot, DType::kF32};
+    return {kWorkingSlot, *read_as.begin()};
   }
 
   absl::Status Declare(const Node& node, const ParameterView& parameter) {
@@ -107,22 +123,27 @@ class Sharder {
                         context_.decisions.Get(parameter.name));
     const std::optional<nf4::Matrix> packed = nf4::Matrix::Stored(
         node.attributes.String(nf4::kStorageAttribute), type.shape);
-    const auto [dtype, shape] =
-        packed ? TensorType{DType::kI32, {packed->layout().words()}}
-               : TensorType{StoredType(parameter.name), type.shape};
+    const auto [slot, dtype] =
+        packed ? std::pair(kWorkingSlot, DType::kI32) : Source(parameter.name);
+    const Shape shape = packed ? Shape{packed->layout().words()} : type.shape;
     const ShardLayout layout =
         decision.LayoutOf(Elements(shape), context_.target.ranks);
-    const std::string slot(dtype == DType::kF32 ? kMasterSlot : kWorkingSlot);
+    // An optimizer is written for fp32, so a master is fp32 until NarrowState.
+    const bool is_master = slot == kMasterSlot;
+    const DType declared =
+        is_master && context_.state == nullptr ? DType::kF32 : dtype;
     rewriter_.At(node);
-    const Tensor shard =
+    Tensor shard =
         rewriter_.builder().AddOne("state", {},
                                    {{"name", parameter.name},
-                                    {"slot", slot},
+                                    {"slot", std::string(slot)},
                                     {"shape", shape},
                                     {"block", parameter.block}},
-                                   {{dtype, {layout.shard_elements()}}});
+                                   {{declared, {layout.shard_elements()}}});
+    if (declared != dtype) shard = Cast(shard, dtype);
     forms_[parameter.value] = {static_cast<int>(weights_.size()), type};
-    weights_.push_back({shard, parameter.block, decision, packed});
+    weights_.push_back({shard, parameter.block, decision, packed,
+                        is_master && dtype != DType::kF32});
     return absl::OkStatus();
   }
 
@@ -175,8 +196,9 @@ class Sharder {
     for (size_t i = 0; i < operands.size(); ++i) {
       if (const auto& form = forms_[node.inputs[i]]) {
         const Key key{form->weight, form->type.dtype};
-        const Tensor whole =
-            weights_[key.first].packed ? Widened(key, node) : Whole(key, node);
+        const Tensor whole = weights_[key.first].NeedsWidening(key.second)
+                                 ? Widened(key, node)
+                                 : Whole(key, node);
         rewriter_.At(node);
         operands[i] =
             Apply("view", whole, {}, {{"offset", form->offset}}, {form->type});
@@ -204,15 +226,17 @@ class Sharder {
     return whole;
   }
 
-  // The floats of a packed weight. However long its words stay gathered, they
-  // last for one visit to its block, in the forward or the backward pass.
+  // A packed weight or a narrow master in the type that the model reads.
+  // However long the weight stays gathered, this lasts for one visit to its
+  // block, in the forward or the backward pass.
   Tensor Widened(const Key& key, const Node& reader) {
     Tensor& widened = widened_[key];
     if (widened.valid()) return widened;
-    const nf4::Matrix matrix =
-        weights_[key.first].packed.value_or(nf4::Matrix());
-    const Tensor padded = Whole({key.first, DType::kI32}, reader);
+    const Weight& weight = weights_[key.first];
+    const Tensor padded = Whole({key.first, weight.shard.dtype()}, reader);
     rewriter_.At(reader);
+    if (!weight.packed) return widened = Cast(padded, key.second);
+    const nf4::Matrix& matrix = *weight.packed;
     const Tensor words = Apply("view", padded, {}, {{"offset", int64_t{0}}},
                                {{DType::kI32, {matrix.layout().words()}}});
     TensorType type{key.second, matrix.shape};

@@ -245,15 +245,19 @@ DecisionTable Swapping(const Baseline& baseline, DecisionTable table,
                        int64_t bytes, int64_t limit) {
   const PassContext& context = baseline.evaluator.context();
   if (context.optimizer == nullptr) return table;
-  const int64_t tensors = std::ssize(context.optimizer->Slots()) +
-                          (context.compute == DType::kF32 ? 0 : 1);
+  const bool has_copies =
+      context.compute != DType::kF32 && context.master == DType::kF32;
+  const int64_t element_bytes =
+      (std::ssize(context.optimizer->Slots()) * SizeOf(context.moments)) +
+      (has_copies ? SizeOf(context.master) : 0);
   for (const ModelProfile::Weight& weight :
        baseline.evaluator.profile().weights) {
     if (bytes <= 0) break;
     Decision decision = table.Get(weight.name).value_or(Decision());
     decision.placement.optimizer = Tier::kHost;
     table.Set(weight.name, decision);
-    bytes -= tensors * weight.gradient_bytes / context.target.ranks;
+    bytes -= element_bytes * weight.gradient_bytes / SizeOf(DType::kF32) /
+             context.target.ranks;
   }
   table.transfers().swap_limit = limit;
   return table;

@@ -171,9 +171,35 @@ genrule(
     ],
 )
 
+genrule(
+    name = "update_listing",
+    testonly = True,
+    srcs = ["//kernels/cuda:other_code_objects"],
+    outs = ["update.sass"],
+    cmd = """
+        export NVDISASM_PATH="$$(dirname $(location @cuda_binary_tools//:nvdisasm))"
+        dump=$(location @cuda_binary_tools//:cuobjdump)
+        for object in $(SRCS); do
+          names="$$($$dump --dump-resource-usage $$object |
+            sed -n 's/.*Function \\(.*UpdatePacks.*\\):/\\1/p' | sort -u | paste -sd,)"
+          if [ -n "$$names" ]; then $$dump --dump-sass --function "$$names" $$object; fi
+        done >$@""",
+    tools = [
+        "@cuda_binary_tools//:cuobjdump",
+        "@cuda_binary_tools//:nvdisasm",
+    ],
+)
+
 sw_test(
     name = "machine_code_test",
-    data = ["kernels.sass"],
+    srcs = [
+        "machine_code_test.cc",
+        "update_code_test.cc",
+    ],
+    data = [
+        "kernels.sass",
+        "update.sass",
+    ],
     target_compatible_with = NEEDS_CUDA,
     deps = [
         "//kernels/cuda:flash_tiling",

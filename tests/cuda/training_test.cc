@@ -230,6 +230,30 @@ TEST_CASE("an update on the host matches one on the GPU", "[offload]") {
   }
 }
 
+TEST_CASE("bf16 state is rounded with the CPU's draws", "[training]") {
+  RequireGpus();
+  // The gradient is x, and every product is exact, so only the draws can
+  // differ. Each shard begins inside a block of draws, and has several pieces.
+  const testing::Sketch model({16384}, {{16384}}, nn::Init::Normal(1),
+                              [](Tensor x, const testing::Sketch::Weights& w,
+                                 nn::Inputs&) { return x * w[0]; });
+  const std::vector<Batch> batches(3, {{"x", testing::RandomFloats(16384)}});
+  EngineOptions options = testing::Sgd(64, 1);
+  options.optimizer.momentum = 0.5;
+  options.precision = {
+      .compute = DType::kF32, .moments = DType::kBF16, .master = DType::kBF16};
+  const testing::Outcome cpu = testing::Train(model, options, batches);
+  options.device = DeviceKind::kCuda;
+  options.threads.reset();
+  options.ranks = 3;
+  options.sharding.stage = 3;
+  CHECK((testing::Train(model, options, batches).weights == cpu.weights));
+  for (const Tier site : {Tier::kDevice, Tier::kHost}) {
+    options.offload = {.optimizer = Tier::kHost, .update = site};
+    CHECK((testing::Train(model, options, batches).weights == cpu.weights));
+  }
+}
+
 TEST_CASE("training matches PyTorch", "[parity]") {
   RequireGpus();
   const DType compute = GENERATE(DType::kF32, DType::kBF16);

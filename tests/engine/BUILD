@@ -108,6 +108,7 @@ sw_test(
     name = "precision_test",
     size = "medium",
     srcs = [
+        "narrow_state_test.cc",
         "nf4_test.cc",
         "precision_test.cc",
     ],
@@ -117,6 +118,7 @@ sw_test(
         "//engine:core",
         "//engine/checkpoint",
         "//io:json",
+        "//io:safetensors",
         "//ir:graph",
         "//models/gpt2",
         "//nn",

@@ -69,6 +69,7 @@ sw_library(
     deps = [
         ":rig",
         "//ir:nf4",
+        "//ir:rounding",
         "//kernels/cuda:kernel_headers",
         "//kernels/cuda/grouped:kernel_headers",
         "//platform/cuda:host_code",

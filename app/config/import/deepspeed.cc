@@ -45,13 +45,23 @@ void ApplyLossScale(const Entry& fp16, Overlay& overlay) {
   overlay.Apply(fp16["min_loss_scale"], "precision.loss_scale.min");
 }
 
+// Gradients accumulate in fp32, whatever the first of these keys says.
+void ApplyNarrowState(const Entry& bf16, Overlay& overlay) {
+  for (const auto& [theirs, ours] :
+       {std::pair("bf16_master_weights_and_grads", "precision.master"),
+        {"bf16_optimizer_states", "precision.moments"}}) {
+    if (overlay.IsTrue(bf16[theirs])) overlay.Apply(bf16[theirs], ours, "bf16");
+    overlay.Ignore(bf16[theirs], "it does not ask for 16-bit state");
+  }
+}
+
 // The keys of a type that is not in use have no effect, whatever they hold.
 void ApplyTypeSections(const Entry& file, Overlay& overlay) {
   const Entry fp16 = file["fp16"];
   if (fp16.has_value() && overlay.options().precision.compute == DType::kF16) {
     ApplyLossScale(fp16, overlay);
     overlay.RefuseUnless(fp16["fp16_master_weights_and_grads"], kOff,
-                         "16-bit master weights");
+                         "fp16 master weights; precision.master takes bf16");
   }
   overlay.Ignore(
       fp16,
@@ -63,10 +73,7 @@ void ApplyTypeSections(const Entry& file, Overlay& overlay) {
   for (const Entry& bf16 : {file["bf16"], file["bfloat16"]}) {
     if (bf16.has_value() &&
         ChooseComputeType(overlay.options()) == DType::kBF16) {
-      overlay.RefuseUnless(bf16["bf16_master_weights_and_grads"], kOff,
-                           "16-bit master weights");
-      overlay.RefuseUnless(bf16["bf16_optimizer_states"], kOff,
-                           "16-bit optimizer state");
+      ApplyNarrowState(bf16, overlay);
     }
     overlay.Ignore(bf16,
                    {{"bf16_master_weights_and_grads bf16_optimizer_states",

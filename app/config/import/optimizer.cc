@@ -28,6 +28,17 @@ void ApplyType(const Entry& type, const Entry& params, Overlay& overlay) {
   }
 }
 
+// When it is false, DeepSpeed gives the moments the type of the masters.
+void ApplyStateType(const Entry& in_fp32, Overlay& overlay) {
+  if (overlay.Read(in_fp32, Boolean()).value_or(true)) {
+    overlay.Ignore(in_fp32, "it does not ask for 16-bit state");
+  } else if (overlay.options().precision.master == DType::kBF16) {
+    overlay.Apply(in_fp32, "precision.moments", "bf16");
+  } else {
+    overlay.Ignore(in_fp32, "it asks for the masters' type, which is fp32");
+  }
+}
+
 // `rate_is_replaced` says that the scheduler has a peak of its own.
 void ApplyOptimizer(const Entry& section, bool rate_is_replaced,
                     Overlay& overlay) {
@@ -73,8 +84,7 @@ void ApplyOptimizer(const Entry& section, bool rate_is_replaced,
   overlay.RefuseUnless(params["maximize"], "false", "gradient ascent");
   overlay.RefuseUnless(params["bias_correction"], "true",
                        "Adam without bias correction");
-  overlay.RefuseUnless(params["fp32_optimizer_states"], "true",
-                       "16-bit optimizer state");
+  ApplyStateType(params["fp32_optimizer_states"], overlay);
   overlay.RefuseUnless(params["dampening"], "0", "dampening");
   overlay.RefuseUnless(params["lr_decay"], "0", "decay inside Adagrad");
   overlay.RefuseUnless(params["initial_accumulator_value"], "0",

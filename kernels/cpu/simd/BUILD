@@ -15,6 +15,7 @@ LOOPS = [
     "row_loops.cc",
     "stream_loops.cc",
     "tile_loops.cc",
+    "update_loops.cc",
 ]
 
 sw_library(
@@ -26,6 +27,7 @@ sw_library(
         "row_loops.h",
         "stream_loops.h",
         "tile_loops.h",
+        "update_loops.h",
     ],
     copts = [
         # GCC vectorises dropout's random numbers only at this level.
@@ -41,6 +43,7 @@ sw_library(
     deps = [
         "//base:numeric",
         "//ir:dtype",
+        "//ir:rounding",
         "@highway",
     ],
 )

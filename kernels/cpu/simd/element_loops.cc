@@ -166,70 +166,6 @@ void Dropout(Floats x, const ElementLoops::Draws& draws, double rate, Floats y,
   }
 }
 
-using Step = ElementLoops::Step;
-
-// Moves each weight against direction(lanes, gradient).
-template <typename Direction>
-HWY_INLINE void Descend(float* w, float* g, Step step, int64_t count,
-                        Direction direction) {
-  ForEachVector(count, [=](Lanes at) {
-    const Vector weight = at.Load(w);
-    const Vector gradient = hn::MulAdd(weight, Splat(step.penalty),
-                                       at.Load(g) * Splat(step.gradient_scale));
-    at.Store(hn::NegMulAdd(Splat(step.rate), direction(at, gradient),
-                           weight * Splat(step.weight_kept)),
-             w);
-  });
-}
-
-void Sgd(float* w, float* g, Step step, int64_t count) {
-  Descend(w, g, step, count,
-          [](Lanes /*at*/, Vector gradient) { return gradient; });
-}
-
-void SgdMomentum(float* w, float* velocity, float* g, Step step, float momentum,
-                 int64_t count) {
-  Descend(w, g, step, count, [=](Lanes at, Vector gradient) {
-    const Vector next =
-        hn::MulAdd(at.Load(velocity), Splat(momentum), gradient);
-    at.Store(next, velocity);
-    return next;
-  });
-}
-
-void Adagrad(float* w, float* squares, float* g, Step step, float epsilon,
-             int64_t count) {
-  Descend(w, g, step, count, [=](Lanes at, Vector gradient) {
-    const Vector sum = hn::MulAdd(gradient, gradient, at.Load(squares));
-    at.Store(sum, squares);
-    return gradient / (hn::Sqrt(sum) + Splat(epsilon));
-  });
-}
-
-void Lion(float* w, float* m, float* g, Step step, float sign_gain,
-          float m_gain, int64_t count) {
-  Descend(w, g, step, count, [=](Lanes at, Vector gradient) {
-    const Vector mean = at.Load(m);
-    const Vector blend = hn::MulAdd(gradient - mean, Splat(sign_gain), mean);
-    at.Store(hn::MulAdd(gradient - mean, Splat(m_gain), mean), m);
-    return Greater(blend, Splat(0)) - Greater(Splat(0), blend);
-  });
-}
-
-void Adam(float* w, float* m, float* v, float* g, Step step,
-          ElementLoops::AdamFactors factors, int64_t count) {
-  Descend(w, g, step, count, [=](Lanes at, Vector gradient) {
-    const Vector mean =
-        hn::MulAdd(gradient - at.Load(m), Splat(factors.m_gain), at.Load(m));
-    const Vector square = hn::MulAdd(Splat(factors.v_gain) * gradient, gradient,
-                                     at.Load(v) * Splat(factors.beta2));
-    at.Store(mean, m);
-    at.Store(square, v);
-    return mean / hn::MulAdd(hn::Sqrt(square), Splat(factors.v_correction),
-                             Splat(factors.epsilon));
-  });
-}
-
 constexpr auto kUnary = std::to_array<ElementLoops::Unary>({
     {"abs", Map<Abs>},
     {"exp", Map<Exp>},
@@ -269,12 +205,7 @@ ElementLoops Loops() {
           .convert = Map<Identity>,
           .accumulate = Accumulate,
           .affine = Affine,
-          .dropout = Dropout,
-          .sgd = Sgd,
-          .sgd_momentum = SgdMomentum,
-          .adagrad = Adagrad,
-          .lion = Lion,
-          .adam = Adam};
+          .dropout = Dropout};
 }
 
 }  // namespace

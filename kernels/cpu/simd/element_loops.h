@@ -35,23 +35,6 @@ struct ElementLoops {
     int64_t place = 0;
   };
 
-  // The factors that every optimizer has. It works on the gradient
-  // g * gradient_scale + w * penalty, and starts from w * weight_kept.
-  struct Step {
-    float rate = 0;
-    float gradient_scale = 0;
-    float penalty = 0;
-    float weight_kept = 1;
-  };
-
-  struct AdamFactors {
-    float m_gain = 0;  // 1 - beta1
-    float beta2 = 0;
-    float v_gain = 0;        // 1 - beta2
-    float v_correction = 0;  // 1 / sqrt(1 - beta2^count)
-    float epsilon = 0;
-  };
-
   // The loop of an op in `unary`, or in `binary`.
   auto UnaryOf(std::string_view op) const {
     return std::ranges::find(unary, op, &Unary::op)->run;
@@ -69,16 +52,6 @@ struct ElementLoops {
   void (*affine)(Floats x, float scale, float shift, Floats y, int64_t count);
   void (*dropout)(Floats x, const Draws& draws, double rate, Floats y,
                   int64_t count);
-  void (*sgd)(float* w, float* g, Step step, int64_t count);
-  void (*sgd_momentum)(float* w, float* velocity, float* g, Step step,
-                       float momentum, int64_t count);
-  void (*adagrad)(float* w, float* squares, float* g, Step step, float epsilon,
-                  int64_t count);
-  // The gains are 1 - beta1 and 1 - beta2.
-  void (*lion)(float* w, float* m, float* g, Step step, float sign_gain,
-               float m_gain, int64_t count);
-  void (*adam)(float* w, float* m, float* v, float* g, Step step,
-               AdamFactors factors, int64_t count);
 };
 
 }  // namespace shardwright::cpu

@@ -199,6 +199,8 @@ schedule:
 precision:
   compute: auto
   reduce: fp32
+  moments: fp32
+  master: fp32
 device: auto
 ranks: auto
 threads: auto
@@ -438,6 +440,7 @@ TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
       {"precision: {compute: bf16, loss_scale: 8}",
        "precision.loss_scale.fixed"},
       {"precision.reduce: bf16\nranks: 1", "precision.reduce"},
+      {"precision.moments: bf16\noptimizer.type: sgd", "precision.moments"},
       {"optimizer: {decay_vectors: true}", "optimizer.decay_vectors"},
       {"schedule: {min_lr: 1e-5}", "schedule.min_lr"},
       {"schedule: {type: cosine, warmup_steps: 100}", "schedule.type"},

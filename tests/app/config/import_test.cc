@@ -351,6 +351,38 @@ TEST_CASE_METHOD(Migrant,
       {{"sharding.stage", "1"}});
 }
 
+TEST_CASE_METHOD(Migrant, "the keys for bf16 masters and moments apply") {
+  const auto check = [](const absl::StatusOr<Config>& config,
+                        const char* master, const char* moments) {
+    CheckHas(config,
+             {{"precision.master", master}, {"precision.moments", moments}});
+  };
+  const std::string both =
+      "bf16_master_weights_and_grads: true, bf16_optimizer_states: true}";
+  check(DeepSpeed("bf16: {enabled: true, " + both), "bf16", "bf16");
+  check(DeepSpeed("bf16: {enabled: false, " + both), "fp32", "fp32");
+  CheckRefused(
+      DeepSpeed("bf16: {enabled: true, " + both, "precision.master: fp32")
+          .status(),
+      {"bf16_master_weights_and_grads", "run.yaml:5"});
+
+  const std::string masters =
+      "bf16: {enabled: true, bf16_master_weights_and_grads: true, "
+      "bf16_optimizer_states: false}\n";
+  const std::string follow =
+      "optimizer: {type: 'Adam', params: {fp32_optimizer_states: false}}";
+  check(DeepSpeed(masters), "bf16", "fp32");
+  check(DeepSpeed(masters + follow), "bf16", "bf16");
+  check(DeepSpeed(follow), "fp32", "fp32");
+
+  const std::string file =
+      scratch_.Write("narrow.json", "bf16: {enabled: auto, " + both);
+  check(Accelerate("distributed_type: DEEPSPEED\nmixed_precision: bf16\n"
+                   "deepspeed_config: {deepspeed_config_file: " +
+                   file + "}"),
+        "bf16", "bf16");
+}
+
 TEST_CASE_METHOD(Migrant, "what would change the learning is refused by name") {
   for (const auto& [text, cause] : Values{
            {"optimizer: {type: 'Lamb'}", "no optimizer 'Lamb'"},
@@ -358,8 +390,8 @@ TEST_CASE_METHOD(Migrant, "what would change the learning is refused by name") {
            {"optimizer: {type: 'Adam', params: {learning_rate: 1}}",
             "optimizer.params.learning_rate is refused"},
            {"scheduler: {type: 'OneCycle'}", "no scheduler 'OneCycle'"},
-           {"bf16: {enabled: true, bf16_master_weights_and_grads: true}",
-            "16-bit master weights"},
+           {"fp16: {enabled: true, fp16_master_weights_and_grads: true}",
+            "fp16 master weights"},
            {"sequence_parallel_size: 2, train_batch_size: 0",
             "sequence parallelism"},
            {"data_efficiency: {data_sampling: {enabled: true}}",
