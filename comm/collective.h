@@ -4,6 +4,7 @@
 #define SHARDWRIGHT_COMM_COLLECTIVE_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -41,12 +42,11 @@ inline void* Advance(void* pointer, int64_t bytes) {
 // MiB)".
 inline std::string NameCollective(int64_t number, CollectiveKind kind,
                                   std::span<const Transfer> transfers) {
-  const char* reduction =
-      kind == CollectiveKind::kAllReduce ? "all_reduce" : "reduce_scatter";
-  return absl::StrCat(
-      "collective ", number, " (",
-      kind == CollectiveKind::kAllGather ? "all_gather" : reduction, " of ",
-      FormatBytes(BytesOf(transfers)), ")");
+  constexpr std::array kNames = {"all_gather", "reduce_scatter", "all_reduce",
+                                 "all_to_all"};
+  return absl::StrCat("collective ", number, " (",
+                      kNames[static_cast<size_t>(kind)], " of ",
+                      FormatBytes(BytesOf(transfers)), ")");
 }
 
 }  // namespace shardwright

@@ -77,7 +77,8 @@ class InProcessCommunicator : public Communicator {
   absl::Status Enqueue(CollectiveKind kind, std::span<const Transfer> transfers,
                        Stream& stream) override {
     SW_RETURN_IF_ERROR(Fence(kind, transfers, stream));
-    if (kind != CollectiveKind::kAllGather) {
+    if (kind == CollectiveKind::kReduceScatter ||
+        kind == CollectiveKind::kAllReduce) {
       SW_RETURN_IF_ERROR(SumOwnRuns(stream));
     }
     // An all-reduce is a reduce-scatter and a gather, both in place.
@@ -148,10 +149,15 @@ class InProcessCommunicator : public Communicator {
       for (int peer = 0; peer < size(); ++peer) {
         const OwnedRun run = RunOf(transfer, peer, size());
         if (run.elements == 0 || (in_place && peer == rank_)) continue;
-        SW_RETURN_IF_ERROR(stream.Copy(Advance(transfer.to, run.offset_bytes),
-                                       Advance(post(peer).transfers[i].from,
-                                               in_place ? run.offset_bytes : 0),
-                                       run.elements * SizeOf(transfer.dtype)));
+        // A gather's operand is one run. An all-to-all's has one for each rank.
+        int64_t source = in_place ? run.offset_bytes : 0;
+        if (own.kind == CollectiveKind::kAllToAll) {
+          source = RunOf(transfer, rank_, size()).offset_bytes;
+        }
+        SW_RETURN_IF_ERROR(
+            stream.Copy(Advance(transfer.to, run.offset_bytes),
+                        Advance(post(peer).transfers[i].from, source),
+                        run.elements * SizeOf(transfer.dtype)));
       }
     }
     return absl::OkStatus();

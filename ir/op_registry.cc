@@ -16,6 +16,7 @@ constexpr auto kOpCodes = std::to_array<std::pair<std::string_view, OpCode>>({
     {"add", OpCode::kAdd},
     {"all_gather", OpCode::kAllGather},
     {"all_reduce", OpCode::kAllReduce},
+    {"all_to_all", OpCode::kAllToAll},
     {"attention", OpCode::kAttention},
     {"attention_grad", OpCode::kAttentionGrad},
     {"await", OpCode::kAwait},
@@ -26,7 +27,7 @@ constexpr auto kOpCodes = std::to_array<std::pair<std::string_view, OpCode>>({
     {"copy", OpCode::kCopy},
     {"cross_entropy", OpCode::kCrossEntropy},
     {"cross_entropy_grad", OpCode::kCrossEntropyGrad},
-
+    {"direction_of", OpCode::kDirectionOf},
     {"fill", OpCode::kFill},
     {"gradient", OpCode::kGradient},
     {"gradient_of", OpCode::kGradientOf},
@@ -37,6 +38,7 @@ constexpr auto kOpCodes = std::to_array<std::pair<std::string_view, OpCode>>({
     {"norm", OpCode::kNorm},
 
     {"output", OpCode::kOutput},
+    {"own_shard", OpCode::kOwnShard},
     {"parameter", OpCode::kParameter},
     {"poison", OpCode::kPoison},
     {"reduce_scatter", OpCode::kReduceScatter},

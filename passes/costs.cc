@@ -16,6 +16,16 @@ int64_t LinkBytes(const OpDef& op, const Signature& signature) {
   return (op.code == OpCode::kAllReduce ? 2 : 1) * WholeBytes(signature);
 }
 
+// How many operands of an all-to-all leave each node. A ring takes its tensor
+// out of a node once, but here each of the node's GPUs sends most of its own.
+double Crossings(const MachineProfile& machine, const Target& target) {
+  if (target.device == DeviceKind::kCpu || target.ranks <= machine.processors) {
+    return 0;
+  }
+  const double gpus = machine.processors;
+  return gpus * (1 - (gpus / target.ranks));
+}
+
 }  // namespace
 
 CostModel::CostModel(const MachineProfile& machine, const Target& target,
@@ -66,7 +76,12 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature,
                           StreamId stream) const {
   if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return 0;
   if (op.kind == OpKind::kCollective) {
-    return LinkSeconds(LinkBytes(op, signature));
+    const int64_t bytes = LinkBytes(op, signature);
+    if (op.code != OpCode::kAllToAll) return LinkSeconds(bytes);
+    return std::max(LinkSeconds(bytes),
+                    link_.latency + (static_cast<double>(bytes) *
+                                     Crossings(machine_, target_) /
+                                     machine_.between_nodes.rate));
   }
   const Cost cost = CostOf(op, signature);
   if (op.kind == OpKind::kMove) {

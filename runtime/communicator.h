@@ -10,7 +10,12 @@
 
 namespace shardwright {
 
-enum class CollectiveKind : uint8_t { kAllGather, kReduceScatter, kAllReduce };
+enum class CollectiveKind : uint8_t {
+  kAllGather,
+  kReduceScatter,
+  kAllReduce,
+  kAllToAll
+};
 
 // One tensor's part in a collective. `from` and `to` do not overlap, except
 // that an all-reduce has from == to.
@@ -19,7 +24,8 @@ struct Transfer {
   const void* from = nullptr;
   void* to = nullptr;
   // Elements in the whole tensor: the result of a gather, the operand of a
-  // reduction. It divides by the number of ranks, except in an all-reduce.
+  // reduction or an all-to-all. It divides by the number of ranks, except in an
+  // all-reduce.
   int64_t elements = 0;
 };
 
@@ -35,10 +41,16 @@ inline int64_t BytesOf(std::span<const Transfer> transfers) {
 struct Traffic {
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
+  int64_t exchanged_bytes = 0;  // By all-to-alls.
 
   void Count(CollectiveKind kind, int64_t bytes) {
-    (kind == CollectiveKind::kAllGather ? gathered_bytes : reduced_bytes) +=
-        bytes;
+    if (kind == CollectiveKind::kAllGather) {
+      gathered_bytes += bytes;
+    } else if (kind == CollectiveKind::kAllToAll) {
+      exchanged_bytes += bytes;
+    } else {
+      reduced_bytes += bytes;
+    }
   }
   bool operator==(const Traffic&) const = default;
 };

@@ -23,6 +23,7 @@ absl::StatusOr<CollectiveKind> KindOf(const OpDef& op) {
   if (op.code == OpCode::kAllGather) return CollectiveKind::kAllGather;
   if (op.code == OpCode::kReduceScatter) return CollectiveKind::kReduceScatter;
   if (op.code == OpCode::kAllReduce) return CollectiveKind::kAllReduce;
+  if (op.code == OpCode::kAllToAll) return CollectiveKind::kAllToAll;
   return Internal("no communicator knows this collective");
 }
 
@@ -144,6 +145,17 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
       return stream->Memset(padding.data(), 0, std::ssize(padding));
     };
   }
+  if (op == OpCode::kOwnShard) {
+    const Communicator& communicator = *rank_.backend->communicator;
+    if (std::ssize(to) * communicator.size() != std::ssize(from)) {
+      return Internal("was compiled for ", from.size() / to.size(),
+                      " ranks, not ", communicator.size());
+    }
+    const std::byte* own = from.data() + (communicator.rank() * std::ssize(to));
+    return [=](int64_t /*micro_step*/) {
+      return stream->Copy(to.data(), own, std::ssize(to));
+    };
+  }
   if (op == OpCode::kAwait) {
     return [](int64_t /*micro_step*/) { return absl::OkStatus(); };
   }
@@ -180,8 +192,13 @@ absl::StatusOr<Executor::Launch> Executor::BindCollective(
     const Slot& to = instruction.outputs[i];
     const int64_t shard = std::min(from.type.elements(), to.type.elements());
     const int64_t whole = std::max(from.type.elements(), to.type.elements());
-    if (kind != CollectiveKind::kAllReduce &&
-        shard * communicator->size() != whole) {
+    if (kind == CollectiveKind::kAllToAll) {
+      if (whole % communicator->size() != 0) {
+        return Internal("cannot split ", whole, " elements over ",
+                        communicator->size(), " ranks");
+      }
+    } else if (kind != CollectiveKind::kAllReduce &&
+               shard * communicator->size() != whole) {
       return Internal("was compiled for ", whole / shard, " ranks, not ",
                       communicator->size());
     }

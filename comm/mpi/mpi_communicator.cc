@@ -63,6 +63,10 @@ class MpiCommunicator : public Communicator {
                    {transfers.begin(), transfers.end()},
                    none,
                    none});
+    if (kind == CollectiveKind::kAllToAll) {
+      Queue(stream, [this, collective] { return Exchange(*collective); });
+      return absl::OkStatus();
+    }
     // An all-reduce is a reduce-scatter and a gather, both in place.
     if (kind != CollectiveKind::kAllGather) {
       SW_RETURN_IF_ERROR(QueueSums(collective, stream));
@@ -136,6 +140,22 @@ class MpiCommunicator : public Communicator {
             peer, Advance(transfer.to, run.offset_bytes), run.elements * width);
       }
       if (from != place) std::memcpy(place, from, own.elements * width);
+    }
+    SW_RETURN_IF_ERROR(Wait(collective.receives));
+    return Wait(collective.sends);
+  }
+
+  absl::Status Exchange(Collective& collective) const {
+    for (const Transfer& transfer : collective.transfers) {
+      const int64_t bytes = transfer.elements / size() * SizeOf(transfer.dtype);
+      for (const int peer : Peers()) {
+        collective.sends.Send(peer, Advance(transfer.from, peer * bytes),
+                              bytes);
+        collective.receives.Receive(peer, Advance(transfer.to, peer * bytes),
+                                    bytes);
+      }
+      std::memcpy(Advance(transfer.to, rank() * bytes),
+                  Advance(transfer.from, rank() * bytes), bytes);
     }
     SW_RETURN_IF_ERROR(Wait(collective.receives));
     return Wait(collective.sends);

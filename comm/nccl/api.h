@@ -23,7 +23,9 @@ struct Nccl : SharedLibrary {
   SW_IMPORT(ncclGetVersion);
   SW_IMPORT(ncclGroupEnd);
   SW_IMPORT(ncclGroupStart);
+  SW_IMPORT(ncclRecv);
   SW_IMPORT(ncclReduceScatter);
+  SW_IMPORT(ncclSend);
 };
 
 #ifdef NCCL_WIN_COLL_SYMMETRIC

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/comm/collective.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -284,6 +285,19 @@ absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
     return Check(
         nccl_->ncclReduceScatter(from, to, shard, type, ncclSum, comm, stream),
         "ncclReduceScatter");
+  }
+  if (kind == CollectiveKind::kAllToAll) {
+    // Older versions have no call for it, and a group of these is the same.
+    for (int peer = 0; peer < size_; ++peer) {
+      const int64_t offset = RunOf(transfer, peer, size_).offset_bytes;
+      SW_RETURN_IF_ERROR(Check(nccl_->ncclSend(Advance(from, offset), shard,
+                                               type, peer, comm, stream),
+                               "ncclSend"));
+      SW_RETURN_IF_ERROR(Check(
+          nccl_->ncclRecv(Advance(to, offset), shard, type, peer, comm, stream),
+          "ncclRecv"));
+    }
+    return absl::OkStatus();
   }
   return Check(
       nccl_->ncclAllReduce(from, to, elements, type, ncclSum, comm, stream),

@@ -90,6 +90,23 @@ void DefineCollectives(std::vector<OpDef>& ops) {
   reduce.infer = [](const Signature& s) { return s.inputs; };
   reduce.aliasing = Aliasing::kOverwrites;
   ops.push_back(std::move(reduce));
+
+  // Each operand is an equal run for each rank. Run j of rank r's result is run
+  // r of rank j's operand.
+  OpDef exchange = Collective("all_to_all");
+  exchange.infer = [](const Signature& s) { return s.inputs; };
+  ops.push_back(std::move(exchange));
+
+  // Gives rank r the r-th run of its own operand, with no communication.
+  ops.push_back(
+      {.name = "own_shard",
+       .kind = OpKind::kTransfer,
+       .declares_type = true,
+       .infer = [](const Signature& s) -> Inferred {
+         SW_RETURN_IF_ERROR(CheckShards(s.outputs, s.inputs));
+         return s.outputs;
+       },
+       .bytes = [](const Signature& s) { return 2 * s.outputs[0].bytes(); }});
 }
 
 absl::Status CheckTier(const Signature& s, std::string_view attribute) {
@@ -176,6 +193,12 @@ void DefineStepOps(std::vector<OpDef>& ops) {
   ops.push_back({.name = "gradient_of",
                  .kind = OpKind::kFree,
                  .attributes = {Required<std::string>("name")},
+                 .infer = [](const Signature& s) { return s.inputs; },
+                 .aliasing = Aliasing::kView});
+
+  // The operand, marked as the end of an update's first half: see MatrixRule.
+  ops.push_back({.name = "direction_of",
+                 .kind = OpKind::kFree,
                  .infer = [](const Signature& s) { return s.inputs; },
                  .aliasing = Aliasing::kView});
 

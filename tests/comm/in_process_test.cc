@@ -101,6 +101,24 @@ TEST_CASE("a grouped all-reduce takes any sizes, and adds in rank order") {
   CHECK(five == std::vector(4, Floats{4, 8, 12, 16, 20}));
 }
 
+TEST_CASE("an all-to-all gives each rank its run of every operand") {
+  std::vector<Floats> sent = {
+      {0, 1, 2, 3, 4, 5}, {10, 11, 12, 13, 14, 15}, {20, 21, 22, 23, 24, 25}};
+  std::vector received(3, Floats(6));
+  std::vector<Traffic> traffic(3);
+  const auto work = [&](int r, Communicator& communicator, Stream& stream) {
+    const absl::Status status = LaunchAndWipe(
+        communicator, stream, CollectiveKind::kAllToAll, sent[r], received[r]);
+    traffic[r] = communicator.traffic();
+    return status;
+  };
+  for (const absl::Status& status : OnRanks(3, work)) Must(status);
+  CHECK(received == std::vector<Floats>{{0, 1, 10, 11, 20, 21},
+                                        {2, 3, 12, 13, 22, 23},
+                                        {4, 5, 14, 15, 24, 25}});
+  CHECK(traffic == std::vector(3, Traffic{.exchanged_bytes = 24}));
+}
+
 TEST_CASE("ranks that disagree fail, and touch nothing") {
   std::vector<Floats> data = {{1, 1}, {1, 1}, {1, 1, 1}};
   const auto work = [&](int r, Communicator& communicator, Stream& stream) {

@@ -45,7 +45,7 @@ Halves Narrow(const Floats& values) {
 }
 
 // One rank's operands and results for a group of two gathers on one stream, and
-// a reduce-scatter and an all-reduce on another.
+// a reduce-scatter, an all-reduce and an all-to-all on another.
 struct Operands {
   Operands(const Backend& backend, int rank, int ranks)
       : shard(Upload(backend, Ramp(3, 3 * rank, 1))),
@@ -55,6 +55,8 @@ struct Operands {
         gradient(Upload(backend, Ramp(5 * ranks, rank, 10))),
         reduced(Upload(backend, Floats(5))),
         total(Upload(backend, Ramp(7, rank, 10))),
+        sent(Upload(backend, Ramp(2 * ranks, rank, ranks))),
+        received(Upload(backend, Floats(size_t{2} * ranks))),
         gather(NewStream(backend, StreamKind::kTransfer)),
         reduce(NewStream(backend, StreamKind::kTransfer)) {}
 
@@ -72,13 +74,17 @@ struct Operands {
         communicator.Launch(CollectiveKind::kAllGather, gathers, *gather));
     SW_RETURN_IF_ERROR(
         communicator.Launch(CollectiveKind::kAllReduce, sum, *reduce));
+    const Transfer runs[] = {{DType::kF32, sent.get(), received.get(), 2 * n}};
+    SW_RETURN_IF_ERROR(
+        communicator.Launch(CollectiveKind::kAllToAll, runs, *reduce));
     // Later work may overwrite an operand.
     SW_RETURN_IF_ERROR(gather->Memset(shard.get(), 0xff, 3 * sizeof(float)));
     SW_RETURN_IF_ERROR(communicator.Synchronize(*gather));
     return communicator.Synchronize(*reduce);
   }
 
-  Memory shard, whole, narrow_shard, narrow_whole, gradient, reduced, total;
+  Memory shard, whole, narrow_shard, narrow_whole, gradient, reduced, total,
+      sent, received;
   std::unique_ptr<Stream> gather, reduce;
 };
 
@@ -112,6 +118,12 @@ void CheckCollectives(const std::vector<Backend>& backends) {
           Ramp(5, sum_of_ranks + (50 * n * rank), 10 * n));
     CHECK(Download<float>(stream, own.total.get(), 7) ==
           Ramp(7, sum_of_ranks, 10 * n));
+    Floats runs;
+    for (int peer = 0; peer < n; ++peer) {
+      for (const float value : Ramp(2, peer + (2 * n * rank), n))
+        runs.push_back(value);
+    }
+    CHECK(Download<float>(stream, own.received.get(), int64_t{2} * n) == runs);
   }
 }
 

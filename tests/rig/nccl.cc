@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "shardwright/ir/dtype.h"
@@ -16,9 +17,18 @@
 namespace shardwright::rig {
 namespace {
 
-enum class Kind : uint8_t { kAllGather, kReduceScatter, kAllReduce };
+enum class Kind : uint8_t { kAllGather, kReduceScatter, kAllReduce, kMessages };
 
-// One rank's call. `count` is as NCCL's functions take it.
+// One side of a transfer between two ranks.
+struct Message {
+  int peer;
+  const void* from;  // Null for one that is received.
+  void* to;
+  size_t bytes;
+};
+
+// One rank's call, or all the sends and receives of its group. `count` is as
+// NCCL's functions take it.
 struct Request {
   Kind kind;
   const void* from;
@@ -27,6 +37,7 @@ struct Request {
   ncclDataType_t type;
   std::shared_ptr<Queue> queue;
   Mark start;
+  std::vector<Message> messages;
 
   size_t bytes() const {
     return count * (type == ncclBfloat16 || type == ncclFloat16 ? 2 : 4);
@@ -85,6 +96,36 @@ void Exchange(const Clique& clique) {
   }
 }
 
+// The messages of `rank` to `peer`, or from it, in the order of the calls.
+std::vector<Message> Between(const Clique& clique, int rank, int peer,
+                             bool sent) {
+  std::vector<Message> messages = clique.requests[rank].front().messages;
+  std::erase_if(messages, [&](const Message& message) {
+    return message.peer != peer || (message.from != nullptr) != sent;
+  });
+  return messages;
+}
+
+// Carries out sends and receives, and says whether each had its counterpart.
+bool Deliver(const Clique& clique) {
+  const int ranks = static_cast<int>(clique.requests.size());
+  Machine::Get().ExposeAll();
+  for (int sender = 0; sender < ranks; ++sender) {
+    for (int receiver = 0; receiver < ranks; ++receiver) {
+      const auto sends = Between(clique, sender, receiver, /*sent=*/true);
+      const auto receives = Between(clique, receiver, sender, /*sent=*/false);
+      if (!std::ranges::equal(sends, receives, {}, &Message::bytes,
+                              &Message::bytes)) {
+        return false;
+      }
+      for (size_t i = 0; i < sends.size(); ++i) {
+        std::memcpy(receives[i].to, sends[i].from, sends[i].bytes);
+      }
+    }
+  }
+  return true;
+}
+
 // Finishes collectives, in order, up to number `last`. Each needs every rank's
 // stream to have come to it.
 bool Advance(Clique& clique, int64_t last) {
@@ -103,7 +144,12 @@ bool Advance(Clique& clique, int64_t last) {
         return false;
       }
     }
-    Exchange(clique);
+    if (clique.requests[0].front().kind != Kind::kMessages) {
+      Exchange(clique);
+    } else if (!Deliver(clique)) {
+      clique.mismatched = Refuse(true, "a send and its receive do not match");
+      return false;
+    }
     for (std::deque<Request>& requests : clique.requests) requests.pop_front();
     ++clique.finished;
   }
@@ -172,9 +218,32 @@ ncclResult_t Post(Request request, ncclRedOp_t op, ncclComm_t comm,
     return Refuse(ncclInvalidArgument,
                   "a stream or buffer is not on the communicator's GPU");
   }
-  member->pending.push_back(std::move(request));
+  for (const Message& message : request.messages) {
+    if (message.peer < 0 || std::cmp_greater_equal(message.peer, ranks)) {
+      return Refuse(ncclInvalidArgument, "there is no such peer");
+    }
+  }
+  std::vector<Request>& pending = member->pending;
+  if (request.kind == Kind::kMessages && !pending.empty() &&
+      pending.back().kind == Kind::kMessages &&
+      pending.back().queue == request.queue) {
+    pending.back().messages.push_back(request.messages.front());
+    return ncclSuccess;
+  }
+  pending.push_back(std::move(request));
   group_members.push_back(member);
   return ncclSuccess;
+}
+
+// `buffer` is the message's one buffer. Every rank must have some in the group.
+ncclResult_t PostMessage(Message message, const void* buffer, size_t count,
+                         ncclDataType_t type, ncclComm_t comm,
+                         cudaStream_t stream) {
+  Request request{Kind::kMessages, buffer, const_cast<void*>(buffer), count,
+                  type};
+  message.bytes = request.bytes();
+  request.messages = {message};
+  return Post(std::move(request), ncclSum, comm, stream);
 }
 
 // Connecting, and the first collective, wait for the other ranks' calls.
@@ -376,6 +445,17 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count,
                            ncclDataType_t type, ncclRedOp_t op, ncclComm_t comm,
                            cudaStream_t stream) {
   return Post({Kind::kAllReduce, from, to, count, type}, op, comm, stream);
+}
+
+ncclResult_t ncclSend(const void* from, size_t count, ncclDataType_t type,
+                      int peer, ncclComm_t comm, cudaStream_t stream) {
+  return PostMessage({.peer = peer, .from = from}, from, count, type, comm,
+                     stream);
+}
+
+ncclResult_t ncclRecv(void* to, size_t count, ncclDataType_t type, int peer,
+                      ncclComm_t comm, cudaStream_t stream) {
+  return PostMessage({.peer = peer, .to = to}, to, count, type, comm, stream);
 }
 
 }  // extern "C"
