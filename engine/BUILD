@@ -85,6 +85,7 @@ sw_library(
         "//passes:costs",
         "//passes:pass",
         "//passes/memory",
+        "//passes/shard",
         "//planner",
         "//planner:machines",
         "//planner:simulator",

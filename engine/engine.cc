@@ -137,6 +137,7 @@ class Engine::Impl {
     result.skipped = !std::isfinite(result.grad_norm);
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
+    result.exchanged_bytes = traffic.exchanged_bytes - before.exchanged_bytes;
     result.moved = ranks_.moved();
     Count(result.skipped);
     if (result.loss_scale && !CheckProgress().ok()) {

@@ -42,6 +42,7 @@ struct StepResult {
   // The step's traffic between ranks, as the communicator counted it.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
+  int64_t exchanged_bytes = 0;
   // The copies between tiers, as the first rank's runtime counted them.
   TierTraffic moved;
   // What the model gave to Inputs::Metric, as means over the targets.

@@ -55,10 +55,27 @@ bool IsSgd(const Options& o) {
   return o.optimizer.type == nn::OptimizerType::kSgd;
 }
 
+constexpr std::string_view kNotMuon = "optimizer.type is not muon";
+bool IsNotMuon(const Options& o) {
+  return o.optimizer.type != nn::OptimizerType::kMuon;
+}
+
+absl::Status ValidMuonRate(std::string_view name,
+                           const std::optional<double>& rate,
+                           const Options& o) {
+  if (!rate) return absl::OkStatus();
+  SW_RETURN_IF_ERROR(NonNegative(name, *rate));
+  if (*rate > 0 && o.optimizer.lr > 0) return absl::OkStatus();
+  return Invalid(name,
+                 " follows the schedule in proportion to optimizer.lr, so "
+                 "both must be above 0");
+}
+
 std::vector<EngineKey> OptimizerKeys() {
+  using AdjustLr = nn::MuonOptions::AdjustLr;
   return {
       Row("optimizer.type", SW_OPTION(optimizer), OptimizerName(),
-          "`adamw`, `adam`, `sgd`, `lion`, `adagrad`, or one that "
+          "`adamw`, `adam`, `sgd`, `lion`, `adagrad`, `muon`, or one that "
           "your program registered.")
           .ParsedBy(ReadOptimizerName)
           .Range(ValidOptimizer)
@@ -66,7 +83,7 @@ std::vector<EngineKey> OptimizerKeys() {
       Row("optimizer.lr", SW_OPTION(optimizer.lr), Real(), "The peak rate.")
           .Range(NonNegative),
       Row("optimizer.betas", SW_OPTION(optimizer.betas), Betas(),
-          "For `adamw`, `adam` and `lion`.")
+          "For `adamw`, `adam` and `lion`, and the AdamW beside `muon`.")
           .Range(ValidBetas)
           .UnusedIf([](const Options& o) { return CustomIgnores(o, "betas"); },
                     kCustomIgnores)
@@ -75,7 +92,7 @@ std::vector<EngineKey> OptimizerKeys() {
               [](const Options& o) { return !o.optimizer.Reads("betas"); },
               "optimizer.type is adagrad"),
       Row("optimizer.eps", SW_OPTION(optimizer.eps), Real(),
-          "For `adamw`, `adam` and `adagrad`.")
+          "For `adamw`, `adam` and `adagrad`, and the AdamW beside `muon`.")
           .Range(NonNegative)
           .Requires(NonZeroInFp32)
           .UnusedIf([](const Options& o) { return CustomIgnores(o, "eps"); },
@@ -91,13 +108,18 @@ std::vector<EngineKey> OptimizerKeys() {
               kCustomIgnores)
           .UnusedIf(
               [](const Options& o) {
+                return !IsNotMuon(o) && o.optimizer.momentum != 0;
+              },
+              "Muon's is optimizer.muon.momentum")
+          .UnusedIf(
+              [](const Options& o) {
                 return !o.optimizer.Reads("momentum") &&
                        o.optimizer.momentum != 0;
               },
               "optimizer.type is not sgd"),
       Row("optimizer.weight_decay", SW_OPTION(optimizer.weight_decay), Real(),
-          "Decoupled for `adamw` and `lion`, and added to the gradient for "
-          "the others.")
+          "Decoupled for `adamw`, `lion` and `muon`, and added to the gradient "
+          "for the others.")
           .Range(NonNegative)
           .UnusedIf(
               [](const Options& o) { return CustomIgnores(o, "weight_decay"); },
@@ -116,6 +138,25 @@ std::vector<EngineKey> OptimizerKeys() {
       Row("optimizer.clip_norm", SW_OPTION(optimizer.clip_norm), Real(),
           "The largest global gradient norm. 0 turns clipping off.")
           .Range(NonNegative),
+      Row("optimizer.muon.lr", SW_OPTION(optimizer.muon.lr), OrAuto(Real()),
+          "The peak rate of Muon's matrices. `auto` is `optimizer.lr`.")
+          .Requires(ValidMuonRate)
+          .UnusedIf(IsNotMuon, kNotMuon),
+      Row("optimizer.muon.momentum", SW_OPTION(optimizer.muon.momentum), Real(),
+          "Muon's momentum, in Nesterov's form.")
+          .Range(Fraction)
+          .UnusedIf(IsNotMuon, kNotMuon),
+      Row("optimizer.muon.adjust_lr", SW_OPTION(optimizer.muon.adjust_lr),
+          Choice<AdjustLr>({{"match_rms_adamw", AdjustLr::kMatchRmsAdamW},
+                            {"original", AdjustLr::kOriginal}}),
+          "How a matrix's shape scales its rate, as in PyTorch: "
+          "`match_rms_adamw`, under which AdamW's rate suits, or `original`.")
+          .UnusedIf(IsNotMuon, kNotMuon),
+      Row("optimizer.muon.exclude", SW_OPTION(optimizer.muon.exclude),
+          ListOf(Word()),
+          "Globs over whole names, for hidden matrices that are to follow "
+          "AdamW.")
+          .UnusedIf(IsNotMuon, kNotMuon),
   };
 }
 

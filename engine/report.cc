@@ -10,6 +10,7 @@
 #include "shardwright/engine/kernel_times.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/passes/shard/matrix_rounds.h"
 #include "shardwright/planner/simulator.h"
 
 namespace shardwright {
@@ -26,10 +27,12 @@ void CountTraffic(const Program& program, PlanSummary& summary) {
     }
     if (instruction.op->kind != OpKind::kCollective) continue;
     const bool gathers = instruction.op->code == OpCode::kAllGather;
+    int64_t& others = instruction.op->code == OpCode::kAllToAll
+                          ? summary.exchanged_bytes
+                          : summary.reduced_bytes;
     for (const Slot& whole :
          gathers ? instruction.outputs : instruction.inputs) {
-      (gathers ? summary.gathered_bytes : summary.reduced_bytes) +=
-          runs * whole.type.bytes();
+      (gathers ? summary.gathered_bytes : others) += runs * whole.type.bytes();
     }
   }
 }
@@ -55,6 +58,40 @@ void CountFlops(const Program& program, int64_t micro_batch,
   }
   summary.sample_flops /= static_cast<double>(micro_batch);
   summary.sample_attention_flops /= static_cast<double>(micro_batch);
+}
+
+PlanSummary::Muon CountMatrices(const TrainingPlan& plan,
+                                const MatrixRule& rule,
+                                const CostModel& costs) {
+  PlanSummary::Muon muon;
+  const Graph& graph = plan.main().trace.graph;
+  std::vector<MatrixParameter> matrices;
+  for (const Node& node : graph.nodes()) {
+    const auto parameter = AsParameter(node);
+    // A matrix that the loss does not depend on has no slots.
+    if (!parameter || !rule.Updates(parameter->name) ||
+        plan.state.Find(parameter->name, rule.Slots().front()) == nullptr) {
+      continue;
+    }
+    const TensorType& type = graph.type(parameter->value);
+    matrices.push_back(
+        {type.shape,
+         plan.decisions.Get(parameter->name).value_or(Decision()).sharded});
+    muon.parameters += type.elements();
+  }
+  const int ranks = plan.target.ranks;
+  const std::vector<MatrixRound> rounds = DealMatrices(matrices, ranks);
+  const std::vector<double> seconds = TransformSeconds(rounds, rule, costs);
+  double useful = 0;
+  for (size_t i = 0; i < rounds.size(); ++i) {
+    muon.matrices += rounds[i].matrices;
+    muon.seconds += seconds[i];
+    useful += seconds[i] * (static_cast<double>(rounds[i].matrices) /
+                            static_cast<double>(ranks * rounds[i].batch[0]));
+  }
+  muon.rounds = std::ssize(rounds);
+  if (!rounds.empty()) muon.balance = useful / muon.seconds;
+  return muon;
 }
 
 int64_t& PartFor(PlanSummary::Memory& memory, std::string_view slot) {
@@ -214,6 +251,11 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
     summary.warnings.push_back(*std::move(warning));
   }
   CountTraffic(step.program, summary);
+  if (context.optimizer != nullptr &&
+      context.optimizer->matrix_rule() != nullptr) {
+    summary.muon =
+        CountMatrices(plan, *context.optimizer->matrix_rule(), context.costs);
+  }
   CountParameters(plan, summary);
   for (const PassTime& time : step.times) {
     summary.pass_seconds.emplace_back(time.pass, time.seconds);

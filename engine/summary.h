@@ -60,6 +60,17 @@ struct PlanSummary {
     int64_t workspace_bytes = 0;  // The most that one use needs.
   };
 
+  // The work on whole matrices. It is all zeros under another optimizer.
+  struct Muon {
+    int64_t matrices = 0;  // Each of a stack counts.
+    int64_t parameters = 0;
+    int64_t rounds = 0;
+    double seconds = 0;  // Predicted, for one rank's Newton-Schulz iterations.
+    // The share of that time, over all ranks, that goes to real matrices and
+    // not to a round's empty places.
+    double balance = 0;
+  };
+
   // With every `auto` resolved that has one value. The stage, recomputation and
   // buckets are chosen per tensor, and the same options choose the same again.
   EngineOptions options;
@@ -98,6 +109,7 @@ struct PlanSummary {
   // The traffic between ranks, counted as the sizes of whole tensors.
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
+  int64_t exchanged_bytes = 0;  // By all-to-alls.
   TierTraffic moved;
 
   // These times are simulated. step_seconds exceeds compute_seconds by the
@@ -110,6 +122,7 @@ struct PlanSummary {
   double disk_seconds = 0;
 
   std::vector<KernelTime> kernels;  // The longest first.
+  Muon muon;
   std::vector<Block> blocks;
   // Each pass's time, in compiling the chosen training step.
   std::vector<std::pair<std::string, double>> pass_seconds;

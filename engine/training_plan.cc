@@ -14,6 +14,7 @@
 #include "shardwright/engine/quantized_weights.h"
 #include "shardwright/engine/refusal.h"
 #include "shardwright/engine/report.h"
+#include "shardwright/nn/muon.h"
 #include "shardwright/passes/compiler.h"
 #include "shardwright/planner/search.h"
 #include "shardwright/runtime/disk.h"
@@ -32,8 +33,27 @@ std::optional<Tier> GradientTier(const EngineOptions& options) {
   return !offload.gradients && follows ? offload.optimizer : offload.gradients;
 }
 
-std::unique_ptr<Optimizer> OptimizerOf(const EngineOptions& options) {
-  std::unique_ptr<Optimizer> optimizer = nn::MakeOptimizer(options.optimizer);
+// The result is empty unless the run trains with Muon.
+absl::StatusOr<nn::ParameterNames> MuonMatrices(const Tracer& tracer,
+                                                const EngineOptions& options) {
+  if (options.optimizer.type != nn::OptimizerType::kMuon ||
+      tracer.programs.front() != ProgramKind::kTrain) {
+    return nn::ParameterNames();
+  }
+  SW_ASSIGN_OR_RETURN(
+      const Trace trace,
+      tracer.trace(ProgramKind::kTrain, options.batch.micro.value_or(1)));
+  return nn::ChooseMuonMatrices(trace.graph, options.optimizer.muon);
+}
+
+// PlanTraining reports a failure to choose Muon's matrices.
+std::unique_ptr<Optimizer> OptimizerOf(const Tracer& tracer,
+                                       const EngineOptions& options) {
+  nn::ParameterNames matrices =
+      MuonMatrices(tracer, options).value_or(nn::ParameterNames());
+  std::unique_ptr<Optimizer> optimizer =
+      matrices.empty() ? nn::MakeOptimizer(options.optimizer)
+                       : nn::MakeMuon(options.optimizer, std::move(matrices));
   if (options.keep_gradients) return KeepingGradients(std::move(optimizer));
   return optimizer;
 }
@@ -47,7 +67,7 @@ class StepPlanner {
       : tracer_(tracer),
         setup_(setup),
         pipeline_(pipeline),
-        optimizer_(OptimizerOf(setup.options)),
+        optimizer_(OptimizerOf(tracer, setup.options)),
         search_(MakeProblem(), pipeline) {}
 
   absl::StatusOr<PlanSearch::Choice> Smallest() { return search_.Smallest(); }
@@ -332,6 +352,7 @@ absl::StatusOr<TrainingPlan> PlanTraining(const Tracer& tracer,
                                           Pipeline pipeline) {
   SW_RETURN_IF_ERROR(WithContext(
       pipeline.Disable(setup.options.compile.disable), "compile.disable"));
+  SW_RETURN_IF_ERROR(MuonMatrices(tracer, setup.options).status());
   const std::optional<SumOrder>& earlier = setup.options.earlier;
   SW_ASSIGN_OR_RETURN(TrainingPlan plan,
                       earlier ? PlanLike(*earlier, tracer, setup, pipeline)

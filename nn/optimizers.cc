@@ -59,6 +59,7 @@ Rule RuleOf(const OptimizerOptions& options) {
       return {"lion", {"exp_avg"}, {{"beta1", beta1}, {"beta2", beta2}}};
     case OptimizerType::kAdam:
     case OptimizerType::kAdamW:
+    case OptimizerType::kMuon:
       break;
   }
   return {options.type == OptimizerType::kAdam ? "adam" : "adamw",

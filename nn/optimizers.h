@@ -17,12 +17,19 @@ namespace shardwright::nn {
 class Module;
 struct CustomOptimizer;
 
-// kAdam adds the weight decay to the gradient, as kSgd and kAdagrad do. kAdamW
-// and kLion shrink the weights.
-enum class OptimizerType : uint8_t { kAdamW, kSgd, kAdam, kLion, kAdagrad };
+// kAdam adds the weight decay to the gradient, as kSgd and kAdagrad do. kAdamW,
+// kLion and kMuon shrink the weights.
+enum class OptimizerType : uint8_t {
+  kAdamW,
+  kSgd,
+  kAdam,
+  kLion,
+  kAdagrad,
+  kMuon
+};
 // As a config spells them, in that order.
 inline constexpr auto kOptimizerNames = std::to_array<std::string_view>(
-    {"adamw", "sgd", "adam", "lion", "adagrad"});
+    {"adamw", "sgd", "adam", "lion", "adagrad", "muon"});
 
 // The options that only some rules read.
 inline constexpr auto kRuleKeys = std::to_array<std::string_view>(
@@ -36,6 +43,22 @@ struct ParameterGroup {
   std::optional<double> lr;
   // It applies to vectors too, whatever `decay_vectors` says.
   std::optional<double> weight_decay;
+};
+
+// For the hidden matrices under kMuon. The other parameters follow AdamW.
+struct MuonOptions {
+  // What the rate of a matrix is multiplied by, under PyTorch's names.
+  enum class AdjustLr : uint8_t {
+    kMatchRmsAdamW,  // 0.2 * sqrt(max(rows, columns))
+    kOriginal,       // sqrt(max(1, rows / columns))
+  };
+
+  // Their peak rate, if it is not the optimizer's.
+  std::optional<double> lr;
+  double momentum = 0.95;
+  AdjustLr adjust_lr = AdjustLr::kMatchRmsAdamW;
+  // Globs over whole names, for hidden matrices that are to follow AdamW.
+  std::vector<std::string> exclude;
 };
 
 // The `optimizer` section of a config.
@@ -54,6 +77,7 @@ struct OptimizerOptions {
   std::vector<ParameterGroup> groups;
   // If it is set, it takes the place of `type`.
   std::shared_ptr<const CustomOptimizer> custom;
+  MuonOptions muon;
 
   // That of `custom`, or of `type`.
   std::string_view name() const;
@@ -67,7 +91,8 @@ absl::Status CheckGroups(const std::vector<ParameterGroup>& groups,
                          const Module& model);
 
 // The update rule, with PyTorch's formulas, and for Lion its paper's. The rate
-// and the clipping factor reach it as tensors.
+// and the clipping factor reach it as tensors. For kMuon it is only the AdamW
+// of the other parameters: nn/muon.h makes the whole.
 std::unique_ptr<Optimizer> MakeOptimizer(const OptimizerOptions& options);
 
 }  // namespace shardwright::nn

@@ -49,6 +49,7 @@ sw_library(
         "//passes:pass",
         "//passes/memory",
         "//passes/rewrite",
+        "//passes/shard",
         "//passes/slice",
         "@abseil",
     ],

@@ -11,6 +11,7 @@
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/memory/buffers.h"
 #include "shardwright/passes/memory/liveness.h"
+#include "shardwright/passes/shard/matrix_rounds.h"
 
 namespace shardwright {
 namespace {
@@ -67,6 +68,8 @@ void AddSeconds(const Graph& graph, const CostModel& costs,
     if (node.op->kind == OpKind::kFree || node.Is(OpCode::kMatmul) ||
         node.Is(OpCode::kAwait))
       continue;
+    // Several weights share a round, so WorkingPlan prices the rounds.
+    if (node.metadata.module.str() == kWholeMatricesModule) continue;
     const Signature signature = SignatureOf(graph, node);
     // All updates on the host share one copy of the rate and the other scalars.
     if (node.op->kind == OpKind::kMove && signature.inputs.back().rank() == 0)
@@ -136,6 +139,8 @@ const PlanEstimate& WeightPrices::Of(const ModelProfile::Weight& weight,
   micro_steps = std::min<int64_t>(micro_steps, kMicroStepSections.size());
   const Kind kind{Elements(weight.shape),
                   weight.gradient_bytes > 0,
+                  context_.optimizer != nullptr &&
+                      context_.optimizer->NeedsWhole(weight.name),
                   weight.forward_gathers,
                   weight.backward_gathers,
                   weight.read_in_backward,

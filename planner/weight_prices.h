@@ -38,6 +38,7 @@ class WeightPrices {
   struct Kind {
     int64_t elements;
     bool trains;
+    bool needs_whole;  // Its update follows a MatrixRule.
     int forward_gathers;
     int backward_gathers;
     bool read_in_backward;

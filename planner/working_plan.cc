@@ -1,8 +1,32 @@
 #include "shardwright/planner/working_plan.h"
 
+#include <numeric>
+
 #include "shardwright/ir/op.h"
+#include "shardwright/passes/shard/matrix_rounds.h"
 
 namespace shardwright {
+namespace {
+
+// The time in which a rank transforms whole matrices. No upgrade changes it.
+double WholeMatrixSeconds(const ModelProfile& profile,
+                          const DecisionTable& table,
+                          const PassContext& context) {
+  const MatrixRule* rule =
+      context.optimizer == nullptr ? nullptr : context.optimizer->matrix_rule();
+  if (rule == nullptr) return 0;
+  std::vector<MatrixParameter> matrices;
+  for (const ModelProfile::Weight& weight : profile.weights) {
+    if (weight.gradient_bytes == 0 || !rule->Updates(weight.name)) continue;
+    matrices.push_back(
+        {weight.shape, table.Get(weight.name).value_or(Decision()).sharded});
+  }
+  const std::vector<double> seconds = TransformSeconds(
+      DealMatrices(matrices, context.target.ranks), *rule, context.costs);
+  return std::accumulate(seconds.begin(), seconds.end(), 0.0);
+}
+
+}  // namespace
 
 WorkingPlan::WorkingPlan(const PlanEvaluator& evaluator, WeightPrices& prices,
                          const Constraints& constraints, int stage,
@@ -31,6 +55,8 @@ WorkingPlan::WorkingPlan(const PlanEvaluator& evaluator, WeightPrices& prices,
     table_.Set(weight.name, decision);
     estimate_.Add(PriceOf(decisions_.size() - 1, decision));
   }
+  estimate_.update[StreamId::kCompute] +=
+      WholeMatrixSeconds(profile_, table_, context_);
   const ActivationPolicy policy{
       recompute ? Recomputation::kFull : Recomputation::kNone,
       constraints.activations == Tier::kHost};

@@ -49,8 +49,8 @@ Json PlanToJson(const PlanSummary& plan) {
                {"host_budget_bytes", plan.budget.host},
                {"disk_budget_bytes",
                 plan.budget.disk < 0 ? Json() : Json(plan.budget.disk)}};
-  json.update(
-      TrafficToJson(plan.gathered_bytes, plan.reduced_bytes, plan.moved));
+  json.update(TrafficToJson(plan.gathered_bytes, plan.reduced_bytes,
+                            plan.exchanged_bytes, plan.moved));
   json.update(Json{{"step_seconds", plan.step_seconds},
                    {"compute_seconds", plan.compute_seconds},
                    {"exposed_seconds", ExposedSeconds(plan)},
@@ -68,6 +68,13 @@ Json PlanToJson(const PlanSummary& plan) {
                    {"memory", ToJson(plan.memory)},
                    {"host_memory", ToJson(plan.host_memory)},
                    {"disk_memory", ToJson(plan.disk_memory)}});
+  if (const PlanSummary::Muon& muon = plan.muon; muon.matrices > 0) {
+    json["muon"] = {{"matrices", muon.matrices},
+                    {"parameters", muon.parameters},
+                    {"rounds", muon.rounds},
+                    {"seconds", muon.seconds},
+                    {"balance", muon.balance}};
+  }
   json["kernels"] = Json::array();
   for (const PlanSummary::KernelTime& time : plan.kernels) {
     json["kernels"].push_back({{"op", time.op},
@@ -86,9 +93,10 @@ Json PlanToJson(const PlanSummary& plan) {
 }
 
 Json TrafficToJson(int64_t gathered_bytes, int64_t reduced_bytes,
-                   const TierTraffic& moved) {
+                   int64_t exchanged_bytes, const TierTraffic& moved) {
   return {{"gathered_bytes", gathered_bytes},
           {"reduced_bytes", reduced_bytes},
+          {"exchanged_bytes", exchanged_bytes},
           {"uploaded_bytes", moved.uploaded_bytes},
           {"downloaded_bytes", moved.downloaded_bytes},
           {"read_bytes", moved.read_bytes},

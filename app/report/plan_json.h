@@ -17,6 +17,7 @@ nlohmann::ordered_json PlanToJson(const PlanSummary& plan);
 // The fields that a step's planned and measured traffic share.
 nlohmann::ordered_json TrafficToJson(int64_t gathered_bytes,
                                      int64_t reduced_bytes,
+                                     int64_t exchanged_bytes,
                                      const TierTraffic& moved);
 
 // Returns indented text with a last line break. Bytes of a path that are not

@@ -68,7 +68,8 @@ std::string TrafficSection(const PlanSummary& plan) {
                    row("gradients reduced", plan.reduced_bytes,
                        plan.options.precision.reduce));
   for (const auto& [label, bytes] :
-       {std::pair("host to device", plan.moved.uploaded_bytes),
+       {std::pair("all-to-all", plan.exchanged_bytes),
+        {"host to device", plan.moved.uploaded_bytes},
         {"device to host", plan.moved.downloaded_bytes},
         {"read from disk", plan.moved.read_bytes},
         {"written to disk", plan.moved.written_bytes}}) {
@@ -82,6 +83,24 @@ std::string SlicesLine(const PlanSummary& plan) {
   return absl::StrCat(
       "  Layers that are recomputed in full run their token-wise parts in ",
       plan.slices, " slices of the sequence.\n");
+}
+
+// The result is empty under another optimizer.
+std::string MuonSection(const PlanSummary& plan) {
+  const PlanSummary::Muon& muon = plan.muon;
+  if (muon.matrices == 0) return "";
+  return absl::StrCat(
+      "Muon\n",
+      Row("matrices", absl::StrCat(muon.matrices),
+          absl::StrCat(FormatCount(static_cast<double>(muon.parameters)),
+                       " parameters")),
+      Row("rounds", absl::StrCat(muon.rounds),
+          absl::StrFormat("%.0f%% balanced over the ranks",
+                          100 * muon.balance)),
+      Row("Newton-Schulz", FormatSeconds(muon.seconds),
+          absl::StrFormat("%.0f%% of the predicted step",
+                          100 * muon.seconds / plan.step_seconds)),
+      "\n");
 }
 
 // The result is empty for a step with no matmul and no attention.
@@ -128,7 +147,8 @@ std::string PlanToText(const PlanSummary& plan, int64_t sequence_length) {
       heading, "\n", MemorySection(plan), "\n", TrafficSection(plan), "\n",
       DecisionTable(plan.blocks), SlicesLine(plan), "\n",
       Offloads(plan.blocks) ? PlacementTable(plan.blocks) + "\n" : "",
-      KernelSection(plan), TimeSection(plan, sequence_length));
+      MuonSection(plan), KernelSection(plan),
+      TimeSection(plan, sequence_length));
 }
 
 std::string DescribeLayout(const PlanSummary& plan) {

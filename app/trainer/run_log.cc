@@ -168,7 +168,7 @@ absl::Status RunLog::Finish(const Ending& ending, const PlanSummary& plan,
   Sync();
   const StepResult last = last_.value_or(StepResult());
   Json measured = report::TrafficToJson(last.gathered_bytes, last.reduced_bytes,
-                                        last.moved);
+                                        last.exchanged_bytes, last.moved);
   // A run that was killed while exporting takes no step to count.
   for (Json& bytes : measured) {
     if (!last_) bytes = nullptr;

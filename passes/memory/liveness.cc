@@ -42,6 +42,7 @@ Purpose PurposeOf(const Node& producer) {
     return updates ? Purpose::kStaging : Purpose::kActivations;
   }
   if (producer.op->kind == OpKind::kMove) return Purpose::kStaging;
+  if (updates) return Purpose::kTemporaries;
   if (producer.Is(OpCode::kAllGather) || producer.Is(nf4::kWidenOp))
     return Purpose::kWeights;
   if (producer.metadata.stream == StreamId::kReduce) return Purpose::kGradients;
@@ -124,6 +125,7 @@ class Analysis {
       if (node.op->kind != OpKind::kFree) contents.last_read = position;
       if (node.op->kind == OpKind::kMove) contents.copied = true;
       if (contents.purpose != Purpose::kStaging &&
+          SectionAt(contents.lifetime.first) != Section::kUpdate &&
           ((takes_gradients && i < node.outputs.size()) ||
            node.metadata.section == Section::kUpdate)) {
         contents.purpose = Purpose::kGradients;

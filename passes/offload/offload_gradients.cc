@@ -1,4 +1,5 @@
 #include <deque>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -30,9 +31,11 @@ class Offloader {
         leaves_(graph.value_count()) {}
 
   absl::StatusOr<bool> Run(const DecisionTable& decisions) {
+    std::set<std::string> seen;
     for (const Node& node : graph_.nodes()) {
       const auto gradient = AsUpdateGradient(node);
-      if (!gradient) continue;
+      // A parameter's second mark is on what its MatrixRule made on the device.
+      if (!gradient || !seen.insert(gradient->parameter).second) continue;
       const std::string& name = gradient->parameter;
       SW_ASSIGN_OR_RETURN(const Decision decision, decisions.Get(name));
       if (decision.placement.gradient == Tier::kDevice) continue;

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "shardwright/base/integer.h"
@@ -24,6 +26,10 @@ struct Group {
   Shape shape;
   Tier site = Tier::kDevice;
   std::vector<const Node*> nodes;
+  // Under a MatrixRule, the ops up to `direction_of` are a group of their own,
+  // whose `direction` the device needs whole.
+  std::unique_ptr<Group> first_half;
+  ValueId direction = kNoValue;
 };
 
 // Emits a group's ops on one run of its elements.
@@ -54,6 +60,12 @@ class Piece {
       if (home == group_.site) continue;
       Store(Slice(target), local_[latest], {group_.site, home});
     }
+  }
+
+  // Brings the piece of a value that Emit made to the device.
+  Tensor OnDevice(ValueId value) {
+    if (group_.site == Tier::kDevice) return local_[value];
+    return Move(local_[value], {group_.site, Tier::kDevice});
   }
 
  private:
@@ -137,6 +149,19 @@ class Piece {
   std::map<ValueId, ValueId> written_;  // From state to its latest value.
 };
 
+// Moves the nodes that `group` has so far to its first half.
+void EndFirstHalf(const Graph& graph, ValueId direction, Group& group,
+                  std::vector<Group*>& members) {
+  group.first_half =
+      std::make_unique<Group>(Group{.shape = group.shape,
+                                    .site = group.site,
+                                    .nodes = std::exchange(group.nodes, {}),
+                                    .direction = direction});
+  for (const Node* node : group.first_half->nodes) {
+    members[node - graph.nodes().data()] = group.first_half.get();
+  }
+}
+
 // For each position, the group that its node is in, or null.
 std::vector<Group*> FindMembers(const Graph& graph,
                                 std::map<std::string, Group>& groups) {
@@ -150,6 +175,12 @@ std::vector<Group*> FindMembers(const Graph& graph,
       const auto found =
           groups.find(state ? state->parameter : gradient->parameter);
       if (found != groups.end()) owners[node.outputs[0]] = &found->second;
+      continue;
+    }
+    if (node.Is(OpCode::kDirectionOf)) {
+      Group* owner = owners[node.inputs[0]];
+      if (owner != nullptr)
+        EndFirstHalf(graph, node.inputs[0], *owner, members);
       continue;
     }
     // The norm reads a gradient whole.
@@ -188,18 +219,28 @@ absl::StatusOr<bool> RunStreamUpdate(Graph& graph, const PassContext& context) {
 
   Rewriter rewriter(graph);
   std::map<ValueId, Tensor> scalars;
+  std::map<ValueId, std::vector<Operand>> directions;  // In pieces.
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
     const Group* group = members[position];
+    if (node.Is(OpCode::kDirectionOf) && directions.contains(node.inputs[0])) {
+      const std::vector<Operand>& pieces = directions[node.inputs[0]];
+      rewriter.At(node);
+      rewriter.Map(node.inputs[0], pieces.size() == 1 ? Tensor(pieces.front())
+                                                      : Concat(pieces, 0));
+    }
     if (group == nullptr) rewriter.Copy(node);
     if (group == nullptr || group->nodes.back() != &node) continue;
     const int64_t elements = Elements(group->shape);
     const int64_t size =
         PieceSize(elements, context.decisions.transfers().update_piece);
     for (int64_t offset = 0; offset < elements; offset += size) {
-      Piece(graph, *group, offset, std::min(size, elements - offset), rewriter,
-            scalars)
-          .Emit();
+      Piece piece(graph, *group, offset, std::min(size, elements - offset),
+                  rewriter, scalars);
+      piece.Emit();
+      if (const ValueId direction = group->direction; direction != kNoValue) {
+        directions[direction].emplace_back(piece.OnDevice(direction));
+      }
     }
   }
   return rewriter.Finish();

@@ -13,8 +13,11 @@ sw_library(
     ],
     deps = [
         "//base:numeric",
+        "//base:shared_string",
         "//base:status",
         "//ir:graph",
+        "//ir:type",
+        "//passes:costs",
         "//passes:pass",
     ],
 )

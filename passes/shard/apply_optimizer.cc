@@ -7,6 +7,7 @@
 #include "shardwright/ir/node_views.h"
 #include "shardwright/passes/rewriter.h"
 #include "shardwright/passes/shard/shard.h"
+#include "shardwright/passes/shard/update_matrices.h"
 
 namespace shardwright {
 namespace {
@@ -17,7 +18,7 @@ struct Trained {
   const Node* master;
   StateView state;
   Tensor gradient;
-  bool sharded;
+  Decision decision;
 };
 
 // Shards add up over the ranks. Replicas, the same on every rank, count once.
@@ -26,8 +27,8 @@ Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
   Tensor total = rewriter.builder().AddOne("fill", {}, {}, {Scalar()});
   bool has_shards = false;
   for (const Trained& t : trained) {
-    if (t.sharded) total = Apply("sum_squares", total, {t.gradient});
-    has_shards = has_shards || t.sharded;
+    if (t.decision.sharded) total = Apply("sum_squares", total, {t.gradient});
+    has_shards = has_shards || t.decision.sharded;
   }
   if (has_shards) {
     rewriter.AtUpdate(StreamId::kReduce);
@@ -35,7 +36,7 @@ Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
     rewriter.AtUpdate();
   }
   for (const Trained& t : trained) {
-    if (!t.sharded) total = Apply("sum_squares", total, {t.gradient});
+    if (!t.decision.sharded) total = Apply("sum_squares", total, {t.gradient});
   }
   return Sqrt(total);
 }
@@ -59,6 +60,9 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
     update.scale = Minimum(update.scale, context.clip_norm / (norm + 1e-6));
   }
   if (unscale.valid()) update.scale = update.scale * unscale;
+  const Optimizer& optimizer = *context.optimizer;
+  std::vector<ParameterStep> matrices;
+  std::vector<ParameterStep> others;
   for (const Trained& t : trained) {
     builder.metadata().module = t.master->metadata.module;
     update.name = t.state.parameter;
@@ -66,14 +70,21 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
     update.weight = rewriter[t.state.value];
     update.gradient = t.gradient;
     update.slots.clear();
-    for (const std::string& slot : context.optimizer->Slots()) {
+    for (const std::string& slot : optimizer.SlotsOf(update.name)) {
       Attributes attributes = t.master->attributes;
       attributes.Set("slot", slot);
       update.slots.push_back(
           builder.AddOne("state", {}, attributes, {update.weight.type()}));
     }
-    context.optimizer->Apply(update);
+    (optimizer.NeedsWhole(update.name) ? matrices : others)
+        .push_back({update, t.master->metadata.module, t.decision});
   }
+  UpdateMatrices(rewriter, context, matrices, [&] {
+    for (const ParameterStep& other : others) {
+      builder.metadata().module = other.module;
+      optimizer.Apply(other.update);
+    }
+  });
 }
 
 absl::StatusOr<bool> RunApplyOptimizer(Graph& graph,
@@ -101,7 +112,7 @@ absl::StatusOr<bool> RunApplyOptimizer(Graph& graph,
           decision.placement == Placement()
               ? found->second
               : Apply("gradient_of", found->second, {}, {{"name", name}});
-      trained.push_back({&node, *state, gradient, decision.sharded});
+      trained.push_back({&node, *state, gradient, decision});
     }
   }
   EmitUpdate(rewriter, trained, context);

@@ -21,7 +21,9 @@ Pass ReduceGradients();
 
 // Replaces the `gradient` nodes with the global norm, the clipping factor, the
 // decision to skip and the optimizer's ops. A parameter with anything offloaded
-// gets a `gradient_of` node.
+// gets a `gradient_of` node. Under a MatrixRule, a `direction_of` node then
+// ends the first half of its update, and another `gradient_of` begins the
+// second.
 Pass ApplyOptimizer();
 
 // Stores masters and the optimizer's slots in bf16 where the context asks for

@@ -247,15 +247,16 @@ DecisionTable Swapping(const Baseline& baseline, DecisionTable table,
   if (context.optimizer == nullptr) return table;
   const bool has_copies =
       context.compute != DType::kF32 && context.master == DType::kF32;
-  const int64_t element_bytes =
-      (std::ssize(context.optimizer->Slots()) * SizeOf(context.moments)) +
-      (has_copies ? SizeOf(context.master) : 0);
   for (const ModelProfile::Weight& weight :
        baseline.evaluator.profile().weights) {
     if (bytes <= 0) break;
     Decision decision = table.Get(weight.name).value_or(Decision());
     decision.placement.optimizer = Tier::kHost;
     table.Set(weight.name, decision);
+    const int64_t element_bytes =
+        (std::ssize(context.optimizer->SlotsOf(weight.name)) *
+         SizeOf(context.moments)) +
+        (has_copies ? SizeOf(context.master) : 0);
     bytes -= element_bytes * weight.gradient_bytes / SizeOf(DType::kF32) /
              context.target.ranks;
   }

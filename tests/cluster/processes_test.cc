@@ -126,6 +126,14 @@ TEST_CASE_METHOD(Cluster, "processes on different CPUs plan for the slowest") {
   CHECK(predicted("ISA_OF_RANK_ONE") == predicted("ONEDNN_MAX_CPU_ISA"));
 }
 
+TEST_CASE_METHOD(Cluster, "processes exchange Muon's matrices as threads do") {
+  const Strings settings = {"optimizer.type=muon", "sharding.stage=3"};
+  CheckEnded(TrainOn(3, settings), 0);
+  CheckEnded(Train(settings + Strings{"ranks=3", "output.dir=threads"}), 0);
+  CHECK((folder_.Read("out/model/model.safetensors") ==
+         folder_.Read("threads/model/model.safetensors")));
+}
+
 TEST_CASE_METHOD(Cluster, "processes stop early, and export the best step") {
   // No step learns this text, so the first to be validated is the best.
   folder_.Write("held.txt", "ZZZZZZZZZZZZZZZZZZZZ");

@@ -305,6 +305,22 @@ TEST_CASE("each family matches PyTorch", "[parity]") {
   }
 }
 
+TEST_CASE("Muon matches PyTorch's", "[parity]") {
+  RequireGpus();
+  const auto check = [](const parity::Case& test, parity::Layout layout) {
+    layout.device = DeviceKind::kCuda;
+    layout.micro = 6;
+    parity::Check(test, layout);
+  };
+  const auto& [llama, experts] = parity::kMuon;
+  check(llama, {.ranks = 1,
+                .stage = 0,
+                .offload = {.optimizer = Tier::kHost, .update = Tier::kHost}});
+  check(llama, {.compute = DType::kBF16, .ranks = 2, .stage = 0});
+  check(llama, {.ranks = 2, .stage = 3, .frugal = true});
+  check(experts, {.ranks = 2, .stage = 1});
+}
+
 TEST_CASE("adapters match PEFT", "[parity]") {
   RequireGpus();
   const auto check = [](const parity::Case& test, parity::Layout layout) {

@@ -49,10 +49,22 @@ sw_test(
 
 sw_test(
     name = "optimizers_test",
+    size = "medium",
+    srcs = [
+        "muon_test.cc",
+        "optimizers_test.cc",
+    ],
     data = [":fixture"],
     deps = [
+        "//engine/checkpoint",
         "//io:json",
         "//ir:graph",
+        "//models/gpt2",
+        "//nn",
+        "//nn:experts",
+        "//nn:lora",
+        "//passes/shard",
+        "//planner:machines",
         "//tests/engine:models",
         "//tests/io:testing",
     ],

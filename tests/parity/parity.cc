@@ -29,6 +29,12 @@ constexpr std::string_view kFixture = "tests/parity/fixture/";
 constexpr int64_t kSteps = 5;
 
 Errors Limits(const Case& test, const Json& record, DType compute) {
+  if (compute == DType::kF32 && test.optimizer == "muon") {
+    const Json& own = record.at("rounding_errors");
+    return {3 * own.at("loss").get<double>(),
+            3 * own.at("grad_norm").get<double>(),
+            1.5 * own.at("update").get<double>()};
+  }
   if (compute == DType::kF32) return {1e-4, 1e-4, test.adapts ? 1e-4 : 1e-3};
   // A token that rounding sends to another expert errs alike in any type.
   const bool has_experts = test.model == "mixtral" || test.model == "qwen3_moe";
@@ -55,6 +61,8 @@ EngineOptions Options(const Case& test, const Json& record,
       .decay_vectors = record.at("decay_vectors"),
       .clip_norm = record.at("clip_norm"),
   };
+  if (test.optimizer == "muon")
+    options.optimizer.type = nn::OptimizerType::kMuon;
   options.schedule.warmup_steps = record.at("warmup_steps");
   options.precision.compute = layout.compute;
   options.precision.loss_scale.fixed = 1024;

@@ -55,6 +55,12 @@ inline constexpr auto kQuantized = std::to_array<Case>({
     {"gpt2", "sgd", true, true},
 });
 
+// From make_muon.py.
+inline constexpr auto kMuon = std::to_array<Case>({
+    {"untied", "muon"},
+    {"qwen3_moe", "muon"},
+});
+
 // The samples in each of the first four steps. The fifth and last has 5.
 inline constexpr int64_t kBatch = 12;
 
@@ -86,6 +92,10 @@ struct Errors {
 // masters: rounding in other places gives another error of about the same size.
 // fp16 has three more bits, so its limits are an eighth of those, except with
 // experts. An adapter runs in fp32, and its updates too are held to 1e-4.
+//
+// Muon iterates in bf16 whatever the model computes in. Its limits in fp32 come
+// from how far PyTorch's runs lie apart when only those roundings differ: 1.5
+// times that for an update, and 3 times for the scalars, which vary more.
 Errors Check(const Case& test, const Layout& layout);
 
 }  // namespace shardwright::parity

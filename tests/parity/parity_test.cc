@@ -111,6 +111,24 @@ TEST_CASE("adapters on a 4-bit base follow PEFT on the widened weights") {
                  kQuantized);
 }
 
+TEST_CASE("Muon is as near to PyTorch's as its runs are to each other") {
+  using enum Tier;
+  std::vector<Layout> layouts;
+  for (int ranks = 1; ranks <= 4; ++ranks) {
+    layouts.push_back({.ranks = ranks, .stage = ranks - 1, .micro = 3});
+  }
+  layouts.push_back({.ranks = 4, .stage = 0, .micro = 2});
+  layouts.push_back({.ranks = 2, .stage = 3, .micro = 2, .frugal = true});
+  layouts.push_back({.ranks = 3,
+                     .stage = 2,
+                     .micro = 4,
+                     .offload = {.optimizer = kDisk, .update = kHost}});
+  CheckEveryCase(layouts, kMuon);
+  CheckEveryCase({{.compute = DType::kBF16},
+                  {DeviceKind::kCpu, DType::kBF16, 4, 3, 3, /*frugal=*/true}},
+                 kMuon);
+}
+
 TEST_CASE("slices of the sequence follow PyTorch and PEFT") {
   // Only in these fixtures is the MLP wider than attention's output.
   const std::vector<Case> cases = {{"tied", "adamw"},  {"tied", "sgd"},

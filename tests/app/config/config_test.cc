@@ -435,6 +435,8 @@ TEST_CASE_METHOD(Caller, "a setting that has no effect is reported") {
       {"optimizer: {type: lion, eps: 1}", "optimizer.eps"},
       {"optimizer: {type: adagrad, betas: [0, 0]}", "optimizer.betas"},
       {"optimizer: {momentum: 0.9}", "optimizer.momentum"},
+      {"optimizer: {type: muon, momentum: 0.9}", "optimizer.momentum"},
+      {"optimizer.muon.momentum: 0.9", "optimizer.muon.momentum"},
       {"schedule: {warmup_type: linear}", "schedule.warmup_type"},
       {"schedule: {total_steps: 5}", "schedule.total_steps"},
       {"precision: {compute: bf16, loss_scale: 8}",

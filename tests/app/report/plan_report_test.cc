@@ -104,6 +104,27 @@ PlanSummary OffloadingPlan() {
   return plan;
 }
 
+TEST_CASE("a plan shows Muon's rounds and their traffic") {
+  PlanSummary plan = OffloadingPlan();
+  plan.exchanged_bytes = 2 * kMiB;
+  plan.muon = {.matrices = 7,
+               .parameters = 3000,
+               .rounds = 4,
+               .seconds = 0.05,
+               .balance = 0.875};
+  const std::string text = report::PlanToText(plan, 100);
+  CHECK(text.find("  all-to-all                 2.0 MiB\n") !=
+        std::string::npos);
+  CHECK(text.find(R"(Muon
+  matrices                         7  3.00K parameters
+  rounds                           4  88% balanced over the ranks
+  Newton-Schulz              50.0 ms  25% of the predicted step
+)") != std::string::npos);
+  const Json json = report::PlanToJson(plan);
+  CHECK(json.at("exchanged_bytes") == 2 * kMiB);
+  CHECK(json.at("muon").at("balance") == 0.875);
+}
+
 TEST_CASE("a plan's text shows each tier that it offloads to") {
   CHECK(
       report::PlanToText(OffloadingPlan(), 100) ==
