@@ -10,6 +10,7 @@ namespace {
 using nn::OptimizerType;
 
 constexpr std::string_view kRate = "optimizer.lr";
+constexpr std::string_view kClipNorm = "optimizer.clip_norm";
 
 void ApplyType(const Entry& type, const Entry& params, Overlay& overlay) {
   constexpr std::string_view kType = "optimizer.type";
@@ -28,6 +29,9 @@ void ApplyType(const Entry& type, const Entry& params, Overlay& overlay) {
   }
 }
 
+constexpr std::string_view kReplaced =
+    "the scheduler's warmup_max_lr, or its default, replaces it";
+
 // When it is false, DeepSpeed gives the moments the type of the masters.
 void ApplyStateType(const Entry& in_fp32, Overlay& overlay) {
   if (overlay.Read(in_fp32, Boolean()).value_or(true)) {
@@ -39,33 +43,97 @@ void ApplyStateType(const Entry& in_fp32, Overlay& overlay) {
   }
 }
 
-// `rate_is_replaced` says that the scheduler has a peak of its own.
-void ApplyOptimizer(const Entry& section, bool rate_is_replaced,
+// `lr` is the rate of both kinds of parameter, unless one has its own.
+void ApplyMuonRates(const Entry& params, Overlay& overlay) {
+  constexpr std::string_view kMuonRate = "optimizer.muon.lr";
+  const Entry shared = params["lr"];
+  const Entry muon = params["muon_lr"];
+  const Entry adam = params["adam_lr"];
+  overlay.ApplyOr(adam.is_missing() ? shared : adam, kRate, "3e-4");
+  if (!muon.is_missing() || shared.is_missing()) {
+    overlay.ApplyOr(muon, kMuonRate, "0.02");
+  } else if (!adam.is_missing()) {
+    overlay.Apply(shared, kMuonRate);
+  }
+  overlay.Ignore(shared, "muon_lr and adam_lr replace it");
+}
+
+// The keys and the defaults in which DeepSpeed's Muon differs from the others.
+void ApplyMuon(const Entry& file, bool has_peak, Overlay& overlay) {
+  const Entry section = file["optimizer"];
+  const Entry params = section["params"];
+  if (has_peak) {
+    overlay.Ignore(params, {{"muon_lr adam_lr", kReplaced}});
+  } else {
+    ApplyMuonRates(params, overlay);
+  }
+  const Entry start = file["scheduler"]["params"]["warmup_min_lr"];
+  if (overlay.options().optimizer.muon.lr &&
+      overlay.Read(start, Real()).value_or(0) != 0) {
+    overlay.Refuse(
+        start,
+        "Muon's own rate stays in proportion to optimizer.lr, so the "
+        "two cannot start from one value; set it to 0");
+  }
+  overlay.Default(Entry{section.source, section.name},
+                  "optimizer.muon.adjust_lr", "original");
+  overlay.ApplyOr(params["momentum"], "optimizer.muon.momentum", "0.95");
+  overlay.ApplyOr(params["betas"], "optimizer.betas", "[0.9, 0.95]");
+  overlay.ApplyOr(params["eps"], "optimizer.eps", "1e-10");
+
+  overlay.RefuseUnless(params["adam_w_mode"], "true",
+                       "Adam with coupled weight decay beside Muon");
+  overlay.RefuseUnless(params["nesterov"], "true",
+                       "Muon without Nesterov momentum");
+  overlay.RefuseUnless(params["ns_steps"], "5",
+                       "number of Newton-Schulz steps other than 5");
+  if (params["ns_method"].IsOneOf("gram")) {
+    overlay.Ignore(params["ns_method"],
+                   "the standard iteration is the same, up to rounding");
+  }
+  overlay.RefuseUnless(params["ns_method"], "standard",
+                       "other Newton-Schulz method");
+  if (const Entry clipping = file["gradient_clipping"];
+      !clipping.is_missing() && !overlay.IsOnCommandLine(kClipNorm)) {
+    overlay.MarkApplied(
+        clipping, kClipNorm,
+        "to the gradient, where DeepSpeed's ZeRO clips Muon's update");
+  }
+}
+
+// `has_peak` says that the scheduler has a peak of its own, and
+// `rate_is_replaced` that it differs from the optimizer's `lr`.
+void ApplyOptimizer(const Entry& file, bool has_peak, bool rate_is_replaced,
                     Overlay& overlay) {
+  const Entry section = file["optimizer"];
   if (!overlay.IsSection(section)) return;
   const Entry type = section["type"];
   const Entry params = section["params"];
   if (type.is_missing()) return overlay.Refuse(section, "it has no type");
-  if (!type.IsOneOf("auto|adam|adamw|lion|adagrad|sgd")) {
+  if (!type.IsOneOf("auto|adam|adamw|lion|adagrad|sgd|muon")) {
     return overlay.Refuse(
         section, "Shardwright has no optimizer " + Describe(*type.node) +
-                     "; it has Adam, AdamW, Lion, Adagrad and SGD");
+                     "; it has Adam, AdamW, Lion, Adagrad, SGD and Muon");
   }
   overlay.IsSection(params);
+  const bool muon = type.IsOneOf("muon") ||
+                    (type.is_auto() &&
+                     overlay.options().optimizer.type == OptimizerType::kMuon);
+  if (muon) ApplyMuon(file, has_peak, overlay);
   ApplyType(type, params, overlay);
 
   const OptimizerType chosen = overlay.options().optimizer.type;
   const bool adagrad = chosen == OptimizerType::kAdagrad;
   if (rate_is_replaced) {
-    overlay.Ignore(
-        params["lr"],
-        "the scheduler's warmup_max_lr, or its default, replaces it");
-  } else {
+    overlay.Ignore(params["lr"], kReplaced);
+  } else if (!muon || has_peak) {
     overlay.ApplyOr(params["lr"], kRate, adagrad ? "1e-2" : "1e-3");
   }
-  overlay.ApplyOr(params["betas"], "optimizer.betas", "[0.9, 0.999]");
-  overlay.ApplyOr(params["eps"], "optimizer.eps", adagrad ? "1e-10" : "1e-8");
-  overlay.Apply(params["momentum"], "optimizer.momentum");
+  if (!muon) {
+    overlay.ApplyOr(params["betas"], "optimizer.betas", "[0.9, 0.999]");
+    overlay.ApplyOr(params["eps"], "optimizer.eps", adagrad ? "1e-10" : "1e-8");
+    overlay.Apply(params["momentum"], "optimizer.momentum");
+  }
   const bool torch_adamw =
       overlay.IsTrue(params["torch_adam"]) && chosen == OptimizerType::kAdamW;
   overlay.ApplyOr(params["weight_decay"], "optimizer.weight_decay",
@@ -166,12 +234,12 @@ void ApplyOptimizerAndScheduler(const Entry& file, Overlay& overlay) {
       lr.has_value() && overlay.Read(lr, Real()) ==
                             (takes_default ? overlay.options().optimizer.lr
                                            : overlay.Read(peak, Real()));
-  ApplyOptimizer(file["optimizer"],
+  ApplyOptimizer(file, takes_default || !peak.is_missing(),
                  !same && (takes_default || peak.has_value() ||
                            (peak.is_auto() && lr.is_missing())),
                  overlay);
   ApplyScheduler(scheduler, overlay);
-  overlay.Apply(file["gradient_clipping"], "optimizer.clip_norm");
+  overlay.Apply(file["gradient_clipping"], kClipNorm);
 }
 
 }  // namespace shardwright::config

@@ -250,6 +250,43 @@ TEST_CASE_METHOD(Migrant,
     CHECK(!absl::StrContains(yaml, left));
 }
 
+TEST_CASE_METHOD(Migrant, "DeepSpeed's Muon keeps its rates and its scaling") {
+  const auto muon = [&](const std::string& params,
+                        const std::string& rest = "") {
+    return DeepSpeed("optimizer: {type: 'Muon', params: {" + params + "}}\n" +
+                     rest);
+  };
+  const auto check_rates = [](const absl::StatusOr<Config>& config,
+                              double adamw, std::optional<double> matrices) {
+    CHECK(Must(config).engine.optimizer.lr == adamw);
+    CHECK(Must(config).engine.optimizer.muon.lr == matrices);
+  };
+  CheckHas(muon("momentum: 0.9"), {{"optimizer.type", "muon"},
+                                   {"optimizer.muon.adjust_lr", "original"},
+                                   {"optimizer.muon.momentum", "0.9"},
+                                   {"optimizer.betas", "[0.9, 0.95]"},
+                                   {"optimizer.eps", "1.0e-10"}});
+  check_rates(muon(""), 3e-4, 0.02);
+  check_rates(muon("lr: 0.5"), 0.5, std::nullopt);
+  check_rates(muon("lr: 0.5, muon_lr: 0.25"), 0.5, 0.25);
+  check_rates(muon("lr: 0.5, adam_lr: 0.25"), 0.25, 0.5);
+  check_rates(muon("lr: 1, adam_lr: 0.25, muon_lr: 0.5"), 0.25, 0.5);
+  check_rates(
+      muon("lr: 0.5, muon_lr: 0.25",
+           "scheduler: {type: 'WarmupLR', params: {warmup_max_lr: 0.5}}"),
+      0.5, std::nullopt);
+  CheckFates(
+      muon("ns_method: 'gram'", "gradient_clipping: 0.5"),
+      {"up to rounding", "optimizer.clip_norm=0.5", "clips Muon's update"});
+  for (const std::string key : {"nesterov", "adam_w_mode"})
+    CheckRefused(muon(key + ": false").status(), {key, "is refused"});
+  CheckRefused(muon("ns_steps: 3").status(), {"ns_steps is refused"});
+  CheckRefused(
+      muon("", "scheduler: {type: 'WarmupLR', params: {warmup_min_lr: 1e-5}}")
+          .status(),
+      {"warmup_min_lr is refused"});
+}
+
 TEST_CASE_METHOD(Migrant, "one tool's file is not taken for the other's") {
   CheckRefused(DeepSpeed("debug: false\ndistributed_type: DEEPSPEED").status(),
                {"ds.json:2", "accelerate=FILE"});
