@@ -14,6 +14,7 @@ sw_library(
     hdrs = [
         "bfloat16.h",
         "float16.h",
+        "float8.h",
         "host_device.h",
         "integer.h",
         "philox.h",

@@ -32,6 +32,9 @@ void Encode(const Array& array, std::byte* bytes) {
       reinterpret_cast<int32_t*>(bytes)[i] = static_cast<int32_t>(array[i]);
     } else if (array.type.dtype == DType::kF32) {
       reinterpret_cast<float*>(bytes)[i] = static_cast<float>(array[i]);
+    } else if (IsFloat8(array.type.dtype)) {
+      bytes[i] =
+          std::byte{ToFloat8(array.type.dtype, static_cast<float>(array[i]))};
     } else {
       reinterpret_cast<uint16_t*>(bytes)[i] =
           Narrow(array.type.dtype, static_cast<float>(array[i]));
@@ -46,6 +49,8 @@ Array Decode(const TensorType& type, const std::byte* bytes) {
       array[i] = reinterpret_cast<const int32_t*>(bytes)[i];
     } else if (type.dtype == DType::kF32) {
       array[i] = reinterpret_cast<const float*>(bytes)[i];
+    } else if (IsFloat8(type.dtype)) {
+      array[i] = FromFloat8(type.dtype, std::to_integer<uint8_t>(bytes[i]));
     } else {
       array[i] = Widen(type.dtype, reinterpret_cast<const uint16_t*>(bytes)[i]);
     }

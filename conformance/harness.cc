@@ -31,7 +31,7 @@ Array Generate(const Input& input, DType dtype, std::mt19937& random) {
     array[i] = input.values.empty()
                    ? input.low + (unit * (input.high - input.low))
                    : input.values[i % input.values.size()];
-    if (!IsFloat(array.type.dtype)) array[i] = std::floor(array[i]);
+    if (array.type.dtype == DType::kI32) array[i] = std::floor(array[i]);
   }
   return Rounded(array);
 }
@@ -78,8 +78,10 @@ class Trial {
     SW_ASSIGN_OR_RETURN(const Arrays aligned, Run(backend, {}));
     SW_RETURN_IF_ERROR(CompareAll(aligned, expected, 1, rounded));
 
+    const bool shifts =
+        !entry_.needs_alignment || backend.target.device == DeviceKind::kCpu;
     SW_ASSIGN_OR_RETURN(const Arrays shifted,
-                        Run(backend, {.misaligned = true}));
+                        Run(backend, {.misaligned = shifts}));
     SW_RETURN_IF_ERROR(
         WithContext(backend.target.device == DeviceKind::kCpu
                         ? CompareAll(shifted, aligned, 0)

@@ -14,6 +14,7 @@
 
 #include "shardwright/conformance/array.h"
 #include "shardwright/ir/attributes.h"
+#include "shardwright/ir/target.h"
 #include "shardwright/ir/tensor.h"
 
 namespace shardwright::conformance {
@@ -77,11 +78,17 @@ struct Entry {
   bool differentiable = true;
   // For a fused form that only a CUDA target is given.
   bool cuda_only = false;
+  // Whether only a GPU with fp8 can run it.
+  bool needs_fp8 = false;
+  // Whether a GPU's kernel refuses tensors that are not aligned to 16 bytes.
+  bool needs_alignment = false;
 };
 
 using Table = std::vector<Entry>;
 
 const Table& OpTable();
+// The entries that `target` can run.
+Table OpTableFor(const Target& target);
 
 }  // namespace shardwright::conformance
 

@@ -79,7 +79,7 @@ absl::Status ValidBetas(std::string_view name,
 }
 
 absl::Status ValidFloatType(std::string_view name, std::optional<DType> type) {
-  if (type != DType::kI32) return absl::OkStatus();
+  if (!type || IsFloat(*type)) return absl::OkStatus();
   return Invalid(name, " must be fp32, bf16 or fp16");
 }
 
@@ -136,6 +136,18 @@ absl::Status AtMostInitialScale(std::string_view name, const double& scale,
   if (scale <= initial) return absl::OkStatus();
   return Invalid("precision.loss_scale.initial (", initial, ") is below ", name,
                  " (", scale, ")");
+}
+
+absl::Status NarrowIfFp8(std::string_view name,
+                         const EngineOptions::Matmul& matmul,
+                         const EngineOptions& options) {
+  if (matmul != EngineOptions::Matmul::kFp8 ||
+      options.precision.compute != DType::kF32) {
+    return absl::OkStatus();
+  }
+  return Invalid(name,
+                 " is fp8, which needs 16-bit activations, and "
+                 "precision.compute is fp32; set precision.compute=bf16");
 }
 
 absl::Status PathIfDisk(std::string_view name, const std::optional<Tier>& tier,

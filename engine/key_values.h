@@ -48,6 +48,9 @@ absl::Status AtMostPeakRate(std::string_view name, const double& rate,
                             const EngineOptions& options);
 absl::Status AtMostInitialScale(std::string_view name, const double& scale,
                                 const EngineOptions& options);
+absl::Status NarrowIfFp8(std::string_view name,
+                         const EngineOptions::Matmul& matmul,
+                         const EngineOptions& options);
 absl::Status PathIfDisk(std::string_view name, const std::optional<Tier>& tier,
                         const EngineOptions& options);
 

@@ -286,6 +286,13 @@ std::vector<EngineKey> PrecisionKeys() {
           "the CPU.")
           .Range(ValidFloatType)
           .IfChanged(OnChange::kAllow),
+      Row("precision.matmul", SW_OPTION(precision.matmul),
+          Choice<Options::Matmul>({{"auto", Options::Matmul::kAuto},
+                                   {"fp8", Options::Matmul::kFp8}}),
+          "`fp8` runs the hidden layers' matmuls in 8 bits, and makes an "
+          "`auto` compute type bf16. `auto` is the compute type.")
+          .Requires(NarrowIfFp8)
+          .IfChanged(OnChange::kAllow),
       Row("precision.reduce", SW_OPTION(precision.reduce), FloatType(),
           "The type that gradients travel in between ranks.")
           .Range(ValidFloatType)

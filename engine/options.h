@@ -48,6 +48,7 @@ struct EngineOptions {
     // these sizes. This is not a config key.
     std::vector<int64_t> typical;
   };
+  enum class Matmul : uint8_t { kAuto, kFp8 };
   struct Precision {
     std::optional<DType> compute;
     DType reduce = DType::kF32;
@@ -55,6 +56,7 @@ struct EngineOptions {
     // Each is fp32 or bf16.
     DType moments = DType::kF32;
     DType master = DType::kF32;
+    Matmul matmul = Matmul::kAuto;
 
     bool has_dynamic_scale() const {
       return compute == DType::kF16 && !loss_scale.fixed;

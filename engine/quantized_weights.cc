@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/engine/fp8_matmuls.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/nn/lora.h"
@@ -87,18 +88,12 @@ void NoteReaders(const nn::Model& model, const Graph& graph,
 
 absl::StatusOr<QuantizedWeights> Choose(const nn::Model& model,
                                         const Tracer& tracer, int64_t samples) {
-  ReadersByName all;
-  for (const ProgramKind kind : tracer.programs) {
-    SW_ASSIGN_OR_RETURN(const Trace trace, tracer.trace(kind, samples));
-    NoteReaders(model, trace.graph, all);
-  }
+  SW_ASSIGN_OR_RETURN(const HiddenMatrices all,
+                      FindHiddenMatrices(model, tracer, samples));
   QuantizedWeights frozen;
   QuantizedWeights trainable;
-  for (const auto& [name, readers] : all) {
-    if (readers.is_hidden && !readers.is_excluded &&
-        !nn::IsAdapterParameter(name))
-      (readers.trainable ? trainable : frozen).emplace(name, readers.matrix);
-  }
+  for (const auto& [name, hidden] : all)
+    (hidden.trainable ? trainable : frozen).emplace(name, hidden.matrix);
   if (!frozen.empty()) return frozen;
   if (trainable.empty()) {
     return Invalid(
@@ -128,6 +123,23 @@ absl::Status Mark(const QuantizedWeights& weights, Graph& graph) {
 
 }  // namespace
 
+absl::StatusOr<HiddenMatrices> FindHiddenMatrices(const nn::Model& model,
+                                                  const Tracer& tracer,
+                                                  int64_t samples) {
+  ReadersByName all;
+  for (const ProgramKind kind : tracer.programs) {
+    SW_ASSIGN_OR_RETURN(const Trace trace, tracer.trace(kind, samples));
+    NoteReaders(model, trace.graph, all);
+  }
+  HiddenMatrices hidden;
+  for (const auto& [name, readers] : all) {
+    if (readers.is_hidden && !readers.is_excluded &&
+        !nn::IsAdapterParameter(name))
+      hidden[name] = {readers.matrix, readers.trainable};
+  }
+  return hidden;
+}
+
 absl::StatusOr<QuantizedWeights> ChooseQuantized(const nn::Model& model,
                                                  bool trains) {
   SW_ASSIGN_OR_RETURN(const Tracer tracer, TracerOf(model, trains));
@@ -137,6 +149,11 @@ absl::StatusOr<QuantizedWeights> ChooseQuantized(const nn::Model& model,
 absl::StatusOr<Tracer> TracerFor(const nn::Model& model,
                                  const EngineOptions& options) {
   SW_ASSIGN_OR_RETURN(Tracer tracer, TracerOf(model, options.trains));
+  if (options.precision.matmul == EngineOptions::Matmul::kFp8) {
+    SW_ASSIGN_OR_RETURN(tracer,
+                        WithFp8Matmuls(model, std::move(tracer),
+                                       options.batch.micro.value_or(1)));
+  }
   if (options.quantize == EngineOptions::Quantize::kNone) return tracer;
   SW_ASSIGN_OR_RETURN(QuantizedWeights weights,
                       Choose(model, tracer, options.batch.micro.value_or(1)));

@@ -15,19 +15,33 @@
 
 namespace shardwright {
 
+struct HiddenMatrix {
+  nf4::Matrix matrix;
+  bool trainable = false;
+};
+using HiddenMatrices = std::map<std::string, HiddenMatrix, std::less<>>;
+
+// Returns, by name, the matrices that only hidden linear layers or experts
+// read. That leaves out those that suffer most from few bits: embeddings,
+// output heads, the routers of experts, adapters, and modules that are kept in
+// fp32.
+absl::StatusOr<HiddenMatrices> FindHiddenMatrices(const nn::Model& model,
+                                                  const Tracer& tracer,
+                                                  int64_t samples);
+
 // By the parameter's name.
 using QuantizedWeights = std::map<std::string, nf4::Matrix, std::less<>>;
 
-// Returns the frozen matrices that only linear layers or experts read. As under
-// transformers, that leaves out embeddings, output heads, the routers of
-// experts, adapters, and modules that are kept in fp32. If nothing trains and
-// none of the matrices is frozen, it takes them all. Finding none is an error.
+// Returns the hidden matrices that are frozen, as under transformers. If
+// nothing trains and none of them is frozen, it takes them all. Finding none is
+// an error.
 absl::StatusOr<QuantizedWeights> ChooseQuantized(const nn::Model& model,
                                                  bool trains);
 
 // Returns a tracer for an engine with these options. Its traces mark each
 // quantised parameter, which shard_weights then stores packed. To the passes
-// before that one it is a frozen weight like any other.
+// before that one it is a frozen weight like any other. They also mark the
+// matmuls that run in fp8.
 absl::StatusOr<Tracer> TracerFor(const nn::Model& model,
                                  const EngineOptions& options);
 

@@ -9,6 +9,7 @@
 #include "shardwright/base/text.h"
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/engine/agreement.h"
+#include "shardwright/ir/fp8.h"
 #include "shardwright/planner/gpu_profiles.h"
 #include "shardwright/platform/cpu_profile.h"
 #include "shardwright/platform/host.h"
@@ -198,6 +199,24 @@ void ChooseCardProfile(RunSetup& setup) {
                    "; `shardwright calibrate` measures this machine"));
 }
 
+absl::Status CheckCardHasFp8(const RunSetup& setup) {
+  const Machine& machine = setup.machine;
+  if (setup.options.precision.matmul != EngineOptions::Matmul::kFp8 ||
+      fp8::IsSupported(machine.target)) {
+    return absl::OkStatus();
+  }
+  const int has = machine.target.architecture;
+  return Invalid("precision.matmul is fp8, which needs compute capability ",
+                 fp8::kLeastArchitecture / 10, ".",
+                 fp8::kLeastArchitecture % 10, " or later, and ",
+                 machine.card.empty()
+                     ? absl::StrCat("machine '", setup.profile.name, "'")
+                     : absl::StrCat("the ", machine.card),
+                 has == 0 ? " gives no architecture"
+                          : absl::StrCat(" has ", has / 10, ".", has % 10),
+                 "; set precision.matmul=auto");
+}
+
 }  // namespace
 
 OffloadCapacity RunSetup::capacity() const {
@@ -218,6 +237,7 @@ absl::StatusOr<RunSetup> Resolve(const EngineOptions& options, bool to_run) {
   SW_ASSIGN_OR_RETURN(RunSetup setup,
                       ResolveHere(options, to_run, std::nullopt));
   ChooseCardProfile(setup);
+  SW_RETURN_IF_ERROR(CheckCardHasFp8(setup));
   return setup;
 }
 
@@ -236,6 +256,7 @@ absl::StatusOr<RunSetup> Resolve(const EngineOptions& options,
     SW_RETURN_IF_ERROR(TakeSlowestCpu(job, *setup));
   }
   ChooseCardProfile(*setup);
+  SW_RETURN_IF_ERROR(CheckCardHasFp8(*setup));
   return setup;
 }
 
@@ -278,6 +299,8 @@ absl::StatusOr<int> ChooseRanks(const EngineOptions& options) {
 
 DType ChooseComputeType(const EngineOptions& options) {
   if (options.precision.compute) return *options.precision.compute;
+  if (options.precision.matmul == EngineOptions::Matmul::kFp8)
+    return DType::kBF16;
   return ChooseDevice(options) == DeviceKind::kCuda ? DType::kBF16
                                                     : DType::kF32;
 }

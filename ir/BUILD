@@ -13,11 +13,13 @@ sw_library(
     name = "type",
     srcs = [
         "attributes.cc",
+        "fp8.cc",
         "matmul_form.cc",
         "type.cc",
     ],
     hdrs = [
         "attributes.h",
+        "fp8.h",
         "limits.h",
         "matmul_form.h",
         "state.h",

@@ -2,7 +2,22 @@
 
 #include <algorithm>
 
+#include "shardwright/ir/type.h"
+
 namespace shardwright {
+namespace {
+
+std::optional<DType> FormatOf(const Attributes& attributes, const char* name) {
+  if (attributes.Find(name) == nullptr || attributes.String(name).empty())
+    return std::nullopt;
+  return ParseDType(attributes.String(name));
+}
+
+std::string FormatName(std::optional<DType> format) {
+  return format ? std::string(Name(*format)) : "";
+}
+
+}  // namespace
 
 MatmulForm MatmulForm::Of(const Attributes& attributes, size_t operands) {
   MatmulForm form{.transpose_a = attributes.Bool("transpose_a"),
@@ -13,6 +28,8 @@ MatmulForm MatmulForm::Of(const Attributes& attributes, size_t operands) {
                   .activation = attributes.String("activation")};
   form.parts = std::max(
       1, (static_cast<int>(operands) - form.b()) / (form.bias ? 2 : 1));
+  form.a_format = FormatOf(attributes, "a_format");
+  form.b_format = FormatOf(attributes, "b_format");
   return form;
 }
 
@@ -22,7 +39,9 @@ Attributes MatmulForm::ToAttributes() const {
           {"addend", addend},
           {"in_place", in_place},
           {"bias", bias},
-          {"activation", activation}};
+          {"activation", activation},
+          {"a_format", FormatName(a_format)},
+          {"b_format", FormatName(b_format)}};
 }
 
 }  // namespace shardwright

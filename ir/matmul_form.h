@@ -2,9 +2,11 @@
 #define SHARDWRIGHT_IR_MATMUL_FORM_H_
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "shardwright/ir/attributes.h"
+#include "shardwright/ir/dtype.h"
 
 namespace shardwright {
 
@@ -35,6 +37,10 @@ struct MatmulForm {
   // A unary op that makes a second result from the only part's, or empty.
   std::string activation;
   int parts = 1;
+  // Both or neither: the fp8 formats in which a and b are to be multiplied. No
+  // kernel reads these, as the pass cast_to_fp8 replaces such a matmul.
+  std::optional<DType> a_format;
+  std::optional<DType> b_format;
 };
 
 }  // namespace shardwright

@@ -35,6 +35,12 @@ std::optional<MatmulForm> AsMatmul(const Node& node) {
   return MatmulForm::Of(node.attributes, node.inputs.size());
 }
 
+std::optional<MatmulForm> AsFp8Matmul(const Node& node) {
+  std::optional<MatmulForm> form = AsMatmul(node);
+  if (form && !(form->a_format && form->b_format)) form.reset();
+  return form;
+}
+
 int64_t ViewOffset(const Node& node) {
   return node.Is(OpCode::kView) ? node.attributes.Int("offset") : 0;
 }

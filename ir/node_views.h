@@ -45,6 +45,8 @@ std::optional<GradientView> AsGradient(const Node& node);
 std::optional<GradientView> AsUpdateGradient(const Node& node);
 
 std::optional<MatmulForm> AsMatmul(const Node& node);
+// The same for a matmul that is yet to be cast to fp8.
+std::optional<MatmulForm> AsFp8Matmul(const Node& node);
 
 // Where a node that aliases its first operand begins within it, in elements.
 int64_t ViewOffset(const Node& node);

@@ -30,6 +30,15 @@ absl::StatusOr<Attributes> Complete(const OpDef& op, const Attributes& given) {
   return complete;
 }
 
+// A kernel that does not know the fp8 types would take them for wider ones.
+absl::Status CheckFloat8(const OpDef& op, const Types& types) {
+  if (op.kind != OpKind::kKernel || op.takes_float8 ||
+      std::ranges::none_of(types, IsFloat8, &TensorType::dtype)) {
+    return absl::OkStatus();
+  }
+  return Invalid("has no kernel for fp8 tensors");
+}
+
 }  // namespace
 
 absl::Status InferTypes(const OpDef& op, Signature& signature) {
@@ -53,7 +62,8 @@ absl::Status InferTypes(const OpDef& op, Signature& signature) {
   for (const TensorType& type : signature.outputs) {
     SW_RETURN_IF_ERROR(CheckShape(type.shape));
   }
-  return absl::OkStatus();
+  SW_RETURN_IF_ERROR(CheckFloat8(op, signature.inputs));
+  return CheckFloat8(op, signature.outputs);
 }
 
 Aliasing AliasingOf(const OpDef& op, const Attributes& attributes) {

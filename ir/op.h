@@ -76,7 +76,13 @@ enum class Precision : uint8_t {
 
 // The ops that do most of a step's arithmetic. A back end has a choice of
 // kernels for these, and says itself what workspace each needs.
-enum class OpFamily : uint8_t { kOther, kMatmul, kGroupedMatmul, kAttention };
+enum class OpFamily : uint8_t {
+  kOther,
+  kMatmul,
+  kFp8Matmul,
+  kGroupedMatmul,
+  kAttention
+};
 
 struct AttributeSpec {
   std::string name;
@@ -147,6 +153,8 @@ struct OpDef {
   bool takes_addend = false;
   // Whether it can be a step of a chain: see ir/chain.h.
   bool elementwise = false;
+  // Whether its kernels know the types of kFloat8Types.
+  bool takes_float8 = false;
 
   std::function<IndexOperand(const Signature&)> index_operand;
 

@@ -14,6 +14,9 @@ std::optional<DType> ParseDType(std::string_view name) {
   for (const DType dtype : kDTypes) {
     if (Name(dtype) == name) return dtype;
   }
+  for (const DType dtype : kFloat8Types) {
+    if (Name(dtype) == name) return dtype;
+  }
   return std::nullopt;
 }
 

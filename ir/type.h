@@ -12,7 +12,7 @@
 
 namespace shardwright {
 
-// "f32", "bf16", "f16" or "i32".
+// "f32", "bf16", "f16", "i32", "e4m3" or "e5m2".
 std::string_view Name(DType dtype);
 std::optional<DType> ParseDType(std::string_view name);
 

@@ -69,6 +69,7 @@ sw_library(
         "//ir:text",
         "//ir:type",
         "//ir:verifier",
+        "//passes/fp8",
         "//passes/fusion",
         "//passes/memory",
         "//passes/offload",

@@ -43,7 +43,7 @@ absl::Status CheckOneMicroStep(const Graph& graph, const PassContext& context) {
 
 absl::Status CheckShards(const Graph& graph, const PassContext& context) {
   for (const Node& node : graph.nodes()) {
-    if (node.op->kind == OpKind::kAbstract)
+    if (node.op->kind == OpKind::kAbstract || AsFp8Matmul(node))
       return Internal(Describe(node), ": no pass has lowered it");
     const auto state = AsState(node);
     if (!state) continue;

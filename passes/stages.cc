@@ -1,5 +1,6 @@
 #include "shardwright/passes/stages.h"
 
+#include "shardwright/passes/fp8/fp8.h"
 #include "shardwright/passes/fusion/fusion.h"
 #include "shardwright/passes/invariants.h"
 #include "shardwright/passes/offload/offload.h"
@@ -23,11 +24,12 @@ std::vector<Stage> DefaultStages() {
        invariants::CheckOneMicroStep},
       {"recompute",
        {Recompute(), FuseActivations(), FuseNorms(), SliceSequence(),
-        OffloadActivations()},
+        CastToFp8(), FuseFp8Casts(), OffloadActivations()},
        invariants::CheckOneMicroStep},
       {"shard",
        {Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
-        NarrowState(), CastBeforeGather(), KeepWorkingCopies(), FuseAccumulation(),
+        NarrowState(), CastBeforeGather(), KeepWorkingCopies(), GatherInFp8(),
+        FuseAccumulation(),
         MergeExpertGradients()},
        invariants::CheckShards},
       {"schedule",

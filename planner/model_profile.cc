@@ -32,6 +32,9 @@ class WeightCounter {
         if (const ParameterView* parameter = activations.weight(input)) {
           Use(*parameter, graph_.type(input).dtype,
               node.metadata.phase == Phase::kForward);
+          // A bias is the one operand that is no matrix.
+          if (AsFp8Matmul(node) && graph_.type(input).rank() == 2)
+            weights_[IndexOf(*parameter)].read_in_fp8 = true;
         }
       }
     }
@@ -105,6 +108,8 @@ void MeasureMode(const Graph& graph, const Activations& activations,
       [mode](const std::string& /*block*/) { return mode; });
   const auto column = static_cast<size_t>(mode);
   std::vector<bool> needed(graph.value_count());  // In the backward pass.
+  // A value that only fp8 matmuls need is kept in fp8.
+  std::vector<bool> needed_as_is(graph.value_count());
   for (int position = graph.node_count() - 1; position >= 0; --position) {
     const Node& node = graph.nodes()[position];
     bool runs_in_backward = node.metadata.phase != Phase::kForward;
@@ -113,15 +118,20 @@ void MeasureMode(const Graph& graph, const Activations& activations,
       if (dropped[position]) {
         runs_in_backward = true;
       } else {
-        blocks[position]->kept_bytes[column] += graph.type(output).bytes();
+        const TensorType& type = graph.type(output);
+        blocks[position]->kept_bytes[column] +=
+            needed_as_is[output] ? type.bytes() : type.elements();
       }
     }
     if (!runs_in_backward) continue;
     if (dropped[position])
       blocks[position]->recompute_seconds[column] += seconds[position];
+    const bool reads_as_is =
+        !AsFp8Matmul(node) && node.aliasing() != Aliasing::kView;
     for (const ValueId input : node.inputs) {
-      if (activations.weight(input) == nullptr)
-        needed[activations.viewed(input)] = true;
+      if (activations.weight(input) != nullptr) continue;
+      needed[activations.viewed(input)] = true;
+      if (reads_as_is) needed_as_is[activations.viewed(input)] = true;
     }
   }
 }

@@ -29,6 +29,7 @@ struct ModelProfile {
     // Whether any op reads it in 16 bits, and whether any does in fp32.
     bool read_narrow = false;
     bool read_wide = false;
+    bool read_in_fp8 = false;  // Whether its 16 bits go on to fp8 matmuls.
     // Empty, or its form of NF4. Then gathered_bytes are those of its words.
     std::string storage;
 

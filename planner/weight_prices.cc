@@ -6,6 +6,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/fp8.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/nf4.h"
 #include "shardwright/ir/op.h"
@@ -33,8 +34,15 @@ absl::StatusOr<Graph> ProbeGraph(const ModelProfile::Weight* weight,
                       {"block", weight->block},
                       {nf4::kStorageAttribute, weight->storage}},
                      {{DType::kF32, {elements, 1}}});
+  Tensor scale;
+  const auto narrow = [&] {
+    const Tensor copy = Cast(value, compute);
+    if (!weight->read_in_fp8) return copy;
+    if (!scale.valid()) scale = Apply(fp8::kScaleOp, copy);
+    return Apply(fp8::kCastOp, copy, {scale});
+  };
   const auto read = [&] {
-    if (weight->read_narrow) builder.Add("await", {Cast(value, compute)});
+    if (weight->read_narrow) builder.Add("await", {narrow()});
     if (weight->read_wide) builder.Add("await", {value});
   };
   const auto visit = [&](int times) {
@@ -137,17 +145,13 @@ const PlanEstimate& WeightPrices::Of(const ModelProfile::Weight& weight,
                                      const Decision& decision,
                                      int64_t micro_steps) {
   micro_steps = std::min<int64_t>(micro_steps, kMicroStepSections.size());
-  const Kind kind{Elements(weight.shape),
-                  weight.gradient_bytes > 0,
+  const Kind kind{Elements(weight.shape),  weight.gradient_bytes > 0,
                   context_.optimizer != nullptr &&
                       context_.optimizer->NeedsWhole(weight.name),
-                  weight.forward_gathers,
-                  weight.backward_gathers,
-                  weight.read_in_backward,
-                  weight.read_narrow,
-                  weight.read_wide,
-                  weight.storage,
-                  micro_steps};
+                  weight.forward_gathers,  weight.backward_gathers,
+                  weight.read_in_backward, weight.read_narrow,
+                  weight.read_wide,        weight.read_in_fp8,
+                  weight.storage,          micro_steps};
   const auto [price, is_new] = prices_.try_emplace({kind, decision});
   if (is_new) {
     if (!empty_steps_.contains(micro_steps))

@@ -44,6 +44,7 @@ class WeightPrices {
     bool read_in_backward;
     bool read_narrow;
     bool read_wide;
+    bool read_in_fp8;
     std::string storage;
     int64_t micro_steps;
 

@@ -78,7 +78,8 @@ absl::Status RunDoctor(const DoctorOptions& options, std::ostream& out) {
   }
   const auto sizes =
       options.quick ? conformance::Sizes::kSmall : conformance::Sizes::kAll;
-  const conformance::Table& table = conformance::OpTable();
+  const conformance::Table table =
+      conformance::OpTableFor(gpu ? gpu->target : cpu.target);
   Show("Kernels",
        gpu ? "GPU 0 against the CPU" : "the CPU against references in double",
        out);

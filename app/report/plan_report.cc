@@ -156,8 +156,12 @@ std::string DescribeLayout(const PlanSummary& plan) {
   return absl::StrCat(
       Plural(options.ranks.value_or(1),
              options.device == DeviceKind::kCuda ? "CUDA rank" : "CPU rank"),
-      ", ", PrecisionOf(options), ", ", Plural(plan.micro_steps, "micro-step"),
-      " of ", Plural(options.batch.micro.value_or(1), "sample"));
+      ", ", PrecisionOf(options),
+      options.precision.matmul == EngineOptions::Matmul::kFp8
+          ? " with fp8 matmuls"
+          : "",
+      ", ", Plural(plan.micro_steps, "micro-step"), " of ",
+      Plural(options.batch.micro.value_or(1), "sample"));
 }
 
 }  // namespace shardwright::report

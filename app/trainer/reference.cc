@@ -128,6 +128,8 @@ std::string ScoresHeader(const Run& run) {
     }
   }
   digest.AddField(Settings(run.config).at("precision.compute"));
+  if (run.config.engine.precision.matmul == EngineOptions::Matmul::kFp8)
+    digest.AddField("fp8");
   return absl::StrCat(kScoresMagic, digest.Hex(), "\n");
 }
 

@@ -275,7 +275,9 @@ absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
   const ncclDataType_t wide = IsFloat(dtype) ? ncclFloat32 : ncclInt32;
   const ncclDataType_t narrow =
       dtype == DType::kF16 ? ncclFloat16 : ncclBfloat16;
-  const ncclDataType_t type = IsNarrow(dtype) ? narrow : wide;
+  ncclDataType_t type = IsNarrow(dtype) ? narrow : wide;
+  // fp8 is only gathered, and NCCL's own fp8 types need 2.24.
+  if (IsFloat8(dtype)) type = ncclUint8;
   const int64_t shard = elements / size_;
   if (kind == CollectiveKind::kAllGather) {
     return Check(nccl_->ncclAllGather(from, to, shard, type, comm, stream),

@@ -14,6 +14,7 @@ namespace shardwright::conformance {
 
 void AddAttentionCases(Table& table);
 void AddElementwiseCases(Table& table);
+void AddFp8Cases(Table& table);
 void AddFunctionCases(Table& table);
 void AddGenerationCases(Table& table);
 void AddGroupedMatmulCases(Table& table);

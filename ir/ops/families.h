@@ -23,6 +23,7 @@ namespace shardwright {
 void DefineAttentionOps(std::vector<OpDef>& ops);
 void DefineChainOps(std::vector<OpDef>& ops);
 void DefineElementwiseOps(std::vector<OpDef>& ops);
+void DefineFp8Ops(std::vector<OpDef>& ops);
 void DefineGroupedMatmulOps(std::vector<OpDef>& ops);
 void DefineLayoutOps(std::vector<OpDef>& ops);
 void DefineLookupOps(std::vector<OpDef>& ops);

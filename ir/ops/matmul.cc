@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "shardwright/ir/fp8.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/matmul_form.h"
 #include "shardwright/ir/ops/families.h"
@@ -46,8 +47,32 @@ Aliasing MatmulAliasing(const Attributes& attributes) {
                                      : Aliasing::kMayReuse;
 }
 
+// The products are those of MatmulGradient. Each factor keeps its format.
+Gradients Fp8MatmulGradient(const MatmulForm& form, Tensor x, Tensor y,
+                            Tensor dz) {
+  struct Factor {
+    Tensor tensor;
+    std::optional<DType> format;
+    bool transposed;
+  };
+  const auto multiply = [](const Factor& left, const Factor& right) {
+    const MatmulForm product{.transpose_a = left.transposed,
+                             .transpose_b = right.transposed,
+                             .a_format = left.format,
+                             .b_format = right.format};
+    return Apply("matmul", left.tensor, {right.tensor}, product.ToAttributes(),
+                 {{left.tensor.dtype()}});
+  };
+  const Factor dy{dz, fp8::kGradientFormat, false};
+  return {multiply(dy, {y, form.b_format, !form.transpose_b}),
+          form.transpose_b
+              ? multiply({dz, dy.format, true}, {x, form.a_format, false})
+              : multiply({x, form.a_format, true}, dy)};
+}
+
 Gradients MatmulGradient(const Backward& b) {
-  if (!MatmulForm::Of(b.attributes, b.inputs.size()).is_plain()) {
+  const MatmulForm form = MatmulForm::Of(b.attributes, b.inputs.size());
+  if (!form.is_plain()) {
     return {Fail(b.dy, "matmul", "has no gradient once it is fused")};
   }
   const Tensor x = b.inputs[0];
@@ -55,6 +80,7 @@ Gradients MatmulGradient(const Backward& b) {
   const bool tx = b.attributes.Bool("transpose_a");
   const bool ty = b.attributes.Bool("transpose_b");
   const Tensor dz = b.dy.dtype() == x.dtype() ? b.dy : Cast(b.dy, x.dtype());
+  if (form.a_format && !tx) return Fp8MatmulGradient(form, x, y, dz);
   return {tx ? Matmul(y, dz, {ty, true}) : Matmul(dz, y, {false, !ty}),
           ty ? Matmul(dz, x, {true, tx}) : Matmul(x, dz, {!tx, false})};
 }

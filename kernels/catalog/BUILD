@@ -17,6 +17,7 @@ sw_library(
     hdrs = [
         "attention.h",
         "catalog.h",
+        "fp8.h",
         "products.h",
     ],
     implementation_deps = ["//ir:grouped_form"],

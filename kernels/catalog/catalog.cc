@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "shardwright/ir/matmul_form.h"
 #include "shardwright/kernels/catalog/attention.h"
+#include "shardwright/kernels/catalog/fp8.h"
 #include "shardwright/kernels/catalog/products.h"
 
 namespace shardwright::catalog {
@@ -13,6 +15,8 @@ KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
   switch (op.family) {
     case OpFamily::kMatmul:
       return ChooseMatmul(s, target);
+    case OpFamily::kFp8Matmul:
+      return ChooseFp8Matmul(s, target);
     case OpFamily::kGroupedMatmul:
       return ChooseGroupedMatmul(s, target);
     case OpFamily::kAttention:
@@ -28,6 +32,11 @@ KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
 KernelChoice ChooseKernel(const OpDef& op, const Signature& signature,
                           const Target& target) {
   KernelChoice choice = ChooseByFamily(op, signature, target);
+  // The planner's estimates price a matmul before it is cast to fp8.
+  if (op.family == OpFamily::kMatmul &&
+      MatmulForm::Of(signature.attributes, signature.inputs.size()).a_format) {
+    choice.efficiency = Fp8Speedup(target);
+  }
   if (std::ranges::none_of(signature.inputs, IsNarrow, &TensorType::dtype)) {
     return choice;
   }

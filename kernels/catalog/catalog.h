@@ -27,6 +27,7 @@ struct KernelChoice {
   std::string_view name;
   Unit unit = Unit::kFloat32;
   // The share of a large matmul's rate on that unit which the kernel reaches.
+  // It is above 1 for fp8.
   double efficiency = 1;
   int64_t workspace_bytes = 0;
   // Whether it leaves tensor cores idle although its operands have 16 bits.

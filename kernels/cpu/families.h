@@ -27,6 +27,8 @@ using Binders = std::map<std::string, Binder>;
 void AddAttentionKernels(Binders& binders);
 void AddChainKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);
+void AddFp8CastKernels(Binders& binders);
+void AddFp8MatmulKernels(Binders& binders);  // It needs the matmul's.
 void AddGroupedMatmulKernels(Binders& binders);
 void AddKvCacheKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);

@@ -44,6 +44,8 @@ class CpuKernelLibrary : public KernelLibrary {
           AddRoutingKernels, AddUpdateKernels}) {
       add(binders_);
     }
+    AddFp8CastKernels(binders_);
+    AddFp8MatmulKernels(binders_);
   }
 
   absl::StatusOr<Kernel> Bind(const KernelCall& call) override {

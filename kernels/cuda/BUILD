@@ -29,12 +29,14 @@ sw_library(
     name = "library",
     srcs = [
         "attention.cc",
+        "fp8_matmul.cc",
         "library.cc",
         "matmul.cc",
     ],
     hdrs = [
         "attention.h",
         "cublas_lt.h",
+        "fp8_matmul.h",
         "library.h",
         "matmul.h",
     ],
@@ -45,6 +47,7 @@ sw_library(
         "//kernels/catalog",
         "//kernels/cuda/cudnn:attention",
         "//kernels/cuda/grouped:binder",
+        "//kernels/cuda/fp8:headers",
         "//kernels/cuda/jit",
         "//runtime:custom_kernels",
         "//runtime:interfaces",
@@ -114,6 +117,7 @@ filegroup(
         ":flash_kernels",
         ":other_kernels",
         "//kernels/cuda/grouped:kernel_sources",
+        "//kernels/cuda/fp8:casts.cu",
     ],
 )
 
@@ -139,5 +143,6 @@ sw_library(
         ":flash_code",
         ":other_code",
         "//kernels/cuda/grouped:device_code",
+        "//kernels/cuda/fp8:code",
     ],
 )

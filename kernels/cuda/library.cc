@@ -6,6 +6,8 @@
 #include "shardwright/kernels/cuda/attention.h"
 #include "shardwright/kernels/cuda/binders.h"
 #include "shardwright/kernels/cuda/grouped/binder.h"
+#include "shardwright/kernels/cuda/fp8/casts.h"
+#include "shardwright/kernels/cuda/fp8_matmul.h"
 #include "shardwright/kernels/cuda/jit/chain.h"
 #include "shardwright/kernels/cuda/matmul.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
@@ -56,6 +58,7 @@ class CudaKernelLibrary : public KernelLibrary {
 absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   Binders binders;
   AddElementwiseKernels(binders);
+  AddFp8CastKernels(binders);
   AddGenerationKernels(binders);
   AddLayoutKernels(binders);
   AddLookupKernels(binders);
@@ -65,6 +68,7 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   AddRoutingKernels(binders);
   AddUpdateKernels(binders);
   SW_RETURN_IF_ERROR(AddChainKernel(gpu, binders));
+  SW_RETURN_IF_ERROR(AddFp8MatmulKernels(binders));
   SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));
   SW_RETURN_IF_ERROR(AddAttentionKernels(gpu, binders));
   SW_RETURN_IF_ERROR(grouped::AddKernels(gpu, binders));

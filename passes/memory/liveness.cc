@@ -94,6 +94,14 @@ class Analysis {
     return contents_[result_.places[value].contents];
   }
 
+  // Whether the node casts or transposes a weight for an fp8 matmul.
+  bool MakesFp8Weight(const Node& node) {
+    if (!node.op->takes_float8 || node.op->family != OpFamily::kOther)
+      return false;
+    const Contents& source = ContentsOf(node.inputs[0]);
+    return source.state != nullptr || source.purpose == Purpose::kWeights;
+  }
+
   void TraceCarry(const Node& node, int position) {
     const Liveness::Place entering = result_.places[node.inputs[0]];
     const Liveness::Place next = result_.places[node.inputs[1]];
@@ -143,7 +151,8 @@ class Analysis {
         place.contents = static_cast<int>(contents_.size());
         contents_.push_back(
             {.lifetime = {type.bytes(), position, position},
-             .purpose = PurposeOf(node),
+             .purpose =
+                 MakesFp8Weight(node) ? Purpose::kWeights : PurposeOf(node),
              .tier = TierOf(node),
              .state = node.Is(OpCode::kState) ? &node : nullptr});
       }

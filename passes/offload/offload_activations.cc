@@ -2,6 +2,7 @@
 #include <string>
 #include <vector>
 
+#include "shardwright/ir/fp8.h"
 #include "shardwright/passes/offload/copies.h"
 #include "shardwright/passes/offload/offload.h"
 #include "shardwright/passes/rewrite/activations.h"
@@ -27,7 +28,8 @@ std::vector<bool> Leaving(const Graph& graph, const Activations& activations,
       }
       continue;
     }
-    if (node.op->kind != OpKind::kKernel) continue;
+    // A scale is too small to be worth two copies.
+    if (node.op->kind != OpKind::kKernel || node.Is(fp8::kScaleOp)) continue;
     for (const ValueId output : node.outputs) {
       if (!activations.saved(output) || read_last[output]) continue;
       saved.push_back(output);

@@ -2,11 +2,18 @@
 
 #include <algorithm>
 
+#include "shardwright/ir/fp8.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/costs.h"
 
 namespace shardwright {
 namespace {
+
+// The gathers of fp8 weights wait for this one, so it joins no bucket.
+bool GathersScales(const Graph& graph, const Node& node) {
+  return node.Is(OpCode::kAllGather) &&
+         graph.producer(node.inputs[0]).Is(OpCode::kConcat);
+}
 
 std::vector<Collective> Find(const Graph& graph, bool gathers) {
   std::vector<Collective> found;
@@ -14,7 +21,8 @@ std::vector<Collective> Find(const Graph& graph, bool gathers) {
     const Node& node = graph.nodes()[position];
     if (node.op->kind == OpKind::kCollective &&
         node.Is(OpCode::kAllGather) == gathers &&
-        node.metadata.section != Section::kUpdate) {
+        node.metadata.section != Section::kUpdate &&
+        !GathersScales(graph, node)) {
       found.push_back({position, node.metadata.section,
                        node.metadata.phase == Phase::kForward,
                        WholeBytes(graph, node)});
@@ -35,7 +43,8 @@ std::vector<Collective> FindReductions(const Graph& graph) {
 
 const Node* StateOf(const Graph& graph, ValueId operand) {
   const Node* source = &graph.producer(operand);
-  if (source->Is(OpCode::kCast)) source = &graph.producer(source->inputs[0]);
+  if (source->Is(OpCode::kCast) || source->Is(fp8::kCastOp))
+    source = &graph.producer(source->inputs[0]);
   return source->Is(OpCode::kState) ? source : nullptr;
 }
 

@@ -31,7 +31,7 @@ struct Collective {
 };
 
 // These list the collectives in launch order, without those of the update's
-// scalars.
+// scalars and of the scales of fp8 weights.
 std::vector<Collective> FindGathers(const Graph& graph);
 std::vector<Collective> FindReductions(const Graph& graph);
 

@@ -82,7 +82,8 @@ class Reducer {
       const Node& source = graph_.producer(value);
       narrowed[value] = TravelsAtOnce(decision) && uses[value] == 1 &&
                         source.op->widens_result &&
-                        graph_.type(source.inputs[0]).dtype == wire_;
+                        (source.op->family == OpFamily::kFp8Matmul ||
+                         graph_.type(source.inputs[0]).dtype == wire_);
     }
     return narrowed;
   }

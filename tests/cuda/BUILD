@@ -10,6 +10,7 @@ sw_test_library(
         "device_test.cc",
         "experts_test.cc",
         "extensions_test.cc",
+        "fp8_test.cc",
         "generation_test.cc",
         "kernels_test.cc",
         "tiers_test.cc",
@@ -35,6 +36,7 @@ sw_test_library(
         "//tests/engine:slicing",
         "//tests/io:testing",
         "//tests/parity",
+        "//tests/parity:fp8",
         "//tests/runtime:tiers",
     ],
     alwayslink = True,
@@ -110,6 +112,27 @@ sw_test(
         "//kernels/cuda:library",
         "//platform/cuda:platform",
     ],
+)
+
+genrule(
+    name = "fp8_listing",
+    testonly = True,
+    srcs = ["//kernels/cuda/fp8:code_objects"],
+    outs = ["fp8.sass"],
+    cmd = """
+        export NVDISASM_PATH="$$(dirname $(location @cuda_binary_tools//:nvdisasm))"
+        $(location @cuda_binary_tools//:cuobjdump) --dump-resource-usage --dump-sass $< >$@""",
+    tools = [
+        "@cuda_binary_tools//:cuobjdump",
+        "@cuda_binary_tools//:nvdisasm",
+    ],
+)
+
+sw_test(
+    name = "fp8_code_test",
+    data = ["fp8.sass"],
+    target_compatible_with = NEEDS_CUDA,
+    deps = ["@abseil"],
 )
 
 sw_test(

@@ -11,7 +11,7 @@ namespace shardwright::cuda {
 namespace {
 
 using conformance::Entry;
-using conformance::OpTable;
+using conformance::OpTableFor;
 using conformance::Sizes;
 
 // The last GPU, so that a call that forgets to select it goes wrong.
@@ -36,7 +36,7 @@ void CheckEntries(std::string_view kernel, std::optional<DType> only = {}) {
   conformance::CpuBackend cpu(1);
   const Warnings warnings;
   int checked = 0;
-  for (Entry entry : OpTable()) {
+  for (Entry entry : OpTableFor(gpu.backend.target)) {
     if (KernelOf(entry) != kernel) continue;
     if (only) entry.dtypes = {*only};
     CHECK(CheckForward(gpu.backend, entry, Sizes::kAll) == absl::OkStatus());

@@ -71,6 +71,23 @@ sw_test(
 )
 
 sw_test(
+    name = "fp8_test",
+    size = "medium",
+    deps = [
+        ":models",
+        ":slicing",
+        "//ir:graph",
+        "//models/gpt2",
+        "//nn",
+        "//nn:lora",
+        "//passes:compiler",
+        "//planner:machines",
+        "//tests/io:testing",
+        "//tests/parity:fp8",
+    ],
+)
+
+sw_test(
     name = "layers_test",
     size = "medium",
     srcs = [

@@ -30,6 +30,25 @@ sw_test_library(
     ],
 )
 
+sw_test_library(
+    name = "fp8",
+    srcs = ["fp8.cc"],
+    hdrs = ["fp8.h"],
+    data = [":fixture"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//engine",
+        "//engine:core",
+        "//engine:options",
+        "//io:safetensors",
+        "//ir:graph",
+        "//nn",
+        "//tests/engine:models",
+        "//tests/io:testing",
+        "@abseil",
+    ],
+)
+
 sw_binary(
     name = "split_model",
     testonly = True,

@@ -72,6 +72,7 @@ sw_library(
         "//ir:rounding",
         "//kernels/cuda:kernel_headers",
         "//kernels/cuda/grouped:kernel_headers",
+        "//kernels/cuda/fp8:headers",
         "//platform/cuda:host_code",
     ],
     alwayslink = True,

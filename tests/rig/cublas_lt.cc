@@ -3,6 +3,7 @@
 // all the promised alignment and overwrites all the workspace.
 
 #include <cublasLt.h>
+#include <cuda_fp8.h>
 
 #include <algorithm>
 #include <array>
@@ -35,6 +36,8 @@ struct Layout {
 
   DType dtype() const {
     if (type == CUDA_R_16F) return DType::kF16;
+    if (type == CUDA_R_8F_E4M3) return DType::kE4M3;
+    if (type == CUDA_R_8F_E5M2) return DType::kE5M2;
     return type == CUDA_R_16BF ? DType::kBF16 : DType::kF32;
   }
   int64_t element_bytes() const { return SizeOf(dtype()); }
@@ -45,6 +48,11 @@ struct Layout {
     return Place(batch - 1, rows, columns - 1) * element_bytes();
   }
   float Read(const void* data, int64_t place) const {
+    // NVIDIA's own conversions, as a check on the CPU's.
+    if (type == CUDA_R_8F_E4M3)
+      return static_cast<float>(static_cast<const __nv_fp8_e4m3*>(data)[place]);
+    if (type == CUDA_R_8F_E5M2)
+      return static_cast<float>(static_cast<const __nv_fp8_e5m2*>(data)[place]);
     return IsNarrow(dtype())
                ? Widen(dtype(), static_cast<const uint16_t*>(data)[place])
                : static_cast<const float*>(data)[place];
@@ -66,6 +74,9 @@ struct Operation {
   const void* bias = nullptr;
   void* aux = nullptr;
   int64_t aux_ld = 0;
+  // On the GPU. Null stands for 1.
+  const void* a_scale = nullptr;
+  const void* b_scale = nullptr;
 
   bool adds_bias() const { return (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0; }
   bool has_gelu() const { return (epilogue & CUBLASLT_EPILOGUE_GELU) != 0; }
@@ -127,8 +138,39 @@ struct Product {
         a.batch != d.batch || b.batch != d.batch) {
       return Refuse(kInvalid, "the matrices' shapes do not agree");
     }
+    if (is_fp8()) return CheckFp8();
+    if (operation.a_scale != nullptr || operation.b_scale != nullptr)
+      return Refuse(kInvalid, "only fp8 matrices take scales");
     if (a.type != b.type || (d.type != a.type && d.type != CUDA_R_32F)) {
       return Refuse(kUnsupported, "cuBLASLt lacks this mix of types");
+    }
+    return CheckEpilogue();
+  }
+
+  bool is_fp8() const { return IsFloat8(a.dtype()) || IsFloat8(b.dtype()); }
+
+  // The rules are those of the cuBLAS manual, under cublasLtMatmul and "Tensor
+  // Core Usage".
+  cublasStatus_t CheckFp8() const {
+    const int architecture = Machine::Get().options.architecture;
+    if (architecture < 89) return Refuse(kUnsupported, "this GPU has no fp8");
+    if (!IsFloat8(a.dtype()) || !IsFloat8(b.dtype()) ||
+        (a.type == CUDA_R_8F_E5M2 && b.type == CUDA_R_8F_E5M2)) {
+      return Refuse(kUnsupported, "cuBLASLt lacks this mix of types");
+    }
+    const bool takes_any_layout = architecture >= 100 && architecture < 120;
+    if ((!ta || tb) && !takes_any_layout)
+      return Refuse(kUnsupported, "fp8 needs the TN layout on this GPU");
+    for (const Layout* matrix : {&a, &b, &d}) {
+      if (matrix->rows * matrix->element_bytes() % 16 != 0 ||
+          matrix->ld * matrix->element_bytes() % 16 != 0) {
+        return Refuse(kUnsupported, "fp8 needs columns of whole 16-byte words");
+      }
+    }
+    // With an fp32 result the bias would be bf16.
+    if (IsFloat8(d.dtype()) || d.batch > 1 || operation.has_gelu() ||
+        (operation.adds_bias() && d.type == CUDA_R_32F)) {
+      return NotEmulated();
     }
     return CheckEpilogue();
   }
@@ -165,6 +207,9 @@ struct Product {
   // With a beta of 0, c is not read.
   void Compute(float alpha, const void* a_data, const void* b_data, float beta,
                const void* c_data, void* d_data) const {
+    for (const void* scale : {operation.a_scale, operation.b_scale}) {
+      if (scale != nullptr) alpha *= *static_cast<const float*>(scale);
+    }
     std::vector<float> left(d.rows * depth);
     std::vector<float> sums(d.rows);
     for (int64_t n = 0; n < d.batch; ++n) {
@@ -228,7 +273,8 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout,
                                           cudaDataType type, uint64_t rows,
                                           uint64_t columns, int64_t ld) {
-  if (type != CUDA_R_32F && type != CUDA_R_16BF && type != CUDA_R_16F)
+  if (type != CUDA_R_32F && type != CUDA_R_16BF && type != CUDA_R_16F &&
+      type != CUDA_R_8F_E4M3 && type != CUDA_R_8F_E5M2)
     return NotEmulated();
   if (std::cmp_less(ld, rows)) {
     return Refuse(kInvalid, "a leading dimension below the number of rows");
@@ -274,6 +320,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(
       return Assign(As<Operation>(operation).transpose_a, value, bytes);
     case CUBLASLT_MATMUL_DESC_TRANSB:
       return Assign(As<Operation>(operation).transpose_b, value, bytes);
+    case CUBLASLT_MATMUL_DESC_A_SCALE_POINTER:
+      return Assign(As<Operation>(operation).a_scale, value, bytes);
+    case CUBLASLT_MATMUL_DESC_B_SCALE_POINTER:
+      return Assign(As<Operation>(operation).b_scale, value, bytes);
     case CUBLASLT_MATMUL_DESC_EPILOGUE:
       return Assign(As<Operation>(operation).epilogue, value, bytes);
     case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
@@ -365,6 +415,17 @@ cublasStatus_t cublasLtMatmul(
       !IsOnGpu(d, product.d.bytes(), needs.alignment[3])) {
     return Refuse(kUnsupported, "a matrix is misaligned or not on the GPU");
   }
+  // The scales need that alignment too, from cuBLAS 12.9 on.
+  const auto is_unfit_for_fp8 = [](const void* data) {
+    return data != nullptr && !IsOnGpu(data, sizeof(float), 16);
+  };
+  if (product.is_fp8() &&
+      std::ranges::any_of(
+          std::array<const void*, 6>{a, b, c, d, product.operation.a_scale,
+                                     product.operation.b_scale},
+          is_unfit_for_fp8)) {
+    return Refuse(kUnsupported, "fp8 needs addresses aligned to 16 bytes");
+  }
   if (workspace_bytes < needs.workspace_bytes ||
       (workspace_bytes > 0 && !IsOnGpu(workspace, workspace_bytes, 256))) {
     return Refuse(kInvalid, "the workspace is short, misaligned or elsewhere");
@@ -373,7 +434,7 @@ cublasStatus_t cublasLtMatmul(
   Machine& machine = Machine::Get();
   const bool loads =
       machine.loaded_matmuls
-          .insert({queue->gpu, product.a.type, product.d.type,
+          .insert({queue->gpu, product.a.type, product.b.type, product.d.type,
                    product.operation.transpose_a, product.operation.transpose_b,
                    product.operation.epilogue})
           .second;

@@ -40,6 +40,7 @@ struct Request {
   std::vector<Message> messages;
 
   size_t bytes() const {
+    if (type == ncclUint8) return count;
     return count * (type == ncclBfloat16 || type == ncclFloat16 ? 2 : 4);
   }
 };
@@ -199,7 +200,8 @@ ncclResult_t Post(Request request, ncclRedOp_t op, ncclComm_t comm,
   }
   if (group_depth == 0 || op != ncclSum ||
       (request.type != ncclFloat32 && request.type != ncclBfloat16 &&
-       request.type != ncclFloat16 && request.type != ncclInt32)) {
+       request.type != ncclFloat16 && request.type != ncclInt32 &&
+       (request.type != ncclUint8 || request.kind != Kind::kAllGather))) {
     return Refuse(ncclInvalidArgument, "this use of NCCL is not emulated");
   }
   if (const char* order = std::getenv("NCCL_LAUNCH_ORDER_IMPLICIT");

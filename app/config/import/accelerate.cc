@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
@@ -104,6 +105,42 @@ void ApplyDistribution(const Entry& file, Overlay& overlay) {
   overlay.Ignore(parallelism, "all ranks share the data and the shards");
 }
 
+// Any back end's recipe becomes ours. A key is refused if it asks for other
+// formats, or for some of the products in 16 bits.
+void ApplyFp8(const Entry& precision, const Entry& recipe, Overlay& overlay) {
+  if (!overlay.IsGiven("precision.compute"))
+    overlay.Apply(precision, "precision.compute", "bf16");
+  overlay.Apply(precision, "precision.matmul", "fp8");
+  if (!overlay.IsSection(recipe)) return;
+  overlay.RefuseUnless(recipe["fp8_format"], "hybrid",
+                       "fp8 format other than HYBRID");
+  overlay.RefuseUnless(recipe["use_mxfp8_block_scaling"], kOff,
+                       "block scales for fp8");
+  const Entry overrides = recipe["override_linear_precision"];
+  if (overrides.has_value() && !overrides.IsOneOf(kOff) &&
+      (overrides.node->kind != Node::Kind::kList ||
+       std::ranges::any_of(overrides.node->children, [](const Node& product) {
+         return !MatchSpelling(product, {kOff});
+       }))) {
+    overlay.Refuse(overrides,
+                   "Shardwright runs all three products of a layer in fp8");
+  }
+  overlay.Ignore(
+      recipe,
+      {{"override_linear_precision", "it overrides nothing"},
+       {"backend opt_level", "fp8 has one recipe; see docs/precision.md"},
+       {"margin interval amax_history_length amax_history_len "
+        "amax_compute_algorithm amax_compute_algo",
+        "each scale comes from the tensor itself, with no history"},
+       {"use_autocast_during_eval", "evaluation computes as training does"},
+       {"enable_fsdp_float8_all_gather",
+        "weights are gathered in fp8 wherever they can be"},
+       {"pad_inner_dim",
+        "tokens are always padded, and layers that would need it stay in 16 "
+        "bits"}});
+  overlay.RefuseRest(recipe, "there is no such key");
+}
+
 }  // namespace
 
 void ApplyPlugin(const Entry& plugin, bool has_file, Overlay& overlay) {
@@ -137,7 +174,7 @@ void ApplyPlugin(const Entry& plugin, bool has_file, Overlay& overlay) {
 void ApplyAccelerate(const Entry& file, Overlay& overlay) {
   const Entry precision = file["mixed_precision"];
   if (precision.IsOneOf("fp8")) {
-    overlay.Refuse(precision, "Shardwright has no fp8");
+    ApplyFp8(precision, file["fp8_config"], overlay);
   } else if (precision.IsOneOf("no|false|none")) {
     overlay.Apply(precision, "precision.compute", "fp32");
   } else {

@@ -198,6 +198,7 @@ schedule:
   min_lr: 0.0
 precision:
   compute: auto
+  matmul: auto
   reduce: fp32
   moments: fp32
   master: fp32

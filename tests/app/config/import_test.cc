@@ -468,10 +468,34 @@ TEST_CASE_METHOD(Migrant, "accelerate's FSDP forms are stages") {
       {"acc.yaml:5", "HYBRID_SHARD"});
   CheckRefused(Accelerate(head, "ranks: 2").status(),
                {"acc.yaml:3", "run.yaml:5"});
-  CheckRefused(Accelerate("mixed_precision: fp8").status(), {"no fp8"});
   CheckRefused(Accelerate("distributed_type: MEGATRON_LM").status(),
                {"MEGATRON_LM"});
   CheckRefused(Accelerate("num_procs: 2").status(), {"num_procs is refused"});
+}
+
+TEST_CASE_METHOD(
+    Migrant, "accelerate's fp8 applies, unless it asks for other rounding") {
+  const std::string head = "mixed_precision: fp8\nfp8_config:\n  ";
+  for (const char* recipe :
+       {"{backend: AO, enable_fsdp_float8_all_gather: true, pad_inner_dim: "
+        "true}",
+        "{backend: TE, fp8_format: HYBRID, margin: 0, interval: 1, "
+        "amax_history_length: 1024, amax_compute_algorithm: max, "
+        "use_autocast_during_eval: false, "
+        "override_linear_precision: [false, false, false]}"}) {
+    CheckHas(Accelerate(head + recipe),
+             {{"precision.matmul", "fp8"}, {"precision.compute", "bf16"}});
+  }
+  CheckHas(Accelerate("mixed_precision: fp8", "precision: {compute: fp16}"),
+           {{"precision.matmul", "fp8"}, {"precision.compute", "fp16"}});
+  CheckRefused(Accelerate(head + "fp8_format: E4M3").status(), {"HYBRID"});
+  CheckRefused(
+      Accelerate(head + "override_linear_precision: [false, false, true]")
+          .status(),
+      {"override_linear_precision", "all three"});
+  CheckRefused(Accelerate(head + "use_mxfp8_block_scaling: true").status(),
+               {"block scales"});
+  CheckRefused(Accelerate(head + "margn: 0").status(), {"margn is refused"});
 }
 
 TEST_CASE_METHOD(Migrant,
