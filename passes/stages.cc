@@ -24,7 +24,7 @@ std::vector<Stage> DefaultStages() {
        invariants::CheckOneMicroStep},
       {"recompute",
        {Recompute(), FuseActivations(), FuseNorms(), SliceSequence(),
-        CastToFp8(), FuseFp8Casts(), OffloadActivations()},
+FuseSums(), FuseRotations(),         CastToFp8(), FuseFp8Casts(), OffloadActivations()},
        invariants::CheckOneMicroStep},
       {"shard",
        {Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),

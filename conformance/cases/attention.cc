@@ -54,7 +54,8 @@ Entry Rope() {
                 }
               },
           .cases = {test(1, 1, 2, false), test(3, 3, 6, false),
-                    test(2, 2, 38, true), Large(test(67, 3, 64, false))},
+                    test(2, 2, 38, true), test(2, 3, 16, true),
+                    Large(test(67, 3, 64, false))},
           .is_constant = [](const Call& /*c*/, int input,
                             int64_t /*index*/) { return input == 1; }};
 }

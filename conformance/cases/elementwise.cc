@@ -12,6 +12,8 @@ namespace {
 using ScalarFunction = double (*)(double);
 
 constexpr int64_t kLong = 33001;
+// GPUs have other kernels for multiples of 8. This one ends within a block.
+constexpr int64_t kWhole = 2200;
 
 double Sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double Silu(double x) { return x * Sigmoid(x); }
@@ -43,6 +45,7 @@ Entry Unary(std::string name, ScalarFunction f, double low = -4,
           {{{Between(low, 4, {})}},
            {{Between(low, 4, {3, 37})}},
            Rough({{Extremes(with_infinities)}}),
+           Large({{Between(low, 4, {kWhole})}}),
            Large({{Between(low, 4, {kLong})}})}};
 }
 
@@ -65,6 +68,7 @@ void AddActivation(Table& table, const std::string& name, ScalarFunction f,
                    {{{Any({3, 37}), Between(-4, 4, {3, 37})}},
                     {{Given({9}, {kNan, kNan, kInf, 1, 1, 1, 1, 1, 1}),
                       Given({9}, {-1, 1, 1, 0, 95, -95, 2, 3, 1})}},
+                    Large({{Any({kWhole}), Between(-4, 4, {kWhole})}}),
                     Large({{Any({kLong}), Between(-4, 4, {kLong})}})}});
 }
 
@@ -85,6 +89,7 @@ Entry Binary(std::string name, double (*f)(double, double), double low = -2) {
        shapes({5, 1}, {1, 7}), shapes({2, 1, 3, 1, 2, 1}, {3, 1, 2, 2, 1}),
        Rough({{Given({8}, {kNan, 1, kInf, kInf, 2, 0, -kInf, 1}),
                Given({8}, {1, kNan, kInf, 1, 2, 0, 3, 0})}}),
+       Large(shapes({2 * kWhole}, {2 * kWhole})),
        Large(shapes({kLong}, {kLong})), Large(shapes({7, 1, 211}, {13, 1}))}};
 }
 
@@ -112,6 +117,7 @@ Entry Affine() {
             }
           },
           {{{Any({3, 37})}, both},
+           {{Any({2, 8})}, both},
            {{Any({5})}, {{"shift", 2.0}}},
            Rough({{Extremes(true)}, both}),
            Large({{Any({kLong})}, both})}};
@@ -134,6 +140,10 @@ Entry Cast() {
                     Rough({{half_edges}}),
                     Rough({{As(DType::kF16,
                                Given({4}, {0x1p-24, -65504, kInf, kNan}))}}),
+                    Rough({{F32(Given({72}, edges.values))}}),
+                    Rough({{F32(Given({72}, half_edges.values))}}),
+                    Large({{As(DType::kBF16, Any({kWhole}))}}),
+                    Large({{As(DType::kF16, Any({kWhole}))}}),
                     Large({{F32(Any({kLong}))}}),
                     Large({{As(DType::kBF16, Any({kLong}))}})},
           .exact = true};
@@ -171,7 +181,8 @@ Entry Dropout() {
   return {"dropout",
           DropoutReference,
           {test({3, 5}, 0.5, 0), test({3, 67}, 0.1, 7), test({6, 35}, 0.3, 2e9),
-           part, Large(test({3, 11001}, 0.25, 3))}};
+           part, test({3, 8}, 0.5, 1), Large(test({3, kWhole}, 0.25, 3)),
+           Large(test({3, 11001}, 0.25, 3))}};
 }
 
 }  // namespace

@@ -238,6 +238,80 @@ Entry AddNorm(const Table& table) {
   return entry;
 }
 
+// The sum of a tensor's rows.
+Array RowSum(Array x) {
+  const int64_t width = x.dim(-1);
+  x.type.shape = {x.size() / width, width};
+  return Run("sum", {x}, {{DType::kF32, {width}}}, {Int("axis", 0)})[0];
+}
+
+// `plus` is the entry of norm_grad_plus. Its cases take turns at the sums.
+Entry NormGradSums(Entry plus, bool addend) {
+  Entry entry{.name = "norm_grad_sums",
+              .cases = std::move(plus.cases),
+              .rounds_within = true};
+  int turn = addend ? 1 : 0;
+  for (Case& test : entry.cases) {
+    if (!addend) test.inputs.erase(test.inputs.begin());
+    test.attributes.Set("addend", addend);
+    test.attributes.Set("sum_dy", turn % 2 == 1);
+    test.attributes.Set("sum_dx", turn % 3 != 0);
+    ++turn;
+  }
+  entry.prepare = [addend, prepare = std::move(plus.prepare)](Call& c) {
+    if (!addend) c.in.insert(c.in.begin(), Array());
+    prepare(c);
+    if (!addend) c.in.erase(c.in.begin());
+  };
+  entry.reference = [addend](Call& c) {
+    const Arrays operands(c.in.end() - 4, c.in.end() - 1);
+    c.out = {Run(addend ? "norm_grad_plus" : "norm_grad", c.in, {c.out[0].type},
+                 c.attributes)[0],
+             Run("norm_weight_grad", operands, {c.out[1].type})[0]};
+    if (c.attributes.Bool("sum_dy")) c.out.push_back(RowSum(operands[0]));
+    if (c.attributes.Bool("sum_dx")) c.out.push_back(RowSum(Rounded(c.out[0])));
+  };
+  return entry;
+}
+
+Entry GeluGradSum() {
+  Entry entry{
+      .name = "gelu_grad_sum",
+      .reference =
+          [](Call& c) {
+            const Array dx =
+                Run(c.attributes.Bool("tanh") ? "gelu_tanh_grad" : "gelu_grad",
+                    c.in, {c.out[0].type})[0];
+            c.out = {dx, RowSum(Rounded(dx))};
+          },
+      .rounds_within = true};
+  for (const bool tanh : {false, true}) {
+    const auto test = [=](const Shape& shape) {
+      return Case{{Any(shape), Between(-4, 4, shape)}, {{"tanh", tanh}}};
+    };
+    entry.cases.insert(entry.cases.end(), {test({2, 3, 7}), test({5, 16}),
+                                           Large(test({131, 136}))});
+  }
+  return entry;
+}
+
+Entry RopePair(const Table& table) {
+  Entry entry{"rope_pair",
+              [](Call& c) {
+                for (const int i : {0, 1}) {
+                  c.out[i] = Run("rope", {c.in[i], c.in[2]}, {c.out[i].type},
+                                 c.attributes)[0];
+                }
+              },
+              Simple(table, "rope").cases};
+  for (Case& test : entry.cases) {
+    Input k = test.inputs[0];
+    k.shape[2] = 2;
+    test.inputs.insert(test.inputs.begin() + 1, k);
+  }
+  return entry;
+}
+
 // Gives the cases of a cross-entropy op three columns of padding.
 Entry Padded(Entry entry) {
   std::erase_if(entry.cases, [](const Case& test) { return !test.smooth; });
@@ -280,6 +354,9 @@ Entry CrossEntropyBoth(const Table& table) {
               },
               Simple(table, "cross_entropy_grad").cases};
   for (Case& test : entry.cases) test.inputs.pop_back();
+  // With its padding, this row is longer than a block of a GPU can keep.
+  entry.cases.push_back(Large({{Between(-5, 5, {1, 135'173}),
+                                I32(Given({1}, {135'170})), F32(Any({1}))}}));
   return entry;
 }
 
@@ -377,22 +454,27 @@ void AddFusedCases(Table& table) {
     return F32(Any({test.attributes.Int("rows"), test.inputs[0].shape.back()}));
   };
   const Entry embedding_grad = Simple(table, "embedding_grad");
-  Table fused = {
-      Chains(DType::kF32),
-      Chains(DType::kBF16),
-      Chains(DType::kF16),
-      Fused(RoundingBeforeBias(MatmulFused())),
-      Fused(MatmulActivated()),
-      Fused(RoundingBeforeBias(MatmulPlus(table))),
-      BiasedNorm(table),
-      AddNorm(table),
-      WithAddend(Simple(table, "norm_grad"), "norm_grad_plus", like_first),
-      WithAddend(embedding_grad, "embedding_grad_plus", like_table),
-      WithAddend(embedding_grad, "embedding_grad_add", like_table),
-      CrossEntropyBoth(table),
-      Padded(CrossEntropyBoth(table)),
-      Padded(Simple(table, "cross_entropy")),
-      Padded(Simple(table, "cross_entropy_grad"))};
+  const Entry norm_grad_plus =
+      WithAddend(Simple(table, "norm_grad"), "norm_grad_plus", like_first);
+  Table fused = {Chains(DType::kF32),
+                 Chains(DType::kBF16),
+                 Chains(DType::kF16),
+                 Fused(RoundingBeforeBias(MatmulFused())),
+                 Fused(MatmulActivated()),
+                 Fused(RoundingBeforeBias(MatmulPlus(table))),
+                 BiasedNorm(table),
+                 AddNorm(table),
+                 norm_grad_plus,
+                 NormGradSums(norm_grad_plus, /*addend=*/false),
+                 NormGradSums(norm_grad_plus, /*addend=*/true),
+                 GeluGradSum(),
+                 RopePair(table),
+                 WithAddend(embedding_grad, "embedding_grad_plus", like_table),
+                 WithAddend(embedding_grad, "embedding_grad_add", like_table),
+                 CrossEntropyBoth(table),
+                 Padded(CrossEntropyBoth(table)),
+                 Padded(Simple(table, "cross_entropy")),
+                 Padded(Simple(table, "cross_entropy_grad"))};
   for (const auto& [op, written] : {std::pair("sgd", 1),
                                     {"sgd_momentum", 2},
                                     {"adagrad", 2},

@@ -19,6 +19,8 @@ Entry Embedding() {
                     {{Any({3, 1}), Ids(3, {})}},
                     {{Any({4, 3}), Ids(4, {11})}, {Int("fixed_row", 2)}},
                     Rough({{Any({3, 5}), I32(Given({4}, {3, 1, -1, 2e9}))}}),
+                    Rough({{Any({3, 8}), I32(Given({4}, {3, 1, -1, 2e9}))}}),
+                    Large({{Any({5, 1032}), Ids(5, {7})}}),
                     Large({{Any({50, 131}), Ids(50, {301})}})},
           .exact = true,
           .is_constant = [](const Call& c, int /*input*/, int64_t index) {
@@ -38,6 +40,11 @@ Entry EmbeddingGrad() {
           },
           {{{Any({2, 6, 7}), Ids(5, {2, 6})}, {Int("rows", 9)}},
            {{Any({4, 5}), I32(Given({4}, {3, 1, -1, 2e9}))}, {Int("rows", 3)}},
+           // On a GPU, these ids are sorted in several runs, and the next ones
+           // are each shared by several threads.
+           Large({{Any({4200, 8}), I32(Between(-5, 310, {4200}))},
+                  {Int("rows", 300)}}),
+           Large({{Any({400, 24}), Ids(3, {400})}, {Int("rows", 4)}}),
            Large({{Any({301, 131}), Ids(400, {301})}, {Int("rows", 401)}}),
            Large({{Any({40, 3}), Ids(8195, {40})}, {Int("rows", 8195)}}),
            Large({{Any({1100, 3}), Ids(2, {1100})}, {Int("rows", 2)}})}};
@@ -69,6 +76,10 @@ std::vector<Case> LogitsAndTargets() {
           test(2, 131),
           {{Any({2, 2, 3}), I32(Given({2, 2}, {0, -100, 2, 1}))}},
           Rough({{special, I32(Given({4}, {-1, 0, 1, 1}))}}),
+          test(5, 16),
+          Rough({{Given({3, 8}, {kNan, 0, 1, 2, 3, 4, 5, 6, -kInf, 1, 2, 3}),
+                  I32(Given({3}, {-1, 2, 0}))}}),
+          Large(test(2, 6000)),
           Large(test(301, 67)),
           Large(test(3, 9001))};
 }

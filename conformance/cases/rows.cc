@@ -38,6 +38,11 @@ std::vector<Case> Reductions() {
           Rough({{special}, {Int("axis", 0)}}),
           Rough({{special}, {Int("axis", 1)}}),
           Rough(test({300}, 0)),
+          test({2, 3, 16}, 1),
+          test({2, 3, 16}, 2),
+          Rough({{Given({3, 8}, special.values)}, {Int("axis", 0)}}),
+          Rough({{Given({3, 8}, special.values)}, {Int("axis", 1)}}),
+          Large(test({135, 264}, 0)),
           Large(test({2, 17001}, 1)),
           Large(test({2, 301, 67}, 1)),
           Large(test({2, 17001}, 0)),
@@ -62,6 +67,9 @@ Entry Softmax(std::string name, bool log) {
            {{Any({2, 3, 7})}},
            {{Any({2, 131})}},
            Rough({{special}}),
+           {{Any({2, 16})}},
+           Rough({{Given({2, 8}, {-kInf, 1, 2, 0, 1, 2, 3, 4, kNan})}}),
+           Large({{Any({2, 6000})}}),
            Large({{Any({301, 67})}}),
            Large({{Any({3, 9001})}})}};
 }
@@ -80,6 +88,11 @@ Entry Norm() {
          Rough(test(Given({3, 2}, {kNan, 1, 0, 0, 1, 2}))),
          // The mean of squares less the squared mean would cancel here.
          Rough(test(Given({4}, {4096, 4064, 4128, 4160}))),
+         Rough(test(Given({8}, {4096, 4064, 4128, 4160}))),
+         // On a GPU these take a thread, part of a warp, several warps, and
+         // more than the backward pass keeps in registers.
+         test(Any({3, 16})), Large(test(Any({100, 72}))),
+         Large(test(Any({3, 2056}))), Large(test(Any({1, 8200}))),
          Large(test(Any({601, 67}))), Large(test(Any({3, 4099})))});
   }
   return entry;

@@ -41,6 +41,7 @@ Entry SumSquares() {
                  {{Scalar(1), Given({3}, {1, 2, kNan})}},
                  {{Scalar(1), Given({3}, {1, -kInf, 2})}},
                  {{Scalar(kNan), Any({3})}},
+                 Large({{Scalar(1), Any({70008})}}),
                  Large({{Scalar(5000), Any({300007})}})});
 }
 

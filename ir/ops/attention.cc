@@ -63,6 +63,24 @@ OpDef RopeOp() {
           .float32_input = 1};
 }
 
+// rope_pair(q, k, table) -> what rope gives for q, and for k.
+OpDef RopePairOp() {
+  return {.name = "rope_pair",
+          .arity = 3,
+          .attributes = {{"inverse", false}},
+          .infer = [](const Signature& s) -> Inferred {
+            const TensorType& q = s.inputs[0];
+            const TensorType& k = s.inputs[1];
+            SW_RETURN_IF_ERROR(ExpectType("k", k, {q.dtype, k.shape}));
+            for (const TensorType& x : {q, k}) {
+              SW_RETURN_IF_ERROR(
+                  FindOp("rope")->infer({.inputs = {x, s.inputs[2]}}).status());
+            }
+            return Types{q, k};
+          },
+          .aliasing = Aliasing::kMayReuse};
+}
+
 bool HasDropout(const Signature& s) {
   return s.attributes.Float("dropout") != 0;
 }
@@ -298,8 +316,8 @@ OpDef CachedAttentionOp() {
 
 void DefineAttentionOps(std::vector<OpDef>& ops) {
   ops.insert(ops.end(),
-             {RotaryTableOp(), RopeOp(), AttentionOp(), AttentionGradOp(),
-              CacheWriteOp(), CachedAttentionOp()});
+             {RotaryTableOp(), RopeOp(), RopePairOp(), AttentionOp(),
+              AttentionGradOp(), CacheWriteOp(), CachedAttentionOp()});
 }
 
 }  // namespace shardwright

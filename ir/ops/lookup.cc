@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "shardwright/base/integer.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/nf4.h"
@@ -52,6 +53,14 @@ OpDef EmbeddingOp() {
           }};
 }
 
+// A GPU sorts the tokens by id, in two arrays of 8-byte keys. It then needs a
+// row of partial sums for every 64 tokens.
+int64_t EmbeddingGradWorkspace(const Signature& s, const Target& target) {
+  if (target.device != DeviceKind::kCuda) return 0;
+  const int64_t tokens = s.inputs.back().elements();
+  return (16 * tokens) + (CeilDiv(tokens, 64) * s.outputs[0].dim(1) * 4);
+}
+
 // embedding_grad(dy [..., width], ids) -> f32[rows, width]. Row r is the sum of
 // the rows of dy whose id is r.
 OpDef EmbeddingGradOp() {
@@ -65,6 +74,7 @@ OpDef EmbeddingGradOp() {
                 ExpectType("ids", s.inputs[1], {DType::kI32, Leading(dy)}));
             return Types{{DType::kF32, {s.attributes.Int("rows"), dy.dim(-1)}}};
           },
+          .workspace = EmbeddingGradWorkspace,
           .accumulating_form = "embedding_grad_add",
           .plus_form = "embedding_grad_plus"};
 }
@@ -72,6 +82,7 @@ OpDef EmbeddingGradOp() {
 // In place, it touches only the rows that the ids name.
 OpDef SparseEmbeddingGradOp(Aliasing aliasing) {
   OpDef op = WithAddend(EmbeddingGradOp(), aliasing);
+  op.workspace = EmbeddingGradWorkspace;
   op.flops = [](const Signature& s) { return s.inputs[1].elements(); };
   op.bytes = [](const Signature& s) {
     return s.inputs[1].bytes() + (8 * s.inputs[1].elements());

@@ -128,6 +128,39 @@ OpDef NormGradOp() {
           .plus_form = "norm_grad_plus"};
 }
 
+// norm_grad_sums([addend], dy, x, statistics, weight) -> dx, dweight, [the sum
+// of dy's rows], [the sum of dx's rows], from one visit to each row. dx is what
+// norm_grad gives, or with `addend` norm_grad_plus. The others are f32[width].
+OpDef NormGradSumsOp() {
+  return {.name = "norm_grad_sums",
+          .arity = kVariadic,
+          .attributes = {{"center", false},
+                         {"addend", false},
+                         {"sum_dy", false},
+                         {"sum_dx", false}},
+          .infer = [](const Signature& s) -> Inferred {
+            const bool adds = s.attributes.Bool("addend");
+            SW_RETURN_IF_ERROR(ExpectArity(s, adds ? 5 : 4));
+            SW_ASSIGN_OR_RETURN(
+                Types results,
+                FindOp(adds ? "norm_grad_plus" : "norm_grad")->infer(s));
+            const TensorType sum{DType::kF32, {results[0].dim(-1)}};
+            results.push_back(sum);
+            for (const char* name : {"sum_dy", "sum_dx"}) {
+              if (s.attributes.Bool(name)) results.push_back(sum);
+            }
+            return results;
+          },
+          .workspace =
+              [](const Signature& s, const Target& /*target*/) {
+                const int64_t rows = s.inputs.end()[-2].dim(0);
+                return std::min(rows, kMaxPartials) * s.outputs[1].bytes() *
+                       (std::ssize(s.outputs) - 1);
+              },
+          .aliasing = Aliasing::kMayReuse,
+          .reusable_inputs = 2};
+}
+
 // norm_weight_grad(dy, x, statistics) -> f32[width], the sum over rows of
 // dy * (x - mean) * rstd.
 OpDef NormWeightGradOp() {
@@ -150,8 +183,8 @@ void DefineNormalizationOps(std::vector<OpDef>& ops) {
   DefineSoftmaxOps(ops);
   OpDef plus = WithAddend(NormGradOp(), Aliasing::kMayReuse);
   plus.reusable_inputs = 2;
-  ops.insert(ops.end(),
-             {NormOp(), AddNormOp(), NormGradOp(), plus, NormWeightGradOp()});
+  ops.insert(ops.end(), {NormOp(), AddNormOp(), NormGradOp(), plus,
+                         NormGradSumsOp(), NormWeightGradOp()});
 }
 
 }  // namespace shardwright

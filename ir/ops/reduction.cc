@@ -34,6 +34,27 @@ OpDef Reduction(std::string name, bool widens) {
           .workspace = ReductionWorkspace};
 }
 
+// gelu_grad_sum(dy, x) -> what gelu_grad gives, or with `tanh` gelu_tanh_grad,
+// and the sum of that result's rows, f32[width].
+OpDef GeluGradSumOp() {
+  return {.name = "gelu_grad_sum",
+          .arity = 2,
+          .attributes = {{"tanh", false}},
+          .infer = [](const Signature& s) -> Inferred {
+            const TensorType& dy = s.inputs[0];
+            SW_RETURN_IF_ERROR(ExpectRows(dy));
+            SW_RETURN_IF_ERROR(ExpectType("x", s.inputs[1], dy));
+            return Types{dy, {DType::kF32, {dy.dim(-1)}}};
+          },
+          .workspace =
+              [](const Signature& s, const Target& /*target*/) {
+                const int64_t rows = Elements(Leading(s.inputs[0]));
+                return std::min(rows, kMaxPartials) * s.outputs[1].bytes();
+              },
+          .aliasing = Aliasing::kMayReuse,
+          .reusable_inputs = 2};
+}
+
 }  // namespace
 
 Tensor SumTo(Tensor x, const Shape& shape) {
@@ -71,6 +92,7 @@ void DefineReductionOps(std::vector<OpDef>& ops) {
     return Gradients{chosen * (b.dy / Cast(ties, b.dy.dtype()))};
   };
   ops.push_back(std::move(max));
+  ops.push_back(GeluGradSumOp());
 }
 
 }  // namespace shardwright

@@ -26,6 +26,7 @@ sw_library(
         ":processor",
         "//ir:nf4",
         "//kernels/cpu/avx512",
+        "//kernels/parts",
     ],
     visibility = [
         "//platform:__subpackages__",

@@ -7,6 +7,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
+#include "shardwright/kernels/parts/parts.h"
 #include "shardwright/runtime/cpu/cpu_device.h"
 #include "shardwright/runtime/custom_kernels.h"
 
@@ -33,6 +34,15 @@ absl::StatusOr<Work> BindCustom(const KernelCall& call) {
   };
 }
 
+absl::StatusOr<Work> BindParts(const Binders& binders, const KernelCall& call) {
+  Work all;
+  for (const KernelCall& part : PartsOf(call)) {
+    SW_ASSIGN_OR_RETURN(Work work, binders.at(part.op)(part));
+    all = all ? InTurn(std::move(all), std::move(work)) : std::move(work);
+  }
+  return all;
+}
+
 class CpuKernelLibrary : public KernelLibrary {
  public:
   CpuKernelLibrary() {
@@ -46,6 +56,8 @@ class CpuKernelLibrary : public KernelLibrary {
     }
     AddFp8CastKernels(binders_);
     AddFp8MatmulKernels(binders_);
+    for (const char* op : kOpsWithParts)
+      binders_[op] = std::bind_front(BindParts, std::cref(binders_));
   }
 
   absl::StatusOr<Kernel> Bind(const KernelCall& call) override {

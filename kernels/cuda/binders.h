@@ -37,14 +37,23 @@ inline Bound InSequence(std::vector<Bound> steps) {
   });
 }
 
+// What the binder of an op of kernels/parts/ returns for a call that its kernel
+// does not take.
+inline absl::Status LeaveToParts() {
+  return absl::UnimplementedError("the fused kernel does not take this call");
+}
+
 void AddElementwiseKernels(Binders& binders);
+void AddEmbeddingGradKernels(Binders& binders);
 void AddGenerationKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);
 void AddNormalizationKernels(Binders& binders);
+absl::Status AddNormGradKernels(int gpu, Binders& binders);
 void AddReductionKernels(Binders& binders);
 void AddRotaryKernels(Binders& binders);
 void AddRoutingKernels(Binders& binders);
+void AddSoftmaxKernels(Binders& binders);
 void AddUpdateKernels(Binders& binders);
 
 // For attention or attention_grad, of any float type.

@@ -106,26 +106,6 @@ Bound BindRows(Stream& stream, const TensorType& type, Body body) {
 // -inf, subtracting that would make NaN.
 inline __device__ float Shift(float max) { return max == -INFINITY ? 0 : max; }
 
-struct Exponentials {
-  float max;
-  float sum;  // Of exp(x - max).
-};
-
-// Reads the row once, rescaling the sum whenever the maximum rises.
-inline __device__ Exponentials SumExponentials(const Floats& x,
-                                               const Row& row) {
-  float max = -INFINITY;
-  float sum = 0;
-  row.ForEachPack([&](int64_t i, int64_t /*column*/, int count) {
-    const Pack values = x.Load(i, count, -INFINITY);
-    const float before = max;
-    for (const float value : values.at) max = fmaxf(max, value);
-    sum = (sum * expf(before - Shift(max))) + Total(Exp(values - Shift(max)));
-  });
-  const float row_max = BlockReduce<Max>(max);
-  return {row_max, BlockReduce<Add>(sum * expf(max - Shift(row_max)))};
-}
-
 }  // namespace shardwright::cuda
 
 #endif  // SHARDWRIGHT_KERNELS_CUDA_BLOCK_H_

@@ -6,21 +6,110 @@
 #include <cstdint>
 
 #include "shardwright/base/philox.h"
-#include "shardwright/kernels/cuda/floats.h"
 #include "shardwright/kernels/cuda/jit/math.h"
+#include "shardwright/kernels/cuda/packs.h"
 #include "shardwright/kernels/cuda/strides.h"
 
 namespace shardwright::cuda {
 namespace {
 
+enum class Function : uint8_t {
+  kAffine,
+  kCast,
+#define SW_ENUMERATE(op, arity, function) k##function,
+  SW_ELEMENTWISE_OPS(SW_ENUMERATE)
+#undef SW_ENUMERATE
+};
+
+// A function that is chosen at run time, after the loads have started. So the
+// ops of one arity and type share a kernel.
+struct Chosen {
+  template <typename... Ps>
+  __device__ Pack operator()(const Pack& x, const Ps&... rest) const {
+    switch (function) {
+      case Function::kAffine:
+        return Map([&](float a) { return math::Affine(a, scale, shift); }, x);
+      case Function::kCast:
+        break;
+#define SW_CASE(op, arity, name) \
+  case Function::k##name:        \
+    return Apply##arity([](auto... a) { return math::name(a...); }, x, rest...);
+        SW_ELEMENTWISE_OPS(SW_CASE)
+#undef SW_CASE
+    }
+    return x;
+  }
+
+  // A kernel has no code for the functions of the other arity.
+  template <typename F, typename... Ps>
+  static __device__ Pack ApplyUnary([[maybe_unused]] const F& f, const Pack& x,
+                                    const Ps&... /*rest*/) {
+    if constexpr (sizeof...(Ps) == 0) {
+      return Map(f, x);
+    } else {
+      return x;
+    }
+  }
+  template <typename F, typename... Ps>
+  static __device__ Pack ApplyBinary([[maybe_unused]] const F& f, const Pack& x,
+                                     const Ps&... rest) {
+    if constexpr (sizeof...(Ps) == 1) {
+      return Map(f, x, rest...);
+    } else {
+      return x;
+    }
+  }
+
+  Function function;
+  float scale = 1;
+  float shift = 0;
+};
+
+// The packs that a thread has of each operand.
+template <typename P>
+constexpr int kPacksAtOnce = P::kWhole ? 2 : 1;
+
+// The result is map(i, x) for the pack x that begins with element i. Each
+// thread gets that map from f.Start().
+template <typename From, typename To, typename F>
+Bound BindMap(const KernelCall& call, const Buffer& operand, F f) {
+  const From x(operand);
+  const To y(call.outputs[0]);
+  const int64_t elements = operand.type.elements();
+  const int64_t packs = CeilDiv(elements, kPack);
+  constexpr int kN = kPacksAtOnce<From>;
+  return BindGrid(*call.stream, InFlightGrid<kN>(packs), [=] __device__() {
+    const F map = f.Start();
+    ForEachInFlight<kN>(
+        packs,
+        [&](int64_t n) {
+          return x.Fetch(n * kPack, Remaining(n * kPack, elements, kPack));
+        },
+        [&](int64_t n, const typename From::Raw& raw) {
+          y.Store(n * kPack, Remaining(n * kPack, elements, kPack),
+                  map(n * kPack, From::Widen(raw)));
+        });
+  });
+}
+
+// The same for a result of the operand's type.
 template <typename F>
-Bound BindUnary(const KernelCall& call, F f) {
-  const Floats x(call.inputs.back());
-  const Floats y(call.outputs[0]);
-  return BindPacks(*call.stream, call.outputs[0].type.elements(),
-                   [=] __device__(int64_t i, int count) {
-                     y.Store(i, count, Map(f, x.Load(i, count)));
-                   });
+Bound BindMapOfFirst(const KernelCall& call, const F& f) {
+  const Buffer& x = call.inputs[0];
+  return WithPacks(x.type.dtype, HasWholePacks(call, x.type.elements()),
+                   [&]<typename P>(P) { return BindMap<P, P>(call, x, f); });
+}
+
+struct UnaryMap {
+  __device__ UnaryMap Start() const { return *this; }
+  __device__ Pack operator()(int64_t /*i*/, const Pack& x) const {
+    return f(x);
+  }
+  Chosen f;
+};
+
+Bound BindUnary(const KernelCall& call, Chosen f) {
+  return BindMapOfFirst(call, UnaryMap{f});
 }
 
 // An operand that is broadcast to the result's shape.
@@ -49,49 +138,82 @@ struct Broadcast {
   Strides strides;
 };
 
-template <typename F>
-Bound BindBinary(const KernelCall& call, F f) {
+Bound BindBroadcastBinary(const KernelCall& call, Chosen f) {
   const TensorType& type = call.outputs[0].type;
   const Broadcast a(call.inputs[0], type.shape);
   const Broadcast b(call.inputs[1], type.shape);
   const Floats y(call.outputs[0]);
-  return BindPacks(
-      *call.stream, type.elements(), [=] __device__(int64_t i, int count) {
-        y.Store(i, count, Map(f, a.Load(i, count), b.Load(i, count)));
+  return BindPacks(*call.stream, type.elements(),
+                   [=] __device__(int64_t i, int count) {
+                     y.Store(i, count, f(a.Load(i, count), b.Load(i, count)));
+                   });
+}
+
+template <typename P>
+struct RawPair {
+  typename P::Raw a, b;
+};
+
+template <typename P>
+Bound BindWholeBinary(const KernelCall& call, Chosen f) {
+  const P a(call.inputs[0]);
+  const P b(call.inputs[1]);
+  const P y(call.outputs[0]);
+  return BindInFlight<kPacksAtOnce<P>>(
+      *call.stream, call.outputs[0].type.elements() / kPack,
+      [=] __device__(int64_t n) {
+        return RawPair<P>{a.Fetch(n * kPack), b.Fetch(n * kPack)};
+      },
+      [=] __device__(int64_t n, const RawPair<P>& raw) {
+        y.Store(n * kPack, kPack, f(P::Widen(raw.a), P::Widen(raw.b)));
       });
 }
 
-// A function as a type, so that a kernel calls it directly.
-template <auto Function>
-struct Calling {
-  template <typename... Operands>
-  __device__ float operator()(Operands... operands) const {
-    return Function(operands...);
+Bound BindBinary(const KernelCall& call, Chosen f) {
+  const TensorType& y = call.outputs[0].type;
+  if (call.inputs[0].type.elements() != y.elements() ||
+      call.inputs[1].type.elements() != y.elements() ||
+      !HasWholePacks(call, y.elements())) {
+    return BindBroadcastBinary(call, f);
   }
-};
-
-template <auto Function>
-Bound Unary(const KernelCall& call) {
-  return BindUnary(call, Calling<Function>());
-}
-
-template <auto Function>
-Bound Binary(const KernelCall& call) {
-  return BindBinary(call, Calling<Function>());
+  return WithPacks(y.dtype,
+                   [&]<typename P>(P) { return BindWholeBinary<P>(call, f); });
 }
 
 Bound BindAffine(const KernelCall& call) {
   const auto scale = static_cast<float>(call.attributes.Float("scale"));
   const auto shift = static_cast<float>(call.attributes.Float("shift"));
-  return BindUnary(
-      call, [=] __device__(float x) { return math::Affine(x, scale, shift); });
+  return BindUnary(call, {Function::kAffine, scale, shift});
+}
+
+struct CastMap {
+  __device__ CastMap Start() const { return *this; }
+  __device__ Pack operator()(int64_t /*i*/, const Pack& x) const { return x; }
+};
+
+// Steps cast only to and from fp32, so only those casts have their own kernels.
+Bound BindFloatCast(const KernelCall& call) {
+  using Wide = Packs<DType::kF32>;
+  const Buffer& x = call.inputs.back();
+  const DType from = x.type.dtype;
+  const DType to = call.outputs[0].type.dtype;
+  const bool whole = HasWholePacks(call, x.type.elements());
+  if (whole && from == DType::kF32 && IsNarrow(to)) {
+    return WithPacks(to, [&]<typename P>(P) {
+      return BindMap<Wide, P>(call, x, CastMap());
+    });
+  }
+  if (whole && IsNarrow(from) && to == DType::kF32) {
+    return WithPacks(from, [&]<typename P>(P) {
+      return BindMap<P, Wide>(call, x, CastMap());
+    });
+  }
+  return BindMap<AnyPacks, AnyPacks>(call, x, CastMap());
 }
 
 // Also cast_into, whose source is its last operand too.
 Bound BindCast(const KernelCall& call) {
-  if (IsFloat(call.inputs.back().type.dtype)) {
-    return Unary<math::Cast>(call);
-  }
+  if (IsFloat(call.inputs.back().type.dtype)) return BindFloatCast(call);
   const int32_t* x = call.inputs[0].As<int32_t>();
   const Floats y(call.outputs[0]);
   return BindEach(
@@ -99,45 +221,70 @@ Bound BindCast(const KernelCall& call) {
       [=] __device__(int64_t i) { y.Set(i, static_cast<float>(x[i])); });
 }
 
-Bound BindDropout(const KernelCall& call) {
-  const Floats x(call.inputs[0]);
-  const uint32_t* key = call.inputs[1].As<uint32_t>();
-  const Floats y(call.outputs[0]);
-  const int64_t elements = call.outputs[0].type.elements();
-  const int64_t per_sample = std::max(elements, call.attributes.Int("whole")) /
-                             call.attributes.Int("samples");
-  const int64_t offset = call.attributes.Int("offset");
-  const auto stream = static_cast<uint32_t>(call.attributes.Int("stream"));
-  const auto rate = static_cast<float>(call.attributes.Float("rate"));
-  const auto gain = static_cast<float>(1 / (1 - call.attributes.Float("rate")));
-  return BindPacks(
-      *call.stream, elements, [=] __device__(int64_t i, int count) {
-        const uint64_t seed = key[0] | (uint64_t{key[1]} << 32);
-        const uint64_t first = (key[3] * per_sample) + offset + i;
-        Pack values = x.Load(i, count);
-        PhiloxBlock block = {};
+struct DropoutMap {
+  // Reads the key, which is a tensor.
+  __device__ DropoutMap Start() const {
+    DropoutMap map = *this;
+    map.seed = key[0] | (uint64_t{key[1]} << 32);
+    map.step = key[2];
+    map.offset += key[3] * per_sample;
+    return map;
+  }
+
+  __device__ Pack operator()(int64_t i, Pack values) const {
+    const uint64_t first = offset + i;
+    const auto skipped = static_cast<int>(first % 4);
+    // A pack reaches into a third block only if it begins inside one.
+    PhiloxBlock blocks[3] = {};
 #pragma unroll
-        for (int k = 0; k < kPack; ++k) {
-          const uint64_t place = first + k;
-          if (k == 0 || place % 4 == 0) {
-            block = Philox(seed, stream, key[2], place / 4);
-          }
-          // Indexing by a variable would move the block out of registers.
-          uint32_t word = 0;
-          for (unsigned w = 0; w < 4; ++w) {
-            if (w == place % 4) word = block.word[w];
-          }
-          values.at[k] = UnitFloat(word) >= rate ? values.at[k] * gain : 0;
-        }
-        y.Store(i, count, values);
-      });
+    for (int b = 0; b < 3; ++b) {
+      if (b < 2 || skipped != 0)
+        blocks[b] = Philox(seed, stream, step, (first / 4) + b);
+    }
+#pragma unroll
+    for (int k = 0; k < kPack; ++k) {
+      // Indexing by a variable would move the blocks out of registers.
+      uint32_t word = 0;
+#pragma unroll
+      for (int s = 0; s < 4; ++s) {
+        if (s == skipped) word = blocks[(k + s) / 4].word[(k + s) % 4];
+      }
+      values.at[k] = UnitFloat(word) >= rate ? values.at[k] * gain : 0;
+    }
+    return values;
+  }
+
+  const uint32_t* key;
+  int64_t per_sample;
+  int64_t offset;
+  uint32_t stream;
+  float rate;
+  float gain;
+  uint64_t seed = 0;
+  uint32_t step = 0;
+};
+
+Bound BindDropout(const KernelCall& call) {
+  const Attributes& given = call.attributes;
+  const int64_t elements = call.outputs[0].type.elements();
+  return BindMapOfFirst(
+      call,
+      DropoutMap{.key = call.inputs[1].As<uint32_t>(),
+                 .per_sample = std::max(elements, given.Int("whole")) /
+                               given.Int("samples"),
+                 .offset = given.Int("offset"),
+                 .stream = static_cast<uint32_t>(given.Int("stream")),
+                 .rate = static_cast<float>(given.Float("rate")),
+                 .gain = static_cast<float>(1 / (1 - given.Float("rate")))});
 }
 
 }  // namespace
 
 void AddElementwiseKernels(Binders& binders) {
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `arity` names a template.
-#define SW_BIND(op, arity, function) binders[op] = arity<math::function>;
+#define SW_BIND(op, arity, function)                   \
+  binders[op] = [](const KernelCall& call) {           \
+    return Bind##arity(call, {Function::k##function}); \
+  };
   SW_ELEMENTWISE_OPS(SW_BIND)
 #undef SW_BIND
   binders["affine"] = BindAffine;

@@ -1,6 +1,7 @@
 #include "shardwright/kernels/cuda/library.h"
 
 #include <utility>
+#include <vector>
 
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/attention.h"
@@ -10,6 +11,7 @@
 #include "shardwright/kernels/cuda/fp8_matmul.h"
 #include "shardwright/kernels/cuda/jit/chain.h"
 #include "shardwright/kernels/cuda/matmul.h"
+#include "shardwright/kernels/parts/parts.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 #include "shardwright/runtime/custom_kernels.h"
 
@@ -38,7 +40,12 @@ class CudaKernelLibrary : public KernelLibrary {
 
   absl::StatusOr<Kernel> Bind(const KernelCall& call) override {
     const auto binder = binders_.find(call.op);
-    return binder == binders_.end() ? BindCustom(call) : binder->second(call);
+    if (binder == binders_.end()) return BindCustom(call);
+    Bound whole = binder->second(call);
+    if (whole.status() != LeaveToParts()) return whole;
+    std::vector<Bound> parts;
+    for (const KernelCall& part : PartsOf(call)) parts.push_back(Bind(part));
+    return InSequence(std::move(parts));
   }
 
   absl::Status Sum(Stream& stream, DType dtype, void* to,
@@ -59,6 +66,7 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   Binders binders;
   AddElementwiseKernels(binders);
   AddFp8CastKernels(binders);
+  AddEmbeddingGradKernels(binders);
   AddGenerationKernels(binders);
   AddLayoutKernels(binders);
   AddLookupKernels(binders);
@@ -66,7 +74,9 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   AddReductionKernels(binders);
   AddRotaryKernels(binders);
   AddRoutingKernels(binders);
+  AddSoftmaxKernels(binders);
   AddUpdateKernels(binders);
+  SW_RETURN_IF_ERROR(AddNormGradKernels(gpu, binders));
   SW_RETURN_IF_ERROR(AddChainKernel(gpu, binders));
   SW_RETURN_IF_ERROR(AddFp8MatmulKernels(binders));
   SW_RETURN_IF_ERROR(AddMatmulKernels(gpu, binders));

@@ -1,51 +1,103 @@
-// Kernels that normalise rows, one block to a row. A row is read once for each
-// statistic and once more for the result; only the first read misses the cache.
+// The forward pass of a norm.
 
 #include <cmath>
 #include <cstdint>
 
-#include "shardwright/kernels/cuda/block.h"
+#include "shardwright/kernels/cuda/packs.h"
+#include "shardwright/kernels/cuda/teams.h"
 
 namespace shardwright::cuda {
 namespace {
 
-Bound BindSoftmax(const KernelCall& call) {
-  const Floats x(call.inputs[0]);
-  const Floats y(call.outputs[0]);
-  const bool logarithm = call.op == "log_softmax";
-  return BindRows(*call.stream, call.inputs[0].type, [=] __device__(Row row) {
-    const Exponentials e = SumExponentials(x, row);
-    const float factor = logarithm ? logf(e.sum) : 1 / e.sum;
-    row.ForEachPack([&](int64_t i, int64_t /*column*/, int count) {
-      const Pack shifted = x.Load(i, count) - e.max;
-      y.Store(i, count, logarithm ? shifted - factor : Exp(shifted) * factor);
+// add_norm has one more operand and one more result in front. Without them, `b`
+// and `sum` are absent.
+template <typename P>
+struct NormOperands {
+  explicit NormOperands(const KernelCall& call)
+      : a(call.inputs[0]),
+        weight(call.inputs[call.outputs.size() - 1]),
+        y(call.outputs.end()[-2]),
+        statistics(call.outputs.back().As<float>()),
+        epsilon(static_cast<float>(call.attributes.Float("epsilon"))),
+        center(call.attributes.Bool("center")) {
+    if (call.attributes.Bool("bias")) bias = P(call.inputs.back());
+    if (call.op == "add_norm") {
+      b = P(call.inputs[1]);
+      sum = P(call.outputs[0]);
+    }
+  }
+
+  __device__ void Write(int64_t i, int64_t column, int count,
+                        const Pack& standardized) const {
+    Pack result = standardized * weight.Load(column, count);
+    if (bias.present()) result = result + bias.Load(column, count);
+    y.Store(i, count, result);
+  }
+
+  __device__ void Save(int64_t row, float mean, float rstd) const {
+    statistics[2 * row] = mean;
+    statistics[(2 * row) + 1] = rstd;
+  }
+
+  P a, b, sum, weight, bias, y;
+  float* statistics;
+  float epsilon;
+  bool center;
+};
+
+constexpr int kNormPacks = 4;
+
+template <typename P>
+Bound BindHeldNorm(const KernelCall& call) {
+  const NormOperands<P> n(call);
+  const Teams<kNormPacks> teams(call.inputs[0].type);
+  return BindGrid<kMaxTeamSize>(*call.stream, teams.grid(), [=] __device__() {
+    const TeamRow<kNormPacks> row = teams.row();
+    typename P::Raw x[kNormPacks] = {};
+    row.ForEachPack(
+        [&](int p, int column) { x[p] = n.a.Fetch(row.begin + column); });
+    if (n.b.present()) {
+      typename P::Raw b[kNormPacks] = {};
+      row.ForEachPack(
+          [&](int p, int column) { b[p] = n.b.Fetch(row.begin + column); });
+      row.ForEachPack([&](int p, int column) {
+        x[p] = P::Narrow(P::Widen(x[p]) + P::Widen(b[p]));
+        *n.sum.At(row.begin + column) = x[p];
+      });
+    }
+    const auto mean_of = [&](const auto& term) {
+      float sum = 0;
+      row.ForEachPack([&](int p, int /*column*/) {
+        sum += Total(term(P::WidenAnew(x[p])));
+      });
+      return teams.Means(Splat<1>(sum)).at[0];
+    };
+    const float mean =
+        n.center ? mean_of([](const Pack& values) { return values; }) : 0;
+    const float variance = mean_of(
+        [&](const Pack& values) { return (values - mean) * (values - mean); });
+    const float rstd = 1 / sqrtf(variance + n.epsilon);
+    row.ForEachPack([&](int p, int column) {
+      n.Write(row.begin + column, column, kPack,
+              (P::WidenAnew(x[p]) - mean) * rstd);
     });
+    if (row.leads()) n.Save(row.index, mean, rstd);
   });
 }
 
-// Also add_norm, which has one more operand and one more result in front. Each
-// thread reads back only the sums that it has written itself.
-Bound BindNorm(const KernelCall& call) {
-  const bool adds = call.op == "add_norm";
-  const int first = adds ? 1 : 0;
-  const Floats a(call.inputs[0]);
-  const Floats b(call.inputs[first]);
-  const Floats x(adds ? call.outputs[0] : call.inputs[0]);
-  const Floats weight(call.inputs[first + 1]);
-  const Floats bias =
-      call.attributes.Bool("bias") ? Floats(call.inputs.back()) : Floats();
-  const Floats y(call.outputs[first]);
-  auto* statistics = call.outputs.back().As<float>();
-  const auto epsilon = static_cast<float>(call.attributes.Float("epsilon"));
-  const bool center = call.attributes.Bool("center");
+// For any row. It is read once for each statistic and once more for the result,
+// and each thread reads back only the sums that it has written itself.
+Bound BindStreamedNorm(const KernelCall& call) {
+  const NormOperands<Floats> n(call);
+  const Floats x = n.sum.present() ? n.sum : n.a;
   return BindRows(*call.stream, call.inputs[0].type, [=] __device__(Row row) {
-    if (adds) {
+    if (n.b.present()) {
       row.ForEachPack([&](int64_t i, int64_t /*column*/, int count) {
-        x.Store(i, count, a.Load(i, count) + b.Load(i, count));
+        x.Store(i, count, n.a.Load(i, count) + n.b.Load(i, count));
       });
     }
     float mean = 0;
-    if (center) {
+    if (n.center) {
       mean = row.Mean([&](int64_t i, int64_t /*column*/, int count) {
         return x.Load(i, count);
       });
@@ -55,63 +107,27 @@ Bound BindNorm(const KernelCall& call) {
           const Pack deviation = x.Load(i, count, mean) - mean;
           return deviation * deviation;
         });
-    const float rstd = 1 / sqrtf(variance + epsilon);
+    const float rstd = 1 / sqrtf(variance + n.epsilon);
     row.ForEachPack([&](int64_t i, int64_t column, int count) {
-      Pack result =
-          (x.Load(i, count) - mean) * rstd * weight.Load(column, count);
-      if (bias.present()) result = result + bias.Load(column, count);
-      y.Store(i, count, result);
+      n.Write(i, column, count, (x.Load(i, count) - mean) * rstd);
     });
-    if (ThreadIndex() != 0) return;
-    statistics[2 * row.index] = mean;
-    statistics[(2 * row.index) + 1] = rstd;
+    if (ThreadIndex() == 0) n.Save(row.index, mean, rstd);
   });
 }
 
-// With g = dy * weight and n = (x - mean) * rstd,
-// dx = rstd * (g - n * average(g * n) - average(g)), the last only if centred.
-// norm_grad_plus has an addend in front.
-Bound BindNormGrad(const KernelCall& call) {
-  const Floats addend =
-      call.op == "norm_grad_plus" ? Floats(call.inputs[0]) : Floats();
-  const std::span operands = std::span(call.inputs).last(4);
-  const Floats dy(operands[0]);
-  const Floats x(operands[1]);
-  const float* statistics = operands[2].As<float>();
-  const Floats weight(operands[3]);
-  const Floats dx(call.outputs[0]);
-  const bool center = call.attributes.Bool("center");
-  return BindRows(*call.stream, call.inputs[0].type, [=] __device__(Row row) {
-    const float mean = statistics[2 * row.index];
-    const float rstd = statistics[(2 * row.index) + 1];
-    const auto g = [&](int64_t i, int64_t column, int count) {
-      return dy.Load(i, count) * weight.Load(column, count);
-    };
-    const auto n = [&](int64_t i, int count) {
-      return (x.Load(i, count, mean) - mean) * rstd;
-    };
-    const float along = row.Mean([&](int64_t i, int64_t column, int count) {
-      return g(i, column, count) * n(i, count);
-    });
-    const float offset = center ? row.Mean(g) : 0;
-    row.ForEachPack([&](int64_t i, int64_t column, int count) {
-      Pack result =
-          (g(i, column, count) - (n(i, count) * along) - offset) * rstd;
-      if (addend.present()) result = result + addend.Load(i, count);
-      dx.Store(i, count, result);
-    });
-  });
+Bound BindNorm(const KernelCall& call) {
+  const TensorType& x = call.inputs[0].type;
+  if (!HasWholePacks(call, x.dim(-1)) || !Teams<kNormPacks>::Hold(x.dim(-1)))
+    return BindStreamedNorm(call);
+  return WithPacks(x.dtype,
+                   [&]<typename P>(P) { return BindHeldNorm<P>(call); });
 }
 
 }  // namespace
 
 void AddNormalizationKernels(Binders& binders) {
-  binders["softmax"] = BindSoftmax;
-  binders["log_softmax"] = BindSoftmax;
   binders["norm"] = BindNorm;
   binders["add_norm"] = BindNorm;
-  binders["norm_grad"] = BindNormGrad;
-  binders["norm_grad_plus"] = BindNormGrad;
 }
 
 }  // namespace shardwright::cuda

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "shardwright/ir/limits.h"
-#include "shardwright/kernels/cuda/floats.h"
+#include "shardwright/kernels/cuda/packs.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -35,27 +35,47 @@ Bound BindRotaryTable(const KernelCall& call) {
                   });
 }
 
-// A thread has both elements of its pairs, so it may work in place.
-Bound BindRope(const KernelCall& call) {
-  const TensorType& type = call.inputs[0].type;
-  const Floats x(call.inputs[0]);
-  const Floats table(call.inputs[1]);
-  const Floats y(call.outputs[0]);
-  const int64_t heads = type.dim(-2);
-  const int64_t size = type.dim(-1);
+// It takes rope as a rope_pair whose k has no heads. A thread has both elements
+// of its pairs, so it may work in place.
+template <typename P>
+Bound BindRopeOf(const KernelCall& call) {
+  const Buffer& last = call.inputs.end()[-2];
+  const P q(call.inputs[0]);
+  const P k(last);
+  const WidePacks<P> table(call.inputs.back());
+  const P q_rotated(call.outputs[0]);
+  const P k_rotated(call.outputs.back());
+  const int64_t q_heads = call.inputs[0].type.dim(-2);
+  const int64_t k_heads = call.op == "rope" ? 0 : last.type.dim(-2);
+  const int64_t size = last.type.dim(-1);
   const int64_t half = size / 2;
+  const int64_t tokens = call.inputs.back().type.elements() / size;
   const float sign = call.attributes.Bool("inverse") ? -1 : 1;
-  return BindRowPacks(*call.stream, type.elements() / size, half,
-                      [=] __device__(int64_t row, int64_t column, int count) {
-                        const int64_t i = (row * size) + column;
-                        const int64_t angle = (row / heads * size) + column;
-                        const Pack cos = table.Load(angle, count);
-                        const Pack sin = table.Load(angle + half, count) * sign;
-                        const Pack a = x.Load(i, count);
-                        const Pack b = x.Load(i + half, count);
-                        y.Store(i, count, (a * cos) - (b * sin));
-                        y.Store(i + half, count, (b * cos) + (a * sin));
-                      });
+  return BindRowPacks(
+      *call.stream, tokens * (q_heads + k_heads), half,
+      [=] __device__(int64_t row, int64_t column, int count) {
+        const int64_t token = row / (q_heads + k_heads);
+        const int64_t head = row - (token * (q_heads + k_heads));
+        const bool of_q = head < q_heads;
+        const int64_t own = of_q ? (token * q_heads) + head
+                                 : (token * k_heads) + head - q_heads;
+        const P x = of_q ? q : k;
+        const P y = of_q ? q_rotated : k_rotated;
+        const int64_t i = (own * size) + column;
+        const int64_t angle = (token * size) + column;
+        const Pack a = x.Load(i, count);
+        const Pack b = x.Load(i + half, count);
+        const Pack cos = table.Load(angle, count);
+        const Pack sin = table.Load(angle + half, count) * sign;
+        y.Store(i, count, (a * cos) - (b * sin));
+        y.Store(i + half, count, (b * cos) + (a * sin));
+      });
+}
+
+Bound BindRope(const KernelCall& call) {
+  const TensorType& x = call.inputs[0].type;
+  return WithPacks(x.dtype, HasWholePacks(call, x.dim(-1) / 2),
+                   [&]<typename P>(P) { return BindRopeOf<P>(call); });
 }
 
 }  // namespace
@@ -63,6 +83,7 @@ Bound BindRope(const KernelCall& call) {
 void AddRotaryKernels(Binders& binders) {
   binders["rotary_table"] = BindRotaryTable;
   binders["rope"] = BindRope;
+  binders["rope_pair"] = BindRope;
 }
 
 }  // namespace shardwright::cuda

@@ -71,6 +71,17 @@ Pass FuseNorms();
 // Has the optimizer's op write the working copy too.
 Pass FuseUpdate();
 
+// These two are for a CUDA target. They follow `slice_sequence`, which need not
+// know their ops.
+
+// Has the gradient of a norm or of GELU sum the rows that it reads or writes,
+// for the gradients of a norm's weight and of biases. The order of those sums
+// changes.
+Pass FuseSums();
+
+// Makes one node of the rotations of q and k.
+Pass FuseRotations();
+
 // This one follows the plan, and may change a rounding.
 
 // Lets an op add its result to an accumulator itself, with no temporary.

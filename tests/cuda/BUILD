@@ -174,23 +174,50 @@ sw_binary(
     linkshared = True,
 )
 
-genrule(
-    name = "listing",
-    testonly = True,
-    srcs = [
-        "//kernels/cuda:flash_code_objects",
-        "//kernels/cuda/cutlass:library_objects",
-        "//kernels/cuda/grouped:device_code_objects",
-    ],
-    outs = ["kernels.sass"],
-    cmd = """
+[
+    genrule(
+        name = unit + "_listing",
+        testonly = True,
+        srcs = objects,
+        outs = [unit + ".sass"],
+        cmd = """
         export NVDISASM_PATH="$$(dirname $(location @cuda_binary_tools//:nvdisasm))"
         for object in $(SRCS); do
           $(location @cuda_binary_tools//:cuobjdump) --dump-resource-usage --dump-sass $$object
         done >$@""",
-    tools = [
+        tools = [
+            "@cuda_binary_tools//:cuobjdump",
+            "@cuda_binary_tools//:nvdisasm",
+        ],
+    )
+    for unit, objects in {
+        "kernels": [
+            "//kernels/cuda:flash_code_objects",
+            "//kernels/cuda/cutlass:library_objects",
+            "//kernels/cuda/grouped:device_code_objects",
+        ],
+        "other": ["//kernels/cuda:other_code_objects"],
+    }.items()
+]
+
+sw_test(
+    name = "memory_code_test",
+    data = [
+        "other.sass",
         "@cuda_binary_tools//:cuobjdump",
         "@cuda_binary_tools//:nvdisasm",
+    ],
+    env = {
+        "CUOBJDUMP": "$(rootpath @cuda_binary_tools//:cuobjdump)",
+        "NVDISASM": "$(rootpath @cuda_binary_tools//:nvdisasm)",
+    },
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//base:numeric",
+        "//kernels/cuda/jit",
+        "//tests/io:testing",
+        "@abseil",
+        "@cuda//:runtime",
     ],
 )
 

@@ -290,6 +290,60 @@ TEST_CASE("a norm makes the sum that it is the first to read") {
   CheckUnchanged(FuseNorms(), {}, sum + "%e = exp %sum\n" + norm);
 }
 
+TEST_CASE("on CUDA, a norm's gradient takes over the sums of its rows") {
+  const std::string operands = kOperands + R"(
+    %stats = input {name="stats"} : f32[4,2]
+  )";
+  const std::string dweight = "%dw = norm_weight_grad %w, %x, %stats\n";
+  const std::string dx = "%dx = norm_grad %w, %x, %stats, %b\n";
+  const std::string all = operands + "%db = sum %w {axis=0}\n" + dweight + R"(
+    %dx = norm_grad_plus %x, %w, %x, %stats, %b {center=true}
+    %next = sum %dx {axis=0}
+    %across = sum %dx {axis=1}
+    %e = sub %db, %next
+  )";
+  CheckRewrite(FuseSums(), OnCuda(), all, operands + R"(
+    %dx, %dw, %db, %next = norm_grad_sums %x, %w, %x, %stats, %b {center=true, addend=true, sum_dy=true, sum_dx=true}
+    %across = sum %dx {axis=1}
+    %first = view %db : f32[1,4]
+    %second = view %next : f32[1,4]
+    %e = sub %first, %second
+  )");
+  CheckRewrite(FuseSums(), OnCuda(), operands + dweight + dx,
+               operands + "%dx, %dw = norm_grad_sums %w, %x, %stats, %b");
+  CheckUnchanged(FuseSums(), {}, all);
+  CheckUnchanged(FuseSums(), OnCuda(),
+                 operands + dweight + "%early = exp %dw\n" + dx);
+  CheckUnchanged(FuseSums(), OnCuda(),
+                 operands + "%dw = norm_weight_grad %w, %w, %stats\n" + dx);
+}
+
+TEST_CASE("on CUDA, GELU's gradient takes over the sum of its rows") {
+  const std::string gradient = kOperands + "%d = gelu_tanh_grad %w, %x\n";
+  CheckRewrite(FuseSums(), OnCuda(), gradient + "%s = sum %d {axis=0}",
+               kOperands + "%d, %s = gelu_grad_sum %w, %x {tanh=true}");
+  CheckUnchanged(FuseSums(), OnCuda(), gradient + "%s = sum %d {axis=1}");
+}
+
+TEST_CASE("on CUDA, q and k rotate together where both can") {
+  const std::string operands = R"(
+    %q = input {name="q"} : bf16[3,4,8]
+    %k = input {name="k"} : bf16[3,2,8]
+    %t = input {name="t"} : f32[3,8]
+  )";
+  const std::string first = operands + "%a = rope %k, %t\n";
+  CheckRewrite(FuseRotations(), OnCuda(),
+               first + "%e = exp %a\n%b = rope %q, %t",
+               operands + "%b, %a = rope_pair %q, %k, %t\n%e = exp %a");
+  CheckRewrite(FuseRotations(), OnCuda(),
+               first + "%e = exp %q\n%b = rope %e, %t",
+               operands + "%e = exp %q\n%b, %a = rope_pair %e, %k, %t");
+  CheckUnchanged(FuseRotations(), {}, first + "%b = rope %q, %t");
+  CheckUnchanged(FuseRotations(), OnCuda(), first + "%b = rope %a, %t");
+  CheckUnchanged(FuseRotations(), OnCuda(),
+                 first + "%b = rope %q, %t {inverse=true}");
+}
+
 TEST_CASE("a product that is only accumulated needs no buffer") {
   const std::string operands = R"(
     %sum = state {name="s"} : f32[2,2]

@@ -101,6 +101,25 @@ TEST_CASE(
   check(MakeWindowed());
 }
 
+TEST_CASE("joined sums and rotations save launches, and train alike") {
+  const auto saved = [](const nn::Model& model, const char* pass) {
+    EngineOptions options = OnGpu();
+    options.batch.micro = 6;
+    options.precision.compute = DType::kF32;
+    options.compile.cuda_graphs = false;
+    const Result joined = Train(model, options);
+    options.compile.disable = {pass};
+    const Result apart = Train(model, options);
+    CheckClose(joined.outcome, apart.outcome);
+    return (apart.launches.kernels - joined.launches.kernels) / 3;  // A step.
+  };
+  // Three norms each have two sums, and two of them that of the projection
+  // before. A host adds one launch for all its sums. GELU's gradient has one.
+  CHECK(saved(MakeGpt2(), "fuse_sums") == (3 * 2) + 2 - 3 + 1);
+  // One in each direction.
+  CHECK(saved(MakeWindowed(), "fuse_rotations") == 2);
+}
+
 TEST_CASE("where cuDNN fails, our kernel takes over with a warning") {
   const auto [fault, reason] = GENERATE(
       std::pair(Cudnn::kAbsent, "there is no cuDNN"),

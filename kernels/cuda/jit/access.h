@@ -46,11 +46,13 @@ inline __device__ bool IsWhole(const void* at, int count) {
   return count == kWidth && reinterpret_cast<Index>(at) % 16 == 0;
 }
 
-template <typename T>
+// With `Whole`, every thread's elements are known to be whole words. No branch
+// then parts one operand's load from the next, so they are in flight together.
+template <typename T, bool Whole = false>
 __device__ void Load(const Operand& operand, Index i, int count, Values& to) {
   const auto* from = static_cast<const typename T::Bits*>(operand.data) + i;
   typename T::Bits bits[kWidth] = {};
-  if (IsWhole(from, count)) {
+  if (Whole || IsWhole(from, count)) {
     const Words<T> words = *reinterpret_cast<const Words<T>*>(from);
     memcpy(bits, &words, sizeof(bits));
   } else {
@@ -81,13 +83,13 @@ __device__ void Spread(const Operand& operand, Index i, int count, Values& to) {
   }
 }
 
-template <typename T>
+template <typename T, bool Whole>
 __device__ void Store(void* result, Index i, int count, const Values& from) {
   auto* to = static_cast<typename T::Bits*>(result) + i;
   typename T::Bits bits[kWidth];
 #pragma unroll
   for (int k = 0; k < kWidth; ++k) bits[k] = T::Narrow(from[k]);
-  if (IsWhole(to, count)) {
+  if (Whole || IsWhole(to, count)) {
     Words<T> words;
     memcpy(&words, bits, sizeof(bits));
     *reinterpret_cast<Words<T>*>(to) = words;

@@ -53,14 +53,18 @@ Bound BindChain(const KernelCall& call, int architecture) {
                       Chain::FromAttributes(call.attributes));
   jit::Arguments arguments{.count = call.outputs[0].type.elements()};
   std::vector<TensorType> operands;
+  uintptr_t addresses = 0;  // Of the tensors that are not broadcast, or-ed.
   for (int i = 0; i < chain.operand_count(); ++i) {
     const Buffer& operand = call.inputs[i];
     operands.push_back(operand.type);
+    if (operand.type.elements() == arguments.count)
+      addresses |= reinterpret_cast<uintptr_t>(operand.data);
     arguments.operands[i] = {operand.data, operand.type.elements(),
                              chain.repeats[i]};
   }
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     arguments.results[i] = call.outputs[i].data;
+    addresses |= reinterpret_cast<uintptr_t>(call.outputs[i].data);
   }
   const int64_t blocks =
       CeilDiv(arguments.count, int64_t{jit::kThreads} * jit::kWidth);
@@ -68,9 +72,10 @@ Bound BindChain(const KernelCall& call, int architecture) {
 
   const CudaStream* stream = &CudaStream::From(*call.stream);
   SW_RETURN_IF_ERROR(stream->Select());
-  SW_ASSIGN_OR_RETURN(
-      const void* function,
-      Load(jit::SourceOf(chain, operands, arguments.count), architecture));
+  SW_ASSIGN_OR_RETURN(const void* function,
+                      Load(jit::SourceOf(chain, operands, arguments.count,
+                                         /*aligned=*/addresses % 16 == 0),
+                           architecture));
   // Loads it on this GPU, for the reason that BindGrid gives.
   cudaFuncAttributes attributes;
   SW_RETURN_IF_ERROR(Check(cudaFuncGetAttributes(&attributes, function),

@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "shardwright/kernels/cuda/jit/arguments.h"
 
 namespace shardwright::cuda::jit {
 namespace {
@@ -57,14 +58,21 @@ std::string CallOf(const Chain::Step& step) {
 }  // namespace
 
 std::string SourceOf(const Chain& chain,
-                     const std::vector<TensorType>& operands, int64_t count) {
+                     const std::vector<TensorType>& operands, int64_t count,
+                     bool aligned) {
+  const char* whole = aligned && count % kWidth == 0 ? "true" : "false";
   int value = 0;
   std::string loads;
+  std::string spreads;  // They have branches, and so come after the loads.
   for (const TensorType& operand : operands) {
-    absl::StrAppendFormat(&loads,
-                          "  %s<%s>(a.operands[%d], i, count, v[%d]);\n",
-                          operand.elements() == count ? "Load" : "Spread",
-                          Camel(Name(operand.dtype)), value, value);
+    const std::string type = Camel(Name(operand.dtype));
+    const std::string arguments =
+        absl::StrFormat("(a.operands[%d], i, count, v[%d]);\n", value, value);
+    if (operand.elements() == count) {
+      absl::StrAppendFormat(&loads, "  Load<%s, %s>%s", type, whole, arguments);
+    } else {
+      absl::StrAppendFormat(&spreads, "  Spread<%s>%s", type, arguments);
+    }
     ++value;
   }
   std::string steps;
@@ -77,10 +85,11 @@ std::string SourceOf(const Chain& chain,
     const int64_t result = chain.results[i];
     const DType dtype = chain.steps[result - chain.operand_count()].dtype;
     absl::StrAppendFormat(&stores,
-                          "  Store<%s>(a.results[%d], i, count, v[%d]);\n",
-                          Camel(Name(dtype)), i, result);
+                          "  Store<%s, %s>(a.results[%d], i, count, v[%d]);\n",
+                          Camel(Name(dtype)), whole, i, result);
   }
-  return absl::StrFormat(kFrame, kKernelName, value, loads, steps, stores);
+  return absl::StrFormat(kFrame, kKernelName, value, loads + spreads, steps,
+                         stores);
 }
 
 }  // namespace shardwright::cuda::jit

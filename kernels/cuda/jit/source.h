@@ -14,9 +14,11 @@ inline constexpr const char* kKernelName = "shardwright_chain";
 
 // The CUDA source of a kernel that takes jit::Arguments, and runs `chain` on
 // `count` elements. It depends on the sizes only through which operands are
-// broadcast.
+// broadcast, and whether each thread has all its elements. `aligned` says that
+// the results and the other operands begin on multiples of 16 bytes.
 std::string SourceOf(const Chain& chain,
-                     const std::vector<TensorType>& operands, int64_t count);
+                     const std::vector<TensorType>& operands, int64_t count,
+                     bool aligned = true);
 
 }  // namespace shardwright::cuda::jit
 
