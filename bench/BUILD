@@ -8,6 +8,7 @@ sw_binary(
     target_compatible_with = NEEDS_CUDA,
     deps = [
         "//base:status",
+        "//conformance:workloads",
         "//ir:graph",
         "//kernels/catalog",
         "//passes:costs",

@@ -1,6 +1,6 @@
-// Times each kernel of attention and of the experts on this machine's GPU,
-// beside what the planner predicts. Its table is what the efficiencies in
-// kernels/catalog/ should follow. See docs/performance.md.
+// Times each attention kernel, each kernel of the experts and each memory-bound op on
+// this machine's GPU, beside what the planner predicts. Its table is what the
+// efficiencies in kernels/catalog/ should follow. See docs/performance.md.
 //
 // Usage: kernels [PART_OF_A_NAME]
 
@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/ir/limits.h"
+#include "shardwright/conformance/workloads.h"
 #include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/passes/costs.h"
 #include "shardwright/planner/gpu_profiles.h"
@@ -163,6 +164,49 @@ class Bench {
     return absl::OkStatus();
   }
 
+  // Prints a table of its own. The tensors are several times an L2 cache, and
+  // the first row, a plain copy, shows what the memory can do.
+  absl::Status MemoryBound(std::string_view wanted) {
+    constexpr int64_t kElements = int64_t{1} << 26;
+    std::vector<conformance::Workload> workloads =
+        conformance::MemoryBoundWorkloads(kElements);
+    std::erase_if(workloads, [&](const conformance::Workload& workload) {
+      return !absl::StrContains("Memory: " + workload.op, wanted);
+    });
+    if (workloads.empty()) return absl::OkStatus();
+    std::cout << "\n| Case | Microseconds | Predicted | GB/s | Of a copy's |\n"
+                 "|---|--:|--:|--:|--:|\n";
+    SW_ASSIGN_OR_RETURN(const Buffer both,
+                        Random({DType::kBF16, {4, kElements}}));
+    const int64_t half = both.type.bytes() / 2;
+    SW_ASSIGN_OR_RETURN(const double copy_seconds, MedianSeconds([&] {
+                          return stream_.Copy(
+                              both.data, both.As<std::byte>() + half, half);
+                        }));
+    const auto print = [&](const std::string& title, int64_t bytes,
+                           double seconds, double predicted) {
+      const double rate = static_cast<double>(bytes) / seconds;
+      std::cout << absl::StrFormat("| %s | %.0f | %.0f | %.0f | %.0f%% |\n",
+                                   title, seconds * 1e6, predicted * 1e6,
+                                   rate / 1e9,
+                                   100 * rate * copy_seconds /
+                                       static_cast<double>(2 * half))
+                << std::flush;
+    };
+    print("A copy", 2 * half, copy_seconds, costs_.MemorySeconds(2 * half));
+    for (const conformance::Workload& workload : workloads) {
+      SW_ASSIGN_OR_RETURN(
+          const conformance::PlacedWorkload placed,
+          conformance::Place(workload, target_, *backend_.device, stream_));
+      SW_ASSIGN_OR_RETURN(const Kernel kernel,
+                          backend_.kernels->Bind(placed.call));
+      SW_ASSIGN_OR_RETURN(const double seconds, MedianSeconds(kernel));
+      print(placed.title, placed.least_bytes, seconds,
+            costs_.Seconds(*FindOp(workload.op), placed.signature));
+    }
+    return absl::OkStatus();
+  }
+
  private:
   absl::StatusOr<Buffer> Allocate(const TensorType& type) {
     SW_ASSIGN_OR_RETURN(
@@ -296,7 +340,7 @@ absl::Status Run(std::string_view wanted) {
     if (!absl::StrContains(test.name, wanted)) continue;
     SW_RETURN_IF_ERROR(bench.Experts(test));
   }
-  return absl::OkStatus();
+  return bench.MemoryBound(wanted);
 }
 
 }  // namespace

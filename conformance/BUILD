@@ -1,4 +1,4 @@
-load("//tools:rules.bzl", "LIGHTLY_OPTIMISED", "sw_library")
+load("//tools:rules.bzl", "LIGHTLY_OPTIMISED", "UNOPTIMISED", "sw_library")
 
 # The table of op cases, and the checks that the tests and `shardwright doctor` derive from it.
 sw_library(
@@ -27,6 +27,25 @@ sw_library(
         "//ir:graph",
         "//ir:type",
         "//kernels/catalog",
+        "//runtime:interfaces",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "workloads",
+    srcs = ["workloads.cc"],
+    hdrs = ["workloads.h"],
+    copts = UNOPTIMISED,
+    visibility = [
+        "//bench:__pkg__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//base:numeric",
+        "//base:status",
+        "//ir:graph",
+        "//ir:nf4",
         "//runtime:interfaces",
         "@abseil",
     ],

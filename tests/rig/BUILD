@@ -13,6 +13,16 @@ KERNEL_COPTS = [
     "-fno-strict-aliasing",
 ]
 
+KERNEL_DEPS = [
+    ":rig",
+    "//ir:nf4",
+    "//ir:rounding",
+    "//kernels/cuda:kernel_headers",
+    "//kernels/cuda/fp8:headers",
+    "//kernels/cuda/grouped:kernel_headers",
+    "//platform/cuda:host_code",
+]
+
 # Stands in for the CUDA runtime and driver, cuBLASLt, cuDNN, CUTLASS, NVRTC and NCCL.
 sw_library(
     name = "rig",
@@ -66,15 +76,43 @@ sw_library(
         "-fsanitize=alignment",
         "-fsanitize-undefined-trap-on-error",
     ] + KERNEL_COPTS,
-    deps = [
-        ":rig",
-        "//ir:nf4",
-        "//ir:rounding",
-        "//kernels/cuda:kernel_headers",
-        "//kernels/cuda/grouped:kernel_headers",
-        "//kernels/cuda/fp8:headers",
-        "//platform/cuda:host_code",
+    deps = KERNEL_DEPS,
+    alwayslink = True,
+)
+
+sw_library(
+    name = "traffic",
+    srcs = ["traffic.cc"],
+    hdrs = ["traffic.h"],
+    linkopts = ["-Wl,--wrap=memcpy,--wrap=memmove,--wrap=memset"],
+    deps = [":rig"],
+    alwayslink = True,
+)
+
+# The same as :platform, with each load and store of a kernel reported to :traffic. It is a build
+# of its own because those calls would slow every other test down.
+sw_library(
+    name = "counting_platform",
+    srcs = [
+        "probes.cc",
+        "//kernels/cuda:kernel_sources",
     ],
+    hdrs = ["probes.h"],
+    copts = [
+        "-xc++",
+        "-O1",
+        "-includeshardwright/tests/rig/cuda_language.h",
+        "-DSW_COUNTING",
+        "-fno-sanitize=all",
+        "-fsanitize=thread",
+        "--param=tsan-instrument-func-entry-exit=0",
+        # The compiler would expand these in place, after it has instrumented the code.
+        "-fno-builtin-memcpy",
+        "-fno-builtin-memmove",
+        "-fno-builtin-memset",
+        "-U_FORTIFY_SOURCE",
+    ] + KERNEL_COPTS,
+    deps = KERNEL_DEPS + [":traffic"],
     alwayslink = True,
 )
 
@@ -100,6 +138,17 @@ sw_test(
         ":platform",
         ":rig",
         "//kernels/cuda:kernel_headers",
+        "//tests/cuda:gpus",
+    ],
+)
+
+sw_test(
+    name = "traffic_test",
+    size = "medium",
+    deps = [
+        ":counting_platform",
+        ":traffic",
+        "//conformance:workloads",
         "//tests/cuda:gpus",
     ],
 )

@@ -21,7 +21,12 @@
 #undef __launch_bounds__
 #undef __grid_constant__
 #define __shared__ thread_local
+#ifdef SW_COUNTING
+// The linker could give a function that stayed a call an uninstrumented copy.
+#define __launch_bounds__(...) __attribute__((flatten))
+#else
 #define __launch_bounds__(...)
+#endif
 #define __grid_constant__
 
 inline const uint3& threadIdx = shardwright::rig::here.thread;

@@ -74,6 +74,7 @@ class Scheduler {
 
   const char* Run(const cudaLaunchConfig_t& config, bool reverse,
                   const std::function<void()>& body) {
+    ++here.launch;
     body_ = &body;
     reverse_ = reverse;
     fault_ = nullptr;
@@ -131,6 +132,7 @@ class Scheduler {
       fault_ = "an asynchronous copy is misaligned, or not to shared memory";
       return;
     }
+    if (count_load != nullptr) count_load(copy.from, kChunkBytes);
     std::memset(copy.to, 0xff, kChunkBytes);
     threads_[current_].copies.push_back(copy);
   }

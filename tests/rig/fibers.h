@@ -11,6 +11,7 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 
@@ -27,6 +28,7 @@ struct Coordinates {
   dim3 block_size;
   dim3 grid_size;
   int lane;
+  int64_t launch;  // The number of grids that have begun.
 };
 
 // Those of the CUDA thread that is running.
@@ -61,6 +63,10 @@ void StartCopy(void* shared, const void* global);
 void CommitCopies();
 // Finishes all but this thread's latest `pending` batches.
 void FinishCopies(int pending);
+
+// Tells traffic.h of a load that the rig makes for a kernel. It is null in a
+// program that counts no traffic.
+inline void (*count_load)(const void* address, size_t bytes) = nullptr;
 
 }  // namespace shardwright::rig
 

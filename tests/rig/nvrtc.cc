@@ -36,7 +36,12 @@ constexpr const char* kLanguage = R"(
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(...)
+#ifdef SW_COUNTING
+extern "C" void* __wrap_memcpy(void*, const void*, unsigned long);
+#define memcpy __wrap_memcpy
+#else
 #define memcpy __builtin_memcpy
+#endif
 extern "C" float erfcf(float), expf(float), fabsf(float), logf(float),
     fmaf(float, float, float), sqrtf(float), tanhf(float);
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
@@ -57,6 +62,11 @@ constexpr const char* kCommand =
     " -std=c++20 -shared -fPIC -nostdinc -nostdlib -fno-strict-aliasing "
     "-fsanitize=alignment -fsanitize-undefined-trap-on-error "
     "-include language.h source.cc -o image >log 2>&1";
+
+// What a program that counts traffic adds to the command.
+constexpr const char* kCounting =
+    " -DSW_COUNTING -fsanitize=thread "
+    "--param=tsan-instrument-func-entry-exit=0";
 
 using cuda::jit::Arguments;
 
@@ -89,9 +99,11 @@ float RigWiden(bool half, uint16_t bits) {
   return Widen(half ? DType::kF16 : DType::kBF16, bits);
 }
 
-// No real version, so a disk cache keeps its images apart from real ones.
+// No real version, so a disk cache keeps its images apart from real ones, and
+// those that count traffic apart from the rest.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
-  *major = *minor = 0;
+  *major = 0;
+  *minor = count_load != nullptr ? 1 : 0;
   return NVRTC_SUCCESS;
 }
 
@@ -132,8 +144,10 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int /*count*/,
   const std::filesystem::path folder = name;
   for (const auto& [file, text] : program->files)
     std::ofstream(folder / file) << text;
+  const std::string command = "cd '" + name + "' && " + kCommand +
+                              (count_load != nullptr ? kCounting : "");
   // NOLINTNEXTLINE(bugprone-command-processor): the command is our own.
-  const int status = std::system(("cd '" + name + "' && " + kCommand).c_str());
+  const int status = std::system(command.c_str());
   program->log = Read(folder / "log") + '\0';
   const std::string library = Read(folder / "image");
   const size_t size = library.size();
