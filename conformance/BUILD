@@ -25,6 +25,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//ir:graph",
+        "//ir:joined",
         "//ir:type",
         "//kernels/catalog",
         "//runtime:interfaces",

@@ -10,9 +10,9 @@ const Table& OpTable() {
     auto* table = new Table;
     for (const auto add :
          {AddAttentionCases, AddElementwiseCases, AddFp8Cases, AddFunctionCases,
-          AddGenerationCases, AddGroupedMatmulCases, AddLayoutCases,
-          AddLookupCases, AddMatmulCases, AddRoutingCases, AddRowCases,
-          AddUpdateCases, AddFusedCases, AddRoundingCases}) {
+          AddGenerationCases, AddGroupedMatmulCases, AddJoinedCases,
+          AddLayoutCases, AddLookupCases, AddMatmulCases, AddRoutingCases,
+          AddRowCases, AddUpdateCases, AddFusedCases, AddRoundingCases}) {
       add(*table);
     }
     return table;

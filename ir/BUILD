@@ -44,6 +44,11 @@ sw_library(
 )
 
 sw_library(
+    name = "joined",
+    hdrs = ["joined.h"],
+)
+
+sw_library(
     name = "nf4",
     srcs = ["nf4.cc"],
     hdrs = ["nf4.h"],
@@ -93,6 +98,7 @@ sw_library(
     ],
     implementation_deps = [
         ":grouped_form",
+        ":joined",
         ":nf4",
         ":rounding",
     ],

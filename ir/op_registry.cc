@@ -74,7 +74,7 @@ const std::vector<OpDef>& AllOps() {
     auto* ops = new std::vector<OpDef>;
     for (const auto define :
          {DefineAttentionOps, DefineChainOps, DefineElementwiseOps,
-          DefineFp8Ops, DefineGroupedMatmulOps, DefineLayoutOps,
+          DefineFp8Ops, DefineGroupedMatmulOps, DefineJoinedOps, DefineLayoutOps,
           DefineLookupOps, DefineMatmulOps, DefineNormalizationOps,
           DefineReductionOps, DefineRoutingOps, DefineStepOps,
           DefineUpdateOps}) {

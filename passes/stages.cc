@@ -14,8 +14,9 @@ namespace shardwright {
 std::vector<Stage> DefaultStages() {
   return {
       {"differentiate",
-       {MixPrecision(), JoinAttentionHeads(), FlashAttention(),
-        CudnnAttention(), Autograd(), FoldCasts(), RemoveDeadCode()},
+       {MixPrecision(), JoinProjections(), JoinAttentionHeads(),
+        FlashAttention(), CudnnAttention(), Autograd(), FoldCasts(),
+        RemoveDeadCode()},
        invariants::CheckGradients},
       {"fuse",
        {FuseBiases(), ChunkLoss(), MergeMatmuls(), CutlassExperts(),
@@ -30,7 +31,7 @@ FuseSums(), FuseRotations(),         CastToFp8(), FuseFp8Casts(), OffloadActivat
        {Unroll(), ShardWeights(), ReduceGradients(), ApplyOptimizer(),
         NarrowState(), CastBeforeGather(), KeepWorkingCopies(), GatherInFp8(),
         FuseAccumulation(),
-        MergeExpertGradients()},
+        MergeExpertGradients(), MergeWeightGradients(), KeepPaddedWeights()},
        invariants::CheckShards},
       {"schedule",
        {BucketCollectives(), PrefetchGathers(), OverlapReductions()},

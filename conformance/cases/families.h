@@ -18,6 +18,7 @@ void AddFp8Cases(Table& table);
 void AddFunctionCases(Table& table);
 void AddGenerationCases(Table& table);
 void AddGroupedMatmulCases(Table& table);
+void AddJoinedCases(Table& table);
 void AddLayoutCases(Table& table);
 void AddLookupCases(Table& table);
 void AddMatmulCases(Table& table);

@@ -139,9 +139,9 @@ absl::StatusOr<Pipeline> GenerationPipeline(int64_t rows, int64_t context,
                                             NarrowWeights narrow) {
   Pipeline pipeline = Pipeline::Default();
   // The cache takes k and v by themselves, and a matvec has no activation.
-  SW_RETURN_IF_ERROR(
-      pipeline.Disable({"join_attention_heads", "flash_attention",
-                        "cudnn_attention", "fuse_activations"}));
+  SW_RETURN_IF_ERROR(pipeline.Disable(
+      {"join_projections", "join_attention_heads", "flash_attention",
+       "cudnn_attention", "fuse_activations"}));
   SW_RETURN_IF_ERROR(pipeline.InsertBefore(
       "unroll",
       {"stream_weights", std::bind_front(StreamWeights, std::move(narrow))}));

@@ -25,6 +25,7 @@ void DefineChainOps(std::vector<OpDef>& ops);
 void DefineElementwiseOps(std::vector<OpDef>& ops);
 void DefineFp8Ops(std::vector<OpDef>& ops);
 void DefineGroupedMatmulOps(std::vector<OpDef>& ops);
+void DefineJoinedOps(std::vector<OpDef>& ops);
 void DefineLayoutOps(std::vector<OpDef>& ops);
 void DefineLookupOps(std::vector<OpDef>& ops);
 void DefineMatmulOps(std::vector<OpDef>& ops);

@@ -20,7 +20,7 @@ sw_library(
         "fp8.h",
         "products.h",
     ],
-    implementation_deps = ["//ir:grouped_form"],
+    implementation_deps = ["//ir:grouped_form", "//ir:joined"],
     deps = [
         ":attention_workspace",
         "//base:numeric",

@@ -3,12 +3,26 @@
 #include <algorithm>
 
 #include "shardwright/ir/matmul_form.h"
+#include "shardwright/ir/joined.h"
+#include "shardwright/ir/matmul_form.h"
 #include "shardwright/kernels/catalog/attention.h"
 #include "shardwright/kernels/catalog/fp8.h"
 #include "shardwright/kernels/catalog/products.h"
 
 namespace shardwright::catalog {
 namespace {
+
+// The matmul that a joined product is where its weights lie together, as far as
+// ChooseMatmul reads it.
+Signature AsOneMatmul(const OpDef& op, const Signature& s) {
+  const bool of_weights = joined::IsWeightGrad(op.name);
+  TensorType result = s.outputs[0];
+  for (size_t i = 1; i < s.outputs.size(); ++i)
+    result.shape[0] += s.outputs[i].dim(0);
+  return {{s.inputs[of_weights ? s.inputs.size() - 2 : 0]},
+          {result},
+          MatmulForm{.transpose_a = of_weights}.ToAttributes()};
+}
 
 KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
                             const Target& target) {
@@ -31,6 +45,8 @@ KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
 
 KernelChoice ChooseKernel(const OpDef& op, const Signature& signature,
                           const Target& target) {
+  if (op.family == OpFamily::kMatmul && joined::IsProduct(op.name))
+    return ChooseKernel(*FindOp("matmul"), AsOneMatmul(op, signature), target);
   KernelChoice choice = ChooseByFamily(op, signature, target);
   // The planner's estimates price a matmul before it is cast to fp8.
   if (op.family == OpFamily::kMatmul &&

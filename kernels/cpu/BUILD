@@ -41,6 +41,7 @@ sw_library(
         "//kernels:common",
         "//kernels/catalog",
         "//kernels/cpu/simd",
+        "//kernels/joined",
         "//runtime:custom_kernels",
         "//runtime:interfaces",
         "//runtime/cpu:device",

@@ -30,6 +30,7 @@ void AddElementwiseKernels(Binders& binders);
 void AddFp8CastKernels(Binders& binders);
 void AddFp8MatmulKernels(Binders& binders);  // It needs the matmul's.
 void AddGroupedMatmulKernels(Binders& binders);
+void AddJoinedKernels(Binders& binders);
 void AddKvCacheKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);

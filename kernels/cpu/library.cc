@@ -48,10 +48,10 @@ class CpuKernelLibrary : public KernelLibrary {
   CpuKernelLibrary() {
     for (const auto add :
          {AddAttentionKernels, AddChainKernels, AddElementwiseKernels,
-          AddGroupedMatmulKernels, AddKvCacheKernels, AddLayoutKernels,
-          AddLookupKernels, AddMatmulKernels, AddMatvecKernels,
-          AddNormalizationKernels, AddReductionKernels, AddRotaryKernels,
-          AddRoutingKernels, AddUpdateKernels}) {
+          AddGroupedMatmulKernels, AddJoinedKernels, AddKvCacheKernels,
+          AddLayoutKernels, AddLookupKernels, AddMatmulKernels,
+          AddMatvecKernels, AddNormalizationKernels, AddReductionKernels,
+          AddRotaryKernels, AddRoutingKernels, AddUpdateKernels}) {
       add(binders_);
     }
     AddFp8CastKernels(binders_);

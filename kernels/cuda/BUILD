@@ -43,6 +43,7 @@ sw_library(
     deps = [
         ":binders",
         "//base:status",
+        "//base:warning",
         "//kernels:common",
         "//kernels/catalog",
         "//kernels/cuda/cudnn:attention",
@@ -50,6 +51,7 @@ sw_library(
         "//kernels/cuda/fp8:headers",
         "//kernels/cuda/jit",
         "//kernels/parts",
+        "//kernels/joined",
         "//runtime:custom_kernels",
         "//runtime:interfaces",
         "//runtime:shared_library",

@@ -46,6 +46,7 @@ inline absl::Status LeaveToParts() {
 void AddElementwiseKernels(Binders& binders);
 void AddEmbeddingGradKernels(Binders& binders);
 void AddGenerationKernels(Binders& binders);
+void AddJoinedKernels(Binders& binders);
 void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);
 void AddNormalizationKernels(Binders& binders);
@@ -55,6 +56,10 @@ void AddRotaryKernels(Binders& binders);
 void AddRoutingKernels(Binders& binders);
 void AddSoftmaxKernels(Binders& binders);
 void AddUpdateKernels(Binders& binders);
+
+// Adds `bias` to each row of `matrix`, whose rows are `pitch` elements apart.
+Bound BindAddBias(Stream& stream, const Buffer& matrix, int64_t pitch,
+                  const Buffer& bias);
 
 // For attention or attention_grad, of any float type.
 Bound BindAttentionFp32(const KernelCall& call);

@@ -18,7 +18,9 @@ struct CublasLt : SharedLibrary {
   SW_IMPORT(cublasLtCreate);
   SW_IMPORT(cublasLtDestroy);
   SW_IMPORT(cublasLtGetStatusString);
+  SW_IMPORT(cublasLtGetVersion);
   SW_IMPORT(cublasLtMatmul);
+  SW_IMPORT(cublasLtMatmulAlgoConfigGetAttribute);
   SW_IMPORT(cublasLtMatmulAlgoGetHeuristic);
   SW_IMPORT(cublasLtMatmulDescCreate);
   SW_IMPORT(cublasLtMatmulDescDestroy);

@@ -68,6 +68,7 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   AddFp8CastKernels(binders);
   AddEmbeddingGradKernels(binders);
   AddGenerationKernels(binders);
+  AddJoinedKernels(binders);
   AddLayoutKernels(binders);
   AddLookupKernels(binders);
   AddNormalizationKernels(binders);

@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <set>
@@ -18,7 +19,9 @@
 
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
+#include "shardwright/base/warning.h"
 #include "shardwright/kernels/cuda/cublas_lt.h"
+#include "shardwright/kernels/joined/products.h"
 #include "shardwright/kernels/products.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 
@@ -28,10 +31,13 @@ namespace {
 template <typename Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
-// The largest power of two, up to 256, that divides the address of every
-// column of every matrix in `buffer`.
-uint32_t AlignmentOf(const Buffer& buffer) {
-  const uint64_t row_bytes = buffer.type.dim(-1) * SizeOf(buffer.type.dtype);
+// How many of cuBLASLt's proposals are worth timing.
+constexpr int kProposals = 8;
+
+// The largest power of two, up to 256, that divides the address of every row of
+// every matrix in `buffer`, whose rows are `pitch` elements apart.
+uint32_t AlignmentOf(const Buffer& buffer, int64_t pitch) {
+  const uint64_t row_bytes = pitch * SizeOf(buffer.type.dtype);
   return 1U << std::countr_zero(reinterpret_cast<uintptr_t>(buffer.data) |
                                 row_bytes | 256U);
 }
@@ -44,58 +50,139 @@ cudaDataType TypeOf(DType dtype) {
 // A cuBLASLt handle, and the descriptors that it works with.
 class Context {
  public:
-  explicit Context(const CublasLt* lt) : lt_(lt) {}
-
-  absl::Status Open(int gpu) {
-    SW_RETURN_IF_ERROR(SelectGpu(gpu));
-    SW_ASSIGN_OR_RETURN(handle_,
-                        Create(lt_->cublasLtCreate, lt_->cublasLtDestroy));
-    return absl::OkStatus();
+  // For the current GPU.
+  static absl::StatusOr<Context> Open() {
+    SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
+    Context context(lt);
+    SW_ASSIGN_OR_RETURN(context.handle_, context.Create(lt->cublasLtCreate,
+                                                        lt->cublasLtDestroy));
+    return context;
   }
 
-  // One launch. An activation must be gelu_tanh.
-  Bound Bind(const ProductCall& p, const KernelCall& call) const {
-    const Buffer& c = p.addend ? *p.addend : p.c;
-    const Buffer& d = p.activated ? *p.activated : p.c;
+  // One launch, of the `wanted` algorithm if that is named and proposed. An
+  // activation must be gelu_tanh.
+  Bound Bind(const StridedProduct& p, const KernelCall& call,
+             std::string_view wanted) const {
+    SW_ASSIGN_OR_RETURN(const Proposals proposals,
+                        Propose(p, call, wanted.empty() ? 1 : kProposals));
+    SW_ASSIGN_OR_RETURN(const cublasLtMatmulAlgo_t algorithm,
+                        Choose(proposals, wanted));
     CudaStream* stream = &CudaStream::From(*call.stream);
-    SW_RETURN_IF_ERROR(stream->Select());
-    SW_ASSIGN_OR_RETURN(const auto operation, Operation(p));
-    SW_ASSIGN_OR_RETURN(const auto a_layout, Layout(p.a.type));
-    SW_ASSIGN_OR_RETURN(const auto b_layout, Layout(p.b.type));
-    SW_ASSIGN_OR_RETURN(const auto c_layout, Layout(p.c.type));
-    // A bias has no alignment of its own, and is read as the result is written.
-    const uint32_t last =
-        std::min(AlignmentOf(d), AlignmentOf(p.bias.value_or(d)));
-    SW_ASSIGN_OR_RETURN(
-        const auto preference,
-        Preference({AlignmentOf(p.b), AlignmentOf(p.a), AlignmentOf(c), last},
-                   call.workspace.size()));
-    cublasLtMatmulHeuristicResult_t best = {};
-    int found = 0;
-    const cublasStatus_t status = lt_->cublasLtMatmulAlgoGetHeuristic(
-        handle_.get(), operation.get(), b_layout.get(), a_layout.get(),
-        c_layout.get(), c_layout.get(), preference.get(), 1, &best, &found);
-    if (status != CUBLAS_STATUS_SUCCESS || found == 0) {
-      return Internal("cuBLASLt has no algorithm for ", ToString(p.a.type),
-                      " by ", ToString(p.b.type), " giving ", ToString(c.type),
-                      ": ", lt_->cublasLtGetStatusString(status));
-    }
-    Kernel kernel([=, *this, a = p.a.data, b = p.b.data, c = c.data, d = d.data,
+    Kernel kernel([=, *this, a = p.a.data, b = p.b.data,
+                   c = p.addend.value_or(p.c).data,
+                   d = p.activated.value_or(p.c).data,
                    beta = p.addend ? 1.0F : 0.0F, workspace = call.workspace] {
       constexpr float kAlpha = 1;
       SW_RETURN_IF_ERROR(stream->Select());
-      return Check(
-          lt_->cublasLtMatmul(
-              handle_.get(), operation.get(), &kAlpha, b, b_layout.get(), a,
-              a_layout.get(), &beta, c, c_layout.get(), d, c_layout.get(),
-              &best.algo, workspace.data(), workspace.size(), stream->handle()),
-          "cublasLtMatmul");
+      return Check(lt_->cublasLtMatmul(
+                       handle_.get(), proposals.operation.get(), &kAlpha, b,
+                       proposals.b.get(), a, proposals.a.get(), &beta, c,
+                       proposals.c.get(), d, proposals.c.get(), &algorithm,
+                       workspace.data(), workspace.size(), stream->handle()),
+                   "cublasLtMatmul");
     });
-    if (loaded_->insert(CodeOf(p, best.algo)).second) stream->LoadCode(kernel);
+    if (loaded_->insert(CodeOf(p, algorithm)).second) stream->LoadCode(kernel);
     return kernel;
   }
 
+  bool Takes(const StridedProduct& p, const KernelCall& call) const {
+    return Propose(p, call, 1).ok();
+  }
+
+  absl::StatusOr<std::vector<std::string>> Names(const StridedProduct& p,
+                                                 const KernelCall& call) const {
+    SW_ASSIGN_OR_RETURN(const Proposals proposals,
+                        Propose(p, call, kProposals));
+    std::vector<std::string> names;
+    for (const cublasLtMatmulAlgo_t& algorithm : proposals.algorithms) {
+      SW_ASSIGN_OR_RETURN(names.emplace_back(), NameOf(algorithm));
+    }
+    return names;
+  }
+
  private:
+  // A product as cuBLASLt sees it, and at least one algorithm that suits its
+  // alignment, its workspace and our rule for sums.
+  struct Proposals {
+    Owned<cublasLtMatmulDesc_t> operation;
+    Owned<cublasLtMatrixLayout_t> a;
+    Owned<cublasLtMatrixLayout_t> b;
+    Owned<cublasLtMatrixLayout_t> c;
+    std::vector<cublasLtMatmulAlgo_t> algorithms;
+  };
+
+  explicit Context(const CublasLt* lt) : lt_(lt) {}
+
+  absl::StatusOr<Proposals> Propose(const StridedProduct& p,
+                                    const KernelCall& call, int most) const {
+    SW_RETURN_IF_ERROR(CudaStream::From(*call.stream).Select());
+    const int64_t b_pitch = p.b.type.dim(-1);
+    Proposals all;
+    SW_ASSIGN_OR_RETURN(all.operation, Operation(p));
+    SW_ASSIGN_OR_RETURN(all.a, Layout(p.a.type, p.a_pitch));
+    SW_ASSIGN_OR_RETURN(all.b, Layout(p.b.type, b_pitch));
+    SW_ASSIGN_OR_RETURN(all.c, Layout(p.c.type, p.c_pitch));
+    const Buffer d = p.activated.value_or(p.c);
+    // A bias has no alignment of its own, and is read as the result is written.
+    const uint32_t last = std::min(AlignmentOf(d, p.c_pitch),
+                                   AlignmentOf(p.bias.value_or(d), p.c_pitch));
+    SW_ASSIGN_OR_RETURN(
+        const auto preference,
+        Preference({AlignmentOf(p.b, b_pitch), AlignmentOf(p.a, p.a_pitch),
+                    AlignmentOf(p.addend.value_or(p.c), p.c_pitch), last},
+                   call.workspace.size()));
+    std::array<cublasLtMatmulHeuristicResult_t, kProposals> results = {};
+    int found = 0;
+    const cublasStatus_t status = lt_->cublasLtMatmulAlgoGetHeuristic(
+        handle_.get(), all.operation.get(), all.b.get(), all.a.get(),
+        all.c.get(), all.c.get(), preference.get(), most, results.data(),
+        &found);
+    for (int i = 0; status == CUBLAS_STATUS_SUCCESS && i < found; ++i) {
+      if (results[i].state == CUBLAS_STATUS_SUCCESS)
+        all.algorithms.push_back(results[i].algo);
+    }
+    if (!all.algorithms.empty()) return all;
+    return Internal("cuBLASLt has no algorithm for ", ToString(p.a.type),
+                    " by ", ToString(p.b.type), " giving ", ToString(p.c.type),
+                    ": ", lt_->cublasLtGetStatusString(status));
+  }
+
+  // The library's version, and then the algorithm's id, tile, splits of k,
+  // reduction, swizzle, custom option, stages, inner shape and cluster shape.
+  // Those numbers mean something else in another version.
+  absl::StatusOr<std::string> NameOf(
+      const cublasLtMatmulAlgo_t& algorithm) const {
+    std::vector<uint32_t> numbers;
+    for (int i = 0; i <= CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID; ++i) {
+      // The last two have 16 bits, which the low end of this takes.
+      uint32_t& number = numbers.emplace_back(0);
+      size_t written = 0;
+      SW_RETURN_IF_ERROR(Check(
+          lt_->cublasLtMatmulAlgoConfigGetAttribute(
+              &algorithm, static_cast<cublasLtMatmulAlgoConfigAttributes_t>(i),
+              &number, i < CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID ? 4 : 2,
+              &written),
+          "reading a cuBLASLt algorithm"));
+    }
+    return absl::StrCat(lt_->cublasLtGetVersion(), "/",
+                        absl::StrJoin(numbers, "."));
+  }
+
+  absl::StatusOr<cublasLtMatmulAlgo_t> Choose(const Proposals& proposals,
+                                              std::string_view wanted) const {
+    if (wanted.empty()) return proposals.algorithms.front();
+    for (const cublasLtMatmulAlgo_t& algorithm : proposals.algorithms) {
+      SW_ASSIGN_OR_RETURN(const std::string name, NameOf(algorithm));
+      if (name == wanted) return algorithm;
+    }
+    WarnOnce(absl::StrCat(
+        "the machine's profile names algorithms that cuBLASLt ",
+        lt_->cublasLtGetVersion(),
+        " does not propose on this GPU, so those matmuls take its own choice; "
+        "run `shardwright calibrate CONFIG` again"));
+    return proposals.algorithms.front();
+  }
+
   // Launches for which this is the same run the same code.
   static std::string CodeOf(const ProductCall& p,
                             const cublasLtMatmulAlgo_t& algorithm) {
@@ -164,15 +251,16 @@ class Context {
     return operation;
   }
 
-  absl::StatusOr<Owned<cublasLtMatrixLayout_t>> Layout(
-      const TensorType& type) const {
-    if (std::ranges::max(type.shape) > std::numeric_limits<int32_t>::max()) {
+  absl::StatusOr<Owned<cublasLtMatrixLayout_t>> Layout(const TensorType& type,
+                                                       int64_t pitch) const {
+    if (std::max(std::ranges::max(type.shape), pitch) >
+        std::numeric_limits<int32_t>::max()) {
       return Invalid(ToString(type), " has an axis too long for cuBLASLt");
     }
     SW_ASSIGN_OR_RETURN(auto layout, Create(lt_->cublasLtMatrixLayoutCreate,
                                             lt_->cublasLtMatrixLayoutDestroy,
                                             TypeOf(type.dtype), type.dim(-1),
-                                            type.dim(-2), type.dim(-1)));
+                                            type.dim(-2), pitch));
     if (type.rank() == 2) return layout;
     const auto set = lt_->cublasLtMatrixLayoutSetAttribute;
     SW_RETURN_IF_ERROR(Set(set, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
@@ -216,47 +304,86 @@ class Context {
 };
 
 // cuBLASLt's GELU is an approximation that is good enough only for 16 bits.
-bool HasGeluEpilogue(const ProductCall& p) {
+bool HasGeluEpilogue(const StridedProduct& p) {
   return p.activation == "gelu_tanh" && IsNarrow(p.c.type.dtype) &&
-         AlignmentOf(p.c) >= 16;
+         AlignmentOf(p.c, p.c_pitch) >= 16;
+}
+
+// The product's epilogues, as far as cuBLASLt has an algorithm with them.
+StridedProduct WithinReach(const Context& context, StridedProduct p,
+                           const KernelCall& call) {
+  if (p.activated && !(HasGeluEpilogue(p) && context.Takes(p, call)))
+    p.activated.reset();
+  if (p.bias && !context.Takes(p, call)) p.bias.reset();
+  return p;
 }
 
 // What cuBLASLt has no epilogue for, kernels of `others` do afterwards.
-Bound BindProduct(const Context& context, const Binders& others, ProductCall p,
-                  const KernelCall& call) {
-  if (!p.activated || HasGeluEpilogue(p)) {
-    Bound whole = context.Bind(p, call);
-    if (whole.ok() || (!p.activated && !p.bias)) return whole;
+Bound BindProduct(const Context& context, const Binders& others,
+                  const StridedProduct& p, const KernelCall& call,
+                  std::string_view algorithm) {
+  const StridedProduct own = WithinReach(context, p, call);
+  std::vector<Bound> steps = {context.Bind(own, call, algorithm)};
+  if (p.bias && !own.bias) {
+    steps.push_back(BindAddBias(*call.stream, p.c, p.c_pitch, *p.bias));
   }
-  KernelCall last{.inputs = {p.c}, .stream = call.stream};
-  if (p.activated) {
-    last.op = p.activation;
-    last.outputs = {*p.activated};
-    p.activated.reset();
-  } else if (p.bias) {
-    last.op = "add";
-    last.inputs.push_back(*p.bias);
-    last.outputs = {p.c};
-    p.bias.reset();
+  if (p.activated && !own.activated) {
+    steps.push_back(others.at(p.activation)({.op = p.activation,
+                                             .inputs = {p.c},
+                                             .outputs = {*p.activated},
+                                             .stream = call.stream}));
   }
-  return InSequence(
-      {BindProduct(context, others, p, call), others.at(last.op)(last)});
+  return InSequence(std::move(steps));
+}
+
+// None for an op that is no matmul of ours.
+std::vector<StridedProduct> AllProductsOf(const KernelCall& call) {
+  if (joined::IsProduct(call.op)) return JoinedProductsOf(call);
+  if (call.op != "matmul") return {};
+  const std::vector<ProductCall> dense = ProductsOf(call);
+  return {dense.begin(), dense.end()};
+}
+
+// It grows with the product's operations, among the products of one call.
+int64_t WorkOf(const StridedProduct& p) {
+  return p.c.type.elements() * p.a.type.dim(p.transpose_a ? -2 : -1);
+}
+
+Bound BindProducts(const Context& context, const Binders& others,
+                   const KernelCall& call) {
+  std::string_view algorithm;
+  if (call.attributes.Find("algorithm") != nullptr)
+    algorithm = call.attributes.String("algorithm");
+  const std::vector<StridedProduct> products = AllProductsOf(call);
+  const int64_t most = WorkOf(std::ranges::max(products, {}, WorkOf));
+  std::vector<Bound> launches;
+  launches.reserve(products.size());
+  for (const StridedProduct& product : products) {
+    launches.push_back(BindProduct(context, others, product, call,
+                                   WorkOf(product) == most ? algorithm : ""));
+  }
+  return InSequence(std::move(launches));
 }
 
 }  // namespace
 
 absl::Status AddMatmulKernels(int gpu, Binders& binders) {
-  SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
-  Context context(lt);
-  SW_RETURN_IF_ERROR(context.Open(gpu));
-  binders["matmul"] = [context, others = binders](const KernelCall& call) {
-    std::vector<Bound> launches;
-    for (const ProductCall& product : ProductsOf(call)) {
-      launches.push_back(BindProduct(context, others, product, call));
-    }
-    return InSequence(std::move(launches));
-  };
+  SW_RETURN_IF_ERROR(SelectGpu(gpu));
+  SW_ASSIGN_OR_RETURN(const Context context, Context::Open());
+  const Binder bind = std::bind_front(BindProducts, context, binders);
+  binders["matmul"] = bind;
+  for (const char* op : kJoinedProductOps) binders[op] = bind;
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> MatmulAlgorithms(
+    const KernelCall& call) {
+  const std::vector<StridedProduct> products = AllProductsOf(call);
+  if (products.empty()) return std::vector<std::string>();
+  SW_RETURN_IF_ERROR(CudaStream::From(*call.stream).Select());
+  SW_ASSIGN_OR_RETURN(const Context context, Context::Open());
+  return context.Names(
+      WithinReach(context, std::ranges::max(products, {}, WorkOf), call), call);
 }
 
 }  // namespace shardwright::cuda

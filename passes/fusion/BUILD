@@ -11,6 +11,7 @@ sw_library(
     deps = [
         "//base:numeric",
         "//ir:graph",
+        "//ir:joined",
         "//kernels/catalog",
         "//passes:pass",
         "//passes/rewrite",

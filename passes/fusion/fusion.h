@@ -10,7 +10,12 @@
 
 namespace shardwright {
 
-// The next three passes run before autograd.
+// The next four passes run before autograd.
+
+// For a CUDA target, joins the projections q, k and v of an attention, and the
+// two of a gated MLP, as ir/joined.h describes. It leaves those whose results
+// would have to be copied apart again, as for a norm of q or for an adapter.
+Pass JoinProjections();
 
 // Lets attention read q, k and v where one projection left them, if they are
 // slices of it, and write their gradients as one tensor.
@@ -90,6 +95,16 @@ Pass FuseAccumulation();
 // For a CUDA target, makes one node of the gradients of neighbouring experts'
 // weights. It follows the pass above, and changes no bit.
 Pass MergeExpertGradients();
+
+// These two follow it.
+
+// Makes one node of the weight gradients of a joined projection, as far as the
+// plan treats them alike.
+Pass MergeWeightGradients();
+
+// Pads a head's weight once a step where it stays on the device, in place of
+// once for each micro-step.
+Pass KeepPaddedWeights();
 
 }  // namespace shardwright
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/joined.h"
 #include "shardwright/ir/node_views.h"
 
 namespace shardwright {
@@ -172,15 +173,24 @@ class Chunker {
             ? std::vector{dlogits, states}
             : std::vector{states, dlogits};
     At(node);
+    const DType dtype = is_all ? TypeOf(node) : DType::kF32;
+    if (padded_) {
+      // It reads only the classes' columns. So the gradient has the weight's
+      // shape, and can go straight into the accumulator.
+      dweight_ = dweight_.valid()
+                     ? Apply(joined::kWeightGradPlus, dweight_, factors)
+                     : Apply(joined::kWeightGrad, dlogits, {states}, {},
+                             {{dtype, {classes_, states.dim(1)}}});
+      return;
+    }
     Attributes adding = node.attributes;
     adding.Set("addend", true);
-    dweight_ =
-        dweight_.valid()
-            ? Apply("matmul", dweight_, factors, adding, {dweight_.type()})
-            : Like(node, factors, is_all ? TypeOf(node) : DType::kF32);
+    dweight_ = dweight_.valid() ? Apply("matmul", dweight_, factors, adding,
+                                        {dweight_.type()})
+                                : Like(node, factors, dtype);
   }
 
-  // Maps a parameter's gradient to `total`, less its padding.
+  // Maps a parameter's gradient to `total`, less any padding.
   void Finish(const Node& node, Tensor total) {
     if (padded_) total = Rows(total, 0, classes_);
     if (total.dtype() != TypeOf(node)) total = Cast(total, TypeOf(node));

@@ -7,7 +7,10 @@ sw_library(
     name = "memory",
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
-    implementation_deps = ["//ir:nf4"],
+    implementation_deps = [
+        "//ir:joined",
+        "//ir:nf4",
+    ],
     deps = [
         "//base:numeric",
         "//base:status",

@@ -11,6 +11,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
+#include "shardwright/passes/memory/neighbours.h"
 #include "shardwright/passes/memory/packing.h"
 
 namespace shardwright {
@@ -76,7 +77,16 @@ class Assigner {
       buffers.push_back(i);
       lifetimes.push_back(liveness_.buffers[i]);
     }
-    const Packing packing = Pack(lifetimes);
+    std::vector<std::vector<int>> runs;
+    if (tier == Tier::kDevice) runs = NeighbouringBuffers(graph_, liveness_);
+    for (std::vector<int>& run : runs) {
+      for (int& member : run) {
+        member = static_cast<int>(
+            std::ranges::lower_bound(buffers, static_cast<size_t>(member)) -
+            buffers.begin());
+      }
+    }
+    const Packing packing = Pack(lifetimes, runs);
     for (size_t i = 0; i < buffers.size(); ++i) {
       offsets_[buffers[i]] = state_.bytes[tier] + packing.offsets[i];
     }
@@ -132,19 +142,31 @@ class Assigner {
 }  // namespace
 
 StateLayout LayOutState(const Graph& graph) {
+  std::map<ValueId, std::span<const ValueId>> run_of;
+  const std::vector<std::vector<ValueId>> runs = NeighbouringState(graph);
+  for (const std::vector<ValueId>& run : runs) {
+    for (const ValueId member : run) run_of[member] = run;
+  }
   StateLayout layout;
   for (const Node& node : graph.nodes()) {
     const auto state = AsState(node);
     if (!state) continue;
-    const TensorType& type = graph.type(state->value);
+    const auto found = run_of.find(state->value);
+    const std::span<const ValueId> run =
+        found == run_of.end() ? std::span(&state->value, 1) : found->second;
+    if (run.front() != state->value) continue;
     const Tier tier = state->tier;
     int64_t& end = layout.bytes[tier];
-    layout.entries[{state->parameter, state->slot}] = {type, end, tier};
-    const int64_t alignment =
-        tier == Tier::kDisk ? kDiskAlignment : kBufferAlignment;
-    // The sum saturates, so that AssignBuffers refuses an arena that is too
-    // large.
-    end = std::min(end + RoundUp(type.bytes(), alignment), kMaxArenaBytes);
+    for (const ValueId member : run) {
+      const Attributes& names = graph.producer(member).attributes;
+      const TensorType& type = graph.type(member);
+      layout.entries[{names.String("name"), names.String("slot")}] = {type, end,
+                                                                      tier};
+      // The sum saturates, so that AssignBuffers refuses an arena that is too
+      // large.
+      end = std::min(end + type.bytes(), kMaxArenaBytes);
+    }
+    end = RoundUp(end, tier == Tier::kDisk ? kDiskAlignment : kBufferAlignment);
   }
   return layout;
 }

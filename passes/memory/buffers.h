@@ -9,7 +9,8 @@
 
 namespace shardwright {
 
-// Gives the graph's `state` nodes their places, in order.
+// Gives the graph's `state` nodes their places, in order, except that
+// neighbours (passes/memory/neighbours.h) lie together.
 StateLayout LayOutState(const Graph& graph);
 
 // Turns a verified, lowered graph into a program with no waits yet. Buffers

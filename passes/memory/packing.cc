@@ -5,12 +5,15 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <span>
 
 #include "shardwright/base/integer.h"
 #include "shardwright/ir/program.h"
 
 namespace shardwright {
 namespace {
+
+constexpr int kEndOfRun = -1;
 
 // Address ranges [first, second), in order and not touching.
 using Ranges = std::vector<std::pair<int64_t, int64_t>>;
@@ -80,6 +83,8 @@ class Occupancy {
   std::vector<Node> nodes_;
 };
 
+// A range rules out each offset that is above its beginning less `bytes`, and
+// below its end.
 int64_t BestFit(Ranges& taken, int64_t bytes) {
   std::ranges::sort(taken);
   int64_t best = -1;
@@ -91,7 +96,8 @@ int64_t BestFit(Ranges& taken, int64_t bytes) {
       best = free_from;
       best_gap = gap;
     }
-    free_from = std::max(free_from, end);
+    free_from = std::max(free_from,
+                         RoundUp(std::max<int64_t>(end, 0), kBufferAlignment));
   }
   return best >= 0 ? best : free_from;
 }
@@ -103,11 +109,25 @@ std::vector<std::pair<int, int>> Lifetime::Spans() const {
   return {{first, gap->first}, {gap->second, last}};
 }
 
-Packing Pack(const std::vector<Lifetime>& lifetimes) {
+Packing Pack(const std::vector<Lifetime>& lifetimes,
+             const std::vector<std::vector<int>>& runs) {
+  // What is placed at once: a run, which its first member stands for, or one
+  // lifetime.
   std::vector<int> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
+  std::vector<int64_t> sizes(lifetimes.size());
+  std::ranges::transform(lifetimes, sizes.begin(), &Lifetime::bytes);
+  std::vector<int> next(lifetimes.size(), kEndOfRun);
+  for (const std::vector<int>& run : runs) {
+    for (size_t i = 1; i < run.size(); ++i) {
+      next[run[i - 1]] = run[i];
+      sizes[run.front()] += sizes[run[i]];
+      order[run[i]] = kEndOfRun;
+    }
+  }
+  std::erase(order, kEndOfRun);
   std::ranges::stable_sort(order, std::greater(),
-                           [&](int i) { return lifetimes[i].bytes; });
+                           [&](int i) { return sizes[i]; });
   int positions = 1;
   for (const Lifetime& lifetime : lifetimes) {
     positions = std::max(positions, lifetime.last + 1);
@@ -116,17 +136,31 @@ Packing Pack(const std::vector<Lifetime>& lifetimes) {
   Packing packing{std::vector<int64_t>(lifetimes.size())};
   Occupancy occupancy(positions);
   Ranges taken;
-  for (const int i : order) {
-    const auto spans = lifetimes[i].Spans();
+  for (const int head : order) {
     taken.clear();
-    for (const auto& [first, last] : spans)
-      occupancy.Collect(first, last, taken);
-    const int64_t offset = BestFit(taken, lifetimes[i].bytes);
-    const int64_t end = offset + RoundUp(lifetimes[i].bytes, kBufferAlignment);
-    for (const auto& [first, last] : spans)
-      occupancy.Take(first, last, offset, end);
-    packing.offsets[i] = offset;
-    packing.bytes = std::max(packing.bytes, end);
+    int64_t before = 0;
+    for (int i = head; i != kEndOfRun; i = next[i]) {
+      const size_t known = taken.size();
+      for (const auto& [first, last] : lifetimes[i].Spans())
+        occupancy.Collect(first, last, taken);
+      // The other members may lie in what is in this one's way.
+      const int64_t after = sizes[head] - before - lifetimes[i].bytes;
+      for (auto& [begin, end] : std::span(taken).subspan(known)) {
+        begin += after;
+        end -= before;
+      }
+      before += lifetimes[i].bytes;
+    }
+    int64_t offset = BestFit(taken, sizes[head]);
+    for (int i = head; i != kEndOfRun; i = next[i]) {
+      const int64_t end =
+          RoundUp(offset + lifetimes[i].bytes, kBufferAlignment);
+      for (const auto& [first, last] : lifetimes[i].Spans())
+        occupancy.Take(first, last, offset, end);
+      packing.offsets[i] = offset;
+      packing.bytes = std::max(packing.bytes, end);
+      offset += lifetimes[i].bytes;
+    }
   }
   return packing;
 }

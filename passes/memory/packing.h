@@ -21,13 +21,16 @@ struct Lifetime {
 };
 
 struct Packing {
-  std::vector<int64_t> offsets;  // Multiples of kBufferAlignment.
+  // Multiples of kBufferAlignment, except for a run's later members.
+  std::vector<int64_t> offsets;
   int64_t bytes = 0;
 };
 
 // Places lifetimes so that no two share a byte at one position: the largest
-// first, each in the smallest gap that holds it.
-Packing Pack(const std::vector<Lifetime>& lifetimes);
+// first, each in the smallest gap that holds it. Each of `runs` lists some that
+// must follow each other with no gap. They keep their own lifetimes.
+Packing Pack(const std::vector<Lifetime>& lifetimes,
+             const std::vector<std::vector<int>>& runs = {});
 
 }  // namespace shardwright
 

@@ -10,6 +10,7 @@ sw_library(
     deps = [
         "//base:status",
         "//ir:graph",
+        "//ir:joined",
         "//passes:pass",
     ],
 )

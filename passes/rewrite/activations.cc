@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shardwright/ir/joined.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
@@ -61,7 +62,9 @@ void Activations::FindSegments() {
 bool Activations::IsCheap(const Node& node,
                           const std::vector<bool>& dropped) const {
   if (node.op->flops) return false;
-  const int64_t freed = graph_.type(node.outputs[0]).bytes();
+  // A gate's one operand stands for two.
+  const int64_t freed =
+      graph_.type(node.outputs[0]).bytes() * (node.Is(joined::kGate) ? 2 : 1);
   return std::ranges::all_of(node.inputs, [&](ValueId input) {
     const ValueId value = viewed_[input];
     return weights_[input] != nullptr ||

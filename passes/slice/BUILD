@@ -11,6 +11,7 @@ sw_library(
         "//base:numeric",
         "//base:status",
         "//ir:graph",
+        "//ir:joined",
         "//passes:pass",
         "//passes/fusion",
     ],

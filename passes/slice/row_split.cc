@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "shardwright/ir/axes.h"
+#include "shardwright/ir/joined.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 
@@ -129,6 +130,8 @@ std::optional<RowSplit> SplitByRows(const Graph& graph, const Node& node,
   }
   if (const std::optional<MatmulForm> form = AsMatmul(node))
     return SplitMatmul(graph, node, *form, rows);
+  if (node.Is(joined::kWeightGrad) && graph.type(node.inputs[0]).dim(0) == rows)
+    return RowSplit{{true, true}, /*sums=*/true};
   if (node.Is("chain")) return SplitChain(graph, node, rows);
   if (IsOfNorm(node)) return SplitNorm(graph, node, rows);
   if (SumsRows(graph, node, rows)) return RowSplit{{true}, /*sums=*/true};

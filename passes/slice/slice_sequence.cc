@@ -4,6 +4,7 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/joined.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/passes/fusion/fuser.h"
 #include "shardwright/passes/slice/regions.h"
@@ -95,6 +96,14 @@ class Slicer {
   // A matmul adds to the sum itself, so a weight's gradient has one buffer.
   void AddToSum(const Node& node, std::vector<Tensor>& inputs) {
     Tensor& sum = sums_[node.outputs[0]];
+    if (node.Is(joined::kWeightGrad)) {
+      const TensorType type{DType::kF32, graph_.type(node.outputs[0]).shape};
+      sum = sum.valid()
+                ? Apply(joined::kWeightGradPlus, sum, inputs, node.attributes)
+                : fuser_.builder().AddOne(node.op->name, inputs,
+                                          node.attributes, {type});
+      return;
+    }
     Attributes attributes = node.attributes;
     const std::optional<MatmulForm> matmul = AsMatmul(node);
     if (matmul && sum.valid()) {

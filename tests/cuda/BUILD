@@ -12,6 +12,7 @@ sw_test_library(
         "extensions_test.cc",
         "fp8_test.cc",
         "generation_test.cc",
+        "joined_test.cc",
         "kernels_test.cc",
         "tiers_test.cc",
         "training_test.cc",
@@ -48,7 +49,9 @@ sw_test_library(
         "gpus.h",
         "warnings.h",
     ],
-    visibility = ["//tests/rig:__pkg__"],
+    visibility = [
+        "//tests:__subpackages__",
+    ],
     deps = [
         "//platform",
         "//tests/io:testing",

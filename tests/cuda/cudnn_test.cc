@@ -134,6 +134,8 @@ TEST_CASE(
     "workspace") {
   const Card card = GENERATE(kA100, kRtx4090, kH100, kB200, kRtx5090);
   CheckPlans({"GPT-2", kBF16, {32, 1024, 12, 64}, 12, /*joined=*/true}, card);
+  CheckPlans({"Qwen2.5-0.5B", kBF16, {32, 1024, 14, 64}, 2, /*joined=*/true},
+             card);
   CheckPlans({.name = "Mistral-7B",
               .dtype = kF16,
               .q = {1, 8192, 32, 128},

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "absl/strings/str_replace.h"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/tests/passes/check_rewrite.h"
 
@@ -174,6 +175,106 @@ TEST_CASE("GPT-2's vocabulary is padded for cuBLASLt") {
     %loss, %lse = cross_entropy %logits, %t {classes=50257}
   )");
   CheckUnchanged(ChunkLoss(), {}, plain);
+}
+
+TEST_CASE("a head that stays on the device is padded once a step") {
+  const std::string first = R"(
+    %w = state {name="w", slot="working"} : bf16[134]
+    %x = input {name="x"} : bf16[4,2]
+    %w1 = view %w : bf16[67,2]
+    %p1 = copy %w1 : bf16[128,2]
+    %y1 = matmul %x, %p1 {transpose_b=true} : bf16[4,128]
+    last:
+    %w2 = view %w : bf16[67,2]
+  )";
+  const std::string twice = first + R"(
+    %p2 = copy %w2 : bf16[128,2]
+    %y2 = matmul %x, %p2 {transpose_b=true} : bf16[4,128]
+  )";
+  PassContext context = OnCuda();
+  context.decisions.Set("w", {});
+  CheckRewrite(KeepPaddedWeights(), context, twice,
+               first + "%y2 = matmul %x, %p1 {transpose_b=true} : bf16[4,128]");
+  context.decisions.Set("w", {.placement = {.weight = Tier::kHost}});
+  CheckUnchanged(KeepPaddedWeights(), context, twice);
+}
+
+TEST_CASE("on CUDA, a gate and its up projection are joined") {
+  const auto operands = [](const std::string& hidden) {
+    return absl::StrReplaceAll(R"(
+      %x = input {name="x"} : f32[2,4]
+      %g = parameter {name="g", block="b"} : f32[N,4]
+      %u = parameter {name="u", block="b"} : f32[N,4]
+    )",
+                               {{"N", hidden}});
+  };
+  const std::string apart = R"(
+    %gate = matmul %x, %g {transpose_b=true} : f32[2,8]
+    %up = matmul %x, %u {transpose_b=true} : f32[2,8]
+    %a = gelu %gate
+    %y = mul %up, %a
+  )";
+  CheckRewrite(JoinProjections(), OnCuda(), operands("8") + apart,
+               operands("8") + R"(
+    %both = joined_matmul %x, %g, %u
+    %y = gate %both {activation="gelu"}
+  )");
+  CheckUnchanged(JoinProjections(), {}, operands("8") + apart);
+  CheckUnchanged(JoinProjections(), OnCuda(),
+                 operands("8") + apart + "%other = exp %up");
+  // The second half of a row would not begin on 16 bytes.
+  CheckUnchanged(JoinProjections(), OnCuda(),
+                 operands("6") + absl::StrReplaceAll(apart, {{"2,8", "2,6"}}));
+}
+
+TEST_CASE("q, k and v are not joined where that would lose cuDNN") {
+  const auto is_joined = [](const std::string& length,
+                            const std::string& more) {
+    Graph graph =
+        testing::Must(ParseGraph(absl::StrReplaceAll(R"(
+      %x = input {name="x"} : bf16[N,8]
+      %at = input {name="at"} : i32[1,N]
+      %pq = parameter {name="q", block="b"} : f32[32,8]
+      %pk = parameter {name="k", block="b"} : f32[16,8]
+      %pv = parameter {name="v", block="b"} : f32[16,8]
+      %wq = cast %pq : bf16[32,8]
+      %wk = cast %pk : bf16[16,8]
+      %wv = cast %pv : bf16[16,8]
+      %yq = matmul %x, %wq {transpose_b=true} : bf16[N,32]
+      %yk = matmul %x, %wk {transpose_b=true} : bf16[N,16]
+      %yv = matmul %x, %wv {transpose_b=true} : bf16[N,16]
+      %q = view %yq : bf16[1,N,2,16]
+      %k = view %yk : bf16[1,N,1,16]
+      %v = view %yv : bf16[1,N,1,16]
+      %out, %lse = attention %q, %k, %v)" + more + "causal=true, scale=0.25}",
+                                                     {{"N", length}})));
+    PassContext context = OnCuda();
+    context.target.architecture = 90;
+    return testing::Must(JoinProjections().run(graph, context));
+  };
+  CHECK(is_joined("4096", " {"));
+  CHECK(is_joined("2048", ", %at {packed=true, "));
+  CHECK(!is_joined("4096", ", %at {packed=true, "));
+}
+
+TEST_CASE("weight gradients merge only as far as the plan treats them alike") {
+  const std::string operands = R"(
+    %dy = input {name="dy"} : bf16[2,24]
+    %x = input {name="x"} : bf16[2,8]
+  )";
+  const std::string narrow =
+      "%v = joined_weight_grad %dy, %x {first=16} : bf16[8,8]";
+  CheckRewrite(MergeWeightGradients(), OnCuda(), operands + R"(
+    %q = joined_weight_grad %dy, %x : f32[8,8]
+    %k = joined_weight_grad %dy, %x {first=8} : f32[8,8]
+  )" + narrow,
+               operands + R"(
+    %q, %k = joined_weight_grad %dy, %x : f32[8,8], f32[8,8]
+  )" + narrow);
+  // The one between them is frozen.
+  CheckUnchanged(MergeWeightGradients(), OnCuda(), operands + R"(
+    %q = joined_weight_grad %dy, %x : bf16[8,8]
+  )" + narrow);
 }
 
 TEST_CASE("backward makes SwiGLU's gate again, and needs one kernel") {

@@ -69,6 +69,39 @@ TEST_CASE("lifetimes that overlap never share a byte") {
   CHECK(packing.bytes < std::ranges::max(live) * 5 / 4);
 }
 
+TEST_CASE("a run is packed with no gap, and its members keep their lifetimes") {
+  // The last lies where the run's short-lived member did.
+  const std::vector<Lifetime> few = {{512, 0, 9}, {1024, 0, 1}, {1024, 2, 9}};
+  CHECK(Pack(few, {{0, 1}}).offsets == std::vector<int64_t>{0, 512, 512});
+
+  std::mt19937 random(2);
+  std::vector<Lifetime> lifetimes;
+  std::vector<std::vector<int>> runs;
+  for (int i = 0; i < 300; ++i) {
+    const auto first = static_cast<int>(random() % 60);
+    lifetimes.push_back({static_cast<int64_t>(16 * (1 + (random() % 200))),
+                         first, static_cast<int>(first + (random() % 30))});
+    if (i % 5 == 4) runs.push_back({i, i - 3, i - 1});
+  }
+  const std::vector<int64_t> offsets = Pack(lifetimes, runs).offsets;
+  const auto end = [&](size_t i) { return offsets[i] + lifetimes[i].bytes; };
+  for (const std::vector<int>& run : runs) {
+    CHECK(offsets[run[0]] % kBufferAlignment == 0);
+    CHECK((end(run[0]) == offsets[run[1]] && end(run[1]) == offsets[run[2]]));
+  }
+  int clashes = 0;
+  for (size_t i = 0; i < lifetimes.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      if (lifetimes[i].first <= lifetimes[j].last &&
+          lifetimes[j].first <= lifetimes[i].last && offsets[i] < end(j) &&
+          offsets[j] < end(i)) {
+        ++clashes;
+      }
+    }
+  }
+  CHECK(clashes == 0);
+}
+
 TEST_CASE("an op works in place only on what is dead") {
   const Program program = Place(R"(
     %w = state {name="w"} : f32[64]

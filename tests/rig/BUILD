@@ -166,6 +166,7 @@ sw_test(
         "//engine",
         "//models/gpt2",
         "//models/llama",
+        "//nn:lora",
         "//tests/cuda:gpus",
         "//tests/cuda:mixture",
         "//tests/engine:models",

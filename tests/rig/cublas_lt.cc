@@ -87,6 +87,7 @@ struct Preference {
   uint64_t workspace_bytes = 0;
   uint32_t reduction_schemes = CUBLASLT_REDUCTION_SCHEME_MASK;
   std::array<uint32_t, 4> alignment = {256, 256, 256, 256};  // A, B, C, D.
+  int32_t id = 0;
 };
 static_assert(sizeof(Preference) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -385,9 +386,33 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
       !Machine::Get().options.epilogues) {
     return kUnsupported;
   }
-  results[0] = {.workspaceSize = As<Preference>(preference).workspace_bytes};
-  std::memcpy(&results[0].algo, preference, sizeof(Preference));
-  *found = 1;
+  Preference algorithm = As<Preference>(preference);
+  *found = std::min(wanted, Machine::Get().options.algorithms);
+  for (; algorithm.id < *found; ++algorithm.id) {
+    results[algorithm.id] = {.workspaceSize = algorithm.workspace_bytes};
+    std::memcpy(&results[algorithm.id].algo, &algorithm, sizeof(algorithm));
+  }
+  return kSuccess;
+}
+
+size_t cublasLtGetVersion() {
+  const Call call;
+  return Machine::Get().options.cublas_version;
+}
+
+// The algorithms differ in their ids alone.
+cublasStatus_t cublasLtMatmulAlgoConfigGetAttribute(
+    const cublasLtMatmulAlgo_t* algorithm,
+    cublasLtMatmulAlgoConfigAttributes_t name, void* value, size_t bytes,
+    size_t* written) {
+  const bool is_short = name == CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID ||
+                        name == CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID;
+  *written = is_short ? sizeof(uint16_t) : sizeof(uint32_t);
+  if (bytes != *written) return Refuse(kInvalid, "an attribute's size is off");
+  Preference known;
+  std::memcpy(static_cast<void*>(&known), algorithm, sizeof(known));
+  const int32_t number = name == CUBLASLT_ALGO_CONFIG_ID ? known.id : 0;
+  std::memcpy(value, &number, bytes);
   return kSuccess;
 }
 
@@ -440,6 +465,10 @@ cublasStatus_t cublasLtMatmul(
           .second;
   if (queue->captures_for == nullptr) {
     if (loads) ++machine.launches.late_loads;
+    ++machine.launches.matmuls;
+    machine.launches.matmul_flops.at(needs.id) +=
+        2 * product.d.batch * product.d.rows * product.d.columns *
+        product.depth;
     if (product.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT)
       ++machine.launches.epilogues;
   }

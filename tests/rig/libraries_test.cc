@@ -8,6 +8,7 @@
 #include "catch2/matchers/catch_matchers_string.hpp"
 #include "shardwright/models/gpt2/gpt2.h"
 #include "shardwright/models/llama/llama.h"
+#include "shardwright/nn/lora.h"
 #include "shardwright/tests/cuda/gpus.h"
 #include "shardwright/tests/cuda/warnings.h"
 #include "shardwright/tests/engine/models.h"
@@ -178,6 +179,48 @@ TEST_CASE("cuDNN gets the long samples of a packed row, and no others") {
   CHECK(samples() == 2);
   positions[1100] = 250;  // This query looks into other samples.
   CHECK(samples() == 0);
+}
+
+TEST_CASE("each product of a joined projection is one call of cuBLASLt") {
+  nn::LlamaConfig config = testing::TinyLlama();
+  config.vocab_size = kVocabulary;
+  config.hidden_size = 16;
+  config.intermediate_size = 24;
+  config.num_hidden_layers = config.num_key_value_heads = 1;
+  config.num_attention_heads = 2;
+  config.head_dim = 8;
+  config.qkv_bias = true;
+  nn::Llama model(config, kLength);
+  const auto per_micro_step = [&](EngineOptions options) {
+    options.compile.cuda_graphs = false;
+    // On two ranks, the last step has a micro-batch that only fills a gap.
+    return Train(model, options).launches.matmuls /
+           (options.ranks == 1 ? 15.0 : 16.0);
+  };
+  // The head, attention's two layers and the MLP's two have three products
+  // each. The last few classes of the padded head take one more.
+  constexpr int kJoined = (5 * 3) + 1;
+  EngineOptions options = OnGpu();
+  CHECK(per_micro_step(options) == kJoined);
+  options.compile.disable = {"join_projections"};
+  CHECK(per_micro_step(options) == kJoined + (3 * 3));
+
+  for (const int stage : {0, 1, 2, 3}) {
+    CAPTURE(stage);
+    options = OnGpu(2);
+    options.sharding.stage = stage;
+    CHECK(per_micro_step(options) == kJoined);
+  }
+  options = OnGpu();
+  options.offload = {Tier::kHost, Tier::kHost, Tier::kDevice, Tier::kDevice,
+                     Tier::kHost};
+  CHECK(per_micro_step(options) == kJoined);
+
+  // The frozen layers have two products each. The embedding needs no gradient,
+  // so attention's have one. The adapter has five.
+  Must(nn::AddLora(model,
+                   {.rank = 2, .targets = std::vector<std::string>{"o_proj"}}));
+  CHECK(per_micro_step(OnGpu()) == (3 * 2) + (2 * 1) + 5);
 }
 
 TEST_CASE("no step waits for cuBLASLt to load a kernel") {

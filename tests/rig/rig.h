@@ -4,9 +4,13 @@
 #ifndef SHARDWRIGHT_TESTS_RIG_RIG_H_
 #define SHARDWRIGHT_TESTS_RIG_RIG_H_
 
+#include <array>
 #include <cstdint>
 
 namespace shardwright::rig {
+
+// The emulated cuBLASLt's algorithms, which all compute the same bits.
+inline constexpr int kAlgorithms = 3;
 
 struct Options {
   int gpus = 2;
@@ -18,6 +22,8 @@ struct Options {
   const char* card = "emulated H100";
   int architecture = 90;
   int nccl_version = 23007;
+  int cublas_version = 130100;
+  int algorithms = kAlgorithms;  // cuBLASLt proposes only the first so many.
   int cudnn_version = 91900;
   int driver_version = 99000;  // 0 for no driver.
   bool peer_access = true;
@@ -58,6 +64,8 @@ void Configure(const Options& options);
 struct Launches {
   int kernels = 0;  // Ours.
   int graphs = 0;
+  int matmuls = 0;
+  std::array<int64_t, kAlgorithms> matmul_flops{};  // By algorithm.
   int epilogues = 0;
   int cudnn = 0;
   int ragged_samples = 0;  // That cuDNN has computed.
