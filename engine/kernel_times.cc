@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "shardwright/kernels/catalog/catalog.h"
+#include "shardwright/passes/tuning.h"
 
 namespace shardwright {
 
@@ -39,6 +41,26 @@ std::vector<PlanSummary::KernelTime> TimeKernels(const Program& program,
   }
   std::ranges::stable_sort(times, std::greater(), &KernelTime::seconds);
   return times;
+}
+
+std::optional<std::string> UntunedNote(const Program& program,
+                                       const CostModel& costs) {
+  if (!costs.has_tuned_kernels()) return std::nullopt;
+  std::set<std::string> all;
+  std::set<std::string> untuned;
+  for (const Instruction& instruction : program.instructions) {
+    const OpDef& op = *instruction.op;
+    const Signature signature = SignatureOf(instruction);
+    if (!IsTunable(op, signature)) continue;
+    all.insert(CallName(op, signature));
+    if (costs.Tuned(op, signature) == nullptr)
+      untuned.insert(CallName(op, signature));
+  }
+  if (untuned.empty()) return std::nullopt;
+  return absl::StrCat("the profile has no time for ", untuned.size(),
+                      " of the ", all.size(),
+                      " kinds of matmul and attention in this step; "
+                      "`shardwright calibrate CONFIG` times a config's");
 }
 
 std::optional<std::string> SlowPathWarning(const PlanSummary& plan) {

@@ -17,6 +17,10 @@ namespace shardwright {
 std::vector<PlanSummary::KernelTime> TimeKernels(const Program& program,
                                                  const PassContext& context);
 
+// Returns a note if the profile has tuned kernels, and lacks calls of the step.
+std::optional<std::string> UntunedNote(const Program& program,
+                                       const CostModel& costs);
+
 // Returns a warning if over a tenth of the step is on slow paths.
 std::optional<std::string> SlowPathWarning(const PlanSummary& plan);
 

@@ -184,10 +184,19 @@ absl::Status TakeOldestCard(Job& job, Machine& machine) {
   return absl::OkStatus();
 }
 
-// With `machine: auto`, real GPUs get the profile of their card.
+// With `machine: auto`, real GPUs get the profile of their card. A profile that
+// is named stays, even if it was tuned on another card.
 void ChooseCardProfile(RunSetup& setup) {
   const Machine& machine = setup.machine;
-  if (setup.options.machine || machine.card.empty()) return;
+  if (machine.card.empty()) return;
+  if (const std::string& card = setup.profile.card;
+      !card.empty() && card != machine.card) {
+    setup.notes.push_back(absl::StrCat(
+        "the kernels of ", setup.profile.name, " were timed on the ", card,
+        ", and may not be the fastest on the ", machine.card,
+        "; `shardwright calibrate CONFIG` times them here"));
+  }
+  if (setup.options.machine) return;
   const auto [profile, is_own] =
       ProfileOfCard(machine.card, machine.target.architecture);
   setup.profile = profile;

@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
 #include "shardwright/engine/kept_gradients.h"
+#include "shardwright/engine/kernel_times.h"
 #include "shardwright/engine/quantized_weights.h"
 #include "shardwright/engine/refusal.h"
 #include "shardwright/engine/report.h"
@@ -122,6 +123,8 @@ class StepPlanner {
     plan.summary.machine = setup_.profile.name;
     plan.summary.notes = setup_.notes;
     NoteFullDisk(plan.summary);
+    if (const auto note = UntunedNote(step.program, context.costs))
+      plan.summary.notes.push_back(*note);
     if (!choice.plan.note.empty())
       plan.summary.notes.push_back(choice.plan.note);
     plan.summary.min_device_bytes =

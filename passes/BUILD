@@ -8,10 +8,12 @@ sw_library(
     srcs = [
         "costs.cc",
         "machine.cc",
+        "tuning.cc",
     ],
     hdrs = [
         "costs.h",
         "machine.h",
+        "tuning.h",
     ],
     deps = [
         "//base:status",

@@ -84,6 +84,23 @@ std::vector<BytesByPurpose> ScratchByInstruction(const Graph& graph,
   return scratch;
 }
 
+// Gives each instruction that the profile has an algorithm for the attribute
+// `algorithm`. No op defines it, as it only concerns the kernel library.
+void NameAlgorithms(const Graph& graph, const CostModel& costs,
+                    Program& program) {
+  if (!costs.has_tuned_kernels()) return;
+  // Both lists have the kernels in the same order.
+  auto instruction = program.instructions.begin();
+  for (const Node& node : graph.nodes()) {
+    if (node.op->kind != OpKind::kKernel) continue;
+    while (instruction->op != node.op) ++instruction;
+    const TunedKernel* tuned = costs.Tuned(*node.op, SignatureOf(graph, node));
+    if (tuned != nullptr && !tuned->algorithm.empty())
+      instruction->attributes.Set("algorithm", tuned->algorithm);
+    ++instruction;
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
@@ -120,6 +137,7 @@ absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
   DeriveEvents(step.program);
   lap("derive_events");
   if (options.trial) return step;
+  NameAlgorithms(graph, context.costs, step.program);
   step.scratch = ScratchByInstruction(graph, liveness);
   SW_RETURN_IF_ERROR(dump.Write("program", step.program));
   start = std::chrono::steady_clock::now();

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "shardwright/kernels/catalog/catalog.h"
+#include "shardwright/passes/tuning.h"
 
 namespace shardwright {
 
@@ -72,6 +73,22 @@ double CostModel::MemorySeconds(int64_t bytes, Tier tier) const {
                                            : host_memory_rate_);
 }
 
+const TunedKernel* CostModel::Winner(const OpDef& op,
+                                     const Signature& signature) const {
+  if (!has_tuned_kernels() || !IsTunable(op, signature)) return nullptr;
+  const auto found = machine_.kernels.find(CallName(op, signature));
+  return found == machine_.kernels.end() ? nullptr : &found->second;
+}
+
+const TunedKernel* CostModel::Tuned(const OpDef& op,
+                                    const Signature& signature) const {
+  const TunedKernel* winner = Winner(op, signature);
+  const bool runs =
+      winner != nullptr &&
+      winner->kernel == catalog::ChooseKernel(op, signature, target_).name;
+  return runs ? winner : nullptr;
+}
+
 double CostModel::Seconds(const OpDef& op, const Signature& signature,
                           StreamId stream) const {
   if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return 0;
@@ -91,6 +108,9 @@ double CostModel::Seconds(const OpDef& op, const Signature& signature,
   // The host only runs updates, which wait for memory.
   if (IsOnHost(stream)) {
     return machine_.launch_seconds + MemorySeconds(cost.bytes, Tier::kHost);
+  }
+  if (const TunedKernel* tuned = Tuned(op, signature)) {
+    return static_cast<double>(cost.flops) / tuned->flops;
   }
   const catalog::KernelChoice kernel =
       catalog::ChooseKernel(op, signature, target_);

@@ -24,7 +24,7 @@ struct Throttles {
 // A kernel takes the launch time, plus its operations over the rate that the
 // back end gives for it, plus its bytes over the memory rate. Adding the two,
 // rather than taking the larger, is what makes a matmul with few rows slower
-// per operation.
+// per operation. A call that the profile has tuned takes its measured time.
 class CostModel {
  public:
   CostModel() : CostModel(GenericCpuProfile(1, 0), {}) {}
@@ -52,6 +52,13 @@ class CostModel {
   // compute stream.
   double Interference(const OpDef& op, const Signature& signature,
                       StreamId stream) const;
+
+  // The profile's entry for a call, whichever kernel the call asks for, or
+  // null.
+  const TunedKernel* Winner(const OpDef& op, const Signature& signature) const;
+  // The same, but null unless the call gets the entry's kernel on this target.
+  const TunedKernel* Tuned(const OpDef& op, const Signature& signature) const;
+  bool has_tuned_kernels() const { return !machine_.kernels.empty(); }
 
   const Link& link() const { return link_; }
 

@@ -34,6 +34,14 @@ absl::Status CheckProfile(const MachineProfile& profile) {
   if (profile.device == DeviceKind::kCpu && profile.architecture != 0) {
     return Invalid("architecture is for GPUs, and device is cpu");
   }
+  if (profile.device == DeviceKind::kCpu && !profile.kernels.empty()) {
+    return Invalid("kernels is for GPUs, and device is cpu");
+  }
+  for (const auto& [call, tuned] : profile.kernels) {
+    if (std::isfinite(tuned.flops) && tuned.flops >= 1) continue;
+    return Invalid("kernels gives '", call, "' ", tuned.flops,
+                   " flops, and that must be finite and at least 1");
+  }
   if (profile.architecture != 0 && profile.architecture < 80) {
     return Invalid("architecture is ", profile.architecture,
                    ", and must be at least 80, for compute capability 8.0");

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_PASSES_MACHINE_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "absl/status/status.h"
@@ -15,6 +16,17 @@ struct Link {
   double rate = 1;
 
   bool operator==(const Link&) const = default;
+};
+
+// The fastest way that `calibrate` found to run one call of an op.
+struct TunedKernel {
+  std::string kernel;  // Its name in kernels/catalog/.
+  // One of that kernel's algorithms, or empty for its library's own choice.
+  std::string algorithm;
+  // The call's operations over its whole time, launches and traffic included.
+  double flops = 1;
+
+  bool operator==(const TunedKernel&) const = default;
 };
 
 // The rates that plans are made for, in seconds, bytes and operations. All
@@ -50,6 +62,11 @@ struct MachineProfile {
 
   // The compute capability, as in Target. It decides which kernels a plan has.
   int architecture = 0;
+
+  // By the name that passes/tuning.h gives a call.
+  std::map<std::string, TunedKernel> kernels;
+  // The driver's name for the GPU that they were timed on, if that is known.
+  std::string card;
 
   bool operator==(const MachineProfile&) const = default;
 };

@@ -74,6 +74,14 @@ class Platform {
     return std::nullopt;
   }
 
+  // Names the algorithms among which a call's kernel can choose, best guess
+  // first. Binding the call with such a name as its attribute `algorithm` takes
+  // that one. Empty for a kernel that has no choice.
+  virtual absl::StatusOr<std::vector<std::string>> Algorithms(
+      const KernelCall& /*call*/) const {
+    return std::vector<std::string>();
+  }
+
   // Makes a clock for one rank's streams. Null if they are threads of the host.
   virtual std::unique_ptr<StreamClock> MakeClock() const { return nullptr; }
 

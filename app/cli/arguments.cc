@@ -32,7 +32,8 @@ constexpr auto kUsages =
          "[--temperature T] [--top-k K] [--top-p P] [--seed S]"},
         {"tokenize", "--tokenizer FILE --output OUT.bin INPUT..."},
         {"calibrate",
-         "[--output PROFILE.yaml] [--device cpu|cuda] [--disk DIR]"},
+         "[CONFIG] [key=value ...] [--output PROFILE.yaml] [--device cpu|cuda] "
+         "[--disk DIR]"},
         {"doctor", "[--device cpu|cuda] [--quick]"},
         {"keys", "[--markdown]"},
     });
@@ -104,7 +105,13 @@ constexpr const char* kCalibrateFooter = R"(Example:
   shardwright calibrate --output here.yaml --disk /mnt/nvme
   shardwright plan run.yaml machine=here.yaml
 
-Takes a few seconds. Run it while the machine is otherwise idle.)";
+Takes a few seconds. Run it while the machine is otherwise idle.
+
+With a config, it also times the GPU's kernels and algorithms for each matmul and
+attention of that run, and stores the fastest. If the config names a `machine`,
+they are added to that profile, whose other rates stay as they are:
+  shardwright calibrate run.yaml --output here.yaml
+  shardwright calibrate other.yaml machine=here.yaml --output here.yaml)";
 
 constexpr const char* kDoctorFooter = R"(Example:
   CUDA_VISIBLE_DEVICES=3 shardwright doctor
@@ -323,6 +330,7 @@ void AddCommands(CLI::App& app, Arguments& arguments) {
 
   CLI::App* calibrate = app.add_subcommand(
       "calibrate", "Measure this machine, for the config key `machine`");
+  AddConfig(*calibrate, arguments);
   calibrate
       ->add_option("--output", arguments.output,
                    "Where to write the profile, in place of standard output")
@@ -372,6 +380,7 @@ absl::Status CheckCommand(std::string_view word) {
 absl::Status FindConfig(const CLI::App& command, Arguments& arguments) {
   if (command.get_option_no_throw("CONFIG") == nullptr) return absl::OkStatus();
   if (arguments.config.empty()) {
+    if (arguments.command == "calibrate") return absl::OkStatus();
     return Invalid(
         "CONFIG is required, or settings such as model.from=NAME "
         "data.train=FILE; usage: ",

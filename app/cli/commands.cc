@@ -29,11 +29,13 @@
 #include "shardwright/base/status.h"
 #include "shardwright/engine/engine.h"
 #include "shardwright/engine/run_setup.h"
+#include "shardwright/engine/training_plan.h"
 #include "shardwright/hub/name.h"
 #include "shardwright/io/output.h"
 #include "shardwright/models/hf/source.h"
 #include "shardwright/nn/pairs.h"
 #include "shardwright/platform/calibrate/calibrate.h"
+#include "shardwright/platform/calibrate/tune.h"
 
 namespace shardwright::cli {
 namespace {
@@ -81,6 +83,24 @@ EngineOptions OptionsToPlan(const Config& config) {
   return options;
 }
 
+bool Packs(const Config& config, Config::ObjectiveType objective) {
+  return objective == Config::ObjectiveType::kDpo ||
+         std::ranges::any_of(config.data.train, data::NamesRows,
+                             &Config::DataSource::files) ||
+         std::ranges::any_of(config.data.validation.files, data::NamesRows);
+}
+
+// The model that the config trains, as far as that is known without its data.
+absl::StatusOr<std::unique_ptr<nn::Model>> ModelToPlan(
+    const Config& config, const hf::ModelConfig& model,
+    Config::ObjectiveType objective) {
+  auto built = trainer::BuildModel(
+      config, model, config.data.length(),
+      Packs(config, objective) ? nn::Row::kPacked : nn::Row::kSequence);
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, built.status()));
+  return trainer::WithObjective(config, objective, *std::move(built));
+}
+
 absl::StatusOr<PlanSummary> Plan(const nn::Model& model, const Config& config) {
   const trainer::Heartbeat heartbeat("Planning");
   return Engine::Plan(model, OptionsToPlan(config), kNoCallSite);
@@ -99,6 +119,71 @@ absl::StatusOr<PlanSummary> PlanAndDraw(const nn::Model& model,
       report::PlanToHtml(forecast, title.filename().string(), row_tokens)));
   trainer::Log("Page: " + page);
   return std::move(forecast.plan);
+}
+
+constexpr std::string_view kProfileHeading =
+    "# Measured by `shardwright calibrate`. Use it with machine=<this file>.\n";
+
+absl::StatusOr<std::string> MeasureMachine(std::optional<DeviceKind> device,
+                                           const std::string& disk) {
+  SW_ASSIGN_OR_RETURN(const RunSetup here,
+                      Resolve({.device = device}, /*to_run=*/true));
+  SW_ASSIGN_OR_RETURN(const Calibration calibration,
+                      Calibrate(here.machine, here.profile, disk));
+  return absl::StrCat(kProfileHeading,
+                      ToYaml(calibration.profile, calibration.notes));
+}
+
+// Measures the machine unless the config names a profile, and then tunes the
+// config's kernels.
+absl::StatusOr<std::string> MeasureFor(const Config& config,
+                                       std::optional<DeviceKind> device,
+                                       const std::string& disk) {
+  EngineOptions options = OptionsToPlan(config);
+  if (device) options.device = device;
+  if (ChooseDevice(options) == DeviceKind::kCpu) {
+    return Invalid(
+        "with a config, calibrate chooses among a GPU's kernels, and the "
+        "device "
+        "is cpu, which has one for each op; leave the config out");
+  }
+  if (options.machine && !disk.empty()) {
+    return Invalid("--disk is not measured, as the rates come from machine '",
+                   options.machine->name,
+                   "'; set machine=auto to measure them");
+  }
+  const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
+  SW_ASSIGN_OR_RETURN(
+      const std::unique_ptr<nn::Model> trained,
+      ModelToPlan(config, *model, trainer::ForeseeObjective(config)));
+  SW_ASSIGN_OR_RETURN(const RunSetup here, Resolve({.device = options.device,
+                                                    .machine = options.machine},
+                                                   /*to_run=*/true));
+
+  const trainer::Heartbeat heartbeat("Timing kernels");
+  Calibration calibration{.profile = here.profile};
+  std::string heading(kProfileHeading);
+  if (options.machine) {
+    absl::StrAppend(&heading,
+                    "# Only `kernels` was measured. The rest is from ",
+                    options.machine->name, ".\n");
+  } else {
+    SW_ASSIGN_OR_RETURN(calibration,
+                        Calibrate(here.machine, here.profile, disk));
+  }
+  const auto step =
+      [&](const MachineProfile& profile) -> absl::StatusOr<Program> {
+    options.machine = profile;
+    SW_ASSIGN_OR_RETURN(const RunSetup setup,
+                        Resolve(options, /*to_run=*/false));
+    SW_ASSIGN_OR_RETURN(const TrainingPlan plan, PlanModel(*trained, setup));
+    return plan.main().program;
+  };
+  const absl::StatusOr<MachineProfile> tuned =
+      TuneKernels(here.machine, calibration.profile, step);
+  SW_RETURN_IF_ERROR(WithKeyOrigin(config, tuned.status()));
+  return heading + ToYaml(*tuned, calibration.notes);
 }
 
 }  // namespace
@@ -126,17 +211,9 @@ absl::Status ShowPlan(const Config& config, bool as_json,
   SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
   const Config::ObjectiveType objective = trainer::ForeseeObjective(config);
   const bool has_pairs = objective == Config::ObjectiveType::kDpo;
-  const bool packs =
-      has_pairs ||
-      std::ranges::any_of(config.data.train, data::NamesRows,
-                          &Config::DataSource::files) ||
-      std::ranges::any_of(config.data.validation.files, data::NamesRows);
-  auto built =
-      trainer::BuildModel(config, *model, config.data.length(),
-                          packs ? nn::Row::kPacked : nn::Row::kSequence);
-  SW_RETURN_IF_ERROR(WithKeyOrigin(config, built.status()));
-  const std::unique_ptr<nn::Model> trained =
-      trainer::WithObjective(config, objective, *std::move(built));
+  const bool packs = Packs(config, objective);
+  SW_ASSIGN_OR_RETURN(const std::unique_ptr<nn::Model> trained,
+                      ModelToPlan(config, *model, objective));
   const int64_t row_tokens =
       config.data.length() * (has_pairs ? nn::PairRow::kLanes : 1);
   const absl::StatusOr<PlanSummary> plan =
@@ -172,7 +249,8 @@ absl::Status ShowPlan(const Config& config, bool as_json,
                                 : report::PlanToText(*plan, row_tokens));
 }
 
-absl::Status WriteProfile(std::optional<DeviceKind> device,
+absl::Status WriteProfile(const std::optional<Config>& config,
+                          std::optional<DeviceKind> device,
                           const std::optional<std::string>& disk,
                           const std::optional<std::string>& output) {
   std::string path;
@@ -184,14 +262,9 @@ absl::Status WriteProfile(std::optional<DeviceKind> device,
   if (disk) {
     SW_ASSIGN_OR_RETURN(folder, ResolveArgument(*disk));
   }
-  SW_ASSIGN_OR_RETURN(const RunSetup here,
-                      Resolve({.device = device}, /*to_run=*/true));
-  SW_ASSIGN_OR_RETURN(const Calibration calibration,
-                      Calibrate(here.machine, here.profile, folder));
-  const std::string text =
-      "# Measured by `shardwright calibrate`. Use it with machine=<this "
-      "file>.\n" +
-      ToYaml(calibration.profile, calibration.notes);
+  SW_ASSIGN_OR_RETURN(const std::string text,
+                      config ? MeasureFor(*config, device, folder)
+                             : MeasureMachine(device, folder));
   if (!output) return trainer::Print(text);
   SW_RETURN_IF_ERROR(io::WriteFile(path, text));
   return trainer::Print(absl::StrCat("Profile: ", path, "\n"));

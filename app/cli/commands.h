@@ -24,8 +24,9 @@ absl::Status ShowPlan(const Config& config, bool as_json,
 
 // `shardwright calibrate`, to standard output unless there is an `output` file.
 // The only kind of file that it replaces is a profile. It measures the `disk`
-// folder, if there is one.
-absl::Status WriteProfile(std::optional<DeviceKind> device,
+// folder, if there is one, and tunes the kernels for a `config`.
+absl::Status WriteProfile(const std::optional<Config>& config,
+                          std::optional<DeviceKind> device,
                           const std::optional<std::string>& disk,
                           const std::optional<std::string>& output);
 

@@ -50,6 +50,14 @@ absl::StatusOr<trainer::SampleRequest> RequestOf(const Arguments& arguments) {
   return request;
 }
 
+absl::StatusOr<Config> LoadConfigToPlan(const Arguments& arguments) {
+  SW_ASSIGN_OR_RETURN(
+      Config config,
+      LoadConfigWithoutData(arguments.config, arguments.overrides));
+  SW_RETURN_IF_ERROR(trainer::TakeAdapterSettings(config));
+  return config;
+}
+
 // Runs `train` or `eval`, in each of a launcher's processes.
 absl::Status RunInJob(const Arguments& arguments, bool trains) {
   absl::StatusOr<Config> config = (trains ? LoadConfig : LoadConfigWithoutData)(
@@ -77,7 +85,12 @@ absl::Status RunCommand(int argc, const char* const* argv) {
     SW_RETURN_IF_ERROR(trainer::RequireOneProcess(command));
   }
   if (command == "calibrate") {
-    return WriteProfile(arguments.device, arguments.disk, arguments.output);
+    std::optional<Config> config;
+    if (!arguments.config.empty() || !arguments.overrides.empty()) {
+      SW_ASSIGN_OR_RETURN(config, LoadConfigToPlan(arguments));
+    }
+    return WriteProfile(config, arguments.device, arguments.disk,
+                        arguments.output);
   }
   if (command == "doctor")
     return RunDoctor({arguments.device, arguments.quick}, std::cout);
@@ -91,10 +104,7 @@ absl::Status RunCommand(int argc, const char* const* argv) {
                                       arguments.merge, arguments.base});
   }
   if (command == "plan") {
-    SW_ASSIGN_OR_RETURN(
-        Config config,
-        LoadConfigWithoutData(arguments.config, arguments.overrides));
-    SW_RETURN_IF_ERROR(trainer::TakeAdapterSettings(config));
+    SW_ASSIGN_OR_RETURN(const Config config, LoadConfigToPlan(arguments));
     return ShowPlan(config, arguments.json, arguments.html);
   }
   if (command == "preview") {

@@ -24,6 +24,9 @@ constexpr const char* kBase = "base";
 // The keys that may be left out even with no base.
 constexpr const char* kArchitecture = "architecture";
 constexpr const char* kHostMemoryRate = "host_memory_rate";
+// The keys that only a tuned profile has.
+constexpr const char* kCard = "card";
+constexpr const char* kKernels = "kernels";
 
 // A key, bound to a member of one profile.
 struct Field {
@@ -42,6 +45,61 @@ Field Bind(const char* name, T& member, const config::Codec<T>& codec,
             return absl::OkStatus();
           },
           codec.write(member)};
+}
+
+using TunedKernels = std::map<std::string, TunedKernel>;
+
+absl::Status ReadTunedKernel(const config::Node& item, TunedKernels& all) {
+  std::string call;
+  TunedKernel tuned{.flops = 0};
+  const auto word = config::Word();
+  const std::vector<Field> fields = {
+      Bind("call", call, word, ""), Bind("kernel", tuned.kernel, word, ""),
+      Bind("algorithm", tuned.algorithm, word, ""),
+      Bind("flops", tuned.flops, config::PositiveReal(), "")};
+  const auto faulty = [&](const auto&... fault) {
+    return Invalid("has an item at line ", item.line, " ", fault...);
+  };
+  for (const config::Node& member : item.children) {
+    const auto field = std::ranges::find(fields, member.key, &Field::name);
+    if (field == fields.end()) {
+      return faulty("with the unknown key '", member.key,
+                    "'; an item has call, kernel, algorithm and flops");
+    }
+    if (const absl::Status status = field->read(member); !status.ok())
+      return faulty("whose ", member.key, " ", status.message());
+  }
+  if (call.empty() || tuned.kernel.empty() || tuned.flops == 0)
+    return faulty("that lacks call, kernel or flops");
+  if (all.emplace(call, tuned).second) return absl::OkStatus();
+  return faulty("that repeats the call '", call, "'");
+}
+
+// It is written as a block, with a line for each call.
+config::Codec<TunedKernels> TunedKernelList() {
+  return {[](const config::Node& node) -> absl::StatusOr<TunedKernels> {
+            TunedKernels all;
+            if (config::IsNothing(node)) return all;
+            if (node.kind != config::Node::Kind::kList)
+              return Mismatch(node, "a list, as `calibrate CONFIG` writes it");
+            for (const config::Node& item : node.children)
+              SW_RETURN_IF_ERROR(ReadTunedKernel(item, all));
+            return all;
+          },
+          [](const TunedKernels& all) {
+            std::string text;
+            for (const auto& [call, tuned] : all) {
+              absl::StrAppend(&text, "  - {call: ", config::Quote(call),
+                              ", kernel: ", config::Quote(tuned.kernel));
+              if (!tuned.algorithm.empty()) {
+                absl::StrAppend(
+                    &text, ", algorithm: ", config::Quote(tuned.algorithm));
+              }
+              absl::StrAppend(
+                  &text, ", flops: ", config::Real().write(tuned.flops), "}\n");
+            }
+            return text;
+          }};
 }
 
 std::vector<Field> FieldsOf(MachineProfile& p) {
@@ -81,6 +139,9 @@ std::vector<Field> FieldsOf(MachineProfile& p) {
            "Bytes a second between a node and its disk."),
       Bind(kHostMemoryRate, p.host_memory_rate, rate,
            "Bytes a second, for all of a host's cores together."),
+      Bind(kCard, p.card, config::Word(), "What the kernels were timed on."),
+      Bind(kKernels, p.kernels, TunedKernelList(),
+           "The fastest for each call, and its operations a second."),
   };
 }
 
@@ -140,6 +201,7 @@ absl::Status Complete(const std::vector<Field>& fields, Origins& origins,
   }
   std::vector<std::string> missing;
   for (const Field& field : fields) {
+    if (field.name == kCard || field.name == kKernels) continue;
     if (!origins.contains(field.name)) missing.push_back(field.name);
   }
   if (missing.empty()) return absl::OkStatus();
@@ -187,8 +249,16 @@ std::string ToYaml(const MachineProfile& profile,
   constexpr int kColumn = 28;
   MachineProfile copy = profile;
   config::DocumentWriter writer;
+  std::string kernels;
   for (const Field& field : FieldsOf(copy)) {
     if (field.name == kArchitecture && profile.architecture == 0) continue;
+    if (field.name == kCard && profile.card.empty()) continue;
+    if (field.name == kKernels) {
+      if (profile.kernels.empty()) continue;
+      kernels =
+          absl::StrCat(kKernels, ":  # ", field.meaning, "\n", field.written);
+      continue;
+    }
     const size_t dot = field.name.find('.');
     const size_t used = dot == std::string::npos ? field.name.size()
                                                  : field.name.size() - dot + 1;
@@ -199,7 +269,7 @@ std::string ToYaml(const MachineProfile& profile,
                         field.written,
                         note == notes.end() ? field.meaning : note->second));
   }
-  return writer.text();
+  return writer.text() + kernels;
 }
 
 }  // namespace shardwright

@@ -11,9 +11,9 @@
 
 namespace shardwright {
 
-// A profile gives every key but host_memory_rate and architecture, or else
-// names a built-in `base` and gives what differs from that. The absolute `path`
-// becomes the profile's name.
+// A profile gives every key but host_memory_rate, architecture, card and
+// kernels, or else names a built-in `base` and gives what differs from that.
+// The absolute `path` becomes the profile's name.
 absl::StatusOr<MachineProfile> LoadProfile(const std::string& path);
 
 // A file that loads as the same profile. Each key has a comment: its note if

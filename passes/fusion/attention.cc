@@ -77,14 +77,26 @@ absl::StatusOr<bool> JoinHeads(Graph& graph, const PassContext& /*context*/) {
   return fuser.Finish();
 }
 
-// Asks for `kernel` wherever the back end says that it is the faster.
+// Whether `kernel` takes an attention, and is faster than the kernel that it
+// has now: by the profile's timing, or else by the back end's estimate.
+bool IsFaster(std::string_view kernel, const OpDef& op, Signature call,
+              const PassContext& context) {
+  // Nothing replaces a winner.
+  if (context.costs.Tuned(op, call) != nullptr) return false;
+  const TunedKernel* winner = context.costs.Winner(op, call);
+  if (winner == nullptr || winner->kernel != kernel)
+    return catalog::IsFasterAttention(kernel, call, context.target);
+  call.attributes.Set("kernel", winner->kernel);
+  return context.costs.Tuned(op, call) != nullptr;
+}
+
+// Asks for `kernel` wherever it is the faster.
 absl::StatusOr<bool> PreferKernel(std::string_view kernel, Graph& graph,
                                   const PassContext& context) {
   Rewriter rewriter(graph);
   for (Node node : graph.nodes()) {
     if (node.Is(OpCode::kAttention) &&
-        catalog::IsFasterAttention(kernel, SignatureOf(graph, node),
-                                   context.target)) {
+        IsFaster(kernel, *node.op, SignatureOf(graph, node), context)) {
       node.attributes.Set("kernel", std::string(kernel));
     }
     rewriter.Copy(node);

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
+#include <random>
 #include <thread>
 #include <utility>
 
@@ -14,11 +15,11 @@
 namespace shardwright {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 // Long enough to hold the short interruptions that a step suffers too.
 constexpr double kRoundSeconds = 0.06;
 constexpr int kRounds = 5;
+// For comparing kernels, of which there are hundreds.
+constexpr double kShortRoundSeconds = 0.01;
 
 // Four of these bytes make an f32 of about 0.01, and two a bf16.
 constexpr uint8_t kFiller = 0x3c;
@@ -55,9 +56,10 @@ class Layout {
     return std::min(kMaxCopies, (arena_bytes - workspace_bytes_) / bytes_);
   }
 
-  absl::StatusOr<std::vector<Kernel>> Bind(KernelLibrary& library,
-                                           Stream& stream, std::byte* arena,
-                                           int64_t copy) const {
+  int64_t least_arena_bytes() const { return workspace_bytes_ + bytes_; }
+
+  std::vector<KernelCall> Place(Stream& stream, std::byte* arena,
+                                int64_t copy) const {
     std::byte* const base = arena + workspace_bytes_ + (copy * bytes_);
     const auto place = [base](const Types& types,
                               const std::vector<int64_t>& offsets) {
@@ -66,19 +68,18 @@ class Layout {
         buffers[i] = {types[i], base + offsets[i]};
       return buffers;
     };
-    std::vector<Kernel> kernels;
+    std::vector<KernelCall> placed;
+    placed.reserve(calls_.size());
     for (const Call& call : calls_) {
       const Signature& signature = call.probe->signature;
-      SW_ASSIGN_OR_RETURN(
-          kernels.emplace_back(),
-          library.Bind({.op = call.probe->op->name,
+      placed.push_back({.op = call.probe->op->name,
                         .attributes = signature.attributes,
                         .inputs = place(signature.inputs, call.inputs),
                         .outputs = place(signature.outputs, call.outputs),
                         .workspace = {arena, arena + workspace_bytes_},
-                        .stream = &stream}));
+                        .stream = &stream});
     }
-    return kernels;
+    return placed;
   }
 
  private:
@@ -99,9 +100,19 @@ class Layout {
 
 }  // namespace
 
+double Stopwatch::WallClock() {
+  return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+int64_t Stopwatch::ArenaBytes(const Probe& probe, const Target& target) {
+  return Layout({&probe, 1}, target).least_arena_bytes();
+}
+
 absl::StatusOr<std::unique_ptr<Stopwatch>> Stopwatch::Open(
-    const Platform& platform, const Target& target, int64_t arena_bytes) {
-  std::unique_ptr<Stopwatch> stopwatch(new Stopwatch(target, arena_bytes));
+    const Platform& platform, const Target& target, int64_t arena_bytes,
+    Clock clock) {
+  std::unique_ptr<Stopwatch> stopwatch(
+      new Stopwatch(platform, target, arena_bytes, std::move(clock)));
   constexpr Seconds kTimeout(600);
   SW_ASSIGN_OR_RETURN(std::vector<Backend> backends,
                       platform.Open(target, kTimeout));
@@ -122,7 +133,8 @@ Stopwatch::~Stopwatch() {
   for (Rank& rank : ranks_) rank.backend.communicator.reset();
 }
 
-absl::StatusOr<double> Stopwatch::TimeKernels(std::span<const Probe> probes) {
+absl::StatusOr<Stopwatch::Work> Stopwatch::BindAll(
+    std::span<const Probe> probes) const {
   const Layout layout(probes, target_);
   const int64_t copies = layout.Copies(arena_bytes_);
   if (copies < 1) return Internal("the probes do not fit in their arena");
@@ -130,17 +142,88 @@ absl::StatusOr<double> Stopwatch::TimeKernels(std::span<const Probe> probes) {
   std::vector<std::vector<Kernel>> bound;
   for (const Rank& rank : ranks_) {
     for (int64_t copy = 0; copy < copies; ++copy) {
-      SW_ASSIGN_OR_RETURN(bound.emplace_back(),
-                          layout.Bind(*rank.backend.kernels, *rank.stream,
-                                      rank.arena.get(), copy));
+      std::vector<Kernel>& kernels = bound.emplace_back();
+      for (const KernelCall& call :
+           layout.Place(*rank.stream, rank.arena.get(), copy)) {
+        SW_ASSIGN_OR_RETURN(kernels.emplace_back(),
+                            rank.backend.kernels->Bind(call));
+      }
     }
   }
-  return Time([&](int rank, int64_t turn) {
+  return [bound = std::move(bound), copies](int rank, int64_t turn) {
     for (const Kernel& kernel : bound[(rank * copies) + (turn % copies)]) {
       SW_RETURN_IF_ERROR(kernel());
     }
     return absl::OkStatus();
-  });
+  };
+}
+
+absl::StatusOr<double> Stopwatch::TimeKernels(std::span<const Probe> probes) {
+  SW_ASSIGN_OR_RETURN(const Work work, BindAll(probes));
+  return Time(work);
+}
+
+absl::StatusOr<std::vector<double>> Stopwatch::TimeEach(
+    std::span<const Probe> probes) {
+  struct Entrant {
+    Work work;
+    int64_t repetitions = 1;
+    std::vector<double> rounds;
+  };
+  std::vector<Entrant> entrants(probes.size());
+  for (size_t i = 0; i < probes.size(); ++i) {
+    SW_ASSIGN_OR_RETURN(entrants[i].work, BindAll(probes.subspan(i, 1)));
+  }
+  // The first round warms up, and the median drops it.
+  for (int round = 0; round < kRounds; ++round) {
+    for (auto& [work, repetitions, rounds] : entrants) {
+      SW_RETURN_IF_ERROR(FillAtRandom());
+      for (;; repetitions *= 2) {
+        SW_ASSIGN_OR_RETURN(const double seconds, TimeRound(work, repetitions));
+        if (seconds < kShortRoundSeconds) continue;
+        rounds.push_back(seconds / static_cast<double>(repetitions));
+        break;
+      }
+    }
+  }
+  std::vector<double> medians;
+  medians.reserve(entrants.size());
+  for (Entrant& entrant : entrants) {
+    std::ranges::sort(entrant.rounds);
+    medians.push_back(entrant.rounds[kRounds / 2]);
+  }
+  return medians;
+}
+
+absl::StatusOr<std::vector<std::string>> Stopwatch::Algorithms(
+    const Probe& probe) const {
+  const Rank& rank = ranks_.front();
+  return platform_.Algorithms(Layout({&probe, 1}, target_)
+                                  .Place(*rank.stream, rank.arena.get(), 0)
+                                  .front());
+}
+
+absl::Status Stopwatch::FillAtRandom() {
+  constexpr int64_t kPatternBytes = 64 << 10;
+  const int64_t bytes = std::min(kPatternBytes, arena_bytes_);
+  for (const Rank& rank : ranks_) {
+    SW_ASSIGN_OR_RETURN(const Memory pattern, rank.backend.device->Allocate(
+                                                  bytes, MemoryKind::kHost));
+    // The filler's exponent keeps each float type finite.
+    std::mt19937 random(1);
+    std::generate_n(reinterpret_cast<uint16_t*>(pattern.get()), bytes / 2, [&] {
+      return static_cast<uint16_t>((random() & 0x81ff) | (kFiller << 8));
+    });
+    std::byte* const arena = rank.arena.get();
+    absl::Status status = rank.stream->Copy(arena, pattern.get(), bytes);
+    for (int64_t done = bytes; done < arena_bytes_; done *= 2) {
+      status.Update(rank.stream->Copy(arena + done, arena,
+                                      std::min(done, arena_bytes_ - done)));
+    }
+    status.Update(rank.stream->Synchronize());
+    SW_RETURN_IF_ERROR(status);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<double> Stopwatch::TimeCollective(int64_t elements) {
@@ -216,16 +299,16 @@ absl::StatusOr<double> Stopwatch::TimeRound(const Work& work,
     if (!status.ok()) communicator.Abort(status);
     status.Update(communicator.Synchronize(*ranks_[rank].stream));
   };
-  const Clock::time_point start = Clock::now();
+  const double start = clock_();
   {
     std::vector<std::jthread> threads(ranks_.size());
     for (int rank = 0; rank < target_.ranks; ++rank)
       threads[rank] = std::jthread(run, rank);
   }
-  const std::chrono::duration<double> elapsed = Clock::now() - start;
+  const double elapsed = clock_() - start;
   turn_ += repetitions;
   for (const absl::Status& status : statuses) SW_RETURN_IF_ERROR(status);
-  return elapsed.count();
+  return elapsed;
 }
 
 }  // namespace shardwright

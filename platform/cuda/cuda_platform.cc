@@ -19,6 +19,7 @@
 #include "shardwright/kernels/cpu/library.h"
 #include "shardwright/kernels/cuda/binders.h"
 #include "shardwright/kernels/cuda/library.h"
+#include "shardwright/kernels/cuda/matmul.h"
 #include "shardwright/platform/cuda/survey.h"
 #include "shardwright/platform/host.h"
 #include "shardwright/platform/platform.h"
@@ -266,6 +267,11 @@ class CudaPlatform : public Platform {
                          ? target.ranks
                          : std::min(target.ranks, CountGpus().value_or(1));
     return *each * properties.multiProcessorCount * kilohertz * 1e3 * gpus;
+  }
+
+  absl::StatusOr<std::vector<std::string>> Algorithms(
+      const KernelCall& call) const override {
+    return MatmulAlgorithms(call);
   }
 
   std::unique_ptr<StreamClock> MakeClock() const override {

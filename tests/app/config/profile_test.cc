@@ -70,6 +70,37 @@ TEST_CASE("a profile is read as it is typed, and survives being written") {
   CHECK(absl::StrContains(written, "# A guess.\nbetween_nodes:\n"));
 }
 
+TEST_CASE("tuned kernels survive being written, and faulty ones are refused") {
+  const Scratch scratch;
+  MachineProfile tuned = ByHand(scratch / "p.yaml");
+  tuned.card = "NVIDIA H100 80GB HBM3";
+  tuned.kernels = {
+      {"matmul bf16[8,4] bf16[4,2] -> bf16[8,2]", {"cublaslt", "1/6.2", 6e14}},
+      {"attention bf16[1,8,2,8] causal", {"flash", "", 2.5e14}}};
+  const auto load = [&](const std::string& text) {
+    return LoadProfile(scratch.Write("p.yaml", text));
+  };
+  CHECK(Must(load(ToYaml(tuned))) == tuned);
+
+  for (const auto& [list, message] :
+       std::vector<std::pair<std::string, std::string>>{
+           {"fast", "p.yaml:2: kernels is 'fast', and must be a list"},
+           {"[7]", "at line 2 that lacks call, kernel or flops"},
+           {"[{call: a, kernel: b}]", "lacks call, kernel or flops"},
+           {"[{call: a, kernel: b, flops: 0}]", "whose flops is '0'"},
+           {"[{call: a, kernel: b, flops: 0.5}]",
+            "p.yaml:2: kernels gives 'a'"},
+           {"[{call: a, kernel: b, rate: 9}]", "the unknown key 'rate'"},
+           {"[&a {call: a, kernel: b, flops: 9}, *a]",
+            "repeats the call 'a'"}}) {
+    CheckRefused(load("base: h100\nkernels: " + list).status(), {message});
+  }
+  CheckRefused(load(absl::StrReplaceAll(kByHand, {{"GPU", "cpu"}}) +
+                    "kernels: [{call: a, kernel: b, flops: 9}]")
+                   .status(),
+               {"kernels is for GPUs"});
+}
+
 TEST_CASE("a profile may leave out host_memory_rate") {
   const Scratch scratch;
   const auto rate = [&](const char* device) {
