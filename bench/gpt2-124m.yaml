@@ -1,5 +1,5 @@
 # A GPU workload of docs/performance.md. bench/gpu.sh supplies the tokens and the first weights.
-x-h100-thousand-tokens: 480  # The target, a second.
+x-h100-thousand-tokens: 520  # The target, a second.
 model:
   config:
     model_type: gpt2

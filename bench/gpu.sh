@@ -2,23 +2,25 @@
 # Times Shardwright beside PyTorch on one GPU. See docs/performance.md.
 # python3 must have PyTorch for CUDA, transformers and PyYAML.
 #
-# Usage: bench/gpu.sh [WORKLOAD...] [--rounds N] [--steps N] [--only A,B] [--program FILE]
-#                     [--model FOLDER] [key=value ...]
+# Usage: bench/gpu.sh [WORKLOAD...] [--steps N] [--only A,B] [--program FILE] [--model FOLDER]
+#                     [key=value ...]
+#
+# With no workload, it runs all those of gpu_table.py. A packed one goes to compare.py.
 set -euo pipefail
 
 bench="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"
-workloads=()
+packed=() table=()
 while (($#)) && [[ "$1" != -* && "$1" != *=* ]]; do
-  workloads+=("$1")
+  if [[ "$1" == *-packed ]]; then packed+=("$1"); else table+=("$1"); fi
   shift
 done
-((${#workloads[@]})) || workloads=(smollm2-packed gpt2-124m qwen2.5-0.5b)
 
 status=0
-for workload in "${workloads[@]}"; do
+for workload in "${packed[@]}"; do
   # Packed steps are short and differ in size, so more of them are timed.
-  if [[ "${workload}" == *-packed ]]; then steps=30; else steps=3; fi
-  python3 "${bench}/compare.py" "${bench}/${workload}.yaml" --rounds 1 --steps "${steps}" "$@" ||
-    status=$?
+  python3 "${bench}/compare.py" "${bench}/${workload}.yaml" --rounds 1 --steps 30 "$@" || status=$?
 done
+if ((${#table[@]} || !${#packed[@]})); then
+  python3 "${bench}/gpu_table.py" "${table[@]}" "$@" || status=$?
+fi
 exit "${status}"

@@ -1,5 +1,5 @@
 # A GPU workload of docs/performance.md. bench/gpu.sh supplies the tokens and the first weights.
-x-h100-thousand-tokens: 150  # The target, a second.
+x-h100-thousand-tokens: 155  # The target, a second.
 model:
   config:
     model_type: qwen2
@@ -12,7 +12,7 @@ model:
     rope_theta: 1000000.0
     tie_word_embeddings: true
 data: {sequence_length: 1024, shuffle: false}
-batch: {global: 512, micro: 8}
+batch: {global: 512, micro: 32}
 optimizer: {type: adamw, lr: 1.0e-4, betas: [0.9, 0.95], eps: 1.0e-8, weight_decay: 0.1, clip_norm: 1.0}
 precision: {compute: bf16}
 device: cuda

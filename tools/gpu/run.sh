@@ -8,7 +8,10 @@
 # status is 0 if all passed, 1 if any failed, and 2 if there is no GPU or the usage is wrong.
 set -euo pipefail
 
-readonly STAGES=(smoke tests kernels finetune peers benchmark processes offload lora
+# Each row of the table of speeds is a stage, and `peers` stands for all of them.
+readonly TABLE=(gpt2-124m qwen2.5-0.5b qwen2.5-0.5b-fp8 qwen2.5-7b qwen2.5-7b-fp8
+  qwen3-30b-a3b-8-layers)
+readonly STAGES=(smoke tests kernels finetune "${TABLE[@]}" benchmark processes offload lora
   memcheck racecheck initcheck synccheck)
 # With the time to stop a stage and pack its logs, these are 3 and 8 minutes.
 readonly SMOKE_SECONDS=165 STAGE_SECONDS=465
@@ -24,10 +27,12 @@ while (($#)) && [[ "$1" != -- ]]; do
     [[ "${2:-}" =~ ^[1-9][0-9]*$ ]] || refuse "--limit takes a number of seconds"
     limit="$2"
     shift
-  elif [[ "$1" =~ ^[a-z]+$ && " ${STAGES[*]} " == *" $1 "* ]]; then
+  elif [[ "$1" == peers ]]; then
+    stages+=("${TABLE[@]}")
+  elif [[ "$1" =~ ^[a-z0-9.-]+$ && " ${STAGES[*]} " == *" $1 "* ]]; then
     stages+=("$1")
   else
-    refuse "there is no stage '$1'; choose from ${STAGES[*]}"
+    refuse "there is no stage '$1'; choose from ${STAGES[*]} peers"
   fi
   shift
 done
@@ -75,5 +80,9 @@ for stage in "${stages[@]}"; do
   printf '%s\n' "${results[-1]}" "options: ${options[*]}" "${gpus}" >"${folder}/result.txt"
   tar -C "${scratch}" -czf "${logs}/${stage}.tar.gz" "${stage}"
 done
+# The stages' rows, under one heading.
+for stage in "${stages[@]}"; do
+  [[ ! -f "${scratch}/${stage}/table.md" ]] || cat "${scratch}/${stage}/table.md"
+done | awk '!seen[$0]++'
 printf '%s\n' "${results[@]}"
 exit "${status}"

@@ -57,9 +57,15 @@ stage_tests() {
 
 stage_kernels() { bin/kernels "${options[@]}"; }
 
-peers() { bench/gpu.sh "$@" --only ours,compile --program bin/shardwright "${options[@]}"; }
-stage_finetune() { peers smollm2-packed; }
-stage_peers() { peers gpt2-124m qwen2.5-0.5b; }
+stage_finetune() {
+  bench/gpu.sh smollm2-packed --only ours,compile --program bin/shardwright "${options[@]}"
+}
+
+# A stage that is named after a workload calibrates for it, and times it beside torch.compile.
+table_row() {
+  bench/gpu.sh "${stage}" --program bin/shardwright --keep "${folder}" "${options[@]}" |
+    tee "${folder}/table.md"
+}
 
 stage_benchmark() {
   train one-rank ranks=1
@@ -127,4 +133,4 @@ stage_initcheck() { sanitize '[kernels],[training]'; }
 stage_racecheck() { sanitize '[kernels]' --kernel-name kns=shardwright; }
 stage_synccheck() { sanitize '[kernels]' --kernel-name kns=shardwright; }
 
-"stage_${stage}"
+if declare -F "stage_${stage}" >/dev/null; then "stage_${stage}"; else table_row; fi
