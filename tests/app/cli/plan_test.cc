@@ -245,6 +245,7 @@ TEST_CASE_METHOD(Planner, "the default CPU profile knows its bf16 rate") {
   const auto seconds = [&](const std::string& type, const char* limit) {
     const Outcome outcome = Shardwright(
         {"plan", "run.yaml", "--json", "model.config.hidden_size=1024",
+         "model.config.num_attention_heads=16",
          "model.config.intermediate_size=1024", "data.sequence_length=1024",
          "batch.micro=1", "precision.compute=" + type},
         {.environment = {{"ONEDNN_MAX_CPU_ISA", limit}}});
