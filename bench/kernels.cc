@@ -1,6 +1,6 @@
-// Times each attention kernel, each kernel of the experts and each memory-bound op on
-// this machine's GPU, beside what the planner predicts. Its table is what the
-// efficiencies in kernels/catalog/ should follow. See docs/performance.md.
+// Times each attention kernel, each kernel of the experts and each memory-bound
+// op on this machine's GPU, beside what the planner predicts. Its table is what
+// the efficiencies in kernels/catalog/ should follow. See docs/performance.md.
 //
 // Usage: kernels [PART_OF_A_NAME]
 
@@ -14,8 +14,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
-#include "shardwright/ir/limits.h"
 #include "shardwright/conformance/workloads.h"
+#include "shardwright/ir/limits.h"
 #include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/passes/costs.h"
 #include "shardwright/planner/gpu_profiles.h"

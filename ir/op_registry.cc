@@ -74,10 +74,10 @@ const std::vector<OpDef>& AllOps() {
     auto* ops = new std::vector<OpDef>;
     for (const auto define :
          {DefineAttentionOps, DefineChainOps, DefineElementwiseOps,
-          DefineFp8Ops, DefineGroupedMatmulOps, DefineJoinedOps, DefineLayoutOps,
-          DefineLookupOps, DefineMatmulOps, DefineNormalizationOps,
-          DefineReductionOps, DefineRoutingOps, DefineStepOps,
-          DefineUpdateOps}) {
+          DefineFp8Ops, DefineGroupedMatmulOps, DefineJoinedOps,
+          DefineLayoutOps, DefineLookupOps, DefineMatmulOps,
+          DefineNormalizationOps, DefineReductionOps, DefineRoutingOps,
+          DefineStepOps, DefineUpdateOps}) {
       define(*ops);
     }
     for (const auto& [name, code] : kOpCodes)

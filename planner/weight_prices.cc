@@ -145,13 +145,18 @@ const PlanEstimate& WeightPrices::Of(const ModelProfile::Weight& weight,
                                      const Decision& decision,
                                      int64_t micro_steps) {
   micro_steps = std::min<int64_t>(micro_steps, kMicroStepSections.size());
-  const Kind kind{Elements(weight.shape),  weight.gradient_bytes > 0,
+  const Kind kind{Elements(weight.shape),
+                  weight.gradient_bytes > 0,
                   context_.optimizer != nullptr &&
                       context_.optimizer->NeedsWhole(weight.name),
-                  weight.forward_gathers,  weight.backward_gathers,
-                  weight.read_in_backward, weight.read_narrow,
-                  weight.read_wide,        weight.read_in_fp8,
-                  weight.storage,          micro_steps};
+                  weight.forward_gathers,
+                  weight.backward_gathers,
+                  weight.read_in_backward,
+                  weight.read_narrow,
+                  weight.read_wide,
+                  weight.read_in_fp8,
+                  weight.storage,
+                  micro_steps};
   const auto [price, is_new] = prices_.try_emplace({kind, decision});
   if (is_new) {
     if (!empty_steps_.contains(micro_steps))

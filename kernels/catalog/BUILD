@@ -20,7 +20,10 @@ sw_library(
         "fp8.h",
         "products.h",
     ],
-    implementation_deps = ["//ir:grouped_form", "//ir:joined"],
+    implementation_deps = [
+        "//ir:grouped_form",
+        "//ir:joined",
+    ],
     deps = [
         ":attention_workspace",
         "//base:numeric",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "shardwright/ir/matmul_form.h"
 #include "shardwright/ir/joined.h"
 #include "shardwright/ir/matmul_form.h"
 #include "shardwright/kernels/catalog/attention.h"

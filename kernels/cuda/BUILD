@@ -47,11 +47,11 @@ sw_library(
         "//kernels:common",
         "//kernels/catalog",
         "//kernels/cuda/cudnn:attention",
-        "//kernels/cuda/grouped:binder",
         "//kernels/cuda/fp8:headers",
+        "//kernels/cuda/grouped:binder",
         "//kernels/cuda/jit",
-        "//kernels/parts",
         "//kernels/joined",
+        "//kernels/parts",
         "//runtime:custom_kernels",
         "//runtime:interfaces",
         "//runtime:shared_library",
@@ -90,8 +90,8 @@ sw_library(
         "product_tile.h",
         "reduction.h",
         "strides.h",
-        "warp_matrix.h",
         "teams.h",
+        "warp_matrix.h",
     ],
     deps = [
         ":binders",
@@ -122,8 +122,8 @@ filegroup(
     srcs = [
         ":flash_kernels",
         ":other_kernels",
-        "//kernels/cuda/grouped:kernel_sources",
         "//kernels/cuda/fp8:casts.cu",
+        "//kernels/cuda/grouped:kernel_sources",
     ],
 )
 
@@ -148,7 +148,7 @@ sw_library(
     deps = [
         ":flash_code",
         ":other_code",
-        "//kernels/cuda/grouped:device_code",
         "//kernels/cuda/fp8:code",
+        "//kernels/cuda/grouped:device_code",
     ],
 )

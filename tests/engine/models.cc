@@ -90,7 +90,8 @@ std::vector<std::string> FusionPasses() {
           "fuse_accumulation",    "fuse_update",
           "flash_attention",      "cudnn_attention",
           "fuse_routing",         "merge_expert_gradients",
-          "cutlass_experts", "fuse_sums", "fuse_rotations", "join_projections"};
+          "cutlass_experts",      "fuse_sums",
+          "fuse_rotations",       "join_projections"};
 }
 
 WeightMap ReadWeights(Engine& engine, const nn::Model& model) {
