@@ -47,6 +47,7 @@ sw_library(
         "//base:status",
         "//ir:graph",
         "//ir:nf4",
+        "//ir:rounding",
         "//runtime:interfaces",
         "@abseil",
     ],

@@ -10,7 +10,9 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/fp8.h"
 #include "shardwright/ir/nf4.h"
+#include "shardwright/ir/rounding.h"
 
 namespace shardwright::conformance {
 namespace {
@@ -184,6 +186,40 @@ void AddEmbeddings(int64_t elements, int64_t width, Workloads& all) {
   }
 }
 
+void AddGates(int64_t elements, Workloads& all) {
+  const TensorType y = Matrix(kBF16, elements, 4864);
+  const TensorType both{kBF16, {y.dim(0), 2 * y.dim(1)}};
+  const Attributes silu = {{"activation", std::string("silu")}};
+  all.insert(all.end(),
+             {{"gate", {both}, silu}, {"gate_grad", {both, y}, silu}});
+}
+
+void AddFp8Casts(int64_t elements, Workloads& all) {
+  const TensorType x = Matrix(kBF16, elements, 1024);
+  for (const fp8::Producer producer :
+       {fp8::Producer::kNone, fp8::Producer::kSwiglu,
+        fp8::Producer::kSwigluGrad}) {
+    const fp8::CastForm form{.format = producer == fp8::Producer::kSwigluGrad
+                                           ? fp8::kGradientFormat
+                                           : fp8::kForwardFormat,
+                             .producer = producer,
+                             .transposed = true};
+    const Attributes scale = form.ScaleAttributes();
+    const std::string& remark = scale.String("producer");
+    Types inputs(fp8::OperandCount(producer), x);
+    all.push_back({.op = "fp8_scale",
+                   .inputs = inputs,
+                   .attributes = scale,
+                   .remark = remark});
+    inputs.insert(inputs.end(), fp8::ValueCount(producer), TensorType{kF32});
+    all.push_back({.op = "to_fp8",
+                   .inputs = inputs,
+                   .attributes = form.CastAttributes(),
+                   .remark = remark});
+  }
+  all.push_back({"transpose_fp8", {{kE4M3, x.shape}}});
+}
+
 void AddRotations(int64_t elements, Workloads& all) {
   const int64_t tokens = CeilDiv(elements, 4096);
   const TensorType q{kBF16, {tokens, 32, 128}};
@@ -196,6 +232,9 @@ void AddRotations(int64_t elements, Workloads& all) {
                           {{"frequencies", std::vector<double>(64, 0.5)}}},
                          {"rope", {q, table}},
                          {"rope_pair", {q, k, table}},
+                         {"joined_rope",
+                          {{kBF16, {tokens, 48, 128}}, table},
+                          {{"heads", int64_t{40}}}},
                          {.op = "cache_write",
                           .inputs = {cache, cache, k, k, places, places},
                           .integers = {{5, Shuffled(tokens, tokens)}},
@@ -250,6 +289,8 @@ void AddRouting(int64_t elements, Workloads& all) {
       {{"dispatch", {tokens, slots, weights}, {}, {}, order},
        {"combine", {rows, slots, weights}, {}, {}, order},
        {"slot_dot", {tokens, slots, rows}, {}, {}, order},
+       {"combine_grad", {rows, slots, weights, tokens}, {}, {}, order},
+       {"slot_tokens", {slots}, {}, {}, {{0, order.at(1)}}},
        {"top_k", {scores}, {{"k", int64_t{8}}}},
        {"spread",
         {{kF32, ids.shape}, ids},
@@ -272,6 +313,11 @@ void AddUpdates(int64_t elements, Workloads& all) {
                          {.op = "assign_if",
                           .inputs = {state, state, scalar},
                           .unneeded_bytes = state.bytes()}});
+  const TensorType key{kI32, {rounding::kKeyWords}};
+  all.push_back({.op = "round_into",
+                 .inputs = {copy, state, key},
+                 .attributes = {{rounding::kStreams, Shape{1}}},
+                 .unneeded_bytes = copy.bytes()});
   struct Rule {
     const char* op;
     int states;
@@ -289,7 +335,16 @@ void AddUpdates(int64_t elements, Workloads& all) {
     for (const AttributeSpec& spec : FindOp(op)->attributes) {
       if (spec.required) update.attributes.Set(spec.name, 0.5);
     }
-    all.push_back(std::move(update));
+    Workload narrow{.op = op,
+                    .inputs = Types(states, copy),
+                    .attributes = update.attributes,
+                    .remark = "of bf16 state"};
+    narrow.attributes.Set("narrow_copy", false);
+    narrow.attributes.Set(rounding::kStreams, Shape(states, 1));
+    narrow.inputs.push_back(state);
+    narrow.inputs.insert(narrow.inputs.end(), scalars, scalar);
+    narrow.inputs.push_back(key);
+    all.insert(all.end(), {std::move(update), std::move(narrow)});
   }
 }
 
@@ -343,6 +398,8 @@ std::vector<Workload> MemoryBoundWorkloads(int64_t elements) {
   AddLosses(elements, all);
   AddEmbeddings(elements, 768, all);
   AddEmbeddings(elements, 4096, all);
+  AddGates(elements, all);
+  AddFp8Casts(elements, all);
   AddRotations(elements, all);
   AddLayouts(elements, all);
   AddMatvec(elements, all);

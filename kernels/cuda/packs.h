@@ -10,8 +10,8 @@
 #include <cstring>
 #include <type_traits>
 
-#include "shardwright/kernels/cuda/flash/instructions.h"
 #include "shardwright/kernels/cuda/floats.h"
+#include "shardwright/kernels/cuda/tensor_cores.h"
 
 namespace shardwright::cuda {
 

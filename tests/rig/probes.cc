@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "shardwright/kernels/cuda/flash/instructions.h"
 #include "shardwright/kernels/cuda/floats.h"
+#include "shardwright/kernels/cuda/tensor_cores.h"
 
 namespace shardwright::rig {
 
