@@ -115,7 +115,7 @@ TEST_CASE_METHOD(MistakenUser, "what the machine cannot do is refused") {
   CheckRefusal(Shardwright({"calibrate", "run.yaml", "--device=cpu"}),
                {"the device is cpu", "leave the config out"});
   CheckRefusal(Shardwright({"calibrate", "run.yaml", "device=cuda",
-                            "machine=h100", "--disk=."}),
+                            "threads=auto", "machine=h100", "--disk=."}),
                {"--disk is not measured", "'h100'"});
   // Some 17 trillion parameters.
   CheckRefusal(Train({"model.config={hidden_size: 131072, num_attention_heads: "
