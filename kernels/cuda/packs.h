@@ -68,7 +68,7 @@ class Packs {
         raw.at[k] = __builtin_bit_cast(uint32_t, values.at[k]);
       } else {
         const int low = 2 * k;
-        raw.at[k] = flash::RoundPair(Type, values.at[low], values.at[low + 1]);
+        raw.at[k] = RoundPair(Type, values.at[low], values.at[low + 1]);
       }
     }
     return raw;

@@ -21,7 +21,7 @@ constexpr int kKeptSharedBytes = 192;
 
 // exp(x), in two instructions where expf takes about ten.
 inline __device__ float QuickExp(float x) {
-  return flash::Exp2(x * std::numbers::log2e_v<float>);
+  return Exp2(x * std::numbers::log2e_v<float>);
 }
 inline __device__ Pack QuickExp(const Pack& x) {
   return Map([](float value) { return QuickExp(value); }, x);
@@ -85,8 +85,8 @@ class KeptRow {
         const int offset = p * BlockThreads();
 #pragma unroll
         for (int word = 0; word < P::kWords; word += 4) {
-          flash::CopyAsync(Shared(p)->at + word, from[offset].at + word,
-                           /*present=*/true);
+          CopyAsync(Shared(p)->at + word, from[offset].at + word,
+                    /*present=*/true);
         }
       }
     }
@@ -144,7 +144,7 @@ class KeptRow {
       for (int p = 0; p < kInRegisters; ++p) {
         if (p < kept_) visit(Column(p), P::WidenAnew(registers_[p]));
       }
-      flash::WaitForCopies();
+      WaitForCopies();
 #pragma unroll 1
       for (int p = kInRegisters; p < kept_; ++p)
         visit(Column(p), P::Widen(Raw(*Shared(p))));

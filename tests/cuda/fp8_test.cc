@@ -2,8 +2,6 @@
 
 #include "shardwright/tests/parity/fp8.h"
 
-#include <iostream>
-
 #include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/fp8.h"
 #include "shardwright/tests/cuda/gpus.h"
@@ -28,8 +26,6 @@ TEST_CASE("fp8 on the GPU follows PyTorch", "[fp8]") {
   // cuBLASLt rounds before it adds a bias, and tensor cores cut their sums
   // short. Either moves a few elements to the next fp8 number.
   const parity::Fp8Errors errors = parity::CompareFp8(options);
-  std::cout << errors.loss << " " << errors.gradient << " " << errors.update
-            << "\n";
   CHECK(errors.loss < 2e-3);
   CHECK(errors.gradient < 0.05);
   CHECK(errors.update < 0.05);

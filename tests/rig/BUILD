@@ -158,6 +158,7 @@ sw_test(
     size = "medium",
     srcs = [
         "cutlass_test.cc",
+        "fp8_test.cc",
         "libraries_test.cc",
     ],
     deps = [
@@ -170,6 +171,7 @@ sw_test(
         "//tests/cuda:gpus",
         "//tests/cuda:mixture",
         "//tests/engine:models",
+        "//tests/parity:fp8",
     ],
 )
 

@@ -55,9 +55,9 @@ std::vector<Probe> Probes(Stream& stream, std::byte* memory) {
        cuda::BindGrid(stream, {.threads = 32, .shared_bytes = 512},
                       [=] {
                         const int64_t i = 4 * cuda::GridIndex();
-                        cuda::flash::CopyAsync(cuda::SharedFloats() + i, x + i,
-                                               /*present=*/i < 64);
-                        cuda::flash::WaitForCopies();
+                        cuda::CopyAsync(cuda::SharedFloats() + i, x + i,
+                                        /*present=*/i < 64);
+                        cuda::WaitForCopies();
                       }),
        {256, 0}}};
 }
