@@ -36,7 +36,7 @@ bool Continues(const Graph& graph, const Node& last, const Node& next) {
 }
 
 // Returns runs of positions, each with only views of other values in between.
-std::vector<std::vector<int>> FindGradientRuns(const Graph& graph) {
+std::vector<std::vector<int>> FindJoinedRuns(const Graph& graph) {
   std::vector<std::vector<int>> runs;
   bool open = false;
   for (int position = 0; position < graph.node_count(); ++position) {
@@ -59,7 +59,7 @@ std::vector<std::vector<int>> FindGradientRuns(const Graph& graph) {
 absl::StatusOr<bool> RunMergeWeightGradients(Graph& graph,
                                              const PassContext& context) {
   if (context.target.device != DeviceKind::kCuda) return false;
-  const std::vector<std::vector<int>> runs = FindGradientRuns(graph);
+  const std::vector<std::vector<int>> runs = FindJoinedRuns(graph);
   if (runs.empty()) return false;
   std::vector<const std::vector<int>*> run_of(graph.node_count());
   for (const std::vector<int>& run : runs) {

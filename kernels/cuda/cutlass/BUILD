@@ -38,11 +38,19 @@ sw_library(
     ],
 )
 
+sw_library(
+    name = "driver_version",
+    srcs = ["driver_version.cc"],
+    implementation_deps = ["@cuda//:runtime"],
+    target_compatible_with = NEEDS_CUDA,
+)
+
 cuda_library(
     name = "library",
     srcs = ["planner.cu"],
     hopper_only = True,
     deps = [
+        ":driver_version",
         ":headers",
         "//base:status",
         "//runtime/cuda:device",
