@@ -25,6 +25,8 @@ constexpr int64_t kLeastEvaluations = 12;
 // expected to fit, and to be faster by kLeastExpectedGain.
 constexpr int64_t kExhaustiveNodes = 2'000;
 constexpr double kLeastExpectedGain = 0.001;
+// Times within this ratio of each other may differ only by chance.
+constexpr double kChanceRatio = 1.01;
 
 // Searches one family of candidates.
 class BranchAndBound {
@@ -62,6 +64,9 @@ class BranchAndBound {
       SW_RETURN_IF_ERROR(Evaluate(next));
       allowance -= std::ssize(next);
     }
+    // The allowance may all have gone on plans that were passed over.
+    if (passed_over_ && kChanceRatio * passed_over_->seconds < best_seconds_)
+      return std::move(passed_over_);
     return std::move(best_);
   }
 
@@ -105,17 +110,23 @@ class BranchAndBound {
         continue;
       SW_ASSIGN_OR_RETURN(const bool counts,
                           SomeUpgradedPlanTakes(plan.seconds));
-      if (!counts) continue;
-      best_seconds_ = plan.seconds;
-      best_ = std::move(plan);
+      SW_ASSIGN_OR_RETURN(const bool is_near,
+                          SomeUpgradedPlanTakes(kChanceRatio * plan.seconds));
+      if (counts) {
+        best_seconds_ = plan.seconds;
+        best_ = std::move(plan);
+      } else if (is_near &&
+                 (!passed_over_ || plan.seconds > passed_over_->seconds)) {
+        passed_over_ = std::move(plan);
+      }
     }
     return absl::OkStatus();
   }
 
   // Whether a fully upgraded plan takes at most `seconds`. Such a plan does the
   // least work, so its time is the family's limit. Another can still simulate a
-  // little faster, by chance in how its launches fall. That one is passed over,
-  // or a larger budget would be slower.
+  // little faster, by chance in how its launches fall. That one is passed over
+  // unless no other comes near it, or a larger budget would be slower.
   absl::StatusOr<bool> SomeUpgradedPlanTakes(double seconds) const {
     for (const CandidatePlan& candidate :
          family_.fully_upgraded | std::views::reverse) {
@@ -196,6 +207,8 @@ class BranchAndBound {
   int64_t arena_bytes_;
   double best_seconds_;
   std::optional<EvaluatedPlan> best_;
+  // Of the plans that beat the family's limit by chance, the nearest to it.
+  std::optional<EvaluatedPlan> passed_over_;
   Batch open_;
   std::vector<Outcome> outcomes_;
 };

@@ -108,7 +108,9 @@ TEST_CASE("disabling an optional pass leaves the result") {
       options.compile.disable = {pass.name};
       if (pass.name == "fold_casts") {  // Gradients are rounded to bf16.
         CheckClose(Train(model, options, first), one_step, 1.0 / 256);
-      } else if (pass.name == "fuse_additions") {  // Each product is rounded.
+      } else if (pass.name == "fuse_additions" ||
+                 pass.name == "flash_attention") {
+        // Each product, or each of attention's probabilities, is rounded.
         CheckClose(Train(model, options, first), one_step, 0.03);
       } else if (pass.name == "fuse_accumulation") {  // Sums change order.
         CheckClose(Train(model, options, first), one_step);

@@ -350,6 +350,7 @@ TEST_CASE(
   CHECK(plan.host_bytes > ample.memory.optimizer / 2);
   CHECK(plan.gathered_bytes == ample.gathered_bytes);
   CHECK(plan.reduced_bytes == ample.reduced_bytes);
+  CHECK(plan.step_seconds < 1.01 * ample.step_seconds);
 }
 
 TEST_CASE("activations are offloaded over a fast link, and else recomputed") {

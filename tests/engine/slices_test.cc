@@ -1,6 +1,7 @@
 // Steps in slices of the sequence against whole ones, and when the planner
 // slices.
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <random>
@@ -41,10 +42,29 @@ nn::Llama WideLlama(int64_t length) {
 // With 19 tokens a sample, the slices are uneven and straddle samples.
 constexpr int64_t kSlicedLength = 19;
 
+// With B at zero, an adapter's A would move by little more than its rounding.
+Outcome TrainWithLiveAdapters(const nn::Model& model,
+                              const EngineOptions& options,
+                              const Batch& batch) {
+  Engine engine = Must(Engine::Compile(model, options));
+  for (const nn::Parameter* parameter : model.parameters()) {
+    if (!parameter->name().ends_with("lora_B.weight")) continue;
+    Floats values = RandomFloats(Elements(parameter->shape()));
+    for (float& value : values) value /= 10;
+    Must(engine.WriteParameter(parameter->name(), values));
+  }
+  Outcome outcome{.updates = ReadWeights(engine, model)};
+  for (int step = 0; step < 3; ++step)
+    outcome.steps.push_back(Must(engine.Step(batch)));
+  for (const auto& [name, last] : ReadWeights(engine, model)) {
+    Floats& update = outcome.updates.at(name);
+    std::ranges::transform(last, update, update.begin(), std::minus());
+  }
+  return outcome;
+}
+
 void CheckAgainstWhole(const nn::Model& model, const Batch& batch) {
-  // An adapter's first matrix has no gradient until the second step.
-  const std::vector<Batch> batches(3, batch);
-  const Outcome expected = Train(model, Sgd(0.1, 6), batches);
+  const Outcome expected = TrainWithLiveAdapters(model, Sgd(0.1, 6), batch);
   for (const Layout layout :
        {Layout{1, 0, 1}, Layout{1, 0, 6}, Layout{2, 3, 2}, Layout{3, 1, 1}}) {
     CAPTURE(layout.ranks, layout.stage, layout.micro);
@@ -53,7 +73,7 @@ void CheckAgainstWhole(const nn::Model& model, const Batch& batch) {
     if (layout.stage == 3)
       options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
     if (layout.stage == 1) options.compile.disable = FusionPasses();
-    CheckClose(Train(model, options, batches), expected);
+    CheckClose(TrainWithLiveAdapters(model, options, batch), expected);
   }
 }
 

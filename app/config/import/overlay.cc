@@ -145,6 +145,10 @@ void Overlay::Ignore(const Entry& section,
 }
 
 void Overlay::RefuseRest(const Entry& section, std::string_view reason) {
+  if (section.has_value() && section.node->kind == Node::Kind::kMap &&
+      section.node->children.empty()) {
+    Ignore(section, "it is empty");
+  }
   for (const Entry& child : section.children()) {
     const auto has_outcome = [&](const Entry& entry) {
       return outcomes_.contains(entry.node);

@@ -41,7 +41,10 @@ sw_library(
 sw_library(
     name = "driver_version",
     srcs = ["driver_version.cc"],
-    implementation_deps = ["@cuda//:runtime"],
+    implementation_deps = [
+        "@cuda//:headers",
+        "@cuda//:runtime",
+    ],
     target_compatible_with = NEEDS_CUDA,
 )
 

@@ -69,7 +69,7 @@ class EveryKey {
       return std::nullopt;
     for (const char* value :
          {"3", "0.5", "1e-5", "true", "false", "bf16", "host", "sgd", "linear",
-          "cpu", "h100", "last", "nf4", "dpo", "original", "[0.5, 0.5]",
+          "cpu", "h100", "last", "nf4", "dpo", "original", "fp8", "[0.5, 0.5]",
           "{a: 1}"}) {
       const absl::StatusOr<Config> config = With(key, value);
       if (config.ok() && key.write(*config) != key.write(base_)) return *config;
