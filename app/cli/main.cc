@@ -1,5 +1,7 @@
 #include "shardwright/app/cli/main.h"
 
+#include <malloc.h>
+
 #include <iostream>
 #include <string>
 
@@ -129,6 +131,10 @@ absl::Status RunCommand(int argc, const char* const* argv) {
 }  // namespace
 
 int Main(int argc, const char* const* argv) {
+  // Left to itself, glibc raises both limits as large blocks are freed. Each of
+  // the planner's threads then keeps a heap that malloc_trim cannot return.
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
   ReportOutOfMemory();
   return trainer::Finish(RunCommand(argc, argv));
 }

@@ -29,7 +29,7 @@ def through_fp8(x: Tensor, dtype: torch.dtype) -> Tensor:
     return (x * scale).to(dtype).float() / scale
 
 
-class Fp8Product(torch.autograd.Function):
+class Fp8Product(torch.autograd.Function):  # type: ignore[misc]
     """x @ weight.T, and both of its gradients, on operands in fp8."""
 
     @staticmethod
@@ -46,7 +46,7 @@ class Fp8Product(torch.autograd.Function):
 
 
 def product(x: Tensor, weight: Tensor) -> Tensor:
-    result: Tensor = Fp8Product.apply(x, weight)  # type: ignore[no-untyped-call]
+    result: Tensor = Fp8Product.apply(x, weight)
     return result
 
 

@@ -94,12 +94,12 @@ TEST_CASE_METHOD(Trainer, "config.yaml gives the same run") {
     if (line.ends_with(": auto")) automatic.emplace_back(line);
   }
   // These have no one value to be resolved to.
-  CHECK(automatic == Strings{"  stage: auto", "  gather_bucket: auto",
-                             "  reduce_bucket: auto", "recompute: auto",
-                             "  optimizer: auto", "  gradients: auto",
-                             "  parameters: auto", "  activations: auto",
-                             "  update: auto", "machine: auto", "  every: auto",
-                             "  minutes: auto"});
+  CHECK(automatic ==
+        Strings{"  matmul: auto", "  stage: auto", "  gather_bucket: auto",
+                "  reduce_bucket: auto", "recompute: auto", "  optimizer: auto",
+                "  gradients: auto", "  parameters: auto",
+                "  activations: auto", "  update: auto", "machine: auto",
+                "  every: auto", "  minutes: auto"});
 
   const Outcome again = Shardwright(
       {"train", folder_ / "out/config.yaml", "output.dir=" + (folder_ / "b")},
