@@ -117,7 +117,8 @@ void WriteFp8Run(const fp8::CastTargets& to, int value, int64_t row,
 // Work that writes what encode(start, count, codes) gives. A task is a tile
 // whose transposed rows are whole cache lines.
 template <typename Encode>
-Work OverFp8Tiles(const fp8::CastTargets& to, int values, Encode encode) {
+Work OverFp8Tiles(const fp8::CastTargets& to, int values,
+                  const Encode& encode) {
   constexpr int64_t kRows = 64;
   const int64_t across = CeilDiv(to.columns, kFp8Run);
   const auto write_tile = [=](int64_t tile) {

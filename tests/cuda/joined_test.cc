@@ -12,8 +12,7 @@
 #include "shardwright/tests/engine/models.h"
 #include "shardwright/tests/engine/slicing.h"
 
-namespace shardwright::cuda {
-namespace joined_test {
+namespace shardwright::cuda::joined_test {
 
 constexpr int64_t kTokens = 12;
 constexpr int64_t kSamples = 8;
@@ -138,5 +137,4 @@ TEST_CASE("offloading changes no bit of joined projections",
   testing::CheckSameBits(testing::Train(model, options, TwoBatches()), plain);
 }
 
-}  // namespace joined_test
-}  // namespace shardwright::cuda
+}  // namespace shardwright::cuda::joined_test

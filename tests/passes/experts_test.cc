@@ -49,7 +49,7 @@ TEST_CASE("grouped matmuls gather the rows that only they read") {
        {InFloat32(plain), plain + "%e = exp %rows",
         plain + "%e = matmul_grouped_grad %rows, %dy, %offsets {group=0} : "
                 "f32[8,8]",
-        kRouted + "%rows = dispatch %x, %slots, %shares" + products,
+        absl::StrCat(kRouted, "%rows = dispatch %x, %slots, %shares", products),
         absl::StrReplaceAll(plain, {{"value=1.0", "value=2.0"}})}) {
     CheckUnchanged(FuseRouting(), OnCard(80), text);
   }
@@ -131,7 +131,7 @@ TEST_CASE("the gradients of neighbouring experts become one node") {
        {gradient(1, "bf16"), "%e = exp %g0\n" + gradient(1),
         "%v = view %g0 : f32[64]\n" + gradient(1)}) {
     CheckUnchanged(MergeExpertGradients(), OnCard(80),
-                   kRouted + gradient(0) + second);
+                   absl::StrCat(kRouted, gradient(0), second));
   }
 }
 

@@ -467,7 +467,7 @@ cublasStatus_t cublasLtMatmul(
     if (loads) ++machine.launches.late_loads;
     ++machine.launches.matmuls;
     machine.launches.matmul_flops.at(needs.id) +=
-        2 * product.d.batch * product.d.rows * product.d.columns *
+        int64_t{2} * product.d.batch * product.d.rows * product.d.columns *
         product.depth;
     if (product.operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT)
       ++machine.launches.epilogues;

@@ -99,7 +99,8 @@ TEST_CASE("a wait for batches of copies leaves the latest ones in flight") {
         }
         WaitForBatches<1>();
         for (int i = 0; i < 4; ++i) {
-          result[i] = std::memcmp(shared_memory + i, x.data, 16) == 0 ? 1 : 0;
+          const void* slot = shared_memory + i;
+          result[i] = std::memcmp(slot, x.data, 16) == 0 ? 1 : 0;
         }
       }));
   CHECK(Matrix(arrived.begin(), arrived.begin() + 4) == Matrix{1, 1, 0, 0});

@@ -5,10 +5,11 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
-// NOLINTNEXTLINE(readability-*): the names are those of NVIDIA's header.
+// NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's.
 extern "C" [[gnu::visibility("hidden")]] CUresult cuDriverGetVersion(
     int* driverVersion) {
   return cudaDriverGetVersion(driverVersion) == cudaSuccess
              ? CUDA_SUCCESS
              : CUDA_ERROR_UNKNOWN;
 }
+// NOLINTEND(readability-identifier-naming)

@@ -25,8 +25,7 @@ std::string Key(char digit) {
 }  // NOLINT(*-braced-init-list)
 
 absl::StatusOr<std::string> MakeTenBytes(Entry& entry) {
-  const absl::Status status =
-      entry.Append(std::as_bytes(std::span("012345678")));
+  absl::Status status = entry.Append(std::as_bytes(std::span("012345678")));
   if (!status.ok()) return status;
   return "summary";
 }
