@@ -46,7 +46,9 @@ Entry TopK() {
                 {{Given({4}, {1, 4, 2, 3})}, {Int("k", 4)}},
                 {{Any({3, 1})}, {Int("k", 1)}},
                 Rough({{special}, {Int("k", 3)}}),
-                Large({{Any({301, 256})}, {Int("k", 8)}})},
+                Large({{Any({301, 256})}, {Int("k", 8)}}),
+                Large({{Any({9, 601})}, {Int("k", 5)}}),
+                Large({{Given({2, 301}, {-1, -2, -3})}, {Int("k", 110)}})},
       .exact = true};
 }
 
@@ -91,7 +93,8 @@ Entry SortByGroup() {
                     test(Given({6}, {3, INT32_MIN, 1, INT32_MAX, -1, 0}), 3),
                     Large(test(Between(0, 8, {1101, 2}), 8)),
                     Large(test(Given({512}, {1}), 3)),
-                    Large(test(Between(0, 256, {150, 2}), 256))},
+                    Large(test(Between(0, 256, {150, 2}), 256)),
+                    Large(test(Between(0, 3, {5501, 3}), 3))},
           .dtypes = {DType::kI32},
           .exact = true};
 }

@@ -9,6 +9,7 @@
 #include <limits>
 #include <vector>
 
+#include "shardwright/base/integer.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/ops/families.h"
 
@@ -62,6 +63,14 @@ OpDef SpreadOp() {
           .axes = Axes("...*,...*->...*")};
 }
 
+// Where there are several tiles of ids, each has a count for each group.
+int64_t SortByGroupWorkspace(const Signature& s, const Target& /*target*/) {
+  constexpr int64_t kTile = 8192;
+  const int64_t tiles = CeilDiv(s.inputs[0].elements(), kTile);
+  if (tiles == 1) return 0;
+  return tiles * s.attributes.Int("groups") * SizeOf(DType::kI32);
+}
+
 // sort_by_group(ids i32[...]) -> slots i32[...], offsets i32[groups + 1]. An
 // element's slot is its place after a stable sort by id, and group g has the
 // places from offsets[g] up to offsets[g + 1]. An id that is out of range
@@ -79,7 +88,8 @@ OpDef SortByGroupOp() {
             }
             SW_RETURN_IF_ERROR(ExpectGroups(groups));
             return Types{ids, {DType::kI32, {groups + 1}}};
-          }};
+          },
+          .workspace = SortByGroupWorkspace};
 }
 
 // Checks `slots` against tokens [..., width], and gives the type of the rows.

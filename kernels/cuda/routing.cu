@@ -1,32 +1,89 @@
 // Kernels that send tokens to experts and back. Each result has one writer, so
 // none needs atomics.
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
+#include "shardwright/ir/limits.h"
 #include "shardwright/kernels/cuda/block.h"
 #include "shardwright/kernels/routing_rules.h"
 
 namespace shardwright::cuda {
 namespace {
 
-// A row has one score for each expert, so one thread is enough for it.
-Bound BindTopK(const KernelCall& call) {
-  const Floats x(call.inputs[0]);
-  const Floats values(call.outputs[0]);
-  auto* ids = call.outputs[1].As<int32_t>();
-  const int64_t width = call.inputs[0].type.dim(-1);
-  const int64_t rows = call.inputs[0].type.elements() / width;
-  const int64_t k = call.attributes.Int("k");
-  return BindEach(*call.stream, rows, [=] __device__(int64_t row) {
-    const auto value = [&](int64_t id) { return x[(row * width) + id]; };
-    Candidate chosen;
-    for (int64_t i = row * k; i < (row + 1) * k; ++i) {
-      chosen = NextInRank(chosen, width, value);
-      values.Set(i, chosen.value);
-      ids[i] = chosen.id;
+// An element of a row of top_k, with its place in the order of Outranks as two
+// integers, which a warp compares in one instruction each.
+struct RankedScore {
+  // Larger values get larger keys. Both zeros get one key, and so do all NaNs.
+  static __device__ int KeyOf(float value) {
+    if (std::isnan(value)) return INT32_MAX;
+    const int bits = __builtin_bit_cast(int, value);
+    return bits < 0 ? -(bits & INT32_MAX) : bits;
+  }
+
+  __device__ bool Precedes(const RankedScore& other) const {
+    return key > other.key || (key == other.key && id < other.id);
+  }
+
+  int key;
+  int id;
+  float value;
+};
+
+// A warp takes a row, and keeps as much of it in registers as a router's can
+// be. The rest of a longer row is read once for each choice.
+struct TopScores {
+  static constexpr int kHeld = kMaxGroups / kWarpSize;
+
+  __device__ void operator()(int64_t thread) const {
+    const int64_t row = thread / kWarpSize;
+    const int lane = ThreadIndex() % kWarpSize;
+    float held[kHeld] = {};
+#pragma unroll
+    for (int j = 0; j < kHeld; ++j) {
+      const int id = (j * kWarpSize) + lane;
+      if (id < width) held[j] = x[(row * width) + id];
     }
-  });
+    RankedScore chosen = {INT32_MAX, -1, 0};
+    for (int64_t i = row * k; i < (row + 1) * k; ++i) {
+      RankedScore best = {INT32_MIN, INT32_MAX, 0};
+      const auto offer = [&](int id, float value) {
+        const RankedScore score = {RankedScore::KeyOf(value), id, value};
+        if (chosen.Precedes(score) && score.key > best.key) best = score;
+      };
+#pragma unroll
+      for (int j = 0; j < kHeld; ++j) {
+        const int id = (j * kWarpSize) + lane;
+        if (id < width) offer(id, held[j]);
+      }
+      for (int64_t id = kMaxGroups + lane; id < width; id += kWarpSize)
+        offer(static_cast<int>(id), x[(row * width) + id]);
+      chosen.key = __reduce_max_sync(kAllLanes, best.key);
+      chosen.id = __reduce_min_sync(
+          kAllLanes, best.key == chosen.key ? best.id : INT32_MAX);
+      if (best.id != chosen.id) continue;
+      values.Set(i, best.value);
+      ids[i] = best.id;
+    }
+  }
+
+  Floats x;
+  Floats values;
+  int32_t* ids;
+  int64_t width;
+  int64_t k;
+};
+
+Bound BindTopK(const KernelCall& call) {
+  const TensorType& x = call.inputs[0].type;
+  return BindEach(*call.stream, x.elements() / x.dim(-1) * kWarpSize,
+                  TopScores{.x = Floats(call.inputs[0]),
+                            .values = Floats(call.outputs[0]),
+                            .ids = call.outputs[1].As<int32_t>(),
+                            .width = x.dim(-1),
+                            .k = call.attributes.Int("k")});
 }
 
 Bound BindSpread(const KernelCall& call) {
@@ -46,79 +103,156 @@ Bound BindSpread(const KernelCall& call) {
   });
 }
 
-// A block owns a group, and each of its warps a run of the ids. The warps count
-// their runs, learn from each other where their slots begin, and hand them out.
+// A counting sort. A block keeps a tile of the ids in registers, and each of
+// its warps counts the groups in a run of the tile. A slot depends on all the
+// ids, and blocks cannot wait for each other. So with several tiles, an earlier
+// launch reads the ids too, and leaves each tile's counts in the workspace.
 class SortByGroup {
  public:
   static constexpr int kWarps = kMaxBlockThreads / kWarpSize;
+  static constexpr int kHeld = 32;
+  static constexpr int64_t kTile = int64_t{kHeld} * kMaxBlockThreads;
+  static_assert(kMaxGroups <= kMaxBlockThreads, "A thread sums up each group.");
 
-  // Of the ids in one warp's run.
-  struct Counts {
-    int32_t lower;  // In the groups before the block's.
-    int32_t own;
+  // This lies in shared memory.
+  struct Tally {
+    // First a run's ids in each group, and then the slot of the first of them.
+    int32_t of_warp[kWarps][kMaxGroups];
+    int32_t of_all_tiles[kMaxGroups];
   };
 
-  explicit SortByGroup(const KernelCall& call)
+  SortByGroup(const KernelCall& call, bool only_counts)
       : ids_(call.inputs[0].As<int32_t>()),
         slots_(call.outputs[0].As<int32_t>()),
         offsets_(call.outputs[1].As<int32_t>()),
+        tile_counts_(reinterpret_cast<int32_t*>(call.workspace.data())),
         count_(call.inputs[0].type.elements()),
-        groups_(call.attributes.Int("groups")),
-        run_(RoundUp(CeilDiv(count_, kWarps), kWarpSize)) {}
+        tiles_(CeilDiv(count_, kTile)),
+        groups_(static_cast<int>(call.attributes.Int("groups"))),
+        group_bits_(static_cast<int>(
+            std::bit_width(static_cast<unsigned>(groups_ - 1)))),
+        steps_(static_cast<int>(
+            CeilDiv(std::min(count_, kTile), kMaxBlockThreads))),
+        only_counts_(only_counts) {}
 
   __device__ void operator()() const {
-    const int64_t group = BlockIndex();
+    auto& tally = *reinterpret_cast<Tally*>(SharedFloats());
     const int warp = ThreadIndex() / kWarpSize;
-    const int lane = ThreadIndex() % kWarpSize;
-    const int64_t begin = (warp * run_) + lane;
-    const int64_t end = (warp + 1) * run_;
-
-    Counts counts = {};
-    for (int64_t i = begin; i < end; i += kWarpSize) {
-      const int64_t found = GroupAt(i);
-      counts.lower += __popc(__ballot_sync(kAllLanes, found < group));
-      counts.own += __popc(__ballot_sync(kAllLanes, found == group));
+    const int64_t first = (BlockIndex() * kTile) +
+                          (int64_t{warp} * steps_ * kWarpSize) +
+                          (ThreadIndex() % kWarpSize);
+    const auto place = [&](int j) { return first + (int64_t{j} * kWarpSize); };
+    const auto has = [&](int j) { return j < steps_ && place(j) < count_; };
+    int32_t groups[kHeld] = {};
+#pragma unroll
+    for (int j = 0; j < kHeld; ++j) {
+      if (has(j)) groups[j] = ids_[place(j)];
     }
-    auto* shared = reinterpret_cast<Counts*>(SharedFloats());
-    if (lane == 0) shared[warp] = counts;
+    for (auto& counts : tally.of_warp) counts[ThreadIndex()] = 0;
     __syncthreads();
 
-    int32_t slot = 0;
-    for (int i = 0; i < kWarps; ++i) {
-      slot += shared[i].lower + (i < warp ? shared[i].own : 0);
+    int32_t ranks[kHeld] = {};
+#pragma unroll
+    for (int j = 0; j < kHeld; ++j) {
+      if (j >= steps_) break;
+      groups[j] = static_cast<int32_t>(NearestGroup(groups[j], groups_));
+      ranks[j] = CountInRun(has(j), groups[j], tally.of_warp[warp]);
     }
-    if (ThreadIndex() == 0) {
-      offsets_[group] = slot;
-      if (group == 0) offsets_[groups_] = static_cast<int32_t>(count_);
+    __syncthreads();
+    if (only_counts_) {
+      if (ThreadIndex() < groups_)
+        tile_counts_[(BlockIndex() * groups_) + ThreadIndex()] = InTile(tally);
+      return;
     }
-    for (int64_t i = begin; i < end; i += kWarpSize) {
-      const bool own = GroupAt(i) == group;
-      const unsigned hits = __ballot_sync(kAllLanes, own);
-      if (own) slots_[i] = slot + __popc(hits & ((1U << lane) - 1));
-      slot += __popc(hits);
+    FindFirstSlots(tally);
+#pragma unroll
+    for (int j = 0; j < kHeld; ++j) {
+      if (has(j)) slots_[place(j)] = tally.of_warp[warp][groups[j]] + ranks[j];
     }
   }
 
  private:
-  // Past the end of the ids, a group that no block counts.
-  __device__ int64_t GroupAt(int64_t i) const {
-    return i < count_ ? NearestGroup(ids_[i], groups_) : groups_;
+  // Adds the ids of a warp's lanes to `counts`. Returns how many ids of this
+  // lane's group come before its own in the run.
+  __device__ int32_t CountInRun(bool present, int32_t group,
+                                int32_t* counts) const {
+    unsigned peers = __ballot_sync(kAllLanes, present);
+    for (int bit = 0; bit < group_bits_; ++bit) {
+      const bool is_set = ((group >> bit) & 1) != 0;
+      const unsigned votes = __ballot_sync(kAllLanes, is_set);
+      peers &= is_set ? votes : ~votes;
+    }
+    const int ahead = __popc(peers & ((1U << (ThreadIndex() % kWarpSize)) - 1));
+    const int32_t before = counts[group];
+    __syncwarp();
+    if (present && ahead == 0) counts[group] = before + __popc(peers);
+    __syncwarp();
+    return before + ahead;
+  }
+
+  // The tile's ids in the group that has this thread's number.
+  static __device__ int32_t InTile(const Tally& tally) {
+    int32_t sum = 0;
+    for (const auto& counts : tally.of_warp) sum += counts[ThreadIndex()];
+    return sum;
+  }
+
+  // Turns the runs' counts into their first slots. The whole block must call
+  // it.
+  __device__ void FindFirstSlots(Tally& tally) const {
+    const int group = ThreadIndex();
+    int32_t slot = 0;
+    int32_t total = InTile(tally);
+    for (int64_t tile = 0; tile < tiles_ && group < groups_; ++tile) {
+      if (tile == BlockIndex()) continue;
+      const int32_t found = tile_counts_[(tile * groups_) + group];
+      total += found;
+      if (tile < BlockIndex()) slot += found;
+    }
+    tally.of_all_tiles[group] = total;
+    __syncthreads();
+    if (group < groups_) {
+      int32_t offset = 0;
+      for (int lower = 0; lower < group; ++lower)
+        offset += tally.of_all_tiles[lower];
+      if (BlockIndex() == 0) {
+        offsets_[group] = offset;
+        if (group == 0) offsets_[groups_] = static_cast<int32_t>(count_);
+      }
+      for (auto& counts : tally.of_warp) {
+        const int32_t in_run = counts[group];
+        counts[group] = offset + slot;
+        slot += in_run;
+      }
+    }
+    __syncthreads();
   }
 
   const int32_t* ids_;
   int32_t* slots_;
   int32_t* offsets_;
+  int32_t* tile_counts_;  // [tiles, groups]
   int64_t count_;
-  int64_t groups_;
-  int64_t run_;
+  int64_t tiles_;
+  int groups_;
+  int group_bits_;
+  int steps_;  // A thread has this many ids.
+  bool only_counts_;
 };
 
 Bound BindSortByGroup(const KernelCall& call) {
-  constexpr int kBytes = SortByGroup::kWarps * sizeof(SortByGroup::Counts);
-  return BindGrid(
-      *call.stream,
-      {.blocks = call.attributes.Int("groups"), .shared_bytes = kBytes},
-      SortByGroup(call));
+  const Grid grid = {
+      .blocks = CeilDiv(call.inputs[0].type.elements(), SortByGroup::kTile),
+      .shared_bytes = sizeof(SortByGroup::Tally)};
+  const auto bind = [&](bool only_counts) {
+    return BindGrid(*call.stream, grid, SortByGroup(call, only_counts));
+  };
+  if (grid.blocks == 1) return bind(/*only_counts=*/false);
+  if (std::ssize(call.workspace) <
+      grid.blocks * call.attributes.Int("groups") * SizeOf(DType::kI32)) {
+    return Internal("the workspace of ", call.op, " is too small");
+  }
+  return InSequence({bind(/*only_counts=*/true), bind(/*only_counts=*/false)});
 }
 
 // A thread reads a pack of a token once, and writes it to each of its rows.
@@ -134,9 +268,10 @@ Bound BindDispatch(const KernelCall& call) {
       [=] __device__(int64_t token, int64_t column, int count) {
         const Pack values = tokens.Load((token * width) + column, count);
         for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
-          if (!slots.InRange(choice)) continue;
-          rows.Store((slots.row[choice] * width) + column, count,
-                     values * weights[choice]);
+          const int32_t row = slots.row[choice];
+          const float weight = weights[choice];
+          if (row < 0 || row >= slots.choices) continue;
+          rows.Store((row * width) + column, count, values * weight);
         }
       });
 }

@@ -3,7 +3,6 @@
 
 #include "shardwright/tests/rig/traffic.h"
 
-#include <map>
 #include <set>
 #include <string>
 
@@ -42,28 +41,33 @@ TEST_CASE("the rig counts each kind of access by its rules") {
   }
 }
 
+// Checks the bytes that a workload moves, over the least that it could.
+void CheckRatio(const Workload& workload, const Backend& backend, double most) {
+  const auto stream = NewStream(backend);
+  const conformance::PlacedWorkload placed = Must(conformance::Place(
+      workload, Must(Describe(1)).target, *backend.device, *stream));
+  const rig::Traffic traffic =
+      Count(*stream, placed.memory, Must(backend.kernels->Bind(placed.call)));
+  const double ratio = static_cast<double>(traffic.loaded + traffic.stored) /
+                       static_cast<double>(placed.least_bytes);
+  CAPTURE(placed.title, placed.least_bytes, traffic.loaded, traffic.stored);
+  CHECK(ratio <= most);
+  // Less would mean that the count missed an access, or the least is wrong.
+  CHECK(ratio >= 1);
+}
+
 TEST_CASE("memory-bound ops move at most 1.2 times the least") {
   const std::vector<Backend> ranks = OpenRanks(1);
-  const auto stream = NewStream(ranks[0]);
-  // These miss the mark, and may not get worse. top_k reads a token's scores
-  // once for each choice, and sort_by_group all the ids twice for each group.
-  // Both are tiny beside the experts' rows.
-  const std::map<std::string, double> ceilings = {
-      {"dispatch", 1.25}, {"top_k", 7.5}, {"sort_by_group", 62}};
-  const Target target = Must(Describe(1)).target;
-  for (const Workload& workload : MemoryBoundWorkloads(kElements)) {
-    const conformance::PlacedWorkload placed =
-        Must(conformance::Place(workload, target, *ranks[0].device, *stream));
-    const rig::Traffic traffic = Count(
-        *stream, placed.memory, Must(ranks[0].kernels->Bind(placed.call)));
-    const double ratio = static_cast<double>(traffic.loaded + traffic.stored) /
-                         static_cast<double>(placed.least_bytes);
-    CAPTURE(placed.title, placed.least_bytes, traffic.loaded, traffic.stored);
-    const auto own = ceilings.find(workload.op);
-    CHECK(ratio <= (own == ceilings.end() ? 1.2 : own->second));
-    // Less would mean that the count missed an access, or the least is wrong.
-    CHECK(ratio >= 1);
-  }
+  for (const Workload& workload : MemoryBoundWorkloads(kElements))
+    CheckRatio(workload, ranks[0], 1.2);
+}
+
+// No slot is known until all the ids are, so what one block cannot hold takes
+// two reads and a write, or 1.5 times the least, and then the tiles' counts.
+TEST_CASE("a sort of more ids than a block holds reads them twice") {
+  CheckRatio(
+      {"sort_by_group", {{DType::kI32, {4096, 8}}}, {{"groups", int64_t{128}}}},
+      OpenRanks(1)[0], 1.55);
 }
 
 TEST_CASE("every memory-bound op has a workload") {
