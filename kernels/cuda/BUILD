@@ -32,6 +32,7 @@ sw_library(
         "fp8_matmul.cc",
         "library.cc",
         "matmul.cc",
+        "matmul_algorithms.cc",
     ],
     hdrs = [
         "attention.h",
@@ -39,6 +40,7 @@ sw_library(
         "fp8_matmul.h",
         "library.h",
         "matmul.h",
+        "matmul_algorithms.h",
     ],
     deps = [
         ":binders",

@@ -5,6 +5,7 @@
 #include "shardwright/kernels/cuda/fp8_matmul.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <limits>
@@ -17,11 +18,15 @@
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/cublas_lt.h"
+#include "shardwright/kernels/cuda/matmul_algorithms.h"
 #include "shardwright/kernels/fp8_calls.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
 
 namespace shardwright::cuda {
 namespace {
+
+constexpr std::array kFp8MatmulOps = {fp8::kMatmulOp, fp8::kMatmulPlusOp,
+                                      fp8::kMatmulAddOp};
 
 // cuBLASLt's objects for one product. The first failure stays in status(), and
 // later calls do nothing.
@@ -153,7 +158,28 @@ class Fp8Products {
                                        .stream = call.stream})});
   }
 
+  absl::StatusOr<std::vector<std::string>> Names(const KernelCall& call) {
+    auto product = fp8::MatmulCall::Of(call);
+    if (product.bias && !Propose(product, call, 1).ok()) product.bias.reset();
+    SW_ASSIGN_OR_RETURN(const Proposals proposals,
+                        Propose(product, call, kProposals));
+    return AlgorithmNames(*lt_, proposals.algorithms);
+  }
+
  private:
+  // A product as cuBLASLt sees it, and at least one algorithm for it.
+  struct Proposals {
+    std::shared_ptr<const Fp8Descriptors> descriptors;
+    std::vector<cublasLtMatmulAlgo_t> algorithms;
+  };
+
+  static std::string Describe(const fp8::MatmulCall& p) {
+    return absl::StrCat(ToString(p.a.type), " by ", ToString(p.b.type),
+                        " giving ", ToString(p.result.type),
+                        p.addend ? " with an addend" : "",
+                        p.bias ? " with a bias" : "");
+  }
+
   cublasStatus_t Open() {
     if (handle_ != nullptr) return CUBLAS_STATUS_SUCCESS;
     cublasLtHandle_t handle = nullptr;
@@ -163,43 +189,53 @@ class Fp8Products {
     return status;
   }
 
-  Bound BindOne(const fp8::MatmulCall& p, const KernelCall& call) {
-    CudaStream* stream = &CudaStream::From(*call.stream);
-    SW_RETURN_IF_ERROR(stream->Select());
+  absl::StatusOr<Proposals> Propose(const fp8::MatmulCall& p,
+                                    const KernelCall& call, int most) {
+    SW_RETURN_IF_ERROR(CudaStream::From(*call.stream).Select());
     const auto is =
         std::make_shared<const Fp8Descriptors>(lt_, p, call.workspace.size());
     cublasStatus_t status = is->status();
     if (status == CUBLAS_STATUS_SUCCESS) status = Open();
-    cublasLtMatmulHeuristicResult_t best = {};
+    std::array<cublasLtMatmulHeuristicResult_t, kProposals> results = {};
     int found = 0;
     if (status == CUBLAS_STATUS_SUCCESS) {
       status = lt_->cublasLtMatmulAlgoGetHeuristic(
           handle_.get(), is->operation, is->b, is->a, is->result, is->result,
-          is->preference, 1, &best, &found);
+          is->preference, most, results.data(), &found);
     }
-    const std::string what =
-        absl::StrCat(ToString(p.a.type), " by ", ToString(p.b.type), " giving ",
-                     ToString(p.result.type), p.addend ? " with an addend" : "",
-                     p.bias ? " with a bias" : "");
-    if (status != CUBLAS_STATUS_SUCCESS || found == 0) {
-      return Internal("cuBLASLt has no algorithm for ", what, ": ",
-                      lt_->cublasLtGetStatusString(status));
+    Proposals all{is};
+    for (int i = 0; status == CUBLAS_STATUS_SUCCESS && i < found; ++i) {
+      if (results[i].state == CUBLAS_STATUS_SUCCESS)
+        all.algorithms.push_back(results[i].algo);
     }
-    Kernel kernel([lt = lt_, handle = handle_, is, best, stream, a = p.a.data,
-                   b = p.b.data, c = p.addend.value_or(p.result).data,
-                   d = p.result.data, beta = p.addend ? 1.0F : 0.0F,
+    if (!all.algorithms.empty()) return all;
+    return Internal("cuBLASLt has no algorithm for ", Describe(p), ": ",
+                    lt_->cublasLtGetStatusString(status));
+  }
+
+  Bound BindOne(const fp8::MatmulCall& p, const KernelCall& call) {
+    const std::string_view wanted = WantedAlgorithm(call);
+    SW_ASSIGN_OR_RETURN(const Proposals proposals,
+                        Propose(p, call, wanted.empty() ? 1 : kProposals));
+    SW_ASSIGN_OR_RETURN(const cublasLtMatmulAlgo_t algorithm,
+                        ChooseAlgorithm(*lt_, proposals.algorithms, wanted));
+    CudaStream* stream = &CudaStream::From(*call.stream);
+    Kernel kernel([lt = lt_, handle = handle_, is = proposals.descriptors,
+                   algorithm, stream, a = p.a.data, b = p.b.data,
+                   c = p.addend.value_or(p.result).data, d = p.result.data,
+                   beta = p.addend ? 1.0F : 0.0F,
                    workspace = call.workspace]() -> absl::Status {
       constexpr float kAlpha = 1;
       SW_RETURN_IF_ERROR(stream->Select());
       const cublasStatus_t launched = lt->cublasLtMatmul(
           handle.get(), is->operation, &kAlpha, b, is->b, a, is->a, &beta, c,
-          is->result, d, is->result, &best.algo, workspace.data(),
+          is->result, d, is->result, &algorithm, workspace.data(),
           workspace.size(), stream->handle());
       if (launched == CUBLAS_STATUS_SUCCESS) return absl::OkStatus();
       return Internal("cublasLtMatmul: ",
                       lt->cublasLtGetStatusString(launched));
     });
-    if (loaded_.insert(what + absl::StrJoin(best.algo.data, ",")).second)
+    if (loaded_.insert(Describe(p) + absl::StrJoin(algorithm.data, ",")).second)
       stream->LoadCode(kernel);
     return kernel;
   }
@@ -215,11 +251,18 @@ class Fp8Products {
 absl::Status AddFp8MatmulKernels(Binders& binders) {
   SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
   const auto products = std::make_shared<Fp8Products>(lt, binders.at("add"));
-  for (const std::string_view op :
-       {fp8::kMatmulOp, fp8::kMatmulPlusOp, fp8::kMatmulAddOp}) {
+  for (const std::string_view op : kFp8MatmulOps) {
     binders[std::string(op)] = std::bind_front(&Fp8Products::Bind, products);
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> Fp8MatmulAlgorithms(
+    const KernelCall& call) {
+  if (std::ranges::count(kFp8MatmulOps, call.op) == 0)
+    return std::vector<std::string>();
+  SW_ASSIGN_OR_RETURN(const CublasLt* lt, SharedLibrary::Get<CublasLt>());
+  return Fp8Products(lt, /*add=*/nullptr).Names(call);
 }
 
 }  // namespace shardwright::cuda

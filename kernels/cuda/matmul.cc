@@ -19,8 +19,9 @@
 
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
-#include "shardwright/base/warning.h"
 #include "shardwright/kernels/cuda/cublas_lt.h"
+#include "shardwright/kernels/cuda/fp8_matmul.h"
+#include "shardwright/kernels/cuda/matmul_algorithms.h"
 #include "shardwright/kernels/joined/products.h"
 #include "shardwright/kernels/products.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
@@ -30,9 +31,6 @@ namespace {
 
 template <typename Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
-// How many of cuBLASLt's proposals are worth timing.
-constexpr int kProposals = 8;
 
 // The largest power of two, up to 256, that divides the address of every row of
 // every matrix in `buffer`, whose rows are `pitch` elements apart.
@@ -66,7 +64,7 @@ class Context {
     SW_ASSIGN_OR_RETURN(const Proposals proposals,
                         Propose(p, call, wanted.empty() ? 1 : kProposals));
     SW_ASSIGN_OR_RETURN(const cublasLtMatmulAlgo_t algorithm,
-                        Choose(proposals, wanted));
+                        ChooseAlgorithm(*lt_, proposals.algorithms, wanted));
     CudaStream* stream = &CudaStream::From(*call.stream);
     Kernel kernel([=, *this, a = p.a.data, b = p.b.data,
                    c = p.addend.value_or(p.c).data,
@@ -93,11 +91,7 @@ class Context {
                                                  const KernelCall& call) const {
     SW_ASSIGN_OR_RETURN(const Proposals proposals,
                         Propose(p, call, kProposals));
-    std::vector<std::string> names;
-    for (const cublasLtMatmulAlgo_t& algorithm : proposals.algorithms) {
-      SW_ASSIGN_OR_RETURN(names.emplace_back(), NameOf(algorithm));
-    }
-    return names;
+    return AlgorithmNames(*lt_, proposals.algorithms);
   }
 
  private:
@@ -145,42 +139,6 @@ class Context {
     return Internal("cuBLASLt has no algorithm for ", ToString(p.a.type),
                     " by ", ToString(p.b.type), " giving ", ToString(p.c.type),
                     ": ", lt_->cublasLtGetStatusString(status));
-  }
-
-  // The library's version, and then the algorithm's id, tile, splits of k,
-  // reduction, swizzle, custom option, stages, inner shape and cluster shape.
-  // Those numbers mean something else in another version.
-  absl::StatusOr<std::string> NameOf(
-      const cublasLtMatmulAlgo_t& algorithm) const {
-    std::vector<uint32_t> numbers;
-    for (int i = 0; i <= CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID; ++i) {
-      // The last two have 16 bits, which the low end of this takes.
-      uint32_t& number = numbers.emplace_back(0);
-      size_t written = 0;
-      SW_RETURN_IF_ERROR(Check(
-          lt_->cublasLtMatmulAlgoConfigGetAttribute(
-              &algorithm, static_cast<cublasLtMatmulAlgoConfigAttributes_t>(i),
-              &number, i < CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID ? 4 : 2,
-              &written),
-          "reading a cuBLASLt algorithm"));
-    }
-    return absl::StrCat(lt_->cublasLtGetVersion(), "/",
-                        absl::StrJoin(numbers, "."));
-  }
-
-  absl::StatusOr<cublasLtMatmulAlgo_t> Choose(const Proposals& proposals,
-                                              std::string_view wanted) const {
-    if (wanted.empty()) return proposals.algorithms.front();
-    for (const cublasLtMatmulAlgo_t& algorithm : proposals.algorithms) {
-      SW_ASSIGN_OR_RETURN(const std::string name, NameOf(algorithm));
-      if (name == wanted) return algorithm;
-    }
-    WarnOnce(absl::StrCat(
-        "the machine's profile names algorithms that cuBLASLt ",
-        lt_->cublasLtGetVersion(),
-        " does not propose on this GPU, so those matmuls take its own choice; "
-        "run `shardwright calibrate CONFIG` again"));
-    return proposals.algorithms.front();
   }
 
   // Launches for which this is the same run the same code.
@@ -351,9 +309,7 @@ int64_t WorkOf(const StridedProduct& p) {
 
 Bound BindProducts(const Context& context, const Binders& others,
                    const KernelCall& call) {
-  std::string_view algorithm;
-  if (call.attributes.Find("algorithm") != nullptr)
-    algorithm = call.attributes.String("algorithm");
+  const std::string_view algorithm = WantedAlgorithm(call);
   const std::vector<StridedProduct> products = AllProductsOf(call);
   const int64_t most = WorkOf(std::ranges::max(products, {}, WorkOf));
   std::vector<Bound> launches;
@@ -379,7 +335,7 @@ absl::Status AddMatmulKernels(int gpu, Binders& binders) {
 absl::StatusOr<std::vector<std::string>> MatmulAlgorithms(
     const KernelCall& call) {
   const std::vector<StridedProduct> products = AllProductsOf(call);
-  if (products.empty()) return std::vector<std::string>();
+  if (products.empty()) return Fp8MatmulAlgorithms(call);
   SW_RETURN_IF_ERROR(CudaStream::From(*call.stream).Select());
   SW_ASSIGN_OR_RETURN(const Context context, Context::Open());
   return context.Names(

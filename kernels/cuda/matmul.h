@@ -19,7 +19,8 @@ namespace shardwright::cuda {
 // the first proposal, with a warning.
 absl::Status AddMatmulKernels(int gpu, Binders& binders);
 
-// The names of those proposals, in cuBLASLt's order. Empty for another op.
+// The names of those proposals, or of an fp8 matmul's, in cuBLASLt's order.
+// Empty for another op.
 absl::StatusOr<std::vector<std::string>> MatmulAlgorithms(
     const KernelCall& call);
 

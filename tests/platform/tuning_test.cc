@@ -1,5 +1,6 @@
 // Tuning on the rig, by a clock that only counts launches.
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -128,6 +129,24 @@ TEST_CASE("the fastest algorithm is stored with its rate, priced and bound") {
   CHECK(run.launches.matmul_flops == expected);
   CHECK(SecondsOn("cublaslt", run.outcome.plan) ==
         Catch::Approx(static_cast<double>(expected[fastest]) / 3e4));
+}
+
+TEST_CASE("fp8 matmuls get the fastest algorithm too") {
+  const auto in_fp8 = [](const MachineProfile& profile) {
+    EngineOptions options = OptionsFor(profile);
+    options.precision.matmul = EngineOptions::Matmul::kFp8;
+    return options;
+  };
+  const MachineProfile profile = Must(Tune(
+      {.flops = {1e4, 3e4, 1e4}}, H100Profile(),
+      [&](const MachineProfile& so_far) { return StepOf(in_fp8(so_far)); }));
+  CHECK(std::ranges::any_of(profile.kernels, [](const auto& entry) {
+    return entry.first.starts_with("matmul_fp8");
+  }));
+  const TunedRun run = RunWith(in_fp8(profile));
+  CHECK(run.warnings.empty());
+  CHECK(run.launches.matmul_flops[0] == 0);
+  CHECK(run.launches.matmul_flops[1] > 0);
 }
 
 TEST_CASE("a gain within the noise does not replace the library's choice") {
