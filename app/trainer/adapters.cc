@@ -1,14 +1,11 @@
 #include "shardwright/app/trainer/adapters.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <utility>
 
 #include "shardwright/app/trainer/model_source.h"
-#include "shardwright/app/trainer/process.h"
-#include "shardwright/app/trainer/run_folder.h"
 #include "shardwright/app/trainer/saved_model.h"
 #include "shardwright/base/status.h"
 #include "shardwright/nn/lora.h"
@@ -107,27 +104,6 @@ std::vector<std::string> AdapterWarnings(const Config& config,
         "micro-batch's logits are all in memory at once");
   }
   return warnings;
-}
-
-absl::Status CheckBaseLasts(const hf::ModelSource& source) {
-  if (!source.adapter) return absl::OkStatus();
-  const std::filesystem::path base = source.adapter->config.base.name;
-  const std::filesystem::path parent = base.parent_path();
-  if (!base.is_absolute()) return absl::OkStatus();
-  if (IsCheckpoint(base) && IsRunFolder(parent.parent_path())) {
-    return Invalid(
-        "model.from: an adapter needs its base for good, and the "
-        "run in ",
-        parent.parent_path().native(), " may prune ", base.native(),
-        "; make a model of that step with "
-        "`shardwright export`, and adapt that");
-  }
-  if (base.filename() == kModelFolder && IsRunFolder(parent)) {
-    Note(absl::StrCat("the adapter will need ", base.native(),
-                      " as it is now, so copy that before you extend or "
-                      "overwrite its run"));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status AttachAdapters(const Config& config, nn::Module& model,

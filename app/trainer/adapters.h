@@ -25,10 +25,6 @@ absl::Status AddAdapters(const Config& config, nn::Module& model);
 std::vector<std::string> AdapterWarnings(const Config& config,
                                          nn::Module& model);
 
-// An adapter is nothing without its base. This refuses a base that its own run
-// will prune, and notes one that its run might replace.
-absl::Status CheckBaseLasts(const hf::ModelSource& source);
-
 // Has `source` describe the adapters of `model`, and give their first weights.
 absl::Status AttachAdapters(const Config& config, nn::Module& model,
                             hf::ModelSource& source);

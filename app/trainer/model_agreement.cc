@@ -12,6 +12,7 @@
 
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/heartbeat.h"
+#include "shardwright/app/trainer/kept_models.h"
 #include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/run_folder.h"
@@ -37,6 +38,28 @@ bool IsCheckpointOfRun(const std::filesystem::path& earlier,
          (series == given || series == CheckpointsOf(given).folder());
 }
 
+// Whether `given` is what `earlier` stands for, or a run's folder around that.
+bool LeadsTo(const std::string& given, const std::string& earlier) {
+  if (given.empty() || earlier.empty()) return given == earlier;
+  const std::filesystem::path rest =
+      std::filesystem::path(OriginOfKeptModel(earlier))
+          .lexically_relative(given);
+  return given == earlier || (!rest.empty() && *rest.begin() != "..");
+}
+
+// Whether `earlier` names the models that its run kept of `given`.
+bool IsKeptOf(const Config::Model& earlier, const Config::Model& given) {
+  if (OriginOfKeptModel(earlier.from) == earlier.from &&
+      OriginOfKeptModel(earlier.adapter) == earlier.adapter) {
+    return false;
+  }
+  // An adapter that named its base has moved to model.adapter.
+  return (LeadsTo(given.from, earlier.from) &&
+          LeadsTo(given.adapter, earlier.adapter)) ||
+         (given.adapter.empty() && !given.from.empty() &&
+          LeadsTo(given.from, earlier.adapter));
+}
+
 // The processes that have a `turn` locate the model. All keep exchanging until
 // the last is done, so no single exchange waits for a download.
 absl::StatusOr<Config::Model> LocateInTurn(const Config::Model& model,
@@ -47,11 +70,9 @@ absl::StatusOr<Config::Model> LocateInTurn(const Config::Model& model,
       });
   auto future = locate.get_future();
   const std::jthread worker(std::move(locate));
-  for (int64_t busy = 1; busy != 0;) {
-    const bool done = future.wait_for(std::chrono::milliseconds(100)) ==
-                      std::future_status::ready;
-    SW_ASSIGN_OR_RETURN(busy, MaxOverProcesses(job, kLocating, done ? 0 : 1));
-  }
+  SW_RETURN_IF_ERROR(WaitWithAll(job, kLocating, [&](auto time) {
+    return future.wait_for(time) == std::future_status::ready;
+  }));
   return future.get();
 }
 
@@ -64,14 +85,19 @@ Config::Model ModelOfEarlierRun(const Config& config) {
   if (!finished && CheckpointsOf(folder).Steps().empty()) return model;
   const absl::StatusOr<Config> earlier = LoadConfig(folder / kConfigFile, {});
   if (!earlier.ok()) return model;
-  const std::string& from = earlier->model.from;
-  if (IsCommitOfName(from, model.from) ||
-      (IsCheckpointOfRun(from, model.from) &&
-       !(finished && config.output.overwrite))) {
-    Log(absl::StrCat("Keeping to ", from,
-                     ", which the run in output.dir started from"));
-    model.from = from;
+  const Config::Model first = {
+      .from = FollowKeptModel(earlier->model.from, folder),
+      .adapter = FollowKeptModel(earlier->model.adapter, folder)};
+  const bool goes_on = !(finished && config.output.overwrite);
+  if (goes_on && IsKeptOf(first, model)) {
+    model.adapter = first.adapter;
+  } else if (!IsCommitOfName(first.from, model.from) &&
+             !(goes_on && IsCheckpointOfRun(first.from, model.from))) {
+    return model;
   }
+  Log(absl::StrCat("Keeping to ", first.from,
+                   ", which the run in output.dir started from"));
+  model.from = first.from;
   return model;
 }
 

@@ -8,8 +8,9 @@
 namespace shardwright::trainer {
 
 // Returns the model that the run in output.dir started from, if config.model
-// names a branch or a run that has led there. Otherwise it is config.model. So
-// a run still resumes once its source has moved on.
+// names a branch or a run that has led there, or the origin of a kept model.
+// Otherwise it is config.model. So a run still resumes once its source has
+// moved on.
 Config::Model ModelOfEarlierRun(const Config& config);
 
 // Does what LocateModel does, in every process of a job. The leader chooses the

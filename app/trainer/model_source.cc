@@ -8,6 +8,7 @@
 #include "shardwright/app/config/load/load.h"
 #include "shardwright/app/trainer/checksums.h"
 #include "shardwright/app/trainer/hub_model.h"
+#include "shardwright/app/trainer/kept_models.h"
 #include "shardwright/app/trainer/rounded_base.h"
 #include "shardwright/app/trainer/saved_model.h"
 #include "shardwright/base/status.h"
@@ -53,7 +54,8 @@ absl::StatusOr<Config::Model> LocateBase(const std::string& folder,
     if (base.seed) return Config::Model();
     return Invalid("the adapter in ", folder, " names no base", kNameTheBase);
   }
-  SW_ASSIGN_OR_RETURN(Config::Model named, ResolveModelArgument(base.name));
+  SW_ASSIGN_OR_RETURN(Config::Model named,
+                      ResolveModelArgument(FollowKeptModel(base.name, folder)));
   if (named.from.starts_with(hub::kScheme) && !base.revision.empty())
     absl::StrAppend(&named.from, "@", base.revision);
   absl::StatusOr<Config::Model> located = LocateFrom(named, parts, stop);

@@ -69,6 +69,16 @@ absl::StatusOr<int64_t> MaxOverProcesses(Job& job, std::string_view purpose,
   return mine;
 }
 
+absl::Status WaitWithAll(
+    Job& job, std::string_view purpose,
+    const std::function<bool(std::chrono::milliseconds)>& is_done) {
+  for (int64_t busy = 1; busy != 0;) {
+    const bool done = is_done(std::chrono::milliseconds(100));
+    SW_ASSIGN_OR_RETURN(busy, MaxOverProcesses(job, purpose, done ? 0 : 1));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Print(std::string_view text) {
   if (!Reports() || std::cout << text << std::flush) return absl::OkStatus();
   return Internal("cannot write to standard output");

@@ -3,7 +3,9 @@
 #ifndef SHARDWRIGHT_APP_TRAINER_PROCESS_H_
 #define SHARDWRIGHT_APP_TRAINER_PROCESS_H_
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -23,6 +25,12 @@ absl::Status RequireOneProcess(std::string_view command);
 // Returns the largest value that any process passed.
 absl::StatusOr<int64_t> MaxOverProcesses(Job& job, std::string_view purpose,
                                          int64_t mine);
+
+// Returns once is_done(time), which may wait that long, has been true in every
+// process. They keep exchanging, so the job's time limit does not apply.
+absl::Status WaitWithAll(
+    Job& job, std::string_view purpose,
+    const std::function<bool(std::chrono::milliseconds)>& is_done);
 
 // The five functions below are silent on all but a job's leader. Print writes a
 // result to standard output.

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "shardwright/app/config/load/load.h"
+#include "shardwright/app/trainer/kept_models.h"
 #include "shardwright/app/trainer/process.h"
 #include "shardwright/app/trainer/progress.h"
 #include "shardwright/app/trainer/resume.h"
@@ -242,6 +243,8 @@ std::optional<Reference> FindReference(const Config& config,
     Log(absl::StrCat("The reference is the model that the run in ",
                      folder.string(), " started from"));
     reference.model = run->model;
+    reference.model.from = FollowKeptModel(run->model.from, folder);
+    reference.model.adapter = FollowKeptModel(run->model.adapter, folder);
     reference.lora = run->lora;
     reference.origins = run->origins;
     reference.engine.seed = run->engine.seed;

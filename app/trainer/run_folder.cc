@@ -173,7 +173,8 @@ std::vector<fs::path> OutputsOf(const fs::path& run_folder) {
   std::vector<fs::path> paths = {CheckpointsOf(run_folder).folder()};
   for (const std::string_view name :
        {kConfigFile, kMetricsFile, kSummaryFile, kNativeFile, kReferenceFile,
-        kModelFolder, kAdapterFolder, kTraceFolder, kTensorBoardFolder}) {
+        kModelFolder, kAdapterFolder, kKeptFolder, kTraceFolder,
+        kTensorBoardFolder}) {
     paths.push_back(run_folder / name);
   }
   return paths;

@@ -23,6 +23,7 @@ inline constexpr std::string_view kNativeFile = "native.yaml";
 inline constexpr std::string_view kReferenceFile = "reference.scores";
 inline constexpr std::string_view kModelFolder = "model";
 inline constexpr std::string_view kAdapterFolder = "adapter";
+inline constexpr std::string_view kKeptFolder = "kept";
 inline constexpr std::string_view kTraceFolder = "trace";
 inline constexpr std::string_view kTensorBoardFolder = "tensorboard";
 // These are the parts of summary.json that a later command reads.

@@ -17,10 +17,10 @@
 #include "shardwright/app/report/format.h"
 #include "shardwright/app/report/layer_report.h"
 #include "shardwright/app/report/plan_report.h"
-#include "shardwright/app/trainer/adapters.h"
 #include "shardwright/app/trainer/completion.h"
 #include "shardwright/app/trainer/data_report.h"
 #include "shardwright/app/trainer/heartbeat.h"
+#include "shardwright/app/trainer/kept_models.h"
 #include "shardwright/app/trainer/model_export.h"
 #include "shardwright/app/trainer/model_source.h"
 #include "shardwright/app/trainer/objective.h"
@@ -60,35 +60,35 @@ absl::StatusOr<FolderState> InspectOnLeader(decltype(InspectFolder) inspect,
 
 // The engine reads frozen weights again when it saves. By then the files may
 // have been touched or copied over, so after a failure they are opened anew.
-WeightSource LastingWeights(const Config& config, const Inputs& inputs) {
+WeightSource LastingWeights(const Config::Model& model, const Inputs& inputs) {
   if (!inputs.source.weights) return nullptr;
   struct Files {
     std::mutex mutex;
     WeightSource reopened;
   };
-  return Lasting([first = inputs.source.weights, model = config.model,
-                  files = std::make_shared<Files>()](std::string_view name,
-                                                     int64_t offset,
-                                                     std::span<float> values) {
-    absl::Status status = first(name, offset, values);
-    if (status.ok()) return status;
-    const std::scoped_lock lock(files->mutex);
-    if (files->reopened && files->reopened(name, offset, values).ok())
-      return absl::OkStatus();
-    const absl::StatusOr<hf::ModelSource> source = OpenUnmerged(model);
-    if (!source.ok() || !source->weights) return status;
-    files->reopened = source->weights;
-    return files->reopened(name, offset, values);
-  });
+  return Lasting(
+      [first = inputs.source.weights, model, files = std::make_shared<Files>()](
+          std::string_view name, int64_t offset, std::span<float> values) {
+        absl::Status status = first(name, offset, values);
+        if (status.ok()) return status;
+        const std::scoped_lock lock(files->mutex);
+        if (files->reopened && files->reopened(name, offset, values).ok())
+          return absl::OkStatus();
+        const absl::StatusOr<hf::ModelSource> source = OpenUnmerged(model);
+        if (!source.ok() || !source->weights) return status;
+        files->reopened = source->weights;
+        return files->reopened(name, offset, values);
+      });
 }
 
 absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
+                                   const KeptModels& kept,
                                    const StartPoint& start) {
   const Heartbeat heartbeat("Planning and loading weights");
   const nn::Model& model = *inputs.model;
   EngineOptions options = OptionsFor(given, inputs);
   if (!start.checkpoint) {
-    return Engine::Compile(model, options, LastingWeights(given, inputs),
+    return Engine::Compile(model, options, LastingWeights(kept.model(), inputs),
                            kNoCallSite);
   }
 
@@ -105,7 +105,7 @@ absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
   SW_ASSIGN_OR_RETURN(
       Engine engine,
       Engine::Compile(model, options,
-                      freezes ? LastingWeights(given, inputs) : zeros,
+                      freezes ? LastingWeights(kept.model(), inputs) : zeros,
                       kNoCallSite));
   SW_RETURN_IF_ERROR(
       start.checkpoint->LoadInto(engine, OmittedFromCheckpoints(inputs)));
@@ -191,12 +191,14 @@ absl::Status CheckShared(const Config& config) {
 // Makes the run's one resolved config, once the inputs and the engine have
 // decided what `given` left open.
 Config ResolveConfig(const Config& given, const Inputs& inputs,
-                     const EngineOptions& used) {
+                     const KeptModels& kept, const EngineOptions& used) {
   Config resolved = config::ResolveAutos(given, used);
   resolved.data = inputs.resolved_data;
   resolved.objective.type = ObjectiveOf(inputs.datasets.train);
-  // A path in this machine's cache of the hub would mean nothing on another.
-  if (!given.model.snapshot.empty()) {
+  resolved.model = kept.model();
+  // A path in this machine's cache of the hub would mean nothing on another,
+  // and one in a kept model or its origin may move or go.
+  if (!given.model.snapshot.empty() || !kept.empty()) {
     resolved.data.tokenizer = given.data.tokenizer;
     resolved.data.chat_template = given.data.chat_template;
   }
@@ -287,20 +289,15 @@ class Startup {
   }
 
   absl::Status Start(const StartPoint& start) {
-    SW_RETURN_IF_ERROR(
-        job_.Agree(kFolderPurpose,
-                   WithKeyOrigin(given_, CheckBaseLasts(inputs_->source))));
-    absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, start);
+    const KeptModels kept(given_, *inputs_);
+    absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, kept, start);
     SW_RETURN_IF_ERROR(WithKeyOrigin(given_, engine.status()));
-    Run run{ResolveConfig(given_, *inputs_, engine->options()),
+    Run run{ResolveConfig(given_, *inputs_, kept, engine->options()),
             std::move(*inputs_), *std::move(engine), start.position,
             start.tokens};
     run.history = HistoryFor(run.inputs, start);
     NoteRoundedExport(run.config);
-    const absl::StatusOr<CheckpointSpace> space = CheckDiskSpace(
-        run.config, run.inputs.source, ExportTypeOf(run.config), run.engine);
-    SW_RETURN_IF_ERROR(WithKeyOrigin(given_, space.status()));
-    run.space = *space;
+    SW_RETURN_IF_ERROR(FindSpace(run));
 
     DeferStopSignals();
     SW_ASSIGN_OR_RETURN(
@@ -311,6 +308,8 @@ class Startup {
                      given_.output.dir, "; run this command again");
     }
     SW_RETURN_IF_ERROR(job_.Agree(kFolderPurpose, CheckShared(given_)));
+    SW_RETURN_IF_ERROR(kept.Write(job_));
+    SW_RETURN_IF_ERROR(FindSpace(run));  // A copy may have taken some room.
     ReportSettings(run);
     if (job_.leads()) {
       SW_RETURN_IF_ERROR(WriteNativeConfig(given_));
@@ -319,6 +318,14 @@ class Startup {
     run.found_model = state.has_model;
     SW_RETURN_IF_ERROR(PrepareReference(run, start.checkpoint));
     return TrainToEnd(run);
+  }
+
+  absl::Status FindSpace(Run& run) const {
+    const absl::StatusOr<CheckpointSpace> space = CheckDiskSpace(
+        run.config, run.inputs.source, ExportTypeOf(run.config), run.engine);
+    SW_RETURN_IF_ERROR(WithKeyOrigin(given_, space.status()));
+    run.space = *space;
+    return absl::OkStatus();
   }
 
   void ReportSettings(const Run& run) const {

@@ -224,12 +224,31 @@ TEST_CASE_METHOD(DpoUser, "eval compares a model with its run's reference") {
                           "output.dir=elsewhere"});
 }
 
+TEST_CASE_METHOD(DpoUser, "a reference outlasts the run that made it") {
+  Follow("plain");
+  Strings first = {"output.dir=first"};
+  SECTION("as a model") {}
+  SECTION("as an adapter") { first.emplace_back("lora.rank=2"); }
+  CheckEnded(Train(first + Strings{"steps=1"}), 0);
+  CheckEnded(Train({"model.from=first", "steps=1"}), 0);
+  const json scores = Result({"eval", "run.yaml", "model.from=out"});
+  CheckEnded(Train(first + Strings{"steps=2"}), 0);
+  CHECK(Result({"eval", "run.yaml", "model.from=out"}) == scores);
+  CheckEnded(Train({"model.from=first", "steps=2"}), 0, {"Resuming"});
+  fs::rename(folder_ / "out", folder_ / "moved");
+  CheckEnded(Shardwright({"eval", "run.yaml", "model.from=moved"}), 0,
+             {"moved started from"});
+}
+
 TEST_CASE_METHOD(DpoUser, "eval refuses a reference that has changed") {
   Follow("plain");
+  const Strings publish = {"export", "first", "mine", "--overwrite"};
   CheckEnded(Train({"output.dir=first", "steps=1"}), 0);
-  CheckEnded(Train({"model.from=first", "steps=1"}), 0);
+  CheckEnded(Shardwright(publish), 0);
+  CheckEnded(Train({"model.from=mine", "steps=1"}), 0);
   CheckEnded(Shardwright({"eval", "run.yaml", "model.from=out"}), 0);
   CheckEnded(Train({"output.dir=first", "steps=2"}), 0);
+  CheckEnded(Shardwright(publish), 0);
   CheckEnded(Shardwright({"eval", "run.yaml", "model.from=out"}), 2,
              {"have changed since the run started"});
 }

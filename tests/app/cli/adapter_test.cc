@@ -188,12 +188,52 @@ TEST_CASE_METHOD(Adapting, "a changed base is refused") {
   CheckEnded(Shardwright(merge + Strings{"--base=moved"}), 0);
 }
 
+TEST_CASE_METHOD(Adapting, "an adapter outlasts the run that made its base") {
+  Prepare("gpt2", "sgd");
+  const Strings whole = {"model.from=base", "output.dir=whole",
+                         "checkpoint.keep=1"};
+  CheckEnded(Train(whole + Strings{"steps=1"}), 0);
+  Strings run = {"model.from=whole", "lora.rank=2"};
+  SECTION("on its model") {}
+  SECTION("on its checkpoint") { run[0] += "/checkpoints/step-1"; }
+  SECTION("through a link") {
+    std::filesystem::create_directory_symlink("whole/model", folder_ / "link");
+    run[0] = "model.from=link";
+  }
+  SECTION("that a PEFT folder names") {
+    SetOptions({{"base_model_name_or_path", "whole/model"}});
+    run = {"model.from=first"};
+  }
+  CheckEnded(Train(run + Strings{"output.dir=straight"}), 0, {"Keeping"});
+  CheckEnded(Train(run + Strings{"stop_after=2"}), 0);
+  const double loss = Loss({"model.from=straight"});
+
+  CheckEnded(Train(whole + Strings{"steps=3"}), 0);
+  REQUIRE_FALSE(std::filesystem::exists(folder_ / "whole/checkpoints/step-1"));
+  CHECK(Loss({"model.from=straight"}) == loss);
+  CheckEnded(Train(run), 0, {"Resuming after step 2"});
+  CHECK(Matrices("out/adapter") == Matrices("straight/adapter"));
+  CHECK(absl::StrContains(Train(run).out, "already finished"));
+
+  std::filesystem::remove_all(folder_ / "whole");
+  std::filesystem::rename(folder_ / "out", folder_ / "moved");
+  CheckEnded(Shardwright({"export", "moved", "merged", "--merge"}), 0);
+  CHECK(Loss({"model.from=merged"}) == Catch::Approx(loss).epsilon(1e-5));
+  CheckEnded(Train({"model.from=moved", "steps=1", "output.dir=further"}), 0);
+  std::filesystem::remove_all(folder_ / "moved");
+  CheckEnded(Shardwright({"eval", "run.yaml", "model.from=further"}), 0);
+}
+
 TEST_CASE_METHOD(Adapting, "an adapter does not lose its base") {
   Prepare("gpt2", "sgd");
   CheckEnded(Train({"model.from=base", "stop_after=1"}), 0);
-  CheckEnded(Train({"model.from=out", "lora.rank=2", "output.overwrite=true"}),
-             2, {"may prune", "shardwright export"});
-  CHECK(std::filesystem::exists(folder_ / "out/checkpoints/step-1"));
+  const Strings over = {"lora.rank=2", "output.overwrite=true"};
+  CheckEnded(Train(over + Strings{"model.from=out"}), 0);
+  REQUIRE_FALSE(std::filesystem::exists(folder_ / "out/checkpoints/step-1"));
+  const double loss = Loss({"model.from=out"});
+  CheckEnded(Shardwright({"export", "out", "peft"}), 0);
+  CheckEnded(Train(over + Strings{"model.from=base"}), 0);
+  CHECK(Loss({"model.from=peft"}) == loss);
   CheckEnded(Shardwright({"export", "first", "base", "--merge", "--overwrite"}),
              2, {"is the adapter's base"});
 }
