@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from scores import WARM_UP_STEPS, Scores, cpu_targets, gpu_targets, print_scores
 from trainers import TRAINERS, Trainer, Workload
 
 MATMUL_LIBRARIES = {"cpu": ("openblas", "onednn", "pytorch"), "cuda": ("cuda",)}
+TOKENS_HEADER_BYTES, TOKEN_BYTES = 1024, 4
 
 
 def ask(script: str, *arguments: object) -> list[float]:
@@ -45,6 +47,24 @@ def compete(
             print(f"round {number} of {rounds}: {trainer.title}", file=sys.stderr)
             scores.runs.setdefault(trainer.key, []).append(workload.run(trainer))
     return scores
+
+
+def replay_last_step(
+    workload: Workload, ours: Trainer, peer: Trainer, step_tokens: int
+) -> dict[str, float]:
+    """Returns the peer's last step, taken from the weights that we have before it."""
+    print(f"the last step of {ours.title}, by {peer.title}", file=sys.stderr)
+    earlier = workload.steps - 1
+    replace(workload, steps=earlier, overrides=[*workload.overrides, "output.export=fp32"]).run(
+        ours
+    )
+    folder = workload.folder / "replay"
+    folder.mkdir()
+    (workload.folder / "output/model").rename(folder / "model")
+    tokens = (workload.folder / "tokens.bin").read_bytes()
+    start = TOKENS_HEADER_BYTES + TOKEN_BYTES * earlier * step_tokens
+    (folder / "tokens.bin").write_bytes(tokens[:TOKENS_HEADER_BYTES] + tokens[start:])
+    return replace(workload, folder=folder).run(peer).metrics[0]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -87,6 +107,12 @@ def main() -> None:
         steps = WARM_UP_STEPS + options.steps
         workload = Workload(options.config, device, steps, Path(folder), program, options.overrides)
         scores = compete(workload, trainers, options.model, options.rounds, rated)
+        # Once rounding sends a token to another expert, two right runs part for good.
+        scores.common_steps = config.get("x-common-steps")
+        for trainer in trainers[1:] if scores.common_steps else ():
+            if trainer.ours:
+                replay = replay_last_step(workload, trainer, trainers[0], scores.tokens)
+                scores.replays[trainer.key] = replay
 
     print(
         f"{options.config.name} on {device}, with {len(os.sched_getaffinity(0))} cores and PyTorch "

@@ -2,6 +2,7 @@
 # bench/cpu.sh supplies the tokens and the first weights.
 x-trainers: [eager, ours, compile]
 x-speed-up: 2.0  # The target, over the faster of PyTorch eager and torch.compile.
+x-common-steps: 2  # After those, a step is compared from the same weights.
 model:
   config:
     model_type: qwen3_moe

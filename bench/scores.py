@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from runner import print_markdown
 from trainers import Run, Trainer
@@ -25,6 +25,10 @@ class Scores:
     flops: int
     runs: dict[str, list[Run]]  # By the trainer's key.
     matmul_rates: dict[str, list[float]]  # By library.
+    # If it is set, only so many first steps are compared with the first trainer's own run.
+    common_steps: int | None = None
+    # By a trainer's key: the first trainer's last step, taken from that trainer's weights.
+    replays: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def step_seconds(self, key: str) -> list[float]:
         return [step["seconds"] for run in self.runs[key] for step in run.metrics[WARM_UP_STEPS:]]
@@ -50,10 +54,16 @@ class Scores:
     def difference(self, key: str) -> float:
         """Returns the largest relative one, in loss or gradient norm, from the first trainer."""
         reference = self.runs[self.trainers[0].key][0].metrics
+        pairs = [
+            pair
+            for run in self.runs[key]
+            for pair in list(zip(run.metrics, reference, strict=True))[: self.common_steps]
+        ]
+        if key in self.replays:
+            pairs += [(run.metrics[-1], self.replays[key]) for run in self.runs[key]]
         differences = [
             abs((ours[name] or math.nan) / (theirs[name] or math.nan) - 1)
-            for run in self.runs[key]
-            for ours, theirs in zip(run.metrics, reference, strict=True)
+            for ours, theirs in pairs
             for name in ("loss", "grad_norm")
         ]
         return math.inf if any(map(math.isnan, differences)) else max(differences)
