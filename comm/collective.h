@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "shardwright/base/integer.h"
@@ -16,6 +17,21 @@
 #include "shardwright/runtime/communicator.h"
 
 namespace shardwright {
+
+// One rank's group.
+struct Members {
+  Members(const Communicator& communicator, RankGroup group) {
+    const Mesh mesh = communicator.mesh();
+    own = mesh.IndexIn(group, communicator.rank());
+    for (int index = 0; index < mesh.Size(group); ++index)
+      ranks.push_back(mesh.Member(group, communicator.rank(), index));
+  }
+
+  int size() const { return static_cast<int>(ranks.size()); }
+
+  std::vector<int> ranks;
+  int own = 0;  // An index into `ranks`.
+};
 
 // The elements of a whole tensor that one rank owns.
 struct OwnedRun {
@@ -41,12 +57,14 @@ inline void* Advance(void* pointer, int64_t bytes) {
 // Names a collective for an error, as in "collective 17 (all_gather of 4.0
 // MiB)".
 inline std::string NameCollective(int64_t number, CollectiveKind kind,
-                                  std::span<const Transfer> transfers) {
+                                  std::span<const Transfer> transfers,
+                                  RankGroup group) {
   constexpr std::array kNames = {"all_gather", "reduce_scatter", "all_reduce",
                                  "all_to_all"};
-  return absl::StrCat("collective ", number, " (",
-                      kNames[static_cast<size_t>(kind)], " of ",
-                      FormatBytes(BytesOf(transfers)), ")");
+  return absl::StrCat(
+      "collective ", number, " (", kNames[static_cast<size_t>(kind)], " of ",
+      FormatBytes(BytesOf(transfers)),
+      group == RankGroup::World() ? "" : " along " + Name(group), ")");
 }
 
 }  // namespace shardwright

@@ -16,14 +16,15 @@ namespace {
 // What a rank shows the others at a fence.
 struct Post {
   CollectiveKind kind = CollectiveKind::kAllGather;
+  RankGroup group;
   std::vector<Transfer> transfers;
   std::unique_ptr<Event> event;
 };
 
-// The ranks' meeting place.
-class Group {
+// All the ranks meet here, since all their groups launch a collective at once.
+class MeetingPlace {
  public:
-  explicit Group(int size) : posts_(size) {}
+  explicit MeetingPlace(int size) : posts_(size) {}
 
   int size() const { return static_cast<int>(posts_.size()); }
 
@@ -64,43 +65,47 @@ class Group {
 // it from reading too early and the others from overwriting too early.
 class InProcessCommunicator : public Communicator {
  public:
-  InProcessCommunicator(std::shared_ptr<Group> group, int rank,
+  InProcessCommunicator(std::shared_ptr<MeetingPlace> place, int rank,
                         KernelLibrary* kernels)
-      : group_(std::move(group)), rank_(rank), kernels_(kernels) {}
+      : place_(std::move(place)), rank_(rank), kernels_(kernels) {}
 
   int rank() const override { return rank_; }
-  int size() const override { return group_->size(); }
+  int size() const override { return place_->size(); }
 
-  void Abort(const absl::Status& reason) override { group_->Abort(reason); }
+  void Abort(const absl::Status& reason) override { place_->Abort(reason); }
 
  private:
   absl::Status Enqueue(CollectiveKind kind, std::span<const Transfer> transfers,
-                       Stream& stream) override {
-    SW_RETURN_IF_ERROR(Fence(kind, transfers, stream));
+                       Stream& stream, RankGroup group) override {
+    const Members members(*this, group);
+    const auto fence = [&] {
+      Post& own = place_->post(rank_, ++fence_);
+      own.kind = kind;
+      own.group = group;
+      own.transfers.assign(transfers.begin(), transfers.end());
+      return Fence(members, stream);
+    };
+    SW_RETURN_IF_ERROR(fence());
     if (kind == CollectiveKind::kReduceScatter ||
         kind == CollectiveKind::kAllReduce) {
-      SW_RETURN_IF_ERROR(SumOwnRuns(stream));
+      SW_RETURN_IF_ERROR(SumOwnRuns(members, stream));
     }
     // An all-reduce is a reduce-scatter and a gather, both in place.
     if (kind == CollectiveKind::kAllReduce) {
-      SW_RETURN_IF_ERROR(Fence(kind, transfers, stream));
+      SW_RETURN_IF_ERROR(fence());
     }
     if (kind != CollectiveKind::kReduceScatter) {
-      SW_RETURN_IF_ERROR(CopyAllRuns(stream));
+      SW_RETURN_IF_ERROR(CopyAllRuns(members, stream));
     }
-    return Fence(kind, transfers, stream);
+    return fence();
   }
 
-  // Orders this rank's later work after every rank's earlier work.
-  absl::Status Fence(CollectiveKind kind, std::span<const Transfer> transfers,
-                     Stream& stream) {
-    ++fence_;
-    Post& own = post(rank_);
-    own.kind = kind;
-    own.transfers.assign(transfers.begin(), transfers.end());
+  // Orders this rank's later work after every member's earlier work.
+  absl::Status Fence(const Members& members, Stream& stream) {
+    const Post& own = post(rank_);
     SW_RETURN_IF_ERROR(stream.Record(*own.event));
-    SW_RETURN_IF_ERROR(group_->Meet());
-    for (int peer = 0; peer < size(); ++peer) {
+    SW_RETURN_IF_ERROR(place_->Meet());
+    for (const int peer : members.ranks) {
       if (peer == rank_) continue;
       if (!Agree(own, post(peer))) {
         const absl::Status mismatch = Internal(
@@ -114,7 +119,7 @@ class InProcessCommunicator : public Communicator {
   }
 
   static bool Agree(const Post& a, const Post& b) {
-    return a.kind == b.kind &&
+    return a.kind == b.kind && a.group == b.group &&
            std::ranges::equal(a.transfers, b.transfers,
                               [](const Transfer& x, const Transfer& y) {
                                 return x.dtype == y.dtype &&
@@ -122,16 +127,17 @@ class InProcessCommunicator : public Communicator {
                               });
   }
 
-  absl::Status SumOwnRuns(Stream& stream) {
+  absl::Status SumOwnRuns(const Members& members, Stream& stream) {
     const Post& own = post(rank_);
     const bool in_place = own.kind == CollectiveKind::kAllReduce;
-    std::vector<const void*> parts(size());
+    std::vector<const void*> parts(members.size());
     for (size_t i = 0; i < own.transfers.size(); ++i) {
       const Transfer& transfer = own.transfers[i];
-      const OwnedRun run = RunOf(transfer, rank_, size());
+      const OwnedRun run = RunOf(transfer, members.own, members.size());
       if (run.elements == 0) continue;
-      for (int peer = 0; peer < size(); ++peer) {
-        parts[peer] = Advance(post(peer).transfers[i].from, run.offset_bytes);
+      for (int peer = 0; peer < members.size(); ++peer) {
+        parts[peer] = Advance(post(members.ranks[peer]).transfers[i].from,
+                              run.offset_bytes);
       }
       SW_RETURN_IF_ERROR(
           kernels_->Sum(stream, transfer.dtype,
@@ -141,31 +147,31 @@ class InProcessCommunicator : public Communicator {
     return absl::OkStatus();
   }
 
-  absl::Status CopyAllRuns(Stream& stream) {
+  absl::Status CopyAllRuns(const Members& members, Stream& stream) {
     const Post& own = post(rank_);
     const bool in_place = own.kind == CollectiveKind::kAllReduce;
     for (size_t i = 0; i < own.transfers.size(); ++i) {
       const Transfer& transfer = own.transfers[i];
-      for (int peer = 0; peer < size(); ++peer) {
-        const OwnedRun run = RunOf(transfer, peer, size());
-        if (run.elements == 0 || (in_place && peer == rank_)) continue;
+      for (int peer = 0; peer < members.size(); ++peer) {
+        const OwnedRun run = RunOf(transfer, peer, members.size());
+        if (run.elements == 0 || (in_place && peer == members.own)) continue;
         // A gather's operand is one run. An all-to-all's has one for each rank.
         int64_t source = in_place ? run.offset_bytes : 0;
         if (own.kind == CollectiveKind::kAllToAll) {
-          source = RunOf(transfer, rank_, size()).offset_bytes;
+          source = RunOf(transfer, members.own, members.size()).offset_bytes;
         }
-        SW_RETURN_IF_ERROR(
-            stream.Copy(Advance(transfer.to, run.offset_bytes),
-                        Advance(post(peer).transfers[i].from, source),
-                        run.elements * SizeOf(transfer.dtype)));
+        SW_RETURN_IF_ERROR(stream.Copy(
+            Advance(transfer.to, run.offset_bytes),
+            Advance(post(members.ranks[peer]).transfers[i].from, source),
+            run.elements * SizeOf(transfer.dtype)));
       }
     }
     return absl::OkStatus();
   }
 
-  Post& post(int rank) { return group_->post(rank, fence_); }
+  Post& post(int rank) { return place_->post(rank, fence_); }
 
-  std::shared_ptr<Group> group_;
+  std::shared_ptr<MeetingPlace> place_;
   int rank_;
   KernelLibrary* kernels_;
   int64_t fence_ = 0;
@@ -175,15 +181,15 @@ class InProcessCommunicator : public Communicator {
 
 absl::StatusOr<std::vector<std::unique_ptr<Communicator>>> ConnectInProcess(
     const std::vector<InProcessRank>& ranks) {
-  const auto group = std::make_shared<Group>(ranks.size());
+  const auto place = std::make_shared<MeetingPlace>(ranks.size());
   std::vector<std::unique_ptr<Communicator>> communicators;
-  for (int rank = 0; rank < group->size(); ++rank) {
+  for (int rank = 0; rank < place->size(); ++rank) {
     for (const int fence : {0, 1}) {
-      SW_ASSIGN_OR_RETURN(group->post(rank, fence).event,
+      SW_ASSIGN_OR_RETURN(place->post(rank, fence).event,
                           ranks[rank].device->CreateEvent());
     }
     communicators.push_back(std::make_unique<InProcessCommunicator>(
-        group, rank, ranks[rank].kernels));
+        place, rank, ranks[rank].kernels));
   }
   return communicators;
 }

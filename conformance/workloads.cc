@@ -291,6 +291,7 @@ void AddRouting(int64_t elements, Workloads& all) {
        {"slot_dot", {tokens, slots, rows}, {}, {}, order},
        {"combine_grad", {rows, slots, weights, tokens}, {}, {}, order},
        {"slot_tokens", {slots}, {}, {}, {{0, order.at(1)}}},
+       {"select_ids", {slots, {DType::kI32, {2}}}, {{"other", int64_t{-1}}}},
        {"top_k", {scores}, {{"k", int64_t{8}}}},
        {"spread",
         {{kF32, ids.shape}, ids},

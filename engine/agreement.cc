@@ -8,6 +8,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/engine/keys.h"
 #include "shardwright/engine/schema/plain_text.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 
@@ -33,6 +34,9 @@ void AddCollectives(std::string_view step, const Program& program,
     for (const Slot& slot : instruction.inputs) {
       absl::StrAppend(&text, " ", ToString(slot.type));
     }
+    if (const RankGroup group = GroupOf(instruction.attributes);
+        group != RankGroup::World())
+      absl::StrAppend(&text, " along ", Name(group));
     if (instruction.metadata.section == Section::kMiddle) text += ", repeated";
     if (!instruction.metadata.module.empty()) {
       absl::StrAppend(&text, " in ", instruction.metadata.module);
@@ -71,7 +75,8 @@ absl::Status ComparePlans(Job& job, const TrainingPlan& plan) {
   SW_RETURN_IF_ERROR(job.Compare("comparing parameters", parameters));
 
   // These sort after the collectives, which say more.
-  Job::Facts facts = {{"the micro-batch", absl::StrCat(plan.micro_batch)},
+  Job::Facts facts = {{"the mesh", ToString(plan.target.mesh())},
+                      {"the micro-batch", absl::StrCat(plan.micro_batch)},
                       {"the size of the device's arena",
                        absl::StrCat(plan.arena_bytes.device)}};
   constexpr std::array kNames = {"a training step", "an evaluation",

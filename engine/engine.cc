@@ -138,6 +138,12 @@ class Engine::Impl {
     result.gathered_bytes = traffic.gathered_bytes - before.gathered_bytes;
     result.reduced_bytes = traffic.reduced_bytes - before.reduced_bytes;
     result.exchanged_bytes = traffic.exchanged_bytes - before.exchanged_bytes;
+    for (const auto& [group, bytes] : traffic.by_group) {
+      const auto earlier = before.by_group.find(group);
+      const int64_t added =
+          bytes - (earlier == before.by_group.end() ? 0 : earlier->second);
+      if (added > 0) result.axis_bytes[Name(group)] = added;
+    }
     result.moved = ranks_.moved();
     Count(result.skipped);
     if (result.loss_scale && !CheckProgress().ok()) {
@@ -170,8 +176,8 @@ class Engine::Impl {
     SW_RETURN_IF_ERROR(Require(kind));
     const Trace& trace = TraceOf(kind);
     SW_ASSIGN_OR_RETURN(const BatchSize size, CheckBatch(trace.batch, batch));
-    const int64_t per_run =
-        plan_.summary.micro_steps * plan_.micro_batch * plan_.target.ranks;
+    const int64_t per_run = plan_.summary.micro_steps * plan_.micro_batch *
+                            plan_.target.mesh().batches();
     Evaluation result{.targets = size.targets};
     for (int64_t begin = 0; begin < size.samples; begin += per_run) {
       const BatchAssignment assignment =
@@ -362,14 +368,14 @@ class Engine::Impl {
   BatchAssignment Assign(ProgramKind kind, int64_t begin, int64_t end,
                          float sample_weight) const {
     const Program& program = plan_.programs.at(kind).program;
-    const int ranks = plan_.target.ranks;
+    const Mesh mesh = plan_.target.mesh();
     return {.begin = begin,
             .end = end,
             .micro_batch = plan_.micro_batch,
-            .micro_steps =
-                std::max(program.min_micro_steps(),
-                         CeilDiv(end - begin, plan_.micro_batch * ranks)),
-            .ranks = ranks,
+            .micro_steps = std::max(
+                program.min_micro_steps(),
+                CeilDiv(end - begin, plan_.micro_batch * mesh.batches())),
+            .mesh = mesh,
             .sample_weight = sample_weight,
             .seed = plan_.summary.options.seed,
             .step = counts_.steps,
@@ -511,6 +517,10 @@ const StepCounts& Engine::counts() const { return impl_->counts(); }
 
 std::vector<ParameterState> Engine::DescribeState() const {
   return impl_->weights().Describe();
+}
+
+PartsByName Engine::DescribeParts() const {
+  return impl_->weights().DescribeParts();
 }
 
 DType Engine::StateType(std::string_view name, std::string_view slot) const {

@@ -16,6 +16,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/base/call_site.h"
 #include "shardwright/engine/options.h"
+#include "shardwright/engine/parameter_layout.h"
 #include "shardwright/engine/state.h"
 #include "shardwright/engine/summary.h"
 #include "shardwright/engine/timeline.h"
@@ -43,6 +44,7 @@ struct StepResult {
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
   int64_t exchanged_bytes = 0;
+  std::map<std::string, int64_t> axis_bytes;  // As in PlanSummary.
   // The copies between tiers, as the first rank's runtime counted them.
   TierTraffic moved;
   // What the model gave to Inputs::Metric, as means over the targets.
@@ -162,16 +164,18 @@ class Engine {
   absl::StatusOr<std::vector<float>> ReadGradient(
       std::string_view name, CallSite site = CallSite::current());
 
-  // The next five expose the rest of the state, for engine/checkpoint/ or a
+  // The next six expose the rest of the state, for engine/checkpoint/ or a
   // format of one's own.
   const StepCounts& counts() const;
   std::vector<ParameterState> DescribeState() const;
   // The type that holds all that ReadState gives of a slot: bf16 where
   // precision.master or precision.moments applies, and otherwise fp32.
   DType StateType(std::string_view name, std::string_view slot) const;
-  // Reads from a rank of this process, which has at least the rank-th of as
-  // many equal runs as there are ranks. Threads may read different ranks at
-  // once.
+  // The parameters that the mesh divides.
+  PartsByName DescribeParts() const;
+  // Reads from a rank of this process, which has at least the run that
+  // ParameterLayout::Saved gives. On a flat mesh that is the rank-th of as many
+  // equal runs as there are ranks. Threads may read different ranks at once.
   absl::Status ReadState(int rank, std::string_view name, std::string_view slot,
                          int64_t offset, std::span<float> values) const;
   // Replaces all the state, except that of the parameters `kept`. A failure is

@@ -72,6 +72,27 @@ void Put(std::span<const T> values, std::span<std::byte> to) {
   if (!to.empty()) std::ranges::copy(std::as_bytes(values), to.begin());
 }
 
+void PutRoundingKeys(const BatchAssignment& assignment, int rank,
+                     Executor& executor) {
+  const Mesh& mesh = assignment.mesh;
+  for (const RankGroup part :
+       {RankGroup(), {MeshAxis::kTensor}, {MeshAxis::kExpert}}) {
+    for (const bool sharded : {false, true}) {
+      const RankGroup sharers =
+          sharded ? WeightSplit{part}.sharers() : RankGroup();
+      const rounding::Key key = {
+          static_cast<uint32_t>(assignment.seed),
+          static_cast<uint32_t>(assignment.seed >> 32),
+          static_cast<uint32_t>(assignment.update),
+          static_cast<uint32_t>(
+              (mesh.IndexIn(part, rank) * mesh.Size(sharers)) +
+              mesh.IndexIn(sharers, rank))};
+      Put(std::span(&key, 1),
+          executor.Input(rounding::KeyInput(part, sharded)));
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
@@ -118,12 +139,14 @@ absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec,
 
 void Feed(const BatchSpec& spec, const Batch& batch,
           const BatchAssignment& assignment, int rank, Executor& executor) {
+  const Mesh& mesh = assignment.mesh;
   std::vector<float> weights(assignment.micro_batch);
   for (int64_t micro_step = 0; micro_step < assignment.micro_steps;
        ++micro_step) {
     const int64_t first =
         assignment.begin +
-        (((micro_step * assignment.ranks) + rank) * assignment.micro_batch);
+        (((micro_step * mesh.batches()) + (rank / mesh.ranks_per_batch())) *
+         assignment.micro_batch);
     for (const ColumnSpec& column : spec.columns) {
       const std::span<std::byte> to =
           executor.Input(column.input.name, micro_step);
@@ -149,11 +172,7 @@ void Feed(const BatchSpec& spec, const Batch& batch,
         static_cast<uint32_t>(std::min(first, assignment.end))};
     Put<uint32_t>(key, executor.Input(kRandomKeyInput, micro_step));
   }
-  const rounding::Key key = {static_cast<uint32_t>(assignment.seed),
-                             static_cast<uint32_t>(assignment.seed >> 32),
-                             static_cast<uint32_t>(assignment.update),
-                             static_cast<uint32_t>(rank)};
-  Put(std::span(&key, 1), executor.Input(rounding::kKeyInput));
+  PutRoundingKeys(assignment, rank, executor);
 }
 
 }  // namespace shardwright

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/engine/trace.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/nn/batch.h"
 #include "shardwright/runtime/executor.h"
 
@@ -21,15 +22,15 @@ struct BatchSize {
 absl::StatusOr<BatchSize> CheckBatch(const BatchSpec& spec, const Batch& batch);
 
 // The samples of a checked batch that one run takes, and how it divides them
-// among ranks and micro-steps. Micro-step m of rank r gets `micro_batch`
-// consecutive samples, beginning with sample
-// begin + (m * ranks + r) * micro_batch.
+// among ranks and micro-steps. In micro-step m, the ranks of the mesh's b-th
+// batch get `micro_batch` consecutive samples, beginning with sample
+// begin + (m * batches + b) * micro_batch.
 struct BatchAssignment {
   int64_t begin = 0;
   int64_t end = 0;
   int64_t micro_batch = 1;
   int64_t micro_steps = 1;
-  int ranks = 1;
+  Mesh mesh;
   float sample_weight = 1;
   // The seed and the step key the random ops, such as dropout.
   uint64_t seed = 0;

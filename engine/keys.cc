@@ -30,7 +30,8 @@ std::vector<EngineKey> LengthAndBatchKeys() {
           "step takes what is left.")
           .Range(Between(1, kMaxBatch)),
       Row("batch.micro", SW_OPTION(batch.micro), OrAuto(Integer<int64_t>()),
-          "Samples, or rows of packed samples, per rank and micro-step. It "
+          "Samples, or rows of packed samples, per rank and micro-step. The "
+          "ranks of the tensor and context axes share theirs. It "
           "need not divide `batch.global`, and is at most a rank's share "
           "of it.")
           .Range(Between(1, kMaxBatch))
@@ -411,6 +412,27 @@ std::vector<EngineKey> ResourceKeys() {
   };
 }
 
+std::vector<EngineKey> ParallelKeys() {
+  const auto degree = [](const char* name, auto member, const char* meaning) {
+    return EngineKey(Row(name, member, OrAuto(Integer<int>()), meaning)
+                         .Range(Between(1, kMaxRanks))
+                         .IfChanged(OnChange::kAllow));
+  };
+  return {
+      degree("parallel.replicate", SW_OPTION(parallel.replicate),
+             "Copies of the sharded state, which exchange gradients once a "
+             "step. The ranks that the four degrees leave over shard. Under a "
+             "pinned `sharding.stage`, an `auto` degree is 1."),
+      degree("parallel.tensor", SW_OPTION(parallel.tensor),
+             "Ranks that split each layer's weights, and its tokens between "
+             "the layers."),
+      degree("parallel.context", SW_OPTION(parallel.context),
+             "Ranks that split each sample's tokens."),
+      degree("parallel.expert", SW_OPTION(parallel.expert),
+             "Ranks that split the experts. For the other weights they shard."),
+  };
+}
+
 std::vector<EngineKey> PlacementKeys() {
   return {
       Row("sharding.stage", SW_OPTION(sharding.stage), OrAuto(Integer<int>()),
@@ -521,6 +543,21 @@ bool OffloadsNothing(const Options& o) {
          o.offload.activations == Tier::kDevice;
 }
 
+absl::Status NeedsNodes(std::string_view name,
+                        const std::optional<double>& rate, const Options& o) {
+  if (!rate || o.throttle.ranks_per_node) return absl::OkStatus();
+  return Invalid(name,
+                 " is set, and there are no nodes for it to join; set "
+                 "throttle.ranks_per_node");
+}
+
+absl::Status NeedsNetwork(std::string_view name,
+                          const std::optional<int>& ranks, const Options& o) {
+  if (!ranks || o.throttle.network) return absl::OkStatus();
+  return Invalid(
+      name, " is set, and nothing tells the nodes apart; set throttle.network");
+}
+
 std::vector<EngineKey> ThrottleKeys() {
   return {
       Row("throttle.link", SW_OPTION(throttle.link), OrNull(Rate()),
@@ -532,6 +569,22 @@ std::vector<EngineKey> ThrottleKeys() {
           .UnusedIf(
               [](const Options& o) { return o.throttle.link && o.ranks == 1; },
               kOneRank),
+      Row("throttle.network", SW_OPTION(throttle.network), OrNull(Rate()),
+          "The rate of the link between pretended nodes, which a node's ranks "
+          "share. `throttle.link` is then that inside a node.")
+          .Range(PositiveRate)
+          .Requires(NeedsNodes)
+          .IfChanged(OnChange::kAllow),
+      Row("throttle.ranks_per_node", SW_OPTION(throttle.ranks_per_node),
+          OrNull(Integer<int>()), "The CPU ranks in each pretended node.")
+          .Range(Between(1, kMaxRanks))
+          .Requires(NeedsNetwork)
+          .IfChanged(OnChange::kAllow)
+          .UnusedIf(
+              [](const Options& o) {
+                return o.ranks && o.throttle.ranks_per_node >= o.ranks;
+              },
+              "one node has all the ranks"),
       Row("throttle.host", SW_OPTION(throttle.host), OrNull(Rate()),
           "The most that each rank copies between device and host, as a "
           "rate for each direction. The planner knows it.")
@@ -563,7 +616,7 @@ std::vector<EngineKey> MakeEngineKeys() {
   std::vector<EngineKey> keys;
   for (const auto group :
        {LengthAndBatchKeys, OptimizerKeys, ScheduleKeys, PrecisionKeys,
-        ResourceKeys, PlacementKeys, CompileKeys, ThrottleKeys}) {
+        ResourceKeys, ParallelKeys, PlacementKeys, CompileKeys, ThrottleKeys}) {
     for (EngineKey& key : group()) keys.push_back(std::move(key));
   }
   return keys;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <set>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -13,9 +14,27 @@
 #include "shardwright/comm/launched_job.h"
 #include "shardwright/comm/throttled.h"
 #include "shardwright/engine/overflow.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/runtime/disk.h"
 
 namespace shardwright {
+namespace {
+
+GroupStreams GroupsOf(const TrainingPlan& plan) {
+  std::set<std::pair<RankGroup, StreamId>> uses;
+  for (const auto& [kind, compiled] : plan.programs) {
+    for (const Instruction& instruction : compiled.program.instructions) {
+      if (instruction.op->kind != OpKind::kCollective) continue;
+      uses.emplace(GroupOf(instruction.attributes),
+                   instruction.metadata.stream);
+    }
+  }
+  GroupStreams groups;
+  for (const auto& [group, stream] : uses) ++groups[group];
+  return groups;
+}
+
+}  // namespace
 
 LocalRanks::~LocalRanks() {
   Unload();
@@ -38,11 +57,14 @@ absl::Status LocalRanks::OpenBackends() {
     SW_ASSIGN_OR_RETURN(backends_,
                         platform.Open(target, Seconds(setup_.options.timeout)));
   }
-  if (const std::optional<double> rate = setup_.options.throttle.link) {
+  if (const EngineOptions::Throttle& throttle = setup_.options.throttle;
+      throttle.link || throttle.network) {
+    const LinkLimits limits{throttle.link, throttle.network,
+                            setup_.CostsOn(target).ranks_per_node()};
     for (Backend& backend : backends_) {
       SW_ASSIGN_OR_RETURN(
           backend.communicator,
-          Throttle(std::move(backend.communicator), *backend.device, *rate));
+          Throttle(std::move(backend.communicator), *backend.device, limits));
     }
   }
   return absl::OkStatus();
@@ -62,6 +84,11 @@ absl::Status LocalRanks::Load(const TrainingPlan& plan) {
     SW_RETURN_IF_ERROR(setup_.job().Agree(
         "checking its disk",
         CheckDiskSpace(arenas.disk_folder, arenas.bytes.disk, sharers)));
+  }
+  const GroupStreams groups = GroupsOf(plan);
+  for (const Backend& backend : backends_) {
+    SW_RETURN_IF_ERROR(
+        backend.communicator->Arrange(plan.target.degrees, groups));
   }
   resources_.resize(backends_.size());
   for (const auto& [kind, compiled] : plan.programs)
@@ -150,7 +177,12 @@ absl::StatusOr<std::vector<float>> LocalRanks::Collect(
     const BatchAssignment& assignment) const {
   const size_t part = executors(kind).front()->Output(name).size();
   std::string mine;
-  for (const std::unique_ptr<Executor>& executor : executors(kind)) {
+  for (size_t i = 0; i < backends_.size(); ++i) {
+    // The other ranks of its micro-batch have the same outputs.
+    if (backends_[i].communicator->rank() % assignment.mesh.ranks_per_batch() !=
+        0)
+      continue;
+    const std::unique_ptr<Executor>& executor = executors(kind)[i];
     for (int64_t micro_step = 0; micro_step < assignment.micro_steps;
          ++micro_step) {
       mine.append(reinterpret_cast<const char*>(
@@ -166,9 +198,9 @@ absl::StatusOr<std::vector<float>> LocalRanks::Collect(
   auto* to = reinterpret_cast<char*>(values.data());
   for (int64_t micro_step = 0; micro_step < assignment.micro_steps;
        ++micro_step) {
-    for (int rank = 0; rank < assignment.ranks; ++rank) {
-      to += by_rank.copy(to, part,
-                         ((rank * assignment.micro_steps) + micro_step) * part);
+    for (int batch = 0; batch < assignment.mesh.batches(); ++batch) {
+      to += by_rank.copy(
+          to, part, ((batch * assignment.micro_steps) + micro_step) * part);
     }
   }
   values.resize((assignment.end - assignment.begin) *

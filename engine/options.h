@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
@@ -18,7 +19,7 @@
 
 namespace shardwright {
 
-inline constexpr int kMaxRanks = 1024;
+inline constexpr int kMaxRanks = 16384;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int64_t kMaxBatch = 1 << 24;
 
@@ -33,7 +34,9 @@ struct SumOrder {
   // Whether `auto` chose stage 0, which sums the gradient norm in another
   // order.
   bool chose_replicas = false;
+  Degrees degrees;
 
+  Mesh mesh() const { return {ranks, degrees}; }
   bool operator==(const SumOrder&) const = default;
 };
 
@@ -42,7 +45,7 @@ struct SumOrder {
 struct EngineOptions {
   struct Batch {
     int64_t global = 8;            // Samples per optimizer step.
-    std::optional<int64_t> micro;  // Samples per rank and micro-step.
+    std::optional<int64_t> micro;  // Samples per micro-batch.
     // The sizes of some typical steps, if many have fewer samples than
     // `global`, as when samples are packed. An `auto` micro-batch is chosen for
     // these sizes. This is not a config key.
@@ -103,6 +106,9 @@ struct EngineOptions {
     // The host's and the disk's limits apply to each direction.
     std::optional<double> host;
     std::optional<double> disk;
+    // The link of each pretended node of so many ranks, which they share.
+    std::optional<double> network;
+    std::optional<int> ranks_per_node;
   };
   struct Compile {
     std::string pipeline = "default";  // The name of a registered pipeline.
@@ -133,6 +139,7 @@ struct EngineOptions {
   Throttle throttle;
   // Seconds that a rank waits for the others in any one collective.
   double timeout = 600;
+  PinnedDegrees parallel;
 
   // The order of sums in an earlier run that this one continues. Options that
   // are `auto` follow it where it fits, and the plan has a note where it does

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
@@ -39,9 +40,10 @@ absl::Status OverflowFinder::Inspect(const Instruction& instruction) {
       [&](const Slot& slot) { return masks_.contains(slot.contents); });
   const bool may_mask = inherits || op.code == OpCode::kFill;
   // Copies and gathers make no new number.
-  const bool computes =
-      op.kind == OpKind::kKernel || op.code == OpCode::kInput ||
-      (op.kind == OpKind::kCollective && op.code != OpCode::kAllGather);
+  const bool computes = op.kind == OpKind::kKernel ||
+                        op.code == OpCode::kInput ||
+                        (op.kind == OpKind::kCollective &&
+                         KindOf(op) != CollectiveKind::kAllGather);
   for (const Slot& slot : instruction.outputs) {
     if (!IsFloat(slot.type.dtype)) continue;
     if (!computes) {

@@ -35,6 +35,10 @@ std::vector<Change> Relaxations(const EngineOptions& options) {
     changes.push_back({"sharding.stage=auto",
                        [](RunSetup& s) { s.options.sharding.stage = {}; }});
   }
+  if (options.parallel != PinnedDegrees()) {
+    changes.push_back({"each degree of parallel set to auto",
+                       [](RunSetup& s) { s.options.parallel = {}; }});
+  }
   if (options.sharding.gather_bucket || options.sharding.reduce_bucket) {
     changes.push_back({"buckets of auto size", [](RunSetup& s) {
                          s.options.sharding = {s.options.sharding.stage};
@@ -73,7 +77,9 @@ RunSetup WithDisk(RunSetup setup) {
 // CPU ranks divide one machine's memory, and GPUs each bring their own.
 std::optional<std::string> MoreRanks(const RunSetup& setup, const Fits& fits) {
   const bool on_cpu = setup.machine.target.device == DeviceKind::kCpu;
-  for (RunSetup more = setup; 2 * more.machine.target.ranks <= kMaxRanks;) {
+  // Each try is a search, and so many more ranks are no remedy that anyone has.
+  const int most = std::clamp(4 * setup.machine.target.ranks, 1024, kMaxRanks);
+  for (RunSetup more = setup; 2 * more.machine.target.ranks <= most;) {
     more.machine.target.ranks *= 2;
     more.machine.target.threads = std::max(1, more.machine.target.threads / 2);
     if (on_cpu) more.machine.capacity_bytes /= 2;

@@ -8,15 +8,19 @@
 
 #include "shardwright/engine/kept_gradients.h"
 #include "shardwright/engine/kernel_times.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/shard/matrix_rounds.h"
 #include "shardwright/planner/simulator.h"
+#include "shardwright/runtime/communicator.h"
 
 namespace shardwright {
 namespace {
 
-void CountTraffic(const Program& program, PlanSummary& summary) {
+void CountTraffic(const Program& program, const Mesh& mesh,
+                  PlanSummary& summary) {
+  Traffic traffic;
   for (const Instruction& instruction : program.instructions) {
     const int64_t runs = instruction.metadata.section == Section::kMiddle
                              ? summary.micro_steps - 2
@@ -26,19 +30,19 @@ void CountTraffic(const Program& program, PlanSummary& summary) {
       summary.moved.Count(from, to, runs * instruction.inputs[0].type.bytes());
     }
     if (instruction.op->kind != OpKind::kCollective) continue;
-    const bool gathers = instruction.op->code == OpCode::kAllGather;
-    int64_t& others = instruction.op->code == OpCode::kAllToAll
-                          ? summary.exchanged_bytes
-                          : summary.reduced_bytes;
-    for (const Slot& whole :
-         gathers ? instruction.outputs : instruction.inputs) {
-      (gathers ? summary.gathered_bytes : others) += runs * whole.type.bytes();
-    }
+    traffic.Count(KindOf(*instruction.op),
+                  mesh.Trimmed(GroupOf(instruction.attributes)),
+                  runs * WholeBytes(SignatureOf(instruction)));
+  }
+  summary.gathered_bytes = traffic.gathered_bytes;
+  summary.reduced_bytes = traffic.reduced_bytes;
+  summary.exchanged_bytes = traffic.exchanged_bytes;
+  for (const auto& [group, bytes] : traffic.by_group) {
+    summary.axis_bytes[Name(group)] = bytes;
   }
 }
 
-void CountFlops(const Program& program, int64_t micro_batch,
-                PlanSummary& summary) {
+void CountFlops(const Program& program, double samples, PlanSummary& summary) {
   for (const Instruction& instruction : program.instructions) {
     if (!instruction.op->flops ||
         instruction.metadata.section != Section::kFirst ||
@@ -56,8 +60,8 @@ void CountFlops(const Program& program, int64_t micro_batch,
       summary.sample_attention_flops += flops;
     }
   }
-  summary.sample_flops /= static_cast<double>(micro_batch);
-  summary.sample_attention_flops /= static_cast<double>(micro_batch);
+  summary.sample_flops /= samples;
+  summary.sample_attention_flops /= samples;
 }
 
 PlanSummary::Muon CountMatrices(const TrainingPlan& plan,
@@ -65,29 +69,30 @@ PlanSummary::Muon CountMatrices(const TrainingPlan& plan,
                                 const CostModel& costs) {
   PlanSummary::Muon muon;
   const Graph& graph = plan.main().trace.graph;
+  const Mesh mesh = plan.target.mesh();
   std::vector<MatrixParameter> matrices;
   for (const Node& node : graph.nodes()) {
     const auto parameter = AsParameter(node);
+    if (!parameter || !rule.Updates(parameter->name)) continue;
+    const std::string& stored = plan.StoredAs(parameter->name);
     // A matrix that the loss does not depend on has no slots.
-    if (!parameter || !rule.Updates(parameter->name) ||
-        plan.state.Find(parameter->name, rule.Slots().front()) == nullptr) {
-      continue;
-    }
+    if (plan.state.Find(stored, rule.Slots().front()) == nullptr) continue;
     const TensorType& type = graph.type(parameter->value);
-    matrices.push_back(
-        {type.shape,
-         plan.decisions.Get(parameter->name).value_or(Decision()).sharded});
     muon.parameters += type.elements();
+    muon.matrices += type.elements() / (type.dim(-2) * type.dim(-1));
+    if (stored != parameter->name) continue;
+    const Decision decision = plan.decisions.Get(stored).value_or(Decision());
+    matrices.push_back(MatrixParameter::Of(
+        PartShape(type.shape, decision.split, mesh), decision, mesh));
   }
-  const int ranks = plan.target.ranks;
-  const std::vector<MatrixRound> rounds = DealMatrices(matrices, ranks);
+  const std::vector<MatrixRound> rounds = DealMatrices(matrices, mesh);
   const std::vector<double> seconds = TransformSeconds(rounds, rule, costs);
   double useful = 0;
   for (size_t i = 0; i < rounds.size(); ++i) {
-    muon.matrices += rounds[i].matrices;
+    const int64_t places = mesh.Size(rounds[i].kind.group) * rounds[i].batch[0];
     muon.seconds += seconds[i];
     useful += seconds[i] * (static_cast<double>(rounds[i].matrices) /
-                            static_cast<double>(ranks * rounds[i].batch[0]));
+                            static_cast<double>(places));
   }
   muon.rounds = std::ssize(rounds);
   if (!rounds.empty()) muon.balance = useful / muon.seconds;
@@ -122,10 +127,9 @@ PlanSummary::Memory Itemize(const TrainingPlan& plan, const CompiledStep& step,
 
 // From the layout, since a decision may name a tier for a tensor that does not
 // exist.
-void CountTiers(const StateLayout& state, const ParameterView& parameter,
-                const Decision& decision, int64_t count,
+void CountTiers(const StateLayout& state, const std::string& name,
+                bool trainable, const Decision& decision, int64_t count,
                 PlanSummary::Block& block) {
-  const std::string& name = parameter.name;
   const StateLayout::Entry* weight = state.Find(name, kWorkingSlot);
   if (weight == nullptr) weight = state.Find(name, kMasterSlot);
   const StateLayout::Entry* gradient = state.Find(name, kGradientSlot);
@@ -137,7 +141,7 @@ void CountTiers(const StateLayout& state, const ParameterView& parameter,
     }
   }
   block.weights[weight == nullptr ? Tier::kDevice : weight->tier] += count;
-  if (!parameter.trainable) return;
+  if (!trainable) return;
   block.gradients[gradient == nullptr ? Tier::kDevice : gradient->tier] +=
       count;
   block.optimizer[optimizer] += count;
@@ -163,8 +167,9 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
     const int64_t count = graph.type(node.outputs[0]).elements();
     const std::string& parameter = view->name;
     const Decision decision =
-        plan.decisions.Get(parameter).value_or(Decision());
-    CountTiers(plan.state, *view, decision, count, block);
+        plan.decisions.Get(plan.StoredAs(parameter)).value_or(Decision());
+    CountTiers(plan.state, plan.StoredAs(parameter), view->trainable, decision,
+               count, block);
     summary.parameters += count;
     block.parameters += count;
     if (decision.sharded) block.sharded += count;
@@ -230,7 +235,10 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
   PlanSummary summary{
       .micro_steps = context.micro_steps,
       .slices = plan.decisions.slices(),
-      .order = {plan.target.ranks, plan.target.threads, plan.micro_batch},
+      .order = {.ranks = plan.target.ranks,
+                .threads = plan.target.threads,
+                .micro_batch = plan.micro_batch,
+                .degrees = plan.target.degrees},
       .device_bytes = plan.arena_bytes.device + plan.target.reserved_bytes,
       .host_bytes = bytes.host,
       .disk_bytes = bytes.disk,
@@ -245,12 +253,15 @@ PlanSummary Summarize(const TrainingPlan& plan, const CompiledStep& step,
       .disk_seconds =
           std::max(simulation.read_seconds, simulation.write_seconds)};
   summary.memory.reserved = plan.target.reserved_bytes;
-  CountFlops(step.program, plan.micro_batch, summary);
+  CountFlops(step.program,
+             static_cast<double>(plan.micro_batch) /
+                 plan.target.mesh().ranks_per_batch(),
+             summary);
   summary.kernels = TimeKernels(step.program, context);
   if (std::optional<std::string> warning = SlowPathWarning(summary)) {
     summary.warnings.push_back(*std::move(warning));
   }
-  CountTraffic(step.program, summary);
+  CountTraffic(step.program, plan.target.mesh(), summary);
   if (context.optimizer != nullptr &&
       context.optimizer->matrix_rule() != nullptr) {
     summary.muon =

@@ -92,9 +92,10 @@ absl::StatusOr<RunSetup> ResolveHere(
                    Name(options.machine->device), " device, and device is ",
                    Name(device));
   }
-  if (on_cuda && to_run && options.throttle.link) {
-    return Invalid(
-        "throttle.link paces CPU ranks only, and the device is cuda");
+  if (on_cuda && to_run &&
+      (options.throttle.link || options.throttle.network)) {
+    return Invalid(options.throttle.link ? "throttle.link" : "throttle.network",
+                   " paces CPU ranks only, and the device is cuda");
   }
 
   RunSetup setup{.options = options, .placement = placement};
@@ -236,6 +237,17 @@ OffloadCapacity RunSetup::capacity() const {
   return {std::min(options.memory.host.value_or(host), host),
           std::min(options.memory.disk.size.value_or(disk), disk), host,
           machine.target.device == DeviceKind::kCpu, disk_is_ram};
+}
+
+CostModel RunSetup::CostsOn(const Target& target) const {
+  const EngineOptions::Throttle& throttle = options.throttle;
+  std::optional<int> ranks_per_node = throttle.ranks_per_node;
+  if (!ranks_per_node && placement && target.device == DeviceKind::kCpu)
+    ranks_per_node = placement->ranks_per_machine;
+  return {profile,
+          target,
+          {throttle.link, throttle.host, throttle.disk, throttle.network,
+           ranks_per_node}};
 }
 
 Job& RunSetup::job() const {

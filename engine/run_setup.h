@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/engine/options.h"
+#include "shardwright/passes/costs.h"
 #include "shardwright/passes/machine.h"
 #include "shardwright/planner/constraints.h"
 #include "shardwright/platform/platform.h"
@@ -48,6 +49,8 @@ struct RunSetup {
                     machine.capacity_bytes);
   }
   OffloadCapacity capacity() const;
+  // `target` is the machine's, on some mesh.
+  CostModel CostsOn(const Target& target) const;
 
   int ranks_per_machine() const {
     if (placement) return placement->ranks_per_machine;

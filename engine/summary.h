@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_ENGINE_SUMMARY_H_
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -71,6 +72,13 @@ struct PlanSummary {
     double balance = 0;
   };
 
+  // A mesh that the search passed over.
+  struct Layout {
+    Mesh mesh;
+    double step_seconds = 0;
+    bool simulated = false;  // If not, the time is only estimated.
+  };
+
   // With every `auto` resolved that has one value. The stage, recomputation and
   // buckets are chosen per tensor, and the same options choose the same again.
   EngineOptions options;
@@ -86,7 +94,8 @@ struct PlanSummary {
   // The token-wise parts of the blocks that are recomputed in full run in this
   // many slices of the sequence.
   int slices = 1;
-  SumOrder order;
+  SumOrder order;                 // It has the mesh.
+  std::vector<Layout> next_best;  // The fastest first.
 
   int64_t device_bytes = 0;
   int64_t host_bytes = 0;
@@ -110,6 +119,8 @@ struct PlanSummary {
   int64_t gathered_bytes = 0;
   int64_t reduced_bytes = 0;
   int64_t exchanged_bytes = 0;  // By all-to-alls.
+  // All of that again, by the axes that it runs along, such as "shard+tensor".
+  std::map<std::string, int64_t> axis_bytes;
   TierTraffic moved;
 
   // These times are simulated. step_seconds exceeds compute_seconds by the

@@ -2,22 +2,27 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/engine/kept_gradients.h"
 #include "shardwright/engine/kernel_times.h"
+#include "shardwright/engine/mesh_tracer.h"
 #include "shardwright/engine/quantized_weights.h"
 #include "shardwright/engine/refusal.h"
 #include "shardwright/engine/report.h"
 #include "shardwright/nn/muon.h"
 #include "shardwright/passes/compiler.h"
-#include "shardwright/planner/search.h"
+#include "shardwright/planner/mesh_search.h"
+#include "shardwright/planner/meshes.h"
 #include "shardwright/runtime/disk.h"
 
 namespace shardwright {
@@ -69,42 +74,44 @@ class StepPlanner {
         setup_(setup),
         pipeline_(pipeline),
         optimizer_(OptimizerOf(tracer, setup.options)),
-        search_(MakeProblem(), pipeline) {}
+        mesh_tracer_(tracer, setup.options, *optimizer_),
+        search_(MakeSearch()) {}
 
-  absl::StatusOr<PlanSearch::Choice> Smallest() { return search_.Smallest(); }
-
-  // The largest arena that the budget allows.
-  int64_t room() const {
-    return setup_.budget() - setup_.machine.target.reserved_bytes;
+  absl::StatusOr<MeshSearch::Choice> Smallest() {
+    SW_RETURN_IF_ERROR(search_.status());
+    return search_->Smallest();
   }
 
-  bool Fits() { return Fits(room()); }
+  bool Fits() { return Fits(setup_.budget()); }
 
   std::optional<Price> PriceAt(int64_t budget) {
-    const int64_t reserved = setup_.machine.target.reserved_bytes;
-    if (!Fits(budget - reserved)) return std::nullopt;
-    const absl::StatusOr<PlanSearch::Choice> choice =
-        search_.Fastest(budget - reserved);
+    if (!Fits(budget)) return std::nullopt;
+    const absl::StatusOr<MeshSearch::Choice> choice = search_->Fastest(budget);
     if (!choice.ok()) return std::nullopt;
-    return Price{choice->plan.bytes.device + reserved, choice->plan.seconds};
+    return Price{choice->device_bytes(), choice->plan.seconds};
   }
 
   absl::StatusOr<TrainingPlan> Plan() {
-    SW_ASSIGN_OR_RETURN(const PlanSearch::Choice smallest, Smallest());
-    SW_ASSIGN_OR_RETURN(const PlanSearch::Choice choice,
-                        search_.Fastest(room()));
+    SW_ASSIGN_OR_RETURN(const MeshSearch::Choice smallest, Smallest());
+    SW_ASSIGN_OR_RETURN(const MeshSearch::Choice choice,
+                        search_->Fastest(setup_.budget()));
     TrainingPlan plan;
-    plan.target = setup_.machine.target;
+    plan.target = choice.target;
     plan.micro_batch = choice.micro_batch;
     plan.decisions = choice.plan.decisions;
-    PassContext context = Context();
+    PassContext context = Context(plan.target);
     context.micro_steps = choice.micro_steps;
     context.decisions = plan.decisions;
     CompiledProgram& main = plan.programs[main_kind()];
-    SW_ASSIGN_OR_RETURN(main.trace,
-                        tracer_.trace(main_kind(), choice.micro_batch));
+    SW_ASSIGN_OR_RETURN(const Trace* trace,
+                        mesh_tracer_.Whole(plan.micro_batch));
+    main.trace = *trace;
+    SW_ASSIGN_OR_RETURN(
+        MeshTracer::Part part,
+        mesh_tracer_.OnMesh(plan.target.mesh(), plan.micro_batch));
+    plan.split_parameters = std::move(part.partitioning.parameters);
     SW_ASSIGN_OR_RETURN(CompiledStep step,
-                        Compile(main.trace, context, main_kind()));
+                        Compile(part.graph, context, main_kind()));
     plan.state = step.state;
     plan.arena_bytes = step.program.arena_bytes;
     for (const ProgramKind kind : tracer_.programs | std::views::drop(1))
@@ -114,6 +121,10 @@ class StepPlanner {
     plan.summary.options = setup_.options;
     plan.summary.options.earlier.reset();
     plan.summary.options.batch.micro = choice.micro_batch;
+    plan.summary.options.parallel = PinnedDegrees::All(plan.target.degrees);
+    for (const auto& [degrees, seconds, simulated] : choice.next_best)
+      plan.summary.next_best.push_back(
+          {{plan.target.ranks, degrees}, seconds, simulated});
     plan.summary.order.chose_replicas =
         !setup_.options.sharding.stage && plan.target.ranks > 1 &&
         std::ranges::count(plan.summary.blocks, 0,
@@ -122,13 +133,14 @@ class StepPlanner {
     ResolveBudgets(plan.summary);
     plan.summary.machine = setup_.profile.name;
     plan.summary.notes = setup_.notes;
+    std::ranges::move(part.partitioning.notes,
+                      std::back_inserter(plan.summary.notes));
     NoteFullDisk(plan.summary);
     if (const auto note = UntunedNote(step.program, context.costs))
       plan.summary.notes.push_back(*note);
     if (!choice.plan.note.empty())
       plan.summary.notes.push_back(choice.plan.note);
-    plan.summary.min_device_bytes =
-        smallest.plan.bytes.device + plan.target.reserved_bytes;
+    plan.summary.min_device_bytes = smallest.device_bytes();
     main.program = std::move(step.program);
     plan.costs = context.costs;
     plan.scratch = std::move(step.scratch);
@@ -138,10 +150,36 @@ class StepPlanner {
  private:
   ProgramKind main_kind() const { return tracer_.programs.front(); }
 
-  bool Fits(int64_t arena_bytes) {
-    const absl::StatusOr<PlanSearch::Choice> smallest = Smallest();
-    return smallest.ok() && smallest->plan.bytes.device <= arena_bytes &&
-           setup_.capacity().Holds(smallest->plan.bytes);
+  bool Fits(int64_t budget) { return search_.ok() && search_->Fits(budget); }
+
+  // A pinned stage asks for ZeRO as it is, and the baselines stand for trainers
+  // with one axis. A user's own passes were written for the graph of one.
+  PinnedDegrees Pinned() const {
+    const PinnedDegrees& given = setup_.options.parallel;
+    const bool is_free = !setup_.options.sharding.stage &&
+                         pipeline_.built_in() &&
+                         pipeline_.planner() == kDefaultPlanner;
+    return is_free ? given : PinnedDegrees::All(given.Or({}));
+  }
+
+  absl::StatusOr<MeshSearch> MakeSearch() {
+    const Target& target = setup_.machine.target;
+    const EngineOptions::Batch& batch = setup_.options.batch;
+    // A model may suit only the pinned micro-batch, or a rank's share below it.
+    SW_ASSIGN_OR_RETURN(
+        const Trace* trace,
+        mesh_tracer_.Whole(std::min(batch.micro.value_or(1),
+                                    CeilDiv(batch.global, target.ranks))));
+    SW_ASSIGN_OR_RETURN(
+        const std::vector<Degrees> meshes,
+        ListMeshes(Pinned(), PartitionLimits::Of(trace->graph), target.ranks,
+                   setup_.CostsOn(target).ranks_per_node()));
+    return MeshSearch(
+        meshes,
+        [&](const Degrees& degrees) {
+          return MakeProblem(OnMesh(target, degrees));
+        },
+        pipeline_, trace->graph.node_count());
   }
 
   void NoteFullDisk(PlanSummary& summary) const {
@@ -165,22 +203,20 @@ class StepPlanner {
     if (summary.budget.disk > 0) memory.disk.size = summary.budget.disk;
   }
 
-  PassContext Context() const {
+  PassContext Context(const Target& target) const {
     const EngineOptions& options = setup_.options;
-    return {.target = setup_.machine.target,
+    return {.target = target,
             .compute = options.precision.compute.value_or(DType::kF32),
             .reduce = options.precision.reduce,
             .master = options.precision.master,
             .moments = options.precision.moments,
-            .costs = CostModel(setup_.profile, setup_.machine.target,
-                               {options.throttle.link, options.throttle.host,
-                                options.throttle.disk}),
+            .costs = setup_.CostsOn(target),
             .optimizer =
                 main_kind() == ProgramKind::kTrain ? optimizer_.get() : nullptr,
             .clip_norm = options.optimizer.clip_norm};
   }
 
-  PlanSearch::Problem MakeProblem() const {
+  PlanSearch::Problem MakeProblem(const Target& target) {
     const EngineOptions& options = setup_.options;
     Constraints constraints{
         .stage = setup_.keeps_replicas ? 0 : options.sharding.stage,
@@ -197,21 +233,23 @@ class StepPlanner {
       constraints.recompute =
           options.recompute == EngineOptions::Recompute::kFull;
     }
-    const auto forward = [this](int64_t samples) -> absl::StatusOr<Graph> {
-      SW_ASSIGN_OR_RETURN(Trace trace, tracer_.trace(main_kind(), samples));
-      return std::move(trace.graph);
+    const auto forward =
+        [this, mesh = target.mesh()](int64_t samples) -> absl::StatusOr<Graph> {
+      SW_ASSIGN_OR_RETURN(MeshTracer::Part part,
+                          mesh_tracer_.OnMesh(mesh, samples));
+      return std::move(part.graph);
     };
-    return {forward,   options.batch.global, options.batch.micro, constraints,
-            Context(), options.batch.typical};
+    return {forward,     options.batch.global, options.batch.micro,
+            constraints, Context(target),      options.batch.typical};
   }
 
-  absl::StatusOr<CompiledStep> Compile(const Trace& trace,
+  absl::StatusOr<CompiledStep> Compile(const Graph& graph,
                                        const PassContext& context,
                                        ProgramKind kind) const {
     const EngineOptions::Compile& options = setup_.options.compile;
     const std::filesystem::path folder = options.dump;
     return CompileStep(
-        trace.graph, pipeline_, context,
+        graph, pipeline_, context,
         {.dump = folder.empty() ? "" : (folder / Name(kind)).string(),
          .poison = options.poison});
   }
@@ -223,12 +261,16 @@ class StepPlanner {
     context.optimizer = nullptr;
     context.state = &plan.state;
     SW_ASSIGN_OR_RETURN(Trace trace, tracer_.trace(kind, plan.micro_batch));
-    SW_ASSIGN_OR_RETURN(CompiledStep step, Compile(trace, context, kind));
+    Graph graph = trace.graph;
+    SW_RETURN_IF_ERROR(
+        Partition(graph, plan.target.mesh(), &plan.split_parameters).status());
+    SW_ASSIGN_OR_RETURN(CompiledStep step, Compile(graph, context, kind));
     if (step.program.arena_bytes.device > plan.arena_bytes.device) {
       context.decisions.transfers() = {};
-      SW_ASSIGN_OR_RETURN(step, Compile(trace, context, kind));
+      SW_ASSIGN_OR_RETURN(step, Compile(graph, context, kind));
     }
-    if (step.program.arena_bytes.device > room()) {
+    if (step.program.arena_bytes.device >
+        setup_.budget() - plan.target.reserved_bytes) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "it takes more memory to ", Name(kind), " than to ",
           Name(main_kind()), "; set memory.device to ",
@@ -245,15 +287,19 @@ class StepPlanner {
   const RunSetup& setup_;
   const Pipeline& pipeline_;
   std::unique_ptr<Optimizer> optimizer_;
-  PlanSearch search_;
+  MeshTracer mesh_tracer_;
+  absl::StatusOr<MeshSearch> search_;
 };
 
 absl::StatusOr<TrainingPlan> PlanOrRefuse(const Tracer& tracer,
                                           const RunSetup& setup,
                                           const Pipeline& pipeline) {
   StepPlanner planner(tracer, setup, pipeline);
-  SW_ASSIGN_OR_RETURN(const PlanSearch::Choice smallest, planner.Smallest());
+  SW_ASSIGN_OR_RETURN(MeshSearch::Choice smallest, planner.Smallest());
   if (planner.Fits()) return planner.Plan();
+  // What its mesh reserves besides counts as the plan's.
+  smallest.plan.bytes.device =
+      smallest.device_bytes() - setup.machine.target.reserved_bytes;
   const absl::Status refusal =
       Refusal(setup, smallest.plan, [&](const RunSetup& changed) {
         return StepPlanner(tracer, changed, pipeline).Fits();
@@ -262,8 +308,8 @@ absl::StatusOr<TrainingPlan> PlanOrRefuse(const Tracer& tracer,
                                 : WithContext(refusal, setup.shortage);
 }
 
-// Takes from `earlier` the micro-batch, and then the deferred reductions, if
-// each is `auto` and fits.
+// Takes from `earlier` the mesh and the micro-batch, and then the deferred
+// reductions, if each is `auto` and fits.
 absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
                                       const Tracer& tracer, RunSetup setup,
                                       const Pipeline& pipeline) {
@@ -272,8 +318,13 @@ absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
   }
   const std::optional<int64_t> micro = setup.options.batch.micro;
   setup.options.batch.micro = micro.value_or(earlier.micro_batch);
+  const PinnedDegrees parallel = setup.options.parallel;
+  if (!setup.options.sharding.stage &&
+      parallel.Or(earlier.degrees) == earlier.degrees)
+    setup.options.parallel = PinnedDegrees::All(earlier.degrees);
   StepPlanner planner(tracer, setup, pipeline);
   if (!planner.Fits()) {
+    setup.options.parallel = parallel;
     setup.options.batch.micro = micro;
     return PlanOrRefuse(tracer, setup, pipeline);
   }
@@ -281,7 +332,8 @@ absl::StatusOr<TrainingPlan> PlanLike(const SumOrder& earlier,
   const SumOrder& order = plan.summary.order;
   if ((order.reduced_once == earlier.reduced_once &&
        order.chose_replicas == earlier.chose_replicas) ||
-      plan.micro_batch != earlier.micro_batch || setup.options.sharding.stage) {
+      plan.micro_batch != earlier.micro_batch ||
+      order.degrees != earlier.degrees || setup.options.sharding.stage) {
     return plan;
   }
   RunSetup pinned = setup;
@@ -316,6 +368,10 @@ std::string Departure(const SumOrder& now, const SumOrder& earlier) {
   };
   if (now.ranks != earlier.ranks)
     return from("ranks", earlier.ranks, now.ranks);
+  if (now.degrees != earlier.degrees) {
+    return absl::StrCat("the mesh was ", ToString(earlier.mesh()), " and is ",
+                        ToString(now.mesh()));
+  }
   if (now.micro_batch != earlier.micro_batch) {
     return from("batch.micro", earlier.micro_batch, now.micro_batch);
   }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -15,6 +16,7 @@
 #include "shardwright/ir/state.h"
 #include "shardwright/passes/decisions.h"
 #include "shardwright/passes/memory/liveness.h"
+#include "shardwright/passes/partition/partition.h"
 #include "shardwright/passes/pipeline.h"
 
 namespace shardwright {
@@ -23,7 +25,7 @@ namespace shardwright {
 absl::StatusOr<Pipeline> NamedPipeline(const EngineOptions& options);
 
 struct CompiledProgram {
-  Trace trace;  // At the plan's micro-batch.
+  Trace trace;  // At the plan's micro-batch, and not partitioned.
   Program program;
 };
 
@@ -31,6 +33,7 @@ struct CompiledProgram {
 struct TrainingPlan {
   Target target;
   int64_t micro_batch = 0;
+  SplitParameters split_parameters;
   DecisionTable decisions;
   StateLayout state;
   std::map<ProgramKind, CompiledProgram> programs;
@@ -40,6 +43,13 @@ struct TrainingPlan {
   CostModel costs;
   // CompiledStep::scratch of the main program.
   std::vector<BytesByPurpose> scratch;
+
+  // The name under which the decisions and the state have a parameter.
+  const std::string& StoredAs(const std::string& parameter) const {
+    const auto found = split_parameters.find(parameter);
+    return found == split_parameters.end() ? parameter
+                                           : found->second.stored_as;
+  }
 
   // The program that the plan was chosen for: training, if there is any.
   const CompiledProgram& main() const { return programs.begin()->second; }

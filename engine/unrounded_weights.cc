@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <vector>
 
 #include "shardwright/base/status.h"
@@ -35,6 +36,9 @@ absl::Status UnroundedWeights::Note(const std::string& name, int64_t offset,
       place = Place::kSource;
   }
   const std::scoped_lock lock(mutex_);
+  // A split weight has very many pieces, which mostly need no note.
+  if (place == Place::kStoredCopy && !pieces_[name].contains(offset))
+    return absl::OkStatus();
   Piece& piece = pieces_[name][offset];
   piece.elements = std::ssize(values);
   piece.place = place;
@@ -50,8 +54,12 @@ absl::Status UnroundedWeights::Restore(const std::string& name, int64_t offset,
                                        DType dtype) const {
   const std::scoped_lock lock(mutex_);
   const auto pieces = pieces_.find(name);
-  if (pieces == pieces_.end()) return absl::OkStatus();
-  for (const auto& [first, piece] : pieces->second) {
+  if (pieces == pieces_.end() || values.empty()) return absl::OkStatus();
+  const std::map<int64_t, Piece>& all = pieces->second;
+  auto from = all.upper_bound(offset);
+  if (from != all.begin()) --from;
+  for (const auto& [first, piece] : std::ranges::subrange(
+           from, all.lower_bound(offset + std::ssize(values)))) {
     const int64_t begin = std::max(first, offset);
     const int64_t end =
         std::min(first + piece.elements, offset + std::ssize(values));

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/base/text.h"
@@ -43,6 +44,19 @@ int IndexOf(const RankResources& rank) {
   return rank.backend->communicator->rank();
 }
 
+using ElementRun = ParameterLayout::Run;
+
+ParameterParts PartsOf(const SplitParameters& all, const std::string& name,
+                       const Shape& shape) {
+  const auto found = all.find(name);
+  if (found == all.end()) return {};
+  const WeightSplit& split = found->second.split;
+  if (split.axis == WeightSplit::kSeparate)
+    return {.group = split.group, .owner = found->second.part};
+  return {split.group,
+          Elements({shape.begin(), shape.begin() + split.axis}) * split.runs};
+}
+
 }  // namespace
 
 absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan,
@@ -51,22 +65,25 @@ absl::StatusOr<Weights> Weights::Locate(const TrainingPlan& plan,
   Weights weights;
   weights.state_bytes_ = plan.state.bytes;
   weights.first_rank_ = first_rank;
+  weights.ranks_ = plan.target.ranks;
   weights.unrounded_ = std::make_unique<UnroundedWeights>(lasting);
   const Graph& graph = plan.main().trace.graph;
   for (const Node& node : graph.nodes()) {
     const auto parameter = AsParameter(node);
     if (!parameter) continue;
     const std::string& name = parameter->name;
-    SW_ASSIGN_OR_RETURN(const Decision decision, plan.decisions.Get(name));
+    const std::string& stored = plan.StoredAs(name);
+    SW_ASSIGN_OR_RETURN(const Decision decision, plan.decisions.Get(stored));
     const Shape& shape = graph.type(parameter->value).shape;
     const std::string& storage = node.attributes.String(nf4::kStorageAttribute);
     Place place{.name = name,
                 .shape = shape,
-                .layout = decision.LayoutOf(SlotSize(shape, storage),
-                                            plan.target.ranks),
+                .layout = {plan.target.mesh(), SlotSize(shape, storage),
+                           PartsOf(plan.split_parameters, name, shape)},
+                .sharded = decision.sharded,
                 .packed = nf4::Matrix::Stored(storage, shape)};
-    for (auto it = plan.state.entries.lower_bound({name, ""});
-         it != plan.state.entries.end() && it->first.first == name; ++it) {
+    for (auto it = plan.state.entries.lower_bound({stored, ""});
+         it != plan.state.entries.end() && it->first.first == stored; ++it) {
       if (it->first.second == kWorkingSlot) {
         place.working = it->second;
       } else if (it->first.second == kKeptGradientSlot) {
@@ -101,22 +118,27 @@ absl::Status Weights::Fill(const RankResources& rank, const Place& place,
                            const std::string& slot,
                            const WeightSource& source) const {
   const StateLayout::Entry& tensor = place.slots.at(slot);
-  const int64_t begin = place.layout.begin(IndexOf(rank));
-  const int64_t end = place.layout.end(IndexOf(rank));
+  const int index = IndexOf(rank);
+  const ElementRun held = place.layout.Held(index, place.sharded);
   // Replicas are alike, so only one rank of a process notes their values.
   const bool notes = place.lacks_master && IsNarrow(tensor.type.dtype) &&
-                     (place.layout.sharded() || IndexOf(rank) == first_rank_);
+                     (index == first_rank_ ||
+                      place.layout.IsFirstHolder(index, place.sharded));
   std::vector<float> piece;
-  for (int64_t offset = begin; offset < end; offset += kPieceElements) {
-    piece.resize(std::min(kPieceElements, end - offset));
-    SW_RETURN_IF_ERROR(source(place.name, offset, piece));
-    SW_RETURN_IF_ERROR(WritePiece(rank, tensor, offset - begin, piece));
+  const auto read = [&](ElementRun whole, int64_t done) {
+    const std::span<float> values = std::span(piece).subspan(done, whole.count);
+    SW_RETURN_IF_ERROR(source(place.name, whole.offset, values));
+    if (!notes) return absl::OkStatus();
+    return unrounded_->Note(place.name, whole.offset, values, tensor.type.dtype,
+                            IsLasting(source));
+  };
+  for (int64_t done = 0; done < held.count; done += kPieceElements) {
+    piece.resize(std::min(kPieceElements, held.count - done));
+    SW_RETURN_IF_ERROR(place.layout.ForEachPiece(
+        index, {held.offset + done, std::ssize(piece)}, read));
+    SW_RETURN_IF_ERROR(WritePiece(rank, tensor, done, piece));
     if (place.working && slot == kMasterSlot)
-      SW_RETURN_IF_ERROR(
-          WritePiece(rank, *place.working, offset - begin, piece));
-    if (notes)
-      SW_RETURN_IF_ERROR(unrounded_->Note(
-          place.name, offset, piece, tensor.type.dtype, IsLasting(source)));
+      SW_RETURN_IF_ERROR(WritePiece(rank, *place.working, done, piece));
   }
   return absl::OkStatus();
 }
@@ -125,15 +147,21 @@ absl::Status Weights::ReadOwn(const RankResources& rank, const Place& place,
                               const StateLayout::Entry& tensor, int64_t offset,
                               std::span<float> values) const {
   const DType dtype = tensor.type.dtype;
-  const Range range = Part(tensor, offset - place.layout.begin(IndexOf(rank)),
-                           std::ssize(values));
+  const Range range = Part(
+      tensor, offset - place.layout.Held(IndexOf(rank), place.sharded).offset,
+      std::ssize(values));
   Stream& stream = rank.stream(StreamId::kCompute);
   if (!IsNarrow(dtype)) return rank.arenas->Read(range, values.data(), stream);
   std::vector<uint16_t> narrow(values.size());
   SW_RETURN_IF_ERROR(rank.arenas->Read(range, narrow.data(), stream));
   for (size_t i = 0; i < narrow.size(); ++i)
     values[i] = Widen(dtype, narrow[i]);
-  return unrounded_->Restore(place.name, offset, values, dtype);
+  return place.layout.ForEachPiece(
+      IndexOf(rank), {offset, std::ssize(values)},
+      [&](ElementRun whole, int64_t done) {
+        return unrounded_->Restore(place.name, whole.offset,
+                                   values.subspan(done, whole.count), dtype);
+      });
 }
 
 absl::Status Weights::Initialize(const RankResources& rank,
@@ -166,7 +194,7 @@ absl::StatusOr<Weights::Snapshot> Weights::Save(
   for (const Place& place : places_) {
     for (const auto& [slot, tensor] : place.slots) {
       std::vector<float>& values = snapshot[{place.name, slot}];
-      values.resize(place.layout.elements);
+      values.resize(place.layout.elements());
       SW_RETURN_IF_ERROR(Fetch(job, ranks, place, tensor, 0, values));
     }
   }
@@ -214,6 +242,15 @@ std::vector<ParameterState> Weights::Describe() const {
   return parameters;
 }
 
+PartsByName Weights::DescribeParts() const {
+  PartsByName parts;
+  for (const Place& place : places_) {
+    if (!place.layout.parts().group.empty())
+      parts[place.name] = place.layout.parts();
+  }
+  return parts;
+}
+
 DType Weights::TypeOf(std::string_view name, std::string_view slot) const {
   const auto index = indices_.find(name);
   if (index == indices_.end()) return DType::kF32;
@@ -233,9 +270,8 @@ absl::Status Weights::ReadRun(const RankResources& rank, std::string_view name,
     return Invalid("'", name, "' has no slot '", slot, "'");
   }
   const int index = IndexOf(rank);
-  const int64_t first = offset - place->layout.begin(index);
-  if (first < 0 ||
-      first > place->layout.shard_elements() - std::ssize(values)) {
+  const ElementRun held = place->layout.Held(index, place->sharded);
+  if (offset < held.offset || offset > held.end() - std::ssize(values)) {
     return Invalid("rank ", index, " does not have ", values.size(),
                    " elements from ", offset, " on of '", name, "'");
   }
@@ -305,35 +341,52 @@ absl::StatusOr<std::vector<float>> Weights::ReadGradient(
         "'", name,
         "' has no gradient, as it is frozen or the loss does not depend on it");
   }
-  std::vector<float> values(place->layout.elements);
+  std::vector<float> values(place->layout.elements());
   SW_RETURN_IF_ERROR(
       Fetch(job, ranks, *place, *place->kept_gradient, 0, values));
   return values;
 }
 
-absl::Status Weights::FetchAcross(Job& job, const RankResources& rank,
-                                  const Place& place,
-                                  const StateLayout::Entry& tensor,
-                                  int64_t offset,
-                                  std::span<float> values) const {
-  const std::string purpose = absl::StrCat("reading '", place.name, "'");
-  const int64_t end = offset + std::ssize(values);
-  auto* to = reinterpret_cast<char*>(values.data());
-  for (int64_t piece = offset; piece < end; piece += kPieceElements) {
-    const int64_t piece_end = std::min(end, piece + kPieceElements);
-    const int64_t first = std::max(piece, place.layout.begin(job.process()));
-    std::vector<float> own(std::max<int64_t>(
-        std::min(piece_end, place.layout.end(job.process())) - first, 0));
-    if (!own.empty())
-      SW_RETURN_IF_ERROR(ReadOwn(rank, place, tensor, first, own));
-    const std::string mine(reinterpret_cast<const char*>(own.data()),
-                           own.size() * sizeof(float));
-    // The range is in the purpose, so processes that ask for others fail.
-    SW_ASSIGN_OR_RETURN(
-        const std::vector<std::string> parts,
-        job.Exchange(absl::StrCat(purpose, " from ", piece, " to ", piece_end),
-                     mine));
-    for (const std::string& part : parts) to = std::ranges::copy(part, to).out;
+absl::Status Weights::FetchPiece(Job& job, std::span<const RankResources> ranks,
+                                 const Place& place,
+                                 const StateLayout::Entry& tensor,
+                                 int64_t offset,
+                                 std::span<float> values) const {
+  const ParameterLayout& layout = place.layout;
+  // The run of its part that a rank supplies.
+  const auto supplied = [&](int rank) -> ElementRun {
+    if (!layout.IsFirstHolder(rank, place.sharded)) return {};
+    const ElementRun held = layout.Held(rank, place.sharded);
+    const ElementRun wanted = layout.Within(rank, {offset, std::ssize(values)});
+    const int64_t first = std::max(held.offset, wanted.offset);
+    return {first,
+            std::max<int64_t>(std::min(held.end(), wanted.end()) - first, 0)};
+  };
+  std::string mine;
+  for (const RankResources& rank : ranks) {
+    const ElementRun run = supplied(IndexOf(rank));
+    if (run.count == 0) continue;
+    std::vector<float> own(run.count);
+    SW_RETURN_IF_ERROR(ReadOwn(rank, place, tensor, run.offset, own));
+    mine.append(reinterpret_cast<const char*>(own.data()),
+                own.size() * sizeof(float));
+  }
+  // The range is in the purpose, so processes that ask for others fail.
+  SW_ASSIGN_OR_RETURN(
+      const std::vector<std::string> parts,
+      job.Exchange(absl::StrCat("reading '", place.name, "' from ", offset,
+                                " to ", offset + std::ssize(values)),
+                   mine));
+  const std::string all = absl::StrJoin(parts, "");
+  size_t taken = 0;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    SW_RETURN_IF_ERROR(layout.ForEachPiece(
+        rank, supplied(rank), [&](ElementRun whole, int64_t /*done*/) {
+          taken +=
+              all.copy(reinterpret_cast<char*>(&values[whole.offset - offset]),
+                       whole.count * sizeof(float), taken);
+          return absl::OkStatus();
+        }));
   }
   return absl::OkStatus();
 }
@@ -342,18 +395,13 @@ absl::Status Weights::Fetch(Job& job, std::span<const RankResources> ranks,
                             const Place& place,
                             const StateLayout::Entry& tensor, int64_t offset,
                             std::span<float> values) const {
-  if (place.layout.sharded() && job.processes() > 1) {
-    return FetchAcross(job, ranks.front(), place, tensor, offset, values);
-  }
-  // A replica is one shard, so it is all read from the first rank.
-  const int64_t shard = place.layout.shard_elements();
-  while (!values.empty()) {
-    const int64_t count =
-        std::min(std::ssize(values), shard - (offset % shard));
-    SW_RETURN_IF_ERROR(ReadOwn(ranks[offset / shard], place, tensor, offset,
-                               values.first(count)));
-    values = values.subspan(count);
-    offset += count;
+  if (!place.sharded && place.layout.parts().group.empty())
+    return ReadOwn(ranks.front(), place, tensor, offset, values);
+  for (int64_t done = 0; done < std::ssize(values); done += kPieceElements) {
+    SW_RETURN_IF_ERROR(FetchPiece(
+        job, ranks, place, tensor, offset + done,
+        values.subspan(done,
+                       std::min(kPieceElements, std::ssize(values) - done))));
   }
   return absl::OkStatus();
 }

@@ -15,6 +15,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/comm/job.h"
 #include "shardwright/engine/engine.h"
+#include "shardwright/engine/parameter_layout.h"
 #include "shardwright/engine/training_plan.h"
 #include "shardwright/engine/unrounded_weights.h"
 #include "shardwright/ir/nf4.h"
@@ -58,9 +59,10 @@ class Weights {
                        const std::set<std::string>& kept = {}) const;
 
   std::vector<ParameterState> Describe() const;
+  PartsByName DescribeParts() const;
   // As Engine::StateType.
   DType TypeOf(std::string_view name, std::string_view slot) const;
-  // Reads elements that `rank` has. `offset` is within the whole parameter.
+  // Reads elements that `rank` has. `offset` is within the rank's part.
   absl::Status ReadRun(const RankResources& rank, std::string_view name,
                        std::string_view slot, int64_t offset,
                        std::span<float> values) const;
@@ -87,7 +89,8 @@ class Weights {
   struct Place {
     std::string name;
     Shape shape;
-    ShardLayout layout;
+    ParameterLayout layout;
+    bool sharded = false;
     // The tensors that last from step to step. A frozen weight that has only a
     // working copy lists that copy here as its master.
     std::map<std::string, StateLayout::Entry> slots;
@@ -107,13 +110,14 @@ class Weights {
   absl::Status Zero(const RankResources& rank) const;
   absl::Status Fill(const RankResources& rank, const Place& place,
                     const std::string& slot, const WeightSource& source) const;
-  // Reads elements of the rank's own shard. `offset` is within the parameter.
+  // Reads elements of the rank's own shard. `offset` is within its part.
   absl::Status ReadOwn(const RankResources& rank, const Place& place,
                        const StateLayout::Entry& tensor, int64_t offset,
                        std::span<float> values) const;
-  absl::Status FetchAcross(Job& job, const RankResources& rank,
-                           const Place& place, const StateLayout::Entry& tensor,
-                           int64_t offset, std::span<float> values) const;
+  // Reads a piece of the whole parameter that is small enough to exchange.
+  absl::Status FetchPiece(Job& job, std::span<const RankResources> ranks,
+                          const Place& place, const StateLayout::Entry& tensor,
+                          int64_t offset, std::span<float> values) const;
   absl::Status Fetch(Job& job, std::span<const RankResources> ranks,
                      const Place& place, const StateLayout::Entry& tensor,
                      int64_t offset, std::span<float> values) const;
@@ -122,6 +126,7 @@ class Weights {
   std::map<std::string, size_t, std::less<>> indices_;  // Into places_.
   TierBytes state_bytes_;
   int first_rank_ = 0;
+  int ranks_ = 1;
   std::unique_ptr<UnroundedWeights> unrounded_;
 };
 

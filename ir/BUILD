@@ -14,14 +14,18 @@ sw_library(
     srcs = [
         "attributes.cc",
         "fp8.cc",
+        "links.cc",
         "matmul_form.cc",
+        "mesh.cc",
         "type.cc",
     ],
     hdrs = [
         "attributes.h",
         "fp8.h",
         "limits.h",
+        "links.h",
         "matmul_form.h",
+        "mesh.h",
         "state.h",
         "target.h",
         "tier.h",
@@ -73,6 +77,7 @@ sw_library(
         "axes.cc",
         "builder.cc",
         "chain.cc",
+        "collectives.cc",
         "functions.cc",
         "graph.cc",
         "node_views.cc",
@@ -85,6 +90,7 @@ sw_library(
         "axes.h",
         "builder.h",
         "chain.h",
+        "collectives.h",
         "elementwise.h",
         "functions.h",
         "graph.h",
@@ -161,6 +167,18 @@ sw_library(
     name = "race_verifier",
     srcs = ["race_verifier.cc"],
     hdrs = ["race_verifier.h"],
+    deps = [
+        ":graph",
+        ":program",
+        "//base:status",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "order_verifier",
+    srcs = ["order_verifier.cc"],
+    hdrs = ["order_verifier.h"],
     deps = [
         ":graph",
         ":program",

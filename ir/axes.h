@@ -5,6 +5,8 @@
 // sums over a letter that no result has. "..." stands for the leading axes,
 // which broadcast. "*" is an axis along which the op combines elements in any
 // other way, as softmax does: "...*->...*". A tensor with no term is all "*".
+// A capital letter is a sequence: each index has its own result, which depends
+// on earlier ones of the same sample, as in causal attention.
 
 #ifndef SHARDWRIGHT_IR_AXES_H_
 #define SHARDWRIGHT_IR_AXES_H_
@@ -23,6 +25,10 @@ static_assert(kAxisLetters.size() == kMaxRank);
 // A rule for one node. Axes that correspond have the same label.
 struct AxisLabels {
   static constexpr int kWhole = '*';
+
+  static constexpr bool IsSequence(int label) {
+    return label >= 'A' && label <= 'Z';
+  }
 
   // By tensor, and then by axis.
   std::vector<std::vector<int>> operands;

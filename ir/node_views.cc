@@ -9,6 +9,13 @@ std::optional<ParameterView> AsParameter(const Node& node) {
                        node.outputs[0]};
 }
 
+WeightSplit SplitOf(const Node& parameter) {
+  const Attributes& a = parameter.attributes;
+  return {RankGroup::Parse(a.String("split")).value_or(RankGroup()),
+          static_cast<int8_t>(a.Int("split_axis")),
+          static_cast<int16_t>(a.Int("split_runs"))};
+}
+
 std::optional<StateView> AsState(const Node& node) {
   if (!node.Is(OpCode::kState)) return std::nullopt;
   const Attributes& a = node.attributes;

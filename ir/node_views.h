@@ -10,6 +10,7 @@
 
 #include "shardwright/ir/graph.h"
 #include "shardwright/ir/matmul_form.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/ir/tier.h"
 
 namespace shardwright {
@@ -22,6 +23,8 @@ struct ParameterView {
   ValueId value;
 };
 std::optional<ParameterView> AsParameter(const Node& node);
+// The node must be a parameter.
+WeightSplit SplitOf(const Node& parameter);
 
 // A rank's shard of a tensor that lasts from step to step.
 struct StateView {

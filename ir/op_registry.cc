@@ -15,8 +15,10 @@ constexpr auto kOpCodes = std::to_array<std::pair<std::string_view, OpCode>>({
     {"accumulate", OpCode::kAccumulate},
     {"add", OpCode::kAdd},
     {"all_gather", OpCode::kAllGather},
+    {"all_gather_parts", OpCode::kAllGatherParts},
     {"all_reduce", OpCode::kAllReduce},
     {"all_to_all", OpCode::kAllToAll},
+    {"all_to_all_parts", OpCode::kAllToAllParts},
     {"attention", OpCode::kAttention},
     {"attention_grad", OpCode::kAttentionGrad},
     {"await", OpCode::kAwait},
@@ -38,10 +40,12 @@ constexpr auto kOpCodes = std::to_array<std::pair<std::string_view, OpCode>>({
     {"norm", OpCode::kNorm},
 
     {"output", OpCode::kOutput},
+    {"own_part", OpCode::kOwnPart},
     {"own_shard", OpCode::kOwnShard},
     {"parameter", OpCode::kParameter},
     {"poison", OpCode::kPoison},
     {"reduce_scatter", OpCode::kReduceScatter},
+    {"reduce_scatter_parts", OpCode::kReduceScatterParts},
     {"report", OpCode::kReport},
     {"slice", OpCode::kSlice},
     {"state", OpCode::kState},
@@ -73,9 +77,9 @@ const std::vector<OpDef>& AllOps() {
   static const auto* const all = [] {
     auto* ops = new std::vector<OpDef>;
     for (const auto define :
-         {DefineAttentionOps, DefineChainOps, DefineElementwiseOps,
-          DefineFp8Ops, DefineGroupedMatmulOps, DefineJoinedOps,
-          DefineLayoutOps, DefineLookupOps, DefineMatmulOps,
+         {DefineAttentionOps, DefineChainOps, DefineCollectiveOps,
+          DefineElementwiseOps, DefineFp8Ops, DefineGroupedMatmulOps,
+          DefineJoinedOps, DefineLayoutOps, DefineLookupOps, DefineMatmulOps,
           DefineNormalizationOps, DefineReductionOps, DefineRoutingOps,
           DefineStepOps, DefineUpdateOps}) {
       define(*ops);

@@ -6,6 +6,7 @@
 // average. The chance comes from a 16-bit draw that depends only on the seed,
 // the parameter, the slot, the element and the update. So no layout, piece,
 // thread or device changes it, and a checkpoint needs no generator's state.
+// The elements of a split parameter are counted part by part.
 
 #ifndef SHARDWRIGHT_IR_ROUNDING_H_
 #define SHARDWRIGHT_IR_ROUNDING_H_
@@ -13,20 +14,25 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "shardwright/ir/attributes.h"
+#include "shardwright/ir/mesh.h"
 
 namespace shardwright::rounding {
 
-// The input of a training step that holds a Key, as i32[4].
-inline constexpr std::string_view kKeyInput = "$rounding_key";
+// The input of a training step that holds a Key, as i32[4], for the parameters
+// that `part` splits. That is empty for those that are not split.
+inline std::string KeyInput(RankGroup part, bool sharded) {
+  return (sharded ? "$rounding_key." : "$rounding_key.whole.") + Name(part);
+}
 
 struct Key {
   uint32_t seed_low = 0;
   uint32_t seed_high = 0;
   uint32_t update = 0;  // From 1. A skipped step does not count.
-  uint32_t rank = 0;
+  uint32_t rank = 0;    // Which run the rank has, counting part by part.
 };
 inline constexpr int64_t kKeyWords = sizeof(Key) / sizeof(uint32_t);
 

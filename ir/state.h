@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "shardwright/base/integer.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/ir/tier.h"
 #include "shardwright/ir/type.h"
 
@@ -26,8 +27,8 @@ inline constexpr std::string_view kWorkingSlot = "working";
 // one before left there.
 inline constexpr std::string_view kGradientSlot = "gradient";
 
-// How a parameter's tensors lie over the ranks. Each is flattened and padded
-// with zeros to a multiple of `shards`, and rank r owns the r-th shard. With
+// How a parameter's tensors lie over its sharers. Each is flattened and padded
+// with zeros to a multiple of `shards`, and the r-th owns the r-th shard. With
 // one shard, every rank has it all.
 struct ShardLayout {
   int64_t elements = 0;
@@ -45,6 +46,22 @@ struct ShardLayout {
     return std::clamp(elements, begin(rank), begin(rank) + shard_elements());
   }
 };
+
+// The shape of the parameter of which a rank has a part of this shape.
+inline Shape WholeShape(Shape part, const WeightSplit& split,
+                        const Mesh& mesh) {
+  if (!split.group.empty() && split.axis != WeightSplit::kSeparate)
+    part[split.axis] *= mesh.Size(split.group);
+  return part;
+}
+
+// The inverse.
+inline Shape PartShape(Shape whole, const WeightSplit& split,
+                       const Mesh& mesh) {
+  if (!split.group.empty() && split.axis != WeightSplit::kSeparate)
+    whole[split.axis] /= mesh.Size(split.group);
+  return whole;
+}
 
 // Where each rank keeps its state: the start of its arenas. All programs of one
 // model share it.

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "shardwright/ir/mesh.h"
+
 namespace shardwright {
 
 enum class DeviceKind : uint8_t { kCpu, kCuda };
@@ -24,6 +26,9 @@ struct Target {
   int64_t reserved_bytes = 0;
   // The GPUs' compute capability, as in 89 for 8.9. It is 0 for the CPU.
   int architecture = 0;
+  Degrees degrees;
+
+  Mesh mesh() const { return {ranks, degrees}; }
 };
 
 }  // namespace shardwright

@@ -9,6 +9,7 @@
 #include "shardwright/base/integer.h"
 #include "shardwright/base/philox.h"
 #include "shardwright/kernels/attention_heads.h"
+#include "shardwright/kernels/random_parts.h"
 #include "shardwright/runtime/kernel.h"
 
 namespace shardwright {
@@ -29,7 +30,9 @@ class AttentionMask {
     if (const double rate = call.attributes.Float("dropout"); rate != 0) {
       random_key_ = (operand++)->As<uint32_t>();
       const TensorType q = Qkv::Operands(call).q.type;
-      sample_heads_ = q.dim(0) / call.attributes.Int("samples") * q.dim(2);
+      parts_ = RandomParts(call.attributes);
+      sample_heads_ =
+          q.dim(0) * q.dim(2) * parts_.count() / call.attributes.Int("samples");
       stream_ = static_cast<uint32_t>(call.attributes.Int("stream"));
       rate_ = static_cast<float>(rate);
       gain_ = static_cast<float>(1 / (1 - rate));
@@ -77,7 +80,8 @@ class AttentionMask {
   SW_HOST_DEVICE uint64_t Block(int64_t head, int64_t query,
                                 int64_t key) const {
     const uint64_t global_head =
-        (uint64_t{random_key_[3]} * sample_heads_) + head;
+        (uint64_t{random_key_[3]} * sample_heads_) +
+        parts_.Place(random_key_, static_cast<uint32_t>(head));
     return (((global_head * key_blocks_) + (key / kKeysPerBlock)) * length_) +
            query;
   }
@@ -89,6 +93,7 @@ class AttentionMask {
   const int32_t* positions_ = nullptr;
   const uint32_t* random_key_ = nullptr;
   int64_t sample_heads_ = 0;  // Query heads in all the rows of one sample.
+  RandomParts parts_;
   uint32_t stream_ = 0;
   float rate_ = 0;
   float gain_ = 1;

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "shardwright/base/host_device.h"
+#include "shardwright/ir/limits.h"
 #include "shardwright/runtime/kernel.h"
 
 namespace shardwright {
@@ -24,10 +25,39 @@ struct Slots {
   SW_HOST_DEVICE bool InRange(int64_t choice) const {
     return row[choice] >= 0 && row[choice] < choices;
   }
+  // What stands for the row of a choice that is not in range.
+  SW_HOST_DEVICE float Absent(int64_t choice) const {
+    return row[choice] == kNoSlot ? 0 : NAN;
+  }
 
   const int32_t* row;
   int64_t choices;
   int64_t per_token;
+};
+
+// Gives each element of select_ids.
+class IdSelector {
+ public:
+  explicit IdSelector(const KernelCall& call)
+      : ids_(call.inputs[0].As<int32_t>()),
+        first_(call.inputs[1].As<int32_t>()),
+        last_(first_ + call.inputs[1].type.elements() - 1),
+        other_(static_cast<int32_t>(call.attributes.Int("other"))),
+        rebase_(call.attributes.Bool("rebase")) {}
+
+  SW_HOST_DEVICE int32_t operator[](int64_t index) const {
+    const int32_t id = ids_[index];
+    if (id < 0) return id;
+    if (id < *first_ || id >= *last_) return other_;
+    return rebase_ ? id - *first_ : id;
+  }
+
+ private:
+  const int32_t* ids_;
+  const int32_t* first_;
+  const int32_t* last_;
+  int32_t other_;
+  bool rebase_;
 };
 
 // An element of a row of top_k.

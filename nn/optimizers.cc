@@ -13,12 +13,6 @@
 namespace shardwright::nn {
 namespace {
 
-bool Holds(const ParameterGroup& group, const std::string& name) {
-  return std::ranges::any_of(group.parameters, [&](const std::string& glob) {
-    return MatchesGlob(glob, name);
-  });
-}
-
 // One parameter's, after its group.
 struct RateAndDecay {
   RateAndDecay(const OptimizerOptions& options, const Update& u)
@@ -164,6 +158,12 @@ bool OptimizerOptions::Reads(std::string_view key) const {
   if (key == "betas") return !sgd && type != OptimizerType::kAdagrad;
   if (key == "eps") return !sgd && type != OptimizerType::kLion;
   return key != "momentum" || sgd;
+}
+
+bool Holds(const ParameterGroup& group, const std::string& parameter) {
+  return std::ranges::any_of(group.parameters, [&](const std::string& glob) {
+    return MatchesGlob(glob, parameter);
+  });
 }
 
 absl::Status CheckGroups(const std::vector<ParameterGroup>& groups,

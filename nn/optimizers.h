@@ -45,6 +45,9 @@ struct ParameterGroup {
   std::optional<double> weight_decay;
 };
 
+// Whether one of the group's globs matches the name.
+bool Holds(const ParameterGroup& group, const std::string& parameter);
+
 // For the hidden matrices under kMuon. The other parameters follow AdamW.
 struct MuonOptions {
   // What the rate of a matrix is multiplied by, under PyTorch's names.

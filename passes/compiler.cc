@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "shardwright/base/status.h"
+#include "shardwright/ir/order_verifier.h"
 #include "shardwright/ir/race_verifier.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/passes/memory/buffers.h"
@@ -143,6 +144,11 @@ absl::StatusOr<CompiledStep> CompileStep(Graph graph, const Pipeline& pipeline,
   start = std::chrono::steady_clock::now();
   SW_RETURN_IF_ERROR(WithContext(VerifyProgram(step.program),
                                  "the compiled program is unsafe"));
+  SW_RETURN_IF_ERROR(WithContext(
+      VerifyCollectiveOrder(
+          context.target.mesh(),
+          [&](int /*rank*/) -> const Program& { return step.program; }),
+      "the compiled program is unsafe"));
   lap("verify_program");
   return step;
 }

@@ -1,8 +1,10 @@
 #include "shardwright/passes/costs.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
+#include "shardwright/ir/collectives.h"
 #include "shardwright/kernels/catalog/catalog.h"
 #include "shardwright/passes/tuning.h"
 
@@ -17,14 +19,32 @@ int64_t LinkBytes(const OpDef& op, const Signature& signature) {
   return (op.code == OpCode::kAllReduce ? 2 : 1) * WholeBytes(signature);
 }
 
-// How many operands of an all-to-all leave each node. A ring takes its tensor
-// out of a node once, but here each of the node's GPUs sends most of its own.
-double Crossings(const MachineProfile& machine, const Target& target) {
-  if (target.device == DeviceKind::kCpu || target.ranks <= machine.processors) {
-    return 0;
+// The share of a GPU's multiprocessors that NCCL's kernels keep from the
+// matmuls: 16 of 132 to fill NVLink, and 4 where only the network is used.
+constexpr double kNvlinkShare = 16.0 / 132;
+constexpr double kNetworkShare = 4.0 / 132;
+
+// A profile's latencies are those of a ring around one node, and around two.
+// A quarter of the second is taken to be the hop across the network.
+double Latency(CollectiveKind kind, const GroupSpread& spread,
+               const Link& inside, const Link& between) {
+  if (spread.size == 1 ||
+      (spread.nodes == 1 && spread.size == spread.ranks_per_node))
+    return inside.latency;
+  const double hop = inside.latency / std::max(spread.ranks_per_node - 1, 1);
+  const double network_hop = between.latency / 4;
+  const int levels = std::bit_width(static_cast<unsigned>(spread.nodes - 1));
+  // A ring, unless a tree over the nodes applies or each rank sends directly.
+  double steps =
+      ((spread.size - spread.nodes) * hop) + ((spread.nodes - 1) * network_hop);
+  if (kind == CollectiveKind::kAllToAll) {
+    steps = (spread.local - 1) * hop;
+  } else if (kind == CollectiveKind::kAllReduce || spread.local == 1) {
+    steps = 2 * (((spread.local - 1) * hop) + (levels * network_hop));
   }
-  const double gpus = machine.processors;
-  return gpus * (1 - (gpus / target.ranks));
+  // Launching and meeting take time, however few the steps.
+  return std::max(steps,
+                  spread.nodes == 1 ? inside.latency / 2 : between.latency);
 }
 
 }  // namespace
@@ -34,8 +54,10 @@ CostModel::CostModel(const MachineProfile& machine, const Target& target,
     : machine_(machine),
       target_(target),
       processors_(1),
-      link_(machine.inside_node),
-
+      ranks_per_node_(
+          throttles.ranks_per_node.value_or(RanksPerNode(machine, target))),
+      inside_(machine.inside_node),
+      between_(machine.between_nodes),
       host_rate_(
           std::min(machine.host_rate, throttles.host.value_or(kUnlimited))) {
   const int neighbours = RanksPerNode(machine, target);
@@ -46,16 +68,28 @@ CostModel::CostModel(const MachineProfile& machine, const Target& target,
     processors_ = std::min<double>(
         target.threads, static_cast<double>(machine.processors) / target.ranks);
     host_memory_rate_ = machine.memory_rate * processors_;
-  } else if (target.ranks > machine.processors) {
-    // A ring is as fast as its slowest hop.
-    link_ = {std::max(link_.latency, machine.between_nodes.latency),
-             std::min(link_.rate, machine.between_nodes.rate)};
   }
-  link_.rate = std::min(link_.rate, throttles.link.value_or(kUnlimited));
+  // Pretended nodes are as near as the ranks of one.
+  if (throttles.network && target.device == DeviceKind::kCpu)
+    between_ = inside_;
+  inside_.rate = std::min(inside_.rate, throttles.link.value_or(kUnlimited));
+  between_.rate =
+      std::min(between_.rate, throttles.network.value_or(kUnlimited));
 }
 
-double CostModel::LinkSeconds(int64_t bytes) const {
-  return link_.latency + (static_cast<double>(bytes) / link_.rate);
+CollectiveTime CostModel::TimeOf(CollectiveKind kind, RankGroup group,
+                                 int64_t bytes) const {
+  const GroupSpread spread =
+      GroupSpread::Of(target_.mesh(), group, ranks_per_node_);
+  const LinkLoad load = LinkLoad::Of(kind, bytes, spread);
+  return {Latency(kind, spread, inside_, between_),
+          load.inside_bytes / inside_.rate, load.between_bytes / between_.rate};
+}
+
+CollectiveTime CostModel::TimeOf(const OpDef& op,
+                                 const Signature& signature) const {
+  return TimeOf(KindOf(op), GroupOf(signature.attributes),
+                WholeBytes(signature));
 }
 
 double CostModel::CopySeconds(Route route, int64_t bytes) const {
@@ -92,14 +126,7 @@ const TunedKernel* CostModel::Tuned(const OpDef& op,
 double CostModel::Seconds(const OpDef& op, const Signature& signature,
                           StreamId stream) const {
   if (op.kind == OpKind::kFree || op.kind == OpKind::kAbstract) return 0;
-  if (op.kind == OpKind::kCollective) {
-    const int64_t bytes = LinkBytes(op, signature);
-    if (op.code != OpCode::kAllToAll) return LinkSeconds(bytes);
-    return std::max(LinkSeconds(bytes),
-                    link_.latency + (static_cast<double>(bytes) *
-                                     Crossings(machine_, target_) /
-                                     machine_.between_nodes.rate));
-  }
+  if (op.kind == OpKind::kCollective) return TimeOf(op, signature).seconds();
   const Cost cost = CostOf(op, signature);
   if (op.kind == OpKind::kMove) {
     return machine_.launch_seconds +
@@ -129,9 +156,14 @@ double CostModel::Seconds(const Graph& graph, const Node& node) const {
 
 double CostModel::Interference(const OpDef& op, const Signature& signature,
                                StreamId stream) const {
-  if (op.kind == OpKind::kCollective)
-    return Interference(LinkBytes(op, signature));
   if (stream == StreamId::kCompute) return 0;
+  if (op.kind == OpKind::kCollective) {
+    const double memory = Interference(LinkBytes(op, signature));
+    if (target_.device == DeviceKind::kCpu) return memory;
+    const CollectiveTime time = TimeOf(op, signature);
+    return memory +
+           (time.seconds() * (time.inside > 0 ? kNvlinkShare : kNetworkShare));
+  }
   if (op.kind == OpKind::kMove)
     return Interference(signature.inputs[0].bytes());
   // A kernel on another stream of the device takes its whole time from compute.

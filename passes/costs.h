@@ -1,11 +1,14 @@
 #ifndef SHARDWRIGHT_PASSES_COSTS_H_
 #define SHARDWRIGHT_PASSES_COSTS_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
 
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/links.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/passes/machine.h"
@@ -17,6 +20,19 @@ struct Throttles {
   std::optional<double> link;
   std::optional<double> host;
   std::optional<double> disk;
+  std::optional<double> network;  // Of a node, which its ranks share.
+  // For CPU ranks that are on several nodes, or pretend to be.
+  std::optional<int> ranks_per_node;
+};
+
+// The time of a collective. It holds each link that it uses until it ends.
+struct CollectiveTime {
+  double seconds() const { return latency + std::max(inside, between); }
+
+  double latency = 0;
+  // What its bytes take inside the nodes, and between them.
+  double inside = 0;
+  double between = 0;
 };
 
 // How long ops take on one rank of a target.
@@ -25,6 +41,8 @@ struct Throttles {
 // back end gives for it, plus its bytes over the memory rate. Adding the two,
 // rather than taking the larger, is what makes a matmul with few rows slower
 // per operation. A call that the profile has tuned takes its measured time.
+// A collective takes the latencies of its algorithm's steps, plus the time of
+// its bytes on the busier level of link.
 class CostModel {
  public:
   CostModel() : CostModel(GenericCpuProfile(1, 0), {}) {}
@@ -37,8 +55,13 @@ class CostModel {
                  StreamId stream = StreamId::kCompute) const;
   double Seconds(const Graph& graph, const Node& node) const;
 
+  CollectiveTime TimeOf(CollectiveKind kind, RankGroup group,
+                        int64_t bytes) const;
+  CollectiveTime TimeOf(const OpDef& op, const Signature& signature) const;
   // The time of a gather or a reduce-scatter of whole tensors of this size.
-  double LinkSeconds(int64_t bytes) const;
+  double GatherSeconds(RankGroup group, int64_t bytes) const {
+    return TimeOf(CollectiveKind::kAllGather, group, bytes).seconds();
+  }
   // The time of a copy between tiers, without its launch.
   double CopySeconds(Route route, int64_t bytes) const;
   // The time to read or write so many bytes in the device's or the host's
@@ -60,13 +83,17 @@ class CostModel {
   const TunedKernel* Tuned(const OpDef& op, const Signature& signature) const;
   bool has_tuned_kernels() const { return !machine_.kernels.empty(); }
 
-  const Link& link() const { return link_; }
+  int ranks_per_node() const { return ranks_per_node_; }
+  // Whether collectives that run at once share a link. If not, they queue.
+  bool shares_links() const { return target_.device == DeviceKind::kCuda; }
 
  private:
   MachineProfile machine_;
   Target target_;
   double processors_;  // How many of the profile's processors one rank has.
-  Link link_;
+  int ranks_per_node_;
+  Link inside_;
+  Link between_;
 
   // This rank's share of each of these rates.
   double host_rate_;

@@ -9,19 +9,21 @@
 namespace shardwright {
 
 DecisionTable DecisionTable::ForStage(const Graph& graph, int stage,
-                                      int ranks) {
-  if (ranks == 1) stage = 0;
-  const Decision decision{
-      .sharded = stage >= 1,
-      .residency = stage >= 3 ? Residency::kBlock : Residency::kStep,
-      .reduction = stage >= 2 ? Reduction::kEveryMicroStep : Reduction::kOnce};
+                                      const Mesh& mesh) {
+  DecisionTable table;
   Rows rows;
   for (const Node& node : graph.nodes()) {
-    if (const auto parameter = AsParameter(node))
-      rows.emplace(parameter->name, rows.size());
+    const auto parameter = AsParameter(node);
+    if (!parameter || !rows.emplace(parameter->name, rows.size()).second)
+      continue;
+    const WeightSplit split = SplitOf(node);
+    const int own = mesh.Size(split.sharers()) == 1 ? 0 : stage;
+    table.decisions_.push_back(
+        {.sharded = own >= 1,
+         .residency = own >= 3 ? Residency::kBlock : Residency::kStep,
+         .reduction = own >= 2 ? Reduction::kEveryMicroStep : Reduction::kOnce,
+         .split = split});
   }
-  DecisionTable table;
-  table.decisions_.assign(rows.size(), decision);
   table.rows_ = std::make_shared<Rows>(std::move(rows));
   return table;
 }

@@ -16,6 +16,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/ir/state.h"
 #include "shardwright/ir/tier.h"
 
@@ -52,15 +53,21 @@ struct Placement {
 };
 
 struct Decision {
-  // Whether master and optimizer state are split over the ranks. If not, the
-  // weight is always whole, and its gradient is all-reduced once.
+  // Whether master and optimizer state are sharded over split.sharers(). If
+  // not, the weight is always whole, and its gradient is all-reduced once.
   bool sharded = false;
   Residency residency = Residency::kStep;
   Reduction reduction = Reduction::kOnce;
   Placement placement;
+  // This is partitioning's choice, and no plan changes it.
+  WeightSplit split;
 
-  ShardLayout LayoutOf(int64_t elements, int ranks) const {
-    return {elements, sharded ? ranks : 1};
+  ShardLayout LayoutOf(int64_t elements, const Mesh& mesh) const {
+    return {elements, sharded ? mesh.Size(split.sharers()) : 1};
+  }
+  // The ranks whose state, taken together, has each element once.
+  RankGroup owners() const {
+    return sharded ? WeightSplit().sharers() : split.group;
   }
 
   auto operator<=>(const Decision&) const = default;
@@ -100,9 +107,10 @@ struct TransferPolicy {
 
 class DecisionTable {
  public:
-  // Gives every parameter of `graph` the choices of a stage from 0 to 3. On one
-  // rank there is nothing to shard, and all stages are alike.
-  static DecisionTable ForStage(const Graph& graph, int stage, int ranks);
+  // Gives every parameter of `graph` the choices of a stage from 0 to 3. For
+  // one that no other rank could share, all stages are alike.
+  static DecisionTable ForStage(const Graph& graph, int stage,
+                                const Mesh& mesh);
 
   void Set(const std::string& parameter, Decision decision);
   absl::StatusOr<Decision> Get(const std::string& parameter) const;

@@ -50,7 +50,7 @@ absl::Status CheckShards(const Graph& graph, const PassContext& context) {
     SW_ASSIGN_OR_RETURN(const Decision decision,
                         context.decisions.Get(state->parameter));
     const ShardLayout layout =
-        decision.LayoutOf(Elements(state->shape), context.target.ranks);
+        decision.LayoutOf(Elements(state->shape), context.target.mesh());
     if (graph.type(state->value).elements() != layout.shard_elements()) {
       return Internal(Describe(node), ": '", state->parameter, "' should have ",
                       layout.shard_elements(), " elements on each rank");

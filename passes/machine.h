@@ -10,7 +10,8 @@
 
 namespace shardwright {
 
-// A collective takes `latency` plus its whole tensors' bytes over `rate`.
+// A gather among all the ranks of a node, or of two, takes `latency` plus its
+// whole tensors' bytes over `rate`. ir/links.h scales that to other groups.
 struct Link {
   double latency = 0;
   double rate = 1;

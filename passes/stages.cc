@@ -4,6 +4,7 @@
 #include "shardwright/passes/fusion/fusion.h"
 #include "shardwright/passes/invariants.h"
 #include "shardwright/passes/offload/offload.h"
+#include "shardwright/passes/partition/partition.h"
 #include "shardwright/passes/rewrite/rewrite.h"
 #include "shardwright/passes/schedule/schedule.h"
 #include "shardwright/passes/shard/shard.h"
@@ -19,9 +20,9 @@ std::vector<Stage> DefaultStages() {
         RemoveDeadCode()},
        invariants::CheckGradients},
       {"fuse",
-       {FuseBiases(), ChunkLoss(), MergeMatmuls(), CutlassExperts(),
-        FuseRouting(), FuseAdditions(), RecomputeElementwise(),
-        HoistElementwise(), FuseElementwise()},
+       {FuseBiases(), ChunkLoss(), SplitVocabulary(), MergeMatmuls(),
+        CutlassExperts(), FuseRouting(), FuseAdditions(),
+        RecomputeElementwise(), HoistElementwise(), FuseElementwise()},
        invariants::CheckOneMicroStep},
       {"recompute",
        {Recompute(), FuseActivations(), FuseNorms(), SliceSequence(),

@@ -6,6 +6,7 @@
 #include <functional>
 #include <iterator>
 #include <limits>
+#include <map>
 #include <memory>
 
 #include "shardwright/base/status.h"
@@ -22,6 +23,9 @@ constexpr int kPointsPerPath = 512;
 // block. With 0 they overlap by one tensor.
 constexpr std::array kOverlaps = {0.0, 0.25, 1.0};
 
+// A ring over hundreds of ranks would otherwise ask for buckets of gigabytes.
+constexpr double kMostBreakEvenBytes = 64e6;
+
 // An update goes through an average block in this many pieces.
 constexpr int64_t kPiecesPerBlock = 8;
 
@@ -34,10 +38,21 @@ class CandidateLister {
         constraints_(constraints),
         context_(evaluator.context()),
         profile_(evaluator.profile()),
-        stage_(context_.target.ranks == 1 ? 0 : constraints.stage.value_or(3)),
+        mesh_(context_.target.mesh()),
+        stage_(mesh_.ranks == mesh_.degrees.replicate
+                   ? 0
+                   : constraints.stage.value_or(3)),
         blocks_(profile_.block_count()),
         gathered_bytes_(profile_.Total(&ModelProfile::Weight::gathered_bytes)),
         gradient_bytes_(profile_.Total(&ModelProfile::Weight::gradient_bytes)) {
+    std::map<RankGroup, int64_t> by_sharers;
+    for (const ModelProfile::Weight& weight : profile_.weights) {
+      const RankGroup sharers = weight.split.sharers();
+      gradient_shard_bytes_ += weight.gradient_bytes / mesh_.Size(sharers);
+      by_sharers[sharers] += weight.gathered_bytes;
+      if (by_sharers[sharers] >= by_sharers[main_sharers_])
+        main_sharers_ = sharers;
+    }
   }
 
   CandidateSet Run() {
@@ -148,7 +163,9 @@ class CandidateLister {
   }
 
   // A rank's part of an average block, in fp32.
-  int64_t BlockBytes() const { return Share(gradient_bytes_) / blocks_; }
+  int64_t BlockBytes() const {
+    return (stage_ == 0 ? gradient_bytes_ : gradient_shard_bytes_) / blocks_;
+  }
 
   // What `auto` may fill of a host that cannot hold everything. The rest is for
   // staging, which takes more where the disk keeps the host full.
@@ -233,11 +250,6 @@ class CandidateLister {
     }
   }
 
-  // One rank's part of whole tensors.
-  int64_t Share(int64_t bytes) const {
-    return stage_ == 0 ? bytes : bytes / context_.target.ranks;
-  }
-
   TransferPolicy WithoutOverlap() const {
     const int64_t block = BlockBytes() / SizeOf(DType::kF32);
     return {.gather_bucket = constraints_.gather_bucket.value_or(0),
@@ -249,8 +261,11 @@ class CandidateLister {
   // is smaller, where the latencies of all buckets equal the time of the one
   // that cannot overlap anything.
   int64_t AutoBucket(int64_t total_bytes) const {
-    const Link& link = context_.costs.link();
-    const double break_even = link.latency * link.rate;
+    const CollectiveTime byte =
+        context_.costs.TimeOf(CollectiveKind::kAllGather, main_sharers_, 1);
+    const double break_even =
+        std::min(byte.latency / std::max(byte.inside, byte.between),
+                 kMostBreakEvenBytes);
     return static_cast<int64_t>(
         std::min(8 * break_even,
                  std::sqrt(break_even * static_cast<double>(total_bytes))));
@@ -291,11 +306,14 @@ class CandidateLister {
   const Constraints& constraints_;
   const PassContext& context_;
   const ModelProfile& profile_;
+  Mesh mesh_;
   int stage_;  // Where the paths start.
   int64_t blocks_;
   // Of the whole model.
   int64_t gathered_bytes_;
   int64_t gradient_bytes_;
+  int64_t gradient_shard_bytes_ = 0;             // A rank's shards of those.
+  RankGroup main_sharers_ = RankGroup::World();  // Those of the most bytes.
   int64_t upgraded_bytes_ = 0;
   int path_ = 0;
   CandidateSet set_;

@@ -92,7 +92,7 @@ absl::StatusOr<std::vector<EvaluatedPlan>> PlanEvaluator::EvaluateAll(
 
 DecisionTable PlanEvaluator::StageTable(int stage, bool recompute) const {
   DecisionTable table =
-      DecisionTable::ForStage(graph_, stage, context_.target.ranks);
+      DecisionTable::ForStage(graph_, stage, context_.target.mesh());
   if (recompute) {
     for (const ModelProfile::Block& block : profile_.blocks) {
       table.SetRecomputation(block.name, Recomputation::kFull);

@@ -23,7 +23,8 @@ class WeightCounter {
       if (const auto gradient = AsGradient(node)) {
         ModelProfile::Weight& weight =
             weights_[indices_.at(gradient->parameter)];
-        weight.gradient_bytes = Padded(weight.shape) * SizeOf(DType::kF32);
+        weight.gradient_bytes =
+            Padded(weight, Elements(weight.shape)) * SizeOf(DType::kF32);
       }
       if (!node.outputs.empty() &&
           activations.weight(node.outputs[0]) != nullptr)
@@ -45,15 +46,16 @@ class WeightCounter {
   }
 
  private:
-  int64_t Padded(const Shape& shape) const {
-    return ShardLayout{Elements(shape), context_.target.ranks}
+  int64_t Padded(const ModelProfile::Weight& weight, int64_t elements) const {
+    return ShardLayout{elements,
+                       context_.target.mesh().Size(weight.split.sharers())}
         .padded_elements();
   }
 
   int64_t Gathered(const ModelProfile::Weight& weight, DType read_as) const {
     if (const auto packed = nf4::Matrix::Stored(weight.storage, weight.shape))
-      return Padded({packed->layout().words()}) * SizeOf(DType::kI32);
-    return Padded(weight.shape) * SizeOf(read_as);
+      return Padded(weight, packed->layout().words()) * SizeOf(DType::kI32);
+    return Padded(weight, Elements(weight.shape)) * SizeOf(read_as);
   }
 
   size_t IndexOf(const ParameterView& parameter) {
@@ -66,7 +68,8 @@ class WeightCounter {
            .block = parameter.block,
            .shape = shape,
            .storage = graph_.producer(parameter.value)
-                          .attributes.String(nf4::kStorageAttribute)});
+                          .attributes.String(nf4::kStorageAttribute),
+           .split = SplitOf(graph_.producer(parameter.value))});
       weights_.back().gathered_bytes =
           Gathered(weights_.back(), context_.compute);
       visits_.push_back(0);
@@ -154,8 +157,7 @@ ModelProfile ProfileModel(const Graph& graph, const PassContext& context) {
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
     // A weight's casts become its working copy.
-    if (node.op->kind != OpKind::kKernel ||
-        activations.weight(node.outputs[0]) != nullptr) {
+    if (!Computes(node) || activations.weight(node.outputs[0]) != nullptr) {
       continue;
     }
     seconds[position] = context.costs.Seconds(graph, node);

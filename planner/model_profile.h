@@ -32,6 +32,8 @@ struct ModelProfile {
     bool read_in_fp8 = false;  // Whether its 16 bits go on to fp8 matmuls.
     // Empty, or its form of NF4. Then gathered_bytes are those of its words.
     std::string storage;
+    // With a split, the shape and the bytes are those of a rank's part.
+    WeightSplit split;
 
     // Both passes count, since chunk_loss moves the output head into backward.
     int reads() const { return forward_gathers + backward_gathers; }

@@ -36,7 +36,7 @@ PlanSearch::PlanSearch(Problem problem, Pipeline pipeline)
       prices_(LoweringOf(pipeline_), problem_.context) {
   // More rows than a rank's share of the step would only be filler.
   const int64_t share =
-      CeilDiv(problem_.global_batch, problem_.context.target.ranks);
+      CeilDiv(problem_.global_batch, problem_.context.target.mesh().batches());
   micro_batches_ = {std::min(share, problem_.micro_batch.value_or(share))};
   while (!problem_.micro_batch && micro_batches_.front() > 1) {
     micro_batches_.insert(micro_batches_.begin(),
@@ -48,8 +48,8 @@ absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index) {
   while (sizes_.size() <= index) {
     const int64_t micro_batch = micro_batches_[sizes_.size()];
     PassContext context = problem_.context;
-    context.micro_steps =
-        CeilDiv(problem_.global_batch, micro_batch * context.target.ranks);
+    context.micro_steps = CeilDiv(
+        problem_.global_batch, micro_batch * context.target.mesh().batches());
     SW_ASSIGN_OR_RETURN(Graph graph, problem_.forward(micro_batch));
     SW_ASSIGN_OR_RETURN(
         PlanEvaluator evaluator,
@@ -102,8 +102,9 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::SmallestOf(
       if (!least || IsSmaller(plan, *least)) least = std::move(plan);
     }
   }
-  return Choice{size.micro_batch, size.evaluator.context().micro_steps,
-                least.value_or(EvaluatedPlan())};
+  const EvaluatedPlan plan = least.value_or(EvaluatedPlan());
+  return Choice{size.micro_batch, size.evaluator.context().micro_steps, plan,
+                plan.seconds * TypicalShare(size)};
 }
 
 // A larger micro-batch needs more memory, except for the largest: a step of one
@@ -163,7 +164,7 @@ PlanSearch::SizesWorthTrying(int64_t arena_bytes) {
     }
     sizes.push_back(size);
   }
-  if (smallest_->micro_batch > sizes.back()->micro_batch)
+  if (smallest_ && smallest_->micro_batch > sizes.back()->micro_batch)
     sizes.push_back(&sizes_.back());
   return sizes;
 }
@@ -173,9 +174,40 @@ absl::StatusOr<double> PlanSearch::TypicalSeconds(
   if (problem_.typical_batches.empty()) return plan.seconds;
   std::vector<int64_t> micro_steps = problem_.typical_batches;
   for (int64_t& count : micro_steps) {
-    count = CeilDiv(count, size.micro_batch * problem_.context.target.ranks);
+    count = CeilDiv(
+        count, size.micro_batch * problem_.context.target.mesh().batches());
   }
   return size.evaluator.MeanSeconds(plan.decisions, micro_steps);
+}
+
+absl::StatusOr<double> PlanSearch::Estimate(int64_t arena_bytes) {
+  SW_ASSIGN_OR_RETURN(const std::vector<const Size*> sizes,
+                      SizesWorthTrying(arena_bytes));
+  double least = std::numeric_limits<double>::infinity();
+  for (const Size* size : sizes) {
+    const double scale = TypicalShare(*size);
+    for (const CandidateFamily& family : size->candidates.families) {
+      for (const auto* plans :
+           {&family.partly_upgraded, &family.fully_upgraded}) {
+        for (const CandidatePlan& plan : *plans) {
+          if (plan.least_bytes <= arena_bytes)
+            least = std::min(least, scale * plan.estimated_seconds);
+        }
+      }
+    }
+  }
+  return least;
+}
+
+double PlanSearch::TypicalShare(const Size& size) const {
+  if (problem_.typical_batches.empty()) return 1;
+  int64_t micro_steps = 0;
+  for (const int64_t count : problem_.typical_batches)
+    micro_steps += CeilDiv(
+        count, size.micro_batch * problem_.context.target.mesh().batches());
+  return static_cast<double>(micro_steps) /
+         static_cast<double>(size.evaluator.context().micro_steps *
+                             std::ssize(problem_.typical_batches));
 }
 
 absl::StatusOr<PlanSearch::Choice> PlanSearch::Fastest(int64_t arena_bytes) {
@@ -198,7 +230,7 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::Fastest(int64_t arena_bytes) {
     if (seconds < least) {
       least = seconds;
       best = {size->micro_batch, size->evaluator.context().micro_steps,
-              *std::move(plan)};
+              *std::move(plan), seconds};
     }
   }
   return best.value_or(smallest);

@@ -37,6 +37,7 @@ class PlanSearch {
     int64_t micro_batch = 0;
     int64_t micro_steps = 0;
     EvaluatedPlan plan;
+    double typical_seconds = 0;  // The mean over the typical batches, if any.
   };
 
   PlanSearch(Problem problem, Pipeline pipeline);
@@ -48,6 +49,10 @@ class PlanSearch {
   // The fastest plan whose device arena is at most this large, which must be no
   // less than that of Smallest().
   absl::StatusOr<Choice> Fastest(int64_t arena_bytes);
+
+  // What Fastest is likely to give as its typical time, found without compiling
+  // a plan. It is infinite if no plan can fit.
+  absl::StatusOr<double> Estimate(int64_t arena_bytes);
 
  private:
   // The model at one micro-batch size.
@@ -67,6 +72,8 @@ class PlanSearch {
   absl::StatusOr<std::vector<const Size*>> SizesWorthTrying(
       int64_t arena_bytes);
 
+  // The micro-steps of a typical batch, over those of a full one.
+  double TypicalShare(const Size& size) const;
   absl::StatusOr<double> TypicalSeconds(const Size& size,
                                         const EvaluatedPlan& plan) const;
 

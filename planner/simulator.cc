@@ -35,6 +35,39 @@ struct Duration {
   double own = 0;
   Total total = nullptr;    // What it counts towards, if anything.
   double interference = 0;  // Charged to the compute stream.
+  // Whether it holds the links inside the nodes, and those between them.
+  std::array<bool, 2> links{};
+  // Whether it shares those with earlier collectives, and does not queue.
+  bool shares = false;
+};
+
+// When each level of link is next free.
+class LinkClocks {
+ public:
+  // Returns the end of a collective that is ready at `ready`.
+  double Book(const Duration& duration, double ready) {
+    double backlog = 0;
+    for (size_t i = 0; i < free_.size(); ++i) {
+      if (duration.links[i]) backlog = std::max(backlog, free_[i] - ready);
+    }
+    // On a shared link it runs at half the rate until either has ended.
+    const double end =
+        ready + duration.own +
+        (duration.shares ? std::min(backlog, duration.own) : backlog);
+    for (size_t i = 0; i < free_.size(); ++i) {
+      if (!duration.links[i]) continue;
+      busy_[i] += duration.own;
+      free_[i] =
+          duration.shares ? std::max(free_[i], ready) + duration.own : end;
+    }
+    return end;
+  }
+
+  double busier_seconds() const { return std::ranges::max(busy_); }
+
+ private:
+  std::array<double, 2> free_{};
+  std::array<double, 2> busy_{};
 };
 
 Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
@@ -44,7 +77,9 @@ Duration DurationOf(const Instruction& instruction, const CostModel& costs) {
   Duration duration{.own = costs.Seconds(op, signature, stream),
                     .interference = costs.Interference(op, signature, stream)};
   if (op.kind == OpKind::kCollective) {
-    duration.total = &Simulation::link_seconds;
+    const CollectiveTime time = costs.TimeOf(op, signature);
+    duration.links = {time.inside > 0, time.between > 0};
+    duration.shares = stream == StreamId::kCompute && costs.shares_links();
   } else if (op.kind == OpKind::kMove) {
     duration.total = TotalOf(Route::Of(signature.attributes));
   } else if (stream == StreamId::kCompute) {
@@ -69,7 +104,7 @@ Simulation Replay(const Program& program,
   Simulation result;
   std::vector<double> ends(program.instructions.size());
   std::array<double, kStreamCount> streams{};
-  double link = 0;
+  LinkClocks links;
   double owed = 0;  // Interference that the compute stream has yet to suffer.
   program.Walk(micro_steps, [&](int index, int64_t micro_step) {
     const Instruction& instruction = program.instructions[index];
@@ -86,7 +121,7 @@ Simulation Replay(const Program& program,
     const double ready = time;
     for (const int wait : instruction.waits) time = std::max(time, ends[wait]);
     if (instruction.op->kind == OpKind::kCollective) {
-      time = link = std::max(time, link) + seconds;
+      time = links.Book(durations[index], time);
     } else {
       time += seconds;
     }
@@ -99,6 +134,7 @@ Simulation Replay(const Program& program,
     return true;
   });
   result.step_seconds = std::ranges::max(streams);
+  result.link_seconds = links.busier_seconds();
   return result;
 }
 
@@ -134,9 +170,10 @@ Simulation Simulate(const Program& program, const CostModel& costs,
   result.step_seconds += more * (result.step_seconds - before.step_seconds);
   for (const Total busy : kBusyTimes) {
     result.*busy += more * (result.*busy - before.*busy);
-    // A backlog can hide the pace of a stream for a while, but not for ever.
-    result.step_seconds = std::max(result.step_seconds, result.*busy);
   }
+  // A backlog can hide the pace of a stream for a while, but not for ever.
+  for (const Total busy : kBusyTimes)
+    result.step_seconds = std::max(result.step_seconds, result.*busy);
   return result;
 }
 

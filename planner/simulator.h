@@ -14,7 +14,7 @@ struct Simulation {
   // The time that the compute stream is busy. For the rest of the step it waits
   // for transfers and for the host.
   double compute_seconds = 0;
-  double link_seconds = 0;
+  double link_seconds = 0;  // Of the busier level of link.
   // The time that copies take in each direction.
   double upload_seconds = 0;
   double download_seconds = 0;
@@ -22,8 +22,8 @@ struct Simulation {
   double write_seconds = 0;
 };
 
-// Replays a program's launches over its streams and waits. Gathers and
-// reductions take turns on one link, in launch order. Once the middle section
+// Replays a program's launches over its streams and waits. Collectives
+// take turns on each level of link, in launch order. Once the middle section
 // has settled into its pace the rest is extrapolated, so the cost does not grow
 // with `micro_steps`.
 Simulation Simulate(const Program& program, const CostModel& costs,

@@ -86,19 +86,21 @@ GreedyUpgrades::GreedyUpgrades(const PlanEvaluator& evaluator,
   for (const size_t block : spread_blocks_)
     block_classes_[ClassOf(block)].insert(OrderOf(block));
 
-  if (constraints.stage || profile_.weights.empty() ||
-      !plan.decision(0).sharded)
-    return;
-  queues_.push_back({Ranked(profile_, Reads),
+  if (constraints.stage) return;
+  const auto sharded = [&](std::deque<size_t> weights) {
+    std::erase_if(weights, [&](size_t i) { return !plan.decision(i).sharded; });
+    return weights;
+  };
+  queues_.push_back({sharded(Ranked(profile_, Reads)),
                      [](Decision& d) { d.residency = Residency::kStep; }});
   if (constraints.reduced_once) return;
   // A shard that exists only between the last reduction and the update is not
   // worth sending away.
-  queues_.push_back({Ranked(profile_, Trains), [&constraints](Decision& d) {
-                       d.reduction = Reduction::kOnce;
-                       d.placement.gradient =
-                           constraints.gradients.value_or(Tier::kDevice);
-                     }});
+  queues_.push_back(
+      {sharded(Ranked(profile_, Trains)), [&constraints](Decision& d) {
+         d.reduction = Reduction::kOnce;
+         d.placement.gradient = constraints.gradients.value_or(Tier::kDevice);
+       }});
   // With one micro-step, deferring only lets reductions lag further behind the
   // computation. The estimate sees neither the gain nor the memory that it
   // takes.

@@ -85,8 +85,9 @@ void AddSeconds(const Graph& graph, const CostModel& costs,
     const auto& [module, location, phase, section, own_stream] = node.metadata;
     const bool on_link = node.op->kind == OpKind::kCollective;
     // Buckets can spare a collective its latency.
-    const double seconds = costs.Seconds(*node.op, signature, own_stream) -
-                           (on_link ? costs.link().latency : 0);
+    const double seconds =
+        costs.Seconds(*node.op, signature, own_stream) -
+        (on_link ? costs.TimeOf(*node.op, signature).latency : 0);
     const StreamId stream = on_link ? StreamId::kGather : own_stream;
     if (section == Section::kUpdate) {
       estimate.update[stream] += seconds;
@@ -173,7 +174,10 @@ PlanEstimate WeightPrices::Lower(const ModelProfile::Weight* weight,
   context_.micro_steps = micro_steps;
   context_.decisions = {};
   context_.decisions.Set(std::string(kOtherWeight), {});
-  if (weight != nullptr) context_.decisions.Set(weight->name, decision);
+  // The probe's weight is one column, whatever the real one's shape.
+  Decision probed = decision;
+  probed.split = {decision.split.group};
+  if (weight != nullptr) context_.decisions.Set(weight->name, probed);
   PlanEstimate estimate;
   const auto lower = [&]() -> absl::Status {
     SW_ASSIGN_OR_RETURN(Graph graph, ProbeGraph(weight, context_.compute));

@@ -15,14 +15,15 @@ double WholeMatrixSeconds(const ModelProfile& profile,
   const MatrixRule* rule =
       context.optimizer == nullptr ? nullptr : context.optimizer->matrix_rule();
   if (rule == nullptr) return 0;
+  const Mesh mesh = context.target.mesh();
   std::vector<MatrixParameter> matrices;
   for (const ModelProfile::Weight& weight : profile.weights) {
     if (weight.gradient_bytes == 0 || !rule->Updates(weight.name)) continue;
-    matrices.push_back(
-        {weight.shape, table.Get(weight.name).value_or(Decision()).sharded});
+    matrices.push_back(MatrixParameter::Of(
+        weight.shape, table.Get(weight.name).value_or(Decision()), mesh));
   }
-  const std::vector<double> seconds = TransformSeconds(
-      DealMatrices(matrices, context.target.ranks), *rule, context.costs);
+  const std::vector<double> seconds =
+      TransformSeconds(DealMatrices(matrices, mesh), *rule, context.costs);
   return std::accumulate(seconds.begin(), seconds.end(), 0.0);
 }
 

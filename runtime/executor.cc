@@ -5,6 +5,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/base/warning.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/runtime/stretches.h"
 
@@ -17,14 +18,6 @@ absl::Status Blame(const absl::Status& status, const Instruction& instruction) {
   if (status.ok()) return status;
   return WithContext(status,
                      Describe(instruction.op->name, instruction.metadata));
-}
-
-absl::StatusOr<CollectiveKind> KindOf(const OpDef& op) {
-  if (op.code == OpCode::kAllGather) return CollectiveKind::kAllGather;
-  if (op.code == OpCode::kReduceScatter) return CollectiveKind::kReduceScatter;
-  if (op.code == OpCode::kAllReduce) return CollectiveKind::kAllReduce;
-  if (op.code == OpCode::kAllToAll) return CollectiveKind::kAllToAll;
-  return Internal("no communicator knows this collective");
 }
 
 }  // namespace
@@ -145,13 +138,17 @@ absl::StatusOr<Executor::Launch> Executor::BindTransfer(
       return stream->Memset(padding.data(), 0, std::ssize(padding));
     };
   }
-  if (op == OpCode::kOwnShard) {
+  if (op == OpCode::kOwnShard || op == OpCode::kOwnPart) {
     const Communicator& communicator = *rank_.backend->communicator;
-    if (std::ssize(to) * communicator.size() != std::ssize(from)) {
+    const Mesh mesh = communicator.mesh();
+    const RankGroup group = GroupOf(instruction.attributes);
+    if (std::ssize(to) * mesh.Size(group) != std::ssize(from)) {
       return Internal("was compiled for ", from.size() / to.size(),
-                      " ranks, not ", communicator.size());
+                      " ranks, not ", mesh.Size(group));
     }
-    const std::byte* own = from.data() + (communicator.rank() * std::ssize(to));
+    const std::byte* own =
+        from.data() +
+        (mesh.IndexIn(group, communicator.rank()) * std::ssize(to));
     return [=](int64_t /*micro_step*/) {
       return stream->Copy(to.data(), own, std::ssize(to));
     };
@@ -180,12 +177,10 @@ absl::StatusOr<Executor::Launch> Executor::BindMove(
 
 absl::StatusOr<Executor::Launch> Executor::BindCollective(
     const Instruction& instruction) const {
-  SW_ASSIGN_OR_RETURN(const CollectiveKind kind, KindOf(*instruction.op));
+  const CollectiveKind kind = KindOf(*instruction.op);
   Communicator* communicator = rank_.backend->communicator.get();
-  if (const std::string& group = instruction.attributes.String("group");
-      group != "world") {
-    return Internal("there is no group of ranks '", group, "'");
-  }
+  const RankGroup group = GroupOf(instruction.attributes);
+  const int ranks = communicator->mesh().Size(group);
   std::vector<Transfer> transfers;
   for (size_t i = 0; i < instruction.inputs.size(); ++i) {
     const Slot& from = instruction.inputs[i];
@@ -193,21 +188,20 @@ absl::StatusOr<Executor::Launch> Executor::BindCollective(
     const int64_t shard = std::min(from.type.elements(), to.type.elements());
     const int64_t whole = std::max(from.type.elements(), to.type.elements());
     if (kind == CollectiveKind::kAllToAll) {
-      if (whole % communicator->size() != 0) {
-        return Internal("cannot split ", whole, " elements over ",
-                        communicator->size(), " ranks");
+      if (whole % ranks != 0) {
+        return Internal("cannot split ", whole, " elements over ", ranks,
+                        " ranks");
       }
-    } else if (kind != CollectiveKind::kAllReduce &&
-               shard * communicator->size() != whole) {
+    } else if (kind != CollectiveKind::kAllReduce && shard * ranks != whole) {
       return Internal("was compiled for ", whole / shard, " ranks, not ",
-                      communicator->size());
+                      ranks);
     }
     transfers.push_back(
         {from.type.dtype, At(from).data(), At(to).data(), whole});
   }
   Stream* stream = &rank_.stream(instruction.metadata.stream);
   return [=](int64_t /*micro_step*/) {
-    return communicator->Launch(kind, transfers, *stream);
+    return communicator->Launch(kind, transfers, *stream, group);
   };
 }
 

@@ -9,6 +9,7 @@ bool StaysOnDevice(const Instruction& instruction) {
   return instruction.metadata.stream == StreamId::kCompute &&
          (instruction.op->kind == OpKind::kKernel ||
           instruction.op->code == OpCode::kCopy ||
+          instruction.op->code == OpCode::kOwnPart ||
           instruction.op->code == OpCode::kPoison);
 }
 

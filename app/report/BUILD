@@ -9,12 +9,14 @@ sw_library(
     srcs = [
         "format.cc",
         "layer_report.cc",
+        "mesh_report.cc",
         "plan_json.cc",
         "plan_report.cc",
     ],
     hdrs = [
         "format.h",
         "layer_report.h",
+        "mesh_report.h",
         "plan_json.h",
         "plan_report.h",
         "plan_terms.h",

@@ -36,6 +36,13 @@ Json ToJson(const PlanSummary::Block& block) {
           {"offloads_activations", block.offloads_activations}};
 }
 
+Json MeshToJson(const Mesh& mesh) {
+  Json json;
+  for (const MeshAxis axis : kMeshAxes)
+    json[std::string(Name(axis))] = mesh.Degree(axis);
+  return json;
+}
+
 }  // namespace
 
 Json PlanToJson(const PlanSummary& plan) {
@@ -68,6 +75,14 @@ Json PlanToJson(const PlanSummary& plan) {
                    {"memory", ToJson(plan.memory)},
                    {"host_memory", ToJson(plan.host_memory)},
                    {"disk_memory", ToJson(plan.disk_memory)}});
+  json["parallel"] = MeshToJson(plan.order.mesh());
+  json["axis_bytes"] = plan.axis_bytes;
+  json["next_best"] = Json::array();
+  for (const auto& [mesh, seconds, simulated] : plan.next_best) {
+    json["next_best"].push_back({{"parallel", MeshToJson(mesh)},
+                                 {"step_seconds", seconds},
+                                 {"simulated", simulated}});
+  }
   if (const PlanSummary::Muon& muon = plan.muon; muon.matrices > 0) {
     json["muon"] = {{"matrices", muon.matrices},
                     {"parameters", muon.parameters},

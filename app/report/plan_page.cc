@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "shardwright/app/report/format.h"
+#include "shardwright/app/report/mesh_report.h"
 #include "shardwright/app/report/plan_charts.h"
 #include "shardwright/app/report/plan_report.h"
 #include "shardwright/app/report/plan_terms.h"
@@ -116,6 +117,13 @@ std::string PlanToHtml(const Forecast& forecast, std::string_view title,
   for (const std::string& note : plan.notes)
     html += Element("p", "Note: " + note);
 
+  if (plan.order.ranks > 1) {
+    absl::StrAppend(&html,
+                    Heading("Mesh",
+                            "How the ranks divide the work, and the next best "
+                            "ways that the search tried."),
+                    ToHtml(MeshRows(plan)));
+  }
   const std::string shortened =
       forecast.micro_steps == plan.micro_steps
           ? ""

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "shardwright/app/report/format.h"
 #include "shardwright/app/report/layer_report.h"
+#include "shardwright/app/report/mesh_report.h"
 #include "shardwright/app/report/plan_terms.h"
 #include "shardwright/base/text.h"
 
@@ -61,15 +62,21 @@ std::string TrafficSection(const PlanSummary& plan) {
         label, FormatBytes(bytes),
         bytes == 0 ? "" : absl::StrFormat("%.1f times the model", models));
   };
-  std::string text =
-      absl::StrCat("Traffic per step\n",
-                   row("weights gathered", plan.gathered_bytes,
-                       plan.options.precision.compute.value_or(DType::kF32)),
-                   row("gradients reduced", plan.reduced_bytes,
-                       plan.options.precision.reduce));
+  std::string text = "Traffic per step\n";
+  if (plan.order.mesh().is_flat()) {
+    absl::StrAppend(&text,
+                    row("weights gathered", plan.gathered_bytes,
+                        plan.options.precision.compute.value_or(DType::kF32)),
+                    row("gradients reduced", plan.reduced_bytes,
+                        plan.options.precision.reduce));
+    if (plan.exchanged_bytes > 0)
+      text += Row("all-to-all", FormatBytes(plan.exchanged_bytes));
+  } else {
+    for (const auto& [axes, bytes] : plan.axis_bytes)
+      text += Row(axes, FormatBytes(bytes));
+  }
   for (const auto& [label, bytes] :
-       {std::pair("all-to-all", plan.exchanged_bytes),
-        {"host to device", plan.moved.uploaded_bytes},
+       {std::pair("host to device", plan.moved.uploaded_bytes),
         {"device to host", plan.moved.downloaded_bytes},
         {"read from disk", plan.moved.read_bytes},
         {"written to disk", plan.moved.written_bytes}}) {
@@ -144,9 +151,9 @@ std::string PlanToText(const PlanSummary& plan, int64_t sequence_length) {
       plan.machine, plan.options.compile.pipeline,
       Plural(sequence_length, "token"));
   return absl::StrCat(
-      heading, "\n", MemorySection(plan), "\n", TrafficSection(plan), "\n",
-      DecisionTable(plan.blocks), SlicesLine(plan), "\n",
-      Offloads(plan.blocks) ? PlacementTable(plan.blocks) + "\n" : "",
+      heading, "\n", MeshSection(plan), MemorySection(plan), "\n",
+      TrafficSection(plan), "\n", DecisionTable(plan.blocks), SlicesLine(plan),
+      "\n", Offloads(plan.blocks) ? PlacementTable(plan.blocks) + "\n" : "",
       MuonSection(plan), KernelSection(plan),
       TimeSection(plan, sequence_length));
 }
@@ -156,6 +163,9 @@ std::string DescribeLayout(const PlanSummary& plan) {
   return absl::StrCat(
       Plural(options.ranks.value_or(1),
              options.device == DeviceKind::kCuda ? "CUDA rank" : "CPU rank"),
+      plan.order.mesh().is_flat()
+          ? ""
+          : absl::StrCat(" (", ToString(plan.order.mesh()), ")"),
       ", ", PrecisionOf(options),
       options.precision.matmul == EngineOptions::Matmul::kFp8
           ? " with fp8 matmuls"

@@ -169,6 +169,7 @@ absl::Status RunLog::Finish(const Ending& ending, const PlanSummary& plan,
   const StepResult last = last_.value_or(StepResult());
   Json measured = report::TrafficToJson(last.gathered_bytes, last.reduced_bytes,
                                         last.exchanged_bytes, last.moved);
+  measured["axis_bytes"] = last.axis_bytes;
   // A run that was killed while exporting takes no step to count.
   for (Json& bytes : measured) {
     if (!last_) bytes = nullptr;

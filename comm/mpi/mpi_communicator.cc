@@ -23,6 +23,25 @@ constexpr int kTags = 32768;
 
 // One launch, which its tasks on the stream share.
 struct Collective {
+  int own() const { return members.own; }
+  OwnedRun RunOf(const Transfer& transfer, int member) const {
+    return shardwright::RunOf(transfer, member, members.size());
+  }
+  // The other members, from the next one on, so that not all turn to one first.
+  std::vector<int> Peers() const {
+    std::vector<int> peers(members.size() - 1);
+    for (int i = 1; i < members.size(); ++i)
+      peers[i - 1] = (own() + i) % members.size();
+    return peers;
+  }
+  void Send(int peer, const void* from, int64_t bytes) {
+    sends.Send(members.ranks[peer], from, bytes);
+  }
+  void Receive(int peer, void* to, int64_t bytes) {
+    receives.Receive(members.ranks[peer], to, bytes);
+  }
+
+  Members members;
   bool in_place;
   std::vector<Transfer> transfers;
   Messages sends;
@@ -51,15 +70,16 @@ class MpiCommunicator : public Communicator {
 
  private:
   absl::Status Enqueue(CollectiveKind kind, std::span<const Transfer> transfers,
-                       Stream& stream) override {
+                       Stream& stream, RankGroup group) override {
     SW_RETURN_IF_ERROR(channel_.job->failure());
     // Streams advance differently on each rank, but all ranks launch in one
     // order. So a launch's number tells its messages from another stream's.
     const int tag = static_cast<int>(++launches_ % kTags);
     const Messages none(channel_, tag,
-                        NameCollective(launches_, kind, transfers));
+                        NameCollective(launches_, kind, transfers, group));
     const auto collective = std::make_shared<Collective>(
-        Collective{kind == CollectiveKind::kAllReduce,
+        Collective{Members(*this, group),
+                   kind == CollectiveKind::kAllReduce,
                    {transfers.begin(), transfers.end()},
                    none,
                    none});
@@ -84,12 +104,12 @@ class MpiCommunicator : public Communicator {
       OfferTerms(*collective);
       return absl::OkStatus();
     });
-    std::vector<const void*> terms(size());
-    for (int peer = 0; peer < size(); ++peer) {
+    std::vector<const void*> terms(collective->members.size());
+    for (int peer = 0; peer < collective->members.size(); ++peer) {
       terms[peer] = &scratch[peer * piece_bytes_];
     }
     for (const Transfer& transfer : collective->transfers) {
-      const OwnedRun run = RunOf(transfer, rank(), size());
+      const OwnedRun run = collective->RunOf(transfer, collective->own());
       const int64_t width = SizeOf(transfer.dtype);
       void* to =
           Advance(transfer.to, collective->in_place ? run.offset_bytes : 0);
@@ -98,13 +118,13 @@ class MpiCommunicator : public Communicator {
         const int64_t bytes =
             std::min(piece_bytes_, (run.elements * width) - done);
         Queue(stream, [this, collective, bytes, pieces = scratch.data()] {
-          for (const int peer : Peers()) {
-            collective->receives.Receive(peer, pieces + (peer * piece_bytes_),
-                                         bytes);
+          for (const int peer : collective->Peers()) {
+            collective->Receive(peer, pieces + (peer * piece_bytes_), bytes);
           }
           return Wait(collective->receives);
         });
-        terms[rank()] = Advance(transfer.from, run.offset_bytes + done);
+        terms[collective->own()] =
+            Advance(transfer.from, run.offset_bytes + done);
         SW_RETURN_IF_ERROR(kernels_.Sum(
             stream, transfer.dtype, Advance(to, done), terms, bytes / width));
       }
@@ -115,13 +135,12 @@ class MpiCommunicator : public Communicator {
 
   void OfferTerms(Collective& collective) const {
     for (const Transfer& transfer : collective.transfers) {
-      for (const int peer : Peers()) {
-        const OwnedRun run = RunOf(transfer, peer, size());
+      for (const int peer : collective.Peers()) {
+        const OwnedRun run = collective.RunOf(transfer, peer);
         const int64_t bytes = run.elements * SizeOf(transfer.dtype);
         for (int64_t done = 0; done < bytes; done += piece_bytes_) {
-          collective.sends.Send(peer,
-                                Advance(transfer.from, run.offset_bytes + done),
-                                std::min(piece_bytes_, bytes - done));
+          collective.Send(peer, Advance(transfer.from, run.offset_bytes + done),
+                          std::min(piece_bytes_, bytes - done));
         }
       }
     }
@@ -130,14 +149,14 @@ class MpiCommunicator : public Communicator {
   absl::Status Gather(Collective& collective) const {
     for (const Transfer& transfer : collective.transfers) {
       const int64_t width = SizeOf(transfer.dtype);
-      const OwnedRun own = RunOf(transfer, rank(), size());
+      const OwnedRun own = collective.RunOf(transfer, collective.own());
       void* place = Advance(transfer.to, own.offset_bytes);
       const void* from = collective.in_place ? place : transfer.from;
-      for (const int peer : Peers()) {
-        const OwnedRun run = RunOf(transfer, peer, size());
-        collective.sends.Send(peer, from, own.elements * width);
-        collective.receives.Receive(
-            peer, Advance(transfer.to, run.offset_bytes), run.elements * width);
+      for (const int peer : collective.Peers()) {
+        const OwnedRun run = collective.RunOf(transfer, peer);
+        collective.Send(peer, from, own.elements * width);
+        collective.Receive(peer, Advance(transfer.to, run.offset_bytes),
+                           run.elements * width);
       }
       if (from != place) std::memcpy(place, from, own.elements * width);
     }
@@ -147,25 +166,17 @@ class MpiCommunicator : public Communicator {
 
   absl::Status Exchange(Collective& collective) const {
     for (const Transfer& transfer : collective.transfers) {
-      const int64_t bytes = transfer.elements / size() * SizeOf(transfer.dtype);
-      for (const int peer : Peers()) {
-        collective.sends.Send(peer, Advance(transfer.from, peer * bytes),
-                              bytes);
-        collective.receives.Receive(peer, Advance(transfer.to, peer * bytes),
-                                    bytes);
+      const int64_t bytes = transfer.elements / collective.members.size() *
+                            SizeOf(transfer.dtype);
+      for (const int peer : collective.Peers()) {
+        collective.Send(peer, Advance(transfer.from, peer * bytes), bytes);
+        collective.Receive(peer, Advance(transfer.to, peer * bytes), bytes);
       }
-      std::memcpy(Advance(transfer.to, rank() * bytes),
-                  Advance(transfer.from, rank() * bytes), bytes);
+      std::memcpy(Advance(transfer.to, collective.own() * bytes),
+                  Advance(transfer.from, collective.own() * bytes), bytes);
     }
     SW_RETURN_IF_ERROR(Wait(collective.receives));
     return Wait(collective.sends);
-  }
-
-  // The other ranks, from the next one on, so that not all turn to one first.
-  std::vector<int> Peers() const {
-    std::vector<int> peers(size() - 1);
-    for (int i = 1; i < size(); ++i) peers[i - 1] = (rank() + i) % size();
-    return peers;
   }
 
   absl::Status Wait(Messages& messages) const {

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
 #include "shardwright/comm/collective.h"
 
@@ -37,6 +38,19 @@ bool OrdersLaunches(const Nccl& nccl) {
          std::string_view(order) == "1";
 }
 
+absl::StatusOr<std::string> MakeId(const Nccl& nccl) {
+  ncclUniqueId id;
+  if (const ncclResult_t result = nccl.ncclGetUniqueId(&id);
+      result != ncclSuccess) {
+    return Internal("ncclGetUniqueId: ", nccl.ncclGetErrorString(result));
+  }
+  return std::string(id.internal, sizeof(id));
+}
+
+std::string_view IdAt(std::string_view ids, size_t index) {
+  return ids.substr(index * sizeof(ncclUniqueId), sizeof(ncclUniqueId));
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> Clique::MakeIds(bool overlap) {
@@ -44,12 +58,8 @@ absl::StatusOr<std::string> Clique::MakeIds(bool overlap) {
   const int lanes = overlap && OrdersLaunches(*nccl) ? 2 : 1;
   std::string ids;
   for (int lane = 0; lane < lanes; ++lane) {
-    ncclUniqueId id;
-    if (const ncclResult_t result = nccl->ncclGetUniqueId(&id);
-        result != ncclSuccess) {
-      return Internal("ncclGetUniqueId: ", nccl->ncclGetErrorString(result));
-    }
-    ids.append(id.internal, sizeof(id));
+    SW_ASSIGN_OR_RETURN(const std::string id, MakeId(*nccl));
+    ids += id;
   }
   return ids;
 }
@@ -66,7 +76,11 @@ absl::StatusOr<std::shared_ptr<Clique>> Clique::Connect(
                    " is not as on rank 0; make them the same");
   }
   std::shared_ptr<Clique> clique(new Clique(nccl, size, local, timeout));
-  SW_RETURN_IF_ERROR(clique->Join(ids));
+  for (size_t lane = 0; lane < ids.size() / sizeof(ncclUniqueId); ++lane) {
+    SW_RETURN_IF_ERROR(
+        clique->Join({size}, RankGroup::World(),
+                     [&](int /*first*/) { return IdAt(ids, lane); }));
+  }
   clique->watcher_ =
       std::jthread([self = clique.get()](const std::stop_token& stop) {
         self->Watch(stop);
@@ -79,6 +93,7 @@ Clique::Clique(const Nccl* nccl, int size, std::span<const Rank> local,
     : nccl_(nccl),
       size_(size),
       timeout_(timeout),
+      orders_launches_(OrdersLaunches(*nccl)),
       members_(local.size()),
       launch_barrier_(static_cast<int>(local.size())) {
   for (size_t i = 0; i < local.size(); ++i) {
@@ -97,27 +112,55 @@ Clique::~Clique() {
   }
 }
 
-absl::Status Clique::Join(std::string_view ids) {
-  for (Member& member : members_) {
-    member.lanes.resize(ids.size() / sizeof(ncclUniqueId));
-  }
-  for (size_t lane = 0; lane < ids.size() / sizeof(ncclUniqueId); ++lane) {
-    ncclUniqueId id;
-    std::memcpy(&id, &ids[lane * sizeof(id)], sizeof(id));
-    SW_RETURN_IF_ERROR(Group([&] {
-      for (Member& member : members_) {
-        SW_RETURN_IF_ERROR(SelectGpu(member.gpu));
+absl::Status Clique::Join(const Mesh& mesh, RankGroup group,
+                          const std::function<std::string_view(int)>& id_of) {
+  const auto lane = static_cast<int>(members_.front().lanes.size());
+  ++lanes_.try_emplace(group, Lanes{lane, 0, mesh.Size(group)})
+        .first->second.count;
+  SW_RETURN_IF_ERROR(Group([&] {
+    for (int index = 0; index < std::ssize(members_); ++index) {
+      SW_RETURN_IF_ERROR(Use(index, [&](Member& member) {
+        ncclUniqueId id;
+        std::memcpy(&id, id_of(mesh.Member(group, member.rank, 0)).data(),
+                    sizeof(id));
         ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
         config.blocking = 0;
-        SW_RETURN_IF_ERROR(
-            Check(nccl_->ncclCommInitRankConfig(&member.lanes[lane], size_, id,
-                                                member.rank, &config),
-                  "ncclCommInitRankConfig"));
+        return Check(nccl_->ncclCommInitRankConfig(
+                         &member.lanes.emplace_back(), mesh.Size(group), id,
+                         mesh.IndexIn(group, member.rank), &config),
+                     "ncclCommInitRankConfig");
+      }));
+    }
+    return absl::OkStatus();
+  }));
+  for (int index = 0; index < std::ssize(members_); ++index) {
+    SW_RETURN_IF_ERROR(Settle(index, "connecting through NCCL"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Clique::AddGroups(const Mesh& mesh, const GroupStreams& groups,
+                               Job& job) {
+  constexpr std::string_view kPurpose = "connecting a group through NCCL";
+  for (const auto& [group, streams] : groups) {
+    if (lanes_.contains(group)) continue;
+    for (int lane = 0; lane < (orders_launches_ && streams > 1 ? 2 : 1);
+         ++lane) {
+      // Each rank has a place for an id, which a group's first rank fills.
+      std::string own;
+      absl::Status made;
+      for (const Member& member : members_) {
+        absl::StatusOr<std::string> id = std::string(sizeof(ncclUniqueId), 0);
+        if (mesh.IndexIn(group, member.rank) == 0) id = MakeId(*nccl_);
+        made.Update(id.status());
+        own += id.value_or("");
       }
-      return absl::OkStatus();
-    }));
-    for (int index = 0; index < std::ssize(members_); ++index) {
-      SW_RETURN_IF_ERROR(Settle(index, "connecting through NCCL"));
+      SW_RETURN_IF_ERROR(job.Agree(kPurpose, made));
+      SW_ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                          job.Exchange(kPurpose, own));
+      const std::string ids = absl::StrJoin(all, "");
+      SW_RETURN_IF_ERROR(AbortOnError(
+          Join(mesh, group, [&](int first) { return IdAt(ids, first); })));
     }
   }
   return absl::OkStatus();
@@ -125,21 +168,35 @@ absl::Status Clique::Join(std::string_view ids) {
 
 absl::Status Clique::Launch(int index, CollectiveKind kind,
                             std::span<const Transfer> transfers,
-                            const CudaStream& stream, const std::string& what) {
+                            const CudaStream& stream, const std::string& what,
+                            RankGroup group) {
+  const auto found = lanes_.find(group);
+  if (found == lanes_.end())
+    return Abort(Internal(what, ": its group is not connected"));
+  const Lanes& lanes = found->second;
   SW_RETURN_IF_ERROR(AbortOnError(launch_barrier_.Meet(timeout_, what)));
   absl::Status status = Use(index, [&](const Member& member) {
-    ncclComm_t comm = kind == CollectiveKind::kAllGather ? member.lanes.front()
-                                                         : member.lanes.back();
+    ncclComm_t comm =
+        member
+            .lanes[lanes.first +
+                   (kind == CollectiveKind::kAllGather ? 0 : lanes.count - 1)];
+    // Unless NCCL orders them, two communicators that run at once can deadlock.
+    if (!orders_launches_ && lanes_.size() > 1 && !member.in_flight.empty()) {
+      SW_RETURN_IF_ERROR(cuda::Check(
+          cudaStreamWaitEvent(stream.handle(), member.in_flight.back().end),
+          "cudaStreamWaitEvent"));
+    }
     const auto issue = [&] {
       for (const Transfer& transfer : transfers) {
-        SW_RETURN_IF_ERROR(Issue(kind, transfer, comm, stream.handle()));
+        SW_RETURN_IF_ERROR(
+            Issue(kind, transfer, lanes.ranks, comm, stream.handle()));
       }
       return absl::OkStatus();
     };
     return WithContext(Group(issue), what);
   });
   // Until then the kernels are not in the stream, and later work would overtake
-  // them. It also keeps the two communicators' launches in one order.
+  // them. It also keeps the communicators' launches in one order.
   if (status.ok()) status = Settle(index, what);
   if (status.ok()) {
     status = Use(index, [&](Member& member) {
@@ -164,7 +221,7 @@ absl::Status Clique::Synchronize(int index, const CudaStream& stream) {
 absl::Status Clique::OnEachCommunicator(
     int index, std::string_view what,
     const std::function<ncclResult_t(int, ncclComm_t)>& calls) {
-  for (int lane = 0; lane < std::ssize(members_[index].lanes); ++lane) {
+  for (int lane = 0; lane < lanes_.at(RankGroup::World()).count; ++lane) {
     SW_RETURN_IF_ERROR(AbortOnError(Use(index, [&](const Member& member) {
       return Check(calls(lane, member.lanes[lane]), what);
     })));
@@ -270,7 +327,8 @@ absl::Status Clique::Settle(int index, std::string_view what) {
 }
 
 absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
-                           ncclComm_t comm, cudaStream_t stream) const {
+                           int ranks, ncclComm_t comm,
+                           cudaStream_t stream) const {
   const auto& [dtype, from, to, elements] = transfer;
   const ncclDataType_t wide = IsFloat(dtype) ? ncclFloat32 : ncclInt32;
   const ncclDataType_t narrow =
@@ -278,7 +336,7 @@ absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
   ncclDataType_t type = IsNarrow(dtype) ? narrow : wide;
   // fp8 is only gathered, and NCCL's own fp8 types need 2.24.
   if (IsFloat8(dtype)) type = ncclUint8;
-  const int64_t shard = elements / size_;
+  const int64_t shard = elements / ranks;
   if (kind == CollectiveKind::kAllGather) {
     return Check(nccl_->ncclAllGather(from, to, shard, type, comm, stream),
                  "ncclAllGather");
@@ -290,8 +348,8 @@ absl::Status Clique::Issue(CollectiveKind kind, const Transfer& transfer,
   }
   if (kind == CollectiveKind::kAllToAll) {
     // Older versions have no call for it, and a group of these is the same.
-    for (int peer = 0; peer < size_; ++peer) {
-      const int64_t offset = RunOf(transfer, peer, size_).offset_bytes;
+    for (int peer = 0; peer < ranks; ++peer) {
+      const int64_t offset = RunOf(transfer, peer, ranks).offset_bytes;
       SW_RETURN_IF_ERROR(Check(nccl_->ncclSend(Advance(from, offset), shard,
                                                type, peer, comm, stream),
                                "ncclSend"));

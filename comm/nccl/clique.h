@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -16,6 +17,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/comm/barrier.h"
 #include "shardwright/comm/deadline.h"
+#include "shardwright/comm/job.h"
 #include "shardwright/comm/nccl/api.h"
 #include "shardwright/runtime/communicator.h"
 #include "shardwright/runtime/cuda/cuda_device.h"
@@ -54,19 +56,25 @@ class Clique {
   int rank(int index) const { return members_[index].rank; }
   void set_timeout(Seconds timeout) { timeout_ = timeout; }
 
+  // Gives each group of a mesh communicators of its own, unless it has some.
+  // One thread of each of the job's processes calls it.
+  absl::Status AddGroups(const Mesh& mesh, const GroupStreams& groups,
+                         Job& job);
+
   // `what` names the collective in errors. The ranks of this process launch it
   // together: a thread that ran ahead could hold a lock of the driver's, or
   // fill its launch queue, while its GPU waited for a rank that still needed
   // those.
   absl::Status Launch(int index, CollectiveKind kind,
                       std::span<const Transfer> transfers,
-                      const CudaStream& stream, const std::string& what);
+                      const CudaStream& stream, const std::string& what,
+                      RankGroup group = RankGroup::World());
 
   // Waits for the stream, or for an abort. cudaStreamSynchronize would wait for
   // ever after a network error.
   absl::Status Synchronize(int index, const CudaStream& stream);
 
-  // Makes `calls` on each of the rank's communicators in turn, and
+  // Makes `calls` on each of the rank's communicators of the world in turn, and
   // waits for the host's part.
   absl::Status OnEachCommunicator(
       int index, std::string_view what,
@@ -81,12 +89,18 @@ class Clique {
     cudaEvent_t end;
     std::string what;
   };
+  // A group's communicators. Gathers take the first, and other collectives the
+  // last.
+  struct Lanes {
+    int first = 0;
+    int count = 0;
+    int ranks = 0;
+  };
   struct Member {
     int rank = 0;
     int gpu = 0;
     std::mutex mutex;  // One thread at a time may use a communicator.
-    // Gathers take the first lane, and other collectives the last.
-    std::vector<ncclComm_t> lanes;
+    std::deque<ncclComm_t> lanes;  // Those of all the groups.
     std::deque<InFlight> in_flight;
     std::vector<cudaEvent_t> spare_events;
     Deadline oldest{Seconds(0)};  // Runs from when it became the oldest.
@@ -95,7 +109,9 @@ class Clique {
   Clique(const Nccl* nccl, int size, std::span<const Rank> local,
          Seconds timeout);
 
-  absl::Status Join(std::string_view ids);
+  // Adds a lane. `id_of` gives the id of a group from its first rank.
+  absl::Status Join(const Mesh& mesh, RankGroup group,
+                    const std::function<std::string_view(int)>& id_of);
   absl::Status Check(ncclResult_t result, std::string_view call) const;
   absl::Status AbortOnError(const absl::Status& status);
   // Ends the group even if one of `calls` fails.
@@ -107,7 +123,7 @@ class Clique {
   // that it has met since.
   absl::StatusOr<bool> Poll(int index);
   absl::Status Settle(int index, std::string_view what);
-  absl::Status Issue(CollectiveKind kind, const Transfer& transfer,
+  absl::Status Issue(CollectiveKind kind, const Transfer& transfer, int ranks,
                      ncclComm_t comm, cudaStream_t stream) const;
   absl::Status Track(Member& member, cudaStream_t stream,
                      const std::string& what) const;
@@ -117,7 +133,9 @@ class Clique {
   const Nccl* nccl_;
   int size_;
   std::atomic<Seconds> timeout_;
+  bool orders_launches_;
   std::vector<Member> members_;
+  std::map<RankGroup, Lanes> lanes_;
   AbortableBarrier launch_barrier_;
   std::mutex abort_mutex_;  // Held until an abort is complete.
   std::mutex mutex_;

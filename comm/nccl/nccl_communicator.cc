@@ -17,10 +17,11 @@ class NcclCommunicator : public Communicator {
  public:
   // `windows` may be null.
   NcclCommunicator(std::shared_ptr<Clique> clique, int index,
-                   std::shared_ptr<Windows> windows)
+                   std::shared_ptr<Windows> windows, Job& job)
       : clique_(std::move(clique)),
         index_(index),
-        windows_(std::move(windows)) {}
+        windows_(std::move(windows)),
+        job_(job) {}
 
   int rank() const override { return clique_->rank(index_); }
   int size() const override { return clique_->size(); }
@@ -34,16 +35,22 @@ class NcclCommunicator : public Communicator {
   }
 
  private:
+  absl::Status Connect(const GroupStreams& groups) override {
+    return clique_->AddGroups(mesh(), groups, job_);
+  }
+
   absl::Status Enqueue(CollectiveKind kind, std::span<const Transfer> transfers,
-                       Stream& stream) override {
+                       Stream& stream, RankGroup group) override {
     if (windows_ != nullptr) SW_RETURN_IF_ERROR(windows_->Register());
     return clique_->Launch(index_, kind, transfers, CudaStream::From(stream),
-                           NameCollective(++launches_, kind, transfers));
+                           NameCollective(++launches_, kind, transfers, group),
+                           group);
   }
 
   std::shared_ptr<Clique> clique_;
   int index_;
   std::shared_ptr<Windows> windows_;
+  Job& job_;
   int64_t launches_ = 0;
 };
 
@@ -75,8 +82,8 @@ absl::StatusOr<std::vector<std::unique_ptr<Communicator>>> ConnectNccl(
   std::vector<std::unique_ptr<Communicator>> communicators;
   communicators.reserve(ranks);
   for (int rank = 0; rank < ranks; ++rank) {
-    communicators.push_back(
-        std::make_unique<NcclCommunicator>(clique, rank, nullptr));
+    communicators.push_back(std::make_unique<NcclCommunicator>(
+        clique, rank, nullptr, Job::Alone()));
   }
   return communicators;
 }
@@ -102,7 +109,8 @@ absl::StatusOr<Backend> ConnectNccl(Job& job, int gpu, Seconds timeout) {
   } else {
     backend.device = std::make_unique<CudaDevice>(gpu);
   }
-  backend.communicator = std::make_unique<NcclCommunicator>(clique, 0, windows);
+  backend.communicator =
+      std::make_unique<NcclCommunicator>(clique, 0, windows, job);
   return backend;
 }
 

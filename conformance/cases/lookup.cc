@@ -20,6 +20,10 @@ Entry Embedding() {
                     {{Any({4, 3}), Ids(4, {11})}, {Int("fixed_row", 2)}},
                     Rough({{Any({3, 5}), I32(Given({4}, {3, 1, -1, 2e9}))}}),
                     Rough({{Any({3, 8}), I32(Given({4}, {3, 1, -1, 2e9}))}}),
+                    Rough({{Any({3, 5}), I32(Given({4}, {3, 1, -1, 2}))},
+                           {{"masked", true}}}),
+                    Rough({{Any({3, 8}), I32(Given({4}, {3, 1, -1, 2}))},
+                           {{"masked", true}}}),
                     Large({{Any({5, 1032}), Ids(5, {7})}}),
                     Large({{Any({50, 131}), Ids(50, {301})}})},
           .exact = true,
@@ -184,10 +188,13 @@ Entry WidenNf4() {
 
 void EmbeddingReference(Call& c) {
   const int64_t width = c.in[0].dim(1);
+  const bool masked =
+      c.attributes.Find("masked") != nullptr && c.attributes.Bool("masked");
+  const double absent = masked ? 0 : kNan;
   for (int64_t i = 0; i < c.out[0].size(); ++i) {
     const auto id = static_cast<int64_t>(c.in[1][i / width]);
     const bool known = id >= 0 && id < c.in[0].dim(0);
-    c.out[0][i] = known ? c.in[0][(id * width) + (i % width)] : kNan;
+    c.out[0][i] = known ? c.in[0][(id * width) + (i % width)] : absent;
   }
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "shardwright/conformance/cases/families.h"
+#include "shardwright/ir/limits.h"
 
 namespace shardwright::conformance {
 namespace {
@@ -133,10 +134,13 @@ std::vector<Case> RoutedCases(Input Routed::* first, Input Routed::* last) {
           Large(test({2, 11}, 2056))};
 }
 
-// Adds a case in which some slots are out of range.
+// Adds a case in which some slots are out of range, and one in which some
+// choices are another rank's.
 std::vector<Case> WithStrays(std::vector<Case> cases) {
   Case strays = Rough(cases[1]);
-  strays.inputs[1].values = {5, 2, -1, 2e9, 0};
+  strays.inputs[1].values = {5, 2, -2, 2e9, 0};
+  cases.push_back(strays);
+  strays.inputs[1].values = {5, 2, kNoSlot, 3, 0};
   cases.push_back(std::move(strays));
   return cases;
 }
@@ -156,6 +160,39 @@ void ForEachRouted(const Call& c, const Visit& visit) {
   }
 }
 
+// What a choice with no row adds to a result.
+double Absent(const Call& c, int64_t choice) {
+  return c.in[1][choice] == kNoSlot ? 0 : kNan;
+}
+
+Entry SelectIds() {
+  const auto test = [](std::vector<double> bounds, Attributes attributes) {
+    const Shape count = {std::ssize(bounds)};
+    return Case{
+        {I32(Between(-2, 12, {7, 9})), I32(Given(count, std::move(bounds)))},
+        std::move(attributes)};
+  };
+  return {.name = "select_ids",
+          .reference =
+              [](Call& c) {
+                const double first = c.in[1].values.front();
+                const double shift = c.attributes.Bool("rebase") ? first : 0;
+                const auto other =
+                    static_cast<double>(c.attributes.Int("other"));
+                for (int64_t i = 0; i < c.in[0].size(); ++i) {
+                  const double id = c.in[0][i];
+                  const bool kept = id >= first && id < c.in[1].values.back();
+                  c.out[0][i] = id < 0 ? id : other;
+                  if (kept) c.out[0][i] = id - shift;
+                }
+              },
+          .cases = {test({3, 4, 4, 8}, {Int("other", -1)}),
+                    test({4, 8}, {Int("other", 40), {"rebase", true}}),
+                    test({5, 5}, {Int("other", 0)})},
+          .dtypes = {DType::kI32},
+          .exact = true};
+}
+
 Entry Dispatch() {
   return {"dispatch",
           [](Call& c) {
@@ -171,7 +208,7 @@ Entry Combine() {
           [](Call& c) {
             ForEachRouted(c, [&](int64_t choice, int64_t token, int64_t row) {
               c.out[0][token] +=
-                  row < 0 ? kNan : c.in[2][choice] * c.in[0][row];
+                  row < 0 ? Absent(c, choice) : c.in[2][choice] * c.in[0][row];
             });
           },
           WithStrays(RoutedCases(&Routed::rows, &Routed::weights))};
@@ -182,7 +219,7 @@ Entry SlotDot() {
           [](Call& c) {
             ForEachRouted(c, [&](int64_t choice, int64_t token, int64_t row) {
               c.out[0][choice] +=
-                  row < 0 ? kNan : c.in[0][token] * c.in[2][row];
+                  row < 0 ? Absent(c, choice) : c.in[0][token] * c.in[2][row];
             });
           },
           WithStrays(RoutedCases(&Routed::tokens, &Routed::rows))};
@@ -192,7 +229,8 @@ Entry CombineGrad() {
   const auto reference = [](Call& c) {
     std::ranges::fill(c.out[0].values, kNan);
     ForEachRouted(c, [&](int64_t choice, int64_t token, int64_t row) {
-      c.out[1][choice] += row < 0 ? kNan : c.in[3][token] * c.in[0][row];
+      c.out[1][choice] +=
+          row < 0 ? Absent(c, choice) : c.in[3][token] * c.in[0][row];
       if (row >= 0) c.out[0][row] = c.in[2][choice] * c.in[3][token];
     });
   };
@@ -271,9 +309,9 @@ Entry SequenceMean() {
 }  // namespace
 
 void AddRoutingCases(Table& table) {
-  table.insert(table.end(),
-               {TopK(), Spread(), SortByGroup(), Dispatch(), Combine(),
-                SlotDot(), CombineGrad(), SlotTokens(), SequenceMean()});
+  table.insert(table.end(), {TopK(), Spread(), SortByGroup(), SelectIds(),
+                             Dispatch(), Combine(), SlotDot(), CombineGrad(),
+                             SlotTokens(), SequenceMean()});
 }
 
 }  // namespace shardwright::conformance

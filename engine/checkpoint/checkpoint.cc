@@ -122,11 +122,11 @@ class Checkpoint::Files {
   absl::StatusOr<io::StoredTensors> OpenShard(int rank) const {
     const std::string path = folder_ / checkpoint::ShardFile(rank);
     SW_ASSIGN_OR_RETURN(io::StoredTensors tensors, io::OpenSafetensors(path));
-    for (const auto& [name, shape, slots] : manifest_.parameters) {
+    for (const ParameterState& parameter : manifest_.parameters) {
+      const auto& [name, shape, slots] = parameter;
       for (const std::string& slot : slots) {
-        const int64_t count = checkpoint::RunOf(SlotSize(shape, slot), rank,
-                                                manifest_.order.ranks)
-                                  .count;
+        const int64_t count =
+            manifest_.LayoutOf(parameter, slot).Saved(rank).count;
         const std::string tensor = checkpoint::TensorName(name, slot);
         const auto found = tensors.find(tensor);
         if (count > 0 &&
@@ -196,14 +196,12 @@ absl::Status Checkpoint::Read(std::string_view name, std::string_view slot,
         std::bind_front(&Checkpoint::Read, this, name, packed->storage()),
         offset, values);
   }
-  const int64_t run =
-      checkpoint::RunOf(elements, 0, manifest().order.ranks).count;
+  const ParameterLayout layout = manifest().LayoutOf(*parameter, slot);
   while (!values.empty()) {
-    const int64_t count = std::min(std::ssize(values), run - (offset % run));
-    SW_ASSIGN_OR_RETURN(const io::StoredTensors* shard,
-                        files_->Shard(static_cast<int>(offset / run)));
-    SW_RETURN_IF_ERROR(
-        shard->at(tensor).Read(offset % run, values.first(count)));
+    const auto [rank, run] = layout.FindSaved(offset);
+    const int64_t count = std::min(std::ssize(values), run.count);
+    SW_ASSIGN_OR_RETURN(const io::StoredTensors* shard, files_->Shard(rank));
+    SW_RETURN_IF_ERROR(shard->at(tensor).Read(run.offset, values.first(count)));
     values = values.subspan(count);
     offset += count;
   }

@@ -5,7 +5,6 @@
 
 #include "absl/crc/crc32c.h"
 #include "absl/strings/str_format.h"
-#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
 
@@ -27,6 +26,20 @@ uint32_t Checksum(const Json& json) {
   return static_cast<uint32_t>(absl::ComputeCrc32c(Dump(json, -1)));
 }
 
+ParameterParts PartsFromJson(const Json& json) {
+  ParameterParts parts{RankGroup::Parse(json.at("axis").get<std::string>())
+                           .value_or(RankGroup()),
+                       json.at("runs")};
+  if (json.contains("owner")) parts.owner = json.at("owner").get<int>();
+  return parts;
+}
+
+Json PartsToJson(const ParameterParts& parts) {
+  Json json = {{"axis", Name(parts.group)}, {"runs", parts.runs}};
+  if (parts.owner) json["owner"] = *parts.owner;
+  return json;
+}
+
 // Throws where a member is missing or has another type.
 Manifest FromJson(const Json& json) {
   const Json& layout = json.at("layout");
@@ -41,9 +54,18 @@ Manifest FromJson(const Json& json) {
                                   json.at(kScaler).at("clean_steps")};
   }
   manifest.order.chose_replicas = json.value("chose_replicas", false);
+  if (layout.contains("parallel")) {
+    const Json& degrees = layout.at("parallel");
+    manifest.order.degrees = {degrees.at("replicate"), degrees.at("expert"),
+                              degrees.at("context"), degrees.at("tensor")};
+  }
   for (const Json& parameter : json.at("parameters")) {
     manifest.parameters.push_back(
         {parameter.at("name"), parameter.at("shape"), parameter.at("slots")});
+    if (parameter.contains("parts")) {
+      manifest.parts[manifest.parameters.back().name] =
+          PartsFromJson(parameter.at("parts"));
+    }
     if (parameter.at("reduced_once").get<bool>()) {
       manifest.order.reduced_once.insert(manifest.parameters.back().name);
     }
@@ -55,6 +77,27 @@ Manifest FromJson(const Json& json) {
   return manifest;
 }
 
+bool IsMesh(const Mesh& mesh) {
+  int left = mesh.ranks;
+  const auto& [replicate, expert, context, tensor] = mesh.degrees;
+  for (const int degree : {replicate, expert, context, tensor}) {
+    if (degree < 1 || left % degree != 0) return false;
+    left /= degree;
+  }
+  return true;
+}
+
+bool Divides(const ParameterParts& parts, const Mesh& mesh, int64_t elements) {
+  const int size = mesh.Size(parts.group);
+  if (parts.group != RankGroup{MeshAxis::kTensor} &&
+      parts.group != RankGroup{MeshAxis::kExpert})
+    return false;
+  if (parts.owner)
+    return parts.runs == 1 && *parts.owner >= 0 && *parts.owner < size;
+  return parts.runs >= 1 && elements % size == 0 &&
+         elements / size % parts.runs == 0;
+}
+
 // A matching checksum rules out damage, but not a faulty writer.
 absl::Status CheckRanges(const Manifest& manifest) {
   const auto& [steps, updates, skipped, dynamic] = manifest.counts;
@@ -64,11 +107,19 @@ absl::Status CheckRanges(const Manifest& manifest) {
       order.ranks > kMaxRanks || order.threads < 1 || order.micro_batch < 1 ||
       order.micro_batch > kMaxBatch || scaler.scale <= 0 ||
       scaler.scale > nn::LossScale::kMax || scaler.hysteresis < 1 ||
-      scaler.clean_steps < 0 || scaler.clean_steps > steps) {
+      scaler.clean_steps < 0 || scaler.clean_steps > steps ||
+      !IsMesh(order.mesh())) {
     return Invalid("a count is out of range");
   }
   for (const ParameterState& parameter : manifest.parameters) {
     SW_RETURN_IF_ERROR(CheckShape(parameter.shape));
+    const auto parts = manifest.parts.find(parameter.name);
+    if (parts == manifest.parts.end()) continue;
+    for (const std::string& slot : parameter.slots) {
+      if (!Divides(parts->second, order.mesh(),
+                   SlotSize(parameter.shape, slot)))
+        return Invalid("the parts of '", parameter.name, "' do not fit it");
+    }
   }
   for (const FileRecord& file : manifest.files) {
     if (file.name.find('/') != std::string::npos) {
@@ -91,7 +142,7 @@ std::string ToJson(const Manifest& manifest) {
   const std::optional<nn::LossScale::State>& scaler =
       manifest.counts.loss_scale;
   Json json = {{"format", kFormat},
-               {"version", kFormatVersion},
+               {"version", order.mesh().is_flat() ? 1 : kFormatVersion},
                {"steps", manifest.counts.steps},
                {"updates", manifest.counts.updates},
                {"skipped_in_a_row", manifest.counts.skipped_in_a_row},
@@ -105,6 +156,12 @@ std::string ToJson(const Manifest& manifest) {
     json[kScaler] = {{"hysteresis", scaler->hysteresis},
                      {"clean_steps", scaler->clean_steps}};
   }
+  if (const Degrees& d = order.degrees; !order.mesh().is_flat()) {
+    json["layout"]["parallel"] = {{"replicate", d.replicate},
+                                  {"expert", d.expert},
+                                  {"context", d.context},
+                                  {"tensor", d.tensor}};
+  }
   if (order.chose_replicas) json["chose_replicas"] = true;
   for (const auto& [name, shape, slots] : manifest.parameters) {
     json["parameters"].push_back(
@@ -112,6 +169,9 @@ std::string ToJson(const Manifest& manifest) {
          {"shape", shape},
          {"slots", slots},
          {"reduced_once", order.reduced_once.contains(name)}});
+    if (const auto parts = manifest.parts.find(name);
+        parts != manifest.parts.end())
+      json["parameters"].back()["parts"] = PartsToJson(parts->second);
   }
   for (const auto& [name, bytes, crc32c] : manifest.files) {
     json["files"].push_back(
@@ -159,10 +219,11 @@ std::string TensorName(std::string_view parameter, std::string_view slot) {
   return absl::StrCat(parameter, "/", slot);
 }
 
-Run RunOf(int64_t elements, int rank, int ranks) {
-  const int64_t size = CeilDiv(elements, ranks);
-  const int64_t offset = std::min(rank * size, elements);
-  return {offset, std::min(size, elements - offset)};
+ParameterLayout Manifest::LayoutOf(const ParameterState& parameter,
+                                   std::string_view slot) const {
+  const auto found = parts.find(parameter.name);
+  return {order.mesh(), SlotSize(parameter.shape, slot),
+          found == parts.end() ? ParameterParts() : found->second};
 }
 
 }  // namespace shardwright::checkpoint

@@ -11,11 +11,13 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/engine/options.h"
+#include "shardwright/engine/parameter_layout.h"
 #include "shardwright/engine/state.h"
 
 namespace shardwright::checkpoint {
 
-inline constexpr int kFormatVersion = 1;
+// Version 2 adds the mesh. A checkpoint of a flat one is still version 1.
+inline constexpr int kFormatVersion = 2;
 inline constexpr std::string_view kManifestFile = "manifest.json";
 
 struct FileRecord {
@@ -28,12 +30,17 @@ struct FileRecord {
 
 struct Manifest {
   StepCounts counts;
-  // order.ranks is also the number of files over which each tensor is split.
+  // Each rank of its mesh has a file.
   SumOrder order;
   std::vector<ParameterState> parameters;
   std::vector<FileRecord> files;
   // Strings that the saving program chose, such as its place in the data.
   std::map<std::string, std::string> metadata;
+  PartsByName parts;
+
+  // Says which elements of a slot each file has.
+  ParameterLayout LayoutOf(const ParameterState& parameter,
+                           std::string_view slot) const;
 };
 
 std::string ToJson(const Manifest& manifest);
@@ -45,14 +52,6 @@ absl::StatusOr<Manifest> ParseManifest(std::string_view text);
 // in it, such as "model.norm.weight/exp_avg".
 std::string ShardFile(int rank);
 std::string TensorName(std::string_view parameter, std::string_view slot);
-
-// The elements of a flattened parameter that a rank's file has. There may be
-// none.
-struct Run {
-  int64_t offset = 0;
-  int64_t count = 0;
-};
-Run RunOf(int64_t elements, int rank, int ranks);
 
 }  // namespace shardwright::checkpoint
 

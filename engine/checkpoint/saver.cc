@@ -46,10 +46,11 @@ absl::StatusOr<Shard> WriteShard(const Engine& engine, const Manifest& manifest,
   std::map<std::string, Origin, std::less<>> origins;
   // With the wider type first, every tensor is aligned.
   for (const DType type : {DType::kF32, DType::kBF16}) {
-    for (const auto& [name, shape, slots] : manifest.parameters) {
+    for (const ParameterState& parameter : manifest.parameters) {
+      const auto& [name, shape, slots] = parameter;
       for (const std::string& slot : slots) {
-        const auto [offset, count] = checkpoint::RunOf(
-            SlotSize(shape, slot), rank, manifest.order.ranks);
+        const auto [offset, count] =
+            manifest.LayoutOf(parameter, slot).Saved(rank);
         if (count == 0 || engine.StateType(name, slot) != type) continue;
         tensors.push_back({checkpoint::TensorName(name, slot), {count}});
         types.push_back(type);
@@ -107,7 +108,8 @@ class Saver::Save {
         manifest_{.counts = engine.counts(),
                   .order = engine.plan().order,
                   .parameters = engine.DescribeState(),
-                  .metadata = extras_.metadata} {
+                  .metadata = extras_.metadata,
+                  .parts = engine.DescribeParts()} {
     std::erase_if(manifest_.parameters, [&](const ParameterState& parameter) {
       return extras_.omitted.contains(parameter.name);
     });

@@ -99,7 +99,7 @@ absl::StatusOr<TrainingPlan> PlanChunks(const RunSetup& setup,
   const Graph& graph = chunks.front().graph;
   TrainingPlan plan;
   plan.target = setup.machine.target;
-  plan.decisions = DecisionTable::ForStage(graph, /*stage=*/0, /*ranks=*/1);
+  plan.decisions = DecisionTable::ForStage(graph, /*stage=*/0, Mesh());
   plan.programs[ProgramKind::kPredict].trace.graph = graph;
   const int64_t reserved = plan.target.reserved_bytes;
   SW_RETURN_IF_ERROR(CompileChunks(setup, pipeline, chunks, plan));

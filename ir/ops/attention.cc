@@ -105,11 +105,12 @@ absl::Status CheckDropout(const Signature& s) {
     return Invalid("dropout rate ", rate, " is not in [0, 1)");
   }
   const int64_t samples = s.attributes.Int("samples");
-  if (samples < 1 || s.inputs[0].dim(0) % samples != 0) {
+  if (samples < 1 || (s.attributes.Ints("cuts").empty() &&
+                      s.inputs[0].dim(0) % samples != 0)) {
     return Invalid("for dropout, axis 0 of ", ToString(s.inputs[0]),
                    " must run over the ", samples, " samples");
   }
-  return ExpectType("key", s.inputs.back(), {DType::kI32, {4}});
+  return ExpectRandomKey(s);
 }
 
 // The signature as if q, k and v were tensors of their own.
@@ -180,16 +181,16 @@ int64_t ScoreFlops(const Signature& s) {
 // In a packed row the positions keep sequences apart, so there the length may
 // run over samples too.
 std::string AttentionAxes(const Signature& s) {
-  return s.attributes.Bool("packed") ? "bqh*,bqh*,bqh*,bq->bqh*,bhq"
-                                     : "bqh*,b*h*,b*h*->bqh*,bhq";
+  return s.attributes.Bool("packed") ? "bQh*,bQh*,bQh*,bQ->bQh*,bhQ"
+                                     : "bQh*,b*h*,b*h*->bQh*,bhQ";
 }
 
 std::vector<AttributeSpec> AttentionAttributes() {
-  return {{"causal", false},        Required<double>("scale"),
-          {"window", int64_t{0}},   {"packed", false},
-          {"dropout", 0.0},         {"stream", int64_t{0}},
-          {"samples", int64_t{1}},  {"joined_heads", int64_t{0}},
-          {"kernel", std::string()}};
+  return {{"causal", false},         Required<double>("scale"),
+          {"window", int64_t{0}},    {"packed", false},
+          {"dropout", 0.0},          {"stream", int64_t{0}},
+          {"samples", int64_t{1}},   {"joined_heads", int64_t{0}},
+          {"kernel", std::string()}, Cuts()};
 }
 
 // attention(q, k, v, [positions], [key]) -> softmax(scale * q k^T) v, and lse
@@ -207,7 +208,8 @@ std::vector<AttributeSpec> AttentionAttributes() {
 //   u = UnitFloat(Philox(seed, stream, step, block).word[j % 4]), where
 //   block = ((r * heads + h) * ceil(keys / 4) + j / 4) * length + i.
 // It is multiplied by float(1 / (1 - dropout)) where u >= float(dropout), and
-// by 0 elsewhere. Dropout does not change lse.
+// by 0 elsewhere. Dropout does not change lse. `cuts` are of the heads,
+// numbered through the batch.
 //
 // With `joined_heads` other than 0, q, k and v are one and the same tensor. It
 // has that many query heads, then the key heads, then the value heads.

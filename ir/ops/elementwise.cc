@@ -112,6 +112,7 @@ void DefineUnaryOps(std::vector<OpDef>& ops) {
 //
 // With `whole` other than 0, x is the run from `offset` on of a tensor of that
 // many elements, and gets the draws that it would have as part of that tensor.
+// `cuts` move that run on to the rank's own part, and each leaves one run.
 OpDef DropoutOp() {
   return {
       .name = "dropout",
@@ -120,12 +121,13 @@ OpDef DropoutOp() {
                      Required<int64_t>("stream"),
                      Required<int64_t>("samples"),
                      {"whole", int64_t{0}},
-                     {"offset", int64_t{0}}},
+                     {"offset", int64_t{0}},
+                     Cuts()},
       .infer = [](const Signature& s) -> Inferred {
         const TensorType& x = s.inputs[0];
         const int64_t samples = s.attributes.Int("samples");
         SW_RETURN_IF_ERROR(ExpectRows(x));
-        SW_RETURN_IF_ERROR(ExpectType("key", s.inputs[1], {DType::kI32, {4}}));
+        SW_RETURN_IF_ERROR(ExpectRandomKey(s));
         const int64_t whole = s.attributes.Int("whole");
         if (samples < 1 || (whole == 0 ? x.dim(0) : whole) % samples != 0) {
           return Invalid("axis 0 of ", ToString(x), " must run over the ",

@@ -22,6 +22,7 @@ namespace shardwright {
 
 void DefineAttentionOps(std::vector<OpDef>& ops);
 void DefineChainOps(std::vector<OpDef>& ops);
+void DefineCollectiveOps(std::vector<OpDef>& ops);
 void DefineElementwiseOps(std::vector<OpDef>& ops);
 void DefineFp8Ops(std::vector<OpDef>& ops);
 void DefineGroupedMatmulOps(std::vector<OpDef>& ops);
@@ -120,6 +121,35 @@ inline std::string AllButAxis(const Signature& s) {
   std::string rule = term;
   for (size_t i = 1; i < s.inputs.size(); ++i) rule += "," + term;
   return rule + "->" + term;
+}
+
+// A random op may work on one rank's part of a tensor. For each of up to two
+// cuts that made the part, `cuts` then has the number of parts and the length
+// of their runs, which take turns. The key has a further word for each cut,
+// with this rank's part.
+inline AttributeSpec Cuts() { return {"cuts", std::vector<int64_t>()}; }
+
+inline absl::Status ExpectRandomKey(const Signature& s) {
+  const int64_t cuts = std::ssize(s.attributes.Ints("cuts")) / 2;
+  if (cuts > 2) return Invalid("can be cut at most twice");
+  return ExpectType("key", s.inputs.back(), {DType::kI32, {4 + cuts}});
+}
+
+// Under expert parallelism, a matrix has a row for each choice of the group's
+// tokens, and the rank's own experts have one in `parts` of those on average.
+// The attribute changes only what an op is expected to cost.
+inline AttributeSpec Parts() { return {"parts", int64_t{1}}; }
+
+inline int64_t OwnShare(int64_t total, const Signature& s) {
+  return total / s.attributes.Int("parts");
+}
+
+// The bytes of all operands and results, of which `row_bytes` are such rows.
+inline int64_t BytesWithOwnRows(const Signature& s, int64_t row_bytes) {
+  int64_t bytes = OwnShare(row_bytes, s) - row_bytes;
+  for (const TensorType& type : s.inputs) bytes += type.bytes();
+  for (const TensorType& type : s.outputs) bytes += type.bytes();
+  return bytes;
 }
 
 inline Gradients NoGradient(const Backward& /*unused*/) { return {}; }

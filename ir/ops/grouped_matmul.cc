@@ -1,6 +1,7 @@
 // Matrix products on groups of rows whose sizes are known only at run time.
-// `offsets`, i32[groups + 1], rises from 0 to the number of rows, and group g
-// has the rows from offsets[g] up to offsets[g + 1]. A group may be empty.
+// `offsets`, i32[groups + 1], rises within the rows, and group g has those from
+// offsets[g] up to offsets[g + 1]. A group may be empty. A row of no group is
+// neither read nor written.
 // Other offsets give an unspecified result, but never lead a kernel outside its
 // operands. Products are summed in fp32.
 //
@@ -82,16 +83,18 @@ Gradients GroupedGradient(const Backward& b) {
   const Tensor x = b.inputs[form.a()];
   const Tensor offsets = b.inputs[form.offsets()];
   const bool transposed = b.attributes.Bool("transpose_b");
+  const int64_t parts = b.attributes.Int("parts");
   Gradients gradients = {
       Apply("matmul_grouped", b.dy, {b.inputs.begin() + 1, b.inputs.end()},
-            {{"transpose_b", !transposed}}),
+            {{"transpose_b", !transposed}, {"parts", parts}}),
       Tensor()};
   const int64_t groups = std::ssize(b.inputs) - form.b();
   for (int64_t group = 0; group < groups; ++group) {
     gradients.push_back(
         Apply("matmul_grouped_grad", transposed ? b.dy : x,
               {transposed ? x : b.dy, offsets},
-              {{"group", b.inputs.back().rank() == 3 ? kAllGroups : group}},
+              {{"group", b.inputs.back().rank() == 3 ? kAllGroups : group},
+               {"parts", parts}},
               {{x.dtype()}}));
   }
   return gradients;
@@ -101,27 +104,35 @@ Gradients GroupedGradient(const Backward& b) {
 // [rows, n]: each row times its group's weight. With `transpose_b` the weights
 // are [n, k]. One stack [groups, ...] may stand for all the weights.
 OpDef GroupedOp() {
-  return {.name = "matmul_grouped",
-          .arity = kVariadic,
-          .attributes = {{"transpose_b", false},
-                         {"gathered", false},
-                         {"addend", false},
-                         {"kernel", std::string()}},
-          .infer = InferGrouped,
-          .gradient = GroupedGradient,
-          .flops =
-              [](const Signature& s) {
-                const int a =
-                    GroupedForm::Of(s.attributes, s.inputs.size()).a();
-                return 2 * s.outputs[0].elements() * s.inputs[a].dim(1);
-              },
-          .family = OpFamily::kGroupedMatmul,
-          .aliasing_rule =
-              [](const Attributes& attributes) {
-                return attributes.Bool("addend") ? Aliasing::kMayReuse
-                                                 : Aliasing::kNone;
-              },
-          .precision = Precision::kCompute};
+  return {
+      .name = "matmul_grouped",
+      .arity = kVariadic,
+      .attributes = {{"transpose_b", false},
+                     {"gathered", false},
+                     {"addend", false},
+                     {"kernel", std::string()},
+                     Parts()},
+      .infer = InferGrouped,
+      .gradient = GroupedGradient,
+      .flops =
+          [](const Signature& s) {
+            const int a = GroupedForm::Of(s.attributes, s.inputs.size()).a();
+            return OwnShare(2 * s.outputs[0].elements() * s.inputs[a].dim(1),
+                            s);
+          },
+      .bytes =
+          [](const Signature& s) {
+            const int a = GroupedForm::Of(s.attributes, s.inputs.size()).a();
+            return BytesWithOwnRows(
+                s, s.inputs[a].bytes() + ((a + 1) * s.outputs[0].bytes()));
+          },
+      .family = OpFamily::kGroupedMatmul,
+      .aliasing_rule =
+          [](const Attributes& attributes) {
+            return attributes.Bool("addend") ? Aliasing::kMayReuse
+                                             : Aliasing::kNone;
+          },
+      .precision = Precision::kCompute};
 }
 
 // The shape of each of the `results` gradients.
@@ -151,6 +162,7 @@ absl::StatusOr<Shape> GradShape(const Signature& s, const GroupedForm& form,
 // The part of a total over all groups that falls to the op's groups, if those
 // are average. So costs add up to the true total however the rows fall.
 int64_t ShareOf(int64_t total, const Signature& s) {
+  total = OwnShare(total, s);
   if (s.attributes.Int("group") == kAllGroups) return total;
   return total / (s.inputs.back().elements() - 1) * std::ssize(s.outputs);
 }
@@ -160,7 +172,8 @@ OpDef OfWeights(OpDef op) {
   op.arity = kVariadic;
   op.attributes = {Required<int64_t>("group"),
                    {"gathered", false},
-                   {"kernel", std::string()}};
+                   {"kernel", std::string()},
+                   Parts()};
   op.flops = [](const Signature& s) {
     const int a = GroupedForm::Of(s.attributes, s.inputs.size()).a();
     return ShareOf(2 * s.inputs[a].elements() * s.outputs[0].dim(-1), s);

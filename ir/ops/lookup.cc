@@ -7,12 +7,18 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/nf4.h"
 #include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
 namespace {
+
+// If it names a group, the table or the logits have only this rank's equal
+// share of the vocabulary, and ids and targets count through all of it. An
+// embedding or a loss is then 0 on every rank but the id's.
+AttributeSpec Vocabulary() { return {kVocabularyAttribute, std::string()}; }
 
 Gradients EmbeddingGradient(const Backward& b) {
   const Tensor ids = b.inputs[1];
@@ -23,16 +29,21 @@ Gradients EmbeddingGradient(const Backward& b) {
     const Tensor learns = Greater(distance, Full(ids, {DType::kF32}, 0));
     dy = dy * Reshape(Cast(learns, dy.dtype()), Appended(ids.shape(), 1));
   }
-  return {Apply("embedding_grad", dy, {ids}, {{"rows", b.inputs[0].dim(0)}})};
+  return {Apply(
+      "embedding_grad", dy, {ids},
+      {{"rows", b.inputs[0].dim(0)},
+       {kVocabularyAttribute, b.attributes.String(kVocabularyAttribute)}})};
 }
 
 // embedding(table [rows, width], ids i32[...]) -> [..., width]. No gradient
-// flows to `fixed_row`.
+// flows to `fixed_row`. With `masked`, an id that is out of range gives zeros.
 OpDef EmbeddingOp() {
   return {
       .name = "embedding",
       .arity = 2,
-      .attributes = {{"fixed_row", int64_t{-1}}},
+      .attributes = {{"fixed_row", int64_t{-1}},
+                     {"masked", false},
+                     Vocabulary()},
       .infer = [](const Signature& s) -> Inferred {
         const TensorType& table = s.inputs[0];
         const TensorType& ids = s.inputs[1];
@@ -66,7 +77,7 @@ int64_t EmbeddingGradWorkspace(const Signature& s, const Target& target) {
 OpDef EmbeddingGradOp() {
   return {.name = "embedding_grad",
           .arity = 2,
-          .attributes = {Required<int64_t>("rows")},
+          .attributes = {Required<int64_t>("rows"), Vocabulary()},
           .infer = [](const Signature& s) -> Inferred {
             const TensorType& dy = s.inputs[0];
             SW_RETURN_IF_ERROR(ExpectRows(dy));
@@ -114,7 +125,7 @@ absl::StatusOr<TensorType> PerTarget(const Signature& s) {
 OpDef CrossEntropyOp() {
   return {.name = "cross_entropy",
           .arity = 2,
-          .attributes = {Classes()},
+          .attributes = {Classes(), Vocabulary()},
           .infer = [](const Signature& s) -> Inferred {
             SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
             return Types{type, type};
@@ -136,10 +147,11 @@ OpDef CrossEntropyOp() {
 
 // cross_entropy_grad(logits, targets, lse, dloss) is
 // dloss * (exp(logits - lse) - onehot(target)), and 0 for a negative target.
+// A target past the classes has no one-hot term.
 OpDef CrossEntropyGradOp() {
   return {.name = "cross_entropy_grad",
           .arity = 4,
-          .attributes = {Classes()},
+          .attributes = {Classes(), Vocabulary()},
           .infer = [](const Signature& s) -> Inferred {
             SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
             SW_RETURN_IF_ERROR(ExpectType("lse", s.inputs[2], type));
@@ -154,13 +166,30 @@ OpDef CrossEntropyGradOp() {
 OpDef CrossEntropyBothOp() {
   return {.name = "cross_entropy_both",
           .arity = 3,
-          .attributes = {Classes()},
+          .attributes = {Classes(), Vocabulary()},
           .infer = [](const Signature& s) -> Inferred {
             SW_ASSIGN_OR_RETURN(const TensorType type, PerTarget(s));
             SW_RETURN_IF_ERROR(ExpectType("dloss", s.inputs[2], type));
             return Types{s.inputs[0], type};
           },
           .aliasing = Aliasing::kMayReuse};
+}
+
+// select_ids(ids i32[...], bounds i32[n]) -> like ids. It keeps the ids from
+// the first bound up to the last, and with `rebase` counts them from the first.
+// A negative id stays as it is, and any other becomes `other`.
+OpDef SelectIdsOp() {
+  return {
+      .name = "select_ids",
+      .arity = 2,
+      .attributes = {Required<int64_t>("other"), {"rebase", false}},
+      .infer = [](const Signature& s) -> Inferred {
+        const TensorType& ids = s.inputs[0];
+        SW_RETURN_IF_ERROR(ExpectType("ids", ids, {DType::kI32, ids.shape}));
+        SW_RETURN_IF_ERROR(ExpectType("the bounds", s.inputs[1],
+                                      {DType::kI32, {s.inputs[1].elements()}}));
+        return Types{ids};
+      }};
 }
 
 // widen_nf4(words) gives the matrix that i32 words hold in NF4, in the declared
@@ -184,7 +213,7 @@ void DefineLookupOps(std::vector<OpDef>& ops) {
                          SparseEmbeddingGradOp(Aliasing::kMayReuse),
                          SparseEmbeddingGradOp(Aliasing::kOverwrites),
                          CrossEntropyBothOp(), CrossEntropyOp(),
-                         CrossEntropyGradOp(), WidenNf4Op()});
+                         CrossEntropyGradOp(), SelectIdsOp(), WidenNf4Op()});
 }
 
 }  // namespace shardwright

@@ -1,6 +1,7 @@
 // Ops that send tokens to experts, and bring the results back. A token makes
 // `k` choices, and each choice gets one row of a matrix that is sorted by
-// expert. `slots`, i32[..., k], names those rows, each of them once.
+// expert. `slots`, i32[..., k], names those rows, each of them once. A choice
+// whose slot is kNoSlot is another rank's, and is left out of every result.
 //
 // The indices come from other ops, so the engine has none to check. Whatever
 // they hold, they never lead a kernel outside its operands.
@@ -113,24 +114,31 @@ absl::Status ExpectWeights(const Signature& s) {
 // Row slots[t, j] is weights[t, j] * tokens[t]. A slot that is out of range
 // writes nothing.
 OpDef DispatchOp() {
-  return {.name = "dispatch",
-          .arity = 3,
-          .infer = [](const Signature& s) -> Inferred {
-            SW_ASSIGN_OR_RETURN(const TensorType rows,
-                                RowsFor(s.inputs[0], s.inputs[1]));
-            SW_RETURN_IF_ERROR(ExpectWeights(s));
-            return Types{rows};
+  return {
+      .name = "dispatch",
+      .arity = 3,
+      .attributes = {Parts()},
+      .infer = [](const Signature& s) -> Inferred {
+        SW_ASSIGN_OR_RETURN(const TensorType rows,
+                            RowsFor(s.inputs[0], s.inputs[1]));
+        SW_RETURN_IF_ERROR(ExpectWeights(s));
+        return Types{rows};
+      },
+      .gradient =
+          [](const Backward& b) {
+            const Tensor slots = b.inputs[1];
+            return Gradients{
+                Apply("combine", b.dy, {slots, b.inputs[2]}, b.attributes),
+                Tensor(),
+                Apply("slot_dot", b.inputs[0], {slots, b.dy}, b.attributes)};
           },
-          .gradient =
-              [](const Backward& b) {
-                const Tensor slots = b.inputs[1];
-                return Gradients{Apply("combine", b.dy, {slots, b.inputs[2]}),
-                                 Tensor(),
-                                 Apply("slot_dot", b.inputs[0], {slots, b.dy})};
-              },
-          // The rows are for a matmul, and there are more rows than tokens.
-          .precision = Precision::kCompute,
-          .float32_input = 2};
+      .bytes =
+          [](const Signature& s) {
+            return BytesWithOwnRows(s, s.outputs[0].bytes());
+          },
+      // The rows are for a matmul, and there are more rows than tokens.
+      .precision = Precision::kCompute,
+      .float32_input = 2};
 }
 
 // combine(rows [rows, width], slots, weights f32[..., k]) -> [..., width].
@@ -140,6 +148,7 @@ OpDef CombineOp() {
   return {
       .name = "combine",
       .arity = 3,
+      .attributes = {Parts()},
       .infer = [](const Signature& s) -> Inferred {
         const TensorType& rows = s.inputs[0];
         const TensorType& slots = s.inputs[1];
@@ -157,12 +166,20 @@ OpDef CombineOp() {
             // This goes first, so that the rows die before their gradient is
             // made.
             const Tensor dweights =
-                Apply("slot_dot", b.dy, {slots, b.inputs[0]});
-            return Gradients{Apply("dispatch", b.dy, {slots, b.inputs[2]}),
-                             Tensor(), dweights};
+                Apply("slot_dot", b.dy, {slots, b.inputs[0]}, b.attributes);
+            return Gradients{
+                Apply("dispatch", b.dy, {slots, b.inputs[2]}, b.attributes),
+                Tensor(), dweights};
           },
       .axes = Axes("*w,...*,...*->...w"),
-      .flops = [](const Signature& s) { return 2 * s.inputs[0].elements(); },
+      .flops =
+          [](const Signature& s) {
+            return OwnShare(2 * s.inputs[0].elements(), s);
+          },
+      .bytes =
+          [](const Signature& s) {
+            return BytesWithOwnRows(s, s.inputs[0].bytes());
+          },
       .float32_input = 2};
 }
 
@@ -170,16 +187,23 @@ OpDef CombineOp() {
 // dot product of tokens[t] and rows[slots[t, j]], or NaN for a slot that is out
 // of range.
 OpDef SlotDotOp() {
-  return {
-      .name = "slot_dot",
-      .arity = 3,
-      .infer = [](const Signature& s) -> Inferred {
-        SW_ASSIGN_OR_RETURN(const TensorType rows,
-                            RowsFor(s.inputs[0], s.inputs[1]));
-        SW_RETURN_IF_ERROR(ExpectType("the rows", s.inputs[2], rows));
-        return Types{{DType::kF32, s.inputs[1].shape}};
-      },
-      .flops = [](const Signature& s) { return 2 * s.inputs[2].elements(); }};
+  return {.name = "slot_dot",
+          .arity = 3,
+          .attributes = {Parts()},
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const TensorType rows,
+                                RowsFor(s.inputs[0], s.inputs[1]));
+            SW_RETURN_IF_ERROR(ExpectType("the rows", s.inputs[2], rows));
+            return Types{{DType::kF32, s.inputs[1].shape}};
+          },
+          .flops =
+              [](const Signature& s) {
+                return OwnShare(2 * s.inputs[2].elements(), s);
+              },
+          .bytes =
+              [](const Signature& s) {
+                return BytesWithOwnRows(s, s.inputs[2].bytes());
+              }};
 }
 
 // The next two are for fusions, and only CUDA has kernels for them.
@@ -187,18 +211,25 @@ OpDef SlotDotOp() {
 // combine_grad(rows, slots, weights, dy [..., width]) gives both gradients of a
 // combine: dispatch(dy, slots, weights) and slot_dot(dy, slots, rows).
 OpDef CombineGradOp() {
-  return {
-      .name = "combine_grad",
-      .arity = 4,
-      .infer = [](const Signature& s) -> Inferred {
-        SW_ASSIGN_OR_RETURN(const TensorType rows,
-                            RowsFor(s.inputs[3], s.inputs[1]));
-        SW_RETURN_IF_ERROR(ExpectType("the rows", s.inputs[0], rows));
-        SW_RETURN_IF_ERROR(ExpectWeights(s));
-        return Types{rows, s.inputs[2]};
-      },
-      .flops = [](const Signature& s) { return 3 * s.inputs[0].elements(); },
-      .aliasing = Aliasing::kMayReuse};
+  return {.name = "combine_grad",
+          .arity = 4,
+          .attributes = {Parts()},
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const TensorType rows,
+                                RowsFor(s.inputs[3], s.inputs[1]));
+            SW_RETURN_IF_ERROR(ExpectType("the rows", s.inputs[0], rows));
+            SW_RETURN_IF_ERROR(ExpectWeights(s));
+            return Types{rows, s.inputs[2]};
+          },
+          .flops =
+              [](const Signature& s) {
+                return OwnShare(3 * s.inputs[0].elements(), s);
+              },
+          .bytes =
+              [](const Signature& s) {
+                return BytesWithOwnRows(s, 2 * s.inputs[0].bytes());
+              },
+          .aliasing = Aliasing::kMayReuse};
 }
 
 // slot_tokens(slots) -> i32[rows]: the token of each row, so element slots[t,
@@ -232,7 +263,7 @@ OpDef SequenceMeanOp() {
               [](const Backward& b) {
                 return Gradients{Apply("sequence_mean", b.dy, {b.inputs[1]})};
               },
-          .axes = Axes("blw,bl->blw"),
+          .axes = Axes("bLw,bL->bLw"),
           .precision = Precision::kFloat32};
 }
 

@@ -1,5 +1,5 @@
-// Ops that join a model's graph to the rest of a step: its data, its state and
-// the other ranks. None of them has a kernel.
+// Ops that join a model's graph to the rest of a step: its data and its state.
+// None of them has a kernel.
 
 #include <string>
 #include <utility>
@@ -39,74 +39,6 @@ OpDef SinkOp(std::string name, OpKind kind) {
           },
           .precision = Precision::kFloat32,
           .has_effect = true};
-}
-
-// Each operand is a collective of its own among the ranks of `group`, and all
-// of them are launched together.
-OpDef Collective(std::string name) {
-  return {.name = std::move(name),
-          .kind = OpKind::kCollective,
-          .arity = kVariadic,
-          .attributes = {{"group", std::string("world")}}};
-}
-
-// Checks that each whole is the same number of its flat shards.
-absl::Status CheckShards(const Types& shards, const Types& wholes) {
-  if (shards.size() != wholes.size()) {
-    return Invalid("needs one result for each operand");
-  }
-  const int64_t ranks = wholes[0].elements() / shards[0].elements();
-  for (size_t i = 0; i < shards.size(); ++i) {
-    const TensorType whole{shards[i].dtype, {shards[i].elements() * ranks}};
-    if (shards[i].rank() != 1 || wholes[i] != whole) {
-      return Invalid(ToString(shards[i]), " is not a flat shard of ",
-                     ToString(wholes[i]));
-    }
-  }
-  return absl::OkStatus();
-}
-
-void DefineCollectives(std::vector<OpDef>& ops) {
-  // Joins the ranks' flat shards in rank order.
-  OpDef gather = Collective("all_gather");
-  gather.declares_type = true;
-  gather.infer = [](const Signature& s) -> Inferred {
-    SW_RETURN_IF_ERROR(CheckShards(s.inputs, s.outputs));
-    return s.outputs;
-  };
-  ops.push_back(std::move(gather));
-
-  // Gives rank r the r-th run of the sum over ranks.
-  OpDef scatter = Collective("reduce_scatter");
-  scatter.declares_type = true;
-  scatter.infer = [](const Signature& s) -> Inferred {
-    SW_RETURN_IF_ERROR(CheckShards(s.outputs, s.inputs));
-    return s.outputs;
-  };
-  ops.push_back(std::move(scatter));
-
-  // Gives every rank the sum over ranks, in place.
-  OpDef reduce = Collective("all_reduce");
-  reduce.infer = [](const Signature& s) { return s.inputs; };
-  reduce.aliasing = Aliasing::kOverwrites;
-  ops.push_back(std::move(reduce));
-
-  // Each operand is an equal run for each rank. Run j of rank r's result is run
-  // r of rank j's operand.
-  OpDef exchange = Collective("all_to_all");
-  exchange.infer = [](const Signature& s) { return s.inputs; };
-  ops.push_back(std::move(exchange));
-
-  // Gives rank r the r-th run of its own operand, with no communication.
-  ops.push_back(
-      {.name = "own_shard",
-       .kind = OpKind::kTransfer,
-       .declares_type = true,
-       .infer = [](const Signature& s) -> Inferred {
-         SW_RETURN_IF_ERROR(CheckShards(s.outputs, s.inputs));
-         return s.outputs;
-       },
-       .bytes = [](const Signature& s) { return 2 * s.outputs[0].bytes(); }});
 }
 
 absl::Status CheckTier(const Signature& s, std::string_view attribute) {
@@ -161,11 +93,15 @@ void DefineStepOps(std::vector<OpDef>& ops) {
   ops.push_back(SinkOp("output", OpKind::kTransfer));
 
   // A whole weight as the model sees it, and the gradient of one. A frozen
-  // weight may have a `storage` of ir/nf4.h.
+  // weight may have a `storage` of ir/nf4.h. After partitioning it may be one
+  // part of a weight, and the last three attributes are then its WeightSplit.
   ops.push_back(SourceOp("parameter", OpKind::kAbstract,
                          {{"block", std::string()},
                           {"trainable", true},
-                          {nf4::kStorageAttribute, std::string()}}));
+                          {nf4::kStorageAttribute, std::string()},
+                          {"split", std::string()},
+                          {"split_axis", int64_t{0}},
+                          {"split_runs", int64_t{1}}}));
   ops.push_back(SinkOp("gradient", OpKind::kAbstract));
 
   // Asks mixed precision to leave a module and its submodules in fp32.
@@ -263,7 +199,6 @@ void DefineStepOps(std::vector<OpDef>& ops) {
                  .declares_type = true,
                  .infer = [](const Signature& s) { return s.outputs; }});
 
-  DefineCollectives(ops);
   DefineMoves(ops);
 }
 

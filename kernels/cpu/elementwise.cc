@@ -4,6 +4,7 @@
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/walk.h"
+#include "shardwright/kernels/random_parts.h"
 
 namespace shardwright::cpu {
 namespace {
@@ -67,12 +68,13 @@ Work BindDropout(const KernelCall& call) {
   const int64_t per_sample = std::max(count, call.attributes.Int("whole")) /
                              call.attributes.Int("samples");
   const int64_t offset = call.attributes.Int("offset");
+  const RandomParts parts(call.attributes);
   return OverElements(count, [=](int64_t start, int64_t size) {
     const ElementLoops::Draws draws{
         .seed = key[0] | (uint64_t{key[1]} << 32),
         .stream = stream,
         .step = key[2],
-        .place = (key[3] * per_sample) + offset + start};
+        .place = (key[3] * per_sample) + parts.Start(key) + offset + start};
     ElementLoops::Get().dropout(x + start, draws, rate, y + start, size);
   });
 }

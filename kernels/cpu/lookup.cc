@@ -22,11 +22,12 @@ Work BindEmbedding(const KernelCall& call) {
   const int64_t bytes = width * SizeOf(call.inputs[0].type.dtype);
   const auto* ids = call.inputs[1].As<int32_t>();
   const Rows y = RowsOf(call.outputs[0]);
+  const float absent = call.attributes.Bool("masked") ? 0 : NAN;
   return OverRows(RowCount(call.outputs[0]), width, [=](int64_t i) {
     if (ids[i] >= 0 && ids[i] < limit) {
       std::memcpy(y[i].data(), table[ids[i]].data(), bytes);
     } else {
-      FillRow(y[i], NAN, width);
+      FillRow(y[i], absent, width);
     }
   });
 }

@@ -68,6 +68,16 @@ Work BindSortByGroup(const KernelCall& call) {
   };
 }
 
+Work BindSelectIds(const KernelCall& call) {
+  const IdSelector selected(call);
+  auto* y = call.outputs[0].As<int32_t>();
+  return OverElements(call.outputs[0].type.elements(),
+                      [=](int64_t start, int64_t size) {
+                        for (int64_t i = start; i < start + size; ++i)
+                          y[i] = selected[i];
+                      });
+}
+
 Work BindDispatch(const KernelCall& call) {
   const Rows tokens = RowsOf(call.inputs[0]);
   const Slots slots(call.inputs[1]);
@@ -96,6 +106,7 @@ Work BindCombine(const KernelCall& call) {
       const int64_t count = std::min(kTaskColumns, width - column);
       std::fill_n(total.data(), count, 0.0F);
       for (int64_t choice = token * k; choice < (token + 1) * k; ++choice) {
+        if (slots.row[choice] == kNoSlot) continue;
         if (slots.InRange(choice)) {
           loops.affine(rows[slots.row[choice]] + column, weights[choice], 0,
                        term.data(), count);
@@ -119,7 +130,7 @@ Work BindSlotDot(const KernelCall& call) {
         slots.InRange(choice)
             ? RowLoops::Get().dot(tokens[choice / slots.per_token],
                                   rows[slots.row[choice]], rows.stride)
-            : NAN;
+            : slots.Absent(choice);
   });
 }
 
@@ -156,6 +167,7 @@ Work BindSequenceMean(const KernelCall& call) {
 void AddRoutingKernels(Binders& binders) {
   binders["combine"] = BindCombine;
   binders["dispatch"] = BindDispatch;
+  binders["select_ids"] = BindSelectIds;
   binders["sequence_mean"] = BindSequenceMean;
   binders["slot_dot"] = BindSlotDot;
   binders["sort_by_group"] = BindSortByGroup;

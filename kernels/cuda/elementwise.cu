@@ -9,6 +9,7 @@
 #include "shardwright/kernels/cuda/jit/math.h"
 #include "shardwright/kernels/cuda/packs.h"
 #include "shardwright/kernels/cuda/strides.h"
+#include "shardwright/kernels/random_parts.h"
 
 namespace shardwright::cuda {
 namespace {
@@ -227,7 +228,7 @@ struct DropoutMap {
     DropoutMap map = *this;
     map.seed = key[0] | (uint64_t{key[1]} << 32);
     map.step = key[2];
-    map.offset += key[3] * per_sample;
+    map.offset += (key[3] * per_sample) + parts.Start(key);
     return map;
   }
 
@@ -257,6 +258,7 @@ struct DropoutMap {
   const uint32_t* key;
   int64_t per_sample;
   int64_t offset;
+  RandomParts parts;
   uint32_t stream;
   float rate;
   float gain;
@@ -273,6 +275,7 @@ Bound BindDropout(const KernelCall& call) {
                  .per_sample = std::max(elements, given.Int("whole")) /
                                given.Int("samples"),
                  .offset = given.Int("offset"),
+                 .parts = RandomParts(given),
                  .stream = static_cast<uint32_t>(given.Int("stream")),
                  .rate = static_cast<float>(given.Float("rate")),
                  .gain = static_cast<float>(1 / (1 - given.Float("rate")))});

@@ -20,6 +20,7 @@ Bound BindWholeEmbedding(const KernelCall& call) {
   const int32_t* ids = call.inputs[1].As<int32_t>();
   const P y(call.outputs[0]);
   const int64_t rows = call.inputs[0].type.dim(0);
+  const float absent = call.attributes.Bool("masked") ? 0 : NAN;
   const Teams<kEmbeddingPacks> teams(call.outputs[0].type);
   return BindGrid<kMaxTeamSize>(*call.stream, teams.grid(), [=] __device__() {
     const TeamRow<kEmbeddingPacks> token = teams.row();
@@ -27,7 +28,7 @@ Bound BindWholeEmbedding(const KernelCall& call) {
     const int64_t id = ids[token.index];
     typename P::Raw row[kEmbeddingPacks];
 #pragma unroll
-    for (auto& pack : row) pack = P::Narrow(Splat(NAN));
+    for (auto& pack : row) pack = P::Narrow(Splat(absent));
     if (id >= 0 && id < rows) {
       token.ForEachPack([&](int p, int column) {
         row[p] = table.Fetch((id * token.width) + column);
@@ -43,6 +44,7 @@ Bound BindAnyEmbedding(const KernelCall& call) {
   const int32_t* ids = call.inputs[1].As<int32_t>();
   const Floats y(call.outputs[0]);
   const int64_t rows = call.inputs[0].type.dim(0);
+  const float absent = call.attributes.Bool("masked") ? 0 : NAN;
   const int64_t width = call.inputs[0].type.dim(1);
   return BindRowPacks(*call.stream, call.inputs[1].type.elements(), width,
                       [=] __device__(int64_t token, int64_t column, int count) {
@@ -50,7 +52,7 @@ Bound BindAnyEmbedding(const KernelCall& call) {
                         y.Store((token * width) + column, count,
                                 id >= 0 && id < rows
                                     ? table.Load((id * width) + column, count)
-                                    : Splat(NAN));
+                                    : Splat(absent));
                       });
 }
 

@@ -285,6 +285,13 @@ Bound BindSlotTokens(const KernelCall& call) {
   });
 }
 
+Bound BindSelectIds(const KernelCall& call) {
+  const IdSelector selected(call);
+  auto* y = call.outputs[0].As<int32_t>();
+  return BindEach(*call.stream, call.outputs[0].type.elements(),
+                  [=] __device__(int64_t i) { y[i] = selected[i]; });
+}
+
 Bound BindCombine(const KernelCall& call) {
   const Floats rows(call.inputs[0]);
   const Slots slots(call.inputs[1]);
@@ -300,7 +307,7 @@ Bound BindCombine(const KernelCall& call) {
           const Pack row =
               slots.InRange(choice)
                   ? rows.Load((slots.row[choice] * width) + column, count)
-                  : Splat(NAN);
+                  : Splat(slots.Absent(choice));
           sum = sum + (row * weights[choice]);
         }
         tokens.Store((token * width) + column, count, sum);
@@ -344,7 +351,8 @@ struct SlotDots {
     for (int j = 0; j < kChoices; ++j) {
       if (j >= choices) break;
       const float sum = BlockReduce<Add>(sums[j]);
-      if (ThreadIndex() == 0) dots[first + j] = has_row(j) ? sum : NAN;
+      if (ThreadIndex() == 0)
+        dots[first + j] = has_row(j) ? sum : slots.Absent(first + j);
     }
   }
 
@@ -428,6 +436,7 @@ void AddRoutingKernels(Binders& binders) {
   binders["combine_grad"] = BindCombineGrad;
   binders["slot_dot"] = BindSlotDot;
   binders["slot_tokens"] = BindSlotTokens;
+  binders["select_ids"] = BindSelectIds;
   binders["sequence_mean"] = BindSequenceMean;
 }
 

@@ -134,8 +134,8 @@ class RoutingFuser {
     fuser_.At(dispatch);
     const ValueList operands = {dot.inputs[2], dot.inputs[1],
                                 dispatch.inputs[2], dot.inputs[0]};
-    fuser_.Emit("combine_grad", fuser_.InputsOf({.inputs = operands}), {},
-                {dispatch.outputs[0], dot.outputs[0]});
+    fuser_.Emit("combine_grad", fuser_.InputsOf({.inputs = operands}),
+                dispatch.attributes, {dispatch.outputs[0], dot.outputs[0]});
   }
 
   const Graph& graph_;

@@ -143,7 +143,8 @@ class Chunker {
     const Tensor logits = Like(*head_.logits, operands, TypeOf(*head_.logits));
     At(*head_.loss);
     const Tensor targets = Rows(targets_, first, count);
-    const Attributes classes = {{"classes", padded_ ? classes_ : 0}};
+    Attributes classes = head_.loss->attributes;
+    classes.Set("classes", padded_ ? classes_ : 0);
     if (head_.dlogits == nullptr) {
       losses_.emplace_back(Apply("cross_entropy", logits, {targets}, classes));
       return;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/nf4.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
@@ -118,7 +119,7 @@ class Analysis {
   // Finds the contents of the node's outputs, and keeps its inputs' alive.
   absl::Status Trace(int position) {
     const Node& node = graph_.nodes()[position];
-    if (node.op->kind == OpKind::kAbstract) {
+    if (node.op->kind == OpKind::kAbstract || HasSplitVocabulary(node)) {
       return Internal(Describe(node), ": no pass has lowered it");
     }
     if (node.aliasing() == Aliasing::kCarries) {

@@ -29,7 +29,7 @@ std::vector<bool> Leaving(const Graph& graph, const Activations& activations,
       continue;
     }
     // A scale is too small to be worth two copies.
-    if (node.op->kind != OpKind::kKernel || node.Is(fp8::kScaleOp)) continue;
+    if (!Computes(node) || node.Is(fp8::kScaleOp)) continue;
     for (const ValueId output : node.outputs) {
       if (!activations.saved(output) || read_last[output]) continue;
       saved.push_back(output);

@@ -2,10 +2,15 @@
 
 #include <algorithm>
 
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/joined.h"
 #include "shardwright/ir/op.h"
 
 namespace shardwright {
+
+bool Computes(const Node& node) {
+  return node.op->kind == OpKind::kKernel || MovesActivation(node);
+}
 
 Activations::Activations(const Graph& graph)
     : graph_(graph),
@@ -85,8 +90,7 @@ std::vector<bool> Activations::Dropped(const Modes& modes) const {
     const Recomputation mode = by_segment[segments_[position]];
     if (node.aliasing() == Aliasing::kView) {
       dropped[position] = dropped[graph_.position(node.inputs[0])];
-    } else if (mode != Recomputation::kNone &&
-               node.op->kind == OpKind::kKernel &&
+    } else if (mode != Recomputation::kNone && Computes(node) &&
                std::ranges::none_of(node.outputs,
                                     [&](ValueId v) { return escapes_[v]; })) {
       dropped[position] =

@@ -12,6 +12,9 @@
 
 namespace shardwright {
 
+// Whether the node makes its results anew, in line on the compute stream.
+bool Computes(const Node& node);
+
 // What a micro-step's forward nodes hand to its backward nodes, block by block.
 // It reads a graph that has been differentiated, and not yet unrolled.
 //

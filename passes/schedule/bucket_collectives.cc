@@ -1,6 +1,7 @@
 #include <utility>
 #include <vector>
 
+#include "shardwright/base/status.h"
 #include "shardwright/passes/schedule/schedule.h"
 #include "shardwright/passes/schedule/transfers.h"
 
@@ -28,10 +29,18 @@ absl::StatusOr<bool> RunBucketCollectives(Graph& graph,
   std::vector<Bucket> buckets =
       Split(graph, FindGathers(graph), policy.gather_bucket);
   for (Bucket& bucket :
-       Split(graph, FindReductions(graph), policy.reduce_bucket)) {
+       Split(graph, FindReductions(graph, /*between_replicas=*/false),
+             policy.reduce_bucket)) {
     buckets.push_back(std::move(bucket));
   }
-  return MergeBuckets(graph, buckets);
+  SW_ASSIGN_OR_RETURN(const bool within, MergeBuckets(graph, buckets));
+  if (context.target.degrees.replicate == 1) return within;
+  SW_ASSIGN_OR_RETURN(
+      const bool between,
+      MergeBuckets(
+          graph, Split(graph, FindReductions(graph, /*between_replicas=*/true),
+                       policy.reduce_bucket)));
+  return within || between;
 }
 
 }  // namespace

@@ -78,19 +78,25 @@ class HoldFinder {
       const auto decision = context_.decisions.Get(state->parameter);
       if (decision.ok() && decision->reduction == Reduction::kOnce) {
         bytes += graph_.type(node.outputs[0]).elements() * SizeOf(DType::kF32) *
-                 context_.target.ranks;
+                 context_.target.mesh().Size(decision->split.sharers());
       }
     }
     return bytes;
   }
 
   void Launch(const Node& node, int position) {
-    const bool is_collective = node.op->kind == OpKind::kCollective;
+    const bool is_collective = node.op->kind == OpKind::kCollective &&
+                               node.metadata.stream != StreamId::kCompute;
     if (is_collective) {
       link_ = std::max(link_, Now(position)) +
               (kTransferMargin * context_.costs.Seconds(graph_, node));
     }
     if (node.metadata.stream != StreamId::kReduce) return;
+    // What the stream writes in place lives on anyway, under its new name.
+    if (node.aliasing() == Aliasing::kOverwrites) {
+      for (Flight& flight : flights_)
+        std::erase(flight.buffers, node.inputs[0]);
+    }
     const Values buffers = BuffersOf(node);
     if (buffers.empty()) return;
     if (is_collective) launched_ += WholeBytes(graph_, node);

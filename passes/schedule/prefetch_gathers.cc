@@ -41,12 +41,13 @@ class Prefetcher {
     for (int i = static_cast<int>(gathers_.size()) - 1; i >= 0; --i) {
       const Collective& gather = gathers_[i];
       start = std::min(start, clock[gather.position]) -
-              (kTransferMargin * costs.LinkSeconds(gather.bytes));
+              (kTransferMargin * costs.Seconds(graph_, NodeOf(i)));
       for (; !reductions.empty(); reductions.pop_back()) {
         const Collective& reduction = reductions.back();
         if (reduction.position > gather.position) continue;
         const double seconds =
-            kTransferMargin * costs.LinkSeconds(reduction.bytes);
+            kTransferMargin *
+            costs.Seconds(graph_, graph_.nodes()[reduction.position]);
         if (clock[reduction.position] + seconds <= start) break;
         start -= seconds;
       }

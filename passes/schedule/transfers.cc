@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/fp8.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/passes/costs.h"
@@ -19,13 +20,13 @@ std::vector<Collective> Find(const Graph& graph, bool gathers) {
   std::vector<Collective> found;
   for (int position = 0; position < graph.node_count(); ++position) {
     const Node& node = graph.nodes()[position];
-    if (node.op->kind == OpKind::kCollective &&
+    if (node.op->kind == OpKind::kCollective && !MovesActivation(node) &&
         node.Is(OpCode::kAllGather) == gathers &&
         node.metadata.section != Section::kUpdate &&
         !GathersScales(graph, node)) {
       found.push_back({position, node.metadata.section,
                        node.metadata.phase == Phase::kForward,
-                       WholeBytes(graph, node)});
+                       WholeBytes(graph, node), GroupOf(node.attributes)});
     }
   }
   return found;
@@ -39,6 +40,16 @@ std::vector<Collective> FindGathers(const Graph& graph) {
 
 std::vector<Collective> FindReductions(const Graph& graph) {
   return Find(graph, false);
+}
+
+std::vector<Collective> FindReductions(const Graph& graph,
+                                       bool between_replicas) {
+  std::vector<Collective> found = FindReductions(graph);
+  std::erase_if(found, [&](const Collective& reduction) {
+    return (reduction.group == RankGroup{MeshAxis::kReplicate}) !=
+           between_replicas;
+  });
+  return found;
 }
 
 const Node* StateOf(const Graph& graph, ValueId operand) {
@@ -58,18 +69,25 @@ std::vector<Bucket> MakeBuckets(
     const Graph& graph, const std::vector<Collective>& collectives,
     const std::function<bool(int64_t, const Collective&, const Collective&)>&
         starts) {
+  // The bucket that each group is filling.
+  struct Filling {
+    size_t bucket = 0;
+    int64_t bytes = 0;
+    const Collective* previous = nullptr;
+  };
+  std::map<RankGroup, Filling> filling;
   std::vector<Bucket> buckets;
-  int64_t bytes = 0;
-  const Collective* previous = nullptr;
   for (const Collective& next : collectives) {
+    auto& [bucket, bytes, previous] = filling[next.group];
     if (previous == nullptr || !next.InSamePassAs(*previous) ||
         graph.nodes()[next.position].op !=
             graph.nodes()[previous->position].op ||
         starts(bytes, *previous, next)) {
+      bucket = buckets.size();
       buckets.emplace_back();
       bytes = 0;
     }
-    buckets.back().push_back(next.position);
+    buckets[bucket].push_back(next.position);
     bytes += next.bytes;
     previous = &next;
   }

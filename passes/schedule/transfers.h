@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/ir/graph.h"
+#include "shardwright/ir/mesh.h"
 #include "shardwright/passes/rewriter.h"
 
 namespace shardwright {
@@ -24,16 +25,21 @@ struct Collective {
   Section section = Section::kFirst;
   bool forward = true;
   int64_t bytes = 0;  // The size of its whole tensors.
+  RankGroup group;
 
   bool InSamePassAs(const Collective& other) const {
     return section == other.section && forward == other.forward;
   }
 };
 
-// These list the collectives in launch order, without those of the update's
-// scalars and of the scales of fp8 weights.
+// These list the collectives in launch order, without those of activations, of
+// the update's scalars and of the scales of fp8 weights.
 std::vector<Collective> FindGathers(const Graph& graph);
 std::vector<Collective> FindReductions(const Graph& graph);
+// A reduction between replicas reads the result of another, so the two kinds
+// are put into buckets one after the other.
+std::vector<Collective> FindReductions(const Graph& graph,
+                                       bool between_replicas);
 
 // The `state` node that a gather's operand comes from, or null.
 const Node* StateOf(const Graph& graph, ValueId operand);
@@ -47,6 +53,7 @@ using Bucket = std::vector<int>;
 
 // Splits collectives into buckets. `starts(bucket_bytes, previous, next)` says
 // whether `next` must start a new one. So does another op or another pass.
+// Each group of ranks fills buckets of its own.
 std::vector<Bucket> MakeBuckets(
     const Graph& graph, const std::vector<Collective>& collectives,
     const std::function<bool(int64_t, const Collective&, const Collective&)>&

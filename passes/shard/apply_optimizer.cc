@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/passes/rewriter.h"
@@ -21,22 +22,31 @@ struct Trained {
   Decision decision;
 };
 
-// Shards add up over the ranks. Replicas, the same on every rank, count once.
+// Shards and parts add up over their owners, so each element counts once.
 // Padding is zero, so it adds nothing.
-Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
-  Tensor total = rewriter.builder().AddOne("fill", {}, {}, {Scalar()});
-  bool has_shards = false;
+Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained,
+                  const Mesh& mesh) {
+  const auto zero = [&] {
+    return rewriter.builder().AddOne("fill", {}, {}, {Scalar()});
+  };
+  std::map<RankGroup, Tensor> sums;
   for (const Trained& t : trained) {
-    if (t.decision.sharded) total = Apply("sum_squares", total, {t.gradient});
-    has_shards = has_shards || t.decision.sharded;
+    const RankGroup owners = mesh.Trimmed(t.decision.owners());
+    if (owners.empty()) continue;
+    Tensor& sum = sums[owners];
+    sum = Apply("sum_squares", sum.valid() ? sum : zero(), {t.gradient});
   }
-  if (has_shards) {
+  Tensor total;
+  for (const auto& [owners, own] : sums) {
     rewriter.AtUpdate(StreamId::kReduce);
-    total = Apply("all_reduce", total);
+    const Tensor sum = Apply("all_reduce", own, {}, Among(mesh, owners));
     rewriter.AtUpdate();
+    total = total.valid() ? total + sum : sum;
   }
+  if (!total.valid()) total = zero();
   for (const Trained& t : trained) {
-    if (!t.decision.sharded) total = Apply("sum_squares", total, {t.gradient});
+    if (mesh.Size(t.decision.owners()) == 1)
+      total = Apply("sum_squares", total, {t.gradient});
   }
   return Sqrt(total);
 }
@@ -44,7 +54,8 @@ Tensor GlobalNorm(Rewriter& rewriter, const std::vector<Trained>& trained) {
 void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
                 const PassContext& context) {
   GraphBuilder& builder = rewriter.builder();
-  Tensor norm = GlobalNorm(rewriter, trained);
+  const Mesh mesh = context.target.mesh();
+  Tensor norm = GlobalNorm(rewriter, trained, mesh);
   Tensor unscale;
   if (context.compute == DType::kF16) {
     unscale = builder.Input(kUnscaleInput, Scalar());
@@ -66,7 +77,7 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
   for (const Trained& t : trained) {
     builder.metadata().module = t.master->metadata.module;
     update.name = t.state.parameter;
-    update.shape = t.state.shape;
+    update.shape = WholeShape(t.state.shape, t.decision.split, mesh);
     update.weight = rewriter[t.state.value];
     update.gradient = t.gradient;
     update.slots.clear();
@@ -77,7 +88,8 @@ void EmitUpdate(Rewriter& rewriter, const std::vector<Trained>& trained,
           builder.AddOne("state", {}, attributes, {update.weight.type()}));
     }
     (optimizer.NeedsWhole(update.name) ? matrices : others)
-        .push_back({update, t.master->metadata.module, t.decision});
+        .push_back(
+            {update, t.master->metadata.module, t.decision, t.state.shape});
   }
   UpdateMatrices(rewriter, context, matrices, [&] {
     for (const ParameterStep& other : others) {

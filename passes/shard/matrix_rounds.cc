@@ -7,6 +7,7 @@
 
 #include "shardwright/base/integer.h"
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/state.h"
 
 namespace shardwright {
 namespace {
@@ -30,7 +31,8 @@ void DealAlike(const MatrixParameter& kind, const std::vector<size_t>& members,
   MatrixRound::Exchange exchange = kAllToAll;
   int64_t fewest = ranks;
   int64_t held = elements;
-  if (ranks == 1 || (kind.sharded && stacked % ranks == 0)) {
+  if (ranks == 1 ||
+      (kind.sharded && kind.split.group.empty() && stacked % ranks == 0)) {
     exchange = kNone;
     fewest = 1;
     held = elements / ranks;
@@ -46,6 +48,7 @@ void DealAlike(const MatrixParameter& kind, const std::vector<size_t>& members,
                              ? CeilDiv(count, ranks) * stacked
                              : CeilDiv(count * stacked, ranks);
     rounds.push_back({.exchange = exchange,
+                      .kind = kind,
                       .parameters = {next, next + count},
                       .matrices = count * stacked,
                       .batch = {each, rows, columns}});
@@ -55,18 +58,28 @@ void DealAlike(const MatrixParameter& kind, const std::vector<size_t>& members,
 
 }  // namespace
 
+MatrixParameter MatrixParameter::Of(const Shape& part, const Decision& decision,
+                                    const Mesh& mesh) {
+  const WeightSplit& split = decision.split;
+  if (split.group.Has(MeshAxis::kTensor))
+    return {WholeShape(part, split, mesh), true, decision.owners(), split};
+  // A part of a stack of experts is whole matrices.
+  return {part, decision.sharded,
+          decision.sharded ? split.sharers() : split.holders()};
+}
+
 std::vector<MatrixRound> DealMatrices(
-    const std::vector<MatrixParameter>& parameters, int ranks) {
-  std::map<std::pair<Shape, bool>, std::vector<size_t>> alike;
+    const std::vector<MatrixParameter>& parameters, const Mesh& mesh) {
+  std::map<MatrixParameter, std::vector<size_t>> alike;
   int64_t total = 0;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    alike[{parameters[i].shape, parameters[i].sharded}].push_back(i);
+    alike[parameters[i]].push_back(i);
     total += Elements(parameters[i].shape);
   }
   const int64_t limit = std::min(total / kShareOfElements, kMostRoundElements);
   std::vector<MatrixRound> rounds;
-  for (const auto& [key, members] : alike) {
-    DealAlike(parameters[members.front()], members, ranks, limit, rounds);
+  for (const auto& [kind, members] : alike) {
+    DealAlike(kind, members, mesh.Size(kind.group), limit, rounds);
   }
   // The first exchange and the last have no transform to hide behind. The
   // largest rounds go in the middle, so those two are short.

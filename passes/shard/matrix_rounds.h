@@ -12,9 +12,11 @@
 #include <cstdint>
 #include <vector>
 
+#include "shardwright/ir/mesh.h"
 #include "shardwright/ir/optimizer.h"
 #include "shardwright/ir/type.h"
 #include "shardwright/passes/costs.h"
+#include "shardwright/passes/decisions.h"
 
 namespace shardwright {
 
@@ -23,8 +25,19 @@ inline constexpr const char* kWholeMatricesModule = "$whole_matrices";
 
 // A matrix, or a stack of them.
 struct MatrixParameter {
+  // `part` is the shape of a rank's part.
+  static MatrixParameter Of(const Shape& part, const Decision& decision,
+                            const Mesh& mesh);
+
   Shape shape;
+  // Whether each rank of the group has a piece of it, and not a copy.
   bool sharded = false;
+  // The ranks that it is dealt among.
+  RankGroup group = RankGroup::World();
+  // Empty, or how the tensor axis cuts through its matrices.
+  WeightSplit split;
+
+  auto operator<=>(const MatrixParameter&) const = default;
 };
 
 struct MatrixRound {
@@ -39,6 +52,7 @@ struct MatrixRound {
   };
 
   Exchange exchange = Exchange::kNone;
+  MatrixParameter kind;  // What the parameters have in common.
   // Indices of parameters of one shape. The first go to rank 0.
   std::vector<size_t> parameters;
   int64_t matrices = 0;  // In those parameters.
@@ -49,7 +63,7 @@ struct MatrixRound {
 // of a round does not depend on a budget or an offload, so neither changes a
 // bit of the result.
 std::vector<MatrixRound> DealMatrices(
-    const std::vector<MatrixParameter>& parameters, int ranks);
+    const std::vector<MatrixParameter>& parameters, const Mesh& mesh);
 
 // The time that a rank takes to transform its bf16 batch in each round.
 std::vector<double> TransformSeconds(const std::vector<MatrixRound>& rounds,

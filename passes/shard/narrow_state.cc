@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <deque>
+#include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -19,6 +21,7 @@ struct NarrowTensor {
   Tensor latest;
   int64_t stream = 0;
   int64_t shard = 0;
+  std::string key;  // The name of an input.
 };
 
 // Marks the values that the micro-steps read, and only through casts to bf16.
@@ -51,11 +54,7 @@ class StateNarrower {
   absl::StatusOr<bool> Run() {
     for (const Node& node : graph_.nodes()) {
       const bool updates = node.metadata.section == Section::kUpdate;
-      if (updates && !key_.valid()) {
-        rewriter_.AtUpdate();
-        key_ = rewriter_.builder().Input(rounding::kKeyInput,
-                                         {DType::kI32, {rounding::kKeyWords}});
-      }
+      if (updates && keys_.empty()) ReadKeys();
       rewriter_.At(node);
       if (const auto state = AsState(node); state && IsStoredNarrow(*state)) {
         SW_RETURN_IF_ERROR(Declare(node, *state));
@@ -74,6 +73,23 @@ class StateNarrower {
   }
 
  private:
+  // The keys come first, so that they arrive before any update needs them.
+  void ReadKeys() {
+    rewriter_.AtUpdate();
+    for (const Node& node : graph_.nodes()) {
+      const auto state = AsState(node);
+      if (!state) continue;
+      const std::string name =
+          KeyOf(context_.decisions.Get(state->parameter).value_or(Decision()));
+      keys_[name] =
+          rewriter_.builder().Input(name, {DType::kI32, {rounding::kKeyWords}});
+    }
+  }
+
+  static std::string KeyOf(const Decision& decision) {
+    return rounding::KeyInput(decision.split.group, decision.sharded);
+  }
+
   bool IsStoredNarrow(const StateView& state) const {
     if (state.slot == kMasterSlot)
       return context_.master == DType::kBF16 && read_as_bf16_[state.value];
@@ -88,7 +104,8 @@ class StateNarrower {
     rewriter_.Copy(node, {}, DType::kBF16);
     tensor_of_[state.value] = &tensors_.emplace_back(NarrowTensor{
         rewriter_[state.value], rounding::StreamOf(state.parameter, state.slot),
-        decision.sharded ? graph_.type(state.value).elements() : 0});
+        decision.owners().empty() ? 0 : graph_.type(state.value).elements(),
+        KeyOf(decision)});
     return absl::OkStatus();
   }
 
@@ -115,15 +132,17 @@ class StateNarrower {
   void EmitRounding(const Node& node) {
     Attributes attributes = node.attributes;
     std::vector<int64_t> streams(node.outputs.size());
+    Tensor key;
     for (size_t i = 0; i < streams.size(); ++i) {
       if (const NarrowTensor* tensor = tensor_of_[node.inputs[i]]) {
         streams[i] = tensor->stream;
         attributes.Set(rounding::kShard, tensor->shard);
+        key = keys_.at(tensor->key);
       }
     }
     attributes.Set(rounding::kStreams, std::move(streams));
     std::vector<Tensor> inputs = rewriter_.InputsOf(node);
-    inputs.push_back(key_);
+    inputs.push_back(key);
     const std::vector<Tensor> outputs =
         rewriter_.builder().Add(node.op->name, inputs, attributes);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -159,10 +178,11 @@ class StateNarrower {
                        "in bf16; set precision.master and precision.moments "
                        "to fp32");
       }
-      tensor->latest = Apply(
-          "round_into", tensor->latest, {rewriter_[node.outputs[i]], key_},
-          {{rounding::kStreams, std::vector<int64_t>{tensor->stream}},
-           {rounding::kShard, tensor->shard}});
+      tensor->latest =
+          Apply("round_into", tensor->latest,
+                {rewriter_[node.outputs[i]], keys_.at(tensor->key)},
+                {{rounding::kStreams, std::vector<int64_t>{tensor->stream}},
+                 {rounding::kShard, tensor->shard}});
     }
     return absl::OkStatus();
   }
@@ -170,7 +190,7 @@ class StateNarrower {
   const Graph& graph_;
   const PassContext& context_;
   Rewriter rewriter_;
-  Tensor key_;
+  std::map<std::string, Tensor> keys_;
   std::deque<NarrowTensor> tensors_;
   // By old value.
   std::vector<bool> read_as_bf16_;

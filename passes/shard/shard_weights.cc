@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/nf4.h"
 #include "shardwright/ir/node_views.h"
@@ -127,7 +128,7 @@ class Sharder {
         packed ? std::pair(kWorkingSlot, DType::kI32) : Source(parameter.name);
     const Shape shape = packed ? Shape{packed->layout().words()} : type.shape;
     const ShardLayout layout =
-        decision.LayoutOf(Elements(shape), context_.target.ranks);
+        decision.LayoutOf(Elements(shape), context_.target.mesh());
     // An optimizer is written for fp32, so a master is fp32 until NarrowState.
     const bool is_master = slot == kMasterSlot;
     const DType declared =
@@ -215,9 +216,10 @@ class Sharder {
     whole = weight.shard;
     if (weight.decision.sharded) {
       rewriter_.At(reader, StreamId::kGather);
-      whole =
-          Apply("all_gather", whole, {}, {},
-                {{whole.dtype(), {whole.elements() * context_.target.ranks}}});
+      const Mesh mesh = context_.target.mesh();
+      const RankGroup sharers = weight.decision.split.sharers();
+      whole = Apply("all_gather", whole, {}, Among(mesh, sharers),
+                    {{whole.dtype(), {whole.elements() * mesh.Size(sharers)}}});
     }
     rewriter_.At(reader);
     if (key.second != whole.dtype()) whole = Cast(whole, key.second);

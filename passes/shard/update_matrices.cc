@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "shardwright/ir/collectives.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/passes/shard/matrix_rounds.h"
 
@@ -37,7 +38,9 @@ class RoundEmitter {
                const std::vector<ParameterStep>& matrices, MatrixRound round)
       : rewriter_(rewriter),
         rule_(*context.optimizer->matrix_rule()),
-        ranks_(context.target.ranks),
+        ranks_(context.target.mesh().Size(round.kind.group)),
+        parts_(context.target.mesh().Size(round.kind.split.group)),
+        group_(Among(context.target.mesh(), round.kind.group)),
         round_(std::move(round)) {
     members_.reserve(round_.parameters.size());
     for (const size_t i : round_.parameters) members_.push_back(&matrices[i]);
@@ -61,7 +64,7 @@ class RoundEmitter {
       held_ = JoinAndPad(directions_, 0, batch);
     } else if (round_.exchange == kAllGather) {
       const Tensor all = JoinAndPad(directions_, 0, ranks_ * batch);
-      held_ = Apply("own_shard", all, {}, {}, {{all.dtype(), {batch}}});
+      held_ = Apply("own_shard", all, {}, group_, {{all.dtype(), {batch}}});
     } else {
       Launch("all_to_all",
              JoinAndPad(directions_, 0, ranks_ * owned() * shard()));
@@ -105,7 +108,7 @@ class RoundEmitter {
   }
 
   // The elements of each parameter, and those that a rank keeps of it.
-  int64_t elements() const { return Elements(members_.front()->update.shape); }
+  int64_t elements() const { return Elements(round_.kind.shape); }
   int64_t shard() const { return members_.front()->update.weight.elements(); }
   // How many parameters an all-to-all gives each rank.
   int64_t owned() const { return Elements(round_.batch) / elements(); }
@@ -120,7 +123,7 @@ class RoundEmitter {
     GraphBuilder& builder = rewriter_.builder();
     builder.metadata().stream = gathers ? StreamId::kGather : StreamId::kReduce;
     held_ = builder.AddOne(
-        collective, {flat}, {},
+        collective, {flat}, group_,
         {{flat.dtype(), {flat.elements() * (gathers ? ranks_ : 1)}}});
     builder.metadata().stream = StreamId::kCompute;
     in_flight_ = flat;
@@ -133,25 +136,48 @@ class RoundEmitter {
     rewriter_.builder().Add("done", {std::exchange(in_flight_, {})});
   }
 
-  // [ranks, owned, shard] -> [owned, elements], without the shards' padding.
+  // Swaps a matrix between its own order and that of its parts.
+  Tensor Interleave(Tensor x, bool to_parts) const {
+    const auto& [shape, sharded, group, split] = round_.kind;
+    const int64_t runs =
+        Elements({shape.begin(), shape.begin() + split.axis}) * split.runs;
+    if (runs == 1) return x;
+    return Transpose(Reshape(x, {owned(), to_parts ? runs : parts_,
+                                 to_parts ? parts_ : runs, -1}),
+                     {0, 2, 1, 3});
+  }
+
+  // [shards, parts, owned, shard] -> [owned, elements], without the shards'
+  // padding. The tensor axis is the innermost, so the ranks come in that order.
   Tensor FromShards(Tensor received) const {
+    const int64_t shards = ranks_ / parts_;
+    const int64_t part = elements() / parts_;
+    received = SwapRuns(received, shards, parts_);
     const Tensor padded =
-        Reshape(SwapRuns(received, ranks_, owned()), {owned(), -1});
-    if (padded.dim(1) == elements()) return padded;
-    return owned() == 1 ? FlatRun(padded, 0, elements())
-                        : Slice(padded, 1, 0, elements());
+        Reshape(SwapRuns(received, ranks_, owned()), {owned() * parts_, -1});
+    Tensor parts = padded;
+    if (padded.dim(1) != part) {
+      parts = padded.dim(0) == 1 ? FlatRun(padded, 0, part)
+                                 : Slice(padded, 1, 0, part);
+    }
+    return Interleave(parts, /*to_parts=*/false);
   }
 
   // The reverse, as a flat tensor.
   Tensor ToShards(Tensor whole) const {
-    const Tensor padded =
-        JoinAndPad({Reshape(whole, {owned(), -1})}, 1, ranks_ * shard());
-    return Reshape(SwapRuns(padded, owned(), ranks_), {-1});
+    const int64_t shards = ranks_ / parts_;
+    const Tensor parts = Interleave(whole, /*to_parts=*/true);
+    const Tensor padded = JoinAndPad({Reshape(parts, {owned() * parts_, -1})},
+                                     1, shards * shard());
+    return Reshape(SwapRuns(SwapRuns(padded, owned(), ranks_), parts_, shards),
+                   {-1});
   }
 
   Rewriter& rewriter_;
   const MatrixRule& rule_;
   int64_t ranks_;
+  int64_t parts_;  // Of each matrix, along the tensor axis.
+  Attributes group_;
   MatrixRound round_;
   std::vector<const ParameterStep*> members_;
   std::vector<Operand> directions_;
@@ -165,13 +191,15 @@ void UpdateMatrices(Rewriter& rewriter, const PassContext& context,
                     const std::vector<ParameterStep>& matrices,
                     const std::function<void()>& meanwhile) {
   if (matrices.empty()) return meanwhile();
+  const Mesh mesh = context.target.mesh();
   std::vector<MatrixParameter> parameters;
   parameters.reserve(matrices.size());
   for (const ParameterStep& matrix : matrices) {
-    parameters.push_back({matrix.update.shape, matrix.decision.sharded});
+    parameters.push_back(
+        MatrixParameter::Of(matrix.part, matrix.decision, mesh));
   }
   std::vector<RoundEmitter> rounds;
-  for (MatrixRound& round : DealMatrices(parameters, context.target.ranks)) {
+  for (MatrixRound& round : DealMatrices(parameters, mesh)) {
     rounds.emplace_back(rewriter, context, matrices, std::move(round));
   }
 

@@ -16,6 +16,7 @@ struct ParameterStep {
   Update update;
   SharedString module;
   Decision decision;
+  Shape part;  // Of the rank's part of the parameter.
 };
 
 // Emits the optimizer's MatrixRule for `matrices`, in the rounds of

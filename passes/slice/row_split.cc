@@ -29,14 +29,9 @@ std::optional<RowSplit> SplitByAxisRule(const Graph& graph, const Node& node,
   const AxisLabels labels = LabelAxes(graph, node);
   const std::vector<int> tokens =
       RowLabels(graph.type(node.outputs[0]), labels.results[0], rows);
-  if (tokens.empty() || std::ranges::count(tokens, AxisLabels::kWhole) > 0)
+  if (tokens.empty() || std::ranges::count(tokens, AxisLabels::kWhole) > 0 ||
+      std::ranges::any_of(tokens, AxisLabels::IsSequence))
     return std::nullopt;
-  // An op that reads positions has a letter for the length only because they
-  // keep packed samples apart. It still mixes the tokens of a sample.
-  const bool reads_integers = std::ranges::any_of(
-      node.inputs,
-      [&](ValueId input) { return !IsFloat(graph.type(input).dtype); });
-  if (reads_integers && tokens.back() >= 0) return std::nullopt;
   for (size_t i = 1; i < node.outputs.size(); ++i) {
     if (RowLabels(graph.type(node.outputs[i]), labels.results[i], rows) !=
         tokens) {
@@ -122,10 +117,8 @@ bool SumsRows(const Graph& graph, const Node& node, int64_t rows) {
 
 std::optional<RowSplit> SplitByRows(const Graph& graph, const Node& node,
                                     int64_t rows) {
-  // Attention's mask depends on a query's place, which its axis rule omits.
   if (node.op->kind != OpKind::kKernel || node.inputs.empty() ||
-      node.outputs.empty() || node.aliasing() == Aliasing::kOverwrites ||
-      node.op->family == OpFamily::kAttention) {
+      node.outputs.empty() || node.aliasing() == Aliasing::kOverwrites) {
     return std::nullopt;
   }
   if (const std::optional<MatmulForm> form = AsMatmul(node))

@@ -78,7 +78,7 @@ class Slicer {
     if (node.Is("dropout")) {
       // Its mask depends on each element's place in the whole tensor.
       const int64_t elements = graph_.type(node.outputs[0]).elements();
-      attributes.Set("whole", elements);
+      attributes.Set("whole", std::max(elements, attributes.Int("whole")));
       attributes.Set("offset", first_ * (elements / rows_));
     }
     Types types = graph_.types(node.outputs);

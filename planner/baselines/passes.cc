@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -24,11 +25,11 @@ Pass Scheduling(const char* name,
 absl::StatusOr<bool> Fill(Graph& graph, const PassContext& context) {
   const int64_t cap = context.decisions.transfers().reduce_bucket;
   return MergeBuckets(
-      graph, MakeBuckets(graph, FindReductions(graph),
-                         [cap](int64_t held, const Collective& /*previous*/,
-                               const Collective& next) {
-                           return held + next.bytes > cap;
-                         }));
+      graph,
+      MakeBuckets(
+          graph, FindReductions(graph, /*between_replicas=*/false),
+          [cap](int64_t held, const Collective& /*previous*/,
+                const Collective& next) { return held + next.bytes > cap; }));
 }
 
 absl::StatusOr<bool> Alternate(Graph& graph, const PassContext& context) {
@@ -71,13 +72,16 @@ const Node* StateGathered(const Graph& graph, const Collective& gather) {
 // at its end.
 absl::StatusOr<bool> GatherUpFront(Graph& graph,
                                    const std::vector<Collective>& gathers) {
-  Bucket all;
-  for (const Collective& gather : gathers) all.push_back(gather.position);
+  std::map<RankGroup, Bucket> by_group;
+  for (const Collective& gather : gathers)
+    by_group[gather.group].push_back(gather.position);
   Mover mover(graph);
-  mover.EmitAsOne(all);
   Rewriter& rewriter = mover.rewriter();
-  rewriter.builder().metadata() = {};
-  Apply("await", rewriter[graph.nodes()[all.front()].outputs[0]]);
+  for (const auto& [group, all] : by_group) {
+    mover.EmitAsOne(all);
+    rewriter.builder().metadata() = {};
+    Apply("await", rewriter[graph.nodes()[all.front()].outputs[0]]);
+  }
   for (int position = 0; position < graph.node_count(); ++position)
     mover.Emit(position);
   return rewriter.Finish();
@@ -121,10 +125,11 @@ absl::StatusOr<bool> Fuse(Graph& graph, const PassContext& context) {
       graph, MakeBuckets(graph, FindGathers(graph),
                          [&](int64_t held, const Collective& /*previous*/,
                              const Collective& next) {
-                           const double longer =
-                               costs.LinkSeconds(std::max(held, next.bytes));
+                           const double longer = costs.GatherSeconds(
+                               next.group, std::max(held, next.bytes));
                            return held + next.bytes >= kGigabyte ||
-                                  costs.LinkSeconds(held + next.bytes) >=
+                                  costs.GatherSeconds(next.group,
+                                                      held + next.bytes) >=
                                       1.2 * longer;
                          }));
 }

@@ -36,6 +36,7 @@ sw_test_library(
         "//tests/engine:models",
         "//tests/engine:slicing",
         "//tests/io:testing",
+        "//tests/mesh:meshes",
         "//tests/parity",
         "//tests/parity:fp8",
         "//tests/runtime:tiers",

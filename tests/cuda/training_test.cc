@@ -14,6 +14,7 @@
 #include "shardwright/tests/engine/models.h"
 #include "shardwright/tests/engine/slicing.h"
 #include "shardwright/tests/io/testing.h"
+#include "shardwright/tests/mesh/meshes.h"
 #include "shardwright/tests/parity/parity.h"
 
 namespace shardwright::cuda {
@@ -293,6 +294,16 @@ TEST_CASE("slices of the sequence match PyTorch", "[parity]") {
         {model, "sgd"},
         {.device = DeviceKind::kCuda, .compute = compute, .sliced = true});
   }
+}
+
+TEST_CASE("a mesh matches PyTorch", "[parity]") {
+  RequireGpus();
+  testing::CheckEveryModel(
+      {.device = DeviceKind::kCuda,
+       .ranks = 2,
+       .stage = 3,
+       .degrees = GENERATE(Degrees{.expert = 2}, Degrees{.context = 2},
+                           Degrees{.tensor = 2})});
 }
 
 TEST_CASE("each family matches PyTorch", "[parity]") {

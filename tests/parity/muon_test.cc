@@ -303,7 +303,7 @@ TEST_CASE("rounds give each matrix one owner, and each rank an equal share") {
   const auto deal = [](size_t count, const Shape& shape, bool sharded,
                        int ranks) {
     return DealMatrices(std::vector(count, MatrixParameter{shape, sharded}),
-                        ranks);
+                        {ranks});
   };
   // A round may hold a sixteenth of the elements, which is 4 matrices here.
   const std::vector<MatrixRound> rounds = deal(67, {3, 5}, true, 8);

@@ -48,8 +48,8 @@ Errors Limits(const Case& test, const Json& record, DType compute) {
 
 EngineOptions Options(const Case& test, const Json& record,
                       const Layout& layout) {
-  EngineOptions options;
-  options.batch = {.global = record.at("batch"), .micro = layout.micro};
+  EngineOptions options = OptionsOf(layout);
+  options.batch.global = record.at("batch");
   options.steps = kSteps;
   options.optimizer = {
       .type = test.optimizer == "sgd" ? nn::OptimizerType::kSgd
@@ -64,21 +64,8 @@ EngineOptions Options(const Case& test, const Json& record,
   if (test.optimizer == "muon")
     options.optimizer.type = nn::OptimizerType::kMuon;
   options.schedule.warmup_steps = record.at("warmup_steps");
-  options.precision.compute = layout.compute;
-  options.precision.loss_scale.fixed = 1024;
   if (test.quantizes) options.quantize = EngineOptions::Quantize::kNf4;
-  options.device = layout.device;
-  options.ranks = layout.ranks;
-  if (layout.device == DeviceKind::kCpu) options.threads = 1;
-  options.sharding.stage = layout.stage;
-  if (!layout.fuses) options.compile.disable = testing::FusionPasses();
-  if (layout.recomputes) options.recompute = EngineOptions::Recompute::kFull;
-  options.offload = layout.offload;
-  if (layout.frugal) {
-    options.recompute = EngineOptions::Recompute::kFull;
-    options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
-  }
-  return layout.sliced ? testing::Sliced(options) : options;
+  return options;
 }
 
 // |ours - theirs| / |theirs - first|
@@ -121,10 +108,30 @@ std::vector<hf::StoredPart> Adapt(const std::string& folder, nn::Module& model,
 
 }  // namespace
 
+EngineOptions OptionsOf(const Layout& layout) {
+  EngineOptions options;
+  options.batch.micro = layout.micro;
+  options.precision.compute = layout.compute;
+  options.precision.loss_scale.fixed = 1024;
+  options.device = layout.device;
+  options.ranks = layout.ranks;
+  if (layout.device == DeviceKind::kCpu) options.threads = 1;
+  options.parallel = PinnedDegrees::All(layout.degrees);
+  options.sharding.stage = layout.stage;
+  if (!layout.fuses) options.compile.disable = testing::FusionPasses();
+  if (layout.recomputes) options.recompute = EngineOptions::Recompute::kFull;
+  options.offload = layout.offload;
+  if (layout.frugal) {
+    options.recompute = EngineOptions::Recompute::kFull;
+    options.offload = {Tier::kHost, Tier::kHost, Tier::kHost};
+  }
+  return layout.sliced ? testing::Sliced(options) : options;
+}
+
 Errors Check(const Case& test, const Layout& layout) {
   CAPTURE(test.model, test.optimizer, Name(layout.compute), layout.ranks,
           layout.stage, layout.micro, layout.frugal, layout.fuses,
-          layout.sliced);
+          layout.sliced, ToString(Mesh{layout.ranks, layout.degrees}));
   const std::string folder = absl::StrCat(kFixture, test.model, "/");
   const std::string results =
       test.adapts ? absl::StrCat(kFixture, "adapters/", test.model, "/")

@@ -77,7 +77,11 @@ struct Layout {
   bool recomputes = false;
   EngineOptions::Offload offload;
   bool sliced = false;  // Runs token-wise parts in slices of the sequence.
+  Degrees degrees;
 };
+
+// The options that a layout sets.
+EngineOptions OptionsOf(const Layout& layout);
 
 // Relative to PyTorch in fp32.
 struct Errors {

@@ -47,7 +47,7 @@ PassContext Context(int stage, int64_t micro_steps,
       .target = {.ranks = kRanks},
       .compute = compute,
       .micro_steps = micro_steps,
-      .decisions = DecisionTable::ForStage(Layers(), stage, kRanks),
+      .decisions = DecisionTable::ForStage(Layers(), stage, {kRanks}),
       .optimizer = adamw.get(),
       .clip_norm = 1};
   context.decisions.transfers() = {.gather_window = 1, .reduce_window = 1};

@@ -330,7 +330,8 @@ TEST_CASE(
 TEST_CASE("costs follow the profile") {
   const CostModel node(H100Profile(),
                        {.device = DeviceKind::kCuda, .ranks = 8});
-  CHECK(node.LinkSeconds(400'000'000) == Catch::Approx(1.023e-3));
+  CHECK(node.GatherSeconds(RankGroup::World(), 400'000'000) ==
+        Catch::Approx(1.023e-3));
   const TensorType square{DType::kBF16, {8192, 8192}};
   CHECK(
       node.Seconds(*FindOp("matmul"),

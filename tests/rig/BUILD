@@ -160,6 +160,7 @@ sw_test(
         "cutlass_test.cc",
         "fp8_test.cc",
         "libraries_test.cc",
+        "mesh_test.cc",
     ],
     deps = [
         ":platform",
@@ -171,6 +172,7 @@ sw_test(
         "//tests/cuda:gpus",
         "//tests/cuda:mixture",
         "//tests/engine:models",
+        "//tests/mesh:meshes",
         "//tests/parity:fp8",
     ],
 )

@@ -13,27 +13,26 @@ constexpr std::string_view kLaunchers =
 constexpr std::string_view kLoading = "each rank loads only its own shard";
 
 // FSDP 1 has a strategy, by name or number. FSDP 2 has a flag.
-void ApplyStrategy(const Entry& entry, Overlay& overlay) {
-  if (entry.IsOneOf(
-          "HYBRID_SHARD|HYBRID_SHARD_ZERO2|_HYBRID_SHARD_ZERO2|4|5")) {
-    return overlay.Refuse(
-        entry,
-        "Shardwright has no HYBRID_SHARD, which shards within a node only; "
-        "FULL_SHARD gives the same gradients");
-  }
-  const std::optional<int> stage =
-      overlay.Read(entry, Choice<int>({{"FULL_SHARD|1|true", 3},
-                                       {"SHARD_GRAD_OP|2|false", 2},
-                                       {"NO_SHARD|3", 0}}));
+void ApplyStrategy(const Entry& entry, const Entry& machines,
+                   Overlay& overlay) {
+  const std::optional<int> stage = overlay.Read(
+      entry,
+      Choice<int>(
+          {{"FULL_SHARD|HYBRID_SHARD|1|4|true", 3},
+           {"SHARD_GRAD_OP|HYBRID_SHARD_ZERO2|_HYBRID_SHARD_ZERO2|2|5|false",
+            2},
+           {"NO_SHARD|3", 0}}));
   overlay.Apply(entry, kStage, absl::StrCat(stage.value_or(0)));
+  if (entry.IsOneOf("HYBRID_SHARD|HYBRID_SHARD_ZERO2|_HYBRID_SHARD_ZERO2|4|5"))
+    ApplyHybridShard(entry, machines, overlay);
 }
 
-void ApplyFsdp(const Entry& fsdp, Overlay& overlay) {
+void ApplyFsdp(const Entry& fsdp, const Entry& machines, Overlay& overlay) {
   overlay.IsSection(fsdp);
   const Entry strategy = fsdp["fsdp_sharding_strategy"];
   const Entry reshard = fsdp["fsdp_reshard_after_forward"];
-  ApplyStrategy(strategy, overlay);
-  ApplyStrategy(reshard, overlay);
+  ApplyStrategy(strategy, machines, overlay);
+  ApplyStrategy(reshard, machines, overlay);
   if (strategy.is_missing() && reshard.is_missing())
     overlay.Default(strategy, kStage, "3");
 
@@ -71,7 +70,7 @@ void ApplyFsdp(const Entry& fsdp, Overlay& overlay) {
 void ApplyDistribution(const Entry& file, Overlay& overlay) {
   const Entry type = file["distributed_type"];
   if (type.IsOneOf("FSDP")) {
-    ApplyFsdp(file["fsdp_config"], overlay);
+    ApplyFsdp(file["fsdp_config"], file["num_machines"], overlay);
     overlay.MarkApplied(type, kStage);
   } else if (type.IsOneOf("DEEPSPEED")) {
     overlay.MarkApplied(type, kStage);
@@ -92,17 +91,6 @@ void ApplyDistribution(const Entry& file, Overlay& overlay) {
     if (!type.IsOneOf(kind))
       overlay.Ignore(file[key], absl::StrCat("distributed_type is not ", kind));
   }
-  const Entry parallelism = file["parallelism_config"];
-  for (const auto& [axis, feature] :
-       {std::pair("dp_replicate", "hybrid sharding"),
-        {"tp", "tensor parallelism"},
-        {"cp", "context parallelism"},
-        {"sp", "sequence parallelism"}}) {
-    overlay.RefuseUnless(
-        parallelism[absl::StrCat("parallelism_config_", axis, "_size")], "0|1",
-        feature);
-  }
-  overlay.Ignore(parallelism, "all ranks share the data and the shards");
 }
 
 // Any back end's recipe becomes ours. A key is refused if it asks for other
@@ -187,6 +175,7 @@ void ApplyAccelerate(const Entry& file, Overlay& overlay) {
   }
   if (const Entry cpu = file["use_cpu"]; overlay.IsTrue(cpu))
     overlay.Apply(cpu, "device", "cpu");
+  ApplyAccelerateMesh(file, overlay);
   ApplyDistribution(file, overlay);
   overlay.Ignore(
       file,

@@ -37,9 +37,9 @@ class Triple {
     if (total_ && entries_.micro.is_missing() &&
         entries_.accumulation.is_missing()) {
       overlay_.Default(entries_.accumulation, kMicro,
-                       absl::StrCat(CeilDiv(batch().global, Ranks())));
+                       absl::StrCat(CeilDiv(batch().global, Batches())));
     } else if (micro_ && !overlay_.IsGiven(kGlobal)) {
-      const int64_t each = *micro_ * Ranks();
+      const int64_t each = *micro_ * Batches();
       overlay_.Default(
           entries_.total, kGlobal,
           absl::StrCat(entries_.total.is_auto() ? RoundUp(batch().global, each)
@@ -60,18 +60,25 @@ class Triple {
     return std::nullopt;
   }
 
-  // The batch that is worked out holds only for this many, so it is pinned.
-  int64_t Ranks() {
+  // So many ranks work on one micro-batch.
+  int64_t RanksPerBatch() const {
+    const PinnedDegrees& parallel = overlay_.options().parallel;
+    return int64_t{parallel.tensor.value_or(1)} * parallel.context.value_or(1);
+  }
+
+  // The micro-batches that run side by side. The batch that is worked out holds
+  // only for this many ranks, so those are pinned.
+  int64_t Batches() {
     const absl::StatusOr<int> ranks = ChooseRanks(overlay_.options());
     overlay_.Fail(ranks.status());
     overlay_.config().engine.ranks = ranks.value_or(1);
-    return ranks.value_or(1);
+    return CeilDiv(ranks.value_or(1), RanksPerBatch());
   }
 
   void ApplySteps(int64_t steps) {
     const Entry& entry = entries_.accumulation;
-    const int64_t ranks = Ranks();
-    const int64_t parts = steps * ranks;
+    const int64_t batches = Batches();
+    const int64_t parts = steps * batches;
     if (!overlay_.IsGiven(kGlobal)) {
       const std::optional<int64_t> micro = micro_ ? micro_ : batch().micro;
       const int64_t global =
@@ -83,7 +90,7 @@ class Triple {
     const bool has_all = total_ && micro_ &&
                          !overlay_.IsOnCommandLine(kGlobal) &&
                          !overlay_.IsOnCommandLine(kMicro);
-    const bool fits = CeilDiv(global, micro * ranks) == steps ||
+    const bool fits = CeilDiv(global, micro * batches) == steps ||
                       (total_ == global && !batch().micro);
     if (has_all ? global == micro * parts : fits) {
       overlay_.Apply(entry, kMicro, absl::StrCat(micro));
@@ -94,12 +101,14 @@ class Triple {
       const bool has_ranks = global % (micro * steps) == 0;
       overlay_.ReportConflict(
           entry, kGlobal,
-          absl::StrCat(", which with micro-batches of ", micro, " on ",
-                       Plural(ranks, "rank"), " makes a batch of ",
-                       micro * parts,
-                       has_ranks ? absl::StrCat(" (it needs ranks=",
-                                                global / (micro * steps), ")")
-                                 : ""));
+          absl::StrCat(
+              ", which with micro-batches of ", micro, " on ",
+              Plural(batches * RanksPerBatch(), "rank"), " makes a batch of ",
+              micro * parts,
+              has_ranks ? absl::StrCat(
+                              " (it needs ranks=",
+                              global / (micro * steps) * RanksPerBatch(), ")")
+                        : ""));
     }
   }
 
@@ -114,9 +123,11 @@ class Triple {
 
 void ApplyBatch(const BatchTriple& batch, Overlay& overlay) {
   // The arithmetic needs our own keys in range.
-  overlay.Fail(WithKeyOrigin(overlay.config(),
-                             CheckOptions({.batch = overlay.options().batch,
-                                           .ranks = overlay.options().ranks})));
+  overlay.Fail(
+      WithKeyOrigin(overlay.config(),
+                    CheckOptions({.batch = overlay.options().batch,
+                                  .ranks = overlay.options().ranks,
+                                  .parallel = overlay.options().parallel})));
   Triple triple(batch, overlay);
   if (overlay.ok()) triple.Apply();
 }

@@ -134,8 +134,7 @@ void RefuseMissingFeatures(const Entry& file, Overlay& overlay) {
         {"hybrid_engine", "generation during training"},
         {"progressive_layer_drop", "layer dropping"},
         {"quantize_training", "quantized training"},
-        {"weight_quantization", "quantized training"},
-        {"expert_parallel", "expert parallelism"}}) {
+        {"weight_quantization", "quantized training"}}) {
     if (EnablesAnything(file[key], overlay) || file[key].IsOneOf("true")) {
       overlay.Refuse(file[key], absl::StrCat("Shardwright has no ", feature));
     } else {
@@ -143,20 +142,11 @@ void RefuseMissingFeatures(const Entry& file, Overlay& overlay) {
     }
   }
   overlay.RefuseUnless(file["sparse_attention"], kOff, "sparse attention");
-  overlay.RefuseUnless(file["sequence_parallel_size"], "0|1",
-                       "sequence parallelism");
-  overlay.RefuseUnless(file["tensor_parallel"]["autotp_size"], "0|1",
-                       "tensor parallelism");
-  overlay.RefuseUnless(file["tensor_parallel"]["tp"]["tp_size"], "0|1",
-                       "tensor parallelism");
-  overlay.RefuseUnless(file["pipeline"]["stages"], "0|1",
-                       "pipeline parallelism");
   overlay.RefuseUnless(file["gradient_allreduce_op"], "mean|avg",
                        "reduction of gradients other than their mean");
 }
 
 void IgnoreRest(const Entry& file, Overlay& overlay) {
-  overlay.Ignore(file["data_parallel_size"], "every rank is data-parallel");
   overlay.Ignore(
       file,
       {{"prescale_gradients gradient_predivide_factor",
@@ -177,9 +167,7 @@ void IgnoreRest(const Entry& file, Overlay& overlay) {
        {"data_types", "gradients always accumulate in fp32"},
        {"dataloader_drop_last", "it is for DeepSpeed's own data loader"},
        {"zero_allow_untested_optimizer zero_force_ds_cpu_optimizer",
-        "every optimizer works in every layout"},
-       {"tensor_parallel pipeline seq_parallel_communication_data_type",
-        "the model is not split that way"}});
+        "every optimizer works in every layout"}});
 }
 
 }  // namespace
@@ -201,6 +189,7 @@ void ApplyDeepSpeed(const Entry& file, Overlay& overlay) {
   ApplyPrecision(file, overlay);
   ApplyOptimizerAndScheduler(file, overlay);
   ApplyZeroAndCompile(file, overlay);
+  ApplyDeepSpeedMesh(file, overlay);
   RefuseMissingFeatures(file, overlay);
   IgnoreRest(file, overlay);
   for (const Entry& entry : file.children()) {

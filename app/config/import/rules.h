@@ -20,11 +20,18 @@ void ApplyPlugin(const Entry& plugin, bool has_file, Overlay& overlay);
 void ApplyOptimizerAndScheduler(const Entry& file, Overlay& overlay);
 void ApplyZeroAndCompile(const Entry& file, Overlay& overlay);
 
+// These set the degrees of `parallel`. HYBRID_SHARD makes each of `machines` a
+// replica, unless ApplyAccelerateMesh has set their number.
+void ApplyDeepSpeedMesh(const Entry& file, Overlay& overlay);
+void ApplyAccelerateMesh(const Entry& file, Overlay& overlay);
+void ApplyHybridShard(const Entry& strategy, const Entry& machines,
+                      Overlay& overlay);
+
 // `key` is offload.optimizer or offload.parameters.
 void ApplyOffload(const Entry& device, const Entry& nvme_path,
                   std::string_view key, Overlay& overlay);
 
-// total = micro * accumulation * ranks.
+// total = micro * accumulation * the micro-batches that run side by side.
 struct BatchTriple {
   Entry total;
   Entry micro;

@@ -102,9 +102,6 @@ void ApplyZero(const Entry& zero, bool deepcompile, Overlay& overlay) {
                            kOnlyStage3}});
   }
 
-  overlay.RefuseUnless(zero["zero_hpz_partition_size"], "0|1",
-                       "hybrid sharding");
-  overlay.RefuseUnless(zero["mics_shard_size"], "-1|0", "hybrid sharding");
   for (const char* key :
        {"zero_quantized_weights", "zero_quantized_nontrainable_weights",
         "zero_quantized_gradients", "zeropp_loco_param"}) {
@@ -128,11 +125,11 @@ void ApplyCompile(const Entry& compile, bool deepcompile, Overlay& overlay) {
   const Entry passes = compile["passes"];
   for (const std::string& pass : overlay.Read(passes, ListOf(Word()))
                                      .value_or(std::vector<std::string>())) {
-    if (pass == "z1" || pass == "z2" || pass == "z3") continue;
-    overlay.Refuse(passes,
-                   pass == "autosp"
-                       ? "Shardwright has no sequence parallelism (autosp)"
-                       : "Shardwright has no pass '" + pass + "'");
+    // The last two only turn on the degrees that other keys give.
+    if (pass == "z1" || pass == "z2" || pass == "z3" || pass == "autosp" ||
+        pass == "autotp")
+      continue;
+    overlay.Refuse(passes, "Shardwright has no pass '" + pass + "'");
   }
   if (deepcompile) {
     const EngineOptions::Offload& offload = overlay.options().offload;

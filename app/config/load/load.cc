@@ -56,6 +56,12 @@ std::vector<std::string> Members(std::string_view prefix) {
 }
 
 std::string Suggestion(const Node& node, const std::string& prefix) {
+  if (prefix == "parallel." && (node.key == "pipeline" || node.key == "pp")) {
+    return "; Shardwright has no pipeline parallelism, and fits a large model "
+           "with parallel.tensor and sharding";
+  }
+  if (prefix == "parallel." && node.key == "shard")
+    return "; the ranks that the other degrees leave over shard";
   std::string near = DidYouMean(node.key, Members(prefix));
   if (!near.empty()) return near;
   // A slip in indentation puts the right name in the wrong place.

@@ -429,8 +429,8 @@ TEST_CASE_METHOD(Migrant, "what would change the learning is refused by name") {
            {"scheduler: {type: 'OneCycle'}", "no scheduler 'OneCycle'"},
            {"fp16: {enabled: true, fp16_master_weights_and_grads: true}",
             "fp16 master weights"},
-           {"sequence_parallel_size: 2, train_batch_size: 0",
-            "sequence parallelism"},
+           {"pipeline: {stages: 2}, train_batch_size: 0",
+            "pipeline parallelism"},
            {"data_efficiency: {data_sampling: {enabled: true}}",
             "data_efficiency is refused"},
            {"zero_optimization: {zero_quantized_weights: true}", "quantized"},
@@ -443,6 +443,40 @@ TEST_CASE_METHOD(Migrant, "what would change the learning is refused by name") {
   }
   Must(DeepSpeed(
       "sequence_parallel_size: 1\namp: {enabled: false, opt_level: 'O1'}"));
+}
+
+TEST_CASE_METHOD(Migrant, "their keys for a mesh become our degrees") {
+  // Eight ranks work on two micro-batches at a time.
+  CheckHas(DeepSpeed(R"({"tensor_parallel": {"autotp_size": 2},
+      "sequence_parallel_size": 2, "compile": {"passes": ["autosp"]},
+      "train_micro_batch_size_per_gpu": 3, "gradient_accumulation_steps": 5})",
+                     "ranks: 8"),
+           {{"parallel.tensor", "2"},
+            {"parallel.context", "2"},
+            {"batch.global", "30"}});
+  CheckHas(DeepSpeed("expert_parallel: {enabled: true, autoep_size: 4}"),
+           {{"parallel.expert", "4"}});
+  CheckHas(DeepSpeed("expert_parallel: {enabled: false, autoep_size: 4}"),
+           {{"parallel.expert", "auto"}});
+  const std::string hpz =
+      "zero_optimization: {stage: 3, zero_hpz_partition_size: 4}";
+  CheckHas(DeepSpeed(hpz, "ranks: 12"), {{"parallel.replicate", "3"}});
+  CheckRefused(DeepSpeed(hpz, "ranks: 6").status(),
+               {"ds.json:1", "does not divide ranks=6"});
+
+  const std::string head = "parallelism_config:\n  parallelism_config_";
+  CheckHas(Accelerate(head + "dp_replicate_size: 2\n"
+                             "  parallelism_config_dp_shard_size: 3\n"
+                             "  parallelism_config_tp_size: 4\n"
+                             "  parallelism_config_cp_size: 1"),
+           {{"parallel.replicate", "2"},
+            {"parallel.tensor", "4"},
+            {"parallel.context", "auto"},
+            {"ranks", "24"}});
+  CheckRefused(Accelerate(head + "pp_size: 2").status(),
+               {"acc.yaml:2", "pipeline parallelism"});
+  CheckRefused(DeepSpeed("{}", "parallel: {pipeline: 2}").status(),
+               {"run.yaml:5", "no pipeline parallelism"});
 }
 
 TEST_CASE_METHOD(Migrant, "accelerate's FSDP forms are stages") {
@@ -463,9 +497,9 @@ TEST_CASE_METHOD(Migrant, "accelerate's FSDP forms are stages") {
   }
   CheckHas(Accelerate(head + "fsdp_offload_params: true"),
            {{"offload.optimizer", "host"}, {"offload.parameters", "host"}});
-  CheckRefused(
-      Accelerate(head + "fsdp_sharding_strategy: HYBRID_SHARD").status(),
-      {"acc.yaml:5", "HYBRID_SHARD"});
+  CheckHas(Accelerate(head + "fsdp_sharding_strategy: HYBRID_SHARD\n"
+                             "num_machines: 2"),
+           {{"sharding.stage", "3"}, {"parallel.replicate", "2"}});
   CheckRefused(Accelerate(head, "ranks: 2").status(),
                {"acc.yaml:3", "run.yaml:5"});
   CheckRefused(Accelerate("distributed_type: MEGATRON_LM").status(),

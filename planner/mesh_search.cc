@@ -1,0 +1,231 @@
+#include "shardwright/planner/mesh_search.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <future>
+#include <limits>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "shardwright/base/status.h"
+
+namespace shardwright {
+namespace {
+
+constexpr double kDoesNotFit = std::numeric_limits<double>::infinity();
+
+// The search estimates meshes whose forward graphs have this many nodes in all,
+// within these bounds on their number.
+constexpr int64_t kEstimatedNodes = 40'000;
+constexpr int64_t kLeastEstimates = 8;
+constexpr int64_t kMostEstimates = 32;
+// It compiles plans for one in this many of them, or for kLeastSearches.
+constexpr size_t kEstimatesPerSearch = 8;
+constexpr size_t kLeastSearches = 2;
+// A plan may simulate this much faster than it was estimated.
+constexpr double kEstimateMargin = 1.03;
+constexpr size_t kShownAlternatives = 4;
+
+constexpr std::array kDegreeFields = {&Degrees::tensor, &Degrees::context,
+                                      &Degrees::expert, &Degrees::replicate};
+
+}  // namespace
+
+MeshSearch::MeshSearch(const std::vector<Degrees>& meshes,
+                       const ProblemOn& problem_on, Pipeline pipeline,
+                       int64_t nodes)
+    : pipeline_(std::move(pipeline)),
+      estimates_(std::clamp(kEstimatedNodes / nodes, kLeastEstimates,
+                            kMostEstimates)) {
+  entries_.reserve(meshes.size());
+  for (const Degrees& degrees : meshes)
+    entries_.push_back({problem_on(degrees)});
+}
+
+PlanSearch& MeshSearch::SearchOf(size_t mesh) {
+  Entry& entry = entries_[mesh];
+  if (!entry.search)
+    entry.search = std::make_unique<PlanSearch>(entry.problem, pipeline_);
+  return *entry.search;
+}
+
+MeshSearch::Choice MeshSearch::ChoiceOn(size_t mesh,
+                                        PlanSearch::Choice plan) const {
+  return {std::move(plan), entries_[mesh].problem.context.target};
+}
+
+size_t MeshSearch::Leanest() const {
+  return std::ranges::max_element(entries_, {},
+                                  [](const Entry& entry) {
+                                    const Degrees d = entry.degrees();
+                                    return std::tuple(d.tensor * d.context,
+                                                      d.tensor, -d.replicate,
+                                                      -d.expert);
+                                  }) -
+         entries_.begin();
+}
+
+absl::StatusOr<MeshSearch::Choice> MeshSearch::Smallest() {
+  SW_ASSIGN_OR_RETURN(PlanSearch::Choice plan, SearchOf(0).Smallest());
+  const Choice first = ChoiceOn(0, std::move(plan));
+  const absl::StatusOr<PlanSearch::Choice> lean =
+      SearchOf(Leanest()).Smallest();
+  if (!lean.ok()) return first;
+  const OffloadCapacity& capacity = entries_[0].problem.constraints.capacity;
+  return std::ranges::min(first, ChoiceOn(Leanest(), *lean), {},
+                          [&](const Choice& choice) {
+                            return std::pair(!capacity.Holds(choice.plan.bytes),
+                                             choice.device_bytes());
+                          });
+}
+
+bool MeshSearch::FitsOn(size_t mesh, int64_t budget) {
+  const Entry& entry = entries_[mesh];
+  const absl::StatusOr<PlanSearch::Choice> smallest = SearchOf(mesh).Smallest();
+  return smallest.ok() && entry.problem.constraints.Fits(smallest->plan.bytes,
+                                                         entry.Arena(budget));
+}
+
+bool MeshSearch::Fits(int64_t budget) {
+  return FitsOn(0, budget) || FitsOn(Leanest(), budget);
+}
+
+// The first mesh, the leanest, and each axis by itself at its largest.
+std::vector<size_t> MeshSearch::Starts() const {
+  std::vector<size_t> starts = {0, Leanest()};
+  for (const auto field : kDegreeFields) {
+    Degrees wanted = entries_[0].degrees();
+    size_t largest = 0;
+    for (size_t mesh = 0; mesh < entries_.size(); ++mesh) {
+      wanted.*field = entries_[mesh].degrees().*field;
+      if (wanted == entries_[mesh].degrees()) largest = mesh;
+    }
+    starts.push_back(largest);
+  }
+  return starts;
+}
+
+// The meshes whose one other degree is the next larger or smaller.
+std::vector<size_t> MeshSearch::Neighbours(size_t mesh) const {
+  const Degrees own = entries_[mesh].degrees();
+  std::vector<size_t> neighbours;
+  for (const auto field : kDegreeFields) {
+    std::map<int, size_t> line;  // By degree.
+    for (size_t other = 0; other < entries_.size(); ++other) {
+      Degrees degrees = entries_[other].degrees();
+      const int degree = std::exchange(degrees.*field, own.*field);
+      if (degrees == own) line[degree] = other;
+    }
+    const auto at = line.find(own.*field);
+    if (at != line.begin()) neighbours.push_back(std::prev(at)->second);
+    if (std::next(at) != line.end())
+      neighbours.push_back(std::next(at)->second);
+  }
+  return neighbours;
+}
+
+// A mesh that the model cannot take counts as one that does not fit.
+void MeshSearch::Estimate(const std::vector<size_t>& meshes, int64_t budget,
+                          Times& times) {
+  std::vector<std::pair<size_t, double*>> jobs;
+  for (const size_t mesh : meshes) {
+    const auto [time, is_new] = times.try_emplace(mesh);
+    if (is_new) jobs.emplace_back(mesh, &time->second);
+  }
+  std::vector<std::future<void>> workers;
+  for (size_t first = 0; first < std::min(kParallelPlans, jobs.size());
+       ++first) {
+    workers.push_back(
+        std::async(std::launch::async | std::launch::deferred, [&, first] {
+          for (size_t i = first; i < jobs.size(); i += kParallelPlans) {
+            const auto [mesh, time] = jobs[i];
+            *time = SearchOf(mesh)
+                        .Estimate(entries_[mesh].Arena(budget))
+                        .value_or(kDoesNotFit);
+          }
+        }));
+  }
+  for (std::future<void>& worker : workers) worker.get();
+}
+
+MeshSearch::Times MeshSearch::EstimateBestFirst(int64_t budget) {
+  Times times;
+  Estimate(Starts(), budget, times);
+  for (std::set<size_t> left;
+       times.size() < estimates_ && left.size() < times.size();) {
+    const size_t best =
+        std::ranges::min_element(times, {}, [&](const auto& time) {
+          return std::pair(left.contains(time.first), time.second);
+        })->first;
+    left.insert(best);
+    Estimate(Neighbours(best), budget, times);
+  }
+  return times;
+}
+
+// The first mesh has the fewest collectives that hold up computation. On the
+// CPU each of those also waits for the slowest rank, which no time here counts.
+double MeshSearch::Weighted(size_t mesh, double seconds) const {
+  const bool on_cpu =
+      entries_[0].problem.context.target.device == DeviceKind::kCpu;
+  return mesh == 0 ? seconds : seconds * (on_cpu ? 1.05 : 1.001);
+}
+
+absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
+  std::optional<std::pair<size_t, PlanSearch::Choice>> best;
+  double best_seconds = kDoesNotFit;
+  Times simulated;
+  const auto search = [&](size_t mesh) -> absl::Status {
+    double& seconds = simulated[mesh] = kDoesNotFit;
+    if (!FitsOn(mesh, budget)) return absl::OkStatus();
+    SW_ASSIGN_OR_RETURN(PlanSearch::Choice plan,
+                        SearchOf(mesh).Fastest(entries_[mesh].Arena(budget)));
+    seconds = plan.typical_seconds;
+    if (Weighted(mesh, seconds) >= best_seconds) return absl::OkStatus();
+    best_seconds = Weighted(mesh, seconds);
+    best = {mesh, std::move(plan)};
+    return absl::OkStatus();
+  };
+
+  const Times estimated =
+      entries_.size() == 1 ? Times() : EstimateBestFirst(budget);
+  std::multimap<double, size_t> ranked;
+  for (const auto& [mesh, seconds] : estimated)
+    ranked.emplace(Weighted(mesh, seconds), mesh);
+  const size_t searches =
+      std::max(kLeastSearches, estimates_ / kEstimatesPerSearch);
+  for (const auto& [seconds, mesh] : ranked) {
+    if (seconds >= kEstimateMargin * best_seconds) break;
+    if (mesh == 0 || simulated.size() < searches * (best ? 1 : 2))
+      SW_RETURN_IF_ERROR(search(mesh));
+  }
+  for (const size_t mesh : {size_t{0}, Leanest()}) {
+    if (!best) SW_RETURN_IF_ERROR(search(mesh));
+  }
+  if (!best) return Internal("no mesh fits the budget");
+  Choice choice = ChoiceOn(best->first, std::move(best->second));
+  choice.next_best =
+      NextBest(best->first, choice.plan.seconds, estimated, simulated);
+  return choice;
+}
+
+// Each kind of time is scaled as that of the chosen mesh is to its full step.
+std::vector<MeshSearch::Alternative> MeshSearch::NextBest(
+    size_t chosen, double seconds, const Times& estimated,
+    const Times& simulated) const {
+  std::vector<Alternative> others;
+  for (const auto& [mesh, unused] : estimated) {
+    const Times& times = simulated.contains(mesh) ? simulated : estimated;
+    const double scaled = times.at(mesh) * seconds / times.at(chosen);
+    if (mesh != chosen && std::isfinite(scaled) && scaled > 0)
+      others.push_back(
+          {entries_[mesh].degrees(), scaled, &times == &simulated});
+  }
+  std::ranges::stable_sort(others, {}, &Alternative::seconds);
+  others.resize(std::min(others.size(), kShownAlternatives));
+  return others;
+}
+
+}  // namespace shardwright
