@@ -53,6 +53,11 @@ class Shardwright:
         return plan
 
 
+def describe_mesh(plan: Plan) -> str:
+    axes = [f"{axis} {degree}" for axis, degree in plan["parallel"].items() if degree > 1]
+    return ", ".join(axes) or "one rank"
+
+
 def parse_arguments(description: str | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--quick", action="store_true", help="a short run, to check the script")

@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Times the chosen mesh beside every pinned one, on 4 CPU ranks that pretend to be two nodes."""
+
+import itertools
+import math
+import tempfile
+from pathlib import Path
+
+from runner import Shardwright, describe_mesh, parse_arguments, print_markdown
+from schedules import MICRO_STEPS, Bench, Result
+
+RANKS = 4
+AXES = ("replicate", "context", "tensor")
+# The link between the nodes is so many times slower than that inside one.
+SLOWER = 10
+
+
+def throttle_links(bench: Bench) -> None:
+    """Inside a node, one transfer of the model lasts a quarter of a micro-step's compute."""
+    free = bench.time("default", "sharding.stage=1")
+    micro_step = free.seconds / MICRO_STEPS
+    rate = round(4 * free.plan["parameters"] / (micro_step / 4))
+    bench.settings += [
+        f"throttle.link={rate}",
+        f"throttle.network={rate // SLOWER}",
+        "throttle.ranks_per_node=2",
+    ]
+    print(
+        f"{free.plan['parameters']:,} parameters, {MICRO_STEPS} samples a rank. A micro-step computes "
+        f"for {micro_step * 1e3:.0f} ms, so the inner link runs at {rate / 1e6:.0f} MB/s."
+    )
+
+
+def force_sharding(bench: Bench) -> None:
+    """The budget is a tenth less than the least plan that keeps whole weights and gradients."""
+    whole = bench.ample_plan("default", "sharding.stage=1", "recompute=full")
+    budget = whole["min_device_bytes"] * 9 // 10
+    bench.settings.append(f"memory.device={budget}")
+    print(f"The budget is {budget / (1 << 20):.1f} MiB. Times are medians of {bench.steps} steps.")
+
+
+def time_pinned(bench: Bench) -> list[Result]:
+    results = []
+    for degrees in itertools.product((1, 2, 4), repeat=len(AXES)):
+        pins = [f"parallel.{axis}={n}" for axis, n in zip(AXES, degrees, strict=True)]
+        if math.prod(degrees) <= RANKS and bench.plan("default", *pins):
+            results.append(bench.time("default", *pins))
+    return results
+
+
+def main() -> None:
+    options = parse_arguments(__doc__)
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Shardwright(options.program), Path(folder), steps=1 if options.quick else 3)
+        bench.settings += [f"ranks={RANKS}", f"batch.global={RANKS * MICRO_STEPS}"]
+        throttle_links(bench)
+        force_sharding(bench)
+        chosen = bench.time("default")
+        pinned = time_pinned(bench)
+    print_markdown(
+        ["Mesh", "Predicted s", "Measured s"],
+        (
+            [describe_mesh(result.plan), f"{result.predicted:.3f}", f"{result.seconds:.3f}"]
+            for result in sorted(pinned, key=lambda result: result.seconds)
+        ),
+    )
+    flat = next(result for result in pinned if result.plan["parallel"]["shard"] == RANKS)
+    best = min(result.seconds for result in pinned)
+    print(
+        f"\n`auto` chooses {describe_mesh(chosen.plan)}, and takes {chosen.seconds:.3f} s. That is "
+        f"{flat.seconds / chosen.seconds:.2f} times as fast as the best plan on one axis (target "
+        f"1.5), and {chosen.seconds / best - 1:+.1%} beside the best pinned mesh (target 10%)."
+    )
+
+
+if __name__ == "__main__":
+    main()
