@@ -122,12 +122,26 @@ absl::Status CheckWeight(const Json& message) {
   return absl::OkStatus();
 }
 
+// Some formats put media beside a message's content, where a template would
+// pass over them.
+absl::Status RefuseMedia(const Json& message) {
+  for (const char* key :
+       {"image", "images", "audio", "audios", "video", "videos"}) {
+    if (const auto media = message.find(key);
+        media != message.end() && !media->empty() && !IsEmptyText(*media)) {
+      return Invalid("it has ", key, ", and only text can be trained on");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status NormalizeMessage(Json& message) {
   if (!message.is_object()) {
     return Invalid("it must be an object with a role and content, not ",
                    message.type_name());
   }
   if (StringAt(message, "role").empty()) return Invalid("it has no role");
+  SW_RETURN_IF_ERROR(RefuseMedia(message));
   SW_RETURN_IF_ERROR(NormalizeCalls(message));
   SW_RETURN_IF_ERROR(NormalizeContent(message));
   return CheckWeight(message);

@@ -291,8 +291,9 @@ absl::Status RefuseUnreadColumns(const Columns& row) {
   }
   SW_RETURN_IF_ERROR(RefuseAny(
       row,
-      std::array{"image", "images", "pixel_values", "videos", "input_features",
-                 "inputs_embeds", "decoder_input_ids"},
+      std::array{"image", "images", "pixel_values", "video", "videos",
+                 "pixel_values_videos", "audio", "audios", "input_features",
+                 "input_values", "inputs_embeds", "decoder_input_ids"},
       "which a model of text cannot take; remove that column"));
   SW_RETURN_IF_ERROR(
       RefuseAny(row, std::array{"loss_weight", "loss_weights", "sample_weight"},

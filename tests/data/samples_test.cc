@@ -181,6 +181,8 @@ TEST_CASE("a bad line is named by its file and number") {
   refused(R"({"prompt": "a", "completion": "b", "label": false})", "to avoid");
   refused(R"({"text": "a", "chosen_ids": [1]})", "preferences");
   refused(R"({"text": "a", "images": ["a.png"]})", "the row has images");
+  refused(R"({"text": "a", "audio": {"path": "a.wav"}})", "the row has audio");
+  refused(R"({"text": "a", "video": "a.mp4"})", "the row has video");
   refused(R"({"text": "ab", "loss_mask": [0, 1]})", "applies to input_ids");
   refused(R"({"a": )" + std::string(1'000'000, '['), "more than 256 deep");
   refused(std::string(kMaxRowBytes + 1, 'x'), "longer than 64.0 MiB");

@@ -387,6 +387,8 @@ TEST_CASE("A malformed conversation is refused with its cause") {
   check(R"([{"role": "user", "content": 7}])", "not number");
   check(R"([{"role": "user", "content": [{"type": "image"}]}])", "'image'");
   check(R"([{"role": "tool", "content": [{"type": "audio"}]}])", "'audio'");
+  check(R"([{"role": "user", "content": "a", "images": ["a.png"]}])",
+        "it has images");
   check(R"([{"role": "user", "content": "", "weight": 0.5}])", "0 or 1");
   check(R"([{"role": "user", "content": "", "train": "no"}])", "true or false");
   check(R"([{"role": "assistant", "tool_calls": [{}]}])", "no function name");
