@@ -41,10 +41,12 @@ sw_library(
     name = "safetensors",
     srcs = [
         "floats.cc",
+        "raw_tensor.cc",
         "safetensors.cc",
     ],
     hdrs = [
         "floats.h",
+        "raw_tensor.h",
         "safetensors.h",
     ],
     deps = [
@@ -54,6 +56,29 @@ sw_library(
         "//base:status",
         "//base:text",
         "//ir:dtype",
+        "//ir:type",
+        "@abseil",
+    ],
+)
+
+sw_library(
+    name = "torch_file",
+    srcs = [
+        "pickle.cc",
+        "torch_file.cc",
+        "zip.cc",
+    ],
+    hdrs = [
+        "byte_reader.h",
+        "pickle.h",
+        "torch_file.h",
+        "zip.h",
+    ],
+    deps = [
+        ":files",
+        ":json",
+        ":safetensors",
+        "//base:status",
         "//ir:type",
         "@abseil",
     ],

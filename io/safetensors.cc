@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <string_view>
@@ -24,16 +25,11 @@ namespace {
 constexpr int64_t kLengthBytes = 8;
 constexpr std::string_view kMetadata = "__metadata__";
 
-int64_t ByteSize(const Shape& shape, DType type) {
-  return Elements(shape) * SizeOf(type);
-}
-
-absl::StatusOr<DType> ParseType(const Json& dtype) {
-  for (const DType type : kDTypes) {
-    if (IsFloat(type) && dtype == TraitsOf(type).safetensors_name) return type;
+absl::StatusOr<ElementType> ParseType(const Json& dtype) {
+  for (const ElementType& type : ElementTypes()) {
+    if (dtype == type.name) return type;
   }
-  return Invalid("its dtype is ", Show(dtype),
-                 ", and only F32, BF16 and F16 can be read");
+  return Invalid("its dtype is ", Show(dtype), ", which cannot be read");
 }
 
 absl::StatusOr<std::vector<int64_t>> ParseSizes(const Json& entry,
@@ -57,20 +53,16 @@ struct Extent {
   auto operator<=>(const Extent&) const = default;
 };
 
-// Adds a tensor's extent, and unless it is a mask of bytes, the tensor.
-// `data_start` is where the header ends.
+// Adds a tensor and its extent. `data_start` is where the header ends.
 absl::Status ParseTensor(const std::string& name, const Json& entry,
                          const InputFile& file, int64_t data_start,
-                         std::vector<Extent>& extents, StoredTensors& tensors) {
-  const Json& dtype = Member(entry, "dtype");
-  std::optional<DType> type;
-  if (!name.ends_with(kCausalMask) || (dtype != "U8" && dtype != "BOOL")) {
-    SW_ASSIGN_OR_RETURN(type, ParseType(dtype));
-  }
+                         std::vector<Extent>& extents, RawTensors& tensors) {
+  SW_ASSIGN_OR_RETURN(const ElementType type,
+                      ParseType(Member(entry, "dtype")));
   SW_ASSIGN_OR_RETURN(Shape shape, ParseSizes(entry, "shape"));
   SW_RETURN_IF_ERROR(CheckShape(shape));
   SW_ASSIGN_OR_RETURN(const auto range, ParseSizes(entry, "data_offsets"));
-  const int64_t size = type ? ByteSize(shape, *type) : Elements(shape);
+  const int64_t size = Elements(shape) * type.bytes;
   if (range.size() != 2 || range[1] - range[0] != size) {
     return Invalid("its shape ", ToString(shape), " takes ", size,
                    " bytes, and its data_offsets are ", ToString(range));
@@ -81,9 +73,8 @@ absl::Status ParseTensor(const std::string& name, const Json& entry,
                    file.size() - data_start, "; download it again");
   }
   extents.push_back({range[0], size, name});
-  if (type)
-    tensors.emplace(name, StoredTensor{file, data_start + range[0], *type,
-                                       std::move(shape)});
+  tensors.emplace(
+      name, RawTensor{file, data_start + range[0], type, std::move(shape)});
   return absl::OkStatus();
 }
 
@@ -108,13 +99,13 @@ absl::Status CheckCoverage(std::vector<Extent> extents, int64_t end) {
   return Invalid("the last ", end - start, " bytes belong to no tensor");
 }
 
-absl::StatusOr<StoredTensors> ParseHeader(std::string_view text,
-                                          const InputFile& file) {
+absl::StatusOr<RawTensors> ParseHeader(std::string_view text,
+                                       const InputFile& file) {
   const absl::StatusOr<Json> header = ParseJson(text);
   if (!header.ok()) return WithContext(header.status(), "bad header");
   if (!header->is_object()) return Invalid("the header is not a JSON object");
   const int64_t data_start = kLengthBytes + std::ssize(text);
-  StoredTensors tensors;
+  RawTensors tensors;
   std::vector<Extent> extents;
   for (const auto& [name, entry] : header->items()) {
     if (name == kMetadata) continue;
@@ -130,15 +121,13 @@ absl::StatusOr<StoredTensors> ParseHeader(std::string_view text,
 
 // The header begins with its length, and is padded so that the tensors are
 // aligned.
-std::string MakeHeader(std::span<const TensorSpec> tensors,
-                       std::span<const DType> types) {
+std::string MakeHeader(std::span<const EncodedTensor> tensors) {
   // transformers 4 refuses a file without this.
   Json header = {{kMetadata, {{"format", "pt"}}}};
   int64_t start = 0;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const TensorSpec& tensor = tensors[i];
-    const int64_t end = start + ByteSize(tensor.shape, types[i]);
-    header[tensor.name] = {{"dtype", TraitsOf(types[i]).safetensors_name},
+  for (const EncodedTensor& tensor : tensors) {
+    const int64_t end = start + tensor.bytes();
+    header[tensor.name] = {{"dtype", tensor.type.name},
                            {"shape", tensor.shape},
                            {"data_offsets", {start, end}}};
     start = end;
@@ -149,23 +138,6 @@ std::string MakeHeader(std::span<const TensorSpec> tensors,
   const auto length =
       std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{text.size()});
   return text.insert(0, length.data(), length.size());
-}
-
-absl::Status AppendTensor(const TensorSpec& tensor, DType type,
-                          const TensorSource& values, const Append& append) {
-  const int64_t elements = Elements(tensor.shape);
-  std::vector<float> piece;
-  std::string bytes;
-  for (int64_t offset = 0; offset < elements; offset += kPieceElements) {
-    piece.resize(std::min(kPieceElements, elements - offset));
-    bytes.resize(piece.size() * SizeOf(type));
-    SW_RETURN_IF_ERROR(values(tensor.name, offset, piece));
-    SW_RETURN_IF_ERROR(WithContext(
-        Encode(type, piece, std::as_writable_bytes(std::span(bytes))),
-        tensor.name));
-    SW_RETURN_IF_ERROR(append(bytes));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -181,7 +153,7 @@ absl::Status StoredTensor::Read(int64_t offset, std::span<float> values) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path) {
+absl::StatusOr<RawTensors> OpenRawSafetensors(const std::string& path) {
   SW_ASSIGN_OR_RETURN(const auto file, InputFile::Open(path));
   if (file.size() < kLengthBytes) {
     return Invalid(path, ": the file is truncated: it has only ", file.size(),
@@ -203,9 +175,52 @@ absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path) {
   SW_ASSIGN_OR_RETURN(
       const std::string text,
       file.ReadUpTo(kLengthBytes, static_cast<int64_t>(length)));
-  absl::StatusOr<StoredTensors> tensors = ParseHeader(text, file);
+  absl::StatusOr<RawTensors> tensors = ParseHeader(text, file);
   if (!tensors.ok()) return WithContext(tensors.status(), path);
   return tensors;
+}
+
+absl::StatusOr<StoredTensors> OpenSafetensors(const std::string& path) {
+  SW_ASSIGN_OR_RETURN(const RawTensors raw, OpenRawSafetensors(path));
+  StoredTensors tensors;
+  for (const auto& [name, tensor] : raw) {
+    const std::optional<DType> type = tensor.type.AsFloat();
+    if (!type) {
+      return Invalid(path, ": tensor ", Show(name), ": its dtype is ",
+                     Show(tensor.type.name),
+                     ", and only F32, BF16 and F16 can be read");
+    }
+    tensors.emplace(
+        name, StoredTensor{tensor.file, tensor.start, *type, tensor.shape});
+  }
+  return tensors;
+}
+
+absl::Status EncodedTensor::AppendTo(const Append& append) const {
+  const int64_t elements = Elements(shape);
+  std::string piece;
+  for (int64_t offset = 0; offset < elements; offset += kPieceElements) {
+    piece.resize(std::min(kPieceElements, elements - offset) * type.bytes);
+    SW_RETURN_IF_ERROR(read(offset, std::as_writable_bytes(std::span(piece))));
+    SW_RETURN_IF_ERROR(append(piece));
+  }
+  return absl::OkStatus();
+}
+
+EncodedTensor Unchanged(const std::string& name, const RawTensor& tensor) {
+  return {name, tensor.type, tensor.shape,
+          std::bind_front(&RawTensor::Read, tensor)};
+}
+
+EncodedTensor Encoded(const TensorSpec& tensor, DType type,
+                      const TensorSource& values) {
+  const auto read = [name = tensor.name, type, values](
+                        int64_t offset, std::span<std::byte> bytes) {
+    std::vector<float> piece(bytes.size() / SizeOf(type));
+    SW_RETURN_IF_ERROR(values(name, offset, piece));
+    return WithContext(Encode(type, piece, bytes), name);
+  };
+  return {tensor.name, ElementTypeOf(type), tensor.shape, read};
 }
 
 absl::Status WriteSafetensors(const std::string& path,
@@ -227,10 +242,21 @@ absl::Status AppendSafetensors(std::span<const TensorSpec> tensors,
                                std::span<const DType> types,
                                const TensorSource& values,
                                const Append& append) {
-  SW_RETURN_IF_ERROR(append(MakeHeader(tensors, types)));
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    SW_RETURN_IF_ERROR(AppendTensor(tensors[i], types[i], values, append));
-  }
+  std::vector<EncodedTensor> encoded;
+  encoded.reserve(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i)
+    encoded.push_back(Encoded(tensors[i], types[i], std::cref(values)));
+  return AppendSafetensors(std::move(encoded), append);
+}
+
+absl::Status AppendSafetensors(std::vector<EncodedTensor> tensors,
+                               const Append& append) {
+  std::ranges::stable_sort(
+      tensors, std::greater(),
+      [](const EncodedTensor& tensor) { return tensor.type.bytes; });
+  SW_RETURN_IF_ERROR(append(MakeHeader(tensors)));
+  for (const EncodedTensor& tensor : tensors)
+    SW_RETURN_IF_ERROR(tensor.AppendTo(append));
   return absl::OkStatus();
 }
 
