@@ -75,15 +75,23 @@ absl::StatusOr<Shard> WriteShard(const Engine& engine, const Manifest& manifest,
   return Shard{std::move(file), std::move(record)};
 }
 
+bool IsFreeName(const std::string& name) {
+  return !name.empty() && !name.starts_with('.') &&
+         !name.starts_with("rank-") && name != checkpoint::kManifestFile &&
+         name.find('/') == std::string::npos;
+}
+
 absl::Status CheckRequest(const fs::path& folder,
                           const CheckpointExtras& extras) {
   for (const auto& [name, content] : extras.files) {
-    if (content.empty() || name.empty() || name.starts_with('.') ||
-        name.starts_with("rank-") || name == checkpoint::kManifestFile ||
-        name.find('/') != std::string::npos) {
+    if (content.empty() || !IsFreeName(name)) {
       return Invalid("a checkpoint cannot hold ",
                      content.empty() ? "an empty" : "a", " file '", name, "'");
     }
+  }
+  for (const auto& [name, fill] : extras.large_files) {
+    if (!IsFreeName(name) || extras.files.contains(name))
+      return Invalid("a checkpoint cannot hold a file '", name, "'");
   }
   std::error_code error;
   if (!fs::exists(folder, error) ||
@@ -210,6 +218,19 @@ class Saver::Save {
     return absl::OkStatus();
   }
 
+  absl::Status WriteLargeFile(const std::string& name) {
+    FileRecord& record = manifest_.files.emplace_back(FileRecord{name});
+    return io::WriteFile(staging_ / name, [&](const io::Append& append) {
+      SW_RETURN_IF_ERROR(
+          extras_.large_files.at(name)([&](std::string_view bytes) {
+            record.Add(bytes);
+            return append(bytes);
+          }));
+      if (record.bytes > 0) return absl::OkStatus();
+      return Invalid("a checkpoint cannot hold an empty file '", name, "'");
+    });
+  }
+
   absl::Status Commit() {
     for (const FileRecord& shard : manifest_.files) {
       SW_RETURN_IF_ERROR(AwaitFile(staging_ / shard.name));
@@ -219,6 +240,8 @@ class Saver::Save {
       manifest_.files.push_back({name});
       manifest_.files.back().Add(content);
     }
+    for (const auto& [name, fill] : extras_.large_files)
+      SW_RETURN_IF_ERROR(WriteLargeFile(name));
     SW_RETURN_IF_ERROR(
         io::WriteFile(staging_ / checkpoint::kManifestFile, ToJson(manifest_)));
     SW_RETURN_IF_ERROR(folder_.Commit());

@@ -7,6 +7,7 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <string_view>
 
 #include "absl/status/status.h"
 #include "shardwright/engine/engine.h"
@@ -23,6 +24,11 @@ struct CheckpointExtras {
   // Frozen parameters to leave out, such as the base of an adapter. These must
   // be the same in every process.
   std::set<std::string> omitted;
+  // Files too large to hold in memory, by name. Each function gives its file's
+  // bytes to `append`, on another thread of the leader.
+  using Append = std::function<absl::Status(std::string_view bytes)>;
+  std::map<std::string, std::function<absl::Status(const Append& append)>>
+      large_files;
 };
 
 // Saves checkpoints while training goes on. Every process of the engine's job
