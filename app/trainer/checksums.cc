@@ -123,6 +123,24 @@ absl::Status AddWeights(const hf::ModelSource& source, Job& job,
   return absl::OkStatus();
 }
 
+absl::Status AddCarried(const hf::Carried& tensors, Job& job,
+                        Job::Facts& facts) {
+  if (tensors.empty()) return absl::OkStatus();
+  const auto checksum = [&](int64_t index) -> absl::StatusOr<uint32_t> {
+    checkpoint::FileRecord sum;
+    sum.Add(tensors[index].name);
+    SW_RETURN_IF_ERROR(tensors[index].AppendTo([&](std::string_view bytes) {
+      sum.Add(bytes);
+      return absl::OkStatus();
+    }));
+    return sum.crc32c;
+  };
+  SW_ASSIGN_OR_RETURN(
+      facts["model.from.checksum.carried"],
+      SumPieces("model.from", std::ssize(tensors), checksum, job));
+  return absl::OkStatus();
+}
+
 // The leader remembers the checksum of a long stream, so a later start reads
 // none of it.
 absl::Status AddStream(std::string_view key, const std::string& fact,
@@ -184,6 +202,7 @@ absl::StatusOr<Job::Facts> ChecksumInputs(const hf::ModelSource& source,
         AddTokens("data.validation", *datasets.validation, job, facts));
   }
   SW_RETURN_IF_ERROR(AddWeights(source, job, facts));
+  SW_RETURN_IF_ERROR(AddCarried(source.carried, job, facts));
   return facts;
 }
 

@@ -44,7 +44,7 @@ data::DataOptions DataOptionsOf(const Config& config,
   data::DataOptions options{
       .validation = data.validation.files,
       .validation_fraction = data.validation.fraction,
-      .cut = {length.value_or(data.length()), model.balances_experts()},
+      .cut = {length.value_or(data.length()), model.counts_tokens()},
       .outputs = OutputsOf(config.output.dir),
       .cache = {data::Cache::DefaultFolder(), TokenizingProgress()}};
   for (const Config::DataSource& entry : data.train) {

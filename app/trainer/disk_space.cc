@@ -46,8 +46,9 @@ bool ShareDisk(const fs::path& first, const fs::path& second) {
   return device(first) == device(second);
 }
 
-int64_t CompanionBytes(const hf::ModelSource& source) {
-  int64_t bytes = 0;
+// The export and each checkpoint hold these bytes beside the weights.
+int64_t UntrainedBytes(const hf::ModelSource& source) {
+  int64_t bytes = hf::CarriedBytes(source.carried);
   for (const auto& [name, content] : source.companions)
     bytes += std::ssize(content);
   return bytes;
@@ -92,10 +93,10 @@ int64_t CountCheckpointsThatFit(const Config& config,
   const CheckpointSeries series = CheckpointsOf(config.output.dir);
   int64_t free = FreeBytes(series.folder()) - LogBytes(config);
   if (type && ShareDisk(series.folder(), ModelFolder(config))) {
-    free -= WeightBytes(source, *type) + CompanionBytes(source);
+    free -= WeightBytes(source, *type) + UntrainedBytes(source);
   }
   const int64_t state = StateBytes(source, engine);
-  const int64_t fresh = free / (state + CompanionBytes(source));
+  const int64_t fresh = free / (state + UntrainedBytes(source));
   if (fresh <= 0 || state / engine.plan().order.ranks > FileSizeLimit())
     return 0;
   return fresh + std::ssize(series.Steps());
@@ -106,7 +107,7 @@ int64_t CountCheckpointsThatFit(const Config& config,
 absl::Status CheckSpaceForModel(const hf::ModelSource& source, DType type,
                                 const fs::path& folder, int64_t beside) {
   const int64_t weights = WeightBytes(source, type);
-  const int64_t bytes = weights + CompanionBytes(source);
+  const int64_t bytes = weights + UntrainedBytes(source);
   const std::string needs = absl::StrCat("the model takes ", FormatBytes(bytes),
                                          " in ", folder.string());
   if (const int64_t free = std::max<int64_t>(0, FreeBytes(folder) - beside);

@@ -47,24 +47,25 @@ absl::Status CheckTokenizerCached(hub::Repository& repository) {
 }
 
 absl::Status FetchWeights(hub::Repository& repository) {
-  const std::string single(hf::kSingleFile);
-  const std::string index(hf::kIndexFile);
-  // This is the order in which transformers looks.
-  SW_RETURN_IF_ERROR(repository.Fetch({&single, 1}, Need::kOptional));
-  if (repository.Has(single)) return absl::OkStatus();
-  SW_RETURN_IF_ERROR(repository.Fetch({&index, 1}, Need::kOptional));
-  if (repository.Has(index)) {
+  for (const hf::WeightFormat& format : hf::kWeightFormats) {
+    const std::string single(format.single_file);
+    const std::string index(format.index_file);
+    SW_RETURN_IF_ERROR(repository.Fetch({&single, 1}, Need::kOptional));
+    if (repository.Has(single)) return absl::OkStatus();
+    SW_RETURN_IF_ERROR(repository.Fetch({&index, 1}, Need::kOptional));
+    if (!repository.Has(index)) continue;
     SW_ASSIGN_OR_RETURN(const std::vector<std::string> shards,
-                        hf::ListIndexedFiles(repository.folder()));
+                        hf::ListIndexedFiles(repository.folder() / index));
     return repository.Fetch(shards, Need::kRequired);
   }
   if (!repository.unreachable().ok()) {
     return Invalid("its weights are not in the cache, and ",
                    repository.unreachable().message());
   }
-  return Invalid("it has neither ", single, " nor ", index,
-                 ", and only safetensors weights can be read; load it with "
-                 "transformers, and save it with save_pretrained");
+  return Invalid(
+      "it has neither model.safetensors nor pytorch_model.bin, whole or with "
+      "an index, and no other weights can be read; load it with transformers, "
+      "and save it with save_pretrained");
 }
 
 // Opens the repository that `model` names, and has `fetch` download from it.

@@ -90,8 +90,11 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
       std::unique_ptr<nn::LanguageModel> network,
       BuildModel(config, inputs.source.config, data.length(),
                  train.packs() ? nn::Row::kPacked : nn::Row::kSequence));
-  if (config.lora.rank > 0)
+  if (config.lora.rank > 0) {
     SW_RETURN_IF_ERROR(AttachAdapters(config, *network, inputs.source));
+    // They stay with the base, from which a merge takes them.
+    inputs.source.carried.clear();
+  }
   inputs.model = WithObjective(config, ObjectiveOf(train), std::move(network));
 
   inputs.warnings = inputs.source.config.warnings();

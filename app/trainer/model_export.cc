@@ -126,8 +126,7 @@ absl::Status WriteSavedAdapter(const Checkpoint& saved, const fs::path& folder,
     SW_ASSIGN_OR_RETURN(files[name],
                         io::ReadText(saved.folder() / name, io::kMaxJsonBytes));
   }
-  return hf::ExportAdapter(adapter.tensors, files, saved.weights(),
-                           {folder, type});
+  return hf::ExportAdapter(adapter, files, saved.weights(), {folder, type});
 }
 
 // A finished run's adapter/ is what `sample` and `eval` read, with any edits.

@@ -290,6 +290,12 @@ CheckpointExtras ExtrasOf(const Run& run) {
     if (content.empty()) continue;
     extras.files[absl::StrReplaceAll(name, {{"/", kSlash}})] = content;
   }
+  if (!inputs.source.carried.empty()) {
+    extras.large_files[hf::kCarriedFile] =
+        [tensors = inputs.source.carried](const io::Append& append) {
+          return io::AppendSafetensors(tensors, append);
+        };
+  }
   extras.omitted = OmittedFromCheckpoints(inputs);
   return extras;
 }
@@ -298,6 +304,7 @@ absl::StatusOr<hf::ModelSource> ModelOf(hf::ModelOptions options,
                                         const checkpoint::Manifest& manifest) {
   const std::filesystem::path folder = options.from;
   options.from = folder / hf::kConfigFile;
+  options.is_saved = true;
   if (std::error_code error; !std::filesystem::exists(options.from, error)) {
     return Invalid(folder.string(), " has no ", hf::kConfigFile,
                    ", so it is not of a Hugging Face model");

@@ -90,8 +90,7 @@ absl::StatusOr<TextModel> TextModel::Open(
 
 absl::StatusOr<Generator> TextModel::Compile(
     const GeneratorOptions& options) const {
-  const absl::Status fits =
-      state_->source.config.CheckLength(options.context, nn::Row::kPacked);
+  const absl::Status fits = state_->source.config.CheckContext(options.context);
   if (!fits.ok()) return Invalid("the context ", fits.message());
   return Generator::Compile(
       [state = state_](int64_t length, nn::Row row) {
@@ -168,7 +167,7 @@ std::optional<int64_t> TextModel::positions() const {
 
 absl::Status TextModel::CheckFits(const Tokens& prompt) const {
   const absl::Status fits =
-      state_->source.config.CheckLength(std::ssize(prompt), nn::Row::kPacked);
+      state_->source.config.CheckContext(std::ssize(prompt));
   if (fits.ok()) return absl::OkStatus();
   return Invalid("the prompt's length in tokens ", fits.message());
 }

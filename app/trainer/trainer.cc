@@ -1,6 +1,7 @@
 #include "shardwright/app/trainer/trainer.h"
 
 #include <algorithm>
+#include <future>
 #include <iostream>
 #include <memory>
 #include <mutex>
@@ -81,6 +82,18 @@ WeightSource LastingWeights(const Config::Model& model, const Inputs& inputs) {
       });
 }
 
+// Only the leader saves them. The job's time limit does not apply to its copy.
+absl::Status CopyCarried(hf::Carried& tensors, Job& job) {
+  constexpr std::string_view kPurpose = "copying the carried tensors";
+  std::future<absl::Status> copied = std::async(std::launch::async, [&] {
+    return job.leads() ? hf::CopyToScratch(tensors) : absl::OkStatus();
+  });
+  SW_RETURN_IF_ERROR(WaitWithAll(job, kPurpose, [&](auto time) {
+    return copied.wait_for(time) == std::future_status::ready;
+  }));
+  return job.Agree(kPurpose, copied.get());
+}
+
 absl::StatusOr<Engine> StartEngine(const Config& given, const Inputs& inputs,
                                    const KeptModels& kept,
                                    const StartPoint& start) {
@@ -123,7 +136,8 @@ void LogPlan(const Run& run) {
       FormatBytes(plan.device_bytes), report::FormatSeconds(plan.step_seconds));
   int64_t frozen = 0;
   for (const nn::Parameter* parameter : run.inputs.model->parameters()) {
-    if (parameter->frozen()) frozen += Elements(parameter->shape());
+    if (parameter->frozen() && !parameter->is_buffer())
+      frozen += Elements(parameter->shape());
   }
   if (const std::optional<hf::Adapter>& adapter = run.inputs.source.adapter) {
     Log(absl::StrCat("The base is frozen, and ",
@@ -133,6 +147,13 @@ void LogPlan(const Run& run) {
                      " train ", plan.parameters - frozen, " parameters"));
   } else if (frozen > 0) {
     Log(absl::StrCat(frozen, " of the parameters are frozen"));
+  }
+  if (const hf::Carried& carried = run.inputs.source.carried;
+      !carried.empty()) {
+    Log(absl::StrCat("Carrying ", Plural(std::ssize(carried), "other tensor"),
+                     " (", FormatBytes(hf::CarriedBytes(carried)),
+                     ") to the export unchanged, such as ",
+                     carried.front().name));
   }
   for (const std::string& line : DescribeData(run.inputs.datasets)) Log(line);
   const EngineOptions::Batch& batch = run.engine.options().batch;
@@ -289,6 +310,7 @@ class Startup {
   }
 
   absl::Status Start(const StartPoint& start) {
+    SW_RETURN_IF_ERROR(CopyCarried(inputs_->source.carried, job_));
     const KeptModels kept(given_, *inputs_);
     absl::StatusOr<Engine> engine = StartEngine(given_, *inputs_, kept, start);
     SW_RETURN_IF_ERROR(WithKeyOrigin(given_, engine.status()));

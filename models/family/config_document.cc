@@ -57,26 +57,36 @@ absl::StatusOr<ConfigDocument> ConfigDocument::Load(
         !config.fields_.contains("hidden_size")) {
       return Invalid(path, ": not a model's config.json: it has no model_type");
     }
-    for (const auto& field : config.fields_.items()) {
-      config.known_.insert(field.key());
-    }
-    // Given the older spelling, transformers reads nothing of the newer one.
-    config.CopyRopeTheta(io::Member(config.fields_, "rope_scaling").empty()
-                             ? "rope_parameters"
-                             : "rope_scaling");
   }
-  for (const ConfigField& field : overrides) {
-    config.origins_[field.name] = field.origin;
-    absl::StatusOr<io::Json> value = io::ParseJson(field.json);
-    if (!value.ok()) {
-      return WithContext(value.status(), config.Describe(field.name));
-    }
-    config.fields_[field.name] = *std::move(value);
-    if (field.name == "rope_parameters" || field.name == "rope_scaling") {
-      config.CopyRopeTheta(field.name);
-    }
-  }
+  SW_RETURN_IF_ERROR(config.Apply(overrides));
   return config;
+}
+
+absl::StatusOr<ConfigDocument> ConfigDocument::Nested(
+    const std::string& name, std::span<const ConfigField> overrides) const {
+  ConfigDocument config;
+  config.path_ = path_;
+  config.prefix_ = absl::StrCat(prefix_, name, ".");
+  if (const io::Json& object = io::Member(fields_, name); object.is_object())
+    config.fields_ = object;
+  SW_RETURN_IF_ERROR(config.Apply(overrides));
+  return config;
+}
+
+absl::Status ConfigDocument::Apply(std::span<const ConfigField> overrides) {
+  for (const auto& field : fields_.items()) known_.insert(field.key());
+  // Given the older spelling, transformers reads nothing of the newer one.
+  CopyRopeTheta(io::Member(fields_, "rope_scaling").empty() ? "rope_parameters"
+                                                            : "rope_scaling");
+  for (const ConfigField& field : overrides) {
+    origins_[field.name] = field.origin;
+    absl::StatusOr<io::Json> value = io::ParseJson(field.json);
+    if (!value.ok()) return WithContext(value.status(), Describe(field.name));
+    fields_[field.name] = *std::move(value);
+    if (field.name == "rope_parameters" || field.name == "rope_scaling")
+      CopyRopeTheta(field.name);
+  }
+  return absl::OkStatus();
 }
 
 void ConfigDocument::CopyRopeTheta(const std::string& holder) {
@@ -91,7 +101,8 @@ std::string ConfigDocument::Describe(const std::string& name) const {
   if (origin != origins_.end()) {
     return absl::StrCat(At(origin->second), "model.config.", name);
   }
-  return absl::StrCat(path_.empty() ? "model.config." : At(path_), name);
+  return absl::StrCat(path_.empty() ? "model.config." : At(path_) + prefix_,
+                      name);
 }
 
 const io::Json& ConfigDocument::Get(const std::string& name) {

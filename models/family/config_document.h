@@ -34,6 +34,10 @@ class ConfigDocument {
   static absl::StatusOr<ConfigDocument> Load(
       const std::string& path, std::span<const ConfigField> overrides);
 
+  // The object in the field `name` as a config of its own, with `overrides`.
+  absl::StatusOr<ConfigDocument> Nested(
+      const std::string& name, std::span<const ConfigField> overrides) const;
+
   // Null if absent. Asking for a field makes its name a known one.
   const io::Json& Get(const std::string& name);
 
@@ -81,10 +85,12 @@ class ConfigDocument {
  private:
   ConfigDocument() = default;
 
+  absl::Status Apply(std::span<const ConfigField> overrides);
   void CopyRopeTheta(const std::string& holder);
   std::string Describe(const std::string& name) const;
 
   std::string path_;
+  std::string prefix_;  // It leads from the top of the file to these fields.
   io::Json fields_ = io::Json::object();
   std::map<std::string, std::string> origins_;  // Of the overrides.
   std::set<std::string> known_;

@@ -4,19 +4,30 @@
 #include <array>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <system_error>
 #include <utility>
+#include <variant>
 
+#include "absl/strings/strip.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
+#include "shardwright/io/torch_file.h"
+#include "shardwright/models/hf/file_tensor.h"
 #include "shardwright/models/hf/weights.h"
+#include "shardwright/models/hf/wrapper.h"
 
 namespace shardwright::hf {
 namespace {
 
 std::string MatrixName(const nn::Linear& layer, std::string_view matrix) {
   return absl::StrCat(layer.path(), ".", matrix);
+}
+
+// The path of the layer whose lora_A has this name.
+std::string LayerOf(std::string_view matrix) {
+  return std::string(absl::StripSuffix(matrix, absl::StrCat(".", nn::kLoraA)));
 }
 
 // PEFT passes over a name in a list that matches nothing.
@@ -116,51 +127,106 @@ absl::Status LowRankUpdate::AddTo(const io::TensorSource& source,
   return absl::OkStatus();
 }
 
+absl::Status CheckIsMatrix(const std::string& name, const FileTensor& tensor) {
+  if (name.ends_with(".base_layer.weight")) {
+    return Invalid(tensor.path, ": tensor ", io::Show(name),
+                   " is a weight of the base, which PEFT adds for a head or "
+                   "an embedding; save the adapter with "
+                   "save_embedding_layers=False");
+  }
+  if (!name.starts_with(kPeftPrefix) || !nn::IsAdapterParameter(name)) {
+    return Invalid(tensor.path, ": tensor ", io::Show(name),
+                   " is not a linear layer's lora_A or lora_B, and only "
+                   "those are supported; merge the adapter with PEFT's "
+                   "merge_and_unload, and use that model");
+  }
+  return tensor.CheckFloats();
+}
+
+// Gives the matrices their parameters' names.
+absl::StatusOr<FileTensors> OpenMatrices(const std::filesystem::path& folder) {
+  const std::filesystem::path path = folder / kAdapterWeights;
+  const std::filesystem::path pickled = folder / "adapter_model.bin";
+  std::error_code error;
+  SW_ASSIGN_OR_RETURN(const io::RawTensors raw,
+                      !std::filesystem::exists(path, error) &&
+                              std::filesystem::exists(pickled, error)
+                          ? io::OpenTorchFile(pickled)
+                          : io::OpenRawSafetensors(path));
+  SW_ASSIGN_OR_RETURN(const FileTensors stored, Dequantize(raw));
+  FileTensors matrices;
+  for (const auto& [name, tensor] : stored) {
+    SW_RETURN_IF_ERROR(CheckIsMatrix(name, tensor));
+    matrices.emplace(name.substr(kPeftPrefix.size()), tensor);
+  }
+  return matrices;
+}
+
+// Targets such as q_proj also give adapters to a wrapper's vision tower. Text
+// leaves their lora_B at zero, so they change nothing and can be left out.
+absl::Status CheckUntrained(const std::string& name, const FileTensor& tensor) {
+  if (!name.ends_with(nn::kLoraB)) return absl::OkStatus();
+  std::vector<float> values(Elements(tensor.shape()));
+  SW_RETURN_IF_ERROR(tensor.read(0, values));
+  if (std::ranges::all_of(values, [](float x) { return x == 0; }))
+    return absl::OkStatus();
+  return Invalid(tensor.path, ": tensor ", io::Show(tensor.stored.name),
+                 " adapts a layer outside the text model; merge the adapter "
+                 "with PEFT's merge_and_unload, and use that model");
+}
+
+// Leaves the matrices of a wrapper's text model, under that model's own names.
+absl::Status UnwrapMatrices(FileTensors& matrices, AdapterConfig& config) {
+  FileTensors unwrapped;
+  std::vector<std::string> layers;
+  for (const auto& [name, tensor] : matrices) {
+    const std::optional<std::string> own = UnwrappedName(name);
+    if (!own) {
+      SW_RETURN_IF_ERROR(CheckUntrained(name, tensor));
+    } else if (!unwrapped.emplace(*own, tensor).second) {
+      return Invalid(tensor.path, ": tensor ", io::Show(*own),
+                     " is stored under two names");
+    } else if (own->ends_with(nn::kLoraA)) {
+      layers.push_back(LayerOf(*own));
+    }
+  }
+  matrices = std::move(unwrapped);
+  // A regular expression was written for the wrapper's paths.
+  if (std::holds_alternative<std::string>(config.lora.targets))
+    config.lora.targets = std::move(layers);
+  config.is_wrapped = true;
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool IsAdapterFolder(const std::filesystem::path& folder) {
   std::error_code error;
   return !folder.empty() &&
          std::filesystem::exists(folder / kAdapterConfig, error) &&
-         !std::filesystem::exists(folder / kSingleFile, error) &&
-         !std::filesystem::exists(folder / kIndexFile, error);
+         !HasWeights(folder);
 }
 
 absl::StatusOr<Adapter> OpenAdapter(const std::filesystem::path& folder) {
   Adapter adapter;
   SW_ASSIGN_OR_RETURN(adapter.config, ReadAdapterConfig(folder));
-  const std::string path = folder / kAdapterWeights;
-  if (std::error_code error;
-      !std::filesystem::exists(path, error) &&
-      std::filesystem::exists(folder / "adapter_model.bin", error)) {
-    return Invalid(folder.native(),
-                   " has adapter_model.bin, and only safetensors weights can "
-                   "be read; save the adapter again with PEFT");
+  SW_ASSIGN_OR_RETURN(FileTensors matrices, OpenMatrices(folder));
+  if (std::ranges::any_of(matrices, [](const auto& matrix) {
+        return UnwrappedName(matrix.first).value_or(matrix.first) !=
+               matrix.first;
+      })) {
+    SW_RETURN_IF_ERROR(UnwrapMatrices(matrices, adapter.config));
   }
-  SW_ASSIGN_OR_RETURN(io::StoredTensors tensors, io::OpenSafetensors(path));
-  for (const auto& [name, tensor] : tensors) {
-    if (name.ends_with(".base_layer.weight")) {
-      return Invalid(path, ": tensor ", io::Show(name),
-                     " is a weight of the base, which PEFT adds for a head or "
-                     "an embedding; save the adapter with "
-                     "save_embedding_layers=False");
-    }
-    if (!name.starts_with(kPeftPrefix) || !nn::IsAdapterParameter(name)) {
-      return Invalid(path, ": tensor ", io::Show(name),
-                     " is not a linear layer's lora_A or lora_B, and only "
-                     "those are supported; merge the adapter with PEFT's "
-                     "merge_and_unload, and use that model");
-    }
-    adapter.tensors.push_back({name.substr(kPeftPrefix.size()), tensor.shape});
-  }
+  for (const auto& [name, tensor] : matrices)
+    adapter.tensors.push_back({name, tensor.shape()});
   adapter.weights =
-      [path,
-       tensors = std::make_shared<const io::StoredTensors>(std::move(tensors))](
+      [folder,
+       tensors = std::make_shared<const FileTensors>(std::move(matrices))](
           std::string_view name, int64_t offset, std::span<float> values) {
-        const auto found = tensors->find(absl::StrCat(kPeftPrefix, name));
+        const auto found = tensors->find(name);
         if (found == tensors->end())
-          return Invalid(path, " has no '", name, "'");
-        return found->second.Read(offset, values);
+          return Invalid(folder.native(), " has no '", name, "'");
+        return found->second.read(offset, values);
       };
   return adapter;
 }
@@ -201,6 +267,17 @@ absl::StatusOr<Adapter> DescribeAdapter(nn::Module& model,
     if (nn::IsAdapterParameter(parameter->name()))
       adapter.tensors.push_back({parameter->name(), parameter->shape()});
   }
+  return adapter;
+}
+
+Adapter InsideWrapper(Adapter adapter) {
+  std::vector<std::string> layers;
+  for (const io::TensorSpec& tensor : adapter.tensors) {
+    if (tensor.name.ends_with(nn::kLoraA))
+      layers.push_back(LayerOf(tensor.name));
+  }
+  adapter.config.lora.targets = std::move(layers);
+  adapter.config.is_wrapped = true;
   return adapter;
 }
 

@@ -42,6 +42,10 @@ absl::Status FitAdapter(const ModelConfig& model, Adapter& adapter);
 absl::StatusOr<Adapter> DescribeAdapter(nn::Module& model,
                                         const nn::LoraOptions& lora);
 
+// Returns the adapter as PEFT needs it for a multimodal wrapper. Its targets
+// are whole paths, as their ends would name layers of the vision tower too.
+Adapter InsideWrapper(Adapter adapter);
+
 // Returns the weights `base` of `model`, with a fitted adapter's product added
 // in fp32 to each piece as it is read.
 io::TensorSource MergeAdapter(const ModelConfig& model, io::TensorSource base,

@@ -4,10 +4,12 @@
 #include <array>
 #include <string_view>
 #include <system_error>
+#include <variant>
 
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
 #include "shardwright/models/hf/weights.h"
+#include "shardwright/models/hf/wrapper.h"
 
 namespace shardwright::hf {
 namespace {
@@ -119,6 +121,16 @@ absl::Status BlameOption(const std::string& path, const std::string& name,
                  status.message());
 }
 
+void UnwrapTargets(AdapterConfig& config) {
+  auto* names = std::get_if<std::vector<std::string>>(&config.lora.targets);
+  if (names == nullptr) return;
+  for (std::string& name : *names) {
+    const std::string unwrapped = UnwrappedName(name).value_or(name);
+    config.is_wrapped = config.is_wrapped || unwrapped != name;
+    name = unwrapped;
+  }
+}
+
 std::string FileText(const io::Json& json) {
   return json.dump(2, ' ', false, io::Json::error_handler_t::replace) + "\n";
 }
@@ -140,6 +152,7 @@ absl::StatusOr<AdapterConfig> ReadAdapterConfig(
   // PEFT then takes the targets from a table by the model's type.
   if (io::Member(options, "target_modules").is_null())
     config.is_narrowed = true;
+  UnwrapTargets(config);
 
   const std::string base_path = folder / kAdapterBaseFile;
   if (std::error_code error; !std::filesystem::exists(base_path, error))
@@ -176,6 +189,10 @@ Companions AdapterConfigFiles(const AdapterConfig& config) {
       static_cast<double>(whole) == alpha ? io::Json(whole) : io::Json(alpha);
   std::visit([&](const auto& targets) { options["target_modules"] = targets; },
              lora.targets);
+  if (config.is_wrapped) {
+    for (io::Json& target : options["target_modules"])
+      target = WrappedName(target.get<std::string>());
+  }
 
   io::Json record = {{"fingerprint", or_null(base.fingerprint)},
                      {"quantize", base.is_nf4 ? "nf4" : "none"}};

@@ -37,6 +37,9 @@ struct AdapterConfig {
   bool is_narrowed = false;
   bool fan_in_fan_out = false;
   AdapterBase base;
+  // Whether the files name the layers as a multimodal wrapper does. The targets
+  // here have the text model's names all the same.
+  bool is_wrapped = false;
 };
 
 // Refuses, by its name, any option that makes the adapter other than plain
@@ -44,7 +47,8 @@ struct AdapterConfig {
 absl::StatusOr<AdapterConfig> ReadAdapterConfig(
     const std::filesystem::path& folder);
 
-// Returns the files that ReadAdapterConfig reads.
+// Returns the files that ReadAdapterConfig reads. The targets of a wrapped
+// adapter must be whole paths.
 Companions AdapterConfigFiles(const AdapterConfig& config);
 
 }  // namespace shardwright::hf

@@ -27,8 +27,12 @@ constexpr std::array kTokenizers = {kTokenizerFile,
                                     "qwen.tiktoken",
                                     "sentencepiece.bpe.model"};
 constexpr std::array kOthers = {kAddedTokensFile, kSpecialTokensFile,
-                                "chat_template.jinja", "chat_template.json",
-                                kGenerationFile};
+                                "chat_template.jinja", "chat_template.json"};
+// These belong to the model, whichever tokenizer it has. All but the first tell
+// a processor how to prepare images, video and audio.
+constexpr std::array kModelSettings = {
+    kGenerationFile, "processor_config.json", "preprocessor_config.json",
+    "video_preprocessor_config.json", "audio_tokenizer_config.json"};
 constexpr int64_t kMaxBytes = int64_t{256} << 20;
 
 }  // namespace
@@ -36,6 +40,7 @@ constexpr int64_t kMaxBytes = int64_t{256} << 20;
 std::vector<std::string> CompanionNames() {
   std::vector<std::string> names(kTokenizers.begin(), kTokenizers.end());
   names.insert(names.end(), kOthers.begin(), kOthers.end());
+  names.insert(names.end(), kModelSettings.begin(), kModelSettings.end());
   return names;
 }
 
@@ -82,8 +87,9 @@ fs::path TokenizerPath(const fs::path& folder) {
 }
 
 void DropTokenizer(Companions& companions) {
-  std::erase_if(companions,
-                [](const auto& file) { return file.first != kGenerationFile; });
+  std::erase_if(companions, [](const auto& file) {
+    return std::ranges::count(kModelSettings, file.first) == 0;
+  });
 }
 
 absl::Status ReplaceTokenizer(const fs::path& file, Companions& companions) {
@@ -96,7 +102,7 @@ absl::Status ReplaceTokenizer(const fs::path& file, Companions& companions) {
   }
   others.erase(kTokenizerFile);
   SW_ASSIGN_OR_RETURN(others[name], io::ReadText(file, kMaxBytes));
-  others.erase(kGenerationFile);
+  for (const char* settings : kModelSettings) others.erase(settings);
   DropTokenizer(companions);
   companions.merge(others);
   return absl::OkStatus();

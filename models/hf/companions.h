@@ -1,4 +1,4 @@
-// The tokenizer and generation files that travel with a model.
+// The tokenizer, generation and processor files that travel with a model.
 
 #ifndef SHARDWRIGHT_MODELS_HF_COMPANIONS_H_
 #define SHARDWRIGHT_MODELS_HF_COMPANIONS_H_

@@ -15,6 +15,7 @@
 #include "shardwright/ir/dtype.h"
 #include "shardwright/models/family/config_field.h"
 #include "shardwright/models/family/family.h"
+#include "shardwright/models/hf/quantization.h"
 
 namespace shardwright::hf {
 
@@ -23,6 +24,8 @@ inline constexpr std::string_view kConfigFile = "config.json";
 class ConfigDocument;
 
 // A config.json that describes a model we compute exactly as transformers does.
+// For a multimodal wrapper that is its text model, to whose fields the
+// overrides apply.
 class ModelConfig {
  public:
   // Reads the file `path`, unless that is empty, and applies `overrides` in
@@ -34,12 +37,26 @@ class ModelConfig {
 
   int64_t vocab_size() const { return vocab_size_; }
   bool is_tied() const;
+  // Whether the model lies inside a wrapper, which ToJson then describes.
+  bool is_wrapped() const { return !wrapper_.empty(); }
+  // Whether a wrapper's head is tied unless its files hold one that differs
+  // from the embedding. Published configs are often wrong about it, so
+  // transformers too lets the files decide.
+  bool files_decide_tie() const { return files_decide_tie_; }
+  // How the files beside the config hold the weights.
+  const Quantization& quantization() const { return quantization_; }
   // Whether the loss has a term for the load on experts.
   bool balances_experts() const { return traits_.balances_experts; }
+  // Whether tokens after a sample's last target change its loss.
+  bool counts_tokens() const {
+    return traits_.balances_experts || traits_.counts_tokens;
+  }
   // The longest sequence, if the config sets one.
   std::optional<int64_t> positions() const;
   // An error continues a sentence that begins with what the length is of.
   absl::Status CheckLength(int64_t length, nn::Row row) const;
+  // The same for the context of generation.
+  absl::Status CheckContext(int64_t length) const;
 
   // A message for each override that has no effect, and any other doubt.
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -56,12 +73,20 @@ class ModelConfig {
   // For a field that only ToJson shows, such as eos_token_id.
   void SetField(const ConfigField& field);
 
+  // Makes it the config of the text model alone.
+  void DropWrapper() { wrapper_.clear(); }
+
   // The config.json for weights stored as `type`. It keeps the source's other
   // fields, and means the same to transformers 4 and 5.
   std::string ToJson(DType type) const;
 
  private:
   ModelConfig() = default;
+
+  static absl::StatusOr<ModelConfig> ReadText(ConfigDocument fields);
+  static absl::StatusOr<ModelConfig> ReadWrapped(
+      const ModelFamily& family, const std::string& path,
+      std::span<const ConfigField> overrides);
 
   const ModelFamily* family_ = nullptr;
   // The fields before the family read them, for it to read again in Build.
@@ -70,7 +95,10 @@ class ModelConfig {
   ModelTraits traits_;
   std::map<std::string, std::string> identity_;
   std::vector<std::string> warnings_;
-  std::string fields_;  // A JSON object.
+  std::string fields_;   // A JSON object.
+  std::string wrapper_;  // The JSON object around it, if there is one.
+  bool files_decide_tie_ = false;
+  Quantization quantization_;
 };
 
 }  // namespace shardwright::hf

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <map>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "shardwright/models/hf/model_folder.h"
 #include "shardwright/models/hf/stored_names.h"
 #include "shardwright/models/hf/weights.h"
+#include "shardwright/models/hf/wrapper.h"
 
 namespace shardwright::hf {
 namespace {
@@ -34,6 +34,24 @@ absl::Status WriteTextFiles(const std::filesystem::path& folder,
   return absl::OkStatus();
 }
 
+Adapter AdapterToExport(const ModelSource& source) {
+  return source.config.is_wrapped() ? InsideWrapper(*source.adapter)
+                                    : *source.adapter;
+}
+
+// Returns `part` under the name `stored`. `weights` must outlive the result.
+io::EncodedTensor FiniteTensor(const std::string& stored,
+                               const StoredPart& part, DType type,
+                               const io::TensorSource& weights) {
+  return io::Encoded({stored, part.tensor.shape}, type,
+                     [part, &weights](std::string_view name, int64_t offset,
+                                      std::span<float> values) {
+                       SW_RETURN_IF_ERROR(weights(
+                           part.parameter, part.offset + offset, values));
+                       return CheckFinite(name, values);
+                     });
+}
+
 }  // namespace
 
 absl::Status ExportModel(const ModelSource& source,
@@ -41,24 +59,20 @@ absl::Status ExportModel(const ModelSource& source,
                          const ExportOptions& options) {
   const DType type = options.type;
   if (source.adapter) {
-    return ExportAdapter(source.adapter->tensors,
+    return ExportAdapter(AdapterToExport(source),
                          ExportedTextFiles(source, type), weights, options);
   }
-  std::vector<io::TensorSpec> tensors;
-  std::map<std::string, StoredPart, std::less<>> parts;
+  const WrapperLayout layout = LayoutOf(source.carried);
+  std::vector<io::EncodedTensor> tensors;
   for (const StoredPart& part : StoredParts(source.config)) {
-    tensors.push_back(part.tensor);
-    parts.emplace(part.tensor.name, part);
+    const std::string& name = part.tensor.name;
+    tensors.push_back(FiniteTensor(
+        source.config.is_wrapped() ? WrappedName(name, layout) : name, part,
+        type, weights));
   }
-  const io::TensorSource finite = [&](std::string_view name, int64_t offset,
-                                      std::span<float> values) {
-    const StoredPart& part = parts.find(name)->second;
-    SW_RETURN_IF_ERROR(weights(part.parameter, part.offset + offset, values));
-    return CheckFinite(name, values);
-  };
+  tensors.insert(tensors.end(), source.carried.begin(), source.carried.end());
   const auto fill = [&](const std::filesystem::path& folder) {
-    SW_RETURN_IF_ERROR(
-        WriteWeights(folder, tensors, type, finite, options.max_file_bytes));
+    SW_RETURN_IF_ERROR(WriteWeights(folder, tensors, options.max_file_bytes));
     SW_RETURN_IF_ERROR(WriteTextFiles(folder, source.companions));
     return io::WriteFile(folder / kConfigFile, source.config.ToJson(type));
   };
@@ -72,7 +86,7 @@ Companions ExportedTextFiles(const ModelSource& source, DType type) {
     files[std::string(kConfigFile)] = source.config.ToJson(type);
     return files;
   }
-  files.merge(AdapterConfigFiles(source.adapter->config));
+  files.merge(AdapterConfigFiles(AdapterToExport(source).config));
   // An adapter has no config.json to say which tokens end its text.
   if (const std::vector<int64_t> stops = StopTokens(source); !stops.empty()) {
     files.try_emplace(kGenerationFile,
@@ -81,22 +95,23 @@ Companions ExportedTextFiles(const ModelSource& source, DType type) {
   return files;
 }
 
-absl::Status ExportAdapter(std::span<const io::TensorSpec> tensors,
-                           const Companions& files,
+absl::Status ExportAdapter(const Adapter& adapter, const Companions& files,
                            const io::TensorSource& weights,
                            const ExportOptions& options) {
-  std::vector<io::TensorSpec> stored;
-  for (const auto& [name, shape] : tensors)
-    stored.push_back({absl::StrCat(kPeftPrefix, name), shape});
-  const io::TensorSource finite = [&](std::string_view name, int64_t offset,
-                                      std::span<float> values) {
-    SW_RETURN_IF_ERROR(
-        weights(name.substr(kPeftPrefix.size()), offset, values));
-    return CheckFinite(name, values);
-  };
+  std::vector<io::EncodedTensor> stored;
+  stored.reserve(adapter.tensors.size());
+  for (const io::TensorSpec& tensor : adapter.tensors) {
+    const std::string& name = tensor.name;
+    stored.push_back(FiniteTensor(
+        absl::StrCat(kPeftPrefix,
+                     adapter.config.is_wrapped ? WrappedName(name) : name),
+        {tensor, name}, options.type, weights));
+  }
   const auto fill = [&](const std::filesystem::path& folder) {
-    SW_RETURN_IF_ERROR(io::WriteSafetensors(folder / kAdapterWeights, stored,
-                                            options.type, finite));
+    SW_RETURN_IF_ERROR(
+        io::WriteFile(folder / kAdapterWeights, [&](const io::Append& append) {
+          return io::AppendSafetensors(stored, append);
+        }));
     return WriteTextFiles(folder, files);
   };
   return WithContext(ReplaceModel(options.folder, fill, FolderKind::kAdapter),

@@ -2,7 +2,6 @@
 #define SHARDWRIGHT_MODELS_HF_EXPORT_H_
 
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "absl/status/status.h"
@@ -30,9 +29,9 @@ absl::Status ExportModel(const ModelSource& source,
 // Returns the files of an export of `source`, other than its weights.
 Companions ExportedTextFiles(const ModelSource& source, DType type);
 
-// Writes a PEFT folder of `tensors` and `files`, as ExportModel writes a model.
-absl::Status ExportAdapter(std::span<const io::TensorSpec> tensors,
-                           const Companions& files,
+// Writes a PEFT folder of the adapter's tensors and `files`, as ExportModel
+// writes a model.
+absl::Status ExportAdapter(const Adapter& adapter, const Companions& files,
                            const io::TensorSource& weights,
                            const ExportOptions& options);
 

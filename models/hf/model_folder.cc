@@ -77,7 +77,8 @@ absl::Status CheckModelFolder(const fs::path& folder, FolderKind kind) {
   SW_RETURN_IF_ERROR(io::CheckWritable(io::FollowLinks(folder)));
   std::error_code error;
   if (kind == FolderKind::kAdapter) {
-    if (std::ranges::none_of(ListModelFiles(folder), IsWeightFile))
+    if (!HasWeights(folder) &&
+        std::ranges::none_of(ListModelFiles(folder), IsWeightFile))
       return absl::OkStatus();
     return Invalid(folder.native(),
                    " holds a model, to which transformers would apply the new "

@@ -20,59 +20,77 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CheckTensors(const fs::path& folder,
-                          const io::StoredTensors& tensors,
+absl::Status CheckTensors(const fs::path& folder, const FileTensors& tensors,
                           std::span<const StoredPart> wanted,
-                          std::string_view head) {
+                          const ModelConfig& config) {
+  const std::string& head = config.family().tensors.head;
   std::set<std::string_view> names;
   for (const StoredPart& part : wanted) {
     const io::TensorSpec& spec = part.tensor;
     const auto found = tensors.find(spec.name);
     if (found == tensors.end()) {
       return Invalid(folder.native(), ": the weights lack tensor ",
-                     io::Show(spec.name), ", which the config calls for",
+                     io::Show(spec.name),
+                     config.is_wrapped() ? " of the text model" : "",
+                     ", which the config calls for",
                      spec.name == head ? "; if it is the embedding, set "
                                          "model.config.tie_word_embeddings=true"
                                        : "");
     }
-    const io::StoredTensor& tensor = found->second;
-    if (tensor.shape != spec.shape) {
-      return Invalid(tensor.file.path(), ": tensor ", io::Show(spec.name),
-                     " has shape ", ToString(tensor.shape),
+    const FileTensor& tensor = found->second;
+    if (tensor.shape() != spec.shape) {
+      return Invalid(tensor.path, ": tensor ", io::Show(tensor.stored.name),
+                     " has shape ", ToString(tensor.shape()),
                      ", and the config calls for ", ToString(spec.shape));
     }
     names.insert(spec.name);
   }
   for (const auto& [name, tensor] : tensors) {
     if (!names.contains(name)) {
-      return Invalid(tensor.file.path(), ": tensor ", io::Show(name),
+      return Invalid(tensor.path, ": tensor ", io::Show(tensor.stored.name),
                      " has no place in the model that the config describes");
     }
   }
   return absl::OkStatus();
 }
 
-DType CommonestType(const io::StoredTensors& tensors) {
+DType CommonestType(const FileTensors& tensors) {
   std::map<DType, int64_t> elements;
   for (const auto& [name, tensor] : tensors) {
-    elements[tensor.type] += Elements(tensor.shape);
+    elements[*tensor.stored.type.AsFloat()] += Elements(tensor.shape());
   }
   return std::ranges::max_element(
              elements, {}, [](const auto& entry) { return entry.second; })
       ->first;
 }
 
-absl::Status AttachWeights(const fs::path& folder, ModelSource& source) {
-  SW_ASSIGN_OR_RETURN(const io::StoredTensors found, OpenWeights(folder));
+absl::Status AttachWeights(const fs::path& folder, const FileTensors& found,
+                           ModelSource& source) {
   const ModelConfig& config = source.config;
-  SW_ASSIGN_OR_RETURN(const io::StoredTensors tensors,
-                      AsExported(config, found));
-  const std::vector<StoredPart> parts = StoredParts(config);
-  SW_RETURN_IF_ERROR(
-      CheckTensors(folder, tensors, parts, config.family().tensors.head));
-  source.weight_type = CommonestType(tensors);
-  source.weights = ParameterReader(parts, tensors);
+  SW_ASSIGN_OR_RETURN(SortedTensors tensors, SortTensors(config, found));
+  const std::vector<StoredPart> parts = PartsIn(config, tensors.own);
+  SW_RETURN_IF_ERROR(CheckTensors(folder, tensors.own, parts, config));
+  source.weight_type = CommonestType(tensors.own);
+  source.weights = ParameterReader(parts, tensors.own);
+  source.carried = std::move(tensors.carried);
   return absl::OkStatus();
+}
+
+// Opens the weights beside `config_path`. If they decide whether the head is
+// tied, `options` and `config` then say so.
+absl::StatusOr<FileTensors> OpenTensors(const fs::path& config_path,
+                                        ModelOptions& options,
+                                        ModelConfig& config) {
+  SW_ASSIGN_OR_RETURN(const io::RawTensors raw, OpenWeights(options.from));
+  SW_ASSIGN_OR_RETURN(FileTensors tensors,
+                      Dequantize(raw, config.quantization()));
+  if (!config.files_decide_tie()) return tensors;
+  SW_ASSIGN_OR_RETURN(const bool is_untied,
+                      HoldsOwnHead(config.family().tensors, tensors));
+  options.config.push_back(
+      {"tie_word_embeddings", is_untied ? "false" : "true"});
+  SW_ASSIGN_OR_RETURN(config, ModelConfig::Read(config_path, options.config));
+  return tensors;
 }
 
 std::vector<int64_t> EndTokensOf(const io::Json& file) {
@@ -186,13 +204,17 @@ absl::Status AddTokens(const fs::path& config_path, const ModelOptions& options,
 }
 
 absl::StatusOr<ModelSource> OpenSource(const fs::path& config_path,
-                                       const ModelOptions& options,
+                                       ModelOptions options,
                                        bool with_weights) {
   SW_ASSIGN_OR_RETURN(ModelConfig config,
                       ModelConfig::Read(config_path, options.config));
   ModelSource source = {.config = std::move(config),
                         .add_tokens = options.add_tokens};
-  if (with_weights) SW_RETURN_IF_ERROR(AttachWeights(options.from, source));
+  if (with_weights) {
+    SW_ASSIGN_OR_RETURN(const FileTensors tensors,
+                        OpenTensors(config_path, options, source.config));
+    SW_RETURN_IF_ERROR(AttachWeights(options.from, tensors, source));
+  }
   if (options.attach_weights) {
     SW_RETURN_IF_ERROR(options.attach_weights(source));
   }
@@ -202,6 +224,11 @@ absl::StatusOr<ModelSource> OpenSource(const fs::path& config_path,
   }
   if (!options.add_tokens.empty() && HasTokenizer(source.companions)) {
     SW_RETURN_IF_ERROR(AddTokens(config_path, options, source));
+  }
+  if (options.is_saved) {
+    SW_ASSIGN_OR_RETURN(source.carried, OpenCarried(source.folder));
+  } else if (!with_weights) {
+    source.config.DropWrapper();
   }
   return source;
 }
@@ -213,10 +240,13 @@ absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options) {
   return OpenSource(path, options, /*with_weights=*/path != options.from);
 }
 
-absl::StatusOr<ModelConfig> ReadModelConfig(const ModelOptions& options) {
+absl::StatusOr<ModelConfig> ReadModelConfig(ModelOptions options) {
   SW_ASSIGN_OR_RETURN(const fs::path path, FindConfig(options));
   SW_ASSIGN_OR_RETURN(ModelConfig config,
                       ModelConfig::Read(path, options.config));
+  // The config alone must do where the weights are absent or unreadable.
+  if (config.files_decide_tie() && path != options.from)
+    OpenTensors(path, options, config).IgnoreError();
   if (options.add_tokens.empty()) return config;
   if (std::error_code error;
       fs::exists(TokenizerPath(path.parent_path()), error)) {

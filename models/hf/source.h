@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "shardwright/ir/dtype.h"
 #include "shardwright/models/hf/adapter.h"
+#include "shardwright/models/hf/carried.h"
 #include "shardwright/models/hf/companions.h"
 #include "shardwright/models/hf/config.h"
 
@@ -27,6 +28,9 @@ struct ModelOptions {
   // For a config.json whose weights are stored in another form. It sets them in
   // a source whose tables have not grown yet.
   std::function<absl::Status(ModelSource&)> attach_weights;
+  // Whether the config.json is a checkpoint's, which has the carried tensors
+  // beside it. Any other without weights stands for its text model alone.
+  bool is_saved = false;
 };
 
 // What a run starts from.
@@ -44,16 +48,18 @@ struct ModelSource {
   // With an adapter, `config` describes its base, `weights` gives the
   // parameters of both, and an export is of the adapter alone.
   std::optional<Adapter> adapter;
+  // An export of the whole model has these too.
+  Carried carried;
 };
 
 // Reads the config and the headers of the weight files, and checks that those
 // hold exactly the model's parameters. The values are read later, in pieces.
 absl::StatusOr<ModelSource> OpenModel(const ModelOptions& options);
 
-// The config that OpenModel gives, without opening weights. It reads a
+// The config that OpenModel gives, without needing weights. It reads a
 // tokenizer only for add_tokens, and if a folder lacks it counts a new row for
 // each token.
-absl::StatusOr<ModelConfig> ReadModelConfig(const ModelOptions& options);
+absl::StatusOr<ModelConfig> ReadModelConfig(ModelOptions options);
 
 // The ids that end generation: eos_token_id of generation_config.json, or else
 // of the config.

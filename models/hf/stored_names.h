@@ -9,7 +9,9 @@
 
 #include "absl/status/statusor.h"
 #include "shardwright/io/safetensors.h"
+#include "shardwright/models/hf/carried.h"
 #include "shardwright/models/hf/config.h"
+#include "shardwright/models/hf/file_tensor.h"
 
 namespace shardwright::hf {
 
@@ -20,18 +22,33 @@ struct StoredPart {
   int64_t offset = 0;
 };
 
-// The tensors that an export has, in the model's order.
+// The tensors that an export has, in the model's order and with the text
+// model's names.
 std::vector<StoredPart> StoredParts(const ModelConfig& config);
 
-// Gives `stored` the names and shapes of an export, whichever version of
-// transformers saved them, and drops the buffers.
-absl::StatusOr<io::StoredTensors> AsExported(const ModelConfig& config,
-                                             const io::StoredTensors& stored);
+// The tensors of a model's files, by what becomes of them.
+struct SortedTensors {
+  FileTensors own;
+  Carried carried;
+};
+
+// Gives the model's own tensors the names and shapes of StoredParts, whichever
+// version of transformers saved them, and drops the buffers.
+absl::StatusOr<SortedTensors> SortTensors(const ModelConfig& config,
+                                          const FileTensors& stored);
+
+// Whether a wrapper's tensors have both an embedding and a head, which differ.
+absl::StatusOr<bool> HoldsOwnHead(const TensorNames& names,
+                                  const FileTensors& stored);
+
+// StoredParts, but with each fused tensor in its pieces if `tensors` has those.
+std::vector<StoredPart> PartsIn(const ModelConfig& config,
+                                const FileTensors& tensors);
 
 // Reads parameters from `tensors`, which must have each of `parts` in its
 // shape.
 io::TensorSource ParameterReader(const std::vector<StoredPart>& parts,
-                                 const io::StoredTensors& tensors);
+                                 const FileTensors& tensors);
 
 }  // namespace shardwright::hf
 

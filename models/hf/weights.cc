@@ -42,8 +42,7 @@ bool StaysInFolder(const io::Json& file) {
                               [](unsigned char c) { return c < ' '; });
 }
 
-absl::StatusOr<NamesByFile> ReadIndex(const fs::path& folder) {
-  const std::string index_path = folder / kIndexFile;
+absl::StatusOr<NamesByFile> ReadIndex(const std::string& index_path) {
   SW_ASSIGN_OR_RETURN(const io::Json index, io::ReadJsonObject(index_path));
   const io::Json& weight_map = io::Member(index, "weight_map");
   if (!weight_map.is_object() || weight_map.empty()) {
@@ -62,16 +61,19 @@ absl::StatusOr<NamesByFile> ReadIndex(const fs::path& folder) {
   return names_by_file;
 }
 
-absl::StatusOr<io::StoredTensors> OpenIndexed(const fs::path& folder) {
-  SW_ASSIGN_OR_RETURN(const NamesByFile names_by_file, ReadIndex(folder));
-  io::StoredTensors all;
+absl::StatusOr<io::RawTensors> OpenIndexed(const fs::path& folder,
+                                           const WeightFormat& format) {
+  SW_ASSIGN_OR_RETURN(const NamesByFile names_by_file,
+                      ReadIndex(folder / format.index_file));
+  io::RawTensors all;
   for (const auto& [file, names] : names_by_file) {
     const std::string path = folder / file;
-    SW_ASSIGN_OR_RETURN(io::StoredTensors tensors, io::OpenSafetensors(path));
+    SW_ASSIGN_OR_RETURN(io::RawTensors tensors, format.open(path));
     for (const std::string& name : names) {
-      if (!tensors.contains(name) && !name.ends_with(io::kCausalMask)) {
+      if (!tensors.contains(name)) {
         return Invalid(path, ": tensor ", io::Show(name),
-                       " is missing, though ", kIndexFile, " puts it here");
+                       " is missing, though ", format.index_file,
+                       " puts it here");
       }
     }
     all.merge(tensors);
@@ -93,15 +95,18 @@ absl::Status ExplainMissingWeights(const fs::path& folder) {
   for (; !error && entry != fs::end(entry); entry.increment(error)) {
     const fs::path& path = entry->path();
     const std::string name = path.filename();
-    if (absl::StrContains(name, ".safetensors")) {
+    if (const bool is_torch = name.starts_with("pytorch_model");
+        is_torch || absl::StrContains(name, ".safetensors")) {
+      const WeightFormat& format = kWeightFormats[is_torch ? 1 : 0];
       return Invalid(folder.native(), ": has ", name, " but neither ",
-                     kSingleFile, " nor ", kIndexFile,
+                     format.single_file, " nor ", format.index_file,
                      "; download the whole model");
     }
-    if (name.starts_with("pytorch_model") || name.ends_with("model.bin") ||
+    if (name.ends_with("model.bin") ||
         std::ranges::count(kExtensions, path.extension().native()) > 0) {
       return Invalid(path.native(),
-                     ": only safetensors weights can be read; save the model "
+                     ": only safetensors and pytorch_model.bin can be read; "
+                     "save the model "
                      "again with transformers' save_pretrained, or name its "
                      "config.json in model.from for fresh weights");
     }
@@ -114,18 +119,26 @@ absl::Status ExplainMissingWeights(const fs::path& folder) {
 
 }  // namespace
 
-absl::StatusOr<io::StoredTensors> OpenWeights(const fs::path& folder) {
-  // The order in which transformers looks.
-  if (IsPresent(folder / kSingleFile)) {
-    return io::OpenSafetensors(folder / kSingleFile);
+bool HasWeights(const fs::path& folder) {
+  return std::ranges::any_of(kWeightFormats, [&](const WeightFormat& format) {
+    return IsPresent(folder / format.single_file) ||
+           IsPresent(folder / format.index_file);
+  });
+}
+
+absl::StatusOr<io::RawTensors> OpenWeights(const fs::path& folder) {
+  for (const WeightFormat& format : kWeightFormats) {
+    if (IsPresent(folder / format.single_file))
+      return format.open(folder / format.single_file);
+    if (IsPresent(folder / format.index_file))
+      return OpenIndexed(folder, format);
   }
-  if (IsPresent(folder / kIndexFile)) return OpenIndexed(folder);
   return ExplainMissingWeights(folder);
 }
 
 absl::StatusOr<std::vector<std::string>> ListIndexedFiles(
-    const fs::path& folder) {
-  SW_ASSIGN_OR_RETURN(const NamesByFile names_by_file, ReadIndex(folder));
+    const fs::path& index) {
+  SW_ASSIGN_OR_RETURN(const NamesByFile names_by_file, ReadIndex(index));
   const auto files = std::views::keys(names_by_file);
   return std::vector<std::string>(files.begin(), files.end());
 }
@@ -136,14 +149,13 @@ bool IsWeightFile(const std::string& name) {
 }
 
 absl::Status WriteWeights(const fs::path& folder,
-                          std::span<const io::TensorSpec> tensors, DType type,
-                          const io::TensorSource& values,
+                          const std::vector<io::EncodedTensor>& tensors,
                           int64_t max_file_bytes) {
-  std::vector<std::vector<io::TensorSpec>> shards;
+  std::vector<std::vector<io::EncodedTensor>> shards;
   int64_t shard_bytes = 0;
   int64_t total_bytes = 0;
-  for (const io::TensorSpec& tensor : tensors) {
-    const int64_t bytes = Elements(tensor.shape) * SizeOf(type);
+  for (const io::EncodedTensor& tensor : tensors) {
+    const int64_t bytes = tensor.bytes();
     if (shards.empty() || shard_bytes + bytes > max_file_bytes) {
       shards.emplace_back();
       shard_bytes = 0;
@@ -152,16 +164,19 @@ absl::Status WriteWeights(const fs::path& folder,
     shard_bytes += bytes;
     total_bytes += bytes;
   }
-  if (shards.size() <= 1) {
-    return io::WriteSafetensors(folder / kSingleFile, tensors, type, values);
-  }
+  const auto write = [&](std::string_view file,
+                         const std::vector<io::EncodedTensor>& shard) {
+    return io::WriteFile(folder / file, [&](const io::Append& append) {
+      return io::AppendSafetensors(shard, append);
+    });
+  };
+  if (shards.size() <= 1) return write(kSingleFile, tensors);
   io::Json index = {{"metadata", {{"total_size", total_bytes}}}};
   for (size_t i = 0; i < shards.size(); ++i) {
     const std::string file =
         absl::StrFormat("model-%05d-of-%05d.safetensors", i + 1, shards.size());
-    SW_RETURN_IF_ERROR(
-        io::WriteSafetensors(folder / file, shards[i], type, values));
-    for (const io::TensorSpec& tensor : shards[i]) {
+    SW_RETURN_IF_ERROR(write(file, shards[i]));
+    for (const io::EncodedTensor& tensor : shards[i]) {
       index["weight_map"][tensor.name] = file;
     }
   }

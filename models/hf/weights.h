@@ -1,12 +1,11 @@
-// The weight files of a Hugging Face folder: one safetensors file, or several
-// and an index.
+// The weight files of a Hugging Face folder: one file, or several and an index.
 
 #ifndef SHARDWRIGHT_MODELS_HF_WEIGHTS_H_
 #define SHARDWRIGHT_MODELS_HF_WEIGHTS_H_
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "shardwright/io/safetensors.h"
+#include "shardwright/io/torch_file.h"
 
 namespace shardwright::hf {
 
@@ -22,13 +22,28 @@ inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 // transformers applies the adapter of a folder that has this file.
 inline constexpr const char* kAdapterConfig = "adapter_config.json";
 
-// The tensors of all of a folder's files. It must have some.
-absl::StatusOr<io::StoredTensors> OpenWeights(
-    const std::filesystem::path& folder);
+// A way to store the weights.
+struct WeightFormat {
+  std::string_view single_file;
+  std::string_view index_file;
+  absl::StatusOr<io::RawTensors> (*open)(const std::string& path);
+};
 
-// The files that the folder's kIndexFile names, which need not be there.
+// They are in the order in which transformers looks.
+inline constexpr std::array kWeightFormats = {
+    WeightFormat{kSingleFile, kIndexFile, io::OpenRawSafetensors},
+    WeightFormat{"pytorch_model.bin", "pytorch_model.bin.index.json",
+                 io::OpenTorchFile}};
+
+// Whether the folder has the single file or the index of any format.
+bool HasWeights(const std::filesystem::path& folder);
+
+// The tensors of all of a folder's files. It must have some.
+absl::StatusOr<io::RawTensors> OpenWeights(const std::filesystem::path& folder);
+
+// The files that an index names, which need not be there.
 absl::StatusOr<std::vector<std::string>> ListIndexedFiles(
-    const std::filesystem::path& folder);
+    const std::filesystem::path& index);
 
 // Whether WriteWeights could give a file this name.
 bool IsWeightFile(const std::string& name);
@@ -36,8 +51,7 @@ bool IsWeightFile(const std::string& name);
 // Splits `tensors` into files of at most `max_file_bytes` of values. A larger
 // tensor has a file to itself.
 absl::Status WriteWeights(const std::filesystem::path& folder,
-                          std::span<const io::TensorSpec> tensors, DType type,
-                          const io::TensorSource& values,
+                          const std::vector<io::EncodedTensor>& tensors,
                           int64_t max_file_bytes);
 
 }  // namespace shardwright::hf

@@ -10,6 +10,7 @@ sw_test_library(
 sw_test(
     name = "readers_test",
     size = "medium",
+    data = ["//tests/models/hf:published"],
     tags = ["asan"],
     deps = [
         ":mutator",
@@ -20,6 +21,7 @@ sw_test(
         "//data",
         "//engine/schema",
         "//io:safetensors",
+        "//io:torch_file",
         "//ir:text",
         "//ir:verifier",
         "//models/hf",

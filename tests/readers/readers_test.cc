@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -22,9 +23,12 @@
 #include "shardwright/data/files/token_file.h"
 #include "shardwright/engine/schema/values.h"
 #include "shardwright/io/safetensors.h"
+#include "shardwright/io/torch_file.h"
 #include "shardwright/ir/text.h"
 #include "shardwright/ir/verifier.h"
 #include "shardwright/models/hf/adapter_config.h"
+#include "shardwright/models/hf/config.h"
+#include "shardwright/models/hf/file_tensor.h"
 #include "shardwright/tests/io/testing.h"
 #include "tests/readers/mutator.h"
 
@@ -213,6 +217,71 @@ TEST_CASE("a damaged safetensors file") {
   CheckMutants(file(header), read);
   CheckMutants(header,
                [&](const std::string& text) { return read(file(text)); });
+}
+
+std::string Published(const std::string& name) {
+  const io::InputFile file =
+      Must(io::InputFile::Open("tests/models/hf/published/" + name));
+  return Must(file.ReadUpTo(0, file.size()));
+}
+
+// No tensor may be much larger than its file, or reach outside it.
+absl::Status ReadAll(const hf::FileTensors& tensors, int64_t file_bytes) {
+  for (const auto& [name, tensor] : tensors) {
+    REQUIRE(Elements(tensor.shape()) <= 2 * file_bytes);
+    const absl::Status read = tensor.stored.AppendTo(
+        [](std::string_view /*bytes*/) { return absl::OkStatus(); });
+    // A damaged scale may make a value too large for bf16.
+    REQUIRE((read.ok() || absl::IsOutOfRange(read)));
+  }
+  return absl::OkStatus();
+}
+
+TEST_CASE("a damaged file of torch.save") {
+  const Scratch folder;
+  for (const char* name : {"zip.bin", "protocol4.bin", "legacy.bin"}) {
+    CheckMutants(
+        Published(name), [&](const std::string& bytes) -> absl::Status {
+          SW_ASSIGN_OR_RETURN(const io::RawTensors raw,
+                              io::OpenTorchFile(folder.Write("m.bin", bytes)));
+          return ReadAll(Must(hf::Dequantize(raw)), std::ssize(bytes));
+        });
+  }
+}
+
+TEST_CASE("a damaged quantized file") {
+  using Method = hf::Quantization::Method;
+  const Scratch folder;
+  for (const Method method : {Method::kFp8, Method::kMxfp4}) {
+    CheckMutants(Published(method == Method::kFp8 ? "fp8.safetensors"
+                                                  : "mxfp4.safetensors"),
+                 [&](const std::string& bytes) -> absl::Status {
+                   SW_ASSIGN_OR_RETURN(const io::RawTensors raw,
+                                       io::OpenRawSafetensors(folder.Write(
+                                           "m.safetensors", bytes)));
+                   SW_ASSIGN_OR_RETURN(const hf::FileTensors tensors,
+                                       hf::Dequantize(raw, {method, 2, 4}));
+                   return ReadAll(tensors, std::ssize(bytes));
+                 });
+  }
+}
+
+TEST_CASE("a damaged wrapper's config") {
+  const Scratch folder;
+  CheckMutants(
+      R"({"model_type": "mistral3", "eos_token_id": [1, 2], "tie_word_embeddings": false,
+"quantization_config": {"quant_method": "fp8", "weight_block_size": [2, 4]},
+"text_config": {"model_type": "mistral", "num_hidden_layers": 1}})",
+      [&](const std::string& text) -> absl::Status {
+        SW_ASSIGN_OR_RETURN(
+            const hf::ModelConfig config,
+            hf::ModelConfig::Read(folder.Write("config.json", text), {}));
+        const std::string again =
+            folder.Write("again.json", config.ToJson(DType::kF32));
+        REQUIRE(Must(hf::ModelConfig::Read(again, {})).Fields() ==
+                config.Fields());
+        return absl::OkStatus();
+      });
 }
 
 TEST_CASE("a damaged adapter's config") {

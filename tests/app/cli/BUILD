@@ -50,11 +50,13 @@ sw_test(
     srcs = [
         "adapter_test.cc",
         "fine_tune_test.cc",
+        "wrapper_test.cc",
     ],
     data = [
         "//:shardwright",
         "//examples:files",
         "//tests/data/tokenizer:fixture",
+        "//tests/models/hf:published",
         "//tests/parity:fixture",
     ],
     deps = [
@@ -165,10 +167,14 @@ sw_test(
 sw_test(
     name = "hub_test",
     size = "medium",
-    data = ["//:shardwright"] + glob(["fixture/**"]),
+    data = [
+        "//:shardwright",
+        "//tests/models/hf:published",
+    ] + glob(["fixture/**"]),
     deps = [
         ":subprocess",
         ":user",
+        "//io:files",
         "//tests/hub:local_hub",
         "//tests/io:testing",
         "@abseil",

@@ -11,6 +11,7 @@
 #include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
 #include "nlohmann/json.hpp"
+#include "shardwright/io/input.h"
 #include "shardwright/tests/app/cli/user.h"
 #include "shardwright/tests/hub/local_hub.h"
 
@@ -154,11 +155,33 @@ TEST_CASE_METHOD(HubUser, "an index says which weights are downloaded") {
   CHECK(!fs::exists(folder_ / "out"));
 }
 
+TEST_CASE_METHOD(HubUser, "pickled weights come if there are no others") {
+  const fs::path model = fs::absolute("tests/models/hf/published/mistral3");
+  files_ = {{"preprocessor_config.json", "{}"}};
+  for (const fs::path& path : fs::directory_iterator(model)) {
+    const io::InputFile file = Must(io::InputFile::Open(path));
+    files_[path.filename()] = Must(file.ReadUpTo(0, file.size()));
+  }
+  hub_.Commit(files_);
+  const Strings data = {
+      "data.train=" + (model.parent_path() / "tokens.jsonl").native(),
+      "data.sequence_length=8"};
+  CheckEnded(Train(data + Strings{kName}, online_), 0,
+             {"Downloading org/tiny/pytorch_model-00002-of-00002.bin"});
+  CHECK(folder_.List("out/model") == Strings{"config.json", "model.safetensors",
+                                             "preprocessor_config.json"});
+  CheckEnded(
+      Train(data + Strings{"model.from=" + model.native(), "output.dir=local"}),
+      0);
+  CHECK(Metrics() == Metrics("local"));
+}
+
 TEST_CASE_METHOD(HubUser, "a model that cannot train costs no weights") {
-  SECTION("with no safetensors") {
+  SECTION("with no weights that can be read") {
     files_.erase("model.safetensors");
+    files_["model.gguf"] = files_.extract("pytorch_model.bin").mapped();
     hub_.Commit(files_);
-    CheckEnded(Train({kName}, online_), 2, {"only safetensors"});
+    CheckEnded(Train({kName}, online_), 2, {"no other weights can be read"});
   }
   SECTION("of an unknown family") {
     files_["config.json"] = R"({"model_type": "mystery"})";

@@ -5,11 +5,22 @@ filegroup(
     srcs = glob(["fixture/*"]),
 )
 
+filegroup(
+    name = "published",
+    srcs = glob(["published/**"]),
+    visibility = ["//tests:__subpackages__"],
+)
+
 sw_test(
-    name = "tokenizer_files_test",
+    name = "files_test",
     size = "medium",  # For the sanitizers.
+    srcs = [
+        "published_test.cc",
+        "tokenizer_files_test.cc",
+    ],
     data = [
         ":fixture",
+        ":published",
         "//tests/data/tokenizer:fixture",
     ],
     tags = ["asan"],
@@ -18,10 +29,12 @@ sw_test(
         "//io:files",
         "//io:json",
         "//io:safetensors",
+        "//io:torch_file",
         "//models/hf",
         "//models/llama",
         "//tests/io:testing",
         "//tests/readers:mutator",
+        "@abseil",
     ],
 )
 
