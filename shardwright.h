@@ -11,11 +11,13 @@
 // Writing a model.
 #include "shardwright/ir/experts.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/linear_attention.h"
 #include "shardwright/models/gpt2/gpt2.h"
 #include "shardwright/models/llama/llama.h"
 #include "shardwright/nn/attention.h"
 #include "shardwright/nn/decoder.h"
 #include "shardwright/nn/decoder_layer.h"
+#include "shardwright/nn/delta_net.h"
 #include "shardwright/nn/experts.h"
 #include "shardwright/nn/gated_mlp.h"
 #include "shardwright/nn/language_model.h"

@@ -154,7 +154,7 @@ void CountParameters(const TrainingPlan& plan, PlanSummary& summary) {
   std::map<std::string, size_t> indices;
   for (const Node& node : graph.nodes()) {
     const auto view = AsParameter(node);
-    if (!view) continue;
+    if (!view || plan.main().trace.buffers.contains(view->name)) continue;
     const std::string& name = view->block;
     if (indices.emplace(name, summary.blocks.size()).second) {
       summary.blocks.push_back(

@@ -114,6 +114,9 @@ class ModelCall {
 
   absl::StatusOr<Trace> Finish() {
     Trace trace;
+    for (const nn::Parameter* parameter : model_.parameters()) {
+      if (parameter->is_buffer()) trace.buffers.insert(parameter->name());
+    }
     const std::vector<bool> is_read = Reaching(builder_.graph(), Results());
     const auto needs = [&](const nn::InputSpec& spec) {
       return kind_ != ProgramKind::kPredict || is_read[ValueOf(spec)];

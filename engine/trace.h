@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -61,6 +62,7 @@ struct Trace {
   // The names of the model's reports. A training program has only metrics.
   std::vector<std::string> reports;
   std::vector<std::string> outputs;
+  std::set<std::string> buffers;  // The parameters that are only constants.
 };
 
 // Makes a model's traces for any micro-batch. Each trace declares every

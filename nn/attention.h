@@ -1,6 +1,7 @@
 #ifndef SHARDWRIGHT_NN_ATTENTION_H_
 #define SHARDWRIGHT_NN_ATTENTION_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -23,6 +24,30 @@ struct SelfAttentionOptions {
   std::optional<int64_t> window;
   double dropout = 0;
   std::optional<Init> init;  // As in LinearOptions.
+
+  // Whether one layer, qkv_proj, stands for the three projections.
+  bool joined = false;
+  // Whether `qk_norm` is one norm over all heads together.
+  bool qk_norm_spans_heads = false;
+  // If given, each head of values is normalized, with no weight.
+  std::optional<double> v_norm_epsilon;
+  // Whether k_proj gives the values too, so that there is no v_proj.
+  bool keys_are_values = false;
+  // Whether it attends to the keys and values of an earlier layer, and so has
+  // no weights for them.
+  bool borrows_kv = false;
+  // Whether q_proj gives a second vector for each head, whose sigmoid
+  // multiplies that head's result.
+  bool output_gate = false;
+  // Whether each head has a learned logit that takes a share of the softmax.
+  bool sinks = false;
+  std::optional<double> softcap;  // As in AttentionOptions.
+};
+
+// Both are [batch, length, kv_heads, head_size], as attention reads them.
+struct KeysAndValues {
+  Tensor keys;
+  Tensor values;
 };
 
 // Causal grouped-query attention with rotary positions. Its submodules are
@@ -32,15 +57,31 @@ class SelfAttention : public Module {
   SelfAttention(Module* parent, std::string_view name, int64_t width,
                 const SelfAttentionOptions& options);
 
-  // [batch, length, width] -> the same. `rotary_table` comes from RotaryTable.
-  // `positions` is only for packed rows, as in AttentionOptions.
-  Tensor operator()(Operand x, Tensor rotary_table,
-                    Tensor positions = {}) const;
+  // [batch, length, width] -> the same. `rotary_table` comes from
+  // RotaryTableOf, and if it is invalid nothing rotates. `positions` is only
+  // for packed rows, as in AttentionOptions. With `borrows_kv` it reads `kv`,
+  // and otherwise it leaves its own there, if `kv` is given.
+  Tensor operator()(Operand x, Tensor rotary_table, Tensor positions = {},
+                    KeysAndValues* kv = nullptr) const;
 
  private:
+  enum Part : uint8_t { kQueries, kKeys, kValues };
+
+  // The outputs of a projection, or 0 if there is none.
+  int64_t WidthOf(Part part) const;
+  // `joined` is the result of qkv_proj, if there is that layer.
+  Tensor Project(Part part, const Operand& x, Tensor joined) const;
+  Tensor SplitHeads(const Operand& x) const;
+  Tensor NormAndRotate(const Operand& x, const std::optional<RmsNorm>& norm,
+                       Tensor rotary_table) const;
+  KeysAndValues MakeKeysAndValues(const Operand& x, Tensor joined,
+                                  Tensor rotary_table) const;
+
   SelfAttentionOptions options_;
-  Linear q_, k_, v_, o_;
+  std::array<std::optional<Linear>, 3> projections_;  // By Part.
+  std::optional<Linear> qkv_, o_;
   std::optional<RmsNorm> q_norm_, k_norm_;
+  std::optional<Parameter> sinks_;
 };
 
 }  // namespace shardwright::nn

@@ -9,6 +9,7 @@
 #include "shardwright/nn/decoder_layer.h"
 #include "shardwright/nn/language_model.h"
 #include "shardwright/nn/layers.h"
+#include "shardwright/nn/per_layer_inputs.h"
 #include "shardwright/nn/rotary.h"
 
 namespace shardwright::nn {
@@ -16,6 +17,8 @@ namespace shardwright::nn {
 struct DecoderConfig {
   struct Layer : DecoderLayerOptions {
     Rotary rotary;
+    // If given, the layer attends to the keys and values of that earlier one.
+    std::optional<int64_t> kv_layer;
   };
 
   int64_t vocab_size = 0;
@@ -28,6 +31,8 @@ struct DecoderConfig {
   bool tied = false;           // Whether the embedding is also the head.
   // What each target's loss gains of its sequence's BalancingLoss.
   double balancing_coefficient = 0;
+  std::optional<double> logit_cap;  // The head's results go through SoftCap.
+  std::optional<PerLayerInputOptions> per_layer_inputs;
 };
 
 // A decoder-only transformer whose layers may all differ. Its modules are
@@ -48,6 +53,7 @@ class Decoder : public LanguageModel {
 
   std::unique_ptr<Body> body_;
   std::optional<Linear> head_;
+  std::optional<double> logit_cap_;
 };
 
 }  // namespace shardwright::nn

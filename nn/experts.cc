@@ -14,58 +14,118 @@ MixtureOfExperts::MixtureOfExperts(Module* parent, std::string_view name,
                                    const ExpertsOptions& options)
     : Module(parent, name),
       options_(options),
-      router_(this, "gate", width, options.experts,
-              {.bias = false, .init = options.init}) {
+      router_(this, options.router_name, width, options.experts,
+              {.bias = options.join == ExpertsJoin::kInterleaved,
+               .init = options.init}) {
   const Init inward = options.init.value_or(Init::FanIn(width));
   const Init outward = options.init.value_or(Init::FanIn(hidden));
   const int64_t count = options.experts;
-  if (options.stacked) {
-    gate_.emplace_back(this, "experts.gate_proj.weight",
-                       Shape{count, hidden, width}, inward);
-    up_.emplace_back(this, "experts.up_proj.weight",
-                     Shape{count, hidden, width}, inward);
-    down_.emplace_back(this, "experts.down_proj.weight",
-                       Shape{count, width, hidden}, outward);
+  if (options.join != ExpertsJoin::kNone) {
+    AddJoined(gate_up_, "experts.gate_up_proj", width, 2 * hidden);
+    AddJoined(down_, "experts.down_proj", hidden, width);
+  } else if (options.stacked) {
+    gate_.weights.emplace_back(this, "experts.gate_proj.weight",
+                               Shape{count, hidden, width}, inward);
+    up_.weights.emplace_back(this, "experts.up_proj.weight",
+                             Shape{count, hidden, width}, inward);
+    down_.weights.emplace_back(this, "experts.down_proj.weight",
+                               Shape{count, width, hidden}, outward);
   } else {
     for (int64_t i = 0; i < count; ++i) {
       const std::string expert = absl::StrCat("experts.", i);
-      gate_.emplace_back(this, expert + ".w1.weight", Shape{hidden, width},
-                         inward);
-      down_.emplace_back(this, expert + ".w2.weight", Shape{width, hidden},
-                         outward);
-      up_.emplace_back(this, expert + ".w3.weight", Shape{hidden, width},
-                       inward);
+      gate_.weights.emplace_back(this, expert + ".w1.weight",
+                                 Shape{hidden, width}, inward);
+      down_.weights.emplace_back(this, expert + ".w2.weight",
+                                 Shape{width, hidden}, outward);
+      up_.weights.emplace_back(this, expert + ".w3.weight",
+                               Shape{hidden, width}, inward);
     }
   }
   MarkAsBlock();
 }
 
+void MixtureOfExperts::AddJoined(Projection& projection,
+                                 const std::string& name, int64_t inputs,
+                                 int64_t outputs) {
+  const int64_t count = options_.experts;
+  const Init init = options_.init.value_or(Init::FanIn(inputs));
+  if (options_.join == ExpertsJoin::kHalves) {
+    projection.weights.emplace_back(this, name, Shape{count, outputs, inputs},
+                                    init);
+    return;
+  }
+  projection.weights.emplace_back(this, name, Shape{count, inputs, outputs},
+                                  init);
+  projection.bias.emplace(this, name + "_bias", Shape{count, outputs},
+                          Init::Constant(0));
+}
+
 Tensor MixtureOfExperts::operator()(Operand x,
                                     std::vector<Routing>* routings) const {
   const Scope scope = Enter(x);
-  const int64_t count = options_.experts;
+  return Run(x, Route(x, routings));
+}
+
+Tensor MixtureOfExperts::Steered(Operand x, Tensor router_input,
+                                 Tensor scales) const {
+  const Scope scope = Enter(x);
+  const auto [shares, ids] = Route(x.With(router_input), nullptr);
+  const Tensor own = shardwright::Embedding(Reshape(scales, {-1, 1}), ids);
+  return Run(x, {shares * Reshape(own, ids.shape()), ids});
+}
+
+Chosen MixtureOfExperts::Route(const Operand& x,
+                               std::vector<Routing>* routings) const {
   const Tensor probabilities = Softmax(router_(x));
   const Chosen chosen = TopK(x.With(probabilities), options_.per_token);
   if (routings != nullptr) {
-    routings->push_back({probabilities, CountIds(chosen.ids, count)});
+    routings->push_back(
+        {probabilities, CountIds(chosen.ids, options_.experts)});
   }
-  const Tensor shares =
-      options_.normalize
-          ? chosen.values / Sum(chosen.values, -1, /*keep_axis=*/true)
-          : chosen.values;
-  const Assignment assignment = SortByExpert(x.With(chosen.ids), count);
+  if (!options_.normalize) return chosen;
+  return {chosen.values / Sum(chosen.values, -1, /*keep_axis=*/true),
+          chosen.ids};
+}
 
-  const auto project = [&](Tensor rows,
-                           const std::deque<Parameter>& projection) {
-    std::vector<Tensor> weights;
-    weights.reserve(projection.size());
-    for (const Parameter& weight : projection) weights.push_back(weight.In(x));
-    return GroupedLinear(rows, assignment, weights);
+Tensor MixtureOfExperts::Run(const Operand& x, const Chosen& chosen) const {
+  const Assignment assignment =
+      SortByExpert(x.With(chosen.ids), options_.experts);
+  const Tensor hidden = Hidden(Dispatch(x, assignment), assignment);
+  return Combine(Project(down_, hidden, assignment), assignment, chosen.values);
+}
+
+Tensor MixtureOfExperts::Project(const Projection& projection,
+                                 const Operand& rows,
+                                 const Assignment& assignment) const {
+  std::vector<Tensor> weights;
+  weights.reserve(projection.weights.size());
+  for (const Parameter& weight : projection.weights)
+    weights.push_back(weight.In(rows));
+  return GroupedLinear(
+      rows, assignment, weights,
+      {.transposed = options_.join == ExpertsJoin::kInterleaved,
+       .bias = projection.bias ? projection.bias->In(rows) : Tensor()});
+}
+
+Tensor MixtureOfExperts::Hidden(const Operand& rows,
+                                const Assignment& assignment) const {
+  const Tensor both = options_.join == ExpertsJoin::kNone
+                          ? Tensor()
+                          : Project(gate_up_, rows, assignment);
+  // Part 0 is the gate, and part 1 the up projection.
+  const auto part = [&](int64_t index) {
+    if (options_.join == ExpertsJoin::kNone)
+      return Project(index == 0 ? gate_ : up_, rows, assignment);
+    const int64_t hidden = both.dim(-1) / 2;
+    if (options_.join == ExpertsJoin::kHalves)
+      return Slice(both, -1, index * hidden, hidden);
+    const Tensor pairs = Reshape(both, {-1, hidden, 2});
+    return Reshape(Slice(pairs, -1, index, 1), {-1, hidden});
   };
-  const Tensor rows = Dispatch(x, assignment);
-  const Tensor gate = Silu(project(rows, gate_));
-  const Tensor hidden = gate * project(rows, up_);
-  return Combine(project(hidden, down_), assignment, shares);
+  const Tensor gate = options_.activation(part(0));
+  const Tensor up = part(1);
+  return gate *
+         (options_.up_activation == nullptr ? up : options_.up_activation(up));
 }
 
 Tensor BalancingLoss(std::span<const MixtureOfExperts::Routing> layers,

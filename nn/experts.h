@@ -7,15 +7,30 @@
 #include <deque>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "shardwright/ir/elementwise.h"
+#include "shardwright/ir/experts.h"
 #include "shardwright/ir/tensor.h"
 #include "shardwright/nn/init.h"
 #include "shardwright/nn/layers.h"
 #include "shardwright/nn/module.h"
 
 namespace shardwright::nn {
+
+// How one parameter holds the gate and up projections of all experts.
+enum class ExpertsJoin : uint8_t {
+  kNone,
+  // experts.gate_up_proj is [experts, 2 * hidden, width], with the gate first,
+  // and experts.down_proj is [experts, width, hidden].
+  kHalves,
+  // gpt-oss's form. Those two have their last axes swapped, and the columns of
+  // the gate and of the up projection take turns. Each has a bias, such as
+  // experts.down_proj_bias [experts, width], and so has the router.
+  kInterleaved,
+};
 
 struct ExpertsOptions {
   int64_t experts = 8;  // At most 256.
@@ -27,6 +42,11 @@ struct ExpertsOptions {
   // Keeps each projection of all experts in one parameter, so that the graph
   // does not grow with their number.
   bool stacked = false;
+  ExpertsJoin join = ExpertsJoin::kNone;  // Joined experts are always stacked.
+  std::string router_name = "gate";
+  Tensor (*activation)(Operand) = Silu;
+  // If given, it applies to the up projection as `activation` does to the gate.
+  Tensor (*up_activation)(Operand) = nullptr;
 };
 
 // Sends each token to the `per_token` experts that its router rates highest.
@@ -54,11 +74,30 @@ class MixtureOfExperts : public Module {
   // results. A tie goes to the lower expert. Appends to `routings` if given.
   Tensor operator()(Operand x, std::vector<Routing>* routings = nullptr) const;
 
+  // The same, but the router reads `router_input`, and each expert's results
+  // are multiplied by its element of `scales`, [experts].
+  Tensor Steered(Operand x, Tensor router_input, Tensor scales) const;
+
  private:
+  // One projection of all experts.
+  struct Projection {
+    // A weight for every expert, or else their one stack.
+    std::deque<Parameter> weights;
+    std::optional<Parameter> bias;
+  };
+
+  void AddJoined(Projection& projection, const std::string& name,
+                 int64_t inputs, int64_t outputs);
+  // The chosen experts, with the shares that weigh their results.
+  Chosen Route(const Operand& x, std::vector<Routing>* routings) const;
+  Tensor Run(const Operand& x, const Chosen& chosen) const;
+  Tensor Project(const Projection& projection, const Operand& rows,
+                 const Assignment& assignment) const;
+  Tensor Hidden(const Operand& rows, const Assignment& assignment) const;
+
   ExpertsOptions options_;
   Linear router_;
-  // Each has a weight for every expert, or else their one stack.
-  std::deque<Parameter> gate_, up_, down_;
+  Projection gate_, up_, gate_up_, down_;
 };
 
 // transformers' load_balancing_loss_func without its coefficient, for each

@@ -14,6 +14,8 @@ struct GatedMlpOptions {
   Tensor (*activation)(Operand) = Silu;
   bool bias = false;
   std::optional<Init> init;  // As in LinearOptions.
+  // Whether one layer, gate_up_proj, stands for gate_proj and then up_proj.
+  bool joined = false;
 };
 
 // Computes down_proj(activation(gate_proj(x)) * up_proj(x)), which is SwiGLU
@@ -28,7 +30,7 @@ class GatedMlp : public Module {
 
  private:
   Tensor (*activation_)(Operand);
-  Linear gate_, up_, down_;
+  std::optional<Linear> gate_, up_, gate_up_, down_;
 };
 
 }  // namespace shardwright::nn

@@ -61,6 +61,8 @@ void Init::Draw(uint64_t seed, std::string_view name, int64_t offset,
       values[index - offset] = scale_ * four[i];
     }
   }
+  if (kind_ != Kind::kLogOfUniform) return;
+  for (float& value : values) value = std::log(center_ + value);
 }
 
 }  // namespace shardwright::nn

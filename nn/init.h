@@ -15,6 +15,10 @@ class Init {
   static Init Normal(float deviation) { return {Kind::kNormal, deviation}; }
   // In [-bound, bound).
   static Init Uniform(float bound) { return {Kind::kUniform, bound}; }
+  // The logarithm of a number that is uniform in [low, high).
+  static Init LogOfUniform(float low, float high) {
+    return {Kind::kLogOfUniform, (high - low) / 2, (high + low) / 2};
+  }
   // PyTorch's default for a linear layer: uniform within 1 / sqrt(inputs).
   static Init FanIn(int64_t inputs);
 
@@ -25,12 +29,14 @@ class Init {
             std::span<float> values) const;
 
  private:
-  enum class Kind : uint8_t { kConstant, kNormal, kUniform };
+  enum class Kind : uint8_t { kConstant, kNormal, kUniform, kLogOfUniform };
 
-  Init(Kind kind, float scale) : kind_(kind), scale_(scale) {}
+  Init(Kind kind, float scale, float center = 0)
+      : kind_(kind), scale_(scale), center_(center) {}
 
   Kind kind_;
   float scale_;
+  float center_;  // Only kLogOfUniform has one.
 };
 
 }  // namespace shardwright::nn

@@ -33,11 +33,12 @@ bool MatchesGlob(const std::string& glob, const std::string& name) {
 }
 
 Parameter::Parameter(Module* owner, std::string_view name, Shape shape,
-                     Init init)
+                     Init init, Kind kind)
     : owner_(owner),
       name_(Join(owner, name)),
       shape_(std::move(shape)),
-      init_(init) {
+      init_(init),
+      kind_(kind) {
   if (owner != nullptr) owner->own_parameters_.push_back(this);
   for (Module* module = owner; module != nullptr; module = module->parent_) {
     module->parameters_.push_back(this);
@@ -58,7 +59,7 @@ Tensor Parameter::In(GraphBuilder& builder) const {
 }
 
 bool Parameter::frozen() const {
-  if (frozen_) return true;
+  if (frozen_ || is_buffer()) return true;
   for (const Module* above = owner_; above != nullptr; above = above->parent_) {
     for (const std::string& glob : above->frozen_) {
       if (MatchesGlob(glob, name_)) return true;

@@ -28,7 +28,15 @@ bool MatchesGlob(const std::string& glob, const std::string& name);
 // one in several places ties them.
 class Parameter {
  public:
-  Parameter(Module* owner, std::string_view name, Shape shape, Init init);
+  enum class Kind : uint8_t {
+    kWeight,
+    // A stored constant, like a buffer of PyTorch. It is loaded and exported,
+    // but it is always frozen, and a plan does not count it as a parameter.
+    kBuffer,
+  };
+
+  Parameter(Module* owner, std::string_view name, Shape shape, Init init,
+            Kind kind = Kind::kWeight);
   Parameter(const Parameter&) = delete;
   Parameter& operator=(const Parameter&) = delete;
 
@@ -40,6 +48,7 @@ class Parameter {
   const Shape& shape() const { return shape_; }
   const Init& init() const { return init_; }
   bool frozen() const;
+  bool is_buffer() const { return kind_ == Kind::kBuffer; }
 
  private:
   friend class Module;
@@ -48,6 +57,7 @@ class Parameter {
   std::string name_;
   Shape shape_;
   Init init_;
+  Kind kind_;
   bool frozen_ = false;  // A glob of a module above may freeze it too.
 };
 

@@ -38,6 +38,14 @@ std::optional<int64_t> ModelFields::OptionalInteger(
   return document_.OptionalInteger(Note(name), min, max);
 }
 
+std::optional<double> ModelFields::OptionalNumber(
+    const std::string& name, double min, double max,
+    std::optional<double> absent) {
+  if (!Has(name) && absent) Set(name, *absent);
+  if (Get(name).is_null()) return std::nullopt;
+  return Number(name, min, min, max);
+}
+
 JsonField ModelFields::Get(const std::string& name) {
   return {document_, name, "", document_.Get(Note(name)).dump()};
 }

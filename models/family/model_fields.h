@@ -20,11 +20,13 @@ struct LengthLimit {
     kFixed,          // The weights or the design set it.
     kRaisable,       // Raising `field` allows more with the same weights.
     kDynamicRotary,  // A longer row is fine if it is one sequence.
+    kLongRope,       // It limits generation, and training may go to `longest`.
   };
 
   int64_t positions = 0;
   std::string field = "max_position_embeddings";  // Errors name it.
   Kind kind = Kind::kFixed;
+  int64_t longest = 0;
 };
 
 // What the trainer must know of a model besides its network.
@@ -35,6 +37,8 @@ struct ModelTraits {
   // Whether the loss has a term for the load on experts, to which tokens
   // without a target contribute too.
   bool balances_experts = false;
+  // Whether a token's result depends on the length of its sequence.
+  bool counts_tokens = false;
 };
 
 // The fields of a config.json, with `model.config` applied, for a family to
@@ -57,10 +61,14 @@ class ModelFields {
   double Rate(const std::string& name, double absent);
   bool Flag(const std::string& name, bool absent = false);
   std::string Text(const std::string& name, const std::string& absent);
-  // For a field in which null means "none", which need not be its default.
+  // These are for a field in which null means "none", which need not be its
+  // default.
   std::optional<int64_t> OptionalInteger(
       const std::string& name, int64_t min, int64_t max,
       std::optional<int64_t> absent = std::nullopt);
+  std::optional<double> OptionalNumber(
+      const std::string& name, double min, double max,
+      std::optional<double> absent = std::nullopt);
 
   // Any field, such as a list or an object. It is null if it is absent.
   JsonField Get(const std::string& name);

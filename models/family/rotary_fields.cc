@@ -1,10 +1,12 @@
 #include "shardwright/models/family/rotary_fields.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "shardwright/io/json.h"
@@ -17,6 +19,9 @@ using hf::ConfigDocument;
 
 constexpr const char* kOriginal = "original_max_position_embeddings";
 constexpr const char* kPartial = "partial_rotary_factor";
+// These share the rotations among the axes of an image. A text has the same
+// position on every axis, so they only go into the export.
+constexpr std::array kImageSettings = {"mrope_section", "mrope_interleaved"};
 
 // The value of rope_scaling.
 io::Json DescribeScaling(const nn::RotaryScaling& scaling) {
@@ -41,6 +46,18 @@ io::Json DescribeScaling(const nn::RotaryScaling& scaling) {
             {"low_freq_factor", s->low_freq_factor},
             {"high_freq_factor", s->high_freq_factor},
             {kOriginal, s->original_max_position_embeddings}};
+  }
+  if (const auto* s = std::get_if<nn::LongRopeScaling>(&scaling)) {
+    return {{"rope_type", "longrope"},
+            {"short_factor", s->short_factor},
+            {"long_factor", s->long_factor},
+            {kOriginal, s->original_max_position_embeddings},
+            {"attention_factor", s->attention_factor}};
+  }
+  if (const auto* s = std::get_if<nn::ProportionalScaling>(&scaling)) {
+    return {{"rope_type", "proportional"},
+            {kPartial, s->partial_rotary_factor},
+            {"factor", s->factor}};
   }
   return {{"rope_type", "default"}};
 }
@@ -72,8 +89,10 @@ std::string RopeField(ConfigDocument& fields) {
 
 class ScalingReader {
  public:
-  ScalingReader(ConfigDocument& fields, int64_t positions)
+  ScalingReader(ConfigDocument& fields, const RotaryDefaults& defaults,
+                int64_t positions)
       : fields_(fields),
+        defaults_(defaults),
         name_(RopeField(fields)),
         rope_(fields.Get(name_)),
         positions_(positions) {}
@@ -88,11 +107,14 @@ class ScalingReader {
     const nn::RotaryScaling scaling = ReadType();
     const io::Json known = DescribeScaling(scaling);
     for (const auto& item : rope_.items()) {
-      if (known.contains(item.key()) || item.key() == "type" ||
-          item.key().starts_with("mscale")) {
+      const std::string& key = item.key();
+      if (known.contains(key) || key == "type" || key.starts_with("mscale") ||
+          (defaults_.longrope && key == "factor") ||
+          (defaults_.partial_rotary_factor &&
+           (key == kPartial || key.starts_with("mrope_")))) {
         continue;
       }
-      fields_.WarnIfSet(name_ + "." + item.key(),
+      fields_.WarnIfSet(name_ + "." + key,
                         "transformers does not read it for this rope_type");
     }
     return scaling;
@@ -103,13 +125,13 @@ class ScalingReader {
     const io::Json& type =
         io::Member(rope_, rope_.contains("rope_type") ? "rope_type" : "type");
     if (type.is_null() || type == "default") return {};
-    // Without scaling, transformers rotates the whole head whatever this says.
-    const io::Json& partial = io::Member(rope_, kPartial);
-    if (partial.is_null()) {
-      fields_.Require(kPartial, 1.0);
-    } else if (partial != 1) {
-      fields_.Fail(name_, absl::StrCat("and its ", kPartial,
-                                       " is not available in this version"));
+    if (!defaults_.partial_rotary_factor) RequireWholeHead();
+    if (defaults_.longrope) {
+      // The first of Phi's configs gave it the other two names.
+      if (type == "longrope" || type == "su" || type == "yarn")
+        return ReadLongRope();
+      fields_.Fail(name_, "and this family's only rotary scaling is longrope");
+      return {};
     }
     if (type == "linear") return nn::LinearScaling{Positive("factor")};
     if (type == "dynamic") {
@@ -118,9 +140,20 @@ class ScalingReader {
     if (type == "yarn") return ReadYarn();
     if (type == "llama3") return ReadLlama3();
     fields_.Fail(name_,
-                 "and the kinds of rotary scaling available in this version "
+                 "and the kinds of rotary scaling available for this family "
                  "are linear, dynamic, yarn and llama3");
     return {};
+  }
+
+  // Without scaling, transformers rotates the whole head whatever this says.
+  void RequireWholeHead() {
+    const io::Json& partial = io::Member(rope_, kPartial);
+    if (partial.is_null()) {
+      fields_.Require(kPartial, 1.0);
+    } else if (partial != 1) {
+      fields_.Fail(name_, absl::StrCat("and its ", kPartial,
+                                       " is not available for this family"));
+    }
   }
 
   // Without a default, the member must be there.
@@ -164,6 +197,29 @@ class ScalingReader {
         !rope_.contains("truncate") || io::Member(rope_, "truncate") == true};
   }
 
+  std::vector<double> PositiveList(const char* key) {
+    const io::Json& list = io::Member(rope_, key);
+    const auto is_positive = [](const io::Json& item) {
+      return item.is_number() && item > 0;
+    };
+    if (list.is_array() && std::ranges::all_of(list, is_positive))
+      return list.get<std::vector<double>>();
+    fields_.Fail(name_,
+                 absl::StrCat("and needs a list of positive numbers in ", key));
+    return {};
+  }
+
+  nn::LongRopeScaling ReadLongRope() {
+    const int64_t original = Original();
+    const auto context = static_cast<double>(original);
+    const double factor =
+        Positive("factor", static_cast<double>(positions_) / context);
+    const double suggested =
+        factor <= 1 ? 1 : std::sqrt(1 + (std::log(factor) / std::log(context)));
+    return {PositiveList("short_factor"), PositiveList("long_factor"), original,
+            Positive("attention_factor", suggested)};
+  }
+
   nn::Llama3Scaling ReadLlama3() {
     const nn::Llama3Scaling scaling{Positive("factor"),
                                     Positive("low_freq_factor"),
@@ -175,6 +231,7 @@ class ScalingReader {
   }
 
   ConfigDocument& fields_;
+  RotaryDefaults defaults_;
   std::string name_;
   io::Json rope_;
   int64_t positions_;
@@ -199,9 +256,36 @@ std::optional<LengthLimit> LimitOf(const nn::RotaryScaling& scaling,
     return LengthLimit{.positions = dynamic->max_position_embeddings,
                        .kind = LengthLimit::Kind::kDynamicRotary};
   }
+  if (const auto* longrope = std::get_if<nn::LongRopeScaling>(&scaling)) {
+    const int64_t original = longrope->original_max_position_embeddings;
+    return LengthLimit{.positions = original,
+                       .kind = LengthLimit::Kind::kLongRope,
+                       .longest = std::max(original, positions.value_or(0))};
+  }
   if (!positions) return std::nullopt;
   return LengthLimit{.positions = ScaledPositions(scaling, *positions),
                      .kind = LengthLimit::Kind::kRaisable};
+}
+
+// A member of the rotary settings. An override of rope_scaling alone leaves the
+// other members of the file's rope_parameters in force.
+io::Json RopeMember(ConfigDocument& fields, const char* key) {
+  const io::Json& member = io::Member(fields.Get(RopeField(fields)), key);
+  return member.is_null() && fields.IsOverride("rope_scaling")
+             ? io::Member(fields.Get("rope_parameters"), key)
+             : member;
+}
+
+// transformers 4 refuses Phi's rope_scaling if it has more than three members,
+// so the export has others only where they were `given`.
+io::Json ShortLongRope(const io::Json& described, const io::Json& given) {
+  io::Json rope = {{"type", "longrope"},
+                   {"short_factor", described.at("short_factor")},
+                   {"long_factor", described.at("long_factor")}};
+  for (const char* key : {"factor", "attention_factor"}) {
+    if (!io::Member(given, key).is_null()) rope[key] = given.at(key);
+  }
+  return rope;
 }
 
 // Copies the theta of one type of layer to the field `name`, unless only the
@@ -225,29 +309,29 @@ class RotaryReader {
       : fields_(fields), document_(fields.document_) {}
 
   nn::Rotary Read(const RotaryDefaults& defaults) {
+    const double fraction = ReadFraction(defaults);
+    io::Json carried = io::Json::object();
+    for (const char* key : kImageSettings) {
+      const io::Json member = RopeMember(document_, key);
+      if (defaults.partial_rotary_factor && !member.is_null())
+        carried[key] = member;
+    }
     KeepOnlyScaling(document_);
+    if (defaults.longrope) {
+      document_.Size(kOriginal, defaults.max_position_embeddings, kMaxInt);
+    }
     const std::optional<int64_t> positions =
         document_.OptionalInteger("max_position_embeddings", 1, kMaxInt);
     const nn::Rotary rotary{
         fields_.Number("rope_theta", defaults.rope_theta, 1, kMaxTheta),
-        ScalingReader(document_,
+        ScalingReader(document_, defaults,
                       positions.value_or(defaults.max_position_embeddings))
-            .Read()};
+            .Read(),
+        fraction};
     fields_.traits().length_limit = LimitOf(rotary.scaling, positions);
-    // transformers 4 and 5 treat these two differently, so the export has
-    // neither.
-    if (document_.Get(kPartial) != 1) {
-      document_.WarnIfSet(kPartial, "this family rotates the whole head");
-    }
-    document_.Drop(kPartial);
-    document_.Drop(kOriginal);
-    // transformers 4 reads the first of these and rope_theta, and 5 the second.
-    io::Json rope = DescribeScaling(rotary.scaling);
-    fields_.recorded_["rope_scaling"] = rope.dump();
-    const bool scales = !std::holds_alternative<std::monostate>(rotary.scaling);
-    document_.Set("rope_scaling", scales ? rope : io::Json());
-    rope["rope_theta"] = rotary.theta;
-    document_.Set("rope_parameters", rope);
+    fields_.traits().counts_tokens =
+        std::holds_alternative<nn::LongRopeScaling>(rotary.scaling);
+    Export(rotary, defaults, carried);
     return rotary;
   }
 
@@ -255,10 +339,9 @@ class RotaryReader {
                                     const std::string& sliding_field,
                                     double sliding_theta) {
     CheckLayerTypes();
+    RefuseScaledWindows();
     const io::Json nested = document_.Get("rope_parameters");
-    LiftTheta(document_, io::Member(nested, kSliding), sliding_field);
-    const double theta =
-        fields_.Number(sliding_field, sliding_theta, 1, kMaxTheta);
+    const double theta = ReadSlidingTheta(sliding_field, sliding_theta);
 
     // The members of a file's rope_scaling update those for full attention.
     io::Json full = io::Member(nested, kFull);
@@ -280,10 +363,97 @@ class RotaryReader {
     return {rotary, {theta}};
   }
 
+  RotaryByLayerType ReadProportional(const RotaryByLayerType& absent) {
+    CheckLayerTypes();
+    fields_.Require("rope_scaling", nullptr);
+    const RotaryByLayerType rotary = {
+        ReadMember(kFull, absent.full_attention),
+        ReadMember(kSliding, absent.sliding_attention)};
+    const auto describe = [](const nn::Rotary& own) {
+      io::Json rope = DescribeScaling(own.scaling);
+      rope["rope_theta"] = own.theta;
+      return rope;
+    };
+    const io::Json nested = {{kFull, describe(rotary.full_attention)},
+                             {kSliding, describe(rotary.sliding_attention)}};
+    document_.Set("rope_parameters", nested);
+    fields_.recorded_["rope_parameters"] = nested.dump();
+    fields_.traits().length_limit = LimitOf(
+        {}, document_.OptionalInteger("max_position_embeddings", 1, kMaxInt));
+    return rotary;
+  }
+
  private:
   static constexpr double kMaxTheta = 1e30;
   static constexpr const char* kFull = "full_attention";
   static constexpr const char* kSliding = "sliding_attention";
+
+  // The member beats the config's own field, unless that is an override.
+  double ReadFraction(const RotaryDefaults& defaults) {
+    if (!defaults.partial_rotary_factor) return 1;
+    const io::Json member = RopeMember(document_, kPartial);
+    if (!member.is_null() && !document_.IsOverride(kPartial))
+      document_.Set(kPartial, member);
+    return fields_.Number(kPartial, *defaults.partial_rotary_factor, 0, 1);
+  }
+
+  // Writes both spellings, with the members of `carried` in them.
+  void Export(const nn::Rotary& rotary, const RotaryDefaults& defaults,
+              const io::Json& carried) {
+    // Where the family does not use these two, transformers 4 and 5 treat them
+    // differently, so the export does not have them.
+    if (!defaults.partial_rotary_factor) {
+      if (document_.Get(kPartial) != 1)
+        document_.WarnIfSet(kPartial, "this family rotates the whole head");
+      document_.Drop(kPartial);
+    }
+    if (!defaults.longrope) document_.Drop(kOriginal);
+
+    io::Json rope = DescribeScaling(rotary.scaling);
+    fields_.recorded_["rope_scaling"] = rope.dump();
+    rope.update(carried);
+    io::Json scaling;
+    if (std::holds_alternative<nn::LongRopeScaling>(rotary.scaling)) {
+      scaling = ShortLongRope(rope, document_.Get(RopeField(document_)));
+    } else if (!std::holds_alternative<std::monostate>(rotary.scaling)) {
+      scaling = rope;
+    }
+    // transformers 4 reads the first of these and rope_theta, and 5 the second.
+    document_.Set("rope_scaling", scaling);
+    rope["rope_theta"] = rotary.theta;
+    if (defaults.partial_rotary_factor) rope[kPartial] = rotary.fraction;
+    document_.Set("rope_parameters", rope);
+  }
+
+  double ReadSlidingTheta(const std::string& field, double absent) {
+    if (!field.empty()) {
+      const io::Json nested = document_.Get("rope_parameters");
+      LiftTheta(document_, io::Member(nested, kSliding), field);
+      return fields_.Number(field, absent, 1, kMaxTheta);
+    }
+    const double theta = fields_.Get("rope_parameters")[kSliding]["rope_theta"]
+                             .Number(1, kMaxTheta)
+                             .value_or(absent);
+    fields_.Record("sliding_rope_theta", theta);
+    return theta;
+  }
+
+  nn::Rotary ReadMember(const char* layer_type, const nn::Rotary& absent) {
+    const JsonField rope = fields_.Get("rope_parameters")[layer_type];
+    if (rope.is_null()) return absent;
+    nn::Rotary rotary = {
+        rope["rope_theta"].Number(1, kMaxTheta).value_or(absent.theta)};
+    const JsonField type =
+        rope[rope["rope_type"].is_null() ? "type" : "rope_type"];
+    if (type.Is("proportional")) {
+      rotary.scaling = nn::ProportionalScaling{
+          rope[kPartial].Number(0, 1).value_or(1),
+          rope["factor"].Number(1 / kMaxTheta, kMaxTheta).value_or(1)};
+    } else if (!type.is_null() && !type.Is("default")) {
+      type.Refuse("and must be default or proportional for this family");
+    }
+    return rotary;
+  }
 
   void CheckLayerTypes() {
     fields_.Ignore("rope_parameters");
@@ -295,8 +465,11 @@ class RotaryReader {
             "sliding_attention");
       }
     }
+  }
+
+  void RefuseScaledWindows() {
     for (const char* key : {"rope_type", "type"}) {
-      const JsonField type = nested[kSliding][key];
+      const JsonField type = fields_.Get("rope_parameters")[kSliding][key];
       if (type.Text().value_or("default") != "default") {
         type.Refuse(
             "and only layers with full attention can be scaled in this "
@@ -319,6 +492,11 @@ RotaryByLayerType ReadRotaryByLayerType(ModelFields& fields,
                                         double sliding_theta) {
   return RotaryReader(fields).ReadByLayerType(defaults, sliding_field,
                                               sliding_theta);
+}
+
+RotaryByLayerType ReadProportionalRotary(ModelFields& fields,
+                                         const RotaryByLayerType& absent) {
+  return RotaryReader(fields).ReadProportional(absent);
 }
 
 }  // namespace shardwright

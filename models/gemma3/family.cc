@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <memory>
-#include <vector>
 
 #include "shardwright/models/llama/fields.h"
 
@@ -27,19 +26,9 @@ void ReadLocalLayers(ModelFields& fields, nn::LlamaConfig& c) {
       fields.OptionalInteger("sliding_window_pattern", 1, kMaxInt).value_or(6);
   fields.Ignore("sliding_window_pattern");
   AcceptUnusedField(fields, "_sliding_window_pattern");
-  std::vector<int64_t>& full = c.full_attention_layers;
-  if (const auto listed =
-          ReadFullAttentionLayers(fields, c.num_hidden_layers)) {
-    full = *listed;
+  ReadAlternatingWindows(fields, pattern, 4096, c);
+  if (!fields.Get("layer_types").is_null())
     fields.WarnIfSet("sliding_window_pattern", "layer_types is given");
-  } else {
-    for (int64_t i = pattern - 1; i < c.num_hidden_layers; i += pattern)
-      full.push_back(i);
-  }
-  fields.Record("full_attention_layers", full);
-  c.sliding_window = fields.OptionalInteger("sliding_window", 1, kMaxInt, 4096);
-  if (!c.sliding_window)
-    fields.Refuse("sliding_window", "and this family needs a size");
 }
 
 std::unique_ptr<nn::LanguageModel> BuildGemma3(ModelFields& fields,
@@ -68,8 +57,7 @@ std::unique_ptr<nn::LanguageModel> BuildGemma3(ModelFields& fields,
     layer.rotary = layer.attention.window ? rotary.sliding_attention
                                           : rotary.full_attention;
     layer.attention.qk_norm = layer.norm;
-    layer.attention.scale =
-        nn::ScoreFactor(layer.rotary.scaling) / std::sqrt(scalar);
+    layer.attention.scale = 1 / std::sqrt(scalar);
   }
   return std::make_unique<nn::Decoder>(decoder, length, row);
 }
@@ -77,7 +65,9 @@ std::unique_ptr<nn::LanguageModel> BuildGemma3(ModelFields& fields,
 }  // namespace
 
 ModelFamily Gemma3Family() {
-  return {"gemma3_text", BuildGemma3, "Gemma3ForCausalLM", LlamaTensorNames()};
+  TensorNames tensors = LlamaTensorNames();
+  tensors.wrapper = {"gemma3", "Gemma3ForConditionalGeneration", /*tied=*/true};
+  return {"gemma3_text", BuildGemma3, "Gemma3ForCausalLM", tensors};
 }
 
 }  // namespace shardwright

@@ -73,30 +73,60 @@ nn::LlamaConfig ReadLlamaFields(ModelFields& fields,
   const nn::Rotary rotary = ReadRotary(fields, defaults.rotary);
   c.rope_theta = rotary.theta;
   c.rope_scaling = rotary.scaling;
+  c.partial_rotary_factor = rotary.fraction;
+  if (rotary.RotatedSize(c.head_dim) % 2 != 0) {
+    fields.Refuse(
+        "partial_rotary_factor",
+        absl::StrCat("and must give an even part of a head of ", c.head_dim));
+  }
   return c;
 }
 
-std::optional<std::vector<int64_t>> ReadFullAttentionLayers(ModelFields& fields,
-                                                            int64_t layers) {
+std::optional<std::vector<int64_t>> ReadFullAttentionLayers(
+    ModelFields& fields, int64_t layers, const std::string& other) {
   fields.Ignore("layer_types");
   const JsonField field = fields.Get("layer_types");
   if (field.is_null()) return std::nullopt;
   const std::vector<JsonField> types = field.Items();
   if (std::ssize(types) != layers) {
-    field.Refuse(absl::StrCat(
-        "and must give full_attention or sliding_attention for each of the ",
-        layers, " layers, or be null"));
+    field.Refuse(absl::StrCat("and must give full_attention or ", other,
+                              " for each of the ", layers,
+                              " layers, or be null"));
     return std::nullopt;
   }
   std::vector<int64_t> full;
   for (int64_t layer = 0; layer < layers; ++layer) {
     if (types[layer].Is("full_attention")) {
       full.push_back(layer);
-    } else if (!types[layer].Is("sliding_attention")) {
-      types[layer].Refuse("and must be full_attention or sliding_attention");
+    } else if (!types[layer].Is(other)) {
+      types[layer].Refuse("and must be full_attention or " + other);
     }
   }
   return full;
+}
+
+void ReadLayerPattern(ModelFields& fields, int64_t period,
+                      nn::LlamaConfig& config, const std::string& other) {
+  const int64_t layers = config.num_hidden_layers;
+  std::vector<int64_t> periodic;
+  for (int64_t i = period - 1; i < layers; i += period) periodic.push_back(i);
+  config.full_attention_layers =
+      ReadFullAttentionLayers(fields, layers, other).value_or(periodic);
+  fields.Record("full_attention_layers", config.full_attention_layers);
+}
+
+void ReadAlternatingWindows(ModelFields& fields, int64_t period,
+                            int64_t default_window, nn::LlamaConfig& config) {
+  ReadLayerPattern(fields, period, config);
+  config.sliding_window =
+      fields.OptionalInteger("sliding_window", 1, kMaxInt, default_window);
+  if (!config.sliding_window)
+    fields.Refuse("sliding_window", "and this family needs a size");
+}
+
+std::optional<double> ReadSoftCap(ModelFields& fields, const std::string& name,
+                                  std::optional<double> absent) {
+  return fields.OptionalNumber(name, 1e-3, 1e6, absent);
 }
 
 std::optional<int64_t> ReadSwitchedWindow(ModelFields& fields) {

@@ -41,8 +41,24 @@ nn::LlamaConfig ReadLlamaFields(ModelFields& fields,
                                 const LlamaDefaults& defaults = {});
 
 // The layers for which layer_types has full_attention, if that field is given.
-std::optional<std::vector<int64_t>> ReadFullAttentionLayers(ModelFields& fields,
-                                                            int64_t layers);
+// It must have `other` for the rest.
+std::optional<std::vector<int64_t>> ReadFullAttentionLayers(
+    ModelFields& fields, int64_t layers,
+    const std::string& other = "sliding_attention");
+
+// Reads those layers into `config`. Without layer_types they are every
+// `period`-th one.
+void ReadLayerPattern(ModelFields& fields, int64_t period,
+                      nn::LlamaConfig& config,
+                      const std::string& other = "sliding_attention");
+
+// Does that, and reads sliding_window, which the other layers have.
+void ReadAlternatingWindows(ModelFields& fields, int64_t period,
+                            int64_t default_window, nn::LlamaConfig& config);
+
+// Reads a cap for SoftCap, which null turns off.
+std::optional<double> ReadSoftCap(ModelFields& fields, const std::string& name,
+                                  std::optional<double> absent = std::nullopt);
 
 // Reads use_sliding_window and sliding_window, and gives the window if there is
 // one.

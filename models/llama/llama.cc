@@ -1,7 +1,6 @@
 #include "shardwright/models/llama/llama.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace shardwright::nn {
 namespace {
@@ -9,7 +8,7 @@ namespace {
 DecoderConfig::Layer LlamaLayer(const LlamaConfig& c, const Init& init) {
   DecoderConfig::Layer layer;
   layer.norm = {.epsilon = c.rms_norm_eps};
-  layer.rotary = {c.rope_theta, c.rope_scaling};
+  layer.rotary = {c.rope_theta, c.rope_scaling, c.partial_rotary_factor};
   layer.attention = {.heads = c.num_attention_heads,
                      .kv_heads = c.num_key_value_heads,
                      .head_size = c.head_dim,
@@ -19,9 +18,6 @@ DecoderConfig::Layer LlamaLayer(const LlamaConfig& c, const Init& init) {
                      .dropout = c.attention_dropout,
                      .init = init};
   if (c.qk_norm) layer.attention.qk_norm = layer.norm;
-  if (const double factor = ScoreFactor(c.rope_scaling); factor != 1) {
-    layer.attention.scale = factor / std::sqrt(static_cast<double>(c.head_dim));
-  }
   layer.mlp_hidden = c.intermediate_size;
   layer.mlp = {.bias = c.mlp_bias, .init = init};
   if (c.num_local_experts != 0) {

@@ -40,6 +40,8 @@ struct LlamaConfig {
   int64_t num_experts_per_tok = 2;
   // What each target's loss gains of its sequence's balancing loss.
   double router_aux_loss_coef = 0;
+
+  double partial_rotary_factor = 1;  // The share of each head that rotates.
 };
 
 // The layers that `config` describes, for a family that changes some of them.

@@ -21,7 +21,10 @@ std::unique_ptr<nn::LanguageModel> BuildMistral(ModelFields& fields,
 }  // namespace
 
 ModelFamily MistralFamily() {
-  return {"mistral", BuildMistral, "MistralForCausalLM", LlamaTensorNames()};
+  TensorNames tensors = LlamaTensorNames();
+  tensors.wrapper = {"mistral3", "Mistral3ForConditionalGeneration",
+                     /*tied=*/true};
+  return {"mistral", BuildMistral, "MistralForCausalLM", tensors};
 }
 
 }  // namespace shardwright

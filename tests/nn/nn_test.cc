@@ -54,6 +54,16 @@ TEST_CASE("wsd has the rates of transformers") {
        0});
 }
 
+TEST_CASE("LogOfUniform draws the logarithms of uniform numbers") {
+  std::vector<float> values(4000);
+  Init::LogOfUniform(2, 6).Draw(0, "A_log", 0, values);
+  for (float& value : values) value = std::exp(value);
+  std::ranges::sort(values);
+  CHECK(values.front() == Approx(2).margin(0.01));
+  CHECK(values[1000] == Approx(3).margin(0.1));
+  CHECK(values.back() == Approx(6).margin(0.01));
+}
+
 TEST_CASE("a warm-up's ratio rounds as in transformers") {
   CHECK(Schedule{.warmup_ratio = 0.1}.WarmupSteps(30) == 3);
   CHECK(Schedule{.warmup_ratio = 0.1}.WarmupSteps(31) == 4);
