@@ -6,22 +6,32 @@
 
 #include "shardwright/base/registry.h"
 #include "shardwright/base/status.h"
+#include "shardwright/models/gemma2/family.h"
 #include "shardwright/models/gemma3/family.h"
+#include "shardwright/models/gemma4/family.h"
 #include "shardwright/models/gpt2/family.h"
+#include "shardwright/models/gpt_oss/family.h"
 #include "shardwright/models/llama/family.h"
 #include "shardwright/models/mistral/family.h"
 #include "shardwright/models/mixtral/family.h"
+#include "shardwright/models/olmo/family.h"
+#include "shardwright/models/phi3/family.h"
 #include "shardwright/models/qwen2/family.h"
 #include "shardwright/models/qwen3/family.h"
+#include "shardwright/models/qwen3_5/family.h"
 #include "shardwright/models/qwen3_moe/family.h"
+#include "shardwright/models/smollm3/family.h"
 
 namespace shardwright {
 namespace {
 
 const std::vector<ModelFamily>& BuiltInFamilies() {
   static const auto* const families = new std::vector<ModelFamily>{
-      LlamaFamily(), MistralFamily(),  MixtralFamily(), Qwen2Family(),
-      Qwen3Family(), Qwen3MoeFamily(), Gemma3Family(),  Gpt2Family()};
+      LlamaFamily(),  MistralFamily(),  MixtralFamily(), Qwen2Family(),
+      Qwen3Family(),  Qwen3MoeFamily(), Qwen35Family(),  Qwen35MoeFamily(),
+      Gemma2Family(), Gemma3Family(),   Gemma4Family(),  Gemma4UnifiedFamily(),
+      GptOssFamily(), Phi3Family(),     SmolLm3Family(), Olmo2Family(),
+      Olmo3Family(),  Gpt2Family()};
   return *families;
 }
 

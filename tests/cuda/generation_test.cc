@@ -10,10 +10,12 @@ namespace {
 using generate::CheckSameScores;
 using generate::CompileFixture;
 
-// They have 16-bit weights, learned positions, and experts with windows.
+// They have 16-bit weights, learned positions, experts with windows, a
+// recurrent state, shared keys, sinks, and a cap on scores.
 TEST_CASE("the GPU generates the tokens of transformers", "[generation]") {
   RequireGpus();
-  for (const char* family : {"llama3", "gpt2", "qwen3_moe"})
+  for (const char* family : {"llama3", "gpt2", "qwen3_moe", "qwen3_5", "gemma4",
+                             "gpt_oss", "gemma2"})
     generate::CheckFamily(family, DeviceKind::kCuda, 4);
 }
 

@@ -311,7 +311,7 @@ TEST_CASE("each family matches PyTorch", "[parity]") {
   for (const parity::Case& test : parity::kFamilies) {
     parity::Check(
         test,
-        {.device = DeviceKind::kCuda, .ranks = 2, .stage = 3, .micro = 2});
+        {.device = DeviceKind::kCuda, .ranks = 3, .stage = 3, .micro = 2});
     parity::Check(test, {.device = DeviceKind::kCuda, .fuses = false});
   }
 }

@@ -1,11 +1,13 @@
 #include "shardwright/models/hf/config.h"
 
 #include <map>
+#include <numbers>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
 #include "shardwright/io/json.h"
 #include "shardwright/tests/io/testing.h"
@@ -120,7 +122,7 @@ TEST_CASE("a field that we cannot honour is refused, where it was given") {
       {"num_attention_heads", "0"},
       {"num_key_value_heads", "5"},
       {"head_dim", "7"},
-      {"head_dim", "258"},
+      {"head_dim", "514"},
       {"head_dim", "1e12"},
       {"rms_norm_eps", "-1"},
       {"rope_theta", R"("nan")"},
@@ -140,10 +142,11 @@ TEST_CASE("a field that we cannot honour is refused, where it was given") {
 }
 
 TEST_CASE("what is not the config of a known family is refused") {
-  CheckRefused(Read(R"({"model_type": "gemma2", "sliding_window": 9})",
-                    {{"num_local_experts", "2"}})
-                   .status(),
-               {R"(model_type is "gemma2")", "qwen3"});
+  CheckRefused(
+      Read(R"({"model_type": "gemma3n", "sliding_window": 9})",
+           {{"num_local_experts", "2"}})
+          .status(),
+      {R"(model_type is "gemma3n")", "qwen3_5_text", "RegisterModelFamily"});
   CheckRefused(
       Read(R"({"architectures": ["GemmaModel"], "hidden_size": 64})").status(),
       {"architectures is"});
@@ -275,6 +278,47 @@ TEST_CASE("what a family has and we lack is refused by name") {
   refused("gemma3_text", "hidden_activation", R"("silu")");
   refused("gemma3_text", "sliding_window", "null");
   refused("gemma3_text", "rope_parameters", R"({"rope_theta": 5})");
+  refused("qwen3_5_text", "hidden_act", R"("gelu")");
+  refused("qwen3_5_text", "attn_output_gate", "false");
+  refused("qwen3_5_text", "output_gate_type", R"("sigmoid")");
+  refused("qwen3_5_text", "linear_key_head_dim", "256");
+  refused("qwen3_5_text", "linear_conv_kernel_dim", "5");
+  refused("qwen3_5_text", "linear_num_key_heads", "5");
+  refused("qwen3_5_text", "partial_rotary_factor", "0.1");
+  refused("qwen3_5_moe_text", "num_experts", "512");
+  refused("qwen3_5_moe_text", "norm_topk_prob", "false");
+  refused("gemma2", "use_bidirectional_attention", "true");
+  refused("gemma2", "attn_logit_softcapping", "0");
+  refused("gemma4_text", "use_bidirectional_attention", R"("all")");
+  refused("gemma4_text", "global_head_dim", "1024");
+  refused("gemma4_text", "global_head_dim", "7");
+  refused("gemma4_text", "num_kv_shared_layers", "25");
+  refused("gemma4_text", "rope_scaling", R"({"type": "linear", "factor": 2})");
+  refused("gemma4_text", "per_layer_config", R"({"05": {"head_dim": 8}})");
+  refused("gemma4_unified_text", "enable_moe_block", "true");
+  refused("gpt_oss", "swiglu_limit", "10");
+  refused("phi3", "lm_head_bias", "true");
+  refused("phi3", "rope_scaling", R"({"type": "linear", "factor": 2})");
+  refused("phi3", "rope_scaling",
+          R"({"type": "longrope", "short_factor": [1], "long_factor": [2]})");
+  refused("smollm3", "no_rope_layers", "[1, 0]");
+  refused("olmo3", "hidden_act", R"("gelu")");
+  CheckRefused(
+      Read(R"({"model_type": "gemma4_text", "enable_moe_block": true})")
+          .status(),
+      {"num_experts is null"});
+  CheckRefused(Read(R"({"model_type": "gemma4_text", "num_hidden_layers": 1,
+      "per_layer_config": {"0": {"intermediate_size": 8}}})")
+                   .status(),
+               {"per_layer_config.0.intermediate_size is 8"});
+  CheckRefused(Read(R"({"model_type": "gemma4_text", "rope_parameters":
+      {"full_attention": {"rope_type": "yarn", "factor": 2}}})")
+                   .status(),
+               {R"(rope_parameters.full_attention.rope_type is "yarn")"});
+  CheckRefused(Read(R"({"model_type": "qwen3_5_text", "num_hidden_layers": 1,
+      "layer_types": ["sliding_attention"]})")
+                   .status(),
+               {"layer_types[0] is", "linear_attention"});
   CheckRefused(Read(R"({"model_type": "gemma3_text", "rope_parameters":
       {"sliding_attention": {"rope_type": "linear", "factor": 2}}})")
                    .status(),
@@ -302,6 +346,62 @@ TEST_CASE("Gemma 3 is the same in the spellings of both versions") {
     CHECK(Resolved(changed, "rope_local_base_freq") == 7);
     CHECK(Resolved(changed, "rope_scaling").at("rope_type") == "default");
   }
+}
+
+TEST_CASE("each family reads its own export as the same model") {
+  for (const char* type : {"qwen3_5_text", "qwen3_5_moe_text", "gemma2",
+                           "gemma4_text", "gemma4_unified_text", "gpt_oss",
+                           "phi3", "smollm3", "olmo2", "olmo3"}) {
+    CAPTURE(type);
+    const ModelConfig config =
+        Must(Read(absl::StrCat(R"({"model_type": ")", type, "\"}")));
+    CHECK(config.warnings().empty());
+    CHECK(Must(Read(config.ToJson(DType::kF32))).Fields() == config.Fields());
+  }
+  const ModelConfig gpt_oss = Must(Read(R"({"model_type": "gpt_oss"})"));
+  CHECK(Resolved(gpt_oss, "rope_scaling").at("factor") == 32);
+}
+
+TEST_CASE("Gemma 4's global heads are the same in either spelling") {
+  const std::string start = R"({"model_type": "gemma4_text",
+      "num_hidden_layers": 12, "attention_k_eq_v": true, )";
+  const std::string own = R"({"head_dim": 64, "num_key_value_heads": 2})";
+  const ModelConfig listed = Must(Read(absl::StrCat(
+      start, R"("per_layer_config": {"05": )", own, R"(, "11": )", own, "}}")));
+  CHECK(Resolved(listed, "global_head_dim") == 64);
+  CHECK(listed.Fields() == Must(Read(start + R"("global_head_dim": 64,
+      "num_global_key_value_heads": 2})"))
+                               .Fields());
+}
+
+TEST_CASE("scaling Qwen3.5 keeps the file's other rotary settings") {
+  const ModelConfig config =
+      Must(Read(R"({"model_type": "qwen3_5_text", "rope_parameters": {
+          "rope_theta": 70, "partial_rotary_factor": 0.5, "mrope_section": [9]}})",
+                {{"rope_scaling", R"({"rope_type": "yarn", "factor": 4})"}}));
+  const io::Json out = io::Json::parse(config.ToJson(DType::kF32));
+  CHECK(out.at("rope_theta") == 70);
+  CHECK(out.at("partial_rotary_factor") == 0.5);
+  for (const char* spelling : {"rope_scaling", "rope_parameters"}) {
+    CHECK(out.at(spelling).at("factor") == 4);
+    CHECK(out.at(spelling).at("mrope_section").dump() == "[9]");
+  }
+}
+
+TEST_CASE("LongRoPE is exported as Phi's published configs have it") {
+  const std::string scaling =
+      R"({"long_factor":[3.0,4.0],"short_factor":[1.0,2.0],"type":"longrope"})";
+  const ModelConfig config = Must(Read(R"({"model_type": "phi3", "head_dim": 4,
+      "original_max_position_embeddings": 16, "max_position_embeddings": 256,
+      "rope_scaling": )" + scaling + "}"));
+  // It is the root of 1 + log(256 / 16) / log(16).
+  CHECK(Resolved(config, "rope_scaling").at("attention_factor").get<double>() ==
+        Catch::Approx(std::numbers::sqrt2));
+  CHECK(config.positions() == 16);
+  CHECK(config.counts_tokens());
+  const std::string text = config.ToJson(DType::kF32);
+  CHECK(io::Json::parse(text).at("rope_scaling") == io::Json::parse(scaling));
+  CHECK(Must(Read(text)).Fields() == config.Fields());
 }
 
 }  // namespace

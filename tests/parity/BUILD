@@ -7,6 +7,12 @@ filegroup(
 )
 
 sw_test_library(
+    name = "cases",
+    hdrs = ["cases.h"],
+    visibility = ["//tests:__subpackages__"],
+)
+
+sw_test_library(
     name = "parity",
     srcs = ["parity.cc"],
     hdrs = ["parity.h"],
@@ -14,6 +20,7 @@ sw_test_library(
     data = [":fixture"],
     visibility = ["//tests:__subpackages__"],
     deps = [
+        ":cases",
         "//data",
         "//engine",
         "//engine:core",
@@ -60,8 +67,20 @@ sw_test(
     name = "parity_test",
     size = "medium",
     timeout = "eternal",
+    srcs = [
+        "families_test.cc",
+        "parity_test.cc",
+    ],
+    data = ["//:manual"],
     deps = [
         ":parity",
+        "//engine",
+        "//io:json",
+        "//models:registry",
+        "//models/hf",
+        "//nn:lora",
+        "//planner:machines",
+        "//tests/io:testing",
         "@abseil",
     ],
 )

@@ -1,7 +1,7 @@
 """Checks the shardwright binary against transformers. CI does not run this.
 
-transformers loads each kind of export, of each family, with no missing or unexpected key, and finds
-the loss that Shardwright does.
+transformers loads each kind of export with no missing or unexpected key, and finds the loss that
+Shardwright does. check_families.py has the families that are not here.
 
 Build //:shardwright and //tests/parity:split_model. Then, with the Python of
 bench/environment.yml, in the root: python -m tests.parity.check_transformers
@@ -17,7 +17,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from tests.parity.families import FAMILIES
+from tests.parity.families import SHARING_A_SEED
 from tests.parity.reference import gradient_norm, load, mean_loss, samples, write_tokens
 
 HERE = Path(__file__).resolve().parent
@@ -120,7 +120,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         torch.manual_seed(0)
         checker = Checker(Path(work), torch.randint(53, (TOKENS,)))
-        for name in ("tied", "untied", *FAMILIES):
+        for name in ("tied", "untied", *SHARING_A_SEED):
             # The reference here is cross-entropy alone.
             config = {"output_router_logits": False} if name in ("mixtral", "qwen3_moe") else {}
             folder = HERE / "fixture" / name / "model"

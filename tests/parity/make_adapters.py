@@ -6,7 +6,6 @@ It follows make_fixture.py, which empties fixture/.
 
 import json
 import shutil
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -15,11 +14,10 @@ import numpy as np
 import peft
 import torch
 from safetensors.torch import save_file
-from torch import Tensor
 
 from tests.parity import families
-from tests.parity.make_fixture import BATCH, FIXTURE, LENGTH, RECIPES, Data, take_steps
-from tests.parity.reference import Sample, load, loss_one_by_one, mean_loss, samples
+from tests.parity.make_fixture import BATCH, FIXTURE, LENGTH, RECIPES, Data, family_data, take_steps
+from tests.parity.reference import load, mean_loss, samples
 
 # For each model, its optimizer and its LoraConfig.
 ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -38,6 +36,16 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
         "sgd",
         {"r": 4, "lora_alpha": 4, "target_modules": ["q_proj", "v_proj"], "layers_to_transform": 0},
     ),
+    "qwen3_5": (
+        "sgd",
+        {"r": 1, "lora_alpha": 2, "target_modules": r".*\.layers\.[01]\..*_attn\..*proj.*"},
+    ),
+    "gemma4": (
+        "sgd",
+        {"r": 1, "lora_alpha": 2, "target_modules": r".*([kv]_proj|per_layer.*projection)"},
+    ),
+    "gpt_oss": ("sgd", {"r": 1, "lora_alpha": 2, "target_modules": ["q_proj", "o_proj"]}),
+    "phi3": ("sgd", {"r": 2, "lora_alpha": 3, "target_modules": "all-linear"}),
 }
 
 
@@ -48,13 +56,7 @@ def read_data(model: str) -> Data:
         )
         batches = samples(tokens, LENGTH).split(BATCH)
         return Data("tokens.bin", LENGTH, [partial(mean_loss, rows=rows) for rows in batches])
-    records = map(json.loads, (FIXTURE / "samples.jsonl").read_text().splitlines())
-    lines = [Sample(torch.tensor(r["input_ids"]), torch.tensor(r["labels"])) for r in records]
-    steps: list[Callable[..., Tensor]] = [
-        partial(loss_one_by_one, batch=lines[first : first + BATCH], length=families.LENGTH)
-        for first in range(0, len(lines), BATCH)
-    ]
-    return Data("samples.jsonl", families.LENGTH, steps)
+    return family_data()
 
 
 def write_case(name: str, kind: str, options: dict[str, Any]) -> None:

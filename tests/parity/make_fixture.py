@@ -1,11 +1,16 @@
 """Writes fixture/: small models, data, and what PyTorch makes of them in 5 steps.
 
 With the Python of bench/environment.yml, in the root: python -m tests.parity.make_fixture
+With names from families.SEEDED_BY_NAME as arguments, it writes only those families.
 """
 
+import copy
 import json
+import re
 import shutil
+import sys
 import tempfile
+import zlib
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -19,6 +24,8 @@ from torch import Tensor
 
 from tests.parity import families, optimizers
 from tests.parity.reference import (
+    ONLY_EAGER,
+    Sample,
     gradient_norm,
     load,
     loss_one_by_one,
@@ -63,6 +70,20 @@ MODELS: dict[str, dict[str, Any]] = {
     },
 }
 
+# By the start of a model_type and the end of a name: a weight's mean and deviation.
+SPREADS: list[tuple[str | tuple[str, ...], str, tuple[float, float]]] = [
+    ("qwen3_5", "A_log", (-2, 0.5)),  # The state then lasts for several tokens.
+    ("qwen3_5", "conv1d.weight", (0, 0.5)),
+    ("qwen3_5", "linear_attn.norm.weight", (1, 0.2)),
+    ("gpt_oss", "gate_up_proj_bias", (0, 5)),  # Some values then pass the clamps.
+    ("gemma4", "scale|layer_scalar", (1, 0.2)),
+    # With more, five steps in 16 bits end far from those in fp32.
+    (("gemma4", "olmo"), "q_norm.weight|post_.*", (0.4, 0.1)),
+    # With positive scales, a tied model only repeats its last token.
+    ("gemma2", "model.norm.weight", (-2, 0.2)),
+    ("gemma4", "model.norm.weight", (-1, 0.2)),
+]
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -102,22 +123,31 @@ class Data:
     steps: list[Callable[..., Tensor]]
 
 
+def spread_of(model_type: str, name: str) -> tuple[float, float]:
+    """The mean and the deviation of a random weight."""
+    for types, ends, spread in SPREADS:
+        if model_type.startswith(types) and re.search(f"({ends})$", name):
+            return spread
+    is_scale = ("norm" in name or "ln_" in name) and name.endswith("weight")
+    # These families' norms add the 1 themselves.
+    return float(is_scale and not model_type.startswith(("gemma2", "gemma3", "qwen3_5"))), 0.2
+
+
 def random_model(fields: dict[str, Any]) -> Any:
     """A model in which no weight is at a value that could hide a fault, like 0 or 1."""
-    config = transformers.AutoConfig.for_model(**{"model_type": "llama", **fields})
+    config = transformers.AutoConfig.for_model(**{"model_type": "llama", **copy.deepcopy(fields)})
     model = transformers.AutoModelForCausalLM.from_config(config)
-    for name, weight in model.named_parameters():
-        scales = ("norm" in name or "ln_" in name) and name.endswith("weight")
-        # Gemma's norms add the 1 themselves.
-        mean = float(scales and config.model_type != "gemma3_text")
-        torch.nn.init.normal_(weight, mean=mean, std=0.2)
+    scalars = [item for item in model.named_buffers() if item[0].endswith("layer_scalar")]
+    for name, weight in [*model.named_parameters(), *scalars]:
+        torch.nn.init.normal_(weight, *spread_of(config.model_type, name))
     return model
 
 
 def weights_of(model: Any) -> dict[str, Tensor]:
-    """As files name them. In memory, a layer's experts are stacked."""
+    """As our exports name them. In memory, a layer's experts are stacked."""
+    as_in_memory = model.config.model_type.startswith("qwen3_5")
     with tempfile.TemporaryDirectory() as folder:
-        model.save_pretrained(folder)
+        model.save_pretrained(folder, save_original_format=not as_in_memory)
         stored = load_file(Path(folder, "model.safetensors"))
         return {name: weight.clone() for name, weight in stored.items()}
 
@@ -156,7 +186,8 @@ def take_steps(
 
 def train(folder: Path, kind: str, data: Data, compute: torch.dtype, attention: str) -> Run:
     model = load(folder)
-    model.set_attn_implementation(attention)
+    if model.config.model_type not in ONLY_EAGER:
+        model.set_attn_implementation(attention)
     losses, norms = take_steps(model, kind, data, compute)
     return Run(losses, norms, weights_of(model))
 
@@ -174,6 +205,7 @@ def worst_errors(runs: list[Run], exact: Run, first: dict[str, Tensor]) -> dict[
             float(torch.dist(run.weights[name], last) / torch.dist(last, first[name]))
             for run in runs
             for name, last in exact.weights.items()
+            if not name.endswith("layer_scalar")  # It is a buffer.
         ),
     }
 
@@ -196,28 +228,49 @@ def write_case(folder: Path, kind: str, data: Data) -> None:
     (folder / f"{kind}.json").write_text(json.dumps(record, indent=2) + "\n")
 
 
-def write_families() -> None:
-    lines = families.random_samples()
-    records = ({name: ids.tolist() for name, ids in line._asdict().items()} for line in lines)
-    (FIXTURE / "samples.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+def family_data() -> Data:
+    records = map(json.loads, (FIXTURE / "samples.jsonl").read_text().splitlines())
+    lines = [Sample(torch.tensor(r["input_ids"]), torch.tensor(r["labels"])) for r in records]
     steps: list[Callable[..., Tensor]] = [
         partial(loss_one_by_one, batch=lines[first : first + BATCH], length=families.LENGTH)
         for first in range(0, len(lines), BATCH)
     ]
-    for name, fields in families.FAMILIES.items():
-        random_model(fields).save_pretrained(FIXTURE / name / "model")
-        write_case(FIXTURE / name, "sgd", Data("samples.jsonl", families.LENGTH, steps))
-        model, ids = load(FIXTURE / name / "model"), list(PROMPT)
-        for _ in range(CONTINUATION):
-            window = torch.tensor([ids[-model.config.max_position_embeddings :]])
-            ids.append(int(model(window).logits[0, -1].argmax()))
-        greedy = {"prompt": PROMPT.decode(), "completion_ids": ids[len(PROMPT) :]}
-        (FIXTURE / name / "greedy.json").write_text(json.dumps(greedy) + "\n")
+    return Data("samples.jsonl", families.LENGTH, steps)
+
+
+def write_family(name: str) -> None:
+    random_model(families.FAMILIES[name]).save_pretrained(FIXTURE / name / "model")
+    write_case(FIXTURE / name, "sgd", family_data())
+    model, ids = load(FIXTURE / name / "model"), list(PROMPT)
+    # Under LongRoPE we generate within the original context.
+    config = model.config
+    context = getattr(config, "original_max_position_embeddings", config.max_position_embeddings)
+    for _ in range(CONTINUATION):
+        ids.append(int(model(torch.tensor([ids[-context:]])).logits[0, -1].argmax()))
+    greedy = {"prompt": PROMPT.decode(), "completion_ids": ids[len(PROMPT) :]}
+    (FIXTURE / name / "greedy.json").write_text(json.dumps(greedy) + "\n")
+
+
+def write_families() -> None:
+    lines = families.random_samples()
+    records = ({name: ids.tolist() for name, ids in line._asdict().items()} for line in lines)
+    (FIXTURE / "samples.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
+    for name in families.SHARING_A_SEED:
+        write_family(name)
+
+
+def write_seeded(names: list[str]) -> None:
+    for name in names:
+        torch.manual_seed(zlib.crc32(name.encode()))
+        write_family(name)
 
 
 def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
+    if names := sys.argv[1:]:
+        write_seeded(names)
+        return
     shutil.rmtree(FIXTURE, ignore_errors=True)
     FIXTURE.mkdir()
     tokens = torch.randint(VOCABULARY, (TOKENS,))
@@ -235,6 +288,7 @@ def main() -> None:
     write_families()
     write_rotary(FIXTURE)
     optimizers.write(FIXTURE / "optimizers.json")
+    write_seeded(list(families.SEEDED_BY_NAME))
 
 
 if __name__ == "__main__":

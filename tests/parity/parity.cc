@@ -37,7 +37,8 @@ Errors Limits(const Case& test, const Json& record, DType compute) {
   }
   if (compute == DType::kF32) return {1e-4, 1e-4, test.adapts ? 1e-4 : 1e-3};
   // A token that rounding sends to another expert errs alike in any type.
-  const bool has_experts = test.model == "mixtral" || test.model == "qwen3_moe";
+  const bool has_experts = test.model == "mixtral" || test.model == "gpt_oss" ||
+                           test.model.ends_with("_moe");
   const bool is_finer = compute == DType::kF16 && !has_experts;
   const auto limit = [&](const char* measure) {
     return (is_finer ? 0.125 : 1) * 3 *
@@ -79,7 +80,8 @@ double UpdateError(const std::vector<float>& first,
     error += std::pow(double{ours[i]} - theirs[i], 2);
     update += std::pow(double{theirs[i]} - first[i], 2);
   }
-  return std::sqrt(error / update);
+  // A buffer has no update, and must stay exactly as it is.
+  return error == 0 ? 0 : std::sqrt(error / update);
 }
 
 // A NaN fails too.
@@ -147,7 +149,7 @@ Errors Check(const Case& test, const Layout& layout) {
       Must(data::OpenDatasets(
                {.train = {absl::StrCat(kFixture,
                                        record.at("data").get<std::string>())},
-                .cut = {length, source.config.balances_experts()}},
+                .cut = {length, source.config.counts_tokens()}},
                {source.config.vocab_size()}))
           .train;
   const data::Sampler sampler = {dataset.samples(), kBatch, false};

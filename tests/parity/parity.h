@@ -5,61 +5,14 @@
 #ifndef SHARDWRIGHT_TESTS_PARITY_PARITY_H_
 #define SHARDWRIGHT_TESTS_PARITY_PARITY_H_
 
-#include <array>
 #include <cstdint>
-#include <string_view>
 
 #include "shardwright/engine/options.h"
 #include "shardwright/ir/target.h"
 #include "shardwright/ir/type.h"
+#include "shardwright/tests/parity/cases.h"
 
 namespace shardwright::parity {
-
-struct Case {
-  std::string_view model;
-  std::string_view optimizer;
-  bool adapts = false;     // It trains an adapter from PEFT, as PEFT did.
-  bool quantizes = false;  // Its base is in NF4, as under bitsandbytes.
-};
-
-inline constexpr auto kCases = std::to_array<Case>({
-    {"tied", "adamw"},
-    {"tied", "sgd"},
-    {"untied", "adamw"},
-    {"untied", "sgd"},
-});
-
-// These train on JSONL samples, which are packed. PyTorch took them one by one.
-inline constexpr auto kFamilies = std::to_array<Case>({
-    {"llama3", "sgd"},
-    {"smollm2", "sgd"},
-    {"mistral", "sgd"},
-    {"qwen2", "sgd"},
-    {"qwen3", "sgd"},
-    {"gpt2", "sgd"},
-    {"mixtral", "sgd"},
-    {"qwen3_moe", "sgd"},
-    {"gemma3", "sgd"},
-});
-
-// make_adapters.py says how each is configured.
-inline constexpr auto kAdapters = std::to_array<Case>({
-    {"untied", "adamw", true},
-    {"gpt2", "sgd", true},
-    {"mixtral", "sgd", true},
-});
-
-// The same on a 4-bit base, from make_nf4.py.
-inline constexpr auto kQuantized = std::to_array<Case>({
-    {"untied", "adamw", true, true},
-    {"gpt2", "sgd", true, true},
-});
-
-// From make_muon.py.
-inline constexpr auto kMuon = std::to_array<Case>({
-    {"untied", "muon"},
-    {"qwen3_moe", "muon"},
-});
 
 // The samples in each of the first four steps. The fifth and last has 5.
 inline constexpr int64_t kBatch = 12;

@@ -101,6 +101,8 @@ TEST_CASE("adapters follow PEFT in every layout") {
   CheckEveryCase(layouts, std::span(kAdapters).first(1));
   CheckEveryCase({{}, {.ranks = 3, .stage = 3, .micro = 1, .frugal = true}},
                  kAdapters);
+  CheckEveryCase({{.ranks = 3, .stage = 3, .micro = 1, .frugal = true}},
+                 kFamilyAdapters);
 }
 
 TEST_CASE("adapters on a 4-bit base follow PEFT on the widened weights") {

@@ -9,6 +9,8 @@ import transformers
 from torch import Tensor, nn
 
 MASKED = -100
+# PyTorch's fused attention has no cap and no sinks, and transformers silently drops the cap.
+ONLY_EAGER = ("gemma2", "gpt_oss")
 
 
 class Sample(NamedTuple):
@@ -34,6 +36,8 @@ def load(folder: Path) -> Any:
     model, info = transformers.AutoModelForCausalLM.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True, experts_implementation="eager"
     )
+    if model.config.model_type in ONLY_EAGER:
+        model.set_attn_implementation("eager")
     if any(info.values()):
         raise SystemExit(f"{folder}: {info}")
     return model
@@ -51,6 +55,7 @@ def loss_one_by_one(
 ) -> Tensor:
     """The mean over all targets, from transformers' own loss of each sample by itself."""
     weights = {name: weight.to(compute) for name, weight in model.named_parameters()}
+    weights |= {n: b.to(compute) for n, b in model.named_buffers() if n.endswith("layer_scalar")}
     total, count = torch.zeros(()), 0
     for ids, labels in batch:
         targets = nn.functional.pad(labels[1:], (0, 1), value=MASKED)[None, :length]

@@ -32,6 +32,7 @@ sw_test(
         "//models/hf",
         "//nn:language_models",
         "//tests/io:testing",
+        "//tests/parity:cases",
         "//tests/readers:mutator",
     ],
 )

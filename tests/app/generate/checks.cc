@@ -50,8 +50,10 @@ void CheckFamily(const std::string& family, DeviceKind device, int64_t tokens) {
   auto expected = record.at("completion_ids").get<Tokens>();
   expected.resize(tokens);
 
+  // LongRoPE keeps generation to the original context.
+  const int64_t context = family == "phi3" ? 20 : 32;
   GeneratorOptions options{
-      .batch = 2, .context = 32, .device = device, .compute = DType::kF32};
+      .batch = 2, .context = context, .device = device, .compute = DType::kF32};
   Generator cached = Must(CompileFixture(family, options));
   options.device = DeviceKind::kCpu;
   options.cache = false;

@@ -1,6 +1,7 @@
 #include "shardwright/app/generate/generator.h"
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "catch2/catch_test_macros.hpp"
@@ -11,6 +12,7 @@
 #include "shardwright/nn/layers.h"
 #include "shardwright/tests/app/generate/checks.h"
 #include "shardwright/tests/io/testing.h"
+#include "shardwright/tests/parity/cases.h"
 
 namespace shardwright::generate {
 namespace {
@@ -24,10 +26,8 @@ GeneratorOptions OnCpu(int64_t context, bool cache = true) {
 
 // 24 tokens take the text past the model's positions.
 TEST_CASE("each family gives the tokens of transformers, with a cache or not") {
-  for (const char* family : {"llama3", "smollm2", "mistral", "qwen2", "qwen3",
-                             "gpt2", "mixtral", "qwen3_moe", "gemma3"}) {
-    CheckFamily(family, DeviceKind::kCpu, 24);
-  }
+  for (const parity::Case& family : parity::kFamilies)
+    CheckFamily(std::string(family.model), DeviceKind::kCpu, 24);
 }
 
 TEST_CASE("a token is read once, and a long prompt in chunks") {
@@ -48,9 +48,22 @@ TEST_CASE("a token is read once, and a long prompt in chunks") {
   CHECK(generator.tokens_read() == 302);
 }
 
+TEST_CASE("a recurrent state goes on with its text, and cannot go back") {
+  Generator generator = Must(CompileFixture("qwen3_5", OnCpu(32)));
+  Generator uncached = Must(CompileFixture("qwen3_5", OnCpu(32, false)));
+  Must(generator.Score(SomeTokens(20)));
+  Tokens text = SomeTokens(21);
+  CheckSameScores(Must(generator.Score(text)), Must(uncached.Score(text)));
+  CHECK(generator.tokens_read() == 21);
+
+  text[10] = (text[10] + 1) % 53;
+  CheckSameScores(Must(generator.Score(text)), Must(uncached.Score(text)));
+  CHECK(generator.tokens_read() == 42);
+}
+
 // Each of the two rounds about as often as the other, in other places.
 TEST_CASE("the cache works in 16 bits") {
-  for (const char* family : {"gpt2", "qwen3"}) {
+  for (const char* family : {"gpt2", "qwen3", "qwen3_5", "gemma2"}) {
     GeneratorOptions options = OnCpu(32);
     options.compute = DType::kBF16;
     const Tokens text = SomeTokens(21);
