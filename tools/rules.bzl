@@ -1,6 +1,7 @@
 """C++ rules with the project's include prefix and warnings."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":precompiled.bzl", "precompiled")
 load(":unity.bzl", "unity")
 
 # A workspace that depends on us has its own compiler, whose warnings must not stop its build.
@@ -21,15 +22,23 @@ UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 # linker keeps the first copy of a template that it meets, so theirs serve the product's code too.
 LIGHTLY_OPTIMISED = ["-O1"]
 
-def sw_library(name, srcs = [], copts = [], join = True, **kwargs):
+def _precompiled_for(copts, testonly):
+    """A target with flags of its own parses the headers itself, so that those flags hold for them."""
+    if copts == UNOPTIMISED and testonly:
+        return precompiled("precompiled_for_tests")
+    return precompiled(None if copts else "precompiled_for_product")
+
+def sw_library(name, srcs = [], copts = [], join = True, implementation_deps = [], **kwargs):
     """A library whose headers are included as "shardwright/<path in the repository>".
 
     Its sources are compiled as one unit, unless `join` is false.
     """
+    header_copts, header_deps = _precompiled_for(copts, kwargs.get("testonly"))
     cc_library(
         name = name,
         srcs = unity(name, srcs, kwargs.get("testonly")) if join else srcs,
-        copts = WARNINGS + copts,
+        copts = WARNINGS + copts + header_copts,
+        implementation_deps = implementation_deps + header_deps,
         include_prefix = "shardwright",
         strip_include_prefix = "/",
         **kwargs
@@ -44,11 +53,12 @@ def sw_test_library(name, copts = [], deps = [], **kwargs):
 
 def sw_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
     """A Catch2 test, built from <name>.cc unless `srcs` says otherwise."""
+    header_copts, header_deps = _precompiled_for(UNOPTIMISED + copts, True)
     cc_test(
         name = name,
         size = size,
         srcs = [name + ".cc"] if srcs == None else unity(name, srcs, testonly = True),
-        copts = WARNINGS + UNOPTIMISED + copts,
-        deps = deps + ["@catch2"],
+        copts = WARNINGS + UNOPTIMISED + copts + header_copts,
+        deps = deps + ["@catch2"] + header_deps,
         **kwargs
     )

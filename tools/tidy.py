@@ -23,8 +23,11 @@ from functools import cached_property
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-# The compiler reports its own warnings, and clang lacks some of its flags.
-GCC_ONLY = re.compile(r"-W(?!p,).*|-fno-canonical-system-headers|-frandom-seed=.*|-MD")
+# The compiler reports its own warnings, and clang lacks some of its flags and cannot read its
+# precompiled headers.
+GCC_ONLY = re.compile(
+    r"-W(?!p,).*|-fno-canonical-system-headers|-frandom-seed=.*|-MD|-include.*/precompiled_.*"
+)
 VIRTUAL_INCLUDE = re.compile(r"\S*/_virtual_includes/[^/]+/(shardwright/)?")
 PART = re.compile(r'#line 1 "(.*)"')
 
