@@ -11,8 +11,9 @@ const Table& OpTable() {
     for (const auto add :
          {AddAttentionCases, AddElementwiseCases, AddFp8Cases, AddFunctionCases,
           AddGenerationCases, AddGroupedMatmulCases, AddJoinedCases,
-          AddLayoutCases, AddLookupCases, AddMatmulCases, AddRoutingCases,
-          AddRowCases, AddUpdateCases, AddFusedCases, AddRoundingCases}) {
+          AddLayoutCases, AddLinearAttentionCases, AddLookupCases,
+          AddMatmulCases, AddRoutingCases, AddRowCases, AddUpdateCases,
+          AddFusedCases, AddRoundingCases}) {
       add(*table);
     }
     return table;

@@ -44,13 +44,22 @@ std::vector<int32_t> Words(int64_t count, int64_t limit) {
   return ids;
 }
 
+// A value for each attribute that the op requires. All must be floats.
+Attributes SomeConstants(const OpDef& op) {
+  Attributes attributes;
+  for (const AttributeSpec& spec : op.attributes) {
+    if (spec.required) attributes.Set(spec.name, 0.5);
+  }
+  return attributes;
+}
+
 void AddElementwise(int64_t elements, Workloads& all) {
   const TensorType x = Matrix(kBF16, elements, 768);
   const TensorType wide{kF32, x.shape};
   const TensorType row{kBF16, {768}};
   for (const OpDef& op : AllOps()) {
-    if (op.elementwise && !op.declares_type)
-      all.push_back({op.name, Types(op.arity, x)});
+    if (!op.elementwise || op.declares_type) continue;
+    all.push_back({op.name, Types(op.arity, x), SomeConstants(op)});
   }
   const auto chain = [&](const char* remark, const Types& inputs,
                          const char* steps, const Shape& results) {
@@ -231,6 +240,9 @@ void AddRotations(int64_t elements, Workloads& all) {
                           {{kI32, {elements / 128}}},
                           {{"frequencies", std::vector<double>(64, 0.5)}}},
                          {"rope", {q, table}},
+                         {.op = "rope",
+                          .inputs = {q, {kF32, {tokens, 32}}},
+                          .remark = "of a quarter"},
                          {"rope_pair", {q, k, table}},
                          {"joined_rope",
                           {{kBF16, {tokens, 48, 128}}, table},
@@ -260,6 +272,64 @@ void AddLayouts(int64_t elements, Workloads& all) {
        {"transpose", {x}, {{"permutation", Shape{1, 0}}}},
        {"transpose", {heads}, {{"permutation", Shape{1, 0, 2}}}},
        {"widen_nf4", {{kI32, {nf4::Layout{x.elements()}.words()}}}, {}, {x}}});
+}
+
+// The convolution of a small Qwen3.5, and a token for each of two texts.
+void AddRecurrences(int64_t elements, Workloads& all) {
+  constexpr int64_t kChannels = 2048;
+  const TensorType x{
+      kBF16, {1, RoundUp(CeilDiv(elements, kChannels), 128), kChannels}};
+  const TensorType weight{kBF16, {kChannels, 4}};
+  const TensorType positions{kI32, {1, x.dim(1)}};
+  const std::map<int, std::vector<int32_t>> late = {
+      {2, std::vector<int32_t>(x.dim(1), 9)}};
+  const Attributes::Entry packed = {"packed", true};
+  const TensorType places{kI32, {2}};
+  const TensorType latest{kBF16, {2, 4, kChannels}};
+  const int64_t heads = CeilDiv(elements, int64_t{2} * 128 * 128);
+  const TensorType head{kBF16, {2, heads, 128}};
+  all.insert(
+      all.end(),
+      {{"causal_conv", {x, weight, positions}, {packed}, {}, late},
+       {"causal_conv",
+        {x, weight, positions},
+        {packed, {"transposed", true}},
+        {},
+        late,
+        0,
+        "transposed"},
+       {"causal_conv_weight_grad",
+        {x, x, positions},
+        {packed, {"taps", int64_t{4}}},
+        {},
+        late},
+       {.op = "cached_conv",
+        .inputs = {latest, {kBF16, {2, kChannels}}, weight, places, places},
+        .integers = {{3, {0, 1}}, {4, {9, 9}}},
+        .unneeded_bytes = latest.bytes() / 4},
+       {.op = "cached_delta_rule",
+        .inputs = {{kF32, {2, heads, 128, 128}},
+                   head,
+                   head,
+                   head,
+                   {kF32, {2, heads}},
+                   {kBF16, {2, heads}},
+                   places,
+                   places},
+        .integers = {{6, {0, 1}}, {7, {9, 9}}}}});
+}
+
+// The biases of 4 experts.
+void AddExpertBiases(int64_t elements, Workloads& all) {
+  const TensorType rows = Matrix(kBF16, elements, 2880);
+  const TensorType offsets{kI32, {5}};
+  const auto count = static_cast<int32_t>(rows.dim(0));
+  const std::map<int, std::vector<int32_t>> ends = {
+      {1, {0, count / 4, count / 3, count / 2, count}}};
+  all.insert(
+      all.end(),
+      {{"add_grouped", {rows, offsets, {kBF16, {4, 2880}}}, {}, {}, ends},
+       {"sum_grouped", {rows, offsets}, {}, {}, ends}});
 }
 
 // One token's product with a weight, as in generation.
@@ -329,13 +399,11 @@ void AddUpdates(int64_t elements, Workloads& all) {
         Rule{"lion", 2, 3}, Rule{"adam", 3, 4}, Rule{"adamw", 3, 4}}) {
     Workload update{.op = op,
                     .inputs = Types(states, state),
-                    .attributes = {{"narrow_copy", true}},
+                    .attributes = SomeConstants(*FindOp(op)),
                     .unneeded_bytes = copy.bytes()};
     update.inputs.insert(update.inputs.end(), {copy, state});
     update.inputs.insert(update.inputs.end(), scalars, scalar);
-    for (const AttributeSpec& spec : FindOp(op)->attributes) {
-      if (spec.required) update.attributes.Set(spec.name, 0.5);
-    }
+    update.attributes.Set("narrow_copy", true);
     Workload narrow{.op = op,
                     .inputs = Types(states, copy),
                     .attributes = update.attributes,
@@ -402,6 +470,8 @@ std::vector<Workload> MemoryBoundWorkloads(int64_t elements) {
   AddGates(elements, all);
   AddFp8Casts(elements, all);
   AddRotations(elements, all);
+  AddRecurrences(elements, all);
+  AddExpertBiases(elements, all);
   AddLayouts(elements, all);
   AddMatvec(elements, all);
   AddRouting(elements, all);

@@ -36,11 +36,9 @@ struct Fate {
 // Whether that operand is a matrix by which the node multiplies rows.
 bool IsMatrixOperand(const Graph& graph, const Node& node, size_t operand) {
   if (!AsParameter(graph.producer(node.inputs[operand]))) return false;
-  const int64_t rank = graph.type(node.inputs[operand]).rank();
-  if (node.op->family == OpFamily::kGroupedMatmul) {
-    return operand > 0 && (rank == 2 || node.attributes.Bool("transpose_b"));
-  }
-  return AsMatmul(node) && operand == 1 && rank == 2;
+  if (node.op->family == OpFamily::kGroupedMatmul) return operand > 0;
+  return AsMatmul(node) && operand == 1 &&
+         graph.type(node.inputs[operand]).rank() == 2;
 }
 
 bool IsInFloat32(const nn::Model& model, const std::string& path) {
@@ -71,8 +69,10 @@ void NoteReaders(const nn::Model& model, const Graph& graph,
         continue;
       }
       is_layer = true;
-      readers.matrix = {graph.type(parameter->value).shape,
-                        !node.attributes.Bool("transpose_b")};
+      // A stack is quantised in the order in which it lies.
+      const Shape& shape = graph.type(parameter->value).shape;
+      readers.matrix = {
+          shape, shape.size() == 2 && !node.attributes.Bool("transpose_b")};
       readers.trainable = parameter->trainable;
       readers.is_hidden |= fate.reaches_layer;
       readers.is_excluded |=

@@ -31,7 +31,11 @@ class Sweep {
     }
   }
 
-  Tensor gradient(ValueId value) const { return gradients_[value]; }
+  // The sum of the contributions so far.
+  Tensor Total(ValueId value) {
+    JoinSlices(value);
+    return gradients_[value];
+  }
 
   void Contribute(ValueId value, Tensor gradient) {
     if (!varies_[value] || !gradient.valid()) return;
@@ -53,10 +57,11 @@ class Sweep {
   void Visit(const Node& node) {
     if (node.inputs.empty() || node.outputs.empty()) return;
     Backward backward{.attributes = node.attributes,
-                      .dy = gradients_[node.outputs[0]]};
+                      .dy = Total(node.outputs[0])};
     if (!backward.dy.valid()) return;
     builder_.metadata() = node.metadata;
     builder_.metadata().phase = Phase::kBackward;
+    if (node.Is(OpCode::kSlice) && Defer(node, backward.dy)) return;
     if (!node.op->gradient) {
       builder_.Fail(node.op->name, "has no gradient");
       return;
@@ -80,9 +85,57 @@ class Sweep {
   }
 
  private:
+  // The gradients of slices of one value that do not overlap. One concatenation
+  // of them spares padding each with zeros and adding those up.
+  struct Slices {
+    int64_t axis = 0;
+    Metadata metadata;
+    std::map<int64_t, Tensor> by_start;
+  };
+
+  // Keeps a slice's gradient for JoinSlices, if it fits beside the others.
+  bool Defer(const Node& slice, Tensor dy) {
+    const int64_t axis = slice.attributes.Int("axis");
+    const int64_t start = slice.attributes.Int("start");
+    Slices& slices =
+        slices_.try_emplace(slice.inputs[0], Slices{axis, builder_.metadata()})
+            .first->second;
+    if (slices.axis != axis) return false;
+    for (const auto& [first, other] : slices.by_start) {
+      if (first < start + dy.dim(axis) && start < first + other.dim(axis))
+        return false;
+    }
+    slices.by_start.emplace(start, dy);
+    return true;
+  }
+
+  void JoinSlices(ValueId value) {
+    const auto found = slices_.extract(value);
+    if (found.empty()) return;
+    const Slices& slices = found.mapped();
+    builder_.metadata() = slices.metadata;
+    const Tensor whole(&builder_, value);
+    std::vector<Operand> parts;
+    int64_t covered = 0;
+    const auto pad_to = [&](int64_t end) {
+      TensorType gap = whole.type();
+      gap.shape[slices.axis] = end - covered;
+      if (end > covered) parts.emplace_back(Full(whole, gap, 0));
+    };
+    for (const auto& [start, dy] : slices.by_start) {
+      pad_to(start);
+      parts.emplace_back(dy);
+      covered = start + dy.dim(slices.axis);
+    }
+    pad_to(whole.dim(slices.axis));
+    Contribute(value, parts.size() == 1 ? Tensor(parts[0])
+                                        : Concat(parts, slices.axis));
+  }
+
   GraphBuilder& builder_;
   std::vector<bool> varies_;  // Whether a value depends on one of `wrt`.
   std::vector<Tensor> gradients_;
+  std::map<ValueId, Slices> slices_;
 };
 
 // Maps a node's position to the indices of `wrt` whose gradients are complete
@@ -118,7 +171,7 @@ void Differentiate(Tensor y, Tensor dy, const std::vector<Tensor>& wrt,
   for (int position = end; position >= 0 && builder.status().ok(); --position) {
     sweep.Visit(Node(builder.graph().nodes()[position]));
     for (auto [it, last] = points.equal_range(position); it != last; ++it) {
-      const Tensor gradient = sweep.gradient(wrt[it->second].id());
+      const Tensor gradient = sweep.Total(wrt[it->second].id());
       if (gradient.valid()) ready(it->second, gradient);
     }
   }

@@ -56,6 +56,17 @@ inline Tensor Silu(Operand x) { return Apply("silu", x); }
 inline Tensor Gelu(Operand x) { return Apply("gelu", x); }
 // GELU by its tanh approximation.
 inline Tensor GeluTanh(Operand x) { return Apply("gelu_tanh", x); }
+// log(1 + exp(x)).
+inline Tensor Softplus(Operand x) { return Apply("softplus", x); }
+// cap * tanh(x / cap). Between an output head and CrossEntropy, it is part of
+// the chunked loss.
+inline Tensor SoftCap(Operand x, double cap) {
+  return Apply("soft_cap", x, {}, {{"cap", cap}});
+}
+// Either bound may be infinite. The gradient flows where low <= x <= high.
+inline Tensor Clamp(Operand x, double low, double high) {
+  return Apply("clamp", x, {}, {{"low", low}, {"high", high}});
+}
 
 namespace elementwise {
 
@@ -64,7 +75,7 @@ namespace elementwise {
 // and sigmoid take their slopes from x too, since in 16 bits their results
 // round to 1 long before the slopes vanish.
 inline constexpr std::array kActivations = {
-    "abs", "relu", "silu", "gelu", "gelu_tanh", "sigmoid", "tanh"};
+    "abs", "relu", "silu", "gelu", "gelu_tanh", "sigmoid", "softplus", "tanh"};
 
 struct Unary {
   const char* name;

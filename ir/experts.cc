@@ -43,10 +43,15 @@ Tensor Dispatch(Operand tokens, const Assignment& assignment) {
 }
 
 Tensor GroupedLinear(Operand rows, const Assignment& assignment,
-                     const std::vector<Tensor>& weights) {
+                     const std::vector<Tensor>& weights,
+                     const GroupedLinearOptions& options) {
   std::vector<Tensor> rest = {assignment.offsets};
   rest.insert(rest.end(), weights.begin(), weights.end());
-  return Apply("matmul_grouped", rows, rest, {{"transpose_b", true}});
+  const Tensor product = Apply("matmul_grouped", rows, rest,
+                               {{"transpose_b", !options.transposed}});
+  if (!options.bias.valid() && !options.bias.expired()) return product;
+  return Apply("add_grouped", rows.With(product),
+               {assignment.offsets, options.bias});
 }
 
 Tensor Combine(Operand rows, const Assignment& assignment, Tensor weights) {

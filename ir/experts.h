@@ -37,11 +37,19 @@ Assignment SortByExpert(Operand ids, int64_t experts);
 // [..., width] -> [choices, width]: each token, in the rows of its choices.
 Tensor Dispatch(Operand tokens, const Assignment& assignment);
 
+struct GroupedLinearOptions {
+  // Whether a weight is [inputs, outputs].
+  bool transposed = false;
+  // [experts, outputs]. The default is none.
+  Tensor bias;
+};
+
 // [choices, inputs] -> [choices, outputs]: each row through its own expert's
 // weight, which is [outputs, inputs]. `weights` has one for each expert, or
 // else their stack [experts, outputs, inputs] alone.
 Tensor GroupedLinear(Operand rows, const Assignment& assignment,
-                     const std::vector<Tensor>& weights);
+                     const std::vector<Tensor>& weights,
+                     const GroupedLinearOptions& options = {});
 
 // rows [choices, width], weights f32[..., k] -> [..., width]: the weighted sum
 // of each token's rows.

@@ -178,6 +178,11 @@ Tensor RmsNorm(Operand x, Tensor weight, double epsilon) {
   return Apply("norm", x, {weight}, {{"epsilon", epsilon}});
 }
 
+Tensor RmsNorm(Operand x, double scale, double epsilon) {
+  const TensorType weight{x.dtype(), {x.dim(-1, x.location())}};
+  return RmsNorm(x, Full(x, weight, scale), epsilon);
+}
+
 Tensor LayerNorm(Operand x, Tensor weight, Tensor bias, double epsilon) {
   return Apply("norm", x, {weight, bias},
                {{"epsilon", epsilon}, {"center", true}, {"bias", true}});
@@ -214,6 +219,16 @@ Tensor Attention(Operand q, Tensor k, Tensor v, AttentionOptions options) {
                                " is below 1; leave it unset to see all keys"));
     }
     attributes.Set("window", *options.window);
+  }
+  if (options.softcap) {
+    if (*options.softcap == 0) {
+      return Fail(q, "attention", "softcap is 0; leave it unset for no cap");
+    }
+    attributes.Set("softcap", *options.softcap);
+  }
+  if (options.sinks.valid() || options.sinks.expired()) {
+    operands.push_back(options.sinks);
+    attributes.Set("sinks", true);
   }
   if (options.positions.valid() || options.positions.expired()) {
     operands.push_back(options.positions);

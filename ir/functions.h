@@ -59,6 +59,8 @@ Tensor Embedding(Operand table, Tensor ids,
 Tensor Softmax(Operand x);
 Tensor LogSoftmax(Operand x);
 Tensor RmsNorm(Operand x, Tensor weight, double epsilon);
+// The same with one number in place of a learned weight.
+Tensor RmsNorm(Operand x, double scale, double epsilon);
 Tensor LayerNorm(Operand x, Tensor weight, Tensor bias, double epsilon);
 
 // Zeroes elements with probability `rate` and scales up the rest, in training
@@ -69,8 +71,9 @@ Tensor Dropout(Operand x, double rate);
 // positions i32[...] -> f32[..., 2 * frequencies.size()]: the cosines, then the
 // sines, of position * frequency.
 Tensor RotaryTable(Operand positions, const std::vector<double>& frequencies);
-// x [..., heads, size], table [..., size] -> x with element i and element
-// i + size / 2 of each head rotated as a pair.
+// x [..., heads, size], table [..., n] -> x with element i and element
+// i + n / 2 of each head rotated as a pair. The elements from n on stay as they
+// are.
 Tensor Rope(Operand x, Tensor table);
 
 struct AttentionOptions {
@@ -88,10 +91,16 @@ struct AttentionOptions {
   // The rate at which probabilities are dropped after the softmax, in training
   // only. What Dropout says of scaling, axis 0 and masks holds here too.
   double dropout = 0;
+  // Turns each scaled score into softcap * tanh(score / softcap).
+  std::optional<double> softcap;
+  // [heads]: a logit that takes part in the softmax of each of a head's
+  // queries, and has no value.
+  Tensor sinks;
 };
 
 // q [batch, length, heads, size], k and v [batch, keys, kv_heads, size] -> like
 // q. Each run of heads / kv_heads query heads shares a key and value head.
+// `size` may be up to 512.
 Tensor Attention(Operand q, Tensor k, Tensor v, AttentionOptions options = {});
 
 // Losses. Each gives one fp32 loss per target, which the engine averages.

@@ -81,7 +81,8 @@ enum class OpFamily : uint8_t {
   kMatmul,
   kFp8Matmul,
   kGroupedMatmul,
-  kAttention
+  kAttention,
+  kDeltaRule
 };
 
 struct AttributeSpec {

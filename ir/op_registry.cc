@@ -79,9 +79,10 @@ const std::vector<OpDef>& AllOps() {
     for (const auto define :
          {DefineAttentionOps, DefineChainOps, DefineCollectiveOps,
           DefineElementwiseOps, DefineFp8Ops, DefineGroupedMatmulOps,
-          DefineJoinedOps, DefineLayoutOps, DefineLookupOps, DefineMatmulOps,
-          DefineNormalizationOps, DefineReductionOps, DefineRoutingOps,
-          DefineStepOps, DefineUpdateOps}) {
+          DefineJoinedOps, DefineLayoutOps, DefineLinearAttentionOps,
+          DefineLookupOps, DefineMatmulOps, DefineNormalizationOps,
+          DefineReductionOps, DefineRoutingOps, DefineStepOps,
+          DefineUpdateOps}) {
       define(*ops);
     }
     for (const auto& [name, code] : kOpCodes)

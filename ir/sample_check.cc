@@ -8,6 +8,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/ir/axes.h"
+#include "shardwright/ir/linear_attention.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/op_registry.h"
 
@@ -60,6 +61,18 @@ std::optional<int> SampleAxis(const Owners& owners, const Shape& shape) {
       return axis;
   }
   return std::nullopt;
+}
+
+// Only positions keep the sequences of a row apart, so a recurrent op that has
+// none may not run along samples.
+AxisLabels LabelSampleAxes(const Graph& graph, const Node& node) {
+  AxisLabels labels = LabelAxes(graph, node);
+  if (!IsRecurrent(node) || node.attributes.Bool("packed")) return labels;
+  for (auto* tensors : {&labels.operands, &labels.results}) {
+    for (std::vector<int>& axes : *tensors)
+      std::ranges::replace_if(axes, AxisLabels::IsSequence, AxisLabels::kWhole);
+  }
+  return labels;
 }
 
 class SampleTracker {
@@ -134,7 +147,7 @@ class SampleTracker {
   }
 
   bool FollowRule(const Node& node) {
-    const AxisLabels labels = LabelAxes(graph_, node);
+    const AxisLabels labels = LabelSampleAxes(graph_, node);
     // The operands' owners by index along the axis with `label`. Owners that do
     // not vary have no such axis.
     std::optional<std::pair<std::optional<int>, Owners>> common;

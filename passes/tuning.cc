@@ -34,7 +34,7 @@ struct ValueText {
 bool IsTunable(const OpDef& op, const Signature& signature) {
   if (op.family == OpFamily::kAttention)
     return !signature.attributes.Bool("packed");
-  return op.family != OpFamily::kOther && op.family != OpFamily::kGroupedMatmul;
+  return op.family == OpFamily::kMatmul || op.family == OpFamily::kFp8Matmul;
 }
 
 std::string CallName(const OpDef& op, const Signature& signature) {

@@ -36,17 +36,23 @@ Entry Rope() {
         {Any({2, rows, heads, size}), F32(Between(-1, 1, {2, rows, size}))},
         {{"inverse", inverse}}};
   };
+  const auto partial = [&](int size, int rotated) {
+    Case made = test(2, 3, size, false);
+    made.inputs[1].shape.back() = rotated;
+    return made;
+  };
   return {.name = "rope",
           .reference =
               [](Call& c) {
                 const Array& x = c.in[0];
                 const int64_t size = x.dim(-1);
-                const int64_t half = size / 2;
+                const int64_t half = c.in[1].dim(-1) / 2;
+                c.out[0].values = x.values;
                 const double sign = c.attributes.Bool("inverse") ? -1 : 1;
                 for (int64_t i = 0; i < x.size(); ++i) {
                   if (i % size >= half) continue;
                   const int64_t at =
-                      (i / (size * x.dim(-2)) * size) + (i % size);
+                      (i / (size * x.dim(-2)) * 2 * half) + (i % size);
                   const double cos = c.in[1][at];
                   const double sin = sign * c.in[1][at + half];
                   c.out[0][i] = (x[i] * cos) - (x[i + half] * sin);
@@ -54,7 +60,8 @@ Entry Rope() {
                 }
               },
           .cases = {test(1, 1, 2, false), test(3, 3, 6, false),
-                    test(2, 2, 38, true), test(2, 3, 16, true),
+                    test(2, 2, 38, true), test(2, 3, 16, true), partial(14, 4),
+                    partial(40, 16), partial(28, 16),
                     Large(test(67, 3, 64, false))},
           .is_constant = [](const Call& /*c*/, int input,
                             int64_t /*index*/) { return input == 1; }};
@@ -67,6 +74,8 @@ struct Query {
   std::vector<int64_t> keys;  // Their starts in k and v.
   Array scores;
   std::vector<double> factors;  // Of dropout.
+  std::vector<double> slopes;   // Of the scores, by their dot products.
+  double sink = -kInf;
 };
 
 // The entry of a function has only the attributes that it gives.
@@ -137,6 +146,7 @@ void ForEachQuery(const Call& c,
   const Array& q = c.in[0];
   const Array& k = c.in[1];
   const double scale = c.attributes.Float("scale");
+  const auto cap = Option<double>(c, "softcap");
   for (int64_t start = 0; start < q.size(); start += q.dim(3)) {
     const Shape index = IndexOf(start, q.type.shape);
     const int64_t item = index[0];
@@ -151,15 +161,22 @@ void ForEachQuery(const Call& c,
       const int64_t key = first + (j * step);
       query.factors.push_back(DropoutFactor(c, index, j));
       query.keys.push_back(key);
-      query.scores.values.push_back(scale * Dot(q, start, k, key));
+      const double score = scale * Dot(q, start, k, key);
+      query.scores.values.push_back(cap == 0 ? score
+                                             : cap * std::tanh(score / cap));
+      query.slopes.push_back(
+          cap == 0 ? scale : scale / std::pow(std::cosh(score / cap), 2));
     }
+    if (Option<bool>(c, "sinks")) query.sink = c.in[3][head];
     body(query);
   }
 }
 
 void SumOutputs(AddTerms add, Call& c) {
   ForEachQuery(c, [&](const Query& query) {
-    const double lse = LogSumExp(query.scores, 0, query.scores.size());
+    Array logits = query.scores;
+    logits.values.push_back(query.sink);
+    const double lse = LogSumExp(logits, 0, logits.size());
     if (add == AddScaled && c.out.size() > 1) c.out[1][query.row] = lse;
     for (int64_t j = 0; j < query.scores.size(); ++j) {
       add(c.out[0], query.start,
@@ -171,14 +188,13 @@ void SumOutputs(AddTerms add, Call& c) {
 
 void SumGradients(AddTerms add, Call& c) {
   const Array& dout = c.in[5];
-  const double scale = c.attributes.Float("scale");
   ForEachQuery(c, [&](const Query& query) {
     const double delta = Dot(c.in[3], query.start, dout, query.start);
     for (int64_t j = 0; j < query.scores.size(); ++j) {
       const int64_t key = query.keys[j];
       const double p = std::exp(query.scores[j] - c.in[4][query.row]);
       const double dp = query.factors[j] * Dot(dout, query.start, c.in[2], key);
-      const double ds = scale * p * (dp - delta);
+      const double ds = query.slopes[j] * p * (dp - delta);
       add(c.out[0], query.start, ds, c.in[1], key);
       add(c.out[1], key, ds, c.in[0], query.start);
       add(c.out[2], key, p * query.factors[j], dout, query.start);
@@ -243,15 +259,6 @@ Case Packed(const std::vector<double>& positions, Case test) {
   test.inputs.push_back(I32(Given({q[0], q[1]}, positions)));
   test.attributes.Set("packed", true);
   return test;
-}
-
-// The positions of samples of these lengths.
-std::vector<double> Samples(const std::vector<int>& lengths) {
-  std::vector<double> positions;
-  for (const int length : lengths) {
-    for (int i = 0; i < length; ++i) positions.push_back(i);
-  }
-  return positions;
 }
 
 Case Dropping(double rate, int64_t samples, double first_sample, Case test) {
@@ -332,9 +339,36 @@ std::vector<Case> PlainCases() {
           Large(Heads({1, 33, 1, 256}, 35, 1, false))};
 }
 
+// Many scores are near the cap, where its slope differs most from 1.
+Case Capped(Case test) {
+  test.attributes.Set("softcap", test.attributes.Float("scale") *
+                                     std::sqrt(test.inputs[0].shape[3]));
+  return test;
+}
+
+Case WithSinks(Case test) {
+  test.inputs.insert(test.inputs.begin() + 3,
+                     F32(Between(-1, 3, {test.inputs[0].shape[2]})));
+  test.attributes.Set("sinks", true);
+  return test;
+}
+
+std::vector<Case> CapCases() {
+  return {Capped(Heads({2, 5, 4, 6}, 5, 2, true)),
+          Capped(Dropping(0.2, 1, 1, Windowed(40, Causal({1, 70, 2, 100}, 1)))),
+          Capped(Packed(Samples({20, 15}), Causal({1, 35, 2, 130}, 1)))};
+}
+
+// The kernels split heads of over 256 elements among their warps.
+std::vector<Case> WideCases() {
+  return {Capped(Packed(Samples({19, 3, 15}), Causal({1, 37, 2, 512}, 1))),
+          Dropping(0.2, 1, 1, Large(Heads({1, 5, 1, 261}, 19, 1, false)))};
+}
+
 std::vector<Case> AttentionCases() {
   std::vector<Case> cases;
-  for (const auto& some : {PlainCases(), MaskCases(), DropoutCases()}) {
+  for (const auto& some :
+       {PlainCases(), MaskCases(), DropoutCases(), CapCases(), WideCases()}) {
     cases.insert(cases.end(), some.begin(), some.end());
   }
   return cases;
@@ -351,6 +385,17 @@ Entry Attention() {
   entry.cases.push_back(steep);
   entry.cases.push_back(Rough(Heads({1, 1, 1, 1}, 1, 1, true)));
   entry.cases.push_back(Windowed(1, Causal({1, 70, 1, 4}, 1)));
+  // The gradient op takes no sinks, so the gradient rule is what is checked.
+  Case extreme = Rough(WithSinks(Causal({1, 3, 3, 4}, 1)));
+  extreme.inputs[3].values = {-kInf, 0.5, -200};
+  entry.cases.insert(entry.cases.end(),
+                     {WithSinks(Causal({2, 5, 4, 6}, 2)), extreme,
+                      WithSinks(Capped(Dropping(
+                          0.25, 2, 7,
+                          Packed(Samples({6, 3, 2, 7}),
+                                 Windowed(4, Causal({2, 9, 2, 4}, 1)))))),
+                      WithSinks(Causal({2, 67, 2, 9}, 1)),
+                      WithSinks(Causal({1, 21, 2, 264}, 1))});
   return entry;
 }
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numbers>
+#include <span>
 #include <string>
 
 #include "shardwright/base/philox.h"
@@ -9,7 +11,7 @@
 namespace shardwright::conformance {
 namespace {
 
-using ScalarFunction = double (*)(double);
+using ScalarFunction = std::function<double(double)>;
 
 constexpr int64_t kLong = 33001;
 // GPUs have other kernels for multiples of 8. This one ends within a block.
@@ -36,7 +38,7 @@ Input Extremes(bool with_infinities) {
 }
 
 // `low` is the least ordinary argument.
-Entry Unary(std::string name, ScalarFunction f, double low = -4,
+Entry Unary(std::string name, const ScalarFunction& f, double low = -4,
             bool with_infinities = true) {
   return {std::move(name),
           [f](Call& c) {
@@ -50,8 +52,8 @@ Entry Unary(std::string name, ScalarFunction f, double low = -4,
 }
 
 // An activation and its gradient op, whose reference differentiates f.
-void AddActivation(Table& table, const std::string& name, ScalarFunction f,
-                   bool has_corner) {
+void AddActivation(Table& table, const std::string& name,
+                   const ScalarFunction& f, bool has_corner) {
   const bool is_bounded = std::isfinite(f(kInf));
   table.push_back(
       Unary(name, f, -4, /*with_infinities=*/has_corner || is_bounded));
@@ -70,6 +72,28 @@ void AddActivation(Table& table, const std::string& name, ScalarFunction f,
                       Given({9}, {-1, 1, 1, 0, 95, -95, 2, 3, 1})}},
                     Large({{Any({kWhole}), Between(-4, 4, {kWhole})}}),
                     Large({{Any({kLong}), Between(-4, 4, {kLong})}})}});
+}
+
+// The same for an op with attributes, which f has built in.
+void AddWithConstants(Table& table, const std::string& name,
+                      const Attributes& attributes, const ScalarFunction& f) {
+  AddActivation(table, name, f, /*has_corner=*/false);
+  for (Entry& entry : std::span(table).last(2)) {
+    for (Case& test : entry.cases) test.attributes = attributes;
+  }
+}
+
+// The bounds lie between the numbers of 16 bits. On a bound, the slope is 1.
+void AddClamps(Table& table) {
+  AddWithConstants(table, "clamp", {{"low", -1.3}, {"high", 2.1}},
+                   [](double x) { return std::clamp(x, -1.3, 2.1); });
+  table.push_back({"clamp_grad",
+                   [](Call& c) {
+                     for (int64_t i = 0; i < c.out[0].size(); ++i)
+                       c.out[0][i] = c.in[1][i] <= 7 ? c.in[0][i] : 0;
+                   },
+                   {{{Any({4}), Given({4}, {7, 7.5, -6e4, 0})},
+                     {{"low", -kInf}, {"high", 7.0}}}}});
 }
 
 Entry Binary(std::string name, double (*f)(double, double), double low = -2) {
@@ -224,6 +248,12 @@ void AddElementwiseCases(Table& table) {
   AddActivation(table, "silu", Silu, false);
   AddActivation(table, "gelu", Gelu, false);
   AddActivation(table, "gelu_tanh", GeluTanh, false);
+  AddActivation(
+      table, "softplus", [](double x) { return std::log1p(std::exp(x)); },
+      false);
+  AddWithConstants(table, "soft_cap", {{"cap", 2.5}},
+                   [](double x) { return 2.5 * std::tanh(x / 2.5); });
+  AddClamps(table);
 }
 
 }  // namespace shardwright::conformance

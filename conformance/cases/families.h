@@ -20,6 +20,7 @@ void AddGenerationCases(Table& table);
 void AddGroupedMatmulCases(Table& table);
 void AddJoinedCases(Table& table);
 void AddLayoutCases(Table& table);
+void AddLinearAttentionCases(Table& table);
 void AddLookupCases(Table& table);
 void AddMatmulCases(Table& table);
 void AddRoutingCases(Table& table);
@@ -63,6 +64,15 @@ inline Case Rough(Case test) {
 
 inline Attributes::Entry Int(const char* name, int64_t value) {
   return {name, value};
+}
+
+// The positions of samples of these lengths.
+inline std::vector<double> Samples(const std::vector<int>& lengths) {
+  std::vector<double> positions;
+  for (const int length : lengths) {
+    for (int i = 0; i < length; ++i) positions.push_back(i);
+  }
+  return positions;
 }
 
 // The index of the element at `place`, in row-major order.

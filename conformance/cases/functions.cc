@@ -126,6 +126,16 @@ void AddNorms(Table& table) {
       },
       NormReference,
       {{{Any({3, 7}), Any({7})}, {{"epsilon", 0.1}, {"center", false}}}}));
+  table.push_back(Function(
+      "RmsNorm with a number",
+      [](const Tensors& x, const Attributes& a) {
+        return RmsNorm(x[0], 0.25, a.Float("epsilon"));
+      },
+      [](Call& c) {
+        c.in.push_back({{DType::kF32, {7}}, std::vector(7, 0.25)});
+        NormReference(c);
+      },
+      {{{Any({3, 7})}, {{"epsilon", 0.1}, {"center", false}}}}));
   table.push_back(Function("LayerNorm",
                            [](const Tensors& x, const Attributes& a) {
                              return LayerNorm(x[0], x[1], x[2],
@@ -163,6 +173,27 @@ Entry MaskedAttention() {
          {"packed", true}}}});
 }
 
+// Autograd joins the gradients of the last two slices, with gaps around them.
+// Of the others, one overlaps those and one is along another axis.
+Entry SeveralSlices() {
+  return Function(
+      "several slices",
+      [](const Tensors& x, const Attributes& /*a*/) {
+        const Tensor row = Slice(Slice(x[0], 0, 1, 1), 1, 0, 2);
+        const Tensor middle = Slice(x[0], 1, 2, 2);
+        const Tensor right = Slice(x[0], 1, 4, 2);
+        return (Slice(x[0], 1, 1, 2) * right) + (middle * row);
+      },
+      [](Call& c) {
+        const Array& x = c.in[0];
+        for (int64_t i = 0; i < c.out[0].size(); ++i) {
+          const int64_t at = (i / 2 * 7) + (i % 2);
+          c.out[0][i] = (x[at + 1] * x[at + 4]) + (x[at + 2] * x[7 + (i % 2)]);
+        }
+      },
+      {{{Between(0.5, 2, {3, 7})}}});
+}
+
 void AddLosses(Table& table) {
   table.push_back(
       Function("SquaredError",
@@ -190,7 +221,7 @@ void AddLosses(Table& table) {
 void AddFunctionCases(Table& table) {
   table.insert(table.end(), {ScalarArithmetic(), ManyAxesMatmul(),
                              PaddedEmbedding(), DefaultScaleAttention()});
-  table.push_back(MaskedAttention());
+  table.insert(table.end(), {MaskedAttention(), SeveralSlices()});
   AddReductions(table);
   AddNorms(table);
   AddLosses(table);

@@ -94,6 +94,11 @@ Entry Chains(DType dtype) {
                 "relu_grad T 12 0; gelu_grad T 16 1",
                 {17, 15, 13, 5, 8}),
            test({positive}, {1}, "gelu_tanh_grad T 0 0", {1}),
+           test({positive, Any({37})}, {1, 1},
+                "softplus T 1; softplus_grad T 0 1; clamp T 1 -inf 0.5; "
+                "clamp_grad T 0 1 -1 0.5; soft_cap T 1 1.5; "
+                "soft_cap_grad T 0 1 1.5",
+                {7, 6, 5, 4, 3, 2}),
            test({positive}, {1}, "sigmoid_grad T 0 0; tanh_grad T 0 0",
                 {2, 1})},
       .dtypes = {dtype},
@@ -431,7 +436,9 @@ Entry ForCudnn(Entry entry) {
   std::erase_if(entry.cases, [](const Case& test) {
     const Shape& q = test.inputs[0].shape;
     const bool packed = test.attributes.Find("packed") != nullptr;
-    return test.attributes.Find("dropout") != nullptr || !test.smooth ||
+    return test.attributes.Find("dropout") != nullptr ||
+           test.attributes.Find("softcap") != nullptr ||
+           test.attributes.Find("sinks") != nullptr || !test.smooth ||
            !test.inputs[2].values.empty() || q[1] < 3 ||
            (q[1] > 70 && !packed) || q[3] > 20;
   });

@@ -58,6 +58,7 @@ void CachedAttentionReference(Call& c) {
   const int64_t heads = q.dim(-2);
   const int64_t size = q.dim(-1);
   const int64_t window = c.attributes.Int("window");
+  const double cap = c.attributes.Float("softcap");
   for (int64_t query = 0; query < q.size() / size; ++query) {
     const int64_t token = query / heads;
     const int64_t head = query % heads / (heads / c.in[0].dim(1));
@@ -70,8 +71,12 @@ void CachedAttentionReference(Call& c) {
       const int64_t place = CachePlace(c, token, head, key);
       for (int64_t i = 0; i < size; ++i)
         scores[key - first] += q[(query * size) + i] * c.in[0][place + i];
-      scores[key - first] *= c.attributes.Float("scale");
+      double& score = scores[key - first];
+      score *= c.attributes.Float("scale");
+      if (cap != 0) score = cap * std::tanh(score / cap);
     }
+    if (c.attributes.Bool("sinks"))
+      scores.values.push_back(c.in[3][query % heads]);
     const double total = LogSumExp(scores, 0, scores.size());
     for (int64_t key = first; key <= last; ++key) {
       const int64_t place = CachePlace(c, token, head, key);
@@ -89,11 +94,21 @@ Entry CachedAttention() {
                        Int("window", window)};
     return made;
   };
-  return {"cached_attention",
-          CachedAttentionReference,
-          {test({2, 1, 5, 3}, 1), test({2, 2, 9, 20}, 4, 3),
-           test({2, 1, 37, 64}, 1), Large(test({2, 2, 530, 40}, 22)),
-           Large(test({2, 1, 300, 256}, 3, 270))}};
+  const auto with_cap_and_sinks = [](Case made) {
+    made.inputs.insert(made.inputs.begin() + 3,
+                       F32(Any({made.inputs[2].shape[2]})));
+    made.attributes.Set("softcap", 1.5);
+    made.attributes.Set("sinks", true);
+    return made;
+  };
+  return {
+      "cached_attention",
+      CachedAttentionReference,
+      {test({2, 1, 5, 3}, 1), test({2, 2, 9, 20}, 4, 3),
+       test({2, 1, 37, 64}, 1), with_cap_and_sinks(test({2, 2, 9, 20}, 4, 3)),
+       Large(with_cap_and_sinks(test({2, 1, 21, 512}, 2))),
+       Large(test({2, 1, 9, 261}, 1)), Large(test({2, 2, 530, 40}, 22)),
+       Large(test({2, 1, 300, 256}, 3, 270))}};
 }
 
 void MatvecReference(Call& c) {

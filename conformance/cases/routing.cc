@@ -306,12 +306,60 @@ Entry SequenceMean() {
            Large(test({1, 3, 1030}, 2))}};
 }
 
+// Rows in groups that end at these rows. Some groups are empty.
+std::vector<Case> GroupedRows() {
+  const auto test = [](std::vector<double> offsets, int64_t width) {
+    const auto rows = static_cast<int64_t>(offsets.back());
+    offsets.insert(offsets.begin(), 0);
+    return Case{
+        {Any({rows, width}), I32(Given({std::ssize(offsets)}, offsets))}};
+  };
+  return {test({3}, 5), test({0, 2, 2, 2, 7, 8, 8}, 16),
+          Large(test({70, 71, 71, 130}, 261))};
+}
+
+// Calls visit(place in the rows, place in the matrix with a row for each
+// group).
+template <typename Visit>
+void ForEachInGroup(const Call& c, const Visit& visit) {
+  const int64_t width = c.in[0].dim(1);
+  for (int64_t i = 0, group = 0; i < c.in[0].size(); ++i) {
+    while (static_cast<int64_t>(c.in[1][group + 1]) <= i / width) ++group;
+    visit(i, (group * width) + (i % width));
+  }
+}
+
+Entry AddGrouped() {
+  Entry entry{"add_grouped",
+              [](Call& c) {
+                ForEachInGroup(c, [&](int64_t i, int64_t j) {
+                  c.out[0][i] = c.in[0][i] + c.in[2][j];
+                });
+              },
+              GroupedRows()};
+  for (Case& test : entry.cases) {
+    test.inputs.push_back(
+        Any({test.inputs[1].shape[0] - 1, test.inputs[0].shape[1]}));
+  }
+  return entry;
+}
+
+Entry SumGrouped() {
+  return {"sum_grouped",
+          [](Call& c) {
+            ForEachInGroup(
+                c, [&](int64_t i, int64_t j) { c.out[0][j] += c.in[0][i]; });
+          },
+          GroupedRows()};
+}
+
 }  // namespace
 
 void AddRoutingCases(Table& table) {
-  table.insert(table.end(), {TopK(), Spread(), SortByGroup(), SelectIds(),
-                             Dispatch(), Combine(), SlotDot(), CombineGrad(),
-                             SlotTokens(), SequenceMean()});
+  table.insert(table.end(),
+               {TopK(), Spread(), SortByGroup(), SelectIds(), Dispatch(),
+                Combine(), SlotDot(), CombineGrad(), SlotTokens(),
+                SequenceMean(), AddGrouped(), SumGrouped()});
 }
 
 }  // namespace shardwright::conformance

@@ -8,6 +8,7 @@
 #include "shardwright/engine/generation/chunk_plan.h"
 #include "shardwright/engine/generation/scorer.h"
 #include "shardwright/engine/weights.h"
+#include "shardwright/ir/linear_attention.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/runtime/executor.h"
 
@@ -57,6 +58,7 @@ class CachedScorer : public Scorer {
     SW_ASSIGN_OR_RETURN(programs_, TraceChunks(build, options_, target.device));
     const Graph& graph = programs_.front().graph;
     vocabulary_ = IndexLimit(graph, nn::LanguageModel::kTokens);
+    rewinds_ = std::ranges::none_of(graph.nodes(), IsRecurrent);
     SW_ASSIGN_OR_RETURN(backends_,
                         FindPlatform(target.device)
                             ->Open(target, Seconds(setup.options.timeout)));
@@ -84,7 +86,9 @@ class CachedScorer : public Scorer {
       Tokens& known = known_[text.row];
       // The last token is read in any case, for its scores.
       const auto head = text.tokens.first(text.tokens.size() - 1);
-      known.erase(std::ranges::mismatch(known, head).in1, known.end());
+      const auto stale = std::ranges::mismatch(known, head).in1;
+      if (stale != known.end())
+        known.erase(rewinds_ ? stale : known.begin(), known.end());
       unread += std::ssize(text.tokens) - std::ssize(known);
     }
     std::vector<Scores> scores(texts.size());
@@ -184,7 +188,10 @@ class CachedScorer : public Scorer {
   }
 
   GeneratorOptions options_;
-  std::vector<Tokens> known_;  // The tokens whose keys each row holds.
+  std::vector<Tokens> known_;  // The tokens that each row has read.
+  // Whether a row can forget just its last tokens, which a recurrent state
+  // cannot.
+  bool rewinds_ = true;
   int64_t vocabulary_ = 0;
   int64_t tokens_read_ = 0;
   // Each of these refers to those before it.

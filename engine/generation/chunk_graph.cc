@@ -11,6 +11,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/ir/builder.h"
 #include "shardwright/ir/functions.h"
+#include "shardwright/ir/linear_attention.h"
 #include "shardwright/ir/op.h"
 #include "shardwright/ir/sample_check.h"
 
@@ -46,8 +47,8 @@ class NetworkCall {
     return builder_.Finish();
   }
 
-  // Each token is taken for a sample. Packed attention is the one op whose axis
-  // rule lets those see each other.
+  // Each token is taken for a sample. The check lets those see each other only
+  // through packed attention and packed recurrent ops.
   absl::Status CheckTokensStayApart() {
     const std::array results = {states_.id(), network_->Project(states_).id()};
     SW_RETURN_IF_ERROR(builder_.status());
@@ -55,8 +56,8 @@ class NetworkCall {
     for (const Node& node : graph.nodes()) {
       if (node.Is("iota"))
         return Invalid(Describe(node), ": it may stand for positions");
-      if (node.Is(OpCode::kAttention) && (!node.attributes.Bool("packed") ||
-                                          node.inputs[3] != positions_.id())) {
+      if (ReadsEarlierTokens(node) && (!node.attributes.Bool("packed") ||
+                                       node.inputs.back() != positions_.id())) {
         return Invalid(Describe(node), ": it is not given the positions");
       }
     }
@@ -82,6 +83,10 @@ absl::StatusOr<std::unique_ptr<LanguageModel>> BuildPacked(
 }
 
 }  // namespace
+
+bool ReadsEarlierTokens(const Node& node) {
+  return node.Is(OpCode::kAttention) || IsRecurrent(node);
+}
 
 absl::StatusOr<Graph> TraceChunk(const NetworkFactory& build, int64_t tokens,
                                  int64_t scored) {

@@ -22,13 +22,17 @@ inline constexpr std::string_view kScoredInput = "$scored";
 // f32[scored, vocabulary]
 inline constexpr std::string_view kScoresOutput = "scores";
 
+// Whether it is an op that gets a cache: attention, or a recurrent op. Its last
+// operand is then the positions.
+bool ReadsEarlierTokens(const Node& node);
+
 // Traces the network on one packed row of `tokens` tokens.
 absl::StatusOr<Graph> TraceChunk(const NetworkFactory& build, int64_t tokens,
                                  int64_t scored);
 
 // Fails, naming the op, unless a token depends on the others only through
-// packed attention, and on its place only through its position. Any other
-// network would need more than keys and values from its earlier chunks.
+// the packed forms of those ops, and on its place only through its position.
+// Any other network would need more than their caches from its earlier chunks.
 absl::Status CheckCacheable(const NetworkFactory& build);
 
 // The rows of the shortest table that an input is looked up in, or the largest

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "shardwright/base/status.h"
-#include "shardwright/engine/generation/chunk_graph.h"
+#include "shardwright/engine/generation/caches.h"
 #include "shardwright/ir/functions.h"
 #include "shardwright/ir/node_views.h"
 #include "shardwright/ir/op.h"
@@ -71,49 +71,6 @@ absl::StatusOr<bool> StreamWeights(const NarrowWeights& narrow, Graph& graph,
   return rewriter.Finish();
 }
 
-absl::StatusOr<bool> UseKvCache(int64_t rows, int64_t context, Graph& graph,
-                                const PassContext& /*unused*/) {
-  Rewriter rewriter(graph);
-  GraphBuilder& builder = rewriter.builder();
-  const auto first = std::ranges::find_if(graph.nodes(), [](const Node& node) {
-    return node.Is(OpCode::kAttention);
-  });
-  if (first == graph.nodes().end()) return false;
-  // With the inputs first, all the kernels make one CUDA graph.
-  const Tensor row_of = builder.Input(kRowsInput, graph.type(first->inputs[3]));
-  for (const Node& node : graph.nodes()) {
-    if (node.Is(OpCode::kInput)) rewriter.Copy(node);
-  }
-  int layer = 0;
-  for (const Node& node : graph.nodes()) {
-    if (!node.Is(OpCode::kAttention)) {
-      if (!node.Is(OpCode::kInput)) rewriter.Copy(node);
-      continue;
-    }
-    rewriter.At(node);
-    const std::vector<Tensor> inputs = rewriter.InputsOf(node);
-    const Tensor k = inputs[1];
-    const Tensor positions = inputs[3];
-    const TensorType type{k.dtype(), {rows, k.dim(2), context, k.dim(3)}};
-    const std::string name = absl::StrCat("$cache.", layer++);
-    const auto state = [&](const std::string& slot) {
-      return builder.AddOne(
-          "state", {}, {{"name", name}, {"slot", slot}, {"shape", type.shape}},
-          {type});
-    };
-    const std::vector<Tensor> cache = builder.Add(
-        "cache_write",
-        {state("keys"), state("values"), k, inputs[2], row_of, positions});
-    SW_RETURN_IF_ERROR(builder.status());
-    rewriter.Map(node.outputs[0],
-                 Apply("cached_attention", cache[0],
-                       {cache[1], inputs[0], row_of, positions},
-                       {{"scale", node.attributes.Float("scale")},
-                        {"window", node.attributes.Int("window")}}));
-  }
-  return rewriter.Finish();
-}
-
 }  // namespace
 
 std::vector<std::string> FindNarrowable(const Graph& chunk) {
@@ -146,9 +103,8 @@ absl::StatusOr<Pipeline> GenerationPipeline(int64_t rows, int64_t context,
       "unroll",
       {"stream_weights", std::bind_front(StreamWeights, std::move(narrow))}));
   // It comes last, as the other passes take all state for a parameter's.
-  SW_RETURN_IF_ERROR(pipeline.InsertAfter(
-      pipeline.passes().back().name,
-      {"use_kv_cache", std::bind_front(UseKvCache, rows, context)}));
+  SW_RETURN_IF_ERROR(pipeline.InsertAfter(pipeline.passes().back().name,
+                                          UseCaches(rows, context)));
   return pipeline;
 }
 

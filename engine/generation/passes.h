@@ -28,8 +28,7 @@ std::vector<std::string> FindNarrowable(const Graph& chunk);
 //
 // - stream_weights makes a `matvec` of each matmul of few rows, and has the
 //   readers of `narrow` weights widen them.
-// - use_kv_cache gives each attention a cache of `rows` texts of `context`
-//   tokens in the state, which it writes to and attends to.
+// - use_caches, of caches.h, makes room for `rows` texts of `context` tokens.
 absl::StatusOr<Pipeline> GenerationPipeline(int64_t rows, int64_t context,
                                             NarrowWeights narrow);
 

@@ -33,9 +33,10 @@ class Scorer {
   virtual int64_t tokens_read() const = 0;
 };
 
-// Makes a scorer with a KV cache, which is compiled once. Each row remembers
-// its latest text, and reads the next only from where the two differ. The
-// network must pass CheckCacheable.
+// Makes a scorer with a cache, which is compiled once. Each row remembers its
+// latest text, and reads the next only from where the two differ. A network
+// with recurrent ops cannot go back, and reads the whole of a text that does
+// not continue the latest. The network must pass CheckCacheable.
 absl::StatusOr<std::unique_ptr<Scorer>> MakeCachedScorer(
     const NetworkFactory& build, const WeightSource& weights,
     const GeneratorOptions& options);

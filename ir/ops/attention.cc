@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "shardwright/ir/builder.h"
+#include "shardwright/ir/functions.h"
 #include "shardwright/ir/ops/families.h"
 
 namespace shardwright {
@@ -33,25 +34,31 @@ OpDef RotaryTableOp() {
       .axes = Axes("...->...*")};
 }
 
-// rope(x [..., heads, size], table f32[..., size]). With a = x[i] and
-// b = x[i + size / 2], it gives a * cos - b * sin and b * cos + a * sin in
-// their places. `inverse` negates the sines. The table is a constant to
-// autograd.
+Inferred InferRope(const Signature& s) {
+  const TensorType& x = s.inputs[0];
+  const TensorType& table = s.inputs[1];
+  if (x.rank() < 2 || x.dim(-1) % 2 != 0) {
+    return Invalid("needs [..., heads, size] with an even size, not ",
+                   ToString(x));
+  }
+  const bool is_partial =
+      table.rank() > 0 && table.dim(-1) < x.dim(-1) && table.dim(-1) % 2 == 0;
+  SW_RETURN_IF_ERROR(
+      ExpectType(absl::StrCat("the table for ", ToString(x)), table,
+                 {DType::kF32,
+                  Appended(Leading(x, 2), (is_partial ? table : x).dim(-1))}));
+  return LikeFirst(s);
+}
+
+// rope(x [..., heads, size], table f32[..., n]), for an even n up to `size`.
+// With a = x[i] and b = x[i + n / 2], it gives a * cos - b * sin and
+// b * cos + a * sin in their places, and keeps the elements from n on.
+// `inverse` negates the sines. The table is a constant to autograd.
 OpDef RopeOp() {
   return {.name = "rope",
           .arity = 2,
           .attributes = {{"inverse", false}},
-          .infer = [](const Signature& s) -> Inferred {
-            const TensorType& x = s.inputs[0];
-            if (x.rank() < 2 || x.dim(-1) % 2 != 0) {
-              return Invalid("needs [..., heads, size] with an even size, not ",
-                             ToString(x));
-            }
-            SW_RETURN_IF_ERROR(ExpectType(
-                absl::StrCat("the table for ", ToString(x)), s.inputs[1],
-                {DType::kF32, Appended(Leading(x, 2), x.dim(-1))}));
-            return LikeFirst(s);
-          },
+          .infer = InferRope,
           .gradient =
               [](const Backward& b) {
                 return Gradients{
@@ -65,24 +72,39 @@ OpDef RopeOp() {
 
 // rope_pair(q, k, table) -> what rope gives for q, and for k.
 OpDef RopePairOp() {
-  return {.name = "rope_pair",
-          .arity = 3,
-          .attributes = {{"inverse", false}},
-          .infer = [](const Signature& s) -> Inferred {
-            const TensorType& q = s.inputs[0];
-            const TensorType& k = s.inputs[1];
-            SW_RETURN_IF_ERROR(ExpectType("k", k, {q.dtype, k.shape}));
-            for (const TensorType& x : {q, k}) {
-              SW_RETURN_IF_ERROR(
-                  FindOp("rope")->infer({.inputs = {x, s.inputs[2]}}).status());
-            }
-            return Types{q, k};
-          },
-          .aliasing = Aliasing::kMayReuse};
+  return {
+      .name = "rope_pair",
+      .arity = 3,
+      .attributes = {{"inverse", false}},
+      .infer = [](const Signature& s) -> Inferred {
+        const TensorType& q = s.inputs[0];
+        const TensorType& k = s.inputs[1];
+        for (const TensorType& x : {q, k}) {
+          SW_RETURN_IF_ERROR(InferRope({.inputs = {x, s.inputs[2]}}).status());
+        }
+        SW_RETURN_IF_ERROR(
+            ExpectType("k", k, {q.dtype, Appended(Leading(k), q.dim(-1))}));
+        return Types{q, k};
+      },
+      .aliasing = Aliasing::kMayReuse};
 }
 
 bool HasDropout(const Signature& s) {
   return s.attributes.Float("dropout") != 0;
+}
+
+// Checks the cap, and the sinks if the op has them. They are its operand 3.
+absl::Status CheckScores(const Signature& s, const TensorType& q) {
+  const double cap = s.attributes.Float("softcap");
+  if (cap < 0 || (cap != 0 && !std::isnormal(static_cast<float>(cap))))
+    return Invalid("softcap must be a finite number above 0, not ", cap);
+  if (!s.attributes.Bool("sinks")) return absl::OkStatus();
+  return ExpectType(absl::StrCat("the sinks for ", ToString(q)), s.inputs[3],
+                    {DType::kF32, {q.dim(-2)}});
+}
+
+int SinkOperands(const Attributes& attributes) {
+  return attributes.Bool("sinks") ? 1 : 0;
 }
 
 // Checks the window, and the positions that follow the `floats` float operands.
@@ -138,6 +160,7 @@ absl::Status CheckJoined(const Signature& s) {
 // Gives the types of the output and of lse, for an op whose first `floats`
 // operands are always there.
 Inferred InferAttention(const Signature& given, int floats) {
+  floats += SinkOperands(given.attributes);
   SW_RETURN_IF_ERROR(
       ExpectArity(given, floats + (given.attributes.Bool("packed") ? 1 : 0) +
                              (HasDropout(given) ? 1 : 0)));
@@ -161,6 +184,7 @@ Inferred InferAttention(const Signature& given, int floats) {
     return Invalid("head size ", q.dim(3), " is above the limit of ",
                    kMaxHeadSize);
   }
+  SW_RETURN_IF_ERROR(CheckScores(s, q));
   SW_RETURN_IF_ERROR(CheckMask(s, floats));
   SW_RETURN_IF_ERROR(CheckDropout(s));
   return Types{q, {DType::kF32, {q.dim(0), q.dim(2), q.dim(1)}}};
@@ -181,8 +205,10 @@ int64_t ScoreFlops(const Signature& s) {
 // In a packed row the positions keep sequences apart, so there the length may
 // run over samples too.
 std::string AttentionAxes(const Signature& s) {
-  return s.attributes.Bool("packed") ? "bQh*,bQh*,bQh*,bQ->bQh*,bhQ"
-                                     : "bQh*,b*h*,b*h*->bQh*,bhQ";
+  const char* sinks = s.attributes.Bool("sinks") ? ",h" : "";
+  return s.attributes.Bool("packed")
+             ? absl::StrCat("bQh*,bQh*,bQh*", sinks, ",bQ->bQh*,bhQ")
+             : absl::StrCat("bQh*,b*h*,b*h*", sinks, "->bQh*,bhQ");
 }
 
 std::vector<AttributeSpec> AttentionAttributes() {
@@ -190,13 +216,44 @@ std::vector<AttributeSpec> AttentionAttributes() {
           {"window", int64_t{0}},    {"packed", false},
           {"dropout", 0.0},          {"stream", int64_t{0}},
           {"samples", int64_t{1}},   {"joined_heads", int64_t{0}},
-          {"kernel", std::string()}, Cuts()};
+          {"kernel", std::string()}, {"softcap", 0.0},
+          {"sinks", false},          Cuts()};
 }
 
-// attention(q, k, v, [positions], [key]) -> softmax(scale * q k^T) v, and lse
-// f32[batch, heads, length], the log-sum-exp of each row of scaled scores.
-// Query head h reads key head h / (heads / kv_heads). No kernel stores the
-// score matrix.
+// A sink is a key whose value is 0, so the gradient of its logit is
+// -probability * (out . dout). The other gradients need nothing but the out and
+// the lse that it has changed.
+Gradients AttentionGradient(const Backward& b) {
+  const Tensor out = b.outputs[0];
+  const Tensor lse = b.outputs[1];
+  std::vector<Tensor> inputs = b.inputs;
+  Attributes attributes = b.attributes;
+  Tensor dsinks;
+  if (attributes.Bool("sinks")) {
+    const Tensor deltas =
+        Sum(Cast(out, DType::kF32) * Cast(b.dy, DType::kF32), -1);
+    const Tensor shares = Exp(inputs[3] - Transpose(lse, {0, 2, 1}));
+    dsinks = -SumTo(shares * deltas, inputs[3].shape());
+    inputs.erase(inputs.begin() + 3);
+    attributes.Set("sinks", false);
+  }
+  inputs.insert(inputs.begin() + 3, {out, lse, b.dy});
+  Gradients gradients =
+      b.dy.builder()->Add("attention_grad", inputs, attributes);
+  gradients.resize(3);
+  if (dsinks.valid()) gradients.push_back(dsinks);
+  return gradients;
+}
+
+// attention(q, k, v, [sinks], [positions], [key]) -> softmax(scale * q k^T) v,
+// and lse f32[batch, heads, length], the log-sum-exp of each row of scaled
+// scores. Query head h reads key head h / (heads / kv_heads). No kernel stores
+// the score matrix.
+//
+// A `softcap` other than 0 turns each scaled score into
+// softcap * tanh(score / softcap). `sinks` adds the operand f32[heads], which
+// gives each query of a head one more score. That score is not capped, counts
+// in the softmax and in lse, and has no value.
 //
 // With `causal`, query i sees keys 0 to i. A `window` other than 0 hides those
 // before i - window + 1. `packed` adds the operand positions i32[batch,
@@ -222,27 +279,22 @@ OpDef AttentionOp() {
           .arity = kVariadic,
           .attributes = AttentionAttributes(),
           .infer = [](const Signature& s) { return InferAttention(s, 3); },
-          .gradient =
-              [](const Backward& b) {
-                std::vector<Tensor> inputs = b.inputs;
-                inputs.insert(inputs.begin() + 3,
-                              {b.outputs[0], b.outputs[1], b.dy});
-                return b.dy.builder()->Add("attention_grad", inputs,
-                                           b.attributes);
-              },
+          .gradient = AttentionGradient,
           .axes = AttentionAxes,
           .flops = [](const Signature& s) { return 2 * ScoreFlops(Apart(s)); },
           .family = OpFamily::kAttention,
-          .precision = Precision::kCompute};
+          .precision = Precision::kCompute,
+          .float32_input = 3};
 }
 
 // attention_grad(q, k, v, out, lse, dout, [positions], [key]) -> dq, dk, dv, or
-// with `joined_heads` one tensor that holds them.
+// with `joined_heads` one tensor that holds them. It takes no sinks.
 OpDef AttentionGradOp() {
   return {.name = "attention_grad",
           .arity = kVariadic,
           .attributes = AttentionAttributes(),
           .infer = [](const Signature& s) -> Inferred {
+            if (s.attributes.Bool("sinks")) return Invalid("takes no sinks");
             SW_ASSIGN_OR_RETURN(const Types saved, InferAttention(s, 6));
             SW_RETURN_IF_ERROR(ExpectType("out", s.inputs[3], saved[0]));
             SW_RETURN_IF_ERROR(ExpectType("lse", s.inputs[4], saved[1]));
@@ -294,16 +346,21 @@ OpDef CacheWriteOp() {
           .aliasing = Aliasing::kOverwrites};
 }
 
-// cached_attention(keys, values, q, rows, positions) -> like q. A token at
-// position p attends to positions 0 to p of its row, and its kernel reads no
-// others. `scale`, `window` and the heads are as in `attention`. A token whose
-// place is outside the cache gets zeros.
+// cached_attention(keys, values, q, [sinks], rows, positions) -> like q. A
+// token at position p attends to positions 0 to p of its row, and its kernel
+// reads no others. The attributes and the heads are as in `attention`. A token
+// whose place is outside the cache gets zeros.
 OpDef CachedAttentionOp() {
   return {.name = "cached_attention",
-          .arity = 5,
-          .attributes = {Required<double>("scale"), {"window", int64_t{0}}},
+          .arity = kVariadic,
+          .attributes = {Required<double>("scale"),
+                         {"window", int64_t{0}},
+                         {"softcap", 0.0},
+                         {"sinks", false}},
           .infer = [](const Signature& s) -> Inferred {
+            SW_RETURN_IF_ERROR(ExpectArity(s, 5 + SinkOperands(s.attributes)));
             SW_RETURN_IF_ERROR(CheckCache(s, s.inputs[2]));
+            SW_RETURN_IF_ERROR(CheckScores(s, s.inputs[2]));
             const int64_t window = s.attributes.Int("window");
             if (window < 0) return Invalid("window ", window, " is negative");
             return Types{s.inputs[2]};

@@ -1,5 +1,6 @@
 // Ops that make each element of the result from one element of each operand.
 
+#include <cmath>
 #include <functional>
 #include <string>
 #include <utility>
@@ -27,14 +28,24 @@ OpDef Unary(std::string name,
           .precision = precision};
 }
 
-// Defines `name`, and `name`_grad, whose operands have one shape.
-void DefineActivation(const std::string& name, std::vector<OpDef>& ops) {
+// Defines `name`, and `name`_grad, whose operands have one shape. Both have the
+// attributes `constants`.
+void DefineActivation(const std::string& name, std::vector<OpDef>& ops,
+                      const std::vector<AttributeSpec>& constants = {},
+                      Inferred (*infer)(const Signature&) = LikeFirst) {
   const std::string grad = name + "_grad";
-  ops.push_back(Unary(name, [grad](Tensor dy, Tensor x, Tensor /*y*/) {
-    return Apply(grad, dy, {x});
-  }));
+  ops.push_back({.name = name,
+                 .attributes = constants,
+                 .infer = infer,
+                 .gradient =
+                     [grad](const Backward& b) {
+                       return Gradients{
+                           Apply(grad, b.dy, {b.inputs[0]}, b.attributes)};
+                     },
+                 .aliasing = Aliasing::kMayReuse});
   ops.push_back({.name = grad,
                  .arity = 2,
+                 .attributes = constants,
                  .infer = [](const Signature& s) -> Inferred {
                    SW_RETURN_IF_ERROR(
                        ExpectType("x", s.inputs[1], s.inputs[0]));
@@ -42,6 +53,19 @@ void DefineActivation(const std::string& name, std::vector<OpDef>& ops) {
                  },
                  .aliasing = Aliasing::kMayReuse,
                  .reusable_inputs = 2});
+}
+
+Inferred InferSoftCap(const Signature& s) {
+  const double cap = s.attributes.Float("cap");
+  if (cap > 0 && std::isnormal(static_cast<float>(cap))) return LikeFirst(s);
+  return Invalid("the cap must be a finite number above 0, not ", cap);
+}
+
+Inferred InferClamp(const Signature& s) {
+  const double low = s.attributes.Float("low");
+  const double high = s.attributes.Float("high");
+  if (low <= high) return LikeFirst(s);
+  return Invalid("no number lies between ", low, " and ", high);
 }
 
 Inferred InferBinary(const Signature& s) {
@@ -78,6 +102,11 @@ void DefineUnaryOps(std::vector<OpDef>& ops) {
     ops.push_back(Unary(row.name, row.gradient, row.precision));
   for (const char* name : elementwise::kActivations)
     DefineActivation(name, ops);
+  DefineActivation("soft_cap", ops, {Required<double>("cap")}, InferSoftCap);
+  // It keeps a NaN, and compares with the bounds in fp32.
+  DefineActivation("clamp", ops,
+                   {Required<double>("low"), Required<double>("high")},
+                   InferClamp);
 
   // x * scale + shift.
   ops.push_back({.name = "affine",

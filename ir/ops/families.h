@@ -28,6 +28,7 @@ void DefineFp8Ops(std::vector<OpDef>& ops);
 void DefineGroupedMatmulOps(std::vector<OpDef>& ops);
 void DefineJoinedOps(std::vector<OpDef>& ops);
 void DefineLayoutOps(std::vector<OpDef>& ops);
+void DefineLinearAttentionOps(std::vector<OpDef>& ops);
 void DefineLookupOps(std::vector<OpDef>& ops);
 void DefineMatmulOps(std::vector<OpDef>& ops);
 void DefineNormalizationOps(std::vector<OpDef>& ops);

@@ -229,10 +229,55 @@ OpDef GradAddOp() {
                     .aliasing = Aliasing::kOverwrites});
 }
 
+// Checks rows [rows, n] and their offsets, and gives the shape [groups, n].
+absl::StatusOr<Shape> OneRowPerGroup(const Signature& s) {
+  const TensorType& x = s.inputs[0];
+  const TensorType& offsets = s.inputs[1];
+  if (!IsFloat(x.dtype) || x.rank() != 2 || IsFloat(offsets.dtype) ||
+      offsets.rank() != 1) {
+    return Invalid("needs a float matrix and i32 offsets, not ", ToString(x),
+                   " and ", ToString(offsets));
+  }
+  SW_RETURN_IF_ERROR(ExpectGroups(offsets.dim(0) - 1));
+  return Shape{offsets.dim(0) - 1, x.dim(1)};
+}
+
+// add_grouped(x [rows, n], offsets, bias [groups, n]) -> each row plus its
+// group's bias.
+OpDef AddGroupedOp() {
+  return {.name = "add_grouped",
+          .arity = 3,
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const Shape shape, OneRowPerGroup(s));
+            SW_RETURN_IF_ERROR(ExpectType("the bias", s.inputs[2],
+                                          {s.inputs[0].dtype, shape}));
+            return LikeFirst(s);
+          },
+          .gradient =
+              [](const Backward& b) {
+                return Gradients{b.dy, Tensor(),
+                                 Apply("sum_grouped", b.dy, {b.inputs[1]})};
+              },
+          .axes = Axes("*n,*,*n->*n"),
+          .aliasing = Aliasing::kMayReuse};
+}
+
+// sum_grouped(x [rows, n], offsets) -> f32[groups, n]: the sum of each group's
+// rows.
+OpDef SumGroupedOp() {
+  return {.name = "sum_grouped",
+          .arity = 2,
+          .infer = [](const Signature& s) -> Inferred {
+            SW_ASSIGN_OR_RETURN(const Shape shape, OneRowPerGroup(s));
+            return Types{{DType::kF32, shape}};
+          }};
+}
+
 }  // namespace
 
 void DefineGroupedMatmulOps(std::vector<OpDef>& ops) {
-  ops.insert(ops.end(), {GroupedOp(), GradOp(), GradAddOp()});
+  ops.insert(ops.end(), {GroupedOp(), GradOp(), GradAddOp(), AddGroupedOp(),
+                         SumGroupedOp()});
 }
 
 }  // namespace shardwright

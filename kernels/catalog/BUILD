@@ -17,6 +17,7 @@ sw_library(
     hdrs = [
         "attention.h",
         "catalog.h",
+        "delta_rule.h",
         "fp8.h",
         "products.h",
     ],
@@ -26,13 +27,23 @@ sw_library(
     ],
     deps = [
         ":attention_workspace",
+        ":delta_rule_workspace",
         "//base:numeric",
         "//ir:graph",
         "//ir:type",
     ],
 )
 
-# By itself, so that the CUDA kernels do not depend on the IR.
+# These two are by themselves, so that the CUDA kernels do not depend on the graph.
+sw_library(
+    name = "delta_rule_workspace",
+    hdrs = ["delta_rule_workspace.h"],
+    deps = [
+        "//base:numeric",
+        "//ir:type",
+    ],
+)
+
 sw_library(
     name = "attention_workspace",
     hdrs = ["attention_workspace.h"],

@@ -1,6 +1,7 @@
 #include "shardwright/kernels/catalog/attention.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <string>
 
@@ -22,7 +23,9 @@ struct AttentionShape {
         query_stride(heads * size),
         scale(static_cast<float>(s.attributes.Float("scale"))),
         packed(s.attributes.Bool("packed")),
-        drops(s.attributes.Float("dropout") != 0) {
+        drops(s.attributes.Float("dropout") != 0),
+        capped(s.attributes.Float("softcap") != 0),
+        has_sinks(s.attributes.Bool("sinks")) {
     if (const int64_t own = s.attributes.Int("joined_heads"); own != 0) {
       key_heads = (heads - own) / 2;
       heads = own;
@@ -44,6 +47,8 @@ struct AttentionShape {
   float scale;
   bool packed;
   bool drops;
+  bool capped;
+  bool has_sinks;
 };
 
 bool IsHopper(const Target& target) { return target.architecture / 10 == 9; }
@@ -76,10 +81,12 @@ KernelChoice CpuAttention(const AttentionShape& a, bool backward, bool flash,
 // The efficiencies below are estimates. bench/kernels.cc measures them.
 
 // The backward pass keeps sum(out * dout) for each query. For packed rows it
-// also keeps an i32 for each tile of 16 or more queries.
+// also keeps an i32 for each tile, of 16 or more queries, or 8 in the widest
+// heads.
 KernelChoice Fp32Attention(const AttentionShape& a, bool backward) {
+  const int64_t rows = a.size > 256 ? 8 : 16;
   const int64_t tiles =
-      a.packed ? a.batch * a.heads * CeilDiv(a.length, 16) : 0;
+      a.packed ? a.batch * a.heads * CeilDiv(a.length, rows) : 0;
   return {.name = kAttentionFp32,
           .efficiency = backward ? 0.2 : 0.33,
           .workspace_bytes = backward ? 4 * (a.queries() + tiles) : 0};
@@ -98,8 +105,12 @@ KernelChoice FlashAttention(const AttentionShape& a, bool backward,
   double efficiency = backward ? 0.45 : 0.65;
   if (HasNewCudnnKernels(target)) efficiency *= IsHopper(target) ? 0.55 : 0.33;
   if (a.drops) efficiency *= 0.6;
+  if (a.capped) efficiency *= 0.85;
+  // The widest heads have so few rows in a block that it waits for the cache.
+  if (a.size > 256) efficiency *= 0.4;
   // It multiplies the padding too.
-  const int64_t width = a.size <= 64 ? 64 : RoundUp(a.size, 128);
+  const auto width =
+      std::bit_ceil(static_cast<uint64_t>(std::max<int64_t>(a.size, 64)));
   efficiency *= static_cast<double>(a.size) / static_cast<double>(width);
   const int64_t bytes = (kQueryStateBytes * a.queries()) +
                         (4 * a.batch * CeilDiv(a.length, kReachQueries));
@@ -107,10 +118,12 @@ KernelChoice FlashAttention(const AttentionShape& a, bool backward,
 }
 
 // Our kernel must take the call too, as it checks cuDNN and stands in for it.
-// cuDNN's dropout would draw other masks than ours.
+// cuDNN's dropout would draw other masks than ours, and our graph for it has no
+// cap and no sinks.
 bool CudnnTakes(const AttentionShape& a, const Target& target) {
-  if (!FlashTakes(a) || a.drops || a.length < 2 || a.keys < 2 ||
-      a.size % 8 != 0 || a.size > (IsHopper(target) ? 256 : 128)) {
+  if (!FlashTakes(a) || a.drops || a.capped || a.has_sinks || a.length < 2 ||
+      a.keys < 2 || a.size % 8 != 0 ||
+      a.size > (IsHopper(target) ? 256 : 128)) {
     return false;
   }
   // Otherwise its workspace for ragged samples runs to many GiB.

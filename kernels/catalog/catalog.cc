@@ -5,6 +5,7 @@
 #include "shardwright/ir/joined.h"
 #include "shardwright/ir/matmul_form.h"
 #include "shardwright/kernels/catalog/attention.h"
+#include "shardwright/kernels/catalog/delta_rule.h"
 #include "shardwright/kernels/catalog/fp8.h"
 #include "shardwright/kernels/catalog/products.h"
 
@@ -34,6 +35,8 @@ KernelChoice ChooseByFamily(const OpDef& op, const Signature& s,
       return ChooseGroupedMatmul(s, target);
     case OpFamily::kAttention:
       return ChooseAttention(s, op.name == "attention_grad", target);
+    case OpFamily::kDeltaRule:
+      return ChooseDeltaRule(s, op.name == "delta_rule_grad", target);
     case OpFamily::kOther:
       break;
   }

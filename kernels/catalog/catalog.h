@@ -22,8 +22,8 @@ enum class Unit : uint8_t {
 };
 
 struct KernelChoice {
-  // Set for matmuls, grouped matmuls and attention. Other ops have one kernel,
-  // which waits for memory.
+  // Set for the ops of a family. Other ops have one kernel, which waits for
+  // memory.
   std::string_view name;
   Unit unit = Unit::kFloat32;
   // The share of a large matmul's rate on that unit which the kernel reaches.

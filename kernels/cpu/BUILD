@@ -40,6 +40,7 @@ sw_library(
         "//ir:type",
         "//kernels:common",
         "//kernels/catalog",
+        "//kernels/catalog:delta_rule_workspace",
         "//kernels/cpu/simd",
         "//kernels/joined",
         "//runtime:custom_kernels",

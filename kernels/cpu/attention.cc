@@ -13,6 +13,7 @@
 
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/attention_mask.h"
+#include "shardwright/kernels/attention_scores.h"
 #include "shardwright/kernels/cpu/attention_tiles.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/processor.h"
@@ -99,6 +100,8 @@ struct Problem {
         group(q.heads / k.heads),
         causal(call.attributes.Bool("causal")),
         mask(call),
+        scoring(call),
+        soft_cap(ElementLoops::Get().WithConstantsOf("soft_cap")),
         scale(FloatAttribute(call, "scale")),
         tiles(CeilDiv(q.length, kSide)),
         pairs(q.data.dtype() == DType::kBF16 &&
@@ -154,8 +157,13 @@ struct Problem {
     }
   }
 
-  // Hides the scores that the window or the positions rule out.
-  void Hide(const QueryTile& queries, const Range& keys, Tile scores) const {
+  // Caps the scores, and hides those that the window or the positions rule out.
+  void CapAndHide(const QueryTile& queries, const Range& keys,
+                  Tile scores) const {
+    if (scoring.cap() != 0) {
+      soft_cap(scores.data, scores.data, {scoring.cap()}, scores.data,
+               scores.rows * scores.columns);
+    }
     if (queries.latest <= keys.start) return;
     const int64_t row = queries.head / q.heads;
     PerQuery first{};
@@ -187,6 +195,8 @@ struct Problem {
   int64_t group;  // Query heads for each key head.
   bool causal;
   AttentionMask mask;
+  AttentionScores scoring;
+  decltype(ElementLoops::WithConstants::run) soft_cap;
   float scale;
   int64_t tiles;  // Of queries, in a head.
   bool pairs;     // Whether the products' operands are bf16.
@@ -209,7 +219,7 @@ void Attend(const Problem& p, const QueryTile& queries, const Heads& out,
         const Tile scores = inner.Multiply(
             inner.Across(p.k[keys]), q_t, {.depth = p.q.size, .scale = p.scale},
             p.k.After(keys));
-        p.Hide(queries, keys, scores);
+        p.CapAndHide(queries, keys, scores);
         loops.weigh(scores, visible, peak.data(), sum.data(), out_t);
         if (p.mask.drops()) {
           loops.scale(scores, p.Factors(queries, keys, /*gain=*/1, inner));
@@ -220,14 +230,18 @@ void Attend(const Problem& p, const QueryTile& queries, const Heads& out,
             {.depth = keys.count, .transpose_a = true, .accumulate = true},
             p.v.After(keys));
       });
-  // Dropout's gain comes last, so that a query's largest weight is exactly 1
-  // when it is rounded.
-  Unpack(scratch.Transpose(out_t), out, queries,
-         [&](int64_t i) { return p.mask.gain() / sum[i]; });
   lse += (queries.head * p.q.length) + queries.start;
+  PerQuery factors;
   for (int64_t i = 0; i < queries.count; ++i) {
-    lse[i] = peak[i] + std::log(sum[i]);
+    const AttentionScores::Softmax softmax = p.scoring.WithSink(
+        queries.head % p.q.heads, peak[i] + std::log(sum[i]));
+    lse[i] = softmax.lse;
+    // Dropout's gain comes last, so that a query's largest weight is exactly 1
+    // when it is rounded.
+    factors[i] = p.mask.gain() * softmax.share / sum[i];
   }
+  Unpack(scratch.Transpose(out_t), out, queries,
+         [&](int64_t i) { return factors[i]; });
 }
 
 absl::StatusOr<Work> BindAttention(const KernelCall& call) {
@@ -349,12 +363,13 @@ class AttentionGrad {
           k, q_t, {.depth = size, .scale = p_.scale}, p_.k.After(keys));
       const Tile dscores = inner.Multiply(inner.Across(p_.v[keys]), dout_t,
                                           {.depth = size}, p_.v.After(keys));
-      p_.Hide(queries, keys, weights);
+      p_.CapAndHide(queries, keys, weights);
       const bool drops = p_.mask.drops();
       const Tile factors =
           drops ? p_.Factors(queries, keys, p_.mask.gain(), inner) : Tile();
       if (drops) loops.scale(dscores, factors);
-      loops.weigh_grad(weights, dscores, visible, lse.data(), delta.data());
+      loops.weigh_grad(weights, dscores, visible, lse.data(), delta.data(),
+                       p_.scoring.cap());
       if (make_dq) {
         const Tile k_down = inner.Down(p_.k[keys], k);
         inner.Multiply(

@@ -54,6 +54,15 @@ Loop LoopOf(const Chain::Step& step) {
           affine(x, scale, shift, y, count);
         };
   }
+  if (!step.constants.empty()) {
+    const ElementLoops::Constants constants = {
+        static_cast<float>(step.constants.front()),
+        static_cast<float>(step.constants.back())};
+    return [run = loops.WithConstantsOf(step.op), constants](
+               Floats a, Floats b, Floats y, int64_t count) {
+      run(a, b, constants, y, count);
+    };
+  }
   if (step.operands.size() == 1) {
     return [run = step.op == "cast" ? loops.convert : loops.UnaryOf(step.op)](
                Floats x, Floats /*same*/, Floats y, int64_t count) {

@@ -34,6 +34,21 @@ Work BindBinary(const KernelCall& call, ElementLoops::Binary loop) {
   };
 }
 
+Work BindWithConstants(const KernelCall& call,
+                       ElementLoops::WithConstants loop) {
+  const auto& attributes = call.attributes.entries();
+  const ElementLoops::Constants constants = {
+      FloatAttribute(call, attributes.front().first),
+      FloatAttribute(call, attributes.back().first)};
+  const Floats a = FloatsOf(call.inputs.front());
+  const Floats b = FloatsOf(call.inputs.back());
+  const Floats y = FloatsOf(call.outputs[0]);
+  return OverElements(
+      call.outputs[0].type.elements(), [=](int64_t start, int64_t size) {
+        loop.run(a + start, b + start, constants, y + start, size);
+      });
+}
+
 Work BindAffine(const KernelCall& call) {
   const float scale = FloatAttribute(call, "scale");
   const float shift = FloatAttribute(call, "shift");
@@ -90,6 +105,11 @@ void AddElementwiseKernels(Binders& binders) {
   for (const ElementLoops::Binary loop : ElementLoops::Get().binary) {
     binders[std::string(loop.op)] = [loop](const KernelCall& call) {
       return BindBinary(call, loop);
+    };
+  }
+  for (const auto loop : ElementLoops::Get().with_constants) {
+    binders[std::string(loop.op)] = [loop](const KernelCall& call) {
+      return BindWithConstants(call, loop);
     };
   }
   binders["accumulate"] = BindAccumulate;

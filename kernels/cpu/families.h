@@ -25,7 +25,9 @@ using Binder = std::function<absl::StatusOr<Work>(const KernelCall&)>;
 using Binders = std::map<std::string, Binder>;
 
 void AddAttentionKernels(Binders& binders);
+void AddCausalConvKernels(Binders& binders);
 void AddChainKernels(Binders& binders);
+void AddDeltaRuleKernels(Binders& binders);
 void AddElementwiseKernels(Binders& binders);
 void AddFp8CastKernels(Binders& binders);
 void AddFp8MatmulKernels(Binders& binders);  // It needs the matmul's.

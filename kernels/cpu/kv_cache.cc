@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "shardwright/ir/limits.h"
+#include "shardwright/kernels/attention_scores.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/simd/row_loops.h"
@@ -61,6 +62,7 @@ class CachedAttention {
  public:
   explicit CachedAttention(const KernelCall& call)
       : cache_(call),
+        scoring_(call),
         q_(RowsOf(call.inputs[2])),
         out_(RowsOf(call.outputs[0])),
         group_(call.inputs[2].type.dim(-2) / cache_.heads),
@@ -90,6 +92,10 @@ class CachedAttention {
     const RowLoops& loops = RowLoops::Get();
     const auto affine = ElementLoops::Get().affine;
     affine(scores, scale_, 0, scores, keys);
+    if (scoring_.cap() != 0) {
+      ElementLoops::Get().WithConstantsOf("soft_cap")(
+          scores, scores, {scoring_.cap()}, scores, keys);
+    }
     float peak = 0;
     loops.max({scores, 1}, keys, &peak, 1);
     peak = std::max(peak, so_far.peak);
@@ -130,12 +136,18 @@ class CachedAttention {
                                        {heads, size, keys});
     }
     for (int64_t i = 0; i < heads; ++i) {
-      ElementLoops::Get().affine(mixed[i], end == 0 ? 0 : 1 / progress[i].sum,
-                                 0, out_[first_head + i], size);
+      const auto [peak, sum] = progress[i];
+      const int64_t head = (first_head + i) % (cache_.heads * group_);
+      const float factor =
+          end == 0 ? 0
+                   : scoring_.WithSink(head, peak + std::log(sum)).share / sum;
+      ElementLoops::Get().affine(mixed[i], factor, 0, out_[first_head + i],
+                                 size);
     }
   }
 
   KvCache cache_;
+  AttentionScores scoring_;
   Rows q_, out_;
   int64_t group_;  // The query heads of each key head.
   int64_t parts_;  // The tasks of each group.

@@ -47,11 +47,12 @@ class CpuKernelLibrary : public KernelLibrary {
  public:
   CpuKernelLibrary() {
     for (const auto add :
-         {AddAttentionKernels, AddChainKernels, AddElementwiseKernels,
-          AddGroupedMatmulKernels, AddJoinedKernels, AddKvCacheKernels,
-          AddLayoutKernels, AddLookupKernels, AddMatmulKernels,
-          AddMatvecKernels, AddNormalizationKernels, AddReductionKernels,
-          AddRotaryKernels, AddRoutingKernels, AddUpdateKernels}) {
+         {AddAttentionKernels, AddCausalConvKernels, AddChainKernels,
+          AddDeltaRuleKernels, AddElementwiseKernels, AddGroupedMatmulKernels,
+          AddJoinedKernels, AddKvCacheKernels, AddLayoutKernels,
+          AddLookupKernels, AddMatmulKernels, AddMatvecKernels,
+          AddNormalizationKernels, AddReductionKernels, AddRotaryKernels,
+          AddRoutingKernels, AddUpdateKernels}) {
       add(binders_);
     }
     AddFp8CastKernels(binders_);

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "shardwright/kernels/cpu/families.h"
+#include "shardwright/kernels/cpu/simd/element_loops.h"
 #include "shardwright/kernels/cpu/simd/row_loops.h"
 
 namespace shardwright::cpu {
@@ -30,10 +31,16 @@ Work BindRope(const KernelCall& call) {
   const Rows y = RowsOf(call.outputs[0]);
   const int64_t heads = call.inputs[0].type.dim(-2);
   const float sign = call.attributes.Bool("inverse") ? -1 : 1;
+  const int64_t rotated = table.stride;
+  const bool copies = rotated < x.stride && x.first.data() != y.first.data();
   return OverRows(RowCount(call.inputs[1]), heads * x.stride, [=](int64_t row) {
     const auto rope = RowLoops::Get().rope;
     for (int64_t i = row * heads; i < (row + 1) * heads; ++i) {
-      rope(x[i], table[row].f32(), sign, y[i], x.stride);
+      rope(x[i], table[row].f32(), sign, y[i], rotated);
+      if (copies) {
+        ElementLoops::Get().convert(x[i] + rotated, y[i] + rotated,
+                                    x.stride - rotated);
+      }
     }
   });
 }

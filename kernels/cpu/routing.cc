@@ -162,9 +162,40 @@ Work BindSequenceMean(const KernelCall& call) {
   });
 }
 
+// A task has one group, and finds its rows as a grouped matmul would.
+Work BindAddGrouped(const KernelCall& call) {
+  const Rows x = RowsOf(call.inputs[0]);
+  const auto* offsets = call.inputs[1].As<int32_t>();
+  const Rows bias = RowsOf(call.inputs[2]);
+  const Rows y = RowsOf(call.outputs[0]);
+  const int64_t rows = RowCount(call.inputs[0]);
+  const int64_t groups = RowCount(call.inputs[2]);
+  const auto add = ElementLoops::Get().BinaryOf("add");
+  return OverRows(groups, CeilDiv(rows, groups) * x.stride, [=](int64_t group) {
+    const auto [first, count] = RowsOfGroup(offsets, group, rows);
+    for (int64_t row = first; row < first + count; ++row)
+      add(x[row], 1, bias[group], 1, y[row], x.stride);
+  });
+}
+
+Work BindSumGrouped(const KernelCall& call) {
+  const Rows x = RowsOf(call.inputs[0]);
+  const auto* offsets = call.inputs[1].As<int32_t>();
+  const Rows sums = RowsOf(call.outputs[0]);
+  const int64_t rows = RowCount(call.inputs[0]);
+  const int64_t groups = RowCount(call.outputs[0]);
+  return OverRows(groups, CeilDiv(rows, groups) * x.stride, [=](int64_t group) {
+    const auto [first, count] = RowsOfGroup(offsets, group, rows);
+    std::fill_n(sums[group].f32(), x.stride, 0.0F);
+    for (int64_t row = first; row < first + count; ++row)
+      ElementLoops::Get().accumulate(x[row], sums[group], x.stride);
+  });
+}
+
 }  // namespace
 
 void AddRoutingKernels(Binders& binders) {
+  binders["add_grouped"] = BindAddGrouped;
   binders["combine"] = BindCombine;
   binders["dispatch"] = BindDispatch;
   binders["select_ids"] = BindSelectIds;
@@ -172,6 +203,7 @@ void AddRoutingKernels(Binders& binders) {
   binders["slot_dot"] = BindSlotDot;
   binders["sort_by_group"] = BindSortByGroup;
   binders["spread"] = BindSpread;
+  binders["sum_grouped"] = BindSumGrouped;
   binders["top_k"] = BindTopK;
 }
 

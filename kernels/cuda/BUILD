@@ -12,6 +12,7 @@ sw_library(
     name = "binders",
     hdrs = [
         "binders.h",
+        "delta/delta.h",
         "flash/flash.h",
         "ragged.h",
     ],
@@ -78,11 +79,23 @@ sw_library(
 )
 
 sw_library(
+    name = "delta_tiling",
+    hdrs = ["delta/tiling.h"],
+    deps = [
+        ":flash_tiling",
+        "//ir:type",
+        "//kernels/catalog:delta_rule_workspace",
+    ],
+)
+
+sw_library(
     name = "kernel_headers",
     hdrs = [
         "attention_masks.h",
         "attention_tiles.h",
         "block.h",
+        "delta/problem.h",
+        "delta/tiles.h",
         "flash/dropout.h",
         "flash/problem.h",
         "flash/tiles.h",
@@ -97,6 +110,7 @@ sw_library(
     ],
     deps = [
         ":binders",
+        ":delta_tiling",
         ":flash_tiling",
         ":tensor_cores",
         "//base:numeric",
@@ -108,7 +122,12 @@ sw_library(
     ],
 )
 
-# Two units, as attention takes as long to compile as all the rest.
+# The kernels on tensor cores are units of their own, as they take as long to compile as all the rest.
+joined_source(
+    name = "delta_kernels",
+    srcs = glob(["delta/*.cu"]),
+)
+
 joined_source(
     name = "flash_kernels",
     srcs = glob(["flash/*.cu"]),
@@ -122,11 +141,18 @@ joined_source(
 filegroup(
     name = "kernel_sources",
     srcs = [
+        ":delta_kernels",
         ":flash_kernels",
         ":other_kernels",
         "//kernels/cuda/fp8:casts.cu",
         "//kernels/cuda/grouped:kernel_sources",
     ],
+)
+
+cuda_library(
+    name = "delta_code",
+    srcs = [":delta_kernels"],
+    deps = [":kernel_headers"],
 )
 
 cuda_library(
@@ -148,6 +174,7 @@ cuda_library(
 sw_library(
     name = "device_code",
     deps = [
+        ":delta_code",
         ":flash_code",
         ":other_code",
         "//kernels/cuda/fp8:code",

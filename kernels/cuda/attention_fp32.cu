@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "shardwright/ir/limits.h"
+#include "shardwright/kernels/attention_scores.h"
 #include "shardwright/kernels/cuda/attention_masks.h"
 #include "shardwright/kernels/cuda/attention_tiles.h"
 
@@ -60,6 +61,7 @@ struct Problem {
         queries(operands.q.type, operands.q.stride),
         keys(operands.k.type, operands.k.stride),
         outs(operands.q.type, queries.heads * queries.size),
+        scoring(call),
         group(queries.heads / keys.heads),
         scale(static_cast<float>(call.attributes.Float("scale"))),
         causal(call.attributes.Bool("causal")) {}
@@ -68,6 +70,15 @@ struct Problem {
   // blocks start first.
   __device__ int64_t FirstQuery(int rows) const {
     return (CeilDiv(queries.length, rows) - 1 - queries.block_tile()) * rows;
+  }
+
+  // Turns products q . k into scores.
+  template <typename Scores>
+  __device__ Scores Scored(Scores products) const {
+    for (auto& row : products.at) {
+      for (float& value : row) value = scoring.Capped(value * scale);
+    }
+    return products;
   }
 
   // Loads each tile of keys and values that the block's queries can see, with
@@ -97,7 +108,8 @@ struct Problem {
   Floats v;
   Heads queries;
   Heads keys;
-  Heads outs;     // Like the queries, but never joined.
+  Heads outs;  // Like the queries, but never joined.
+  AttentionScores scoring;
   int64_t group;  // Query heads for each key head.
   float scale;
   bool causal;
@@ -124,12 +136,12 @@ struct Forward : Problem {
     for (float& value : max) value = -INFINITY;
     const int64_t earliest = mask.EarliestKey(head, first);
     ForEachKeyTile(tiles, mask, earliest, [&](const TilePair& pair, int count) {
-      typename T::Scores scores = tiles.Multiply(kQ, kK);
+      typename T::Scores scores = Scored(tiles.Multiply(kQ, kK));
       for (int i = 0; i < T::kOwn; ++i) {
         const float before = max[i];
         for (int j = 0; j < T::kOwn; ++j) {
           float& score = scores.at[i][j];
-          score = mask.Sees(pair, tiles.row(i), tiles.column(j)) ? score * scale
+          score = mask.Sees(pair, tiles.row(i), tiles.column(j)) ? score
                                                                  : -INFINITY;
           max[i] = fmaxf(max[i], score);
         }
@@ -148,10 +160,11 @@ struct Forward : Problem {
 
     for (int i = 0; i < T::kOwn; ++i) {
       const float total = T::template AcrossRow<Add>(sum[i]);
-      T::Scale(results, i, 1 / total);
+      const AttentionScores::Softmax softmax =
+          scoring.WithSink(head % queries.heads, max[i] + logf(total));
+      T::Scale(results, i, softmax.share / total);
       if (tiles.leads() && tiles.row(i) < rows.count) {
-        lse[(head * queries.length) + first + tiles.row(i)] =
-            max[i] + logf(total);
+        lse[(head * queries.length) + first + tiles.row(i)] = softmax.lse;
       }
     }
     tiles.Store(out, outs.Rows(head, first, T::kRows), results);
@@ -163,8 +176,8 @@ struct Forward : Problem {
 };
 
 // With p = exp(score - lse) and delta = out . dout for each query, the gradient
-// of a product q . k is scale * p * (f * dout . v - delta), where f is
-// dropout's factor.
+// of a product q . k is s * p * (f * dout . v - delta), where s is the score's
+// slope and f is dropout's factor.
 struct Backward : Problem {
   explicit Backward(const KernelCall& call)
       : Problem(call),
@@ -183,9 +196,11 @@ struct Backward : Problem {
     return query < queries.length ? values[(head * queries.length) + query] : 0;
   }
 
-  __device__ float Probability(bool seen, float product,
-                               float query_lse) const {
-    return seen ? expf((product * scale) - query_lse) : 0;
+  static __device__ float Probability(bool seen, float score, float query_lse) {
+    return seen ? expf(score - query_lse) : 0;
+  }
+  __device__ float SlopeAt(float score) const {
+    return scale * scoring.SlopeAt(score);
   }
 
   // In packed rows, how many keys before itself the tile of queries from
@@ -239,16 +254,16 @@ struct QueryGradients : Backward {
 
     typename T::Results results = {};
     ForEachKeyTile(tiles, mask, earliest, [&](const TilePair& pair, int count) {
-      const typename T::Scores products = tiles.Multiply(kQ, kK);
+      const typename T::Scores scores = Scored(tiles.Multiply(kQ, kK));
       typename T::Scores slopes = tiles.Multiply(kDOut, kV);
       for (int i = 0; i < T::kOwn; ++i) {
         for (int j = 0; j < T::kOwn; ++j) {
           const int query = tiles.row(i);
           const int key = tiles.column(j);
           const float p = Probability(mask.Sees(pair, query, key),
-                                      products.at[i][j], own_lse[i]);
+                                      scores.at[i][j], own_lse[i]);
           const float slope = mask.Dropped(slopes.at[i][j], query, key);
-          slopes.at[i][j] = scale * p * (slope - delta[i]);
+          slopes.at[i][j] = SlopeAt(scores.at[i][j]) * p * (slope - delta[i]);
         }
       }
       tiles.Accumulate(slopes, kK, count, results);
@@ -289,7 +304,7 @@ struct KeyGradients : Backward {
         tiles.Load(kDOut, dout, outs.Rows(head, top, T::kRows));
         mask.Load(pair);
         __syncthreads();
-        typename T::Scores p = tiles.Multiply(kK, kQ);
+        typename T::Scores p = Scored(tiles.Multiply(kK, kQ));
         typename T::Scores slopes = tiles.Multiply(kV, kDOut);
         for (int j = 0; j < T::kOwn; ++j) {
           const int query = tiles.column(j);
@@ -300,8 +315,8 @@ struct KeyGradients : Backward {
             const float whole =
                 Probability(mask.Sees(pair, query, key), p.at[i][j], query_lse);
             const float slope = mask.Dropped(slopes.at[i][j], query, key);
+            slopes.at[i][j] = SlopeAt(p.at[i][j]) * whole * (slope - delta);
             p.at[i][j] = mask.Dropped(whole, query, key);
-            slopes.at[i][j] = scale * whole * (slope - delta);
           }
         }
         tiles.Accumulate(p, kDOut, query_rows.count, value_results);
@@ -348,7 +363,9 @@ Bound BindAttentionFp32(const KernelCall& call) {
   const int64_t size = call.inputs[0].type.dim(3);
   if (size <= 64) return BindTiled<64>(call);
   if (size <= 128) return BindTiled<128>(call);
-  return BindTiled<kMaxHeadSize>(call);
+  if (size <= 256) return BindTiled<256>(call);
+  // These are too rare to compile twice.
+  return BindMasked<kMaxHeadSize, GeneralMask<TileRows(kMaxHeadSize)>>(call);
 }
 
 }  // namespace shardwright::cuda

@@ -4,7 +4,7 @@
 // kind past them a tile at a time. Its threads form a 16 x 16 square. A thread
 // has the own rows y, y + 16, ...; of their scores it has the columns x,
 // x + 16, ..., and of their results the quads x, x + 16, .... So the 16 threads
-// that share a row lie in one warp.
+// that share a row lie in one warp. The widest heads have 8 in place of 16.
 
 #ifndef SHARDWRIGHT_KERNELS_CUDA_ATTENTION_TILES_H_
 #define SHARDWRIGHT_KERNELS_CUDA_ATTENTION_TILES_H_
@@ -34,9 +34,9 @@ class Tiles {
   static_assert(Reserved % sizeof(Quad) == 0);
 
  public:
-  static constexpr int kSide = 16;
   static constexpr int kRows = TileRows(Width);  // In a tile.
-  static constexpr int kOwn = kRows / kSide;     // Of those, a thread's.
+  static constexpr int kSide = kRows < 16 ? kRows : 16;
+  static constexpr int kOwn = kRows / kSide;  // Of those, a thread's.
   static constexpr int kOwnQuads = Width / kQuad / kSide;
 
   struct Scores {

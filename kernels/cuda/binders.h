@@ -51,6 +51,7 @@ void AddLayoutKernels(Binders& binders);
 void AddLookupKernels(Binders& binders);
 void AddNormalizationKernels(Binders& binders);
 absl::Status AddNormGradKernels(int gpu, Binders& binders);
+void AddRecurrentKernels(Binders& binders);
 void AddReductionKernels(Binders& binders);
 void AddRotaryKernels(Binders& binders);
 void AddRoutingKernels(Binders& binders);

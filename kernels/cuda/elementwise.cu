@@ -17,6 +17,10 @@ namespace {
 enum class Function : uint8_t {
   kAffine,
   kCast,
+  kClamp,
+  kClampGrad,
+  kSoftCap,
+  kSoftCapGrad,
 #define SW_ENUMERATE(op, arity, function) k##function,
   SW_ELEMENTWISE_OPS(SW_ENUMERATE)
 #undef SW_ENUMERATE
@@ -29,9 +33,25 @@ struct Chosen {
   __device__ Pack operator()(const Pack& x, const Ps&... rest) const {
     switch (function) {
       case Function::kAffine:
-        return Map([&](float a) { return math::Affine(a, scale, shift); }, x);
+        return Map([&](float a) { return math::Affine(a, first, last); }, x);
       case Function::kCast:
         break;
+      case Function::kClamp:
+        return ApplyUnary([&](float a) { return math::Clamp(a, first, last); },
+                          x, rest...);
+      case Function::kClampGrad:
+        return ApplyBinary(
+            [&](float dy, float a) {
+              return math::ClampGrad(dy, a, first, last);
+            },
+            x, rest...);
+      case Function::kSoftCap:
+        return ApplyUnary([&](float a) { return math::SoftCap(a, first); }, x,
+                          rest...);
+      case Function::kSoftCapGrad:
+        return ApplyBinary(
+            [&](float dy, float a) { return math::SoftCapGrad(dy, a, first); },
+            x, rest...);
 #define SW_CASE(op, arity, name) \
   case Function::k##name:        \
     return Apply##arity([](auto... a) { return math::name(a...); }, x, rest...);
@@ -62,8 +82,9 @@ struct Chosen {
   }
 
   Function function;
-  float scale = 1;
-  float shift = 0;
+  // The op's first and last attribute, if it has any.
+  float first = 0;
+  float last = 0;
 };
 
 // The packs that a thread has of each operand.
@@ -181,10 +202,12 @@ Bound BindBinary(const KernelCall& call, Chosen f) {
                    [&]<typename P>(P) { return BindWholeBinary<P>(call, f); });
 }
 
-Bound BindAffine(const KernelCall& call) {
-  const auto scale = static_cast<float>(call.attributes.Float("scale"));
-  const auto shift = static_cast<float>(call.attributes.Float("shift"));
-  return BindUnary(call, {Function::kAffine, scale, shift});
+Binder WithConstants(Function function, const char* first, const char* last) {
+  return [=](const KernelCall& call) {
+    const Chosen f{function, static_cast<float>(call.attributes.Float(first)),
+                   static_cast<float>(call.attributes.Float(last))};
+    return call.inputs.size() == 1 ? BindUnary(call, f) : BindBinary(call, f);
+  };
 }
 
 struct CastMap {
@@ -290,7 +313,12 @@ void AddElementwiseKernels(Binders& binders) {
   };
   SW_ELEMENTWISE_OPS(SW_BIND)
 #undef SW_BIND
-  binders["affine"] = BindAffine;
+  binders["affine"] = WithConstants(Function::kAffine, "scale", "shift");
+  binders["clamp"] = WithConstants(Function::kClamp, "low", "high");
+  binders["clamp_grad"] = WithConstants(Function::kClampGrad, "low", "high");
+  binders["soft_cap"] = WithConstants(Function::kSoftCap, "cap", "cap");
+  binders["soft_cap_grad"] =
+      WithConstants(Function::kSoftCapGrad, "cap", "cap");
   binders["cast"] = BindCast;
   binders["cast_into"] = BindCast;
   binders["dropout"] = BindDropout;

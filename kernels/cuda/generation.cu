@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "shardwright/ir/limits.h"
+#include "shardwright/kernels/attention_scores.h"
 #include "shardwright/kernels/cuda/block.h"
 #include "shardwright/kernels/products.h"
 
@@ -61,58 +62,70 @@ Bound BindCacheWrite(const KernelCall& call) {
 }
 
 // A block has one head of one token. Its threads form teams, in which each
-// thread has one pack of the head. The teams take the keys in turn, each with
+// thread has N elements of the head. The teams take the keys in turn, each with
 // an online softmax of its own, and those are merged at the end.
-Bound BindCachedAttention(const KernelCall& call) {
-  static_assert(kMaxHeadSize <= int64_t{kPack} * kWarpSize);
+template <int N>
+Bound BindCachedAttentionOf(const KernelCall& call) {
   const KvCache cache(call);
+  const AttentionScores scoring(call);
   const Floats q(call.inputs[2]);
   const Floats out(call.outputs[0]);
   const int64_t heads = call.inputs[2].type.dim(-2);
   const auto scale = static_cast<float>(call.attributes.Float("scale"));
   const int64_t window = call.attributes.Int("window");
   const auto team = static_cast<int>(
-      std::bit_ceil(static_cast<uint64_t>(CeilDiv(cache.size, kPack))));
+      std::bit_ceil(static_cast<uint64_t>(CeilDiv(cache.size, N))));
   const Grid grid{.blocks = cache.tokens * heads,
                   .threads = ThreadsFor(cache.capacity * team),
                   .shared_bytes = kReduceBytes};
   return BindGrid(*call.stream, grid, [=] __device__() {
     const int64_t token = BlockIndex() / heads;
     const int64_t key_head = BlockIndex() % heads / (heads / cache.heads);
-    const int64_t column = int64_t{ThreadIndex() % team} * kPack;
-    const int count = Remaining(column, cache.size, kPack);
+    const int64_t column = int64_t{ThreadIndex() % team} * N;
+    const int count = Remaining(column, cache.size, N);
     const int64_t own = (BlockIndex() * cache.size) + column;
     if (!cache.Holds(token)) {
-      out.Store(own, count, Splat(0));
+      out.Store(own, count, Splat<N>(0));
       return;
     }
     const int64_t end = int64_t{cache.position_of[token]} + 1;
     const int64_t begin = window > 0 && end > window ? end - window : 0;
-    const Pack query = q.Load(own, count);
+    const Lanes<N> query = q.Load<N>(own, count);
     float peak = -INFINITY;
     float sum = 0;
-    Pack mixed = Splat(0);
+    Lanes<N> mixed = Splat<N>(0);
     // Every thread takes every turn, as a shuffle needs the whole warp.
     for (int64_t first = begin; first < end; first += BlockThreads() / team) {
       const int64_t key = first + (ThreadIndex() / team);
       const int64_t at =
           cache.At(token, key_head, key < end ? key : begin) + column;
-      const float score =
-          scale *
-          WarpReduce<Add>(Total(query * cache.keys.Load(at, count)), 1, team);
+      const float score = scoring.Capped(
+          scale * WarpReduce<Add>(Total(query * cache.keys.Load<N>(at, count)),
+                                  1, team));
       if (key >= end) continue;
       const float before = peak;
       peak = fmaxf(peak, score);
       const float kept = expf(before - Shift(peak));
       const float weight = expf(score - Shift(peak));
       sum = (sum * kept) + weight;
-      mixed = (mixed * kept) + (cache.values.Load(at, count) * weight);
+      mixed = (mixed * kept) + (cache.values.Load<N>(at, count) * weight);
     }
-    const float kept = expf(peak - Shift(BlockReduce<Max>(peak, team)));
+    const float top = Shift(BlockReduce<Max>(peak, team));
+    const float kept = expf(peak - top);
     sum = BlockReduce<Add>(sum * kept, team);
-    for (float& x : mixed.at) x = BlockReduce<Add>(x * kept, team) / sum;
+    const float factor =
+        scoring.WithSink(BlockIndex() % heads, top + logf(sum)).share / sum;
+    for (float& x : mixed.at) x = BlockReduce<Add>(x * kept, team) * factor;
     if (ThreadIndex() < team) out.Store(own, count, mixed);
   });
+}
+
+// A team is at most a warp.
+Bound BindCachedAttention(const KernelCall& call) {
+  constexpr int kWidest = kMaxHeadSize / kWarpSize;
+  return call.inputs[0].type.dim(3) <= int64_t{kPack} * kWarpSize
+             ? BindCachedAttentionOf<kPack>(call)
+             : BindCachedAttentionOf<kWidest>(call);
 }
 
 // Writes an element of a product's result from its sum.

@@ -6,6 +6,7 @@
 #include "shardwright/base/status.h"
 #include "shardwright/kernels/cuda/attention.h"
 #include "shardwright/kernels/cuda/binders.h"
+#include "shardwright/kernels/cuda/delta/delta.h"
 #include "shardwright/kernels/cuda/fp8/casts.h"
 #include "shardwright/kernels/cuda/fp8_matmul.h"
 #include "shardwright/kernels/cuda/grouped/binder.h"
@@ -63,7 +64,8 @@ class CudaKernelLibrary : public KernelLibrary {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
-  Binders binders;
+  Binders binders = {{"delta_rule", delta::BindForward},
+                     {"delta_rule_grad", delta::BindBackward}};
   AddElementwiseKernels(binders);
   AddFp8CastKernels(binders);
   AddEmbeddingGradKernels(binders);
@@ -72,6 +74,7 @@ absl::StatusOr<std::unique_ptr<KernelLibrary>> CreateKernelLibrary(int gpu) {
   AddLayoutKernels(binders);
   AddLookupKernels(binders);
   AddNormalizationKernels(binders);
+  AddRecurrentKernels(binders);
   AddReductionKernels(binders);
   AddRotaryKernels(binders);
   AddRoutingKernels(binders);

@@ -36,7 +36,8 @@ Bound BindRotaryTable(const KernelCall& call) {
 }
 
 // It takes rope as a rope_pair whose k has no heads. A thread has both elements
-// of its pairs, so it may work in place.
+// of its pairs, so it may work in place. A head's last threads copy what is not
+// rotated.
 template <typename P>
 Bound BindRopeOf(const KernelCall& call) {
   const Buffer& last = call.inputs.end()[-2];
@@ -48,11 +49,13 @@ Bound BindRopeOf(const KernelCall& call) {
   const int64_t q_heads = call.inputs[0].type.dim(-2);
   const int64_t k_heads = call.op == "rope" ? 0 : last.type.dim(-2);
   const int64_t size = last.type.dim(-1);
-  const int64_t half = size / 2;
-  const int64_t tokens = call.inputs.back().type.elements() / size;
+  const int64_t rotated = call.inputs.back().type.dim(-1);
+  const int64_t half = rotated / 2;
+  const int64_t pairs = RoundUp(half, kPack);
+  const int64_t tokens = call.inputs.back().type.elements() / rotated;
   const float sign = call.attributes.Bool("inverse") ? -1 : 1;
   return BindRowPacks(
-      *call.stream, tokens * (q_heads + k_heads), half,
+      *call.stream, tokens * (q_heads + k_heads), pairs + size - rotated,
       [=] __device__(int64_t row, int64_t column, int count) {
         const int64_t token = row / (q_heads + k_heads);
         const int64_t head = row - (token * (q_heads + k_heads));
@@ -62,7 +65,13 @@ Bound BindRopeOf(const KernelCall& call) {
         const P x = of_q ? q : k;
         const P y = of_q ? q_rotated : k_rotated;
         const int64_t i = (own * size) + column;
-        const int64_t angle = (token * size) + column;
+        if (column >= pairs) {
+          const int64_t kept = i - pairs + rotated;
+          y.Store(kept, count, x.Load(kept, count));
+          return;
+        }
+        count = Remaining(column, half, kPack);
+        const int64_t angle = (token * rotated) + column;
         const Pack a = x.Load(i, count);
         const Pack b = x.Load(i + half, count);
         const Pack cos = table.Load(angle, count);
@@ -74,7 +83,9 @@ Bound BindRopeOf(const KernelCall& call) {
 
 Bound BindRope(const KernelCall& call) {
   const TensorType& x = call.inputs[0].type;
-  return WithPacks(x.dtype, HasWholePacks(call, x.dim(-1) / 2),
+  const bool whole = HasWholePacks(call, call.inputs.back().type.dim(-1) / 2) &&
+                     x.dim(-1) % kPack == 0;
+  return WithPacks(x.dtype, whole,
                    [&]<typename P>(P) { return BindRopeOf<P>(call); });
 }
 

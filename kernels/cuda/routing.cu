@@ -425,6 +425,58 @@ Bound BindSequenceMean(const KernelCall& call) {
   });
 }
 
+Bound BindAddGrouped(const KernelCall& call) {
+  const Floats x(call.inputs[0]);
+  const int32_t* offsets = call.inputs[1].As<int32_t>();
+  const Floats bias(call.inputs[2]);
+  const Floats y(call.outputs[0]);
+  const auto groups = static_cast<int>(call.inputs[2].type.dim(0));
+  const int64_t width = call.inputs[0].type.dim(1);
+  return BindRowPacks(
+      *call.stream, call.inputs[0].type.dim(0), width,
+      [=] __device__(int64_t row, int64_t column, int count) {
+        const int64_t i = (row * width) + column;
+        const Pack values = x.Load(i, count);
+        // The last group that begins at or before the row.
+        int group = 0;
+        for (int step = kMaxGroups / 2; step > 0; step /= 2) {
+          if (group + step < groups && offsets[group + step] <= row)
+            group += step;
+        }
+        y.Store(i, count, values + bias.Load((group * width) + column, count));
+      });
+}
+
+// A block has a warp's width of one group's packs, and its warps take the rows
+// in turn.
+Bound BindSumGrouped(const KernelCall& call) {
+  const Floats x(call.inputs[0]);
+  const int32_t* offsets = call.inputs[1].As<int32_t>();
+  const Floats sums(call.outputs[0]);
+  const int64_t rows = call.inputs[0].type.dim(0);
+  const int64_t width = call.inputs[0].type.dim(1);
+  const int64_t bands = CeilDiv(width, int64_t{kWarpSize} * kPack);
+  const Grid grid{.blocks = call.outputs[0].type.dim(0) * bands,
+                  .shared_bytes = kReduceBytes};
+  return BindGrid(*call.stream, grid, [=] __device__() {
+    const int64_t group = BlockIndex() / bands;
+    const GroupRows own = RowsOfGroup(offsets, group, rows);
+    const int64_t column =
+        ((BlockIndex() % bands * kWarpSize) + (ThreadIndex() % kWarpSize)) *
+        kPack;
+    const int count = Remaining(column, width, kPack);
+    Pack sum = Splat(0);
+    for (int64_t i = ThreadIndex() / kWarpSize; i < own.count;
+         i += BlockThreads() / kWarpSize) {
+      sum = sum + x.Load(((own.first + i) * width) + column, count);
+    }
+    sum =
+        Map([](float part) { return BlockReduce<Add>(part, kWarpSize); }, sum);
+    if (ThreadIndex() < kWarpSize)
+      sums.Store((group * width) + column, count, sum);
+  });
+}
+
 }  // namespace
 
 void AddRoutingKernels(Binders& binders) {
@@ -438,6 +490,8 @@ void AddRoutingKernels(Binders& binders) {
   binders["slot_tokens"] = BindSlotTokens;
   binders["select_ids"] = BindSelectIds;
   binders["sequence_mean"] = BindSequenceMean;
+  binders["add_grouped"] = BindAddGrouped;
+  binders["sum_grouped"] = BindSumGrouped;
 }
 
 }  // namespace shardwright::cuda

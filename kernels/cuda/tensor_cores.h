@@ -63,6 +63,12 @@ __device__ uint32_t RoundPair(DType dtype, float low, float high);
 // ex2.approx: 2 to the power of x, within 2 units of the last place.
 __device__ float Exp2(float x);
 
+// rcp.approx: 1 / x, within 1 unit of the last place.
+__device__ float Reciprocal(float x);
+
+// The inverse of RoundPair.
+__device__ float2 WidenPair(DType dtype, uint32_t pair);
+
 #ifdef __CUDACC__
 
 __forceinline__ __device__ uint32_t SharedAddress(const void* pointer) {
@@ -142,6 +148,23 @@ __forceinline__ __device__ float Exp2(float x) {
   float y;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
   return y;
+}
+
+__forceinline__ __device__ float Reciprocal(float x) {
+  float y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
+__forceinline__ __device__ float2 WidenPair(DType dtype, uint32_t pair) {
+  if (dtype != DType::kF16)
+    return {__uint_as_float(pair << 16), __uint_as_float(pair & 0xffff0000U)};
+  float2 wide;
+  asm("{.reg .f16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; "
+      "cvt.f32.f16 %1, high;}"
+      : "=f"(wide.x), "=f"(wide.y)
+      : "r"(pair));
+  return wide;
 }
 
 #endif  // __CUDACC__

@@ -17,6 +17,7 @@ std::optional<int> PlaceOfRotations(const Graph& graph, const Fuser& fuser,
   if (a.attributes != b.attributes || a.metadata.phase != b.metadata.phase ||
       fuser.Root(a.inputs[1]) != fuser.Root(b.inputs[1]) ||
       graph.type(a.inputs[1]) != graph.type(b.inputs[1]) ||
+      graph.type(a.inputs[0]).dim(-1) != graph.type(b.inputs[0]).dim(-1) ||
       graph.type(a.inputs[0]).dtype != graph.type(b.inputs[0]).dtype) {
     return std::nullopt;
   }

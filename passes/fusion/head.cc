@@ -9,6 +9,22 @@
 namespace shardwright {
 namespace {
 
+// The gradient of what the head's matmul gives.
+ValueId GradientOfProduct(const Head& head) {
+  return (head.cap != nullptr ? head.dcap : head.dlogits)->outputs[0];
+}
+
+// Takes the one reader of dlogits for the gradient of the cap, if it is that.
+bool FindCapGradient(const Graph& graph, const Fuser& fuser, Head& head) {
+  const std::vector<int>& readers = fuser.Readers(head.dlogits->outputs[0]);
+  if (readers.size() != 1) return false;
+  head.dcap = &graph.nodes()[readers[0]];
+  head.positions.push_back(readers[0]);
+  return head.dcap->Is("soft_cap_grad") &&
+         head.dcap->attributes == head.cap->attributes &&
+         fuser.Root(head.dcap->inputs[1]) == head.logits->outputs[0];
+}
+
 // Which of the head's gradients `node` computes, or null. It goes by what the
 // node multiplies or sums, so it holds whichever pass made the node.
 const Node** RoleOf(const Graph& graph, const Fuser& fuser, const Node& node,
@@ -28,7 +44,7 @@ const Node** RoleOf(const Graph& graph, const Fuser& fuser, const Node& node,
            graph.type(node.inputs[input]) == graph.type(value);
   };
   const auto is_dlogits = [&](int input) {
-    return fuser.Root(node.inputs[input]) == head.dlogits->outputs[0] &&
+    return fuser.Root(node.inputs[input]) == GradientOfProduct(head) &&
            graph.type(node.inputs[input]) == type;
   };
   const bool by_rows = logits.attributes.Bool("transpose_b");
@@ -57,7 +73,8 @@ bool FindGradients(const Graph& graph, const Fuser& fuser, int position,
   head.dlogits = &dlogits;
   head.anchor = position;
   head.positions.push_back(position);
-  for (const int reader : fuser.Readers(dlogits.outputs[0])) {
+  if (head.cap != nullptr && !FindCapGradient(graph, fuser, head)) return false;
+  for (const int reader : fuser.Readers(GradientOfProduct(head))) {
     const Node** role = RoleOf(graph, fuser, graph.nodes()[reader], head);
     if (role == nullptr || *role != nullptr) return false;
     *role = &graph.nodes()[reader];
@@ -140,7 +157,10 @@ class Chunker {
     At(*head_.logits);
     std::vector<Tensor> operands = operands_;
     operands[0] = Rows(operands[0], first, count);
-    const Tensor logits = Like(*head_.logits, operands, TypeOf(*head_.logits));
+    const DType dtype = TypeOf(*head_.logits);
+    const Tensor product = Like(*head_.logits, operands, dtype);
+    const Tensor logits =
+        head_.cap != nullptr ? Like(*head_.cap, {product}, dtype) : product;
     At(*head_.loss);
     const Tensor targets = Rows(targets_, first, count);
     Attributes classes = head_.loss->attributes;
@@ -153,7 +173,9 @@ class Chunker {
         "cross_entropy_both", {logits, targets, Rows(dloss_, first, count)},
         classes);
     both.resize(2);
-    const Tensor dlogits = both[0];
+    const Tensor dlogits = head_.cap != nullptr
+                               ? Like(*head_.dcap, {both[0], product}, dtype)
+                               : both[0];
     losses_.emplace_back(both[1]);
     if (head_.dbias != nullptr) {
       At(*head_.dbias);
@@ -226,9 +248,16 @@ std::optional<Head> Head::Find(const Graph& graph, const Fuser& fuser,
             .loss = &loss,
             .positions = {fuser.Position(logits), position},
             .anchor = position};
+  if (head.logits->Is("soft_cap")) {
+    head.cap = head.logits;
+    head.logits = &fuser.Producer(head.cap->inputs[0]);
+    head.positions.insert(head.positions.begin(),
+                          fuser.Position(head.cap->inputs[0]));
+  }
   if (!IsLinear(graph, *head.logits) ||
       head.logits->attributes.Bool("transpose_a") ||
-      graph.type(fuser.Root(logits)).dim(1) != graph.type(logits).dim(-1)) {
+      graph.type(head.logits->outputs[0]).dim(1) !=
+          graph.type(logits).dim(-1)) {
     return std::nullopt;
   }
   // The gradient, if it is taken, is the one reader of the log-sum-exp.
@@ -239,6 +268,11 @@ std::optional<Head> Head::Find(const Graph& graph, const Fuser& fuser,
   }
   readers.insert(readers.begin(), position);
   if (fuser.Readers(logits) != readers) return std::nullopt;
+  // Only the cap and its gradient may read what it caps.
+  if (head.cap != nullptr &&
+      fuser.Readers(head.logits->outputs[0]).size() != readers.size()) {
+    return std::nullopt;
+  }
   return head;
 }
 
@@ -259,14 +293,15 @@ ValueList Head::Results() const {
 }
 
 std::pair<Head, Head> Head::Split() const {
-  const auto gradients = positions.begin() + 2;
+  const auto gradients = positions.begin() + (cap != nullptr ? 3 : 2);
   Head backward = *this;
   backward.gives_loss = false;
   backward.positions.assign(gradients, positions.end());
   return {{.logits = logits,
+           .cap = cap,
            .loss = loss,
            .positions = {positions.begin(), gradients},
-           .anchor = positions[1]},
+           .anchor = gradients[-1]},
           backward};
 }
 

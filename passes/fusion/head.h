@@ -29,9 +29,11 @@ struct Head {
   std::pair<Head, Head> Split() const;
 
   const Node* logits = nullptr;  // states [rows, width] x weight, plus a bias.
+  const Node* cap = nullptr;     // Null if the logits have no soft_cap.
   const Node* loss = nullptr;
   // Each of these is null if its gradient is not taken.
-  const Node* dlogits = nullptr;
+  const Node* dlogits = nullptr;  // Of the logits that the loss reads.
+  const Node* dcap = nullptr;
   const Node* dstates = nullptr;
   const Node* dweight = nullptr;
   const Node* dbias = nullptr;

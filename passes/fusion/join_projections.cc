@@ -135,12 +135,14 @@ class Joiner {
     return group;
   }
 
-  // Adds the rotation that makes `value`, if it is like the group's.
+  // Adds the rotation that makes `value`, if it turns whole heads and is like
+  // the group's.
   bool TakeRope(ValueId value, JoinedGroup& group) const {
     const Node* rope = Take(value, group);
     if (rope == nullptr || !rope->Is("rope")) return false;
     if (group.between == nullptr) group.between = rope;
     return graph_.type(rope->outputs[0]) == graph_.type(value) &&
+           graph_.type(rope->inputs[1]).dim(-1) == graph_.type(value).dim(-1) &&
            rope->attributes == group.between->attributes &&
            fuser_.Root(rope->inputs[1]) ==
                fuser_.Root(group.between->inputs[1]);

@@ -17,6 +17,14 @@ bool IsParameter(const Graph& graph, ValueId value) {
   return graph.producer(value).Is(OpCode::kParameter);
 }
 
+// Whether an operand takes the type of the activations, and has no say in it. A
+// norm without a learned weight has a constant in its place.
+bool IsWeight(const Graph& graph, const Node& node, int operand) {
+  const ValueId value = node.inputs[operand];
+  return IsParameter(graph, value) || (node.Is(OpCode::kNorm) && operand > 0 &&
+                                       graph.producer(value).Is(OpCode::kFill));
+}
+
 // The type in which `node` takes its float operands, if it has one.
 std::optional<DType> OperandType(const Graph& graph, const Node& node,
                                  const std::vector<Tensor>& inputs,
@@ -33,7 +41,7 @@ std::optional<DType> OperandType(const Graph& graph, const Node& node,
   }
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i].dtype() == DType::kF32 && node.op->float32_input != i &&
-        !IsParameter(graph, node.inputs[i])) {
+        !IsWeight(graph, node, i)) {
       return DType::kF32;
     }
   }

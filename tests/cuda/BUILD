@@ -196,6 +196,7 @@ sw_binary(
     )
     for unit, objects in {
         "kernels": [
+            "//kernels/cuda:delta_code_objects",
             "//kernels/cuda:flash_code_objects",
             "//kernels/cuda/cutlass:library_objects",
             "//kernels/cuda/grouped:device_code_objects",
@@ -256,6 +257,7 @@ sw_test(
     ],
     target_compatible_with = NEEDS_CUDA,
     deps = [
+        "//kernels/cuda:delta_tiling",
         "//kernels/cuda:flash_tiling",
         "//kernels/cuda/grouped:tiling",
         "@abseil",

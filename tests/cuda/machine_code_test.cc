@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "catch2/catch_test_macros.hpp"
 #include "catch2/generators/catch_generators.hpp"
+#include "shardwright/kernels/cuda/delta/tiling.h"
 #include "shardwright/kernels/cuda/flash/tiling.h"
 #include "shardwright/kernels/cuda/grouped/tiling.h"
 
@@ -73,7 +74,7 @@ TEST_CASE(
   const char* kernel = GENERATE("Forward", "Backward");
   const auto [type, product] = GENERATE(std::pair(1, "HMMA.16816.F32.BF16 "),
                                         std::pair(2, "HMMA.16816.F32 "));
-  const int width = GENERATE(64, 128, 256);
+  const int width = GENERATE(64, 128, 256, 512);
   CAPTURE(architecture, kernel, type, width);
   const Function& function = Find(architecture, kernel, type, width);
   for (const char* instruction : {product, "LDSM.16.M88.4", "LDSM.16.MT88.4",
@@ -132,14 +133,14 @@ int ResidentBlocks(const Gpu& gpu, const char* kernel, const Tiling& tiling) {
 }
 
 TEST_CASE("flash attention has the occupancy that docs/gpu.md states") {
-  const int width = GENERATE(64, 128, 256);
+  const int width = GENERATE(64, 128, 256, 512);
   const auto [kernel, tiling] =
       GENERATE_COPY(std::pair("Forward", ForwardTiling(width)),
                     std::pair("Backward", BackwardTiling(width)));
   CAPTURE(width, kernel);
   CHECK(ResidentBlocks({9, 0, 90, 228}, kernel, tiling) >= 2);
   CHECK(ResidentBlocks({8, 0, 80, 164}, kernel, tiling) >=
-        (width < 256 ? 2 : 1));
+        (width == 256 ? 1 : 2));
   CHECK(ResidentBlocks({8, 9, 80, 100}, kernel, tiling) >= 1);
 }
 
@@ -174,6 +175,35 @@ TEST_CASE(
   CHECK(StrContains(function.resources, "STACK:0 "));
   CHECK(ResidentBlocks(gpu, function.resources, grouped::kThreads,
                        grouped::kSharedBytes) >= 2);
+}
+
+TEST_CASE(
+    "the delta rule uses tensor cores, moves 16 bytes at a time and spills "
+    "nothing") {
+  const Gpu gpu =
+      GENERATE(Gpu{8, 0, 80, 164}, Gpu{8, 9, 80, 100}, Gpu{9, 0, 90, 228});
+  const auto [type, product] = GENERATE(std::pair(1, "HMMA.16816.F32.BF16 "),
+                                        std::pair(2, "HMMA.16816.F32 "));
+  const char* kernel =
+      GENERATE("PrepareChunk", "WalkStates", "ReadStates", "WalkGradients",
+               "GateGradients", "KeyGradients");
+  CAPTURE(gpu.major, gpu.minor, type, kernel);
+  const Function& function =
+      Find(gpu.runs, kernel, absl::StrCat("DTypeE", type, "E"));
+  for (const char* instruction :
+       {product, "LDSM.16.M88.4", "LDGSTS.E.BYPASS.", "STG.E.128"}) {
+    CAPTURE(instruction);
+    CHECK(StrContains(function.code, instruction));
+  }
+  for (const char* instruction : {" LDL", " STL", " ATOM", " RED."}) {
+    CAPTURE(instruction);
+    CHECK_FALSE(StrContains(function.code, instruction));
+  }
+  CHECK(StrContains(function.resources, "STACK:0 "));
+  CHECK(ResidentBlocks(
+            gpu, function.resources, delta::ThreadsOf(DType::kBF16),
+            delta::SharedBytes(DType::kBF16, delta::kMostNarrowTiles)) >=
+        (gpu.major == 9 ? 2 : 1));
 }
 
 TEST_CASE("CUTLASS's three kernels use wgmma and TMA, and spill nothing") {

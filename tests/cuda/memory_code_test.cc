@@ -164,6 +164,8 @@ TEST_CASE("memory-bound kernels have several 16-byte loads in flight") {
                            {"BindGateOf", 3, 2},
                            {"BindGateGradOf", 3, 3},
                            {"BindAddBiasOf", 3, 2},
+                           {"BindConvOf", 3, 4},
+                           {"BindConvPartsOf", 3, 8},
                            {"GeluGradTerm", 3, 4},
                            {"PackTerm", 6, 4, false},
                            {"RunTerm", 6, 4, false},

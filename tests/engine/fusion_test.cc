@@ -107,9 +107,23 @@ TEST_CASE("a head whose gradient needs its loss runs its chunks twice") {
   CheckAgainstUnfused(model, Rows(4), 4);
 }
 
+TEST_CASE("a cap on the logits stays inside the chunks") {
+  const bool runs_twice = GENERATE(false, true);
+  const Sketch model = Classifier(true, [=](Tensor logits, Tensor labels) {
+    const Tensor loss = CrossEntropy(SoftCap(logits, 0.8), labels);
+    return runs_twice ? loss * (1.0 - Exp(-loss)) : loss;
+  });
+  const std::multiset<std::string> ops = OpsOf(model, Sgd(0.5, 1));
+  CHECK(ops.count("cross_entropy_both") == 3);
+  CHECK(ops.count("soft_cap_grad") == 3);
+  CheckAgainstUnfused(model, Rows(4), 4);
+}
+
 TEST_CASE("a head stays whole where its logits are needed") {
-  const Sketch model = Classifier(true, [](Tensor logits, Tensor labels) {
-    return CrossEntropy(logits, labels) + (Mean(Square(logits), -1) * 0.01);
+  const bool capped = GENERATE(false, true);
+  const Sketch model = Classifier(true, [=](Tensor logits, Tensor labels) {
+    return CrossEntropy(capped ? SoftCap(logits, 0.8) : logits, labels) +
+           (Mean(Square(logits), -1) * 0.01);
   });
   CHECK(!OpsOf(model, Sgd(0.5, 1)).contains("cross_entropy_both"));
   CheckAgainstUnfused(model, Rows(4), 4);

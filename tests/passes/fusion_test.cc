@@ -49,6 +49,10 @@ TEST_CASE("16-bit attention gets the fastest kernel that takes it") {
                attend("bf16[1,5,2,8]", cudnn));
   CheckUnchanged(FlashAttention(), OnCuda(), attend("bf16[1,5,2,8]", cudnn));
   CheckUnchanged(CudnnAttention(), OnCuda(), attend("bf16[1,5,2,12]", flash));
+  CheckUnchanged(CudnnAttention(), OnCuda(),
+                 attend("bf16[1,5,2,8]", flash + ", softcap=50"));
+  CheckRewrite(FlashAttention(), OnCuda(), attend("bf16[1,5,2,512]"),
+               attend("bf16[1,5,2,512]", flash));
   CheckRewrite(FlashAttention(), {}, attend("bf16[1,5,2,8]"),
                attend("bf16[1,5,2,8]", flash));
   CheckUnchanged(CudnnAttention(), {}, attend("bf16[1,5,2,8]", flash));

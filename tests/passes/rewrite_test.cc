@@ -87,6 +87,19 @@ TEST_CASE("a rotary table is never narrowed") {
   )");
 }
 
+TEST_CASE("a norm with a constant for its weight stays narrow") {
+  const std::string operands = R"(
+    %x = input {name="x"} : bf16[3,2]
+    %w = fill {value=0.5} : f32[2]
+  )";
+  CheckRewrite(MixPrecision(), Bf16(),
+               operands + "%y, %statistics = norm %x, %w {epsilon=1}",
+               operands + R"(
+    %w16 = cast %w : bf16[2]
+    %y, %statistics = norm %x, %w16 {epsilon=1}
+  )");
+}
+
 TEST_CASE("only trainable parameters that reach the loss get a gradient") {
   CheckRewrite(Autograd(), WithSgd({}), R"(
     %a = parameter {name="a"} : f32[]

@@ -43,7 +43,7 @@ extern "C" void* __wrap_memcpy(void*, const void*, unsigned long);
 #define memcpy __builtin_memcpy
 #endif
 extern "C" float erfcf(float), expf(float), fabsf(float), logf(float),
-    fmaf(float, float, float), sqrtf(float), tanhf(float);
+    log1pf(float), fmaf(float, float, float), sqrtf(float), tanhf(float);
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 struct Place { unsigned x; } threadIdx, blockIdx;
 )";

@@ -133,6 +133,12 @@ uint32_t RoundPair(DType dtype, float low, float high) {
   return Narrow(dtype, low) | (uint32_t{Narrow(dtype, high)} << 16);
 }
 
+float2 WidenPair(DType dtype, uint32_t pair) {
+  return {Widen(dtype, static_cast<uint16_t>(pair)),
+          Widen(dtype, static_cast<uint16_t>(pair >> 16))};
+}
+
 float Exp2(float x) { return std::exp2(x); }
+float Reciprocal(float x) { return 1 / x; }
 
 }  // namespace shardwright::cuda

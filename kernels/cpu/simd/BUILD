@@ -12,6 +12,7 @@ UNUSED_TARGETS = [
 
 LOOPS = [
     "element_loops.cc",
+    "recurrent_loops.cc",
     "row_loops.cc",
     "stream_loops.cc",
     "tile_loops.cc",
@@ -24,6 +25,7 @@ sw_library(
     hdrs = [
         "element_loops.h",
         "floats.h",
+        "recurrent_loops.h",
         "row_loops.h",
         "stream_loops.h",
         "tile_loops.h",

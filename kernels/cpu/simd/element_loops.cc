@@ -33,6 +33,10 @@ HWY_INLINE Vector Sigmoid(Vector x) {
 
 HWY_INLINE Vector Silu(Vector x) { return x * Sigmoid(x); }
 
+HWY_INLINE Vector Softplus(Vector x) {
+  return Relu(x) + hn::Log1p(kTag, Exp(hn::Neg(hn::Abs(x))));
+}
+
 HWY_INLINE Vector NormalDensity(Vector x) {
   constexpr float kPeak =
       std::numbers::inv_sqrtpi_v<float> / std::numbers::sqrt2_v<float>;
@@ -102,6 +106,8 @@ HWY_INLINE Vector SiluGrad(Vector dy, Vector x) {
   return dy * gate * hn::MulAdd(x, Splat(1) - gate, Splat(1));
 }
 
+HWY_INLINE Vector SoftplusGrad(Vector dy, Vector x) { return dy * Sigmoid(x); }
+
 HWY_INLINE Vector GeluGrad(Vector dy, Vector x) {
   return dy * hn::MulAdd(x, NormalDensity(x), NormalProbability(x));
 }
@@ -110,6 +116,24 @@ HWY_INLINE Vector GeluTanhGrad(Vector dy, Vector x) {
   const Vector gate = TanhGate(x);
   const Vector slope = hn::MulAdd(Splat(3 * kCubic), x * x, Splat(kLinear));
   return dy * hn::MulAdd(gate * (Splat(1) - gate) * x, slope, gate);
+}
+
+using Constants = ElementLoops::Constants;
+
+HWY_INLINE Vector SoftCap(Vector x, Vector /*same*/, Constants cap) {
+  return Splat(cap[0]) * Tanh(x / Splat(cap[0]));
+}
+
+HWY_INLINE Vector SoftCapGrad(Vector dy, Vector x, Constants cap) {
+  return TanhGrad(dy, x / Splat(cap[0]));
+}
+
+HWY_INLINE Vector Clamp(Vector x, Vector /*same*/, Constants bounds) {
+  return Minimum(Maximum(x, Splat(bounds[0])), Splat(bounds[1]));
+}
+
+HWY_INLINE Vector ClampGrad(Vector dy, Vector x, Constants bounds) {
+  return dy * Equal(Clamp(x, x, bounds), x);
 }
 
 template <Vector (*Function)(Vector)>
@@ -126,6 +150,13 @@ void Zip(Floats a, int64_t a_step, Floats b, int64_t b_step, Floats y,
     at.Store(Function(a_step == 0 ? Splat(a_first) : at.Load(a),
                       b_step == 0 ? Splat(b_first) : at.Load(b)),
              y);
+  });
+}
+
+template <Vector (*Function)(Vector, Vector, Constants)>
+void ZipWith(Floats a, Floats b, Constants constants, Floats y, int64_t count) {
+  ForEachVector(count, [=](Lanes at) {
+    at.Store(Function(at.Load(a), at.Load(b), constants), y);
   });
 }
 
@@ -177,6 +208,7 @@ constexpr auto kUnary = std::to_array<ElementLoops::Unary>({
     {"rsqrt", Map<Rsqrt>},
     {"sigmoid", Map<Sigmoid>},
     {"silu", Map<Silu>},
+    {"softplus", Map<Softplus>},
     {"sqrt", Map<Sqrt>},
     {"tanh", Map<Tanh>},
 });
@@ -195,13 +227,22 @@ constexpr auto kBinary = std::to_array<ElementLoops::Binary>({
     {"relu_grad", Zip<ReluGrad>},
     {"sigmoid_grad", Zip<SigmoidGrad>},
     {"silu_grad", Zip<SiluGrad>},
+    {"softplus_grad", Zip<SoftplusGrad>},
     {"sub", Zip<Sub>},
     {"tanh_grad", Zip<TanhGrad>},
+});
+
+constexpr auto kWithConstants = std::to_array<ElementLoops::WithConstants>({
+    {"clamp", ZipWith<Clamp>},
+    {"clamp_grad", ZipWith<ClampGrad>},
+    {"soft_cap", ZipWith<SoftCap>},
+    {"soft_cap_grad", ZipWith<SoftCapGrad>},
 });
 
 ElementLoops Loops() {
   return {.unary = kUnary,
           .binary = kBinary,
+          .with_constants = kWithConstants,
           .convert = Map<Identity>,
           .accumulate = Accumulate,
           .affine = Affine,

@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_KERNELS_CPU_SIMD_ELEMENT_LOOPS_H_
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -27,6 +28,15 @@ struct ElementLoops {
                 int64_t count);
   };
 
+  // For an op with attributes, which it gets in their order. `a` and `b` are
+  // the op's first and last operand.
+  using Constants = std::array<float, 2>;
+  struct WithConstants {
+    std::string_view op;
+    void (*run)(Floats a, Floats b, Constants constants, Floats y,
+                int64_t count);
+  };
+
   // Where a run stands in the sequence (seed, stream, step) of base/philox.h.
   struct Draws {
     uint64_t seed = 0;
@@ -35,16 +45,20 @@ struct ElementLoops {
     int64_t place = 0;
   };
 
-  // The loop of an op in `unary`, or in `binary`.
+  // The loop of an op in `unary`, in `binary`, or in `with_constants`.
   auto UnaryOf(std::string_view op) const {
     return std::ranges::find(unary, op, &Unary::op)->run;
   }
   auto BinaryOf(std::string_view op) const {
     return std::ranges::find(binary, op, &Binary::op)->run;
   }
+  auto WithConstantsOf(std::string_view op) const {
+    return std::ranges::find(with_constants, op, &WithConstants::op)->run;
+  }
 
   std::span<const Unary> unary;
   std::span<const Binary> binary;
+  std::span<const WithConstants> with_constants;
 
   void (*convert)(Floats x, Floats y, int64_t count);
   // y += x.

@@ -211,16 +211,24 @@ void Weigh(Tile scores, TileLoops::Visible visible, float* peak, float* sum,
 }
 
 void WeighGrad(Tile scores, Tile dp, TileLoops::Visible visible, float* lse,
-               float* delta) {
+               float* delta, float cap) {
+  const Vector per_cap = Splat(cap == 0 ? 0 : 1 / cap);
   for (Lanes at; at.start < scores.columns; at.start += kLanes) {
     const ScoreColumn column(scores, visible, at);
     const int64_t keys = column.keys();
     const Vector shift = at.Load(lse);
     const Vector average = at.Load(delta);
     for (int64_t key = 0; key < keys; ++key) {
-      const Vector p = Exp(column[key] - shift);
+      const Vector score = column[key];
+      const Vector p = Exp(score - shift);
+      Vector slope = p * (at.Load(Row(dp, key)) - average);
+      if (cap != 0) {
+        // A hidden score must not make the slope infinite.
+        const Vector tanh = hn::Max(score * per_cap, Splat(-1));
+        slope *= hn::NegMulAdd(tanh, tanh, Splat(1));
+      }
       at.Store(p, Row(scores, key));
-      at.Store(p * (at.Load(Row(dp, key)) - average), Row(dp, key));
+      at.Store(slope, Row(dp, key));
     }
     column.ZeroHiddenKeys(scores);
     column.ZeroHiddenKeys(dp);

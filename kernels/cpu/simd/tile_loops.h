@@ -69,8 +69,10 @@ struct TileLoops {
   void (*weigh)(Tile scores, Visible visible, float* peak, float* sum,
                 Tile out);
   // Turns scores into p = exp(score - lse), and dp into p * (dp - delta).
+  // With a `cap` other than 0 the scores are capped ones, and dp also takes the
+  // cap's slope.
   void (*weigh_grad)(Tile scores, Tile dp, Visible visible, float* lse,
-                     float* delta);
+                     float* delta, float cap);
 };
 
 }  // namespace shardwright::cpu

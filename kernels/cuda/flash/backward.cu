@@ -1,7 +1,8 @@
 // The backward pass of flash attention.
 //
 // With p = exp(score - lse) and delta = out . dout for each query, the gradient
-// of a score is p * (f * dout . v - delta), where f is dropout's factor.
+// of a score is p * (f * dout . v - delta), where f is dropout's factor. A cap
+// multiplies that by its slope.
 //
 // Some blocks own keys and write dk and dv, and the others own queries and
 // write dq. Both compute the scores, which makes seven products where atomic
@@ -103,9 +104,15 @@ struct Backward : GradientProblem {
   static constexpr int kWarpRows = kTiling.warp_rows();
   static constexpr int kOwnedRows = kTiling.owned_rows();
   // The widest dk and dv that fit in registers together. Wider heads have a
-  // block for each part.
+  // block for each part, or if they are split, a warp.
   static constexpr int kKeyColumns = std::min(Width, 128);
-  static constexpr int kParts = Width / kKeyColumns;
+  static constexpr int kSplits = kTiling.splits;
+  static constexpr int kParts = Width / kKeyColumns / kSplits;
+  // The warps of a split head meet, so they must all skip the same tiles.
+  static_assert(kSplits == 1 || (kSplits == kWarps && kParts == 1));
+  static constexpr int kExchange = kTiling.tile_bytes() / 4;
+  static constexpr int kNextExchange = kExchange + kTiling.exchange_floats();
+  using Part = WarpPart<Width, kStrips, kSplits>;
   using Scores = WarpMatrix<kStrips, kRows>;
   using Shared = Tile<Type, Width>;
 
@@ -123,14 +130,14 @@ struct Backward : GradientProblem {
     const auto index = static_cast<int>(BlockIndex());
     if (index < key_blocks()) {
       KeyGradients(k.TaskAt(index / kParts, kOwnedRows),
-                   index % kParts * kKeyColumns);
+                   (index % kParts * kKeyColumns) + Part::column());
     } else {
       QueryGradients(index - static_cast<int>(key_blocks()));
     }
   }
 
   __device__ void QueryGradients(int index) const {
-    const KeySweep<kStrips, kRows> sweep(*this, index);
+    const KeySweep<Width, kStrips, kRows, kSplits> sweep(*this, index);
     if (sweep.idle()) return;
     const Shared queries;
     const Shared douts = queries.From(kOwnedRows);
@@ -146,7 +153,7 @@ struct Backward : GradientProblem {
                       sweep.head())[sweep.warp_query() + Scores::Row(r)];
     }
 
-    WarpMatrix<kStrips, Width> results;
+    WarpMatrix<kStrips, Part::kColumns> results;
     sweep.Run(douts.From(kOwnedRows), [&](const Shared& keys,
                                           const Shared& values, int key) {
       Kept<kStrips, kRows> kept;
@@ -154,14 +161,20 @@ struct Backward : GradientProblem {
         kept = Kept<kStrips, kRows>::ByQuery(
             mask, q.Index(sweep.row(), sweep.head()), sweep.warp_query(), key);
       }
-      Scores scores = OwnDot(queries, keys);
-      Scores slopes = OwnDot(douts, values);
+      Scores scores = Part::template Dot<kRows>(queries, keys, kExchange);
+      Cap(scores);
+      Scores slopes = Part::template Dot<kRows>(douts, values, kNextExchange);
       sweep.Mask(scores, key);
       if (mask.drops()) kept.Apply(slopes, mask.gain());
       slopes.ForEach([&](float& slope, int r, int c) {
         slope = Probability(scores(r, c), own[r]) * (slope - own[r].delta);
       });
-      keys.Accumulate(slopes, results);
+      if (capped()) {
+        slopes.ForEach([&](float& slope, int r, int c) {
+          slope *= CapSlope(scores(r, c));
+        });
+      }
+      keys.From(0, Part::column()).Accumulate(slopes, results);
     });
     results.ForEach(
         [&](float& value, int /*r*/, int /*c*/) { value *= scale; });
@@ -172,7 +185,7 @@ struct Backward : GradientProblem {
   // that share the task's key head.
   __device__ void KeyGradients(const Task& task, int column) const {
     const int block_key = task.tile * kOwnedRows;
-    const int warp_key = block_key + (Warp() * kWarpRows);
+    const int warp_key = block_key + Part::row();
     const int begin = causal ? block_key : 0;
     const int end = QueriesEnd(task.row, begin, block_key + kOwnedRows - 1);
     if (end <= begin) return;
@@ -193,8 +206,9 @@ struct Backward : GradientProblem {
         kept = Kept<kStrips, kRows>::ByKey(mask, q.Index(task.row, head), query,
                                            warp_key);
       }
-      Scores p = OwnDot(keys, queries);
-      Scores slopes = OwnDot(values, douts);
+      Scores p = Part::template Dot<kRows>(keys, queries, kExchange);
+      Cap(p);
+      Scores slopes = Part::template Dot<kRows>(values, douts, kNextExchange);
       if (!overlap.all) {
         p.ForEach([&](float& score, int r, int c) {
           const KeySpan span = SpanAt(queries, query, Scores::Column(c));
@@ -202,11 +216,11 @@ struct Backward : GradientProblem {
         });
       }
       if (mask.drops()) kept.Apply(slopes, mask.gain());
-      slopes.ForEach([&](float& slope, int r, int c) {
-        const QueryState& state = StateAt(queries, Scores::Column(c));
-        p(r, c) = Probability(p(r, c), state);
-        slope = p(r, c) * (slope - state.delta);
-      });
+      if (capped()) {
+        Differentiate</*Capped=*/true>(queries, p, slopes);
+      } else {
+        Differentiate</*Capped=*/false>(queries, p, slopes);
+      }
       queries.From(0, column).Accumulate(slopes, key_results);
       if (mask.drops()) kept.Apply(p);
       douts.From(0, column).Accumulate(p, value_results);
@@ -222,7 +236,7 @@ struct Backward : GradientProblem {
     };
     Cursor loaded = {task.head * group, begin};
     Cursor visited = loaded;
-    DoubleBuffered(
+    Buffered<BuffersOf(kSplits)>(
         group * ((end - begin + kRows - 1) / kRows),
         [&](int buffer) {
           LoadQueries(buffers.From(2 * buffer * kRows), task.row, loaded.head,
@@ -239,18 +253,26 @@ struct Backward : GradientProblem {
     value_results.ForEach(
         [&](float& value, int /*r*/, int /*c*/) { value *= mask.gain(); });
     const auto wanted = [&](int i) { return Computes(task.row, warp_key + i); };
-    keys.From(Warp() * kWarpRows)
+    keys.From(Part::row(), Part::column())
         .Store(key_results, dk.Rows(task.row, task.head, warp_key, column),
                wanted);
-    values.From(Warp() * kWarpRows)
+    values.From(Part::row(), Part::column())
         .Store(value_results, dv.Rows(task.row, task.head, warp_key, column),
                wanted);
   }
 
-  // The products of this warp's rows of `owned` with a streamed tile.
-  static __device__ Scores OwnDot(const Shared& owned, const Shared& streamed) {
-    return owned.From(Warp() * kWarpRows)
-        .template Dot<kStrips, kRows>(streamed);
+  // For a tile of queries, turns scores into probabilities, and the gradients
+  // of those into the gradients of the scores.
+  template <bool Capped>
+  __device__ void Differentiate(const Shared& queries, Scores& p,
+                                Scores& slopes) const {
+    slopes.ForEach([&](float& slope, int r, int c) {
+      const QueryState& state = StateAt(queries, Scores::Column(c));
+      slope -= state.delta;
+      if constexpr (Capped) slope *= CapSlope(p(r, c));
+      p(r, c) = Probability(p(r, c), state);
+      slope *= p(r, c);
+    });
   }
 
   __device__ float Probability(float score, const QueryState& state) const {

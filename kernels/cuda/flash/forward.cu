@@ -49,16 +49,19 @@ class OnlineSoftmax {
     }
   }
 
-  // Makes row r of the results those of weights that sum to `total`, and gives
-  // the row's log-sum-exp.
-  template <typename Results>
-  __device__ float Finish(int r, float total, Results& results) const {
+  // Normalises row r of the results, multiplies it by `gain`, and gives the
+  // row's log-sum-exp. with_sink(lse) completes the softmax.
+  template <typename WithSink, typename Results>
+  __device__ float Finish(int r, float gain, const WithSink& with_sink,
+                          Results& results) const {
     float sum = sum_[r] + __shfl_xor_sync(kAllLanes, sum_[r], 1);
     sum += __shfl_xor_sync(kAllLanes, sum, 2);
-    const float factor = total / sum;
+    const AttentionScores::Softmax softmax =
+        with_sink((max_[r] + log2f(sum)) * std::numbers::ln2_v<float>);
+    const float factor = gain * softmax.share / sum;
 #pragma unroll
     for (int c = 0; c < Results::kLaneColumns; ++c) results(r, c) *= factor;
-    return (max_[r] + log2f(sum)) * std::numbers::ln2_v<float>;
+    return softmax.lse;
   }
 
  private:
@@ -71,7 +74,9 @@ struct Forward : Problem {
   static constexpr Tiling kTiling = ForwardTiling(Width);
   static constexpr int kStrips = kTiling.strips;
   static constexpr int kRows = kTiling.streamed_rows;
-  using Sweep = KeySweep<kStrips, kRows>;
+  static constexpr int kExchange = kTiling.tile_bytes() / 4;
+  using Sweep = KeySweep<Width, kStrips, kRows, kTiling.splits>;
+  using Part = Sweep::Part;
   using Scores = Sweep::Scores;
   using Shared = Tile<Type, Width>;
 
@@ -90,8 +95,7 @@ struct Forward : Problem {
     queries.template Load<Sweep::kOwnedRows>(
         q.Rows(sweep.row(), sweep.head(), sweep.block_query()));
 
-    const Shared own = queries.From(Warp() * Sweep::kWarpRows);
-    WarpMatrix<kStrips, Width> results;
+    WarpMatrix<kStrips, Part::kColumns> results;
     OnlineSoftmax<Scores::kLaneRows> softmax;
     sweep.Run(queries.From(Sweep::kOwnedRows),
               [&](const Shared& keys, const Shared& values, int key) {
@@ -100,17 +104,22 @@ struct Forward : Problem {
                   kept = Kept<kStrips, kRows>::ByQuery(mask, head,
                                                        sweep.warp_query(), key);
                 }
-                Scores scores = own.template Dot<kStrips, kRows>(keys);
+                Scores scores =
+                    Part::template Dot<kRows>(queries, keys, kExchange);
+                Cap(scores);
                 sweep.Mask(scores, key);
                 softmax.Add(scores, scale_log2, results);
                 if (mask.drops()) kept.Apply(scores);
-                values.Accumulate(scores, results);
+                values.From(0, Part::column()).Accumulate(scores, results);
               });
 
+    const auto with_sink = [&](float of_keys) {
+      return scoring.WithSink(sweep.head(), of_keys);
+    };
 #pragma unroll
     for (int r = 0; r < Scores::kLaneRows; ++r) {
-      const float value = softmax.Finish(r, mask.gain(), results);
-      if (Lane() % 4 == 0 && sweep.Computes(r)) {
+      const float value = softmax.Finish(r, mask.gain(), with_sink, results);
+      if (Lane() % 4 == 0 && Part::column() == 0 && sweep.Computes(r)) {
         lse[(head * q.length) + sweep.warp_query() + Scores::Row(r)] = value;
       }
     }

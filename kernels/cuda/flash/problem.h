@@ -11,6 +11,7 @@
 
 #include "shardwright/kernels/attention_heads.h"
 #include "shardwright/kernels/attention_mask.h"
+#include "shardwright/kernels/attention_scores.h"
 #include "shardwright/kernels/cuda/flash/tiles.h"
 
 namespace shardwright::cuda::flash {
@@ -91,12 +92,33 @@ struct Problem {
         k(Qkv::Operands(call).k),
         v(Qkv::Operands(call).v),
         mask(call),
+        scoring(call),
         skipped(skipped),
         group(q.heads / k.heads),
         scale(static_cast<float>(call.attributes.Float("scale"))),
         scale_log2(static_cast<float>(call.attributes.Float("scale") *
                                       std::numbers::log2e)),
+        cap(scoring.cap() / scale),
+        per_cap(cap == 0 ? 0 : 1 / cap),
         causal(call.attributes.Bool("causal")) {}
+
+  __device__ bool capped() const { return cap != 0; }
+
+  // Scores are scaled only as their exponentials are taken, so this caps them
+  // before that.
+  template <typename Scores>
+  __device__ void Cap(Scores& scores) const {
+    if (!capped()) return;
+    const float factor = 2 * std::numbers::log2e_v<float> * per_cap;
+    scores.ForEach([&](float& score, int /*r*/, int /*c*/) {
+      score = cap - (2 * cap * Reciprocal(1 + Exp2(score * factor)));
+    });
+  }
+  // The cap's slope, from its result. It is 0 for a score that is masked.
+  __device__ float CapSlope(float score) const {
+    const float tanh = fmaxf(score * per_cap, -1);
+    return 1 - (tanh * tanh);
+  }
 
   // For a position within the row.
   __device__ bool Computes(int row, int position) const {
@@ -120,21 +142,25 @@ struct Problem {
   Heads k;
   Heads v;
   AttentionMask mask;
+  AttentionScores scoring;
   const uint8_t* skipped;
   int group;  // Query heads for each key head.
   float scale;
   float scale_log2;  // Softmax is computed in base 2, which the GPU has.
+  float cap;         // Of a score before it is scaled, or 0.
+  float per_cap;
   bool causal;
 };
 
 // A block that owns a tile of queries, and streams the keys and values that
 // they see, `Rows` at a time. A warp owns `Strips` strips of the queries.
-template <int Strips, int Rows>
+template <int Width, int Strips, int Rows, int Splits>
 class KeySweep {
  public:
   using Scores = WarpMatrix<Strips, Rows>;
-  static constexpr int kWarpRows = Strips * kStripRows;
-  static constexpr int kOwnedRows = kWarps * kWarpRows;
+  using Part = WarpPart<Width, Strips, Splits>;
+  static constexpr int kWarpRows = Part::kRows;
+  static constexpr int kOwnedRows = kWarps / Splits * kWarpRows;
 
   __device__ KeySweep(const Problem& problem, int index)
       : p_(problem), task_(problem.q.TaskAt(index, kOwnedRows)) {
@@ -143,7 +169,8 @@ class KeySweep {
     int earliest = INT32_MAX;
 #pragma unroll
     for (int i = 0; i < kOwnedRows; i += kWarpSize) {
-      const KeySpan span = p_.KeysOf(row(), block_query() + i + Lane());
+      const KeySpan span =
+          p_.KeysOf(row(), block_query() + ((i + Lane()) % kOwnedRows));
       if (span.count > 0) earliest = std::min(earliest, span.first());
     }
     block_earliest_ = __reduce_min_sync(kAllLanes, earliest);
@@ -166,16 +193,15 @@ class KeySweep {
   __device__ int head() const { return task_.head; }
   // The first query of the block, and of this warp.
   __device__ int block_query() const { return task_.tile * kOwnedRows; }
-  __device__ int warp_query() const {
-    return block_query() + (Warp() * kWarpRows);
-  }
+  __device__ int warp_query() const { return block_query() + Part::row(); }
   // Whether all of the block's queries are skipped.
   __device__ bool idle() const { return block_earliest_ == INT32_MAX; }
   // Whether this lane's row r has a query to compute.
   __device__ bool Computes(int r) const { return counts_[r] > 0; }
 
   // Calls visit(keys, values, first key) for each pair of tiles of which this
-  // warp's queries see something. They stream through `buffers`.
+  // warp's queries see something. They stream through `buffers`. The warps of a
+  // split head meet in `visit`, so they all call it for every pair.
   template <typename Tile, typename Visit>
   __device__ void Run(const Tile& buffers, const Visit& visit) const {
     const int last =
@@ -183,7 +209,7 @@ class KeySweep {
     const int key_head = head() / p_.group;
     int loaded = block_earliest_ / Rows * Rows;
     int key = loaded;
-    DoubleBuffered(
+    Buffered<BuffersOf(Splits)>(
         ((last - key) / Rows) + 1,
         [&](int buffer) {
           const Tile keys = buffers.From(2 * buffer * Rows);
@@ -193,8 +219,8 @@ class KeySweep {
           loaded += Rows;
         },
         [&](int buffer) {
-          if (key + Rows > warp_earliest_ &&
-              key <= p_.LastKey(warp_query() + kWarpRows - 1)) {
+          if (Splits > 1 || (key + Rows > warp_earliest_ &&
+                             key <= p_.LastKey(warp_query() + kWarpRows - 1))) {
             const Tile keys = buffers.From(2 * buffer * Rows);
             visit(keys, keys.From(Rows), key);
           }
@@ -218,8 +244,8 @@ class KeySweep {
   template <typename Tile, typename Results>
   __device__ void Store(const Tile& owned, Results& results,
                         const Heads& to) const {
-    owned.From(Warp() * kWarpRows)
-        .Store(results, to.Rows(row(), head(), warp_query()),
+    owned.From(Part::row(), Part::column())
+        .Store(results, to.Rows(row(), head(), warp_query(), Part::column()),
                [&](int i) { return p_.Computes(row(), warp_query() + i); });
   }
 
@@ -248,7 +274,8 @@ Bound BindForHeads(const KernelCall& call, const Arguments&... arguments) {
   const auto bind_type = [&]<DType Type>() {
     if (type.dim(3) <= 64) return bind.template operator()<Type, 64>();
     if (type.dim(3) <= 128) return bind.template operator()<Type, 128>();
-    return bind.template operator()<Type, 256>();
+    if (type.dim(3) <= 256) return bind.template operator()<Type, 256>();
+    return bind.template operator()<Type, 512>();
   };
   return type.dtype == DType::kF16
              ? bind_type.template operator()<DType::kF16>()

@@ -58,14 +58,14 @@ class Tile {
   }
 
   // The dot products of this tile's first `Strips` strips with the first `Rows`
-  // rows of `other`.
-  template <int Strips, int Rows>
+  // rows of `other`, over the first `Depth` columns.
+  template <int Strips, int Rows, int Depth = Width>
   __device__ WarpMatrix<Strips, Rows> Dot(const Tile& other) const {
-    const Tile a = From(Lane() % 16, Lane() / 16 * 8);
-    const Tile b = other.From((Lane() % 8) + (Lane() / 16 * 8), Lane() & 8);
+    const Tile a = DownThenAcross();
+    const Tile b = other.AcrossThenDown();
     WarpMatrix<Strips, Rows> products;
 #pragma unroll
-    for (int k = 0; k < Width; k += 16) {
+    for (int k = 0; k < Depth; k += 16) {
       Fragment left[Strips];
 #pragma unroll
       for (int s = 0; s < Strips; ++s) {
@@ -79,12 +79,32 @@ class Tile {
     return products;
   }
 
-  // results += weights x this tile. The weights are rounded to 16 bits, in the
-  // registers where a product left them.
-  template <int Strips, int Rows, int Columns>
+  // The first strip of this tile, or of its transpose.
+  template <bool Transposed>
+  __device__ WarpMatrix<1, Width> Read() const {
+    const Tile a = Transposed ? AcrossThenDown() : DownThenAcross();
+    WarpMatrix<1, Width> strip;
+#pragma unroll
+    for (int k = 0; k < Width; k += 16) {
+      const Fragment part =
+          Transposed ? LoadTransposed(a.At(k, 0)) : LoadMatrices(a.At(0, k));
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const float2 pair = WidenPair(Type, part.pair[i]);
+        const int column = (k / 4) + (i / 2 * 2);
+        strip(i % 2, column) = pair.x;
+        strip(i % 2, column + 1) = pair.y;
+      }
+    }
+    return strip;
+  }
+
+  // results += weights x this tile, or x its transpose. The weights are rounded
+  // to 16 bits, in the registers where a product left them.
+  template <bool Transposed = false, int Strips, int Rows, int Columns>
   __device__ void Accumulate(const WarpMatrix<Strips, Rows>& weights,
                              WarpMatrix<Strips, Columns>& results) const {
-    const Tile b = From(Lane() % 16, Lane() / 16 * 8);
+    const Tile b = Transposed ? AcrossThenDown() : DownThenAcross();
 #pragma unroll
     for (int k = 0; k < Rows; k += 16) {
       Fragment left[Strips];
@@ -99,7 +119,9 @@ class Tile {
       }
 #pragma unroll
       for (int n = 0; n < Columns; n += 16) {
-        AddProducts(results, n, left, LoadTransposed(b.At(k, n)));
+        AddProducts(
+            results, n, left,
+            Transposed ? LoadMatrices(b.At(n, k)) : LoadTransposed(b.At(k, n)));
       }
     }
   }
@@ -148,6 +170,15 @@ class Tile {
     return *reinterpret_cast<uint16_t*>(At(row, column));
   }
 
+  // The row that this lane gives ldmatrix, for the quarters of a 16 x 16 square
+  // in either order.
+  __device__ Tile DownThenAcross() const {
+    return From(Lane() % 16, Lane() / 16 * 8);
+  }
+  __device__ Tile AcrossThenDown() const {
+    return From((Lane() % 8) + (Lane() / 16 * 8), Lane() & 8);
+  }
+
   __device__ void LoadElements(const HeadRows& from, int rows) const {
 #pragma unroll 1
     for (int i = ThreadIndex(); i < rows * Width; i += kThreads) {
@@ -179,9 +210,10 @@ class Tile {
 // Runs `steps` steps over two buffers of streamed tiles. load(buffer) starts
 // the next step's copies, and work(buffer) does the next step, so that each
 // step's copies overlap the work before it. It also completes the copies that
-// were started before the call. `steps` is at least 1.
-template <typename Load, typename Work>
-__device__ void DoubleBuffered(int steps, const Load& load, const Work& work) {
+// were started before the call. `steps` is at least 1. With one buffer, the
+// copies wait for the work.
+template <int Buffers, typename Load, typename Work>
+__device__ void Buffered(int steps, const Load& load, const Work& work) {
 #pragma unroll 1
   for (int step = -1; step < steps; ++step) {
     if (step >= 0) {
@@ -189,10 +221,56 @@ __device__ void DoubleBuffered(int steps, const Load& load, const Work& work) {
       // Every warp has also finished with the buffer that is filled next.
       __syncthreads();
     }
-    if (step + 1 < steps) load((step + 1) & 1);
-    if (step >= 0) work(step & 1);
+    if constexpr (Buffers == 1) {
+      if (step >= 0) work(0);
+      __syncthreads();
+      if (step + 1 < steps) load(0);
+    } else {
+      if (step + 1 < steps) load((step + 1) & 1);
+      if (step >= 0) work(step & 1);
+    }
   }
 }
+
+// This warp's part of a block's owned tiles, when `Splits` warps share each
+// row.
+template <int Width, int Strips, int Splits>
+struct WarpPart {
+  static constexpr int kRows = Strips * kStripRows;
+  static constexpr int kColumns = Width / Splits;
+
+  static __device__ int row() { return Warp() / Splits * kRows; }
+  static __device__ int column() { return Warp() % Splits * kColumns; }
+
+  // The products of its rows of `owned` with a streamed tile. In a split head
+  // every warp of the block must call it, and the floats of shared memory from
+  // `exchange` on must be free until the block next meets.
+  template <int Rows, typename Tile>
+  static __device__ WarpMatrix<Strips, Rows> Dot(
+      const Tile& owned, const Tile& streamed, [[maybe_unused]] int exchange) {
+    using Products = WarpMatrix<Strips, Rows>;
+    Products products =
+        owned.From(row(), column())
+            .template Dot<Strips, Rows, kColumns>(streamed.From(0, column()));
+    if constexpr (Splits > 1) {
+      const auto slot = [&](int warp, int r, int c) -> float& {
+        const int value = (r * Products::kLaneColumns) + c;
+        return SharedFloats()[exchange + (value * kThreads) +
+                              (warp * kWarpSize) + Lane()];
+      };
+      products.ForEach(
+          [&](float value, int r, int c) { slot(Warp(), r, c) = value; });
+      __syncthreads();
+      products.ForEach([&](float& value, int r, int c) {
+        value = 0;
+#pragma unroll
+        for (int i = 0; i < Splits; ++i)
+          value += slot((Warp() / Splits * Splits) + i, r, c);
+      });
+    }
+    return products;
+  }
+};
 
 }  // namespace shardwright::cuda::flash
 

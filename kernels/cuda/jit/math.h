@@ -43,6 +43,13 @@ inline __device__ float Minimum(float a, float b) {
   return a < b || IsNan(a) ? a : b;
 }
 
+inline __device__ float SoftCap(float x, float cap) {
+  return cap * tanhf(x / cap);
+}
+inline __device__ float Clamp(float x, float low, float high) {
+  return Minimum(Maximum(x, low), high);
+}
+
 inline __device__ float NormalCdf(float x) {
   return 0.5F * erfcf(-x * kSqrtHalf);
 }
@@ -57,6 +64,9 @@ inline __device__ float ApproximateCdf(float x) {
 inline __device__ float Abs(float x) { return fabsf(x); }
 inline __device__ float Relu(float x) { return x < 0 ? 0 : x; }
 inline __device__ float Silu(float x) { return x * Sigmoid(x); }
+inline __device__ float Softplus(float x) {
+  return Relu(x) + log1pf(expf(-fabsf(x)));
+}
 inline __device__ float Gelu(float x) { return x * NormalCdf(x); }
 inline __device__ float GeluTanh(float x) { return x * ApproximateCdf(x); }
 
@@ -73,6 +83,15 @@ inline __device__ float SigmoidGrad(float dy, float x) {
 }
 inline __device__ float TanhGrad(float dy, float x) {
   return dy * SigmoidGrad(4, 2 * x);
+}
+inline __device__ float SoftCapGrad(float dy, float x, float cap) {
+  return TanhGrad(dy, x / cap);
+}
+inline __device__ float ClampGrad(float dy, float x, float low, float high) {
+  return dy * OneIf(x >= low && x <= high);
+}
+inline __device__ float SoftplusGrad(float dy, float x) {
+  return dy * Sigmoid(x);
 }
 inline __device__ float SiluGrad(float dy, float x) {
   const float s = Sigmoid(x);
@@ -101,6 +120,7 @@ inline __device__ float GeluTanhGrad(float dy, float x) {
   X("rsqrt", Unary, Rsqrt)                  \
   X("sigmoid", Unary, Sigmoid)              \
   X("silu", Unary, Silu)                    \
+  X("softplus", Unary, Softplus)            \
   X("sqrt", Unary, Sqrt)                    \
   X("tanh", Unary, Tanh)                    \
   X("abs_grad", Binary, AbsGrad)            \
@@ -116,6 +136,7 @@ inline __device__ float GeluTanhGrad(float dy, float x) {
   X("relu_grad", Binary, ReluGrad)          \
   X("sigmoid_grad", Binary, SigmoidGrad)    \
   X("silu_grad", Binary, SiluGrad)          \
+  X("softplus_grad", Binary, SoftplusGrad)  \
   X("sub", Binary, Sub)                     \
   X("tanh_grad", Binary, TanhGrad)
 
