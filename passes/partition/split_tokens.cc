@@ -124,8 +124,11 @@ class TokenSplitter {
     return std::nullopt;
   }
 
-  // Returns the value in a layout, which later readers then share.
+  // Returns the value in a layout, which later readers then share, under
+  // whatever shape they read it.
   Tensor Get(ValueId value, const Layout& layout, const Shape& shape) {
+    while (IsReshape(graph_, graph_.producer(value)))
+      value = graph_.producer(value).inputs[0];
     std::vector<Form>& forms = forms_[value];
     const auto find = [&](const Layout& wanted) {
       return std::ranges::find(forms, wanted, &Form::layout);

@@ -72,6 +72,8 @@ void Resize(KernelCall& call, int64_t by) {
 
 TEST_CASE("each op with a kernel or a gradient has an entry") {
   for (const OpDef& op : AllOps()) {
+    // These need several ranks, and tests/mesh/ checks their gradients.
+    if (op.kind == OpKind::kCollective || op.name == "own_part") continue;
     if (op.kind != OpKind::kKernel && !op.gradient) continue;
     INFO(op.name);
     REQUIRE(std::ranges::count(OpTable(), op.name, &Entry::name) > 0);

@@ -77,6 +77,21 @@ TEST_CASE("each axis moves the bytes that were planned") {
   CHECK(plan.axis_bytes.at("replicate") == 4 * 6 / 2 * 4);
 }
 
+TEST_CASE("a pair of layers costs one gather and one reduce-scatter each way") {
+  const auto bytes = [](int64_t layers) {
+    nn::LlamaConfig config = Divisible();
+    config.num_hidden_layers = layers;
+    EngineOptions options = On({4, {.tensor = 2}}, /*stage=*/1, /*micro=*/2);
+    options.batch.global = 4;
+    options.recompute = EngineOptions::Recompute::kNone;
+    return Must(Engine::Plan(nn::Llama(config, kTinyLength), options))
+        .axis_bytes.at("tensor");
+  };
+  // Attention and the MLP are a pair each.
+  constexpr int64_t kHidden = 2 * kTinyLength * 13 * 4;
+  CHECK(bytes(3) - bytes(2) == 2 * 4 * kHidden);
+}
+
 TEST_CASE("the tensor and the expert axis divide the weights") {
   const auto masters = [](int64_t experts, const Mesh& mesh) {
     return Must(Engine::Plan(nn::Llama(Divisible(experts), kTinyLength),
