@@ -6,6 +6,7 @@ docs/performance-summary.mdx (B) and pytorch/torchtitan's benchmarks/ (C).
 """
 
 import statistics
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,13 +49,13 @@ class Run:
         notes = [note for note, key in (("fp8", FP8), ("LoRA", LORA)) if key in self.work]
         return ", ".join([f"{self.model} on {self.gpus}", *notes, f"length {self.length:,}"])
 
-    def settings(self, card: Path) -> list[str]:
+    def settings(self, cards: Path) -> list[str]:
         settings = [
             f"ranks={self.gpus}",
             f"data.sequence_length={self.length}",
             f"model.config.max_position_embeddings={self.length}",
             f"batch.global={self.batch}",
-            f"machine={card if self.source == 'C' else 'h100'}",
+            f"machine={cards / 'torchtitan.yaml' if self.source == 'C' else 'h100'}",
             *self.work,
         ]
         return [*settings, "precision.reduce=bf16"] if self.source == "A" else settings
@@ -63,7 +64,10 @@ class Run:
         # Megatron shards only the optimizer. FSDP is stage 3.
         stage = [f"sharding.stage={1 if self.source == 'A' else 3}"] if self.gpus > 1 else []
         degrees = [f"parallel.{axis}={degree}" for axis, degree in self.degrees.items()]
+        # Source C ran FlashAttention-2, which has the instructions of our own kernel.
+        kernels = ["compile.disable=[cudnn_attention]"] if self.source == "C" else []
         return [
+            *kernels,
             *stage,
             *degrees,
             f"batch.micro={self.micro}",
@@ -103,12 +107,15 @@ RUNS = (
 )
 
 
-def predict(shardwright: Shardwright, run: Run, card: Path, errors: list[float]) -> list[str]:
-    config, settings = MODELS[run.model], run.settings(card)
-    pinned = shardwright.plan(config, *settings, *run.layout())
+def predict(shardwright: Shardwright, run: Run, cards: Path, errors: list[float]) -> list[str]:
+    config, settings = MODELS[run.model], run.settings(cards)
+    # Those runs kept some state in 16 bits that we keep in 32. So a pinned layout may have more
+    # memory than the card, and `auto` may not.
+    roomy = [f"machine={cards / 'roomy.yaml'}"] if run.source != "C" else []
+    pinned = shardwright.plan(config, *settings, *run.layout(), *roomy)
     auto = shardwright.plan(config, *settings, "batch.micro=auto")
     if pinned is None or auto is None:
-        return [run.title, run.source, "does not fit"]
+        sys.exit(f"{run.title} does not fit")
     errors.append(run.rate(pinned) / run.tokens_per_second - 1)
     return [
         run.title,
@@ -127,13 +134,14 @@ def main() -> None:
     shardwright = Shardwright(options.program)
     errors: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
-        card = Path(folder) / "card.yaml"
-        card.write_text(TORCHTITAN_CARD)
+        cards = Path(folder)
+        (cards / "torchtitan.yaml").write_text(TORCHTITAN_CARD)
+        (cards / "roomy.yaml").write_text("base: h100\ndevice_bytes: 96GiB\n")
         print("Tokens a second on each GPU. Ours are simulated, and no GPU ran them.")
         print_markdown(
             ["Run", "Source", "Layout", "Published", "Predicted", "Error", "`auto`", "Its gain"],
             (
-                predict(shardwright, run, card, errors)
+                predict(shardwright, run, cards, errors)
                 for run in RUNS[: 1 if options.quick else None]
             ),
         )
