@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Builds Shardwright and times it beside its peers on a CPU workload. See docs/performance.md.
 #
-# Usage: bench/cpu.sh [cpu|cpu-smollm2|cpu-experts] [--rounds N] [--steps N] [--only A,B]
-#                     [--program FILE] [key=value ...]
+# Usage: bench/cpu.sh [cpu|cpu-smollm2|cpu-experts|cpu-qwen3.5] [--rounds N] [--steps N]
+#                     [--only A,B] [--program FILE] [key=value ...]
 set -euo pipefail
 
 bench="$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")"

@@ -1,6 +1,7 @@
-// Times each attention kernel, each kernel of the experts and each memory-bound
-// op on this machine's GPU, beside what the planner predicts. Its table is what
-// the efficiencies in kernels/catalog/ should follow. See docs/performance.md.
+// Times each attention kernel, the delta rule, each kernel of the experts and
+// each memory-bound op on this machine's GPU, beside what the planner predicts.
+// Its table is what the efficiencies in kernels/catalog/ should follow. See
+// docs/performance.md.
 //
 // Usage: kernels [PART_OF_A_NAME]
 
@@ -38,12 +39,24 @@ std::vector<AttentionCase> AttentionCases() {
           {"Qwen2.5-0.5B", {8, 1024, 14, 64}, 2},
           {"Llama-3-8B", {2, 4096, 32, 128}, 8},
           {"Heads of 256", {2, 4096, 16, 256}, 8},
+          {"Heads of 512", {2, 4096, 8, 512}, 2},
           {"SmolLM2, packed", {8, 512, 9, 64}, 3, 150},
           {"SmolLM2, packed", {8, 2048, 9, 64}, 3, 500},
           {"Qwen2.5-0.5B, packed", {4, 4096, 14, 64}, 2, 1500},
           {"Llama-3-8B, packed", {8, 1024, 32, 128}, 8, 400},
           {"Llama-3-8B, packed", {2, 4096, 32, 128}, 8, 300},
           {"Llama-3-8B, packed", {2, 4096, 32, 128}, 8, 1500}};
+}
+
+struct DeltaRuleCase {
+  const char* name;
+  Shape q;
+  int64_t heads;
+};
+
+std::vector<DeltaRuleCase> DeltaRuleCases() {
+  return {{"DeltaNet of 16 heads", {8, 1024, 16, 128}, 16},
+          {"DeltaNet of 32 heads", {1, 8192, 16, 128}, 32}};
 }
 
 struct ExpertsCase {
@@ -102,6 +115,28 @@ class Bench {
       SW_RETURN_IF_ERROR(
           Time(title, "attention_grad", more, attributes).status());
     }
+    memory_.clear();
+    return absl::OkStatus();
+  }
+
+  absl::Status DeltaRule(const DeltaRuleCase& test) {
+    const TensorType q{DType::kBF16, test.q};
+    const TensorType v{q.dtype, {q.dim(0), q.dim(1), test.heads, q.dim(3)}};
+    const Shape gates = {q.dim(0), q.dim(1), test.heads};
+    std::vector<Buffer> operands;
+    // Longer keys would make the state overflow.
+    for (const TensorType& type : {q, q, v}) {
+      SW_ASSIGN_OR_RETURN(operands.emplace_back(), Random(type, 0.08F));
+    }
+    SW_ASSIGN_OR_RETURN(operands.emplace_back(),
+                        Upload({DType::kF32, gates}, std::vector(4096, -0.1F)));
+    SW_ASSIGN_OR_RETURN(
+        operands.emplace_back(),
+        Upload({q.dtype, gates}, std::vector(4096, Narrow(q.dtype, 0.5F))));
+    const std::string title = absl::StrCat(test.name, " ", ToString(q));
+    SW_RETURN_IF_ERROR(Time(title, "delta_rule", operands, {}).status());
+    SW_ASSIGN_OR_RETURN(operands.emplace_back(), Random(v));
+    SW_RETURN_IF_ERROR(Time(title, "delta_rule_grad", operands, {}).status());
     memory_.clear();
     return absl::OkStatus();
   }
@@ -231,8 +266,8 @@ class Bench {
   }
 
   // Zeros would draw less power, and so run at a higher clock.
-  absl::StatusOr<Buffer> Random(const TensorType& type) {
-    std::normal_distribution<float> normal;
+  absl::StatusOr<Buffer> Random(const TensorType& type, float deviation = 1) {
+    std::normal_distribution<float> normal(0, deviation);
     std::vector<uint16_t> bits(100'003);
     for (uint16_t& value : bits) value = Narrow(type.dtype, normal(random_));
     return Upload(type, bits);
@@ -335,6 +370,10 @@ absl::Status Run(std::string_view wanted) {
   for (const AttentionCase& test : AttentionCases()) {
     if (!absl::StrContains(test.name, wanted)) continue;
     SW_RETURN_IF_ERROR(bench.Attention(test));
+  }
+  for (const DeltaRuleCase& test : DeltaRuleCases()) {
+    if (!absl::StrContains(test.name, wanted)) continue;
+    SW_RETURN_IF_ERROR(bench.DeltaRule(test));
   }
   for (const ExpertsCase& test : ExpertsCases()) {
     if (!absl::StrContains(test.name, wanted)) continue;

@@ -44,7 +44,7 @@ def flops_per_token(model: transformers.PreTrainedModel, length: float) -> int:
     tables.discard(id(model.get_output_embeddings().weight))
     weights = sum(p.numel() for p in model.parameters() if p.dim() > 1 and id(p) not in tables)
     # A stack of matrices holds a layer's experts, of which a token meets only some.
-    for stack in (p for p in model.parameters() if p.dim() == 3):
+    for stack in (p for name, p in model.named_parameters() if p.dim() == 3 and "expert" in name):
         weights -= (len(stack) - model.config.num_experts_per_tok) * stack[0].numel()
     return int(6 * (weights + model.config.num_hidden_layers * length * model.config.hidden_size))
 
