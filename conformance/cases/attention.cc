@@ -361,7 +361,13 @@ std::vector<Case> CapCases() {
 
 // The kernels split heads of over 256 elements among their warps.
 std::vector<Case> WideCases() {
-  return {Capped(Packed(Samples({19, 3, 15}), Causal({1, 37, 2, 512}, 1))),
+  // A plain fp32 sum of 512 products would use all of the tolerance in the
+  // scores' gradients, so most elements of the values are 0.
+  Case widest =
+      Capped(Packed(Samples({19, 3, 15}), Causal({1, 37, 2, 512}, 1)));
+  for (int i = 0; i < 101; ++i)
+    widest.inputs[2].values.push_back(i % 7 == 0 ? std::cos(i) : 0);
+  return {widest,
           Dropping(0.2, 1, 1, Large(Heads({1, 5, 1, 261}, 19, 1, false)))};
 }
 

@@ -94,10 +94,11 @@ Entry Chains(DType dtype) {
                 "relu_grad T 12 0; gelu_grad T 16 1",
                 {17, 15, 13, 5, 8}),
            test({positive}, {1}, "gelu_tanh_grad T 0 0", {1}),
+           // The references of these ops have the same constants built in.
            test({positive, Any({37})}, {1, 1},
-                "softplus T 1; softplus_grad T 0 1; clamp T 1 -inf 0.5; "
-                "clamp_grad T 0 1 -1 0.5; soft_cap T 1 1.5; "
-                "soft_cap_grad T 0 1 1.5",
+                "softplus T 1; softplus_grad T 0 1; clamp T 1 -1.3 2.1; "
+                "clamp_grad T 0 1 -1.3 2.1; soft_cap T 1 2.5; "
+                "soft_cap_grad T 0 1 2.5",
                 {7, 6, 5, 4, 3, 2}),
            test({positive}, {1}, "sigmoid_grad T 0 0; tanh_grad T 0 0",
                 {2, 1})},

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -213,7 +214,7 @@ std::vector<Case> DeltaCases() {
   return {DeltaCase({2, 5, 2, 3}, 4, 5), DeltaCase({1, 1, 1, 2}, 1, 2),
           InSamples({3, 4, 62, 6}, DeltaCase({1, 75, 1, 6}, 2, 3)),
           AtPositions({5, 7, 1, -3, INT32_MAX, 1, 2, INT32_MIN, 4, 2},
-                      DeltaCase({2, 7, 1, 4}, 1, 4)),
+                      DeltaCase({2, 7, 1, 16}, 1, 16)),
           steep,
           // Samples end at a chunk's end, just before it and just after it.
           Large(InSamples({64, 63, 2, 100, 31, 1, 59},
@@ -230,11 +231,30 @@ Entry DeltaRule() {
           .rounds_within = true};
 }
 
+// On tensor cores, a term of dq, dk or dv has up to four rounded factors. The
+// terms may cancel, and are about as large as the largest element of their
+// head. The tolerance that multiplies this is that of eight roundings.
+void RoundedDeltaTerms(Call& c) {
+  DeltaRuleGradReference(c);
+  for (Array& gradient : c.out) {
+    if (gradient.type.rank() < 4) {
+      gradient = Zeros(gradient.type);
+      continue;
+    }
+    for (int64_t i = 0; i < gradient.size(); i += gradient.dim(3)) {
+      const auto head = std::span(gradient.values).subspan(i, gradient.dim(3));
+      const auto [least, most] = std::ranges::minmax(head);
+      std::ranges::fill(head, std::max(-least, most) / 2);
+    }
+  }
+}
+
 Entry DeltaRuleGrad() {
   Entry entry{.name = "delta_rule_grad",
               .reference = DeltaRuleGradReference,
               .cases = DeltaCases(),
-              .rounds_within = true};
+              .rounds_within = true,
+              .rounded_on_gpu = RoundedDeltaTerms};
   for (Case& test : entry.cases)
     test.inputs.insert(test.inputs.begin() + 5, Any(test.inputs[2].shape));
   return entry;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <numeric>
 #include <random>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -241,11 +242,13 @@ Entry CombineGrad() {
     tokens.back() = test.inputs[0].shape.back();
     test.inputs.push_back(Any(tokens));
   }
-  // No slot of the strays names the rows 1, 3 and 4. Those are NaN here, as a
-  // result is where nothing writes it, so that working in place gives the same.
-  std::vector<double>& rows = cases.back().inputs[0].values;
-  for (const double value : {1.0, kNan, 2.0, kNan, kNan}) {
-    rows.insert(rows.end(), 8, value);
+  // The strays leave some of the rows 1, 3 and 4 unnamed. Those are NaN here,
+  // as a result is where nothing writes it, so that working in place gives the
+  // same.
+  for (Case& test : std::span(cases).last(2)) {
+    std::vector<double>& rows = test.inputs[0].values;
+    for (const double value : {1.0, kNan, 2.0, kNan, kNan})
+      rows.insert(rows.end(), 8, value);
   }
   return {.name = "combine_grad",
           .reference = reference,

@@ -188,8 +188,8 @@ TEST_CASE(
       GENERATE("PrepareChunk", "WalkStates", "ReadStates", "WalkGradients",
                "GateGradients", "KeyGradients");
   CAPTURE(gpu.major, gpu.minor, type, kernel);
-  const Function& function =
-      Find(gpu.runs, kernel, absl::StrCat("DTypeE", type, "E"));
+  const std::string dtype = absl::StrCat("DTypeE", type, "E");
+  const Function& function = Find(gpu.runs, kernel, dtype);
   for (const char* instruction :
        {product, "LDSM.16.M88.4", "LDGSTS.E.BYPASS.", "STG.E.128"}) {
     CAPTURE(instruction);
