@@ -94,7 +94,7 @@ TEST_CASE_METHOD(WrapperUser, "a wrapper's loss is that of transformers") {
 }
 
 TEST_CASE_METHOD(WrapperUser, "a wrapper's run outlasts its source") {
-  CheckEnded(Train({"stop_after=2", "ranks=2"}), 0, {"Carrying 23 other"});
+  CheckEnded(Train({"stop_after=2", "ranks=2"}), 0, {"Carrying 34 other"});
   const std::string weights = folder_.Read("base/model.safetensors");
   // The last tensor of the file is the vision tower's.
   SetLastWeight("base/model.safetensors", 5);
