@@ -78,11 +78,9 @@ TEST_CASE("adapters, 4 bits, Muon and slices follow their references on a mesh",
   for (const parity::Case& test : {mixtral, parity::kMuon[1]})
     parity::Check(
         test, {.ranks = 5, .stage = 3, .micro = 1, .degrees = {.expert = 5}});
-  parity::Check(kMeshDense, {.ranks = 4,
-                             .stage = 3,
-                             .micro = 3,
-                             .sliced = true,
-                             .degrees = {.context = 2}});
+  parity::Check(
+      {"untied", "sgd"},
+      {.ranks = 3, .stage = 3, .sliced = true, .degrees = {.context = 3}});
 }
 
 // The next test starts this one, in a process for each rank.

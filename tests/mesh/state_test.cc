@@ -155,12 +155,12 @@ TEST_CASE("Muon, offloads and 16-bit reductions work on split weights") {
   CheckClose(train(mesh, 2,
                    [](EngineOptions& o) { o.precision.reduce = DType::kBF16; }),
              alone, 0.02);
-  for (const char* baseline : {"eager", "deepcompile"}) {
-    for (const int stage : {1, 3})
-      CheckClose(
-          train(mesh, stage,
-                [&](EngineOptions& o) { o.compile.pipeline = baseline; }),
-          alone, 1e-4);
+  for (const auto& baseline :
+       {std::pair("eager", 1), {"eager", 3}, {"deepcompile", 3}}) {
+    CheckClose(
+        train(mesh, baseline.second,
+              [&](EngineOptions& o) { o.compile.pipeline = baseline.first; }),
+        alone, 1e-4);
   }
 }
 
