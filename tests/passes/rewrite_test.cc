@@ -88,15 +88,19 @@ TEST_CASE("a rotary table is never narrowed") {
 }
 
 TEST_CASE("a norm with a constant for its weight stays narrow") {
-  const std::string operands = R"(
-    %x = input {name="x"} : bf16[3,2]
+  CheckRewrite(MixPrecision(), Bf16(), R"(
+    %x = input {name="x"} : f32[2,2]
+    %y = matmul %x, %x : f32[2,2]
     %w = fill {value=0.5} : f32[2]
-  )";
-  CheckRewrite(MixPrecision(), Bf16(),
-               operands + "%y, %statistics = norm %x, %w {epsilon=1}",
-               operands + R"(
+    %z, %statistics = norm %y, %w {epsilon=1}
+  )",
+               R"(
+    %x = input {name="x"} : f32[2,2]
+    %x16 = cast %x : bf16[2,2]
+    %y = matmul %x16, %x16 : bf16[2,2]
+    %w = fill {value=0.5} : f32[2]
     %w16 = cast %w : bf16[2]
-    %y, %statistics = norm %x, %w16 {epsilon=1}
+    %z, %statistics = norm %y, %w16 {epsilon=1}
   )");
 }
 
