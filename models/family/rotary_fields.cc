@@ -55,9 +55,11 @@ io::Json DescribeScaling(const nn::RotaryScaling& scaling) {
             {"attention_factor", s->attention_factor}};
   }
   if (const auto* s = std::get_if<nn::ProportionalScaling>(&scaling)) {
-    return {{"rope_type", "proportional"},
-            {kPartial, s->partial_rotary_factor},
-            {"factor", s->factor}};
+    io::Json rope = {{"rope_type", "proportional"},
+                     {kPartial, s->partial_rotary_factor}};
+    // transformers applies this member, but warns of it.
+    if (s->factor != 1) rope["factor"] = s->factor;
+    return rope;
   }
   return {{"rope_type", "default"}};
 }

@@ -65,6 +65,8 @@ def check(checker: Checker, name: str, source: dict[str, Any]) -> None:
     command = [str(ROOT / "bazel-bin/shardwright"), "sample", str(folder), *arguments]
     ours = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     prompt = torch.tensor([ours["prompt_ids"]])
+    # A model without a tokenizer writes bytes, and none of those ends its text.
+    model.generation_config.eos_token_id = None
     theirs = model.generate(
         prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=NEW_TOKENS, do_sample=False
     )[0, prompt.shape[1] :].tolist()

@@ -79,7 +79,10 @@ SPREADS: list[tuple[str | tuple[str, ...], str, tuple[float, float]]] = [
     ("gemma4", "scale|layer_scalar", (1, 0.2)),
     # With more, five steps in 16 bits end far from those in fp32.
     (("gemma4", "olmo"), "q_norm.weight|post_.*", (0.4, 0.1)),
+    # With less, the same holds of this.
+    ("qwen3_5_text", "embed_tokens.weight", (0, 0.7)),
     # With positive scales, a tied model only repeats its last token.
+    ("qwen3_5_text", "model.norm.weight", (-1.3, 0.1)),
     ("gemma2", "model.norm.weight", (-2, 0.2)),
     ("gemma4", "model.norm.weight", (-1, 0.2)),
 ]
