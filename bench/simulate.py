@@ -6,14 +6,14 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from runner import BENCH, SCHEDULES, Shardwright, parse_arguments, print_table
+from runner import BENCH, SCHEDULES, Shardwright, describe_mesh, parse_arguments, print_table
 
-MICRO_STEPS = (1, 2, 4, 8, 16)
+MICRO_STEPS = (1, 4, 16)
 BASELINES = ("deepcompile", "eager 3")
 # TFLOP/s per GPU for Llama-3-70B on 32 H100s, by micro-steps, read from DeepCompile's charts.
 PUBLISHED = {
-    "deepcompile": {1: 286, 2: 304, 4: 324, 8: 329, 16: 335},
-    "eager 3": {1: 243, 2: 250, 4: 262, 8: 259, 16: 262},
+    "deepcompile": {1: 286, 4: 324, 16: 335},
+    "eager 3": {1: 243, 4: 262, 16: 262},
 }
 NO_FIT = "does not fit"
 
@@ -74,6 +74,15 @@ def beside_published(model: Model, counts: Sequence[int]) -> Iterator[list[str]]
         yield row
 
 
+def on_eight_nodes(model: Model) -> Iterator[list[str]]:
+    for name, settings in SCHEDULES.items():
+        if name in ("default", *BASELINES):
+            free = ("ranks=64", "batch.global=64", "batch.micro=auto")
+            plan = model.shardwright.plan(model.config, *settings, *free)
+            if plan:
+                yield [name, describe_mesh(plan), f"{plan['step_seconds']:.3f}"]
+
+
 def main() -> None:
     options = parse_arguments(__doc__)
     shardwright = Shardwright(options.program)
@@ -90,6 +99,11 @@ def main() -> None:
             "must, and that is not counted as work. Planning is the wall time of `shardwright "
             "plan` for the default.",
         )
+    print_table(
+        "Llama-3-70B on 64 H100s, with 64 samples and a free micro-batch",
+        ["Schedule", "Mesh", "Seconds"],
+        on_eight_nodes(large),
+    )
     print_table(
         f"{large.title}, with full recomputation, beside the published figures",
         ["Micro-steps", *(cell for name in BASELINES for cell in (name, "Published", "Ratio"))],

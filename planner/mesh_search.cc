@@ -24,8 +24,10 @@ constexpr int64_t kMostEstimates = 32;
 // It compiles plans for one in this many of them, or for kLeastSearches.
 constexpr size_t kEstimatesPerSearch = 8;
 constexpr size_t kLeastSearches = 2;
-// A plan may simulate this much faster than it was estimated.
+// A plan may simulate this much faster than it was estimated. The first mesh
+// hides the most behind other work, which an estimate sees the least of.
 constexpr double kEstimateMargin = 1.03;
+constexpr double kFirstMeshMargin = 1.25;
 constexpr size_t kShownAlternatives = 4;
 
 constexpr std::array kDegreeFields = {&Degrees::tensor, &Degrees::context,
@@ -197,8 +199,10 @@ absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
   const size_t searches =
       std::max(kLeastSearches, estimates_ / kEstimatesPerSearch);
   for (const auto& [seconds, mesh] : ranked) {
-    if (seconds >= kEstimateMargin * best_seconds) break;
-    if (mesh == 0 || simulated.size() < searches * (best ? 1 : 2))
+    const bool may_win =
+        seconds <
+        (mesh == 0 ? kFirstMeshMargin : kEstimateMargin) * best_seconds;
+    if (may_win && (mesh == 0 || simulated.size() < searches * (best ? 1 : 2)))
       SW_RETURN_IF_ERROR(search(mesh));
   }
   for (const size_t mesh : {size_t{0}, Leanest()}) {
