@@ -39,12 +39,12 @@ using nlohmann::json;
 
 // `read` must accept `whole`, and some of its mutants but not all.
 void CheckMutants(const std::string& whole,
-                  const std::function<absl::Status(const std::string&)>& read) {
-  constexpr int kMutants = 1500;
+                  const std::function<absl::Status(const std::string&)>& read,
+                  int mutants = 1500) {
   Must(read(whole));
   Mutator mutator(1);
   int accepted = 0;
-  for (int i = 0; i < kMutants; ++i) {
+  for (int i = 0; i < mutants; ++i) {
     const std::string mutant = mutator.Mutate(whole);
     INFO(absl::CEscape(mutant));
     const absl::Status status = read(mutant);
@@ -54,7 +54,7 @@ void CheckMutants(const std::string& whole,
     accepted += status.ok() ? 1 : 0;
   }
   CHECK(accepted > 0);
-  CHECK(accepted < kMutants);
+  CHECK(accepted < mutants);
 }
 
 // What loads must be written so that it loads as the same.
@@ -219,6 +219,9 @@ TEST_CASE("a damaged safetensors file") {
                [&](const std::string& text) { return read(file(text)); });
 }
 
+// These files are larger than the others, so they have fewer mutants.
+constexpr int kFewerMutants = 400;
+
 std::string Published(const std::string& name) {
   const io::InputFile file =
       Must(io::InputFile::Open("tests/models/hf/published/" + name));
@@ -241,11 +244,13 @@ TEST_CASE("a damaged file of torch.save") {
   const Scratch folder;
   for (const char* name : {"zip.bin", "protocol4.bin", "legacy.bin"}) {
     CheckMutants(
-        Published(name), [&](const std::string& bytes) -> absl::Status {
+        Published(name),
+        [&](const std::string& bytes) -> absl::Status {
           SW_ASSIGN_OR_RETURN(const io::RawTensors raw,
                               io::OpenTorchFile(folder.Write("m.bin", bytes)));
           return ReadAll(Must(hf::Dequantize(raw)), std::ssize(bytes));
-        });
+        },
+        kFewerMutants);
   }
 }
 
@@ -253,16 +258,18 @@ TEST_CASE("a damaged quantized file") {
   using Method = hf::Quantization::Method;
   const Scratch folder;
   for (const Method method : {Method::kFp8, Method::kMxfp4}) {
-    CheckMutants(Published(method == Method::kFp8 ? "fp8.safetensors"
-                                                  : "mxfp4.safetensors"),
-                 [&](const std::string& bytes) -> absl::Status {
-                   SW_ASSIGN_OR_RETURN(const io::RawTensors raw,
-                                       io::OpenRawSafetensors(folder.Write(
-                                           "m.safetensors", bytes)));
-                   SW_ASSIGN_OR_RETURN(const hf::FileTensors tensors,
-                                       hf::Dequantize(raw, {method, 2, 4}));
-                   return ReadAll(tensors, std::ssize(bytes));
-                 });
+    CheckMutants(
+        Published(method == Method::kFp8 ? "fp8.safetensors"
+                                         : "mxfp4.safetensors"),
+        [&](const std::string& bytes) -> absl::Status {
+          SW_ASSIGN_OR_RETURN(
+              const io::RawTensors raw,
+              io::OpenRawSafetensors(folder.Write("m.safetensors", bytes)));
+          SW_ASSIGN_OR_RETURN(const hf::FileTensors tensors,
+                              hf::Dequantize(raw, {method, 2, 4}));
+          return ReadAll(tensors, std::ssize(bytes));
+        },
+        kFewerMutants);
   }
 }
 
