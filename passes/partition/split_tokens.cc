@@ -36,7 +36,7 @@ class TokenSplitter {
         forms_(graph.value_count()),
         tokens_(graph.value_count()) {
     if (task.axis == MeshAxis::kTensor)
-      widths_ = FindSplitWidths(graph, cutter_, ranks_.size());
+      widths_ = FindSplitWidths(graph, cutter_, task);
   }
 
   absl::Status Run() {

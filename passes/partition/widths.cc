@@ -37,10 +37,12 @@ struct Width {
 
 class WidthFinder {
  public:
-  WidthFinder(const Graph& graph, const NodeCutter& cutter, int64_t parts)
+  WidthFinder(const Graph& graph, const NodeCutter& cutter,
+              const AxisTask& task)
       : graph_(graph),
         cutter_(cutter),
-        parts_(parts),
+        task_(task),
+        parts_(task.degree()),
         weights_(FindWeights(graph)),
         readers_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
@@ -189,6 +191,9 @@ class WidthFinder {
     const auto earlier = found_.values.find(value);
     if (!parameter.attributes.String(nf4::kStorageAttribute).empty()) {
       width.failure = "quantised weights share their scales";
+    } else if (task_.is_pinned &&
+               task_.Find(parameter.attributes.String("name")) == nullptr) {
+      width.failure = "the main program has that weight whole";
     } else if (range.first != range.last ||
                range.before > std::numeric_limits<int16_t>::max() ||
                (earlier != found_.values.end() && earlier->second != split)) {
@@ -232,6 +237,7 @@ class WidthFinder {
 
   const Graph& graph_;
   const NodeCutter& cutter_;
+  const AxisTask& task_;
   int64_t parts_;
   // By value.
   std::vector<bool> weights_;
@@ -242,8 +248,8 @@ class WidthFinder {
 }  // namespace
 
 SplitWidths FindSplitWidths(const Graph& graph, const NodeCutter& cutter,
-                            int64_t parts) {
-  return WidthFinder(graph, cutter, parts).Run();
+                            const AxisTask& task) {
+  return WidthFinder(graph, cutter, task).Run();
 }
 
 bool SplitsFirstAxis(const Shape& shape, const Split& split) {

@@ -14,6 +14,7 @@
 
 #include "shardwright/ir/graph.h"
 #include "shardwright/passes/partition/node_cut.h"
+#include "shardwright/passes/partition/split_axis.h"
 
 namespace shardwright {
 
@@ -26,7 +27,7 @@ struct SplitWidths {
 };
 
 SplitWidths FindSplitWidths(const Graph& graph, const NodeCutter& cutter,
-                            int64_t parts);
+                            const AxisTask& task);
 
 // Whether a split divides the first axis, or the last, into one run a rank.
 bool SplitsFirstAxis(const Shape& shape, const Split& split);
