@@ -83,7 +83,10 @@ TEST_CASE("gathers and reduce-scatters follow each other safely") {
       CHECK(sums[r][i] ==
             Floats{static_cast<float>(3 * i), static_cast<float>(3 * r)});
     }
-    CHECK(traffic[r] == Traffic{24 * kRounds, 24 * kRounds});
+    CHECK(traffic[r] == Traffic{24 * kRounds,
+                                24 * kRounds,
+                                0,
+                                {{{MeshAxis::kShard}, 48 * kRounds}}});
   }
 }
 
@@ -116,7 +119,9 @@ TEST_CASE("an all-to-all gives each rank its run of every operand") {
   CHECK(received == std::vector<Floats>{{0, 1, 10, 11, 20, 21},
                                         {2, 3, 12, 13, 22, 23},
                                         {4, 5, 14, 15, 24, 25}});
-  CHECK(traffic == std::vector(3, Traffic{.exchanged_bytes = 24}));
+  CHECK(traffic ==
+        std::vector(3, Traffic{.exchanged_bytes = 24,
+                               .by_group = {{{MeshAxis::kShard}, 24}}}));
 }
 
 TEST_CASE("ranks that disagree fail, and touch nothing") {

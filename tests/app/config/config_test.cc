@@ -211,6 +211,11 @@ memory:
   host: auto
   disk:
     path: null
+parallel:
+  replicate: auto
+  tensor: auto
+  context: auto
+  expert: auto
 sharding:
   stage: auto
   gather_bucket: auto
@@ -232,6 +237,8 @@ compile:
 machine: auto
 throttle:
   link: null
+  network: null
+  ranks_per_node: null
   host: null
   disk: null
 evaluate:

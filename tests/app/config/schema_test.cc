@@ -79,8 +79,10 @@ class EveryKey {
   }
 
   testing::Scratch scratch_;
-  std::string path_ = scratch_.Write(
-      "run.yaml", "model.from: m\ndata.train: t\ndata.validation: v\n");
+  std::string path_ =
+      scratch_.Write("run.yaml",
+                     "model.from: m\ndata.train: t\ndata.validation: v\n"
+                     "throttle: {network: 1GB/s, ranks_per_node: 2}\n");
   Config base_ = testing::Must(LoadConfig(path_, {}));
 };
 

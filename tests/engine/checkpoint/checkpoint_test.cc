@@ -213,9 +213,9 @@ TEST_CASE_METHOD(Saved, "any damage to any file is found, and named") {
 }
 
 TEST_CASE_METHOD(Saved, "a later format is refused by name") {
-  Edit("c/manifest.json", "\"version\": 1", "\"version\": 2");
+  Edit("c/manifest.json", "\"version\": 1", "\"version\": 3");
   CheckRefused(Checkpoint::Open(folder_ / "c").status(),
-               {"format version 2", "up to version 1"});
+               {"format version 3", "up to version 2"});
 }
 
 TEST_CASE_METHOD(Saved, "R8: another model is refused with the difference") {
@@ -283,6 +283,7 @@ TEST_CASE("an engine follows an earlier order of sums where it fits") {
                            .offload = EngineOptions::Offload::None(),
                            .machine = GenericCpuProfile(8, int64_t{1} << 32),
                            .throttle = {1e8}};
+  options.parallel = PinnedDegrees::All({});
   const PlanSummary ample = Must(Engine::Plan(model, options));
   options.memory.device = (ample.min_device_bytes + ample.device_bytes) / 2;
   const SumOrder earlier = Must(Engine::Plan(model, options)).order;
