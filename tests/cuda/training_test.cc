@@ -316,6 +316,14 @@ TEST_CASE("each family matches PyTorch", "[parity]") {
   }
 }
 
+TEST_CASE("the families with ops of their own work in bf16", "[parity]") {
+  RequireGpus();
+  for (const char* model : {"qwen3_5", "gemma2", "gemma4", "gpt_oss", "phi3"}) {
+    parity::Check({model, "sgd"},
+                  {.device = DeviceKind::kCuda, .compute = DType::kBF16});
+  }
+}
+
 TEST_CASE("Muon matches PyTorch's", "[parity]") {
   RequireGpus();
   const auto check = [](const parity::Case& test, parity::Layout layout) {

@@ -76,6 +76,8 @@ SPREADS: list[tuple[str | tuple[str, ...], str, tuple[float, float]]] = [
     ("qwen3_5", "conv1d.weight", (0, 0.5)),
     ("qwen3_5", "linear_attn.norm.weight", (1, 0.2)),
     ("gpt_oss", "gate_up_proj_bias", (0, 5)),  # Some values then pass the clamps.
+    # With more, the experts drown out attention.
+    ("gpt_oss", "down_proj", (0, 0.01)),
     ("gemma4", "scale|layer_scalar", (1, 0.2)),
     # With more, five steps in 16 bits end far from those in fp32.
     (("gemma4", "olmo"), "q_norm.weight|post_.*", (0.4, 0.1)),
