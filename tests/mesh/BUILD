@@ -40,7 +40,6 @@ sw_test(
         "search_test.cc",
         "state_test.cc",
     ],
-    data = ["//tests/engine/checkpoint:fixture"],
     deps = [
         "//engine/checkpoint",
         "//ir:graph",

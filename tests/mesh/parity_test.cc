@@ -59,6 +59,14 @@ TEST_CASE("each family follows PyTorch with its tokens split", "[parity]") {
   }
 }
 
+TEST_CASE("each family with experts follows PyTorch with those split",
+          "[parity]") {
+  for (const char* model : {"gemma4_moe", "gpt_oss", "qwen3_5_moe"}) {
+    parity::Check({model, "sgd"},
+                  {.ranks = 2, .stage = 3, .degrees = {.expert = 2}});
+  }
+}
+
 TEST_CASE("adapters, 4 bits, Muon and slices follow their references on a mesh",
           "[parity]") {
   // That Llama has 9 heads, and those mixtures have 5 experts.

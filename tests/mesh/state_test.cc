@@ -223,18 +223,5 @@ TEST_CASE("the parts of a frozen weight keep their unrounded values") {
   CHECK(ReadWeights(split, model) == ReadWeights(alone, model));
 }
 
-TEST_CASE("a checkpoint of format version 2 opens") {
-  const nn::Llama model(Divisible(/*experts=*/2), kTinyLength);
-  EngineOptions options = On({});
-  options.optimizer = {.type = nn::OptimizerType::kSgd, .lr = 0};
-  // It holds the first weights of this seed, on expert 2 and tensor 2.
-  options.seed = 7;
-  Engine drawn = Must(Engine::Compile(model, options));
-  options.seed = 0;
-  Engine loaded = Must(Engine::Compile(model, options));
-  Must(LoadCheckpoint(loaded, "tests/engine/checkpoint/fixture/version-2"));
-  CHECK(ReadWeights(loaded, model) == ReadWeights(drawn, model));
-}
-
 }  // namespace
 }  // namespace shardwright::testing

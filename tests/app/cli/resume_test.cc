@@ -282,8 +282,9 @@ TEST_CASE_METHOD(Resumer, "R7: saving, loading and export hold no copy") {
   CHECK(exporting.peak_resident_bytes < kAllowance);
 }
 
-// Each folder of the fixture was written by `train run.yaml ranks=3
-// stop_after=2` of a release, and is never written again.
+// Each folder of the fixture was written by `train run.yaml stop_after=2` of a
+// release, and is never written again. Version 1 had 3 ranks, and version 2 had
+// replicate 2, shard 2 and tensor 2.
 TEST_CASE_METHOD(Resumer, "a checkpoint of each format version resumes") {
   int versions = 0;
   CheckEnded(Train({"output.dir=unbroken"}), 0);

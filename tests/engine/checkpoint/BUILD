@@ -3,7 +3,7 @@ load("//tools:rules.bzl", "sw_test")
 filegroup(
     name = "fixture",
     srcs = glob(["fixture/**"]),
-    visibility = ["//tests:__subpackages__"],
+    visibility = ["//tests/app/cli:__pkg__"],
 )
 
 sw_test(
