@@ -26,8 +26,8 @@ def throttle_links(bench: Bench) -> None:
         "throttle.ranks_per_node=2",
     ]
     print(
-        f"{free.plan['parameters']:,} parameters, {MICRO_STEPS} samples a rank. A micro-step computes "
-        f"for {micro_step * 1e3:.0f} ms, so the inner link runs at {rate / 1e6:.0f} MB/s."
+        f"{free.plan['parameters']:,} parameters, {MICRO_STEPS} samples a rank. A micro-step "
+        f"computes for {micro_step * 1e3:.0f} ms, so the inner link has {rate / 1e6:.0f} MB/s."
     )
 
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Predicts published H100 runs with their layouts pinned, and plans each with `auto` too.
 
-It needs no GPU. The runs are those of NVIDIA/dgxc-benchmarking v24.11.1 (A), NVIDIA-NeMo/Automodel's
-docs/performance-summary.mdx (B) and pytorch/torchtitan's benchmarks/ (C).
+It needs no GPU. The runs are those of NVIDIA/dgxc-benchmarking v24.11.1 (A),
+NVIDIA-NeMo/Automodel's docs/performance-summary.mdx (B) and pytorch/torchtitan's benchmarks/ (C).
 """
 
 import statistics

@@ -77,8 +77,8 @@ def check(checker: Checker, name: str, source: dict[str, Any]) -> None:
 def sources() -> dict[str, dict[str, Any]]:
     """The `model` section of each run: loaded, fresh from the fields as written, and varied."""
     found: dict[str, dict[str, Any]] = {}
-    cases = {name: (name, {}) for name in SEEDED_BY_NAME} | VARIANTS
-    for name, (family, overrides) in cases.items():
+    cases: dict[str, tuple[str, dict[str, Any]]] = {name: (name, {}) for name in SEEDED_BY_NAME}
+    for name, (family, overrides) in (cases | VARIANTS).items():
         fields = SEEDED_BY_NAME[family]
         # The reference here is cross-entropy alone.
         plain = {"output_router_logits": False} if "output_router_logits" in fields else {}

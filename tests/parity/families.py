@@ -115,7 +115,7 @@ _QWEN3_5 = {
     "linear_num_value_heads": 4,
     "linear_key_head_dim": 6,
     "linear_value_head_dim": 4,
-    # A norm of a few small numbers would otherwise magnify each rounding until no run is like another.
+    # A norm of a few small numbers would magnify each rounding until no run is like another.
     "rms_norm_eps": 0.01,
 }
 _GEMMA4 = {

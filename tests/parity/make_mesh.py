@@ -4,11 +4,13 @@ With the Python of bench/environment.yml, in the root: python -m tests.parity.ma
 """
 
 import json
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from tests.parity import families
@@ -26,7 +28,7 @@ DECODER = {
     "max_position_embeddings": 32,
 }
 EXPERTS = {**DECODER, "num_experts_per_tok": 2, "output_router_logits": True}
-MODELS = {
+MODELS: dict[str, dict[str, Any]] = {
     "mesh_dense": {
         **DECODER,
         "attention_bias": True,
@@ -54,12 +56,12 @@ MODELS = {
 LENGTH = 23
 
 
-class Encoder(nn.Module):
+class Encoder(nn.Module):  # type: ignore[misc]
     """The twin of the model in tests/mesh/encoder.cc."""
 
     length, features, width, heads, classes = 13, 6, 16, 8, 8
 
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.embed = nn.Linear(self.features, self.width)
         self.places = nn.Parameter(torch.empty(self.length, self.width))
@@ -71,7 +73,7 @@ class Encoder(nn.Module):
         self.down = nn.Linear(24, self.width)
         self.head = nn.Linear(self.width, self.classes)
 
-    def forward(self, features):
+    def forward(self, features: Tensor) -> Tensor:
         x = self.embed(features) + self.places
         q, k, v = self.qkv(self.norm(x)).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         x = x + self.out(
@@ -82,7 +84,7 @@ class Encoder(nn.Module):
         return self.head(x + self.down(functional.silu(gate) * up))
 
 
-def write_encoder():
+def write_encoder() -> None:
     model = Encoder()
     for name, weight in model.named_parameters():
         nn.init.normal_(weight, mean=float(name == "norm.weight"), std=0.2)
@@ -102,12 +104,12 @@ def write_encoder():
     save_file(tensors, FIXTURE / "mesh_encoder.safetensors")
 
 
-def main():
+def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     rows = map(json.loads, (FIXTURE / "samples.jsonl").read_text().splitlines())
     lines = [Sample(**{name: torch.tensor(ids) for name, ids in row.items()}) for row in rows]
-    steps = [
+    steps: list[Callable[..., Tensor]] = [
         partial(loss_one_by_one, batch=lines[first : first + BATCH], length=LENGTH)
         for first in range(0, families.COUNT, BATCH)
     ]
