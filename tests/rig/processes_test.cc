@@ -125,7 +125,8 @@ class TwoTrainers : public TwoProcesses {
     own.ranks.PutScalar(kRateInput, options_.optimizer.lr);
     own.ranks.PutScalar(kUpdateCountInput, 1);
     return own.ranks.Run(ProgramKind::kTrain, own.plan.main().trace.batch,
-                         batch_, {.end = 2, .ranks = 2, .sample_weight = 0.25});
+                         batch_,
+                         {.end = 2, .mesh = {2}, .sample_weight = 0.25});
   }
 
   struct Trainer {
