@@ -200,15 +200,20 @@ absl::StatusOr<std::string> LocateTokenizer(const std::string& argument) {
   return *folder;
 }
 
-absl::Status ShowPlan(const Config& config, bool as_json,
+absl::Status ShowPlan(const Config& given, bool as_json,
                       const std::optional<std::string>& html) {
   std::string page;
   if (html) {
     SW_ASSIGN_OR_RETURN(
         page, ResolveOutput("--html", *html, "plan's page", IsPlanPage));
   }
-  const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(config.model);
-  SW_RETURN_IF_ERROR(WithKeyOrigin(config, model.status()));
+  const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(given.model);
+  SW_RETURN_IF_ERROR(WithKeyOrigin(given, model.status()));
+  Config config = given;
+  if (const std::optional<int64_t> positions = model->positions();
+      !config.data.sequence_length && positions &&
+      *positions < config.data.length())
+    config.data.sequence_length = positions;
   const Config::ObjectiveType objective = trainer::ForeseeObjective(config);
   const bool has_pairs = objective == Config::ObjectiveType::kDpo;
   const bool packs = Packs(config, objective);

@@ -19,7 +19,7 @@ absl::StatusOr<std::string> LocateTokenizer(const std::string& argument);
 
 // `shardwright plan`. Of the model it reads config.json alone. The only kind of
 // file that `html` replaces is such a page.
-absl::Status ShowPlan(const Config& config, bool as_json,
+absl::Status ShowPlan(const Config& given, bool as_json,
                       const std::optional<std::string>& html);
 
 // `shardwright calibrate`, to standard output unless there is an `output` file.

@@ -55,8 +55,10 @@ data::DataOptions DataOptionsOf(const Config& config,
   if (!length) {
     // One stray sample must not make every row enormous.
     constexpr int64_t kLongest = 8192;
-    options.max_length =
+    const int64_t most =
         std::min(kLongest, model.positions().value_or(kLongest));
+    options.max_length = most;
+    options.cut.length = std::min(data.length(), most);
   }
   return options;
 }

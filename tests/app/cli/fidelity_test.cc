@@ -202,6 +202,15 @@ TEST_CASE_METHOD(User, "every step of a decay learns") {
   CHECK(Metric("lr", "one") == json{0.01});
 }
 
+TEST_CASE_METHOD(User, "an auto length is at most the model's positions") {
+  const Strings run = {"data.sequence_length=auto",
+                       "model.config.max_position_embeddings=16"};
+  CheckEnded(Train(run), 0);
+  CHECK(StrContains(folder_.Read("out/config.yaml"), "sequence_length: 16\n"));
+  CHECK(StrContains(Shardwright(Strings{"plan", "run.yaml"} + run).out,
+                    "16 tokens a sample"));
+}
+
 TEST_CASE_METHOD(User, "a micro-batch is no larger than a rank's share") {
   const Strings run = {"batch.micro=100", "ranks=2"};
   CheckEnded(Train(run), 0, {"batch.micro is 100, and a rank has only 2"});
