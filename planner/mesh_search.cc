@@ -58,29 +58,34 @@ MeshSearch::Choice MeshSearch::ChoiceOn(size_t mesh,
   return {std::move(plan), entries_[mesh].problem.context.target};
 }
 
-size_t MeshSearch::Leanest() const {
-  return std::ranges::max_element(entries_, {},
-                                  [](const Entry& entry) {
-                                    const Degrees d = entry.degrees();
-                                    return std::tuple(d.tensor * d.context,
-                                                      d.tensor, -d.replicate,
-                                                      -d.expert);
-                                  }) -
-         entries_.begin();
+// The first mesh, the one that splits the tokens most, and the one that splits
+// the experts most. One of them needs the least memory.
+std::vector<size_t> MeshSearch::LeanMeshes() const {
+  std::vector<size_t> meshes = {0};
+  for (const int per_expert : {-1, 1}) {
+    const auto rank = [&](const Entry& entry) {
+      const Degrees d = entry.degrees();
+      return std::tuple(per_expert * d.expert, d.tensor * d.context, d.tensor,
+                        -d.replicate);
+    };
+    const size_t mesh =
+        std::ranges::max_element(entries_, {}, rank) - entries_.begin();
+    if (std::ranges::count(meshes, mesh) == 0) meshes.push_back(mesh);
+  }
+  return meshes;
 }
 
 absl::StatusOr<MeshSearch::Choice> MeshSearch::Smallest() {
-  SW_ASSIGN_OR_RETURN(PlanSearch::Choice plan, SearchOf(0).Smallest());
-  const Choice first = ChoiceOn(0, std::move(plan));
-  const absl::StatusOr<PlanSearch::Choice> lean =
-      SearchOf(Leanest()).Smallest();
-  if (!lean.ok()) return first;
+  SW_RETURN_IF_ERROR(SearchOf(0).Smallest().status());
+  std::vector<Choice> choices;
+  for (const size_t mesh : LeanMeshes()) {
+    const absl::StatusOr<PlanSearch::Choice> plan = SearchOf(mesh).Smallest();
+    if (plan.ok()) choices.push_back(ChoiceOn(mesh, *plan));
+  }
   const OffloadCapacity& capacity = entries_[0].problem.constraints.capacity;
-  return std::ranges::min(first, ChoiceOn(Leanest(), *lean), {},
-                          [&](const Choice& choice) {
-                            return std::pair(!capacity.Holds(choice.plan.bytes),
-                                             choice.device_bytes());
-                          });
+  return *std::ranges::min_element(choices, {}, [&](const Choice& choice) {
+    return std::pair(!capacity.Holds(choice.plan.bytes), choice.device_bytes());
+  });
 }
 
 bool MeshSearch::FitsOn(size_t mesh, int64_t budget) {
@@ -91,12 +96,13 @@ bool MeshSearch::FitsOn(size_t mesh, int64_t budget) {
 }
 
 bool MeshSearch::Fits(int64_t budget) {
-  return FitsOn(0, budget) || FitsOn(Leanest(), budget);
+  return std::ranges::any_of(LeanMeshes(),
+                             [&](size_t mesh) { return FitsOn(mesh, budget); });
 }
 
-// The first mesh, the leanest, and each axis by itself at its largest.
+// The lean meshes, and each axis by itself at its largest.
 std::vector<size_t> MeshSearch::Starts() const {
-  std::vector<size_t> starts = {0, Leanest()};
+  std::vector<size_t> starts = LeanMeshes();
   for (const auto field : kDegreeFields) {
     Degrees wanted = entries_[0].degrees();
     size_t largest = 0;
@@ -205,7 +211,7 @@ absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
     if (may_win && (mesh == 0 || simulated.size() < searches * (best ? 1 : 2)))
       SW_RETURN_IF_ERROR(search(mesh));
   }
-  for (const size_t mesh : {size_t{0}, Leanest()}) {
+  for (const size_t mesh : LeanMeshes()) {
     if (!best) SW_RETURN_IF_ERROR(search(mesh));
   }
   if (!best) return Internal("no mesh fits the budget");

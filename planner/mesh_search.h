@@ -69,7 +69,7 @@ class MeshSearch {
   PlanSearch& SearchOf(size_t mesh);
   bool FitsOn(size_t mesh, int64_t budget);
   Choice ChoiceOn(size_t mesh, PlanSearch::Choice plan) const;
-  size_t Leanest() const;
+  std::vector<size_t> LeanMeshes() const;
   std::vector<size_t> Starts() const;
   std::vector<size_t> Neighbours(size_t mesh) const;
   void Estimate(const std::vector<size_t>& meshes, int64_t budget,

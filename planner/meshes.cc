@@ -61,15 +61,16 @@ class MeshLister {
   std::string Obstacle(const Degrees& others, const AxisField& field,
                        int degree) const {
     const auto share = [](int64_t total, int taken, const char* noun) {
-      return taken == 1 ? "the " + Plural(total, noun)
-                        : absl::StrCat("the ", total / taken, " of the ",
-                                       Plural(total, noun),
-                                       " that the other degrees leave");
+      return taken == 1
+                 ? "the " + Plural(total, noun)
+                 : absl::StrCat("what the other degrees leave, ", total / taken,
+                                " of the ", Plural(total, noun));
     };
     if (ranks_ / others.product() % degree != 0)
       return share(ranks_, others.product(), "rank");
     if (field.axis == MeshAxis::kExpert) {
-      if (limits_.experts == 0 && degree > 1) return "a model with no experts";
+      if (limits_.experts == 0 && degree > 1)
+        return "anything, as the model has no experts";
       return limits_.experts % degree == 0
                  ? ""
                  : share(limits_.experts, 1, "expert");

@@ -71,13 +71,15 @@ sw_test_library(
     ],
 )
 
-# Two ranks use NCCL on two GPUs, and the in-process communicator on one.
+# Two ranks use NCCL on two GPUs, and the in-process communicator on one. The longest cases run
+# on one, and tests/rig/ has meshes over NCCL.
 [
     sw_test(
         name = name,
         size = "medium",
         timeout = "eternal",
         srcs = [],
+        args = [] if gpus == "1" else ["~[long]"],
         env = {
             "SHARDWRIGHT_RIG_GPUS": gpus,
             "SHARDWRIGHT_RIG_ORDER": order,

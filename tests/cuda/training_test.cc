@@ -296,7 +296,7 @@ TEST_CASE("slices of the sequence match PyTorch", "[parity]") {
   }
 }
 
-TEST_CASE("a mesh matches PyTorch", "[parity]") {
+TEST_CASE("a mesh matches PyTorch", "[parity][long]") {
   RequireGpus();
   testing::CheckEveryModel(
       {.device = DeviceKind::kCuda,
@@ -306,7 +306,7 @@ TEST_CASE("a mesh matches PyTorch", "[parity]") {
                            Degrees{.tensor = 2})});
 }
 
-TEST_CASE("each family matches PyTorch", "[parity]") {
+TEST_CASE("each family matches PyTorch", "[parity][long]") {
   RequireGpus();
   for (const parity::Case& test : parity::kFamilies) {
     parity::Check(
@@ -316,7 +316,7 @@ TEST_CASE("each family matches PyTorch", "[parity]") {
   }
 }
 
-TEST_CASE("the families with ops of their own work in bf16", "[parity]") {
+TEST_CASE("the families with ops of their own work in bf16", "[parity][long]") {
   RequireGpus();
   for (const char* model : {"qwen3_5", "gemma2", "gemma4", "gpt_oss", "phi3"}) {
     parity::Check({model, "sgd"},

@@ -162,6 +162,18 @@ TEST_CASE("a resumed run keeps its mesh") {
         options.earlier->degrees);
 }
 
+TEST_CASE("a budget that only the expert axis meets is met") {
+  nn::LlamaConfig config = Wide();
+  config.num_hidden_layers = 1;
+  config.num_local_experts = 8;
+  const nn::Llama model(config, 8);
+  EngineOptions options = Free(4, 4);
+  options.parallel = PinnedDegrees::All({.expert = 4});
+  options.memory.device = Must(Engine::Plan(model, options)).min_device_bytes;
+  options.parallel = {};
+  CHECK(Must(Engine::Plan(model, options)).order.degrees.expert == 4);
+}
+
 TEST_CASE("the plan says what stays whole, and why") {
   nn::LlamaConfig config = Wide();
   EngineOptions options = Free(2, 2);
