@@ -13,13 +13,14 @@ RANKS = 4
 AXES = ("replicate", "context", "tensor")
 # The link between the nodes is so many times slower than that inside one.
 SLOWER = 10
+# Inside a node, one transfer of the model lasts this share of a micro-step's compute.
+TRANSFER_SHARES = (0.25, 0.5)
 
 
-def throttle_links(bench: Bench) -> None:
-    """Inside a node, one transfer of the model lasts a quarter of a micro-step's compute."""
+def throttle_links(bench: Bench, share: float) -> None:
     free = bench.time("default", "sharding.stage=1")
     micro_step = free.seconds / MICRO_STEPS
-    rate = round(4 * free.plan["parameters"] / (micro_step / 4))
+    rate = round(4 * free.plan["parameters"] / (micro_step * share))
     bench.settings += [
         f"throttle.link={rate}",
         f"throttle.network={rate // SLOWER}",
@@ -48,12 +49,11 @@ def time_pinned(bench: Bench) -> list[Result]:
     return results
 
 
-def main() -> None:
-    options = parse_arguments(__doc__)
+def compare(shardwright: Shardwright, share: float, steps: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Shardwright(options.program), Path(folder), steps=1 if options.quick else 3)
+        bench = Bench(shardwright, Path(folder), steps)
         bench.settings += [f"ranks={RANKS}", f"batch.global={RANKS * MICRO_STEPS}"]
-        throttle_links(bench)
+        throttle_links(bench, share)
         force_sharding(bench)
         chosen = bench.time("default")
         pinned = time_pinned(bench)
@@ -71,6 +71,13 @@ def main() -> None:
         f"{flat.seconds / chosen.seconds:.2f} times as fast as the best plan on one axis (target "
         f"1.5), and {chosen.seconds / best - 1:+.1%} beside the best pinned mesh (target 10%)."
     )
+
+
+def main() -> None:
+    options = parse_arguments(__doc__)
+    shardwright = Shardwright(options.program)
+    for share in TRANSFER_SHARES:
+        compare(shardwright, share, steps=1 if options.quick else 3)
 
 
 if __name__ == "__main__":
