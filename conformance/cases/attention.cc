@@ -355,7 +355,7 @@ Case WithSinks(Case test) {
 
 std::vector<Case> CapCases() {
   return {Capped(Heads({2, 5, 4, 6}, 5, 2, true)),
-          Capped(Dropping(0.2, 1, 1, Windowed(40, Causal({1, 70, 2, 100}, 1)))),
+          Capped(Dropping(0.2, 1, 1, Windowed(40, Causal({1, 70, 2, 66}, 1)))),
           Capped(Packed(Samples({20, 15}), Causal({1, 35, 2, 130}, 1)))};
 }
 

@@ -219,6 +219,7 @@ class TokenSplitter {
 
   void EmitCut(const Node& node, const NodeCut& cut) {
     std::vector<Tensor> inputs;
+    inputs.reserve(node.inputs.size());
     for (size_t i = 0; i < node.inputs.size(); ++i)
       inputs.push_back(Get(node.inputs[i], cut.operands[i]));
     Types types = graph_.types(node.outputs);
