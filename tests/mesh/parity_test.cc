@@ -87,7 +87,7 @@ TEST_CASE("adapters, 4 bits, Muon and slices follow their references on a mesh",
     parity::Check(
         test, {.ranks = 5, .stage = 3, .micro = 1, .degrees = {.expert = 5}});
   parity::Check(
-      {"untied", "sgd"},
+      {"gpt2", "sgd"},
       {.ranks = 3, .stage = 3, .sliced = true, .degrees = {.context = 3}});
 }
 

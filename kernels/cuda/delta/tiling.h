@@ -18,7 +18,7 @@ constexpr int ThreadsOf(DType dtype) {
 
 // The most tiles along a key.
 constexpr int KeyTilesOf(DType dtype) {
-  return kMaxDeltaKeySize / catalog::DeltaTileSide(dtype);
+  return static_cast<int>(kMaxDeltaKeySize) / catalog::DeltaTileSide(dtype);
 }
 
 // Rows are padded, so that a column is spread over the banks.
