@@ -15,6 +15,7 @@ QWEN_30B = BENCH / "qwen3-30b-a3b.yaml"
 QUICKSTART = BENCH.parent / "examples/quickstart.yaml"
 LAYERS = "model.config.num_hidden_layers"
 EXPERTS = "model.config.num_local_experts"
+ONE_AXIS = tuple(f"parallel.{axis}=1" for axis in ("replicate", "expert", "context", "tensor"))
 MIXTRAL = ("model.config.model_type=mixtral", "model.config.intermediate_size=1024")
 
 
@@ -49,7 +50,8 @@ def growth(shardwright: Shardwright, roomy: str) -> Iterator[list[str]]:
         ("Qwen3-MoE's experts", QWEN_30B, "model.config.num_experts", 16, (roomy,)),
     ):
         few, many = (
-            seconds(shardwright, config, f"{key}={n}", *settings) for n in (count, 10 * count)
+            seconds(shardwright, config, f"{key}={n}", *ONE_AXIS, *settings)
+            for n in (count, 10 * count)
         )
         yield [f"{title}: {count}", f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}"]
 
@@ -101,7 +103,7 @@ def main() -> None:
         "Random budgets",
         ["Model", "Budgets", "With a baseline that fits", "Lost", "Least speed-up"],
         (
-            against_baselines(shardwright, title, count, config, *settings)
+            against_baselines(shardwright, title, count, config, *ONE_AXIS, *settings)
             for title, config, settings in models
         ),
         "All times are simulated.",
