@@ -129,8 +129,7 @@ class SortByGroup {
         count_(call.inputs[0].type.elements()),
         tiles_(CeilDiv(count_, kTile)),
         groups_(static_cast<int>(call.attributes.Int("groups"))),
-        group_bits_(static_cast<int>(
-            std::bit_width(static_cast<unsigned>(groups_ - 1)))),
+        group_bits_(std::bit_width(static_cast<unsigned>(groups_ - 1))),
         steps_(static_cast<int>(
             CeilDiv(std::min(count_, kTile), kMaxBlockThreads))),
         only_counts_(only_counts) {}
