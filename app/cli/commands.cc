@@ -19,6 +19,7 @@
 #include "shardwright/app/report/plan_page.h"
 #include "shardwright/app/report/plan_report.h"
 #include "shardwright/app/trainer/adapters.h"
+#include "shardwright/app/trainer/data_setup.h"
 #include "shardwright/app/trainer/heartbeat.h"
 #include "shardwright/app/trainer/hub_model.h"
 #include "shardwright/app/trainer/inputs.h"
@@ -210,10 +211,9 @@ absl::Status ShowPlan(const Config& given, bool as_json,
   const absl::StatusOr<hf::ModelConfig> model = ReadModelConfig(given.model);
   SW_RETURN_IF_ERROR(WithKeyOrigin(given, model.status()));
   Config config = given;
-  if (const std::optional<int64_t> positions = model->positions();
-      !config.data.sequence_length && positions &&
-      *positions < config.data.length())
-    config.data.sequence_length = positions;
+  if (const int64_t length = trainer::LeastLength(given.data, *model);
+      length != given.data.length())
+    config.data.sequence_length = length;
   const Config::ObjectiveType objective = trainer::ForeseeObjective(config);
   const bool has_pairs = objective == Config::ObjectiveType::kDpo;
   const bool packs = Packs(config, objective);

@@ -44,7 +44,7 @@ data::DataOptions DataOptionsOf(const Config& config,
   data::DataOptions options{
       .validation = data.validation.files,
       .validation_fraction = data.validation.fraction,
-      .cut = {length.value_or(data.length()), model.counts_tokens()},
+      .cut = {length.value_or(LeastLength(data, model)), model.counts_tokens()},
       .outputs = OutputsOf(config.output.dir),
       .cache = {data::Cache::DefaultFolder(), TokenizingProgress()}};
   for (const Config::DataSource& entry : data.train) {
@@ -55,15 +55,18 @@ data::DataOptions DataOptionsOf(const Config& config,
   if (!length) {
     // One stray sample must not make every row enormous.
     constexpr int64_t kLongest = 8192;
-    const int64_t most =
+    options.max_length =
         std::min(kLongest, model.positions().value_or(kLongest));
-    options.max_length = most;
-    options.cut.length = std::min(data.length(), most);
   }
   return options;
 }
 
 }  // namespace
+
+int64_t LeastLength(const Config::Data& data, const hf::ModelConfig& model) {
+  return data.sequence_length.value_or(
+      std::min(data.length(), model.positions().value_or(data.length())));
+}
 
 absl::CivilDay Today() {
   return absl::ToCivilDay(absl::Now(), absl::LocalTimeZone());

@@ -46,6 +46,9 @@ absl::StatusOr<DataSetup> SetUpData(const Config& config,
 absl::Status AdoptData(DataSetup setup, const data::Datasets& datasets,
                        Config::Data& data, hf::ModelSource& source);
 
+// The length that is given, or the one that `auto` starts from.
+int64_t LeastLength(const Config::Data& data, const hf::ModelConfig& model);
+
 }  // namespace shardwright::trainer
 
 #endif  // SHARDWRIGHT_APP_TRAINER_DATA_SETUP_H_

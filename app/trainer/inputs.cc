@@ -72,9 +72,10 @@ absl::StatusOr<Inputs> Open(const Config& config, InputUse use,
     data.sequence_length = saved_format.sequence_length;
   SW_ASSIGN_OR_RETURN(hf::ModelSource source, OpenUnmerged(config.model));
   // The model is checked first, since opening the data may take long.
-  SW_RETURN_IF_ERROR(
-      BuildModel(config, source.config, data.length(), nn::Row::kSequence)
-          .status());
+  SW_RETURN_IF_ERROR(BuildModel(config, source.config,
+                                LeastLength(data, source.config),
+                                nn::Row::kSequence)
+                         .status());
   SW_ASSIGN_OR_RETURN(DataSetup setup, SetUpData(config, source, saved_format));
   const bool trains = use == InputUse::kTraining;
   SW_ASSIGN_OR_RETURN(data::Datasets datasets,
