@@ -53,7 +53,7 @@ void CloseText(const text::Tokenizer& tokenizer,
 std::string Encoding::Identity(Format format) const {
   // Raise this with any change that gives other tokens for the same files and
   // settings, or lays them out otherwise in the cache.
-  constexpr int kRevision = 3;
+  constexpr int kRevision = 4;
   std::string identity;
   const auto add = [&](const auto& value) {
     const std::string text = absl::StrCat(value);
