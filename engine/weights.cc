@@ -20,6 +20,9 @@ namespace {
 
 constexpr int64_t kPieceElements = 1 << 20;
 static_assert(kPieceElements % kDiskAlignment == 0);
+// A read from other ranks holds a few copies of this many, which no plan
+// counts.
+constexpr int64_t kExchangedElements = 1 << 18;
 
 Range Part(const StateLayout::Entry& tensor, int64_t first, int64_t count) {
   const int64_t size = SizeOf(tensor.type.dtype);
@@ -362,21 +365,21 @@ absl::Status Weights::FetchPiece(Job& job, std::span<const RankResources> ranks,
     return {first,
             std::max<int64_t>(std::min(held.end(), wanted.end()) - first, 0)};
   };
-  std::string mine;
+  std::vector<float> mine;
   for (const RankResources& rank : ranks) {
     const ElementRun run = supplied(IndexOf(rank));
     if (run.count == 0) continue;
-    std::vector<float> own(run.count);
-    SW_RETURN_IF_ERROR(ReadOwn(rank, place, tensor, run.offset, own));
-    mine.append(reinterpret_cast<const char*>(own.data()),
-                own.size() * sizeof(float));
+    mine.resize(mine.size() + run.count);
+    SW_RETURN_IF_ERROR(ReadOwn(rank, place, tensor, run.offset,
+                               std::span(mine).last(run.count)));
   }
   // The range is in the purpose, so processes that ask for others fail.
   SW_ASSIGN_OR_RETURN(
       const std::vector<std::string> parts,
       job.Exchange(absl::StrCat("reading '", place.name, "' from ", offset,
                                 " to ", offset + std::ssize(values)),
-                   mine));
+                   {reinterpret_cast<const char*>(mine.data()),
+                    mine.size() * sizeof(float)}));
   const std::string all = absl::StrJoin(parts, "");
   size_t taken = 0;
   for (int rank = 0; rank < ranks_; ++rank) {
@@ -397,11 +400,12 @@ absl::Status Weights::Fetch(Job& job, std::span<const RankResources> ranks,
                             std::span<float> values) const {
   if (!place.sharded && place.layout.parts().group.empty())
     return ReadOwn(ranks.front(), place, tensor, offset, values);
-  for (int64_t done = 0; done < std::ssize(values); done += kPieceElements) {
+  for (int64_t done = 0; done < std::ssize(values);
+       done += kExchangedElements) {
     SW_RETURN_IF_ERROR(FetchPiece(
         job, ranks, place, tensor, offset + done,
-        values.subspan(done,
-                       std::min(kPieceElements, std::ssize(values) - done))));
+        values.subspan(
+            done, std::min(kExchangedElements, std::ssize(values) - done))));
   }
   return absl::OkStatus();
 }

@@ -24,7 +24,7 @@
 namespace shardwright::io {
 
 // The most elements that anything here holds in memory at once.
-inline constexpr int64_t kPieceElements = int64_t{1} << 20;
+inline constexpr int64_t kPieceElements = int64_t{1} << 18;
 
 // A tensor whose place in its file has been checked.
 struct StoredTensor {

@@ -190,7 +190,7 @@ TEST_CASE("a large tensor is written in bounded pieces") {
                             }));
   CHECK(sizes == std::vector<int64_t>{io::kPieceElements, 2});
   CHECK(Read(Must(io::OpenSafetensors(dir / "f")).at("w"),
-             io::kPieceElements - 1, 3) == Floats{1048575, 1048576, 1048577});
+             io::kPieceElements - 1, 3) == Floats{262143, 262144, 262145});
 }
 
 }  // namespace
