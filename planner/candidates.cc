@@ -32,10 +32,11 @@ constexpr int64_t kPiecesPerBlock = 8;
 class CandidateLister {
  public:
   CandidateLister(const PlanEvaluator& evaluator, WeightPrices& prices,
-                  const Constraints& constraints)
+                  const Constraints& constraints, Listing listing)
       : evaluator_(evaluator),
         prices_(prices),
         constraints_(constraints),
+        listing_(listing),
         context_(evaluator.context()),
         profile_(evaluator.profile()),
         mesh_(context_.target.mesh()),
@@ -84,6 +85,7 @@ class CandidateLister {
     }
     upgraded_bytes_ = upgraded.estimate().bytes.device;
     AddOverlapped(upgraded, family().fully_upgraded);
+    if (listing_ == Listing::kEnds) return;
 
     GreedyUpgrades upgrades(evaluator_, constraints_, plan);
     SamplePath(plan, upgrades, {});
@@ -304,6 +306,7 @@ class CandidateLister {
   const PlanEvaluator& evaluator_;
   WeightPrices& prices_;
   const Constraints& constraints_;
+  Listing listing_;
   const PassContext& context_;
   const ModelProfile& profile_;
   Mesh mesh_;
@@ -348,8 +351,10 @@ void AddSlicedCandidates(const ModelProfile& profile, CandidateSet& set) {
 
 absl::StatusOr<CandidateSet> ListCandidates(const PlanEvaluator& evaluator,
                                             WeightPrices& prices,
-                                            const Constraints& constraints) {
-  CandidateSet set = CandidateLister(evaluator, prices, constraints).Run();
+                                            const Constraints& constraints,
+                                            Listing listing) {
+  CandidateSet set =
+      CandidateLister(evaluator, prices, constraints, listing).Run();
   SW_RETURN_IF_ERROR(prices.status());
   return set;
 }

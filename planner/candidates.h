@@ -56,6 +56,13 @@ struct CandidateSet {
   std::vector<CandidatePlan> sliced;
 };
 
+enum class Listing : uint8_t {
+  // Only where each family starts and ends, with nothing offloaded that is not
+  // pinned. It takes a fraction of the time.
+  kEnds,
+  kPaths,
+};
+
 // Samples the paths that GreedyUpgrades takes from three starts: the family's
 // stage with full recomputation, or whatever `constraints` pin; the same with
 // all that may be offloaded on the host; and, if the host cannot hold that,
@@ -65,7 +72,8 @@ struct CandidateSet {
 // the same plans and more.
 absl::StatusOr<CandidateSet> ListCandidates(const PlanEvaluator& evaluator,
                                             WeightPrices& prices,
-                                            const Constraints& constraints);
+                                            const Constraints& constraints,
+                                            Listing listing);
 
 // Lists the plans that recompute a block in full a second time, in slices, if
 // the micro-batch is long enough. Slicing saves only temporaries and costs only

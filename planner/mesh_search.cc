@@ -5,6 +5,7 @@
 #include <cmath>
 #include <future>
 #include <limits>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -181,34 +182,54 @@ double MeshSearch::Weighted(size_t mesh, double seconds) const {
   return mesh == 0 ? seconds : seconds * (on_cpu ? 1.05 : 1.001);
 }
 
+// The meshes by their estimates, except that the first mesh leads if it may
+// win. Its smallest plan is known already, and its time cuts the others short.
+std::vector<size_t> MeshSearch::SearchOrder(const Times& estimated) const {
+  std::multimap<double, size_t> ranked;
+  for (const auto& [mesh, seconds] : estimated) {
+    ranked.emplace(
+        mesh == 0 ? seconds / kFirstMeshMargin : Weighted(mesh, seconds), mesh);
+  }
+  const auto meshes = std::views::values(ranked);
+  return {meshes.begin(), meshes.end()};
+}
+
+absl::StatusOr<std::optional<PlanSearch::Choice>> MeshSearch::SearchOn(
+    size_t mesh, int64_t budget, double seconds) {
+  const int64_t arena = entries_[mesh].Arena(budget);
+  if (std::isfinite(seconds)) return SearchOf(mesh).FasterThan(seconds, arena);
+  // With no time to beat, a search would try every plan before it gave up.
+  if (!FitsOn(mesh, budget)) return std::nullopt;
+  return SearchOf(mesh).Fastest(arena);
+}
+
 absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
   std::optional<std::pair<size_t, PlanSearch::Choice>> best;
   double best_seconds = kDoesNotFit;
   Times simulated;
   const auto search = [&](size_t mesh) -> absl::Status {
-    double& seconds = simulated[mesh] = kDoesNotFit;
-    if (!FitsOn(mesh, budget)) return absl::OkStatus();
-    SW_ASSIGN_OR_RETURN(PlanSearch::Choice plan,
-                        SearchOf(mesh).Fastest(entries_[mesh].Arena(budget)));
-    seconds = plan.typical_seconds;
-    if (Weighted(mesh, seconds) >= best_seconds) return absl::OkStatus();
-    best_seconds = Weighted(mesh, seconds);
-    best = {mesh, std::move(plan)};
+    SW_ASSIGN_OR_RETURN(
+        std::optional<PlanSearch::Choice> plan,
+        SearchOn(mesh, budget, best_seconds / Weighted(mesh, 1)));
+    if (plan) {
+      simulated[mesh] = plan->typical_seconds;
+      best_seconds = Weighted(mesh, plan->typical_seconds);
+      best = {mesh, *std::move(plan)};
+    } else if (!best) {
+      simulated[mesh] = kDoesNotFit;
+    }
     return absl::OkStatus();
   };
 
   const Times estimated =
       entries_.size() == 1 ? Times() : EstimateBestFirst(budget);
-  std::multimap<double, size_t> ranked;
-  for (const auto& [mesh, seconds] : estimated)
-    ranked.emplace(Weighted(mesh, seconds), mesh);
   const size_t searches =
       std::max(kLeastSearches, estimates_ / kEstimatesPerSearch);
-  for (const auto& [seconds, mesh] : ranked) {
-    const bool may_win =
-        seconds <
-        (mesh == 0 ? kFirstMeshMargin : kEstimateMargin) * best_seconds;
-    if (may_win && (mesh == 0 || simulated.size() < searches * (best ? 1 : 2)))
+  size_t others = 0;
+  for (const size_t mesh : SearchOrder(estimated)) {
+    const double margin = mesh == 0 ? kFirstMeshMargin : kEstimateMargin;
+    if (Weighted(mesh, estimated.at(mesh)) >= margin * best_seconds) continue;
+    if (mesh == 0 || ++others <= searches * (best ? 1 : 2))
       SW_RETURN_IF_ERROR(search(mesh));
   }
   for (const size_t mesh : LeanMeshes()) {
@@ -222,16 +243,19 @@ absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
 }
 
 // Each kind of time is scaled as that of the chosen mesh is to its full step.
+// No estimate is shown as better than the choice that the search made over it.
 std::vector<MeshSearch::Alternative> MeshSearch::NextBest(
     size_t chosen, double seconds, const Times& estimated,
     const Times& simulated) const {
   std::vector<Alternative> others;
   for (const auto& [mesh, unused] : estimated) {
     const Times& times = simulated.contains(mesh) ? simulated : estimated;
-    const double scaled = times.at(mesh) * seconds / times.at(chosen);
-    if (mesh != chosen && std::isfinite(scaled) && scaled > 0)
-      others.push_back(
-          {entries_[mesh].degrees(), scaled, &times == &simulated});
+    const double ratio = times.at(mesh) / times.at(chosen);
+    if (mesh == chosen || !std::isfinite(ratio) || ratio <= 0) continue;
+    const bool is_simulated = &times == &simulated;
+    others.push_back({entries_[mesh].degrees(),
+                      seconds * (is_simulated ? ratio : std::max(ratio, 1.0)),
+                      is_simulated});
   }
   std::ranges::stable_sort(others, {}, &Alternative::seconds);
   others.resize(std::min(others.size(), kShownAlternatives));

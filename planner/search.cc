@@ -12,6 +12,8 @@
 namespace shardwright {
 namespace {
 
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
 // A larger micro-batch that gains less than this is not worth its memory.
 constexpr double kLeastGain = 0.005;
 
@@ -44,7 +46,8 @@ PlanSearch::PlanSearch(Problem problem, Pipeline pipeline)
   }
 }
 
-absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index) {
+absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index,
+                                                           Listing listing) {
   while (sizes_.size() <= index) {
     const int64_t micro_batch = micro_batches_[sizes_.size()];
     PassContext context = problem_.context;
@@ -54,15 +57,18 @@ absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index) {
     SW_ASSIGN_OR_RETURN(
         PlanEvaluator evaluator,
         PlanEvaluator::Create(std::move(graph), pipeline_, context));
-    SW_ASSIGN_OR_RETURN(
-        CandidateSet candidates,
-        ListCandidates(evaluator, prices_, problem_.constraints));
-    // A smaller micro-batch saves all that slices would, and more.
-    if (sizes_.empty()) AddSlicedCandidates(evaluator.profile(), candidates);
-    sizes_.push_back(
-        {micro_batch, std::move(evaluator), std::move(candidates)});
+    sizes_.push_back({micro_batch, std::move(evaluator)});
   }
-  return &sizes_[index];
+  Size& size = sizes_[index];
+  if (size.listed >= listing) return &size;
+  SW_ASSIGN_OR_RETURN(
+      size.candidates,
+      ListCandidates(size.evaluator, prices_, problem_.constraints, listing));
+  size.listed = listing;
+  // A smaller micro-batch saves all that slices would, and more.
+  if (index == 0)
+    AddSlicedCandidates(size.evaluator.profile(), size.candidates);
+  return &size;
 }
 
 bool PlanSearch::IsSmaller(const EvaluatedPlan& a,
@@ -111,10 +117,10 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::SmallestOf(
 // micro-batch accumulates no gradients.
 absl::StatusOr<PlanSearch::Choice> PlanSearch::Smallest() {
   if (smallest_) return *smallest_;
-  SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(0));
+  SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(0, Listing::kPaths));
   SW_ASSIGN_OR_RETURN(Choice least, SmallestOf(*size));
   for (size_t index = 1; index < micro_batches_.size(); ++index) {
-    SW_ASSIGN_OR_RETURN(size, SizeAt(index));
+    SW_ASSIGN_OR_RETURN(size, SizeAt(index, Listing::kPaths));
     if (std::ranges::all_of(
             size->candidates.smallest, [&](const CandidatePlan& candidate) {
               return candidate.least_bytes - candidate.accumulator_bytes >
@@ -130,43 +136,42 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::Smallest() {
   return least;
 }
 
-absl::StatusOr<std::vector<const PlanSearch::Size*>>
-PlanSearch::SizesWorthTrying(int64_t arena_bytes) {
+absl::StatusOr<std::vector<size_t>> PlanSearch::SizesWorthTrying(
+    int64_t arena_bytes) {
   const auto rows = [](const Size& size) {
     return size.micro_batch * size.evaluator.context().micro_steps;
   };
-  std::vector<const Size*> sizes;
+  std::vector<size_t> indices;
   for (size_t index = 0; index < micro_batches_.size(); ++index) {
-    SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index));
+    SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index, Listing::kEnds));
+    // Offloaded weights make fewer micro-steps worth much more, but only a plan
+    // that is short of memory has them.
+    const bool was_short = index > 0 && sizes_[index - 1].IsShort(arena_bytes);
+    if (was_short || size->IsShort(arena_bytes))
+      SW_RETURN_IF_ERROR(SizeAt(index, Listing::kPaths).status());
     if (index > 0) {
       const CandidateSet& now = size->candidates;
-      const CandidateSet& last = sizes.back()->candidates;
+      const CandidateSet& last = sizes_[index - 1].candidates;
       const auto gains = [](const CandidatePlan& a,
                             const CandidatePlan& before) {
         return a.least_seconds <= (1 - kLeastGain) * before.least_seconds;
       };
-      // Offloaded weights make fewer micro-steps worth much more, but only a
-      // plan that is short of memory has them.
-      const bool is_short =
-          last.families.front().fully_upgraded.back().least_bytes > arena_bytes;
       // Where one of the two needs filler rows, their times do not compare.
       const bool is_faster =
-          rows(*size) != rows(*sizes.back()) ||
+          rows(*size) != rows(sizes_[index - 1]) ||
           gains(now.smallest.front(), last.smallest.front()) ||
           gains(now.families.front().fully_upgraded.back(),
                 last.families.front().fully_upgraded.back()) ||
-          (is_short && gains(now.smallest.back(), last.smallest.back()));
-      if (!is_faster ||
+          (was_short && gains(now.smallest.back(), last.smallest.back()));
+      const bool may_fit =
+          !size->IsShort(arena_bytes) ||
           std::ranges::min(now.smallest, {}, &CandidatePlan::least_bytes)
-                  .least_bytes > arena_bytes) {
-        break;
-      }
+                  .least_bytes <= arena_bytes;
+      if (!is_faster || !may_fit) break;
     }
-    sizes.push_back(size);
+    indices.push_back(index);
   }
-  if (smallest_ && smallest_->micro_batch > sizes.back()->micro_batch)
-    sizes.push_back(&sizes_.back());
-  return sizes;
+  return indices;
 }
 
 absl::StatusOr<double> PlanSearch::TypicalSeconds(
@@ -181,19 +186,21 @@ absl::StatusOr<double> PlanSearch::TypicalSeconds(
 }
 
 absl::StatusOr<double> PlanSearch::Estimate(int64_t arena_bytes) {
-  SW_ASSIGN_OR_RETURN(const std::vector<const Size*> sizes,
+  SW_ASSIGN_OR_RETURN(const std::vector<size_t> indices,
                       SizesWorthTrying(arena_bytes));
-  double least = std::numeric_limits<double>::infinity();
-  for (const Size* size : sizes) {
-    const double scale = TypicalShare(*size);
-    for (const CandidateFamily& family : size->candidates.families) {
-      for (const auto* plans :
-           {&family.partly_upgraded, &family.fully_upgraded}) {
-        for (const CandidatePlan& plan : *plans) {
-          if (plan.least_bytes <= arena_bytes)
-            least = std::min(least, scale * plan.estimated_seconds);
-        }
+  double least = kNever;
+  for (const size_t index : indices) {
+    const Size& size = sizes_[index];
+    const double share = TypicalShare(size);
+    const auto consider = [&](const std::vector<CandidatePlan>& plans) {
+      for (const CandidatePlan& plan : plans) {
+        if (plan.least_bytes <= arena_bytes)
+          least = std::min(least, share * plan.estimated_seconds);
       }
+    };
+    for (const CandidateFamily& family : size.candidates.families) {
+      consider(family.fully_upgraded);
+      if (size.IsShort(arena_bytes)) consider(family.partly_upgraded);
     }
   }
   return least;
@@ -210,30 +217,46 @@ double PlanSearch::TypicalShare(const Size& size) const {
                              std::ssize(problem_.typical_batches));
 }
 
-absl::StatusOr<PlanSearch::Choice> PlanSearch::Fastest(int64_t arena_bytes) {
-  SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
-  SW_ASSIGN_OR_RETURN(const std::vector<const Size*> sizes,
-                      SizesWorthTrying(arena_bytes));
+absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::Search(
+    const std::vector<size_t>& indices, int64_t arena_bytes,
+    double seconds_to_beat) {
   SW_ASSIGN_OR_RETURN(const Planner* planner, FindPlanner(pipeline_.planner()));
   std::optional<Choice> best;
-  constexpr double kNever = std::numeric_limits<double>::infinity();
-  double least = kNever;
-  for (const Size* size : sizes | std::views::reverse) {
-    // A size that loses on a full step may win on a typical one.
-    double seconds = kNever;
-    if (problem_.typical_batches.empty()) seconds = least;
+  for (const size_t index : indices | std::views::reverse) {
+    SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index, Listing::kPaths));
+    // A typical step takes at least its share of a full one's time, since its
+    // update is no shorter.
     SW_ASSIGN_OR_RETURN(
         std::optional<EvaluatedPlan> plan,
-        planner->Fastest(ProblemAt(*size), arena_bytes, seconds));
+        planner->Fastest(ProblemAt(*size), arena_bytes,
+                         seconds_to_beat / TypicalShare(*size)));
     if (!plan) continue;
-    SW_ASSIGN_OR_RETURN(seconds, TypicalSeconds(*size, *plan));
-    if (seconds < least) {
-      least = seconds;
+    SW_ASSIGN_OR_RETURN(const double seconds, TypicalSeconds(*size, *plan));
+    if (seconds < seconds_to_beat) {
+      seconds_to_beat = seconds;
       best = {size->micro_batch, size->evaluator.context().micro_steps,
               *std::move(plan), seconds};
     }
   }
+  return best;
+}
+
+absl::StatusOr<PlanSearch::Choice> PlanSearch::Fastest(int64_t arena_bytes) {
+  SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
+  SW_ASSIGN_OR_RETURN(std::vector<size_t> indices,
+                      SizesWorthTrying(arena_bytes));
+  if (smallest.micro_batch > micro_batches_[indices.back()])
+    indices.push_back(micro_batches_.size() - 1);
+  SW_ASSIGN_OR_RETURN(const std::optional<Choice> best,
+                      Search(indices, arena_bytes, kNever));
   return best.value_or(smallest);
+}
+
+absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::FasterThan(
+    double seconds, int64_t arena_bytes) {
+  SW_ASSIGN_OR_RETURN(const std::vector<size_t> indices,
+                      SizesWorthTrying(arena_bytes));
+  return Search(indices, arena_bytes, seconds);
 }
 
 }  // namespace shardwright

@@ -50,6 +50,11 @@ class PlanSearch {
   // less than that of Smallest().
   absl::StatusOr<Choice> Fastest(int64_t arena_bytes);
 
+  // The same for any arena, if a plan fits and its typical time is less than
+  // `seconds`. A near bound spares most of the search.
+  absl::StatusOr<std::optional<Choice>> FasterThan(double seconds,
+                                                   int64_t arena_bytes);
+
   // What Fastest is likely to give as its typical time, found without compiling
   // a plan. It is infinite if no plan can fit.
   absl::StatusOr<double> Estimate(int64_t arena_bytes);
@@ -57,20 +62,32 @@ class PlanSearch {
  private:
   // The model at one micro-batch size.
   struct Size {
+    // Whether the plan with every upgrade cannot fit.
+    bool IsShort(int64_t arena_bytes) const {
+      return candidates.families.front().fully_upgraded.back().least_bytes >
+             arena_bytes;
+    }
+
     int64_t micro_batch;
     PlanEvaluator evaluator;
     CandidateSet candidates;
+    std::optional<Listing> listed;
   };
 
-  // The index counts from the smallest micro-batch.
-  absl::StatusOr<const Size*> SizeAt(size_t index);
+  // The index counts from the smallest micro-batch. The size has at least the
+  // candidates that are asked for.
+  absl::StatusOr<const Size*> SizeAt(size_t index, Listing listing);
   PlanningProblem ProblemAt(const Size& size) const {
     return {size.evaluator, problem_.constraints, size.candidates};
   }
   bool IsSmaller(const EvaluatedPlan& a, const EvaluatedPlan& b) const;
   absl::StatusOr<Choice> SmallestOf(const Size& size) const;
-  absl::StatusOr<std::vector<const Size*>> SizesWorthTrying(
-      int64_t arena_bytes);
+  // Their indices, in order. Those that are short of memory get their paths.
+  absl::StatusOr<std::vector<size_t>> SizesWorthTrying(int64_t arena_bytes);
+  // Searches the sizes with these indices, from the last to the first.
+  absl::StatusOr<std::optional<Choice>> Search(
+      const std::vector<size_t>& indices, int64_t arena_bytes,
+      double seconds_to_beat);
 
   // The micro-steps of a typical batch, over those of a full one.
   double TypicalShare(const Size& size) const;
