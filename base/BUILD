@@ -61,5 +61,6 @@ sw_library(
 
 sw_library(
     name = "shared_string",
+    srcs = ["shared_string.cc"],
     hdrs = ["shared_string.h"],
 )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdint>
 
 #include "absl/strings/str_join.h"
 #include "shardwright/base/status.h"
@@ -13,26 +14,27 @@ namespace shardwright {
 
 namespace {
 
+enum class Verify : uint8_t { kNever, kIfChanged, kAlways };
+
 absl::Status RunPass(const Pass& pass, Graph& graph, const PassContext& context,
-                     const Pipeline::RunOptions& options, bool verifies) {
+                     const Pipeline::RunOptions& options, Verify verify) {
   using Clock = std::chrono::steady_clock;
   const std::string label = absl::StrCat("pass '", pass.name, "'");
   if (!pass.run) return Invalid(label, " has no function");
   const Clock::time_point start = Clock::now();
   const AttributeErrors errors;
-  const absl::Status status = pass.run(graph, context).status();
+  const absl::StatusOr<bool> changed = pass.run(graph, context);
   SW_RETURN_IF_ERROR(WithContext(errors.status(), label));
-  SW_RETURN_IF_ERROR(WithContext(status, label));
+  SW_RETURN_IF_ERROR(WithContext(changed.status(), label));
   if (options.times != nullptr) {
     options.times->push_back(
         {pass.name,
          std::chrono::duration<double>(Clock::now() - start).count()});
   }
   if (options.observer) SW_RETURN_IF_ERROR(options.observer(pass.name, graph));
-  // It is verified even if it claims no change: a broken pass may be wrong
-  // about that too.
-  return verifies ? WithContext(VerifyGraph(graph), label + " broke the graph")
-                  : absl::OkStatus();
+  if (verify == Verify::kNever || (verify == Verify::kIfChanged && !*changed))
+    return absl::OkStatus();
+  return WithContext(VerifyGraph(graph), label + " broke the graph");
 }
 
 }  // namespace
@@ -141,12 +143,15 @@ std::pair<Pipeline, Pipeline> Pipeline::SplitAtPlan() const {
 absl::Status Pipeline::Run(Graph& graph, const PassContext& context,
                            const RunOptions& options) const {
   const bool verifies = !built_in_ || !options.trust_built_in;
+  // A user's broken pass may also be wrong about having changed nothing.
+  Verify verify = Verify::kAlways;
+  if (built_in_) verify = verifies ? Verify::kIfChanged : Verify::kNever;
   if (verifies)
     SW_RETURN_IF_ERROR(
         WithContext(VerifyGraph(graph), "before the first pass"));
   for (const Stage& stage : stages_) {
     for (const Pass& pass : stage.passes)
-      SW_RETURN_IF_ERROR(RunPass(pass, graph, context, options, verifies));
+      SW_RETURN_IF_ERROR(RunPass(pass, graph, context, options, verify));
     if (verifies && stage.check) {
       SW_RETURN_IF_ERROR(
           WithContext(stage.check(graph, context),

@@ -4,7 +4,6 @@
 #include <map>
 #include <span>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "shardwright/base/integer.h"
@@ -65,7 +64,7 @@ class Assigner {
     const TensorType type{DType::kBF16, {CeilDiv(range.bytes, 2)}};
     return {.op = FindOp("poison"),
             .outputs = {{type, range.offset, Liveness::kNone, range.tier}},
-            .metadata = std::move(metadata)};
+            .metadata = metadata};
   }
 
   // Places a tier's scratch after its state, and returns the size of both.

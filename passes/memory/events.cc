@@ -5,6 +5,7 @@
 #include <functional>
 #include <iterator>
 #include <map>
+#include <utility>
 #include <vector>
 
 namespace shardwright {
@@ -22,17 +23,15 @@ class History {
  public:
   // Both record an access, and raise `needed` to those that it must follow.
   void Read(Range range, int stream, int time, Clock& needed) {
-    const auto end = Split(range.end());
-    for (auto it = Split(range.offset); it != end; ++it) {
+    for (auto [it, end] = SpansOf(range); it != end; ++it) {
       Merge(needed, it->second.write);
       it->second.access[stream] = time;
     }
   }
 
   void Write(Range range, int stream, int time, Clock& needed) {
-    if (range.bytes == 0) return;
-    const auto end = Split(range.end());
-    const auto begin = Split(range.offset);
+    const auto [begin, end] = SpansOf(range);
+    if (begin == end) return;
     for (auto it = begin; it != end; ++it) Merge(needed, it->second.access);
     spans_.erase(std::next(begin), end);
     begin->second = {};
@@ -44,10 +43,21 @@ class History {
     Clock write{};
     Clock access{};  // Reads and the write.
   };
+  using Iterator = std::map<int64_t, Span>::iterator;
 
-  std::map<int64_t, Span>::iterator Split(int64_t offset) {
-    return spans_.emplace(offset, std::prev(spans_.upper_bound(offset))->second)
-        .first;
+  // The spans that make up a range, after those at its ends have been split.
+  std::pair<Iterator, Iterator> SpansOf(Range range) {
+    if (range.bytes == 0) return {spans_.end(), spans_.end()};
+    const auto begin = SplitAt(range.offset, spans_.lower_bound(range.offset));
+    auto end = std::next(begin);
+    while (end != spans_.end() && end->first < range.end()) ++end;
+    return {begin, SplitAt(range.end(), end)};
+  }
+
+  // `next` is the first span that begins at `offset` or later.
+  Iterator SplitAt(int64_t offset, Iterator next) {
+    if (next != spans_.end() && next->first == offset) return next;
+    return spans_.emplace_hint(next, offset, std::prev(next)->second);
   }
 
   // Each span reaches to the next.
