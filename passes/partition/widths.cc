@@ -32,8 +32,33 @@ struct Width {
   std::map<const Node*, NodeCut> cuts;
   std::map<ValueId, Split> values;
   std::vector<ValueId> unvisited;
+  // The nodes that make a value of it, and cannot do so in parts.
+  std::vector<const Node*> edges;
   std::string failure;
 };
+
+std::string NeedsWhole(const Node& node) {
+  return absl::StrCat(DescribeAlike(node), " needs that width whole");
+}
+
+// By value: whether it is the residual stream, which is what an input or an
+// embedding becomes, size for size, with no layer on the way.
+std::vector<bool> FindResiduals(const Graph& graph,
+                                const std::vector<bool>& weights) {
+  std::vector<bool> residuals(graph.value_count());
+  for (const Node& node : graph.nodes()) {
+    if (IsLayer(graph, node, weights)) continue;
+    for (const ValueId output : node.outputs) {
+      residuals[output] =
+          node.Is("input") || node.Is("embedding") ||
+          std::ranges::any_of(node.inputs, [&](ValueId input) {
+            return residuals[input] && graph.type(input).elements() ==
+                                           graph.type(output).elements();
+          });
+    }
+  }
+  return residuals;
+}
 
 class WidthFinder {
  public:
@@ -44,6 +69,7 @@ class WidthFinder {
         task_(task),
         parts_(task.degree()),
         weights_(FindWeights(graph)),
+        residuals_(FindResiduals(graph, weights_)),
         readers_(graph.value_count()) {
     for (const Node& node : graph.nodes()) {
       for (size_t i = 0; i < node.inputs.size(); ++i)
@@ -82,10 +108,8 @@ class WidthFinder {
     const TensorType& type = graph_.type(end.inputs[0]);
     const int64_t size = type.dim(-1);
     if (size % parts_ != 0) {
-      const std::string reason =
-          absl::StrCat(parts_, " does not divide its width of ", size);
-      BlameMakers(end.inputs[0], reason);
-      return Blame(end, reason);
+      return Blame(
+          end, absl::StrCat(parts_, " does not divide its width of ", size));
     }
     const Split split = Split::Of(type.elements() / size, size, 1, parts_);
     Width width;
@@ -107,6 +131,7 @@ class WidthFinder {
 
   void Keep(const Node& end, Width& width) {
     found_.cuts.merge(width.cuts);
+    for (const Node* edge : width.edges) BlameMakers(*edge, NeedsWhole(*edge));
     for (const auto& [value, split] : width.values) {
       if (AsParameter(graph_.producer(value))) found_.values[value] = split;
     }
@@ -114,25 +139,28 @@ class WidthFinder {
       found_.values[end.inputs[0]] = width.values.at(end.inputs[0]);
   }
 
-  // A cross-entropy's reason goes to the layer that makes its logits.
+  // A layer that reads the residual stream is split by its outputs if at all,
+  // so its reason has to come from the width that it makes.
   void Blame(const Node& end, const std::string& reason) {
-    const Node* layer = &end;
-    while (!layer->inputs.empty() && !IsLayer(graph_, *layer, weights_))
-      layer = &graph_.producer(layer->inputs[0]);
-    if (!layer->inputs.empty()) found_.reasons[layer] = reason;
+    const bool is_residual = residuals_[end.inputs[0]];
+    if (!end.Is(OpCode::kCrossEntropy))
+      found_.reasons[&end] = is_residual ? kUnfollowed : reason;
+    if (!is_residual) BlameMakers(end, reason);
   }
 
-  // Gives a better reason to the layers that a value comes from, size for size.
-  void BlameMakers(ValueId value, const std::string& reason) {
-    const int64_t elements = graph_.type(value).elements();
-    for (std::set<ValueId> left = {value}; !left.empty();) {
-      const Node& node = graph_.producer(left.extract(*left.rbegin()).value());
-      if (const auto known = found_.reasons.find(&node);
-          known != found_.reasons.end() && known->second == kUnfollowed)
-        known->second = reason;
-      if (IsLayer(graph_, node, weights_)) continue;
-      for (const ValueId input : node.inputs) {
-        if (graph_.type(input).elements() == elements) left.insert(input);
+  // Gives a reason to the layers that a node reads from, if they have no
+  // better.
+  void BlameMakers(const Node& reader, const std::string& reason) {
+    std::set<ValueId> left(reader.inputs.begin(), reader.inputs.end());
+    while (!left.empty()) {
+      const ValueId value = left.extract(*left.rbegin()).value();
+      const Node& node = graph_.producer(value);
+      if (residuals_[value]) continue;
+      if (!IsLayer(graph_, node, weights_)) {
+        left.insert(node.inputs.begin(), node.inputs.end());
+      } else if (IsWideLayer(node) || reader.Is(OpCode::kCrossEntropy)) {
+        std::string& known = found_.reasons[&node];
+        if (known.empty() || known == kUnfollowed) known = reason;
       }
     }
   }
@@ -177,7 +205,7 @@ class WidthFinder {
       if (found_.cuts.contains(&producer)) return;
       const std::optional<NodeCut> cut =
           cutter_.ByResult(producer, value - producer.outputs[0], split);
-      if (!cut) return;
+      if (!cut) return width.edges.push_back(&producer);
       Add(producer, *cut, width);
     }
     for (const Reader& reader : readers_[value])
@@ -215,8 +243,7 @@ class WidthFinder {
     const auto known = width.cuts.find(&node);
     if (!cut || found_.cuts.contains(&node) ||
         (known != width.cuts.end() && known->second != *cut)) {
-      width.failure =
-          absl::StrCat(DescribeAlike(node), " needs that width whole");
+      width.failure = NeedsWhole(node);
     } else if (known == width.cuts.end()) {
       Add(node, *cut, width);
     }
@@ -241,6 +268,7 @@ class WidthFinder {
   int64_t parts_;
   // By value.
   std::vector<bool> weights_;
+  std::vector<bool> residuals_;
   std::vector<std::vector<Reader>> readers_;
   SplitWidths found_;
 };

@@ -241,6 +241,21 @@ TEST_CASE_METHOD(Planner,
 #endif
 }
 
+TEST_CASE_METHOD(Planner,
+                 "a layer that stays whole is blamed on its own width") {
+  const auto plan = [&](const std::string& type) {
+    return Shardwright({"plan", "run.yaml", "ranks=2", "parallel.tensor=2",
+                        "model.config.model_type=" + type,
+                        "model.config={intermediate_size: 23, pad_token_id: 0, "
+                        "eos_token_id: 1}"});
+  };
+  CheckEnded(plan("olmo2"), 0,
+             {"q_proj whole: norm in model.layers.*.self_attn.q_norm needs",
+              "gate_proj whole: 2 does not divide its width of 23"});
+  CheckEnded(plan("phi3"), 0,
+             {"gate_up_proj whole: 2 does not divide its width of 23"});
+}
+
 TEST_CASE_METHOD(Planner, "the default CPU profile knows its bf16 rate") {
   const auto seconds = [&](const std::string& type, const char* limit) {
     const Outcome outcome = Shardwright(
