@@ -51,12 +51,14 @@ def sw_test_library(name, copts = [], deps = [], **kwargs):
     """Code shared by tests."""
     sw_library(name = name, testonly = True, copts = UNOPTIMISED + copts, deps = deps + ["@catch2"], **kwargs)
 
-def sw_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
+def sw_test(name, srcs = None, copts = [], deps = [], size = "small", args = [], **kwargs):
     """A Catch2 test, built from <name>.cc unless `srcs` says otherwise."""
     header_copts, header_deps = _precompiled_for(UNOPTIMISED + copts, True)
     cc_test(
         name = name,
         size = size,
+        # Each shard would otherwise shuffle the cases in its own way before it took its part.
+        args = args + (["--order=lex"] if "shard_count" in kwargs else []),
         srcs = [name + ".cc"] if srcs == None else unity(name, srcs, testonly = True),
         copts = WARNINGS + UNOPTIMISED + copts + header_copts,
         deps = deps + ["@catch2"] + header_deps,

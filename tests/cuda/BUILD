@@ -84,6 +84,7 @@ sw_test_library(
             "SHARDWRIGHT_RIG_GPUS": gpus,
             "SHARDWRIGHT_RIG_ORDER": order,
         },
+        shard_count = 3,
         deps = [
             ":cases",
             "//tests/rig:platform",

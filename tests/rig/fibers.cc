@@ -76,7 +76,7 @@ class Scheduler {
                   const std::function<void()>& body) {
     ++here.launch;
     body_ = &body;
-    reverse_ = reverse;
+    direction_ = reverse ? -1 : 1;
     fault_ = nullptr;
     shared_bytes_ = config.dynamicSmemBytes;
     const dim3 size = here.block_size = config.blockDim;
@@ -100,10 +100,13 @@ class Scheduler {
     return fault_;
   }
 
+  // The next lane has mostly stopped at this same place, so switching straight
+  // to it leaves the processor's prediction of return addresses right.
   void Yield(State state) {
     Thread& thread = threads_[current_];
     thread.state = state;
-    ShardwrightSwitchFiber(&thread.stack_pointer, own_stack_pointer_);
+    ShardwrightSwitchFiber(&thread.stack_pointer,
+                           SelectFrom(current_ + direction_));
   }
 
   const std::array<uint32_t, kLanes>& Exchange(unsigned mask, uint32_t value) {
@@ -163,7 +166,7 @@ class Scheduler {
     const int warps = (count_ + kLanes - 1) / kLanes;
     do {
       for (int w = 0; w < warps && fault_ == nullptr; ++w) {
-        RunWarp((reverse_ ? warps - 1 - w : w) * kLanes);
+        RunWarp((direction_ < 0 ? warps - 1 - w : w) * kLanes);
       }
     } while (Release(0, count_, count_, State::kAtBlock,
                      "not every thread of a block reached __syncthreads"));
@@ -171,12 +174,13 @@ class Scheduler {
 
   void RunWarp(int first) {
     const int end = std::min(first + kLanes, count_);
-    last_of_warp_ = reverse_ ? first : end - 1;
+    past_warp_ = direction_ < 0 ? first - 1 : end;
     do {
       exchanged_ = offered_;
       instructions_ = {};
-      for (int t = first; t < end; ++t) {
-        Resume(reverse_ ? first + end - 1 - t : t);
+      if (void* lane = SelectFrom(direction_ < 0 ? end - 1 : first);
+          lane != own_stack_pointer_) {
+        ShardwrightSwitchFiber(&own_stack_pointer_, lane);
       }
     } while (Release(first, end, kLanes, State::kAtWarp,
                      "not every lane of a warp reached a warp operation") &&
@@ -211,20 +215,20 @@ class Scheduler {
     here.lane = t % kLanes;
   }
 
-  void Resume(int t) {
-    Thread& thread = threads_[t];
-    if (thread.state == State::kNew) {
-      // Six registers, the address to return to, and the slot that leaves the
-      // stack aligned as after a call.
-      void** frame = stacks_[t].words.end() - 8;
-      frame[6] = reinterpret_cast<void*>(&Start);
-      frame[7] = nullptr;
-      thread.stack_pointer = static_cast<void*>(frame);
-    } else if (thread.state != State::kReady) {
-      return;
-    }
+  // Selects the warp's next thread that can run, from `t` on, and returns its
+  // stack pointer. If there is none, it returns the scheduler's.
+  void* SelectFrom(int t) {
+    while (t != past_warp_ && threads_[t].state > State::kReady)
+      t += direction_;
+    if (t == past_warp_) return own_stack_pointer_;
     Select(t);
-    ShardwrightSwitchFiber(&own_stack_pointer_, thread.stack_pointer);
+    if (threads_[t].state == State::kReady) return threads_[t].stack_pointer;
+    // Six registers, the address to return to, and the slot that leaves the
+    // stack aligned as after a call.
+    void** frame = stacks_[t].words.end() - 8;
+    frame[6] = reinterpret_cast<void*>(&Start);
+    frame[7] = nullptr;
+    return static_cast<void*>(frame);
   }
 
   // A thread that ends hands its fiber to the next lane if that has not begun,
@@ -233,9 +237,8 @@ class Scheduler {
     Scheduler& self = Get();
     while (true) {
       (*self.body_)();
-      const int next = self.current_ + (self.reverse_ ? -1 : 1);
-      if (self.current_ == self.last_of_warp_ ||
-          self.threads_[next].state != State::kNew) {
+      const int next = self.current_ + self.direction_;
+      if (next == self.past_warp_ || self.threads_[next].state != State::kNew) {
         self.Yield(State::kDone);
       }
       self.threads_[self.current_].state = State::kDone;
@@ -244,12 +247,12 @@ class Scheduler {
   }
 
   const std::function<void()>* body_;
-  bool reverse_;
+  int direction_;  // 1, or -1 for the reverse order.
   const char* fault_;
   size_t shared_bytes_;
   int count_;
   int current_;
-  int last_of_warp_;
+  int past_warp_;  // The thread after the last of the running warp.
   void* own_stack_pointer_;
   std::array<uint32_t, kLanes> offered_;
   std::array<uint32_t, kLanes> exchanged_;
