@@ -6,6 +6,9 @@ A header is checked through a source that includes it, and a source that Bazel j
 (see unity.bzl) together with those. A pass is remembered by a hash of the flags, the source, the
 project's headers that it includes and the .clang-tidy files above them, none of which holds the
 checkout's path.
+
+Half of a check goes into parsing the libraries' headers, so sources that read the same ones share
+a precompiled header.
 """
 
 import bisect
@@ -23,6 +26,7 @@ from functools import cached_property
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CLANG = "clang-22"
 # The compiler reports its own warnings, and clang lacks some of its flags and cannot read its
 # precompiled headers.
 GCC_ONLY = re.compile(
@@ -30,6 +34,21 @@ GCC_ONLY = re.compile(
 )
 VIRTUAL_INCLUDE = re.compile(r"\S*/_virtual_includes/[^/]+/(shardwright/)?")
 PART = re.compile(r'#line 1 "(.*)"')
+# A source gets only those precompiled that it reads anyway, so a missing #include still shows.
+SLOW_HEADERS = (
+    "absl/status/statusor.h",
+    "absl/strings/str_format.h",
+    "catch2/catch_test_macros.hpp",
+    "cmath",
+    "filesystem",
+    "map",
+    "nlohmann/json.hpp",
+    "ranges",
+    "set",
+)
+# The flags that a source and its precompiled header must have in common.
+DIALECT = re.compile(r"-(D|U|O|f|m|std=|include).*")
+LEAST_SHARERS = 3
 
 
 @dataclass
@@ -41,6 +60,8 @@ class Unit:
     flags: list[str]
     # The source and the headers that it reads, without the libraries'.
     files: list[Path] = field(default_factory=list)
+    slow_headers: tuple[str, ...] = ()
+    precompiled: Path | None = None
 
     @cached_property
     def parts(self) -> dict[int, Path]:
@@ -99,8 +120,8 @@ def compilations(execroot: Path) -> list[Unit]:
 
 
 def find_includes(units: list[Unit], execroot: Path) -> None:
-    """Fills in `files`. A unit that does not preprocess gets none, and clang-tidy will say why."""
-    clang = shutil.which("clang-22")
+    """Finds what each unit reads. If one does not preprocess, clang-tidy will say why."""
+    clang = shutil.which(CLANG)
     commands = [
         {
             "directory": str(execroot),
@@ -121,7 +142,11 @@ def find_includes(units: list[Unit], execroot: Path) -> None:
             path = (execroot / name).resolve()
             ours = path.is_relative_to(ROOT) or path.is_relative_to(execroot)
             resolved[name] = path if ours else None
-        units[int(index.rstrip(":"))].files = [path for n in names if (path := resolved[n])]
+        unit = units[int(index.rstrip(":"))]
+        unit.files = [path for name in names if (path := resolved[name])]
+        unit.slow_headers = tuple(
+            header for header in SLOW_HEADERS if any(n.endswith(f"/{header}") for n in names)
+        )
 
 
 def select(units: list[Unit], wanted: list[Path]) -> list[Unit]:
@@ -162,15 +187,38 @@ def with_settings(unit: Unit, scratch: Path) -> Path:
     return Path(shutil.copy(unit.source, scratch / place.parent))
 
 
+def sharers(units: list[Unit]) -> list[list[Unit]]:
+    """The groups of units for which a precompiled header pays."""
+    groups: dict[tuple[str, ...], list[Unit]] = {}
+    for unit in units:
+        if unit.slow_headers:
+            key = (*unit.slow_headers, *filter(DIALECT.fullmatch, unit.flags))
+            groups.setdefault(key, []).append(unit)
+    return [group for group in groups.values() if len(group) >= LEAST_SHARERS]
+
+
+def precompile(group: list[Unit], execroot: Path, scratch: Path) -> None:
+    header = Path(tempfile.mkdtemp(dir=scratch)) / "libraries.h"
+    header.write_text("".join(f"#include <{name}>\n" for name in group[0].slow_headers))
+    output = header.with_suffix(".pch")
+    # A forced include is the project's own code, which each check must read for itself.
+    flags = [flag for flag in group[0].clang_flags() if not flag.startswith("-include")]
+    options = ["-xc++-header", "-fpch-instantiate-templates", str(header), "-o", str(output)]
+    subprocess.run([CLANG, *flags, *options], cwd=execroot, check=True)
+    for unit in group:
+        unit.precompiled = output
+
+
 def check(unit: Unit, execroot: Path, cache: Path) -> str:
     """Returns clang-tidy's findings, or "" if there are none."""
     passed = cache / fingerprint(unit)
-    if unit.files and passed.exists():
-        return ""
+    flags = unit.clang_flags()
+    if unit.precompiled:
+        flags += ["-include-pch", str(unit.precompiled)]
     with tempfile.TemporaryDirectory() as scratch:
         command = ["clang-tidy", "--quiet", str(with_settings(unit, Path(scratch)))]
         result = subprocess.run(
-            [*command, "--", *unit.clang_flags()], cwd=execroot, capture_output=True, text=True
+            [*command, "--", *flags], cwd=execroot, capture_output=True, text=True
         )
     if result.returncode != 0:
         report = result.stdout or f"{unit.source}: clang-tidy failed\n{result.stderr}"
@@ -193,8 +241,13 @@ def main() -> int:
 
     failed = 0
     seen: set[str] = set()
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        for report in pool.map(lambda unit: check(unit, execroot, cache), units):
+    due = [unit for unit in units if not (unit.files and (cache / fingerprint(unit)).exists())]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
+    ):
+        list(pool.map(lambda group: precompile(group, execroot, Path(scratch)), sharers(due)))
+        for report in pool.map(lambda unit: check(unit, execroot, cache), due):
             failed += bool(report)
             # A finding in a header comes back from every source that includes it.
             for finding in re.split(r"(?m)^(?=\S+:\d+:\d+: error:)", report):
