@@ -3,11 +3,13 @@
 
 import itertools
 import math
+import statistics
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner import Shardwright, describe_mesh, parse_arguments, print_markdown
-from schedules import MICRO_STEPS, Bench, Result
+from runner import Plan, Shardwright, describe_mesh, parse_arguments, print_markdown
+from schedules import MICRO_STEPS, Bench
 
 RANKS = 4
 AXES = ("replicate", "context", "tensor")
@@ -15,6 +17,19 @@ AXES = ("replicate", "context", "tensor")
 SLOWER = 10
 # Inside a node, one transfer of the model lasts this share of a micro-step's compute.
 TRANSFER_SHARES = (0.25, 0.5)
+# A mesh is timed again only if its first round was within this factor of the best.
+CONTENDER = 1.25
+
+
+@dataclass
+class Layout:
+    pins: list[str]
+    plan: Plan
+    times: list[float] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.times)
 
 
 def throttle_links(bench: Bench, share: float) -> None:
@@ -37,35 +52,50 @@ def force_sharding(bench: Bench) -> None:
     whole = bench.ample_plan("default", "sharding.stage=1", "recompute=full")
     budget = whole["min_device_bytes"] * 9 // 10
     bench.settings.append(f"memory.device={budget}")
-    print(f"The budget is {budget / (1 << 20):.1f} MiB. Times are medians of {bench.steps} steps.")
+    print(f"The budget is {budget / (1 << 20):.1f} MiB.")
 
 
-def time_pinned(bench: Bench) -> list[Result]:
-    results = []
+def list_pinned(bench: Bench) -> list[Layout]:
+    layouts = []
     for degrees in itertools.product((1, 2, 4), repeat=len(AXES)):
         pins = [f"parallel.{axis}={n}" for axis, n in zip(AXES, degrees, strict=True)]
-        if math.prod(degrees) <= RANKS and bench.plan("default", *pins):
-            results.append(bench.time("default", *pins))
-    return results
+        if math.prod(degrees) <= RANKS and (plan := bench.plan("default", *pins)):
+            layouts.append(Layout(pins, plan))
+    return layouts
 
 
-def compare(shardwright: Shardwright, share: float, steps: int) -> None:
+def time_in_turns(bench: Bench, always: list[Layout], others: list[Layout], rounds: int) -> None:
+    """The layouts take turns, so that a slow spell of the machine falls on all of them."""
+    for _ in range(rounds):
+        for layout in always + others:
+            layout.times += bench.step_times("default", *layout.pins)
+        best = min(layout.seconds for layout in always + others)
+        others = [layout for layout in others if layout.seconds <= CONTENDER * best]
+
+
+def compare(shardwright: Shardwright, share: float, steps: int, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(shardwright, Path(folder), steps)
         bench.settings += [f"ranks={RANKS}", f"batch.global={RANKS * MICRO_STEPS}"]
         throttle_links(bench, share)
         force_sharding(bench)
-        chosen = bench.time("default")
-        pinned = time_pinned(bench)
+        chosen = Layout([], bench.ample_plan("default"))
+        flat, *meshes = pinned = list_pinned(bench)
+        assert flat.plan["parallel"]["shard"] == RANKS
+        time_in_turns(bench, [chosen, flat], meshes, rounds)
     print_markdown(
-        ["Mesh", "Predicted s", "Measured s"],
+        ["Mesh", "Predicted s", "Measured s", "Steps timed"],
         (
-            [describe_mesh(result.plan), f"{result.predicted:.3f}", f"{result.seconds:.3f}"]
-            for result in sorted(pinned, key=lambda result: result.seconds)
+            [
+                describe_mesh(layout.plan),
+                f"{layout.plan['step_seconds']:.3f}",
+                f"{layout.seconds:.3f}",
+                str(len(layout.times)),
+            ]
+            for layout in sorted(pinned, key=lambda layout: layout.seconds)
         ),
     )
-    flat = next(result for result in pinned if result.plan["parallel"]["shard"] == RANKS)
-    best = min(result.seconds for result in pinned)
+    best = min(layout.seconds for layout in pinned)
     print(
         f"\n`auto` chooses {describe_mesh(chosen.plan)}, and takes {chosen.seconds:.3f} s. That is "
         f"{flat.seconds / chosen.seconds:.2f} times as fast as the best plan on one axis (target "
@@ -77,7 +107,7 @@ def main() -> None:
     options = parse_arguments(__doc__)
     shardwright = Shardwright(options.program)
     for share in TRANSFER_SHARES:
-        compare(shardwright, share, steps=1 if options.quick else 3)
+        compare(shardwright, share, steps=3, rounds=1 if options.quick else 4)
 
 
 if __name__ == "__main__":

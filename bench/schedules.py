@@ -57,16 +57,20 @@ class Bench:
     def ample_plan(self, name: str, *settings: str) -> Plan:
         return self.plan(name, *settings) or sys.exit(f"{name} does not fit in this machine")
 
+    def step_times(self, name: str, *settings: str) -> list[float]:
+        """Trains, and gives the seconds of each step after the first."""
+        output = self.folder / "run"
+        run = [f"steps={1 + self.steps}", f"output.dir={output}", "output.overwrite=true"]
+        self.shardwright.run("train", CONFIG, *self.settings, *SCHEDULES[name], *settings, *run)
+        lines = (output / "metrics.jsonl").read_text().splitlines()[1:]
+        return [json.loads(line)["seconds"] for line in lines]
+
     def time(self, name: str, *settings: str) -> Result:
-        """Gives the median step after the first. A plan that was already timed is not rerun."""
+        """Gives the median step. A plan that was already timed is not rerun."""
         plan = self.ample_plan(name, *settings)
         key = json.dumps([name, plan | {"budget_bytes": 0, "pass_seconds": 0}])
         if key not in self.results:
-            output = self.folder / "run"
-            run = [f"steps={1 + self.steps}", f"output.dir={output}", "output.overwrite=true"]
-            self.shardwright.run("train", CONFIG, *self.settings, *SCHEDULES[name], *settings, *run)
-            lines = (output / "metrics.jsonl").read_text().splitlines()[1:]
-            seconds = statistics.median(json.loads(line)["seconds"] for line in lines)
+            seconds = statistics.median(self.step_times(name, *settings))
             self.results[key] = Result(name, plan, seconds)
         return self.results[key]
 
