@@ -92,7 +92,8 @@ class BranchAndBound {
 
   bool MayWin(const CandidatePlan& candidate) const {
     return candidate.least_bytes <= arena_bytes_ &&
-           candidate.least_seconds < best_seconds_;
+           candidate.least_seconds <
+               std::min(best_seconds_, problem_.cutoff_seconds);
   }
 
   absl::Status Evaluate(const Batch& batch) {

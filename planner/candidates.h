@@ -56,17 +56,19 @@ struct CandidateSet {
   std::vector<CandidatePlan> sliced;
 };
 
+// How much of a CandidateSet is listed. The later includes the earlier.
 enum class Listing : uint8_t {
+  kNothing,
   // Only where each family starts and ends, with nothing offloaded that is not
   // pinned. It takes a fraction of the time.
   kEnds,
-  kPaths,
+  kPaths,  // Everything.
 };
 
-// Samples the paths that GreedyUpgrades takes from three starts: the family's
-// stage with full recomputation, or whatever `constraints` pin; the same with
-// all that may be offloaded on the host; and, if the host cannot hold that,
-// with the rest on disk.
+// With kPaths, samples the paths that GreedyUpgrades takes from three starts:
+// the family's stage with full recomputation, or whatever `constraints` pin;
+// the same with all that may be offloaded on the host; and, if the host cannot
+// hold that, with the rest on disk.
 //
 // The device's budget does not enter into it, so a larger budget chooses among
 // the same plans and more.

@@ -176,10 +176,11 @@ MeshSearch::Times MeshSearch::EstimateBestFirst(int64_t budget) {
 
 // The first mesh has the fewest collectives that hold up computation. On the
 // CPU each of those also waits for the slowest rank, which no time here counts.
-double MeshSearch::Weighted(size_t mesh, double seconds) const {
+double MeshSearch::Penalty(size_t mesh) const {
+  if (mesh == 0) return 1;
   const bool on_cpu =
       entries_[0].problem.context.target.device == DeviceKind::kCpu;
-  return mesh == 0 ? seconds : seconds * (on_cpu ? 1.05 : 1.001);
+  return on_cpu ? 1.05 : 1.001;
 }
 
 // The meshes by their estimates, except that the first mesh leads if it may
@@ -188,19 +189,10 @@ std::vector<size_t> MeshSearch::SearchOrder(const Times& estimated) const {
   std::multimap<double, size_t> ranked;
   for (const auto& [mesh, seconds] : estimated) {
     ranked.emplace(
-        mesh == 0 ? seconds / kFirstMeshMargin : Weighted(mesh, seconds), mesh);
+        mesh == 0 ? seconds / kFirstMeshMargin : seconds * Penalty(mesh), mesh);
   }
   const auto meshes = std::views::values(ranked);
   return {meshes.begin(), meshes.end()};
-}
-
-absl::StatusOr<std::optional<PlanSearch::Choice>> MeshSearch::SearchOn(
-    size_t mesh, int64_t budget, double seconds) {
-  const int64_t arena = entries_[mesh].Arena(budget);
-  if (std::isfinite(seconds)) return SearchOf(mesh).FasterThan(seconds, arena);
-  // With no time to beat, a search would try every plan before it gave up.
-  if (!FitsOn(mesh, budget)) return std::nullopt;
-  return SearchOf(mesh).Fastest(arena);
 }
 
 absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
@@ -208,15 +200,22 @@ absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
   double best_seconds = kDoesNotFit;
   Times simulated;
   const auto search = [&](size_t mesh) -> absl::Status {
-    SW_ASSIGN_OR_RETURN(
-        std::optional<PlanSearch::Choice> plan,
-        SearchOn(mesh, budget, best_seconds / Weighted(mesh, 1)));
-    if (plan) {
-      simulated[mesh] = plan->typical_seconds;
-      best_seconds = Weighted(mesh, plan->typical_seconds);
-      best = {mesh, *std::move(plan)};
-    } else if (!best) {
+    absl::StatusOr<std::optional<PlanSearch::Choice>> found =
+        SearchOf(mesh).Fastest(entries_[mesh].Arena(budget),
+                               best_seconds / Penalty(mesh));
+    if (!found.ok()) {
       simulated[mesh] = kDoesNotFit;
+      // As in Estimate, the model has to take only the first mesh.
+      const bool is_fault =
+          mesh == 0 && !absl::IsResourceExhausted(found.status());
+      return is_fault ? found.status() : absl::OkStatus();
+    }
+    std::optional<PlanSearch::Choice>& plan = *found;
+    if (!plan) return absl::OkStatus();
+    const double seconds = simulated[mesh] = plan->typical_seconds;
+    if (seconds * Penalty(mesh) < best_seconds) {
+      best_seconds = seconds * Penalty(mesh);
+      best = {mesh, *std::move(plan)};
     }
     return absl::OkStatus();
   };
@@ -228,7 +227,7 @@ absl::StatusOr<MeshSearch::Choice> MeshSearch::Fastest(int64_t budget) {
   size_t others = 0;
   for (const size_t mesh : SearchOrder(estimated)) {
     const double margin = mesh == 0 ? kFirstMeshMargin : kEstimateMargin;
-    if (Weighted(mesh, estimated.at(mesh)) >= margin * best_seconds) continue;
+    if (estimated.at(mesh) * Penalty(mesh) >= margin * best_seconds) continue;
     if (mesh == 0 || ++others <= searches * (best ? 1 : 2))
       SW_RETURN_IF_ERROR(search(mesh));
   }

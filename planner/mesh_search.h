@@ -75,13 +75,9 @@ class MeshSearch {
   void Estimate(const std::vector<size_t>& meshes, int64_t budget,
                 Times& times);
   Times EstimateBestFirst(int64_t budget);
-  // What a mesh's time counts as, beside the first mesh's.
-  double Weighted(size_t mesh, double seconds) const;
+  // The factor on a mesh's time when it is compared with the first mesh's.
+  double Penalty(size_t mesh) const;
   std::vector<size_t> SearchOrder(const Times& estimated) const;
-  // A mesh's fastest plan, if one fits and is faster than `seconds`.
-  absl::StatusOr<std::optional<PlanSearch::Choice>> SearchOn(size_t mesh,
-                                                             int64_t budget,
-                                                             double seconds);
   std::vector<Alternative> NextBest(size_t chosen, double seconds,
                                     const Times& estimated,
                                     const Times& simulated) const;

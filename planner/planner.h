@@ -2,6 +2,7 @@
 #define SHARDWRIGHT_PLANNER_PLANNER_H_
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,9 @@ struct PlanningProblem {
   const PlanEvaluator& evaluator;
   const Constraints& constraints;
   const CandidateSet& candidates;
+  // A candidate that must take this long need not be tried, as another mesh is
+  // faster. Unlike a time to beat, it makes no heuristic more choosy.
+  double cutoff_seconds = std::numeric_limits<double>::infinity();
 };
 
 // Fills in the decision table for a pipeline, which names its planner. Ours is

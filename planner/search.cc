@@ -89,7 +89,8 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::SmallestOf(
     const Size& size) const {
   SW_ASSIGN_OR_RETURN(const Planner* planner, FindPlanner(pipeline_.planner()));
   SW_ASSIGN_OR_RETURN(std::vector<CandidatePlan> candidates,
-                      planner->Smallest(ProblemAt(size)));
+                      planner->Smallest({size.evaluator, problem_.constraints,
+                                         size.candidates}));
   std::ranges::stable_sort(candidates, {}, &CandidatePlan::least_bytes);
   std::optional<EvaluatedPlan> least;
   for (auto next = candidates.begin(); next != candidates.end();) {
@@ -144,10 +145,9 @@ absl::StatusOr<std::vector<size_t>> PlanSearch::SizesWorthTrying(
   std::vector<size_t> indices;
   for (size_t index = 0; index < micro_batches_.size(); ++index) {
     SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index, Listing::kEnds));
-    // Offloaded weights make fewer micro-steps worth much more, but only a plan
-    // that is short of memory has them.
-    const bool was_short = index > 0 && sizes_[index - 1].IsShort(arena_bytes);
-    if (was_short || size->IsShort(arena_bytes))
+    const bool was_short =
+        index > 0 && sizes_[index - 1].IsShortOfMemory(arena_bytes);
+    if (was_short || size->IsShortOfMemory(arena_bytes))
       SW_RETURN_IF_ERROR(SizeAt(index, Listing::kPaths).status());
     if (index > 0) {
       const CandidateSet& now = size->candidates;
@@ -157,6 +157,8 @@ absl::StatusOr<std::vector<size_t>> PlanSearch::SizesWorthTrying(
         return a.least_seconds <= (1 - kLeastGain) * before.least_seconds;
       };
       // Where one of the two needs filler rows, their times do not compare.
+      // Offloaded weights make fewer micro-steps worth much more, but only a
+      // plan that is short of memory has them.
       const bool is_faster =
           rows(*size) != rows(sizes_[index - 1]) ||
           gains(now.smallest.front(), last.smallest.front()) ||
@@ -164,7 +166,7 @@ absl::StatusOr<std::vector<size_t>> PlanSearch::SizesWorthTrying(
                 last.families.front().fully_upgraded.back()) ||
           (was_short && gains(now.smallest.back(), last.smallest.back()));
       const bool may_fit =
-          !size->IsShort(arena_bytes) ||
+          !size->IsShortOfMemory(arena_bytes) ||
           std::ranges::min(now.smallest, {}, &CandidatePlan::least_bytes)
                   .least_bytes <= arena_bytes;
       if (!is_faster || !may_fit) break;
@@ -185,33 +187,45 @@ absl::StatusOr<double> PlanSearch::TypicalSeconds(
   return size.evaluator.MeanSeconds(plan.decisions, micro_steps);
 }
 
+double PlanSearch::EstimateAt(const Size& size, int64_t arena_bytes) const {
+  double least = kNever;
+  const auto consider = [&](const std::vector<CandidatePlan>& plans) {
+    for (const CandidatePlan& plan : plans) {
+      if (plan.least_bytes <= arena_bytes)
+        least = std::min(least, plan.estimated_seconds);
+    }
+  };
+  for (const CandidateFamily& family : size.candidates.families) {
+    consider(family.fully_upgraded);
+    if (size.IsShortOfMemory(arena_bytes)) consider(family.partly_upgraded);
+  }
+  return least * TypicalShare(size);
+}
+
 absl::StatusOr<double> PlanSearch::Estimate(int64_t arena_bytes) {
   SW_ASSIGN_OR_RETURN(const std::vector<size_t> indices,
                       SizesWorthTrying(arena_bytes));
   double least = kNever;
-  for (const size_t index : indices) {
-    const Size& size = sizes_[index];
-    const double share = TypicalShare(size);
-    const auto consider = [&](const std::vector<CandidatePlan>& plans) {
-      for (const CandidatePlan& plan : plans) {
-        if (plan.least_bytes <= arena_bytes)
-          least = std::min(least, share * plan.estimated_seconds);
-      }
-    };
-    for (const CandidateFamily& family : size.candidates.families) {
-      consider(family.fully_upgraded);
-      if (size.IsShort(arena_bytes)) consider(family.partly_upgraded);
-    }
-  }
-  return least;
+  for (const size_t index : indices)
+    least = std::min(least, EstimateAt(sizes_[index], arena_bytes));
+  const auto fits_without_accumulators = [&](const CandidatePlan& plan) {
+    return plan.least_bytes - plan.accumulator_bytes <= arena_bytes;
+  };
+  if (least < kNever || std::ranges::none_of(sizes_.front().candidates.smallest,
+                                             fits_without_accumulators))
+    return least;
+  SW_ASSIGN_OR_RETURN(const Size* largest,
+                      SizeAt(micro_batches_.size() - 1, Listing::kPaths));
+  return EstimateAt(*largest, arena_bytes);
 }
 
 double PlanSearch::TypicalShare(const Size& size) const {
   if (problem_.typical_batches.empty()) return 1;
   int64_t micro_steps = 0;
   for (const int64_t count : problem_.typical_batches)
-    micro_steps += CeilDiv(
-        count, size.micro_batch * problem_.context.target.mesh().batches());
+    micro_steps +=
+        CeilDiv(std::min(count, problem_.global_batch),
+                size.micro_batch * problem_.context.target.mesh().batches());
   return static_cast<double>(micro_steps) /
          static_cast<double>(size.evaluator.context().micro_steps *
                              std::ssize(problem_.typical_batches));
@@ -219,21 +233,27 @@ double PlanSearch::TypicalShare(const Size& size) const {
 
 absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::Search(
     const std::vector<size_t>& indices, int64_t arena_bytes,
-    double seconds_to_beat) {
+    double cutoff_seconds) {
   SW_ASSIGN_OR_RETURN(const Planner* planner, FindPlanner(pipeline_.planner()));
   std::optional<Choice> best;
+  double least = kNever;
   for (const size_t index : indices | std::views::reverse) {
     SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index, Listing::kPaths));
-    // A typical step takes at least its share of a full one's time, since its
-    // update is no shorter.
-    SW_ASSIGN_OR_RETURN(
-        std::optional<EvaluatedPlan> plan,
-        planner->Fastest(ProblemAt(*size), arena_bytes,
-                         seconds_to_beat / TypicalShare(*size)));
+    // A typical step has fewer micro-steps than a full one and the same update,
+    // so it takes at least this share of the full one's time.
+    const double share = TypicalShare(*size);
+    const PlanningProblem problem{size->evaluator, problem_.constraints,
+                                  size->candidates,
+                                  std::min(cutoff_seconds, least) / share};
+    // A size that loses on a full step may win on a typical one.
+    double seconds = kNever;
+    if (problem_.typical_batches.empty()) seconds = least;
+    SW_ASSIGN_OR_RETURN(std::optional<EvaluatedPlan> plan,
+                        planner->Fastest(problem, arena_bytes, seconds));
     if (!plan) continue;
-    SW_ASSIGN_OR_RETURN(const double seconds, TypicalSeconds(*size, *plan));
-    if (seconds < seconds_to_beat) {
-      seconds_to_beat = seconds;
+    SW_ASSIGN_OR_RETURN(seconds, TypicalSeconds(*size, *plan));
+    if (seconds < least) {
+      least = seconds;
       best = {size->micro_batch, size->evaluator.context().micro_steps,
               *std::move(plan), seconds};
     }
@@ -241,22 +261,21 @@ absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::Search(
   return best;
 }
 
-absl::StatusOr<PlanSearch::Choice> PlanSearch::Fastest(int64_t arena_bytes) {
-  SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
+absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::Fastest(
+    int64_t arena_bytes, double cutoff_seconds) {
   SW_ASSIGN_OR_RETURN(std::vector<size_t> indices,
                       SizesWorthTrying(arena_bytes));
+  if (cutoff_seconds < kNever && !sizes_.front().IsShortOfMemory(arena_bytes))
+    return Search(indices, arena_bytes, cutoff_seconds);
+  // Where nothing fits, a search would try every plan before it gave up.
+  SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
+  if (!problem_.constraints.Fits(smallest.plan.bytes, arena_bytes))
+    return absl::ResourceExhaustedError("no plan fits the budget");
   if (smallest.micro_batch > micro_batches_[indices.back()])
     indices.push_back(micro_batches_.size() - 1);
   SW_ASSIGN_OR_RETURN(const std::optional<Choice> best,
-                      Search(indices, arena_bytes, kNever));
-  return best.value_or(smallest);
-}
-
-absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::FasterThan(
-    double seconds, int64_t arena_bytes) {
-  SW_ASSIGN_OR_RETURN(const std::vector<size_t> indices,
-                      SizesWorthTrying(arena_bytes));
-  return Search(indices, arena_bytes, seconds);
+                      Search(indices, arena_bytes, cutoff_seconds));
+  return best || cutoff_seconds < kNever ? best : smallest;
 }
 
 }  // namespace shardwright

@@ -46,14 +46,11 @@ class PlanSearch {
   // disk can hold. If there is none, the one that needs the least of those.
   absl::StatusOr<Choice> Smallest();
 
-  // The fastest plan whose device arena is at most this large, which must be no
-  // less than that of Smallest().
-  absl::StatusOr<Choice> Fastest(int64_t arena_bytes);
-
-  // The same for any arena, if a plan fits and its typical time is less than
-  // `seconds`. A near bound spares most of the search.
-  absl::StatusOr<std::optional<Choice>> FasterThan(double seconds,
-                                                   int64_t arena_bytes);
+  // The fastest plan whose device arena is at most this large. The error is
+  // ResourceExhausted if none fits. Plans whose typical time cannot be under
+  // `cutoff_seconds` may be left out, and if all are, it gives nothing.
+  absl::StatusOr<std::optional<Choice>> Fastest(int64_t arena_bytes,
+                                                double cutoff_seconds);
 
   // What Fastest is likely to give as its typical time, found without compiling
   // a plan. It is infinite if no plan can fit.
@@ -63,7 +60,7 @@ class PlanSearch {
   // The model at one micro-batch size.
   struct Size {
     // Whether the plan with every upgrade cannot fit.
-    bool IsShort(int64_t arena_bytes) const {
+    bool IsShortOfMemory(int64_t arena_bytes) const {
       return candidates.families.front().fully_upgraded.back().least_bytes >
              arena_bytes;
     }
@@ -71,15 +68,12 @@ class PlanSearch {
     int64_t micro_batch;
     PlanEvaluator evaluator;
     CandidateSet candidates;
-    std::optional<Listing> listed;
+    Listing listed = Listing::kNothing;
   };
 
   // The index counts from the smallest micro-batch. The size has at least the
   // candidates that are asked for.
   absl::StatusOr<const Size*> SizeAt(size_t index, Listing listing);
-  PlanningProblem ProblemAt(const Size& size) const {
-    return {size.evaluator, problem_.constraints, size.candidates};
-  }
   bool IsSmaller(const EvaluatedPlan& a, const EvaluatedPlan& b) const;
   absl::StatusOr<Choice> SmallestOf(const Size& size) const;
   // Their indices, in order. Those that are short of memory get their paths.
@@ -87,7 +81,10 @@ class PlanSearch {
   // Searches the sizes with these indices, from the last to the first.
   absl::StatusOr<std::optional<Choice>> Search(
       const std::vector<size_t>& indices, int64_t arena_bytes,
-      double seconds_to_beat);
+      double cutoff_seconds);
+
+  // The least estimate of the size's candidates that may fit.
+  double EstimateAt(const Size& size, int64_t arena_bytes) const;
 
   // The micro-steps of a typical batch, over those of a full one.
   double TypicalShare(const Size& size) const;
