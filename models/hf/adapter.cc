@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "absl/strings/strip.h"
+#include "shardwright/base/integer.h"
 #include "shardwright/base/status.h"
 #include "shardwright/io/json.h"
 #include "shardwright/io/torch_file.h"
@@ -99,9 +100,13 @@ absl::Status LowRankUpdate::AddTo(const io::TensorSource& source,
                                   std::span<float> values) const {
   // Sums of a fixed width stay in vector registers.
   constexpr int64_t kWidth = 16;
-  std::vector<float> lefts(rows * rank);
+  // Of a matrix that is stored by rows, only those of these values are read.
+  const int64_t first_row = transposed ? 0 : offset / columns;
+  const int64_t end_row =
+      transposed ? rows : CeilDiv(offset + std::ssize(values), columns);
+  std::vector<float> lefts((end_row - first_row) * rank);
   std::vector<float> stored(rank * columns);
-  SW_RETURN_IF_ERROR(source(left, 0, lefts));
+  SW_RETURN_IF_ERROR(source(left, first_row * rank, lefts));
   SW_RETURN_IF_ERROR(source(right, 0, stored));
   std::vector<float> rights(stored.size() + kWidth);
   for (int64_t r = 0; r < rank; ++r) {
@@ -116,7 +121,7 @@ absl::Status LowRankUpdate::AddTo(const io::TensorSource& source,
     std::array<float, kWidth> sums = {};
     for (int64_t r = 0; r < rank; ++r) {
       const float factor =
-          lefts[transposed ? (r * rows) + row : (row * rank) + r];
+          lefts[transposed ? (r * rows) + row : ((row - first_row) * rank) + r];
       const float* terms = &rights[(r * columns) + column];
       for (int64_t i = 0; i < kWidth; ++i) sums[i] += factor * terms[i];
     }
