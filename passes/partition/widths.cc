@@ -33,7 +33,7 @@ struct Width {
   std::map<ValueId, Split> values;
   std::vector<ValueId> unvisited;
   // The nodes that make a value of it, and cannot do so in parts.
-  std::vector<const Node*> edges;
+  std::vector<const Node*> whole_producers;
   std::string failure;
 };
 
@@ -82,8 +82,7 @@ class WidthFinder {
   SplitWidths Run() {
     for (const Node& node : graph_.nodes()) {
       if (node.Is(OpCode::kCrossEntropy) ||
-          (IsWideLayer(node) && !found_.cuts.contains(&node) &&
-           !found_.reasons.contains(&node))) {
+          (IsWideLayer(node) && !found_.cuts.contains(&node))) {
         TryFrom(node);
       }
     }
@@ -131,7 +130,8 @@ class WidthFinder {
 
   void Keep(const Node& end, Width& width) {
     found_.cuts.merge(width.cuts);
-    for (const Node* edge : width.edges) BlameMakers(*edge, NeedsWhole(*edge));
+    for (const Node* producer : width.whole_producers)
+      BlameMakers(*producer, NeedsWhole(*producer));
     for (const auto& [value, split] : width.values) {
       if (AsParameter(graph_.producer(value))) found_.values[value] = split;
     }
@@ -148,8 +148,7 @@ class WidthFinder {
     if (!is_residual) BlameMakers(end, reason);
   }
 
-  // Gives a reason to the layers that a node reads from, if they have no
-  // better.
+  // Gives a reason to the layers that a node reads from, unless they have one.
   void BlameMakers(const Node& reader, const std::string& reason) {
     std::set<ValueId> left(reader.inputs.begin(), reader.inputs.end());
     while (!left.empty()) {
@@ -205,7 +204,7 @@ class WidthFinder {
       if (found_.cuts.contains(&producer)) return;
       const std::optional<NodeCut> cut =
           cutter_.ByResult(producer, value - producer.outputs[0], split);
-      if (!cut) return width.edges.push_back(&producer);
+      if (!cut) return width.whole_producers.push_back(&producer);
       Add(producer, *cut, width);
     }
     for (const Reader& reader : readers_[value])
