@@ -17,7 +17,7 @@ AXES = ("replicate", "context", "tensor")
 SLOWER = 10
 # Inside a node, one transfer of the model lasts this share of a micro-step's compute.
 TRANSFER_SHARES = (0.25, 0.5)
-# A mesh is timed again only if its first round was within this factor of the best.
+# A mesh is timed again only while its median is within this factor of the best.
 CONTENDER = 1.25
 
 
@@ -84,7 +84,7 @@ def compare(shardwright: Shardwright, share: float, steps: int, rounds: int) -> 
         assert flat.plan["parallel"]["shard"] == RANKS
         time_in_turns(bench, [chosen, flat], meshes, rounds)
     print_markdown(
-        ["Mesh", "Predicted s", "Measured s", "Steps timed"],
+        ["Mesh", "Predicted s", "Median s", "Steps timed"],
         (
             [
                 describe_mesh(layout.plan),

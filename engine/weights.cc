@@ -20,8 +20,8 @@ namespace {
 
 constexpr int64_t kPieceElements = 1 << 20;
 static_assert(kPieceElements % kDiskAlignment == 0);
-// A read from other ranks holds a few copies of this many, which no plan
-// counts.
+// A read from other ranks holds a few copies of this many elements, which no
+// plan counts.
 constexpr int64_t kExchangedElements = 1 << 18;
 
 Range Part(const StateLayout::Entry& tensor, int64_t first, int64_t count) {

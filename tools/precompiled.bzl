@@ -1,7 +1,7 @@
 """Parses the libraries' common headers once, which saves about two seconds in each compilation.
 
 It is on with --define=precompiled=true, as in our .bazelrc. A source must still include what it
-uses, since clang-tidy and a workspace that depends on us compile without it.
+uses, since a workspace that depends on us compiles without it. .ci/release checks that.
 """
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")

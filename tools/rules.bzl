@@ -22,6 +22,9 @@ UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
 # linker keeps the first copy of a template that it meets, so theirs serve the product's code too.
 LIGHTLY_OPTIMISED = ["-O1"]
 
+# Shards must list the cases in one order, and a filter may leave some of them no case.
+_SHARD_ARGS = ["--order=lex", "--allow-running-no-tests"]
+
 def _precompiled_for(copts, testonly):
     """A target with flags of its own parses the headers itself, so that those flags hold for them."""
     if copts == UNOPTIMISED and testonly:
@@ -57,8 +60,7 @@ def sw_test(name, srcs = None, copts = [], deps = [], size = "small", args = [],
     cc_test(
         name = name,
         size = size,
-        # Each shard would otherwise shuffle the cases in its own way before it took its part.
-        args = args + (["--order=lex"] if "shard_count" in kwargs else []),
+        args = args + (_SHARD_ARGS if "shard_count" in kwargs else []),
         srcs = [name + ".cc"] if srcs == None else unity(name, srcs, testonly = True),
         copts = WARNINGS + UNOPTIMISED + copts + header_copts,
         deps = deps + ["@catch2"] + header_deps,

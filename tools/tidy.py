@@ -34,7 +34,7 @@ GCC_ONLY = re.compile(
 )
 VIRTUAL_INCLUDE = re.compile(r"\S*/_virtual_includes/[^/]+/(shardwright/)?")
 PART = re.compile(r'#line 1 "(.*)"')
-# A source gets only those precompiled that it reads anyway, so a missing #include still shows.
+# A source gets only those precompiled that it reads anyway, itself or through a header.
 SLOW_HEADERS = (
     "absl/status/statusor.h",
     "absl/strings/str_format.h",

@@ -37,6 +37,7 @@ thread_local float4 shared_memory[(rig::kMaxSharedBytes + 4096) / 16];
 namespace shardwright::rig {
 namespace {
 
+// A thread can run in the first two.
 enum class State : uint8_t { kNew, kReady, kAtWarp, kAtBlock, kDone };
 
 constexpr size_t kChunkBytes = 16;
@@ -100,7 +101,7 @@ class Scheduler {
     return fault_;
   }
 
-  // The next lane has mostly stopped at this same place, so switching straight
+  // The next lane has usually stopped at this same place, so switching straight
   // to it leaves the processor's prediction of return addresses right.
   void Yield(State state) {
     Thread& thread = threads_[current_];
