@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <vector>
 
 #include "absl/strings/str_join.h"
 #include "catch2/catch_approx.hpp"
 #include "catch2/catch_test_macros.hpp"
+#include "catch2/generators/catch_generators.hpp"
 #include "shardwright/ir/collectives.h"
 #include "shardwright/ir/order_verifier.h"
 #include "shardwright/passes/costs.h"
@@ -151,6 +153,32 @@ TEST_CASE("over a slow network the search keeps the shards inside a node") {
     if (degrees == Degrees())
       CHECK(Must(pinned).step_seconds > 1.5 * chosen.step_seconds);
     if (pinned.ok()) CHECK(chosen.step_seconds <= 1.05 * pinned->step_seconds);
+  }
+}
+
+TEST_CASE("one mesh's time cuts no faster mesh's search short") {
+  const nn::Llama model(Wide(), 128);
+  EngineOptions options = Free(4, 16);
+  options.offload = EngineOptions::Offload::None();
+  options.memory.device = GENERATE(20'000'000, 28'000'000, 200'000'000);
+  const double network = GENERATE(40e6, 400e6);
+  options.throttle = {.link = 4e9, .network = network, .ranks_per_node = 2};
+  CAPTURE(options.memory.device, network);
+  const PlanSummary chosen = Must(Engine::Plan(model, options));
+  REQUIRE_FALSE(chosen.next_best.empty());
+  // A pinned mesh is searched by itself, with nothing to cut it short.
+  const auto seconds_on = [&](const Mesh& mesh) {
+    options.parallel = PinnedDegrees::All(mesh.degrees);
+    const absl::StatusOr<PlanSummary> pinned = Engine::Plan(model, options);
+    return pinned.ok() ? pinned->step_seconds : HUGE_VAL;
+  };
+  CHECK(chosen.step_seconds ==
+        Catch::Approx(seconds_on(chosen.order.mesh())).epsilon(0.005));
+  // On the CPU, one axis is preferred by 5%.
+  const double margin = chosen.order.mesh().is_flat() ? 1.05 : 1.005;
+  for (const PlanSummary::Layout& other : chosen.next_best) {
+    CAPTURE(ToString(other.mesh));
+    CHECK(chosen.step_seconds <= margin * seconds_on(other.mesh));
   }
 }
 

@@ -37,6 +37,21 @@ const std::vector<Batch>& Batches() {
   return batches;
 }
 
+// Adding one vector to every row of a router changes no choice, so the rows of
+// its gradient sum to zero but for rounding. Muon scales that remainder up like
+// any other direction, so no two runs agree on it. This takes it out.
+Outcome WithCenteredRouters(Outcome outcome, size_t experts) {
+  for (auto& [name, update] : outcome.updates) {
+    if (!name.ends_with(".gate.weight")) continue;
+    const size_t width = update.size() / experts;
+    Floats mean(width);
+    for (size_t i = 0; i < update.size(); ++i)
+      mean[i % width] += update[i] / static_cast<float>(experts);
+    for (size_t i = 0; i < update.size(); ++i) update[i] -= mean[i % width];
+  }
+  return outcome;
+}
+
 TEST_CASE("first weights and dropout masks do not depend on the mesh") {
   nn::LlamaConfig config = Divisible();
   config.attention_dropout = 0.3;
@@ -143,8 +158,10 @@ TEST_CASE("Muon, offloads and 16-bit reductions work on split weights") {
     o.optimizer = {.type = nn::OptimizerType::kMuon, .lr = 1e-3, .eps = 1e-3};
   };
   // Newton-Schulz iterates in bf16, which magnifies the order of sums.
-  for (const int stage : {0, 3})
-    CheckClose(train(mesh, stage, muon), train({}, 0, muon), 0.05);
+  for (const int stage : {0, 3}) {
+    CheckClose(WithCenteredRouters(train(mesh, stage, muon), 4),
+               WithCenteredRouters(train({}, 0, muon), 4), 0.05);
+  }
   const Outcome alone = train({}, 0, [](EngineOptions&) {});
   CheckClose(train(mesh, 2,
                    [](EngineOptions& o) {

@@ -246,8 +246,8 @@ TEST_CASE_METHOD(Planner,
   const auto plan = [&](const std::string& type) {
     return Shardwright({"plan", "run.yaml", "ranks=2", "parallel.tensor=2",
                         "model.config.model_type=" + type,
-                        "model.config={intermediate_size: 23, pad_token_id: 0, "
-                        "eos_token_id: 1}"});
+                        "model.config.intermediate_size=23",
+                        "model.config={pad_token_id: 0, eos_token_id: 1}"});
   };
   CheckEnded(plan("olmo2"), 0,
              {"q_proj whole: norm in model.layers.*.self_attn.q_norm needs",
