@@ -14,6 +14,7 @@ bool Has(dnnl_cpu_isa_t isa) {
 bool HasAvx2() { return Has(dnnl_cpu_isa_avx2); }
 bool HasAvx512() { return Has(dnnl_cpu_isa_avx512_core); }
 bool HasBf16Dots() { return Has(dnnl_cpu_isa_avx512_core_bf16); }
+bool HasBf16Loads() { return Has(dnnl_cpu_isa_avx2_vnni_2); }
 bool HasAmx() { return Has(dnnl_cpu_isa_avx512_core_amx); }
 
 }  // namespace shardwright::cpu

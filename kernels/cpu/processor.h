@@ -10,6 +10,8 @@ bool HasAvx2();
 bool HasAvx512();
 // AVX-512's dot product of bf16 pairs, as in Zen 4 and later.
 bool HasBf16Dots();
+// AVX-NE-CONVERT's loads that widen bf16, which only oneDNN uses.
+bool HasBf16Loads();
 // Intel's matrix unit, which only oneDNN uses.
 bool HasAmx();
 
