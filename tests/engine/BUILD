@@ -151,6 +151,7 @@ sw_test(
 sw_test(
     name = "overlap_test",
     size = "medium",
+    shard_count = 2,
     tags = [
         "asan",
         "tsan",

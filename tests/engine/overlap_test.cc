@@ -50,6 +50,7 @@ TEST_CASE("G13: stalls and poisoned memory leave the bits of a serial run") {
       options.optimizer.clip_norm = 1;
       options.precision.compute = compute;
       options.threads = 2;
+      options.offload = EngineOptions::Offload::None();
       // This model would fit in one bucket, and leave little to overlap.
       options.sharding.gather_bucket = options.sharding.reduce_bucket = 1000;
       options.compile.serial = true;
@@ -81,6 +82,7 @@ TEST_CASE("G13: nor do they change a bit of what is offloaded") {
     options.optimizer.clip_norm = 1;
     options.precision.compute = DType::kBF16;
     options.memory.disk.path = disk.path();
+    options.offload = EngineOptions::Offload::None();
     const Outcome plain = Train(model, options, batches);
     for (const EngineOptions::Offload& offload :
          {EngineOptions::Offload{kHost, kHost, kHost, kDevice, kHost},

@@ -28,7 +28,8 @@ struct Layout {
   bool fuses = true;
   // These are for a layout that is not frugal.
   bool recomputes = false;
-  EngineOptions::Offload offload;
+  // With ample memory `auto` offloads nothing too, but takes longer to plan.
+  EngineOptions::Offload offload = EngineOptions::Offload::None();
   bool sliced = false;  // Runs token-wise parts in slices of the sequence.
   Degrees degrees;
 };
