@@ -16,6 +16,7 @@ QUICKSTART = BENCH.parent / "examples/quickstart.yaml"
 LAYERS = "model.config.num_hidden_layers"
 EXPERTS = "model.config.num_local_experts"
 ONE_AXIS = tuple(f"parallel.{axis}=1" for axis in ("replicate", "expert", "context", "tensor"))
+ONE_LONG_SAMPLE = ("data.sequence_length=524288", "batch.global=1")
 MIXTRAL = ("model.config.model_type=mixtral", "model.config.intermediate_size=1024")
 
 
@@ -36,6 +37,8 @@ def real_models(shardwright: Shardwright, folder: Path) -> Iterator[list[str]]:
         ("Llama-3-70B, 1 micro-step", 5, LLAMA_70B, ()),
         ("Llama-3-70B, 4 micro-steps", 5, LLAMA_70B, ("batch.global=128",)),
         ("Qwen3-30B-A3B", 5, QWEN_30B, ()),
+        ("Llama-3-8B, one sample of 524,288 tokens", 30, LLAMA_8B, ONE_LONG_SAMPLE),
+        ("Llama-3.1-405B", 30, BENCH / "llama-3.1-405b.yaml", ()),
     ):
         yield [title, f"{seconds(shardwright, config, *settings):.2f}", str(limit)]
     page = seconds(shardwright, LLAMA_70B, "--html", str(folder / "plan.html"), runs=1)

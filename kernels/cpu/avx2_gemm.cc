@@ -43,10 +43,14 @@ struct Block {
 int64_t DepthOfBlocks(int64_t k) {
   return RoundUp(CeilDiv(k, CeilDiv(k, kBlockDepth)), kLanes);
 }
+// The most that gives for this depth or a lesser one.
+int64_t MostDepth(int64_t k) {
+  return RoundUp(std::min(k, kBlockDepth), kLanes);
+}
 // A whole vector is stored for the last kRows elements of a panel.
 int64_t PanelFloats(int64_t depth) { return (kRows * depth) + kLanes; }
 int64_t PackedBlockFloats(const Gemm::Problem& p) {
-  return DepthOfBlocks(p.k) * std::min(kBlockColumns, RoundUp(p.n, kColumns));
+  return MostDepth(p.k) * std::min(kBlockColumns, RoundUp(p.n, kColumns));
 }
 
 SW_AVX2_INLINE __m256i FirstLanes(int64_t count) {
@@ -237,8 +241,7 @@ SW_AVX2 void Multiply(const Strip s, Prefetcher& prefetcher) {
 
 int64_t Avx2GemmScratchBytes(const Gemm::Problem& p) {
   const int64_t panels = p.a.transposed ? CeilDiv(p.m, kRows) : 0;
-  return 4 *
-         (PackedBlockFloats(p) + (panels * PanelFloats(DepthOfBlocks(p.k))));
+  return 4 * (PackedBlockFloats(p) + (panels * PanelFloats(MostDepth(p.k))));
 }
 
 void Avx2Gemm(const Gemm::Problem& p, const float* a, const float* b, float* c,

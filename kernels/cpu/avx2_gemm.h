@@ -11,6 +11,7 @@
 
 namespace shardwright::cpu {
 
+// It is enough for any smaller problem too.
 int64_t Avx2GemmScratchBytes(const Gemm::Problem& problem);
 
 // The order of each sum depends on the depth alone.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "shardwright/base/status.h"
+#include "shardwright/kernels/cpu/avx2_gemm.h"
 #include "shardwright/kernels/cpu/avx512/gemm.h"
 #include "shardwright/kernels/cpu/families.h"
 #include "shardwright/kernels/cpu/processor.h"
@@ -126,6 +127,17 @@ avx512::GemmCall Avx512Call(const Product& p, const Extent& size) {
           .accumulate = p.accumulate};
 }
 
+// At fixed sizes, Gemm calls that kernel by itself.
+bool SuitsAvx2(const Product& product, Varying varying) {
+  return varying != Varying::kNothing && HasAvx2() && !HasAvx512() &&
+         product.a.data.dtype() == DType::kF32 && !product.c.data.narrow();
+}
+
+Gemm::Problem ProblemOf(const Product& p, const Extent& size) {
+  return {size.m,     size.n,     size.k,       p.a.layout,
+          p.b.layout, p.c.layout, p.accumulate, p.bias.data() != nullptr};
+}
+
 void Clear(const Matrix& c, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     std::fill_n(c.From(row, 0).data.f32(), columns, 0.0F);
@@ -165,6 +177,7 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
   };
   // Fastest first. Smaller blocks need less scratch.
   constexpr auto kChoices = std::to_array<Choice>({{Method::kAvx512, 512},
+                                                   {Method::kAvx2, 512},
                                                    {Method::kDirect, 1024},
                                                    {Method::kDirect, 256},
                                                    {Method::kStaged, 256},
@@ -179,6 +192,7 @@ absl::StatusOr<TiledProduct> TiledProduct::Create(const Product& largest,
   absl::Status status;
   for (const auto [method, limit] : kChoices) {
     if (method == Method::kAvx512 && !SuitsAvx512(largest, varying)) continue;
+    if (method == Method::kAvx2 && !SuitsAvx2(largest, varying)) continue;
     if (method == Method::kDirect &&
         (must_stage ||
          (varying != Varying::kNothing && limit > kVaryingLimit))) {
@@ -270,6 +284,8 @@ absl::Status TiledProduct::Prepare() {
   if (method_ == Method::kAvx512) {
     return CheckFits(avx512::GemmScratchBytes(Avx512Call(largest_, block_)));
   }
+  if (method_ == Method::kAvx2)
+    return CheckFits(Avx2GemmScratchBytes(ProblemOf(largest_, block_)));
   const auto [m, n, k] = largest_.size;
   for (const int64_t rows :
        CallSizes(m, block_.m, varying_ == Varying::kRows)) {
@@ -285,13 +301,10 @@ absl::Status TiledProduct::Prepare() {
 
 absl::Status TiledProduct::AddGemm(const Extent& size) {
   if (gemms_.contains(size)) return absl::OkStatus();
-  const Product p = staged() ? Staged(size, 0) : largest_;
-  SW_ASSIGN_OR_RETURN(
-      Gemm gemm,
-      Gemm::Create({size.m, size.n, size.k, p.a.layout, p.b.layout, p.c.layout,
-                    p.accumulate || varying_ == Varying::kDepth,
-                    p.bias.data() != nullptr},
-                   threads_));
+  Gemm::Problem problem =
+      ProblemOf(staged() ? Staged(size, 0) : largest_, size);
+  if (varying_ == Varying::kDepth) problem.accumulate = true;
+  SW_ASSIGN_OR_RETURN(Gemm gemm, Gemm::Create(problem, threads_));
   SW_RETURN_IF_ERROR(CheckFits(StagedBytes() + gemm.scratch_bytes()));
   gemms_.emplace(size, std::move(gemm));
   return absl::OkStatus();
@@ -344,6 +357,11 @@ absl::Status TiledProduct::Stage(const Product& tile, int thread) const {
 absl::Status TiledProduct::Multiply(const Product& p, int thread) const {
   if (method_ == Method::kAvx512) {
     avx512::Gemm(Avx512Call(p, p.size), workspace_ + (thread * share_));
+    return absl::OkStatus();
+  }
+  if (method_ == Method::kAvx2 && p.size.k > 0) {
+    Avx2Gemm(ProblemOf(p, p.size), p.a.data.f32(), p.b.data.f32(),
+             p.c.data.f32(), p.bias.f32(), workspace_ + (thread * share_));
     return absl::OkStatus();
   }
   if (varying_ == Varying::kNothing) return CallGemm(p, thread);

@@ -67,8 +67,8 @@ enum class Varying : uint8_t { kNothing, kRows, kDepth };
 // fp32 in workspace.
 //
 // oneDNN's code is made in advance, for fixed sizes. So where a size varies, a
-// tile goes to our kernel for AVX-512, which takes any. On other processors the
-// size is cut further, into powers of two, and nothing is padded.
+// tile goes to our kernel for AVX-512 or AVX2, which takes any. Where neither
+// suits, the size is cut further, into powers of two, and nothing is padded.
 class TiledProduct {
  public:
   // It will use the threads and the workspace of `call`. Its tiles suit `share`
@@ -89,7 +89,7 @@ class TiledProduct {
                              std::span<const TiledProduct> products);
 
  private:
-  enum class Method : uint8_t { kAvx512, kDirect, kStaged };
+  enum class Method : uint8_t { kAvx512, kAvx2, kDirect, kStaged };
 
   TiledProduct(const Product& largest, Varying varying, Method method,
                int64_t limit, const KernelCall& call, double share);
