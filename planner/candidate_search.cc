@@ -25,6 +25,9 @@ constexpr int64_t kLeastEvaluations = 12;
 // expected to fit, and to be faster by kLeastExpectedGain.
 constexpr int64_t kExhaustiveNodes = 2'000;
 constexpr double kLeastExpectedGain = 0.001;
+// Once another mesh has a plan, it is also passed over if a plan on its own
+// path suggests that it needs this much more than the arena.
+constexpr double kHopelessExcess = 0.1;
 // Times within this ratio of each other may differ only by chance.
 constexpr double kChanceRatio = 1.01;
 
@@ -52,7 +55,7 @@ class BranchAndBound {
       open_.push_back(&candidate);
     int64_t allowance = std::max(
         kLeastEvaluations, kNodeAllowance / problem_.evaluator.step_nodes());
-    while (allowance > 0 || std::isinf(best_seconds_)) {
+    while (allowance > 0 || std::isinf(SecondsToBeat())) {
       const Batch next = TakeMostPromising();
       if (next.empty()) break;
       if (std::isfinite(best_seconds_)) {
@@ -90,10 +93,13 @@ class BranchAndBound {
     auto operator<=>(const Prediction&) const = default;
   };
 
+  double SecondsToBeat() const {
+    return std::min(best_seconds_, problem_.cutoff_seconds);
+  }
+
   bool MayWin(const CandidatePlan& candidate) const {
     return candidate.least_bytes <= arena_bytes_ &&
-           candidate.least_seconds <
-               std::min(best_seconds_, problem_.cutoff_seconds);
+           candidate.least_seconds < SecondsToBeat();
   }
 
   absl::Status Evaluate(const Batch& batch) {
@@ -171,22 +177,31 @@ class BranchAndBound {
         seconds, -candidate.overlap, &candidate};
   }
 
+  bool IsWorthEvaluating(const Prediction& prediction) const {
+    if (problem_.evaluator.step_nodes() <= kExhaustiveNodes ||
+        std::isinf(SecondsToBeat()))
+      return true;
+    if (std::isfinite(best_seconds_)) {
+      return prediction.excess_bytes == 0 &&
+             prediction.seconds <= (1 - kLeastExpectedGain) * best_seconds_;
+    }
+    const Outcome* like = Nearest(*prediction.candidate);
+    return like == nullptr ||
+           like->candidate->path != prediction.candidate->path ||
+           static_cast<double>(prediction.excess_bytes) <
+               kHopelessExcess * static_cast<double>(arena_bytes_);
+  }
+
   Batch TakeMostPromising() {
     std::erase_if(open_, [&](const CandidatePlan* candidate) {
       return !MayWin(*candidate);
     });
-    const bool needs_gain =
-        problem_.evaluator.step_nodes() > kExhaustiveNodes &&
-        std::isfinite(best_seconds_);
     // The best of each path and overlap, since two of those would tell much the
     // same.
     std::map<std::pair<int, int>, Prediction> leaders;
     for (const CandidatePlan* candidate : open_) {
       const Prediction prediction = Predict(*candidate);
-      if (needs_gain &&
-          (prediction.excess_bytes > 0 ||
-           prediction.seconds > (1 - kLeastExpectedGain) * best_seconds_))
-        continue;
+      if (!IsWorthEvaluating(prediction)) continue;
       Prediction& leader =
           leaders.try_emplace({candidate->path, candidate->overlap}, prediction)
               .first->second;

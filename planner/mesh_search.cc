@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cmath>
 #include <future>
 #include <limits>
@@ -143,12 +144,12 @@ void MeshSearch::Estimate(const std::vector<size_t>& meshes, int64_t budget,
     const auto [time, is_new] = times.try_emplace(mesh);
     if (is_new) jobs.emplace_back(mesh, &time->second);
   }
+  std::atomic<size_t> next = 0;
   std::vector<std::future<void>> workers;
-  for (size_t first = 0; first < std::min(kParallelPlans, jobs.size());
-       ++first) {
+  while (workers.size() < std::min(kParallelPlans, jobs.size())) {
     workers.push_back(
-        std::async(std::launch::async | std::launch::deferred, [&, first] {
-          for (size_t i = first; i < jobs.size(); i += kParallelPlans) {
+        std::async(std::launch::async | std::launch::deferred, [&] {
+          for (size_t i = next++; i < jobs.size(); i = next++) {
             const auto [mesh, time] = jobs[i];
             *time = SearchOf(mesh)
                         .Estimate(entries_[mesh].Arena(budget))

@@ -48,8 +48,8 @@ PlanSearch::PlanSearch(Problem problem, Pipeline pipeline)
 
 absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index,
                                                            Listing listing) {
-  while (sizes_.size() <= index) {
-    const int64_t micro_batch = micro_batches_[sizes_.size()];
+  if (!sizes_.contains(index)) {
+    const int64_t micro_batch = micro_batches_[index];
     PassContext context = problem_.context;
     context.micro_steps = CeilDiv(
         problem_.global_batch, micro_batch * context.target.mesh().batches());
@@ -57,9 +57,9 @@ absl::StatusOr<const PlanSearch::Size*> PlanSearch::SizeAt(size_t index,
     SW_ASSIGN_OR_RETURN(
         PlanEvaluator evaluator,
         PlanEvaluator::Create(std::move(graph), pipeline_, context));
-    sizes_.push_back({micro_batch, std::move(evaluator)});
+    sizes_.emplace(index, Size{micro_batch, std::move(evaluator)});
   }
-  Size& size = sizes_[index];
+  Size& size = sizes_.at(index);
   if (size.listed >= listing) return &size;
   SW_ASSIGN_OR_RETURN(
       size.candidates,
@@ -120,17 +120,19 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::Smallest() {
   if (smallest_) return *smallest_;
   SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(0, Listing::kPaths));
   SW_ASSIGN_OR_RETURN(Choice least, SmallestOf(*size));
-  for (size_t index = 1; index < micro_batches_.size(); ++index) {
-    SW_ASSIGN_OR_RETURN(size, SizeAt(index, Listing::kPaths));
-    if (std::ranges::all_of(
-            size->candidates.smallest, [&](const CandidatePlan& candidate) {
-              return candidate.least_bytes - candidate.accumulator_bytes >
-                     least.plan.bytes.device;
-            })) {
+  const auto may_be_smaller = [&](const CandidatePlan& candidate) {
+    return candidate.least_bytes - candidate.accumulator_bytes <=
+           least.plan.bytes.device;
+  };
+  // The second size, which most searches need anyway, often rules it out.
+  const size_t last = micro_batches_.size() - 1;
+  for (size_t index = 1; index <= last; index = std::max(index + 1, last)) {
+    const absl::StatusOr<const Size*> larger = SizeAt(index, Listing::kPaths);
+    if (!larger.ok() ||
+        std::ranges::none_of((*larger)->candidates.smallest, may_be_smaller))
       break;
-    }
-    if (index + 1 < micro_batches_.size()) continue;
-    SW_ASSIGN_OR_RETURN(Choice whole, SmallestOf(*size));
+    if (index < last) continue;
+    SW_ASSIGN_OR_RETURN(Choice whole, SmallestOf(**larger));
     if (IsSmaller(whole.plan, least.plan)) least = std::move(whole);
   }
   smallest_ = least;
@@ -146,12 +148,12 @@ absl::StatusOr<std::vector<size_t>> PlanSearch::SizesWorthTrying(
   for (size_t index = 0; index < micro_batches_.size(); ++index) {
     SW_ASSIGN_OR_RETURN(const Size* size, SizeAt(index, Listing::kEnds));
     const bool was_short =
-        index > 0 && sizes_[index - 1].IsShortOfMemory(arena_bytes);
+        index > 0 && sizes_.at(index - 1).IsShortOfMemory(arena_bytes);
     if (was_short || size->IsShortOfMemory(arena_bytes))
       SW_RETURN_IF_ERROR(SizeAt(index, Listing::kPaths).status());
     if (index > 0) {
       const CandidateSet& now = size->candidates;
-      const CandidateSet& last = sizes_[index - 1].candidates;
+      const CandidateSet& last = sizes_.at(index - 1).candidates;
       const auto gains = [](const CandidatePlan& a,
                             const CandidatePlan& before) {
         return a.least_seconds <= (1 - kLeastGain) * before.least_seconds;
@@ -160,7 +162,7 @@ absl::StatusOr<std::vector<size_t>> PlanSearch::SizesWorthTrying(
       // Offloaded weights make fewer micro-steps worth much more, but only a
       // plan that is short of memory has them.
       const bool is_faster =
-          rows(*size) != rows(sizes_[index - 1]) ||
+          rows(*size) != rows(sizes_.at(index - 1)) ||
           gains(now.smallest.front(), last.smallest.front()) ||
           gains(now.families.front().fully_upgraded.back(),
                 last.families.front().fully_upgraded.back()) ||
@@ -207,11 +209,11 @@ absl::StatusOr<double> PlanSearch::Estimate(int64_t arena_bytes) {
                       SizesWorthTrying(arena_bytes));
   double least = kNever;
   for (const size_t index : indices)
-    least = std::min(least, EstimateAt(sizes_[index], arena_bytes));
+    least = std::min(least, EstimateAt(sizes_.at(index), arena_bytes));
   const auto fits_without_accumulators = [&](const CandidatePlan& plan) {
     return plan.least_bytes - plan.accumulator_bytes <= arena_bytes;
   };
-  if (least < kNever || std::ranges::none_of(sizes_.front().candidates.smallest,
+  if (least < kNever || std::ranges::none_of(sizes_.at(0).candidates.smallest,
                                              fits_without_accumulators))
     return least;
   SW_ASSIGN_OR_RETURN(const Size* largest,
@@ -265,9 +267,9 @@ absl::StatusOr<std::optional<PlanSearch::Choice>> PlanSearch::Fastest(
     int64_t arena_bytes, double cutoff_seconds) {
   SW_ASSIGN_OR_RETURN(std::vector<size_t> indices,
                       SizesWorthTrying(arena_bytes));
-  if (cutoff_seconds < kNever && !sizes_.front().IsShortOfMemory(arena_bytes))
+  if (cutoff_seconds < kNever && EstimateAt(sizes_.at(0), arena_bytes) < kNever)
     return Search(indices, arena_bytes, cutoff_seconds);
-  // Where nothing fits, a search would try every plan before it gave up.
+  // Where nothing fits, a search with no cutoff would try every plan.
   SW_ASSIGN_OR_RETURN(const Choice smallest, Smallest());
   if (!problem_.constraints.Fits(smallest.plan.bytes, arena_bytes))
     return absl::ResourceExhaustedError("no plan fits the budget");

@@ -2,8 +2,8 @@
 #define SHARDWRIGHT_PLANNER_SEARCH_H_
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -95,7 +95,7 @@ class PlanSearch {
   Pipeline pipeline_;
   WeightPrices prices_;
   std::vector<int64_t> micro_batches_;
-  std::deque<Size> sizes_;
+  std::map<size_t, Size> sizes_;  // By their index in micro_batches_.
   std::optional<Choice> smallest_;
 };
 
