@@ -192,7 +192,7 @@ std::string Cause(const RunSetup& setup, const EvaluatedPlan& least,
             ? ": memory.disk.path is a file system in RAM"
             : ": the CPU's device and host tiers are the same RAM");
   }
-  const int64_t reserved = setup.machine.target.reserved_bytes;
+  const int64_t reserved = needed.device - least.bytes.device;
   const char* whole = capacity.device_is_ram ? "this machine's memory allows"
                                              : "the GPU's memory allows";
   const int64_t state = least.state_bytes.device;
@@ -214,9 +214,9 @@ std::string Cause(const RunSetup& setup, const EvaluatedPlan& least,
 }  // namespace
 
 absl::Status Refusal(const RunSetup& setup, const EvaluatedPlan& least,
-                     const Fits& fits) {
+                     int64_t reserved_bytes, const Fits& fits) {
   TierBytes needed = least.bytes;
-  needed.device += setup.machine.target.reserved_bytes;
+  needed.device += reserved_bytes;
   const std::vector<std::string> remedies = Remedies(setup, needed, fits);
   return absl::ResourceExhaustedError(absl::StrCat(
       Cause(setup, least, needed), ". ",

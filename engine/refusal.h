@@ -4,6 +4,7 @@
 #ifndef SHARDWRIGHT_ENGINE_REFUSAL_H_
 #define SHARDWRIGHT_ENGINE_REFUSAL_H_
 
+#include <cstdint>
 #include <functional>
 
 #include "absl/status/status.h"
@@ -12,9 +13,11 @@
 
 namespace shardwright {
 
-// `least` is the smallest plan, which is too large for one of the tiers. Each
-// change that the message suggests has passed `fits`.
+// `least` is the smallest plan, which is too large for one of the tiers, and
+// `reserved_bytes` is what the driver takes on its mesh. Each change that the
+// message suggests has passed `fits`.
 absl::Status Refusal(const RunSetup& setup, const EvaluatedPlan& least,
+                     int64_t reserved_bytes,
                      const std::function<bool(const RunSetup&)>& fits);
 
 }  // namespace shardwright

@@ -295,15 +295,13 @@ absl::StatusOr<TrainingPlan> PlanOrRefuse(const Tracer& tracer,
                                           const RunSetup& setup,
                                           const Pipeline& pipeline) {
   StepPlanner planner(tracer, setup, pipeline);
-  SW_ASSIGN_OR_RETURN(MeshSearch::Choice smallest, planner.Smallest());
+  SW_ASSIGN_OR_RETURN(const MeshSearch::Choice smallest, planner.Smallest());
   if (planner.Fits()) return planner.Plan();
-  // What its mesh reserves besides counts as the plan's.
-  smallest.plan.bytes.device =
-      smallest.device_bytes() - setup.machine.target.reserved_bytes;
   const absl::Status refusal =
-      Refusal(setup, smallest.plan, [&](const RunSetup& changed) {
-        return StepPlanner(tracer, changed, pipeline).Fits();
-      });
+      Refusal(setup, smallest.plan, smallest.target.reserved_bytes,
+              [&](const RunSetup& changed) {
+                return StepPlanner(tracer, changed, pipeline).Fits();
+              });
   return setup.shortage.empty() ? refusal
                                 : WithContext(refusal, setup.shortage);
 }

@@ -114,7 +114,8 @@ absl::StatusOr<std::shared_ptr<dnnl_primitive_desc>> Choose(
 absl::StatusOr<Gemm> Gemm::Create(const Problem& problem, int threads) {
   // oneDNN would try each of its kernels before it said so, which is slow.
   if (problem.a.narrow && !HasBf16Dots() && !HasBf16Loads())
-    return Internal("this processor has no instructions for bf16");
+    return absl::UnimplementedError(
+        "this processor has no instructions for bf16");
   // Ranks bind the same products at once, and share them through oneDNN's
   // cache. Taking turns costs little, and orders that in a way ThreadSanitizer
   // can see.

@@ -23,8 +23,10 @@ constexpr LlamaDefaults kGemma4Defaults = {.vocab_size = 262144,
 nn::DecoderConfig ReadGemma4(ModelFields& fields, int64_t default_window) {
   fields.Require("hidden_activation", "gelu_pytorch_tanh");
   // With "vision", only the tokens of an image see those after them.
-  if (!fields.Get("use_bidirectional_attention").Is("vision"))
-    fields.Require("use_bidirectional_attention", nullptr);
+  if (const JsonField sees_ahead = fields.Get("use_bidirectional_attention");
+      !sees_ahead.is_null() && !sees_ahead.Is("vision"))
+    sees_ahead.Refuse(
+        R"(and only null or "vision" is available in this version)");
   fields.Ignore("use_bidirectional_attention");
 
   nn::LlamaConfig c = ReadDecoderFields(fields, kGemma4Defaults);

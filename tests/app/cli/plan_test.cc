@@ -256,6 +256,15 @@ TEST_CASE_METHOD(Planner,
              {"gate_up_proj whole: 2 does not divide its width of 23"});
 }
 
+TEST_CASE_METHOD(Planner,
+                 "a refusal counts a mesh's communicators as reserve") {
+  // The driver's 2 GiB, and 512 MiB each for tensor's one and shard's two.
+  CheckEnded(
+      Shardwright({"plan", "run.yaml", "device=cuda", "machine=h100", "ranks=4",
+                   "parallel.tensor=2", "memory.device=3GiB"}),
+      2, {"reserved for the driver 3.5 GiB"});
+}
+
 TEST_CASE_METHOD(Planner, "the default CPU profile knows its bf16 rate") {
   const auto seconds = [&](const std::string& type, const char* limit) {
     const Outcome outcome = Shardwright(
