@@ -128,8 +128,10 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::Smallest() {
   const size_t last = micro_batches_.size() - 1;
   for (size_t index = 1; index <= last; index = std::max(index + 1, last)) {
     const absl::StatusOr<const Size*> larger = SizeAt(index, Listing::kPaths);
-    if (!larger.ok() ||
-        std::ranges::none_of((*larger)->candidates.smallest, may_be_smaller))
+    // So many samples at once may make a tensor that no op takes.
+    if (index > 1 && absl::IsInvalidArgument(larger.status())) break;
+    SW_RETURN_IF_ERROR(larger.status());
+    if (std::ranges::none_of((*larger)->candidates.smallest, may_be_smaller))
       break;
     if (index < last) continue;
     SW_ASSIGN_OR_RETURN(Choice whole, SmallestOf(**larger));

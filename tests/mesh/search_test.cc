@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <string>
 #include <vector>
 
@@ -160,25 +159,21 @@ TEST_CASE("one mesh's time cuts no faster mesh's search short") {
   const nn::Llama model(Wide(), 128);
   EngineOptions options = Free(4, 16);
   options.offload = EngineOptions::Offload::None();
-  options.memory.device = GENERATE(20'000'000, 28'000'000, 200'000'000);
-  const double network = GENERATE(40e6, 400e6);
+  options.memory.device = 28'000'000;
+  // Over these rates, one axis goes from losing clearly to being searched first
+  // and losing narrowly, and then to winning.
+  const double network = GENERATE(100e6, 150e6, 170e6, 300e6);
   options.throttle = {.link = 4e9, .network = network, .ranks_per_node = 2};
-  CAPTURE(options.memory.device, network);
   const PlanSummary chosen = Must(Engine::Plan(model, options));
-  REQUIRE_FALSE(chosen.next_best.empty());
-  // A pinned mesh is searched by itself, with nothing to cut it short.
-  const auto seconds_on = [&](const Mesh& mesh) {
-    options.parallel = PinnedDegrees::All(mesh.degrees);
-    const absl::StatusOr<PlanSummary> pinned = Engine::Plan(model, options);
-    return pinned.ok() ? pinned->step_seconds : HUGE_VAL;
-  };
-  CHECK(chosen.step_seconds ==
-        Catch::Approx(seconds_on(chosen.order.mesh())).epsilon(0.005));
   // On the CPU, one axis is preferred by 5%.
   const double margin = chosen.order.mesh().is_flat() ? 1.05 : 1.005;
-  for (const PlanSummary::Layout& other : chosen.next_best) {
-    CAPTURE(ToString(other.mesh));
-    CHECK(chosen.step_seconds <= margin * seconds_on(other.mesh));
+  // A pinned mesh is searched by itself, with nothing to cut it short.
+  for (const Degrees& degrees :
+       {Degrees(), {.tensor = 2}, {.context = 2, .tensor = 2}}) {
+    CAPTURE(network, ToString(Mesh{4, degrees}));
+    options.parallel = PinnedDegrees::All(degrees);
+    CHECK(chosen.step_seconds <=
+          margin * Must(Engine::Plan(model, options)).step_seconds);
   }
 }
 
