@@ -58,16 +58,18 @@ class Run:
             f"machine={cards / 'torchtitan.yaml' if self.source == 'C' else 'h100'}",
             *self.work,
         ]
-        return [*settings, "precision.reduce=bf16"] if self.source == "A" else settings
+        if self.source == "A":
+            settings.append("precision.reduce=bf16")
+        if self.source == "C":
+            # It ran FlashAttention-2, which has the instructions of our own kernel.
+            settings.append("compile.disable=[cudnn_attention]")
+        return settings
 
     def layout(self) -> list[str]:
         # Megatron shards only the optimizer. FSDP is stage 3.
         stage = [f"sharding.stage={1 if self.source == 'A' else 3}"] if self.gpus > 1 else []
         degrees = [f"parallel.{axis}={degree}" for axis, degree in self.degrees.items()]
-        # Source C ran FlashAttention-2, which has the instructions of our own kernel.
-        kernels = ["compile.disable=[cudnn_attention]"] if self.source == "C" else []
         return [
-            *kernels,
             *stage,
             *degrees,
             f"batch.micro={self.micro}",
