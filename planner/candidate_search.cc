@@ -25,8 +25,8 @@ constexpr int64_t kLeastEvaluations = 12;
 // expected to fit, and to be faster by kLeastExpectedGain.
 constexpr int64_t kExhaustiveNodes = 2'000;
 constexpr double kLeastExpectedGain = 0.001;
-// Once another mesh has a plan, it is also passed over if a plan on its own
-// path suggests that it needs this much more than the arena.
+// When only another mesh has a plan, a candidate of such a step is skipped if
+// one on its path suggests that it would overflow the arena by this share.
 constexpr double kHopelessExcess = 0.1;
 // Times within this ratio of each other may differ only by chance.
 constexpr double kChanceRatio = 1.01;

@@ -124,7 +124,7 @@ absl::StatusOr<PlanSearch::Choice> PlanSearch::Smallest() {
     return candidate.least_bytes - candidate.accumulator_bytes <=
            least.plan.bytes.device;
   };
-  // The second size, which most searches need anyway, often rules it out.
+  // Visits the second size, which can rule out the largest, and then that one.
   const size_t last = micro_batches_.size() - 1;
   for (size_t index = 1; index <= last; index = std::max(index + 1, last)) {
     const absl::StatusOr<const Size*> larger = SizeAt(index, Listing::kPaths);

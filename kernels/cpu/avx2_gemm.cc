@@ -43,7 +43,7 @@ struct Block {
 int64_t DepthOfBlocks(int64_t k) {
   return RoundUp(CeilDiv(k, CeilDiv(k, kBlockDepth)), kLanes);
 }
-// The most that gives for this depth or a lesser one.
+// An upper bound on DepthOfBlocks for any depth up to k.
 int64_t MostDepth(int64_t k) {
   return RoundUp(std::min(k, kBlockDepth), kLanes);
 }
